@@ -1,0 +1,424 @@
+/* npu: an inference runtime for edge boards. This header is the whole C ABI.
+ *
+ * Errors     A fallible call returns npu_status. On failure it writes no result, leaves every
+ *            handle usable, and npu_last_error() says why. Nothing aborts or prints.
+ * Ownership  Each handle that a call gives out is released once. A child keeps its parent alive,
+ *            so the order does not matter. Releasing NULL does nothing. The library keeps no
+ *            pointer of the caller's past a call, except in npu_job_bind_* and callbacks.
+ * Threads    Contexts, graphs and reports may be used from any number of threads. A job or a
+ *            builder serves one thread at a time; a job reports a second as an error.
+ * Structs    Set struct_size to sizeof the struct and zero the rest, as NPU_INIT does. The library
+ *            reads and writes no further than struct_size, and zero means the default.
+ */
+#ifndef NPU_H
+#define NPU_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define NPU_API __attribute__((visibility("default")))
+#else
+#define NPU_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NPU_VERSION_MAJOR 0
+#define NPU_VERSION_MINOR 1
+#define NPU_VERSION_PATCH 0
+
+/* npu_descriptor input = NPU_INIT(npu_descriptor); */
+#ifdef __cplusplus
+#define NPU_INIT(type)                    \
+  ([] {                                   \
+    type npu_value{};                     \
+    npu_value.struct_size = sizeof(type); \
+    return npu_value;                     \
+  }())
+#else
+#define NPU_INIT(type) \
+  { .struct_size = sizeof(type) }
+#endif
+
+/* The version of the library that is loaded, as "major.minor.patch". */
+NPU_API const char* npu_version(void);
+
+/* ---- Errors ---- */
+
+typedef int32_t npu_status;
+enum {
+  NPU_OK = 0,
+  NPU_INVALID_ARGUMENT = 1, /* a null pointer, a bad index or option, a call out of order */
+  NPU_INVALID_INPUT = 2,    /* tensors that the graph does not take */
+  NPU_INVALID_MODEL = 3,    /* a damaged or foreign file, or a graph that contradicts itself */
+  NPU_UNSUPPORTED = 4,      /* well formed, but beyond this library or this CPU */
+  NPU_IO = 5,
+  NPU_DEVICE = 6,
+  NPU_TIMEOUT = 7,
+  NPU_CANCELLED = 8,
+  NPU_LIMIT = 9, /* out of memory, a full queue, or past a stated limit */
+  NPU_INTERNAL = 10
+};
+
+/* The words that open a message of this kind, such as "invalid input". */
+NPU_API const char* npu_status_name(npu_status status);
+
+/* The message of this thread's last failed call, in UTF-8, valid until its next failed call. */
+NPU_API const char* npu_last_error(void);
+
+/* The errno behind this thread's last failed call, or 0 if the system was not the cause. */
+NPU_API int32_t npu_last_errno(void);
+
+/* ---- Tensors ---- */
+
+typedef int32_t npu_type;
+enum {
+  NPU_TYPE_UNSPECIFIED = 0,
+  NPU_TYPE_PRED = 1, /* one byte, 0 or 1 */
+  NPU_TYPE_S2 = 2,   /* types narrower than a byte are packed, the first element lowest */
+  NPU_TYPE_S4 = 3,
+  NPU_TYPE_S8 = 4,
+  NPU_TYPE_S16 = 5,
+  NPU_TYPE_S32 = 6,
+  NPU_TYPE_S64 = 7,
+  NPU_TYPE_U2 = 8,
+  NPU_TYPE_U4 = 9,
+  NPU_TYPE_U8 = 10,
+  NPU_TYPE_U16 = 11,
+  NPU_TYPE_U32 = 12,
+  NPU_TYPE_U64 = 13,
+  NPU_TYPE_F8E5M2 = 14,
+  NPU_TYPE_F8E4M3FN = 15,
+  NPU_TYPE_F16 = 16,
+  NPU_TYPE_BF16 = 17,
+  NPU_TYPE_F32 = 18,
+  NPU_TYPE_F64 = 19,
+  NPU_TYPE_C64 = 20,
+  NPU_TYPE_C128 = 21,
+  NPU_TYPE_TOKEN = 22 /* has no data */
+};
+
+/* The short name, such as "u8". Types are numbered from 1 without gaps; past them, NULL. */
+NPU_API const char* npu_type_name(npu_type type);
+NPU_API npu_status npu_type_from_name(const char* name, npu_type* out_type);
+/* The bits in one element; 0 for a token or an unknown type. */
+NPU_API int32_t npu_type_bits(npu_type type);
+/* The bytes in a tensor of this type and shape; 0 if a dimension is open. */
+NPU_API npu_status npu_type_byte_size(npu_type type, const int64_t* shape, int32_t rank,
+                                      size_t* out_size);
+
+/* Row-major data in the machine's byte order. With no type it is raw bytes, and has no shape. */
+typedef struct npu_tensor {
+  size_t struct_size;
+  const void* data;
+  size_t size; /* in bytes */
+  npu_type type;
+  int32_t rank;
+  const int64_t* shape;
+} npu_tensor;
+
+/* What a tensor holds: real = (q - zero_point) * scale. One that is not quantized has scale 1 and
+ * zero point 0. One quantized along an axis has scale 0, and axis_count pairs instead.
+ * Its pointers live as long as the graph or builder that filled it in. */
+typedef struct npu_descriptor {
+  size_t struct_size;
+  const char* name; /* UTF-8 */
+  uint32_t id;      /* the tensor's number in its graph */
+  npu_type type;
+  int32_t rank;         /* -1 if unknown */
+  npu_type real_type;   /* the type that a job with the option "quantize" takes or gives instead */
+  const int64_t* shape; /* -1 where open */
+  size_t size;          /* in bytes; 0 if the shape is open */
+  float scale;
+  int32_t zero_point;
+  int32_t axis;
+  uint32_t axis_count;
+  const float* axis_scales;
+  const int32_t* axis_zero_points;
+  int64_t vendor_type; /* a device's own code for a type that has no npu_type; otherwise 0 */
+} npu_descriptor;
+
+/* Convert `count` elements between float and any real or integer type, by a descriptor's type,
+ * scale and zero point (and its shape, if it is quantized along an axis). Integers round to
+ * nearest with ties away from zero and saturate; NaN becomes the zero point. */
+NPU_API npu_status npu_quantize(const npu_descriptor* descriptor, const float* real, size_t count,
+                                void* out_data, size_t capacity);
+NPU_API npu_status npu_dequantize(const npu_descriptor* descriptor, const void* data, size_t size,
+                                  float* out_real, size_t count);
+
+/* ---- Options ---- */
+
+/* Numbers are decimal, booleans are "true" and "false", and lists of numbers are joined by commas.
+ * A list of names repeats its key. An unknown key is an error. This struct never grows. */
+typedef struct npu_option {
+  const char* key;
+  const char* value;
+} npu_option;
+
+/* ---- Contexts ---- */
+
+/* Owns the threads that its graphs run on. They start on first use, and again after fork. */
+typedef struct npu_context npu_context;
+
+/* threads  Threads that one run may use, the caller's included. Default: $NPU_THREADS, or else
+ *          the cores that the process may use.
+ * isa      The kernels' instruction set. Default: $NPU_ISA, or else the best that the CPU has.
+ * queue    How many submitted jobs may wait for their turn. Default: 1024. */
+NPU_API npu_status npu_context_create(const npu_option* options, size_t option_count,
+                                      npu_context** out_context);
+NPU_API void npu_context_release(npu_context* context);
+
+typedef struct npu_context_info {
+  size_t struct_size;
+  const char* isa; /* static */
+  uint32_t threads;
+  uint32_t queue;
+} npu_context_info;
+NPU_API npu_status npu_context_describe(const npu_context* context, npu_context_info* out_info);
+
+/* The instruction sets that this build and this CPU both have, slowest first; past them, NULL. */
+NPU_API const char* npu_isa_name(size_t index);
+
+/* ---- Graphs ---- */
+
+/* A model, compiled and immutable. It keeps nothing of the file or the memory that it came from. */
+typedef struct npu_graph npu_graph;
+
+/* outputs    The name of a tensor to return instead of the model's outputs; repeat for each.
+ * shapes     "NAME=1,224,224,3" fixes the open dimensions of an input; repeat for each.
+ * signature  Which of the model's signatures to run. Default: the first.
+ * state      "INPUT=OUTPUT" has each job feed that output back to that input, starting from real
+ *            zeros, and hides both; repeat for each pair.
+ * device     "cpu". */
+NPU_API npu_status npu_graph_load(npu_context* context, const char* path, const npu_option* options,
+                                  size_t option_count, npu_graph** out_graph);
+NPU_API npu_status npu_graph_load_memory(npu_context* context, const void* data, size_t size,
+                                         const npu_option* options, size_t option_count,
+                                         npu_graph** out_graph);
+NPU_API void npu_graph_release(npu_graph* graph);
+
+typedef struct npu_graph_info {
+  size_t struct_size;
+  size_t input_count;
+  size_t output_count;
+  const char* device;
+  const char* signature;         /* the one that was loaded; "" if the model has none */
+  const char* const* signatures; /* all that the model has */
+  size_t signature_count;
+} npu_graph_info;
+/* The strings live as long as the graph. */
+NPU_API npu_status npu_graph_describe(const npu_graph* graph, npu_graph_info* out_info);
+
+NPU_API npu_status npu_graph_input(const npu_graph* graph, size_t index,
+                                   npu_descriptor* out_descriptor);
+NPU_API npu_status npu_graph_output(const npu_graph* graph, size_t index,
+                                    npu_descriptor* out_descriptor);
+/* Finds an input by its name in the signature, or by its tensor's name. */
+NPU_API npu_status npu_graph_find_input(const npu_graph* graph, const char* name,
+                                        size_t* out_index);
+/* Fails with NPU_INVALID_INPUT, listing the inputs, unless the graph takes this many. */
+NPU_API npu_status npu_graph_check_input_count(const npu_graph* graph, size_t count);
+
+typedef struct npu_memory {
+  size_t struct_size;
+  size_t weights; /* bytes of constants and packed weights */
+  size_t arenas;  /* bytes that live jobs work in */
+  size_t pooled;  /* bytes that released jobs left for the next ones */
+} npu_memory;
+NPU_API npu_status npu_graph_memory(const npu_graph* graph, npu_memory* out_memory);
+/* Gives the pooled memory back to the system. */
+NPU_API npu_status npu_graph_trim(npu_graph* graph);
+
+/* ---- Jobs ---- */
+
+/* All that changes in a run: inputs, working memory, outputs and recurrent state. A graph pools
+ * the memory of released jobs, so a job for each request is cheap. */
+typedef struct npu_job npu_job;
+
+NPU_API npu_status npu_job_create(npu_graph* graph, npu_job** out_job);
+/* Safe during a run, which goes on to its end. Bound buffers must last until then. */
+NPU_API void npu_job_release(npu_job* job);
+
+/* quantize  Quantized inputs and outputs cross as real values (see real_type). Default: false.
+ * profile   Runs time their steps, for npu_job_profile. Default: false. */
+NPU_API npu_status npu_job_set_option(npu_job* job, const char* key, const char* value);
+
+/* An input stays until it is replaced. Raw bytes take the input's own type and shape, and their
+ * size settles one open dimension. set copies the data. bind borrows it: each run reads it afresh,
+ * so it must be there, and stay unchanged, whenever the job runs. */
+NPU_API npu_status npu_job_set_input(npu_job* job, size_t index, const npu_tensor* tensor);
+NPU_API npu_status npu_job_bind_input(npu_job* job, size_t index, const npu_tensor* tensor);
+
+/* Runs write this output to the caller's buffer, which overlaps no other; NULL undoes that. A
+ * buffer that is too small is NPU_INVALID_ARGUMENT with the size needed: here if the output's
+ * shape is fixed, and otherwise from the run. */
+NPU_API npu_status npu_job_bind_output(npu_job* job, size_t index, void* data, size_t capacity);
+
+/* Timeouts are in nanoseconds from the call. Zero has already passed. */
+#define NPU_NO_TIMEOUT (-1)
+
+/* Runs on the caller's thread, helped by the context's. With fixed shapes and one thread, it
+ * neither allocates nor blocks. After a run that was stopped or failed midway, a job with
+ * recurrent state refuses to run until it is reset. */
+NPU_API npu_status npu_job_run(npu_job* job, int64_t timeout_ns);
+
+/* An output of the last run, with its shape. The pointers are valid until the job next runs. */
+NPU_API npu_status npu_job_get_output(npu_job* job, size_t index, npu_tensor* out_tensor);
+
+/* Returns recurrent state to its initial value. */
+NPU_API npu_status npu_job_reset(npu_job* job);
+
+/* Runs exactly once for each accepted submit, on a library thread, with the job idle again. It may
+ * read the outputs or npu_job_error, submit the job again, or release it. It should not block. */
+typedef void (*npu_job_callback)(npu_job* job, npu_status status, void* user_data);
+
+enum {
+  /* For building a blocking call on submit: a job that finds the queue full waits for room, within
+   * its timeout, instead of being refused. The submit itself still returns at once. */
+  NPU_SUBMIT_WAIT_FOR_ROOM = 1
+};
+
+/* Queues a run; NPU_LIMIT if the queue is full. The timeout includes the time spent in the queue.
+ * The callback may be NULL, and is not called if the submit fails. */
+NPU_API npu_status npu_job_submit(npu_job* job, int64_t timeout_ns, uint32_t flags,
+                                  npu_job_callback callback, void* user_data);
+/* Waits until the submitted run and its callback have ended, and returns the run's status. Its own
+ * timeout gives NPU_TIMEOUT, sets *out_finished (which may be NULL) to 0, and stops nothing. */
+NPU_API npu_status npu_job_wait(npu_job* job, int64_t timeout_ns, int32_t* out_finished);
+/* Ends the job's queued or running run, if any, with NPU_CANCELLED. Any thread may call it, and it
+ * does not wait. */
+NPU_API npu_status npu_job_cancel(npu_job* job);
+/* The message of the last submitted run, "" if it succeeded. Valid until the next submit. */
+NPU_API const char* npu_job_error(const npu_job* job);
+
+/* npu_job_run calls this on its caller's thread about every 20 ms; a result other than 0 cancels
+ * the run. It lets an interpreter look for signals. NULL removes it. */
+typedef int32_t (*npu_job_poll)(void* user_data);
+NPU_API npu_status npu_job_set_poll(npu_job* job, npu_job_poll poll, void* user_data);
+
+/* ---- Plans, profiles and costs ---- */
+
+/* A list of the steps that a graph was lowered to. What it holds may change between releases. */
+typedef struct npu_report npu_report;
+
+/* The steps for the graph's input shapes. Open dimensions take the sizes that the model stores
+ * for them, or those of the option "shapes". */
+NPU_API npu_status npu_graph_plan(const npu_graph* graph, const npu_option* options,
+                                  size_t option_count, npu_report** out_report);
+/* The steps of the last run, with their times. The job needs the option "profile". */
+NPU_API npu_status npu_job_profile(npu_job* job, npu_report** out_report);
+NPU_API void npu_report_release(npu_report* report);
+
+/* Pointers in these two structs live as long as the report. */
+typedef struct npu_report_info {
+  size_t struct_size;
+  size_t step_count;
+  size_t arena_size;
+  uint64_t macs;       /* multiply-accumulates of convolutions and matrix products */
+  uint64_t operations; /* 2 * macs */
+  double seconds;      /* measured; 0 in a plan */
+  double gops;         /* operations / seconds / 1e9; 0 in a plan */
+  const char* text;    /* the steps as a table */
+  int64_t complete;    /* 0 if only a run can tell the remaining steps, as with a loop */
+} npu_report_info;
+NPU_API npu_status npu_report_describe(const npu_report* report, npu_report_info* out_info);
+
+typedef struct npu_step {
+  size_t struct_size;
+  const char* op;   /* the model's own name for the operator */
+  const char* name; /* of its first output */
+  const char* kind; /* "compute" or "move" */
+  const char* kernel;
+  const char* device;
+  const char* const* fused; /* the operators that were folded into it */
+  size_t fused_count;
+  const int64_t* input_offsets; /* in the arena; -1 for a tensor that lies outside it */
+  size_t input_count;
+  const int64_t* output_offsets;
+  size_t output_count;
+  uint64_t macs;
+  uint64_t bytes; /* read and written, weights included */
+  double seconds;
+  double gops;
+} npu_step;
+NPU_API npu_status npu_report_step(const npu_report* report, size_t index, npu_step* out_step);
+
+typedef struct npu_cost {
+  size_t struct_size;
+  uint64_t operations;
+  double peak_tops;
+  double estimated_seconds; /* if the device ran at its peak throughout: a lower bound */
+  double measured_seconds;  /* as given; 0 if nothing was measured */
+  double measured_gops;
+} npu_cost;
+NPU_API npu_status npu_cost_estimate(uint64_t operations, double peak_tops, double measured_seconds,
+                                     npu_cost* out_cost);
+
+/* ---- Graphs from operations ---- */
+
+/* Tensors are numbered as they are declared. A declaration reads a descriptor's name (optional),
+ * type, rank, shape and quantization; scale 0 means not quantized. A failed call changes nothing.
+ * docs/builder.md lists the operators. */
+typedef struct npu_builder npu_builder;
+
+NPU_API npu_status npu_builder_create(npu_builder** out_builder);
+NPU_API void npu_builder_release(npu_builder* builder);
+
+/* The graph's inputs, in the order that they are declared. Dimensions may be open. */
+NPU_API npu_status npu_builder_input(npu_builder* builder, const npu_descriptor* descriptor,
+                                     uint32_t* out_id);
+/* Copies the data. */
+NPU_API npu_status npu_builder_constant(npu_builder* builder, const npu_descriptor* descriptor,
+                                        const void* data, size_t size, uint32_t* out_id);
+/* A tensor that an operator will write. The operator works out a type or a shape (NULL) that is
+ * left out, and checks one that is given. One that only moves data passes its input's scale on. */
+NPU_API npu_status npu_builder_tensor(npu_builder* builder, const npu_descriptor* descriptor,
+                                      uint32_t* out_id);
+/* Adds an operator; types or shapes that do not fit are NPU_INVALID_ARGUMENT. */
+NPU_API npu_status npu_builder_add(npu_builder* builder, const char* op, const uint32_t* inputs,
+                                   size_t input_count, const uint32_t* outputs, size_t output_count,
+                                   const npu_option* attributes, size_t attribute_count);
+/* The pointers are valid until the builder next changes. */
+NPU_API npu_status npu_builder_describe(const npu_builder* builder, uint32_t id,
+                                        npu_descriptor* out_descriptor);
+/* The operators' names; past them, NULL. */
+NPU_API const char* npu_builder_op_name(size_t index);
+/* Takes the options of npu_graph_load. The builder stays usable, and the graph does not need it. */
+NPU_API npu_status npu_builder_build(const npu_builder* builder, npu_context* context,
+                                     const uint32_t* outputs, size_t output_count,
+                                     const npu_option* options, size_t option_count,
+                                     npu_graph** out_graph);
+
+/* ---- Compute units ---- */
+
+/* One-call matrix products: f32 by f32 gives f32, and s8 by s8 gives s32.
+ *   gemm          (M,K) by (K,N) gives (M,N)
+ *   batched_gemm  (B,M,K) by (B,K,N) gives (B,M,N)
+ *   conv1x1       (N,H,W,Cin) by (1,1,Cin,Cout) gives (N,H,W,Cout) */
+NPU_API npu_status npu_compute_gemm(npu_context* context, const npu_tensor* a, const npu_tensor* b,
+                                    void* out_data, size_t capacity);
+NPU_API npu_status npu_compute_batched_gemm(npu_context* context, const npu_tensor* a,
+                                            const npu_tensor* b, void* out_data, size_t capacity);
+NPU_API npu_status npu_compute_conv1x1(npu_context* context, const npu_tensor* input,
+                                       const npu_tensor* weights, void* out_data, size_t capacity);
+
+typedef struct npu_compute_info {
+  size_t struct_size;
+  npu_type type;
+  int32_t rank;
+  int64_t shape[4];
+  size_t size;
+  uint64_t operations; /* 2*M*K*N */
+} npu_compute_info;
+/* The result and cost of the unit of this name. Reads the operands' types and shapes only. */
+NPU_API npu_status npu_compute_describe(const char* unit, const npu_tensor* a, const npu_tensor* b,
+                                        npu_compute_info* out_info);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* NPU_H */

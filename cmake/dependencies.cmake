@@ -1,0 +1,25 @@
+# Gives `target` one folder of the host's headers. The folder is staged alone in the build tree,
+# so that a cross build never sees the rest of the host's /usr/include.
+function(npu_use_headers target header debian_package)
+  cmake_path(GET header PARENT_PATH folder)
+  find_path(NPU_${folder}_ROOT ${header} PATHS /usr/include /usr/local/include /opt/homebrew/include
+            NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT NPU_${folder}_ROOT)
+    message(FATAL_ERROR "${header} is missing. Install it: sudo apt-get install ${debian_package}")
+  endif()
+  set(stage ${PROJECT_BINARY_DIR}/staged/${folder})
+  file(MAKE_DIRECTORY ${stage})
+  file(CREATE_LINK ${NPU_${folder}_ROOT}/${folder} ${stage}/${folder} SYMBOLIC)
+  target_include_directories(${target} SYSTEM PRIVATE ${stage})
+endfunction()
+
+# Installs a binding's module with its own copy of libnpu beside it, as a plain file, since wheels
+# and OTP releases do not keep symbolic links.
+function(npu_install_binding target destination)
+  target_link_libraries(${target} PRIVATE npu::npu)
+  set_target_properties(${target} PROPERTIES
+                        INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
+  install(TARGETS ${target} LIBRARY DESTINATION ${destination})
+  install(PROGRAMS $<TARGET_FILE:npu::npu> DESTINATION ${destination}
+          RENAME $<TARGET_SONAME_FILE_NAME:npu::npu>)
+endfunction()
