@@ -1,0 +1,76 @@
+#include "base/buffer.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/limits.h"
+
+namespace npu {
+namespace {
+
+// Large buffers bypass malloc, which would keep their pages after they are freed. Not under
+// AddressSanitizer, which watches only malloc's bounds.
+#ifdef __SANITIZE_ADDRESS__
+constexpr int64_t kMappedSize = INT64_MAX;
+#else
+constexpr int64_t kMappedSize = 128 << 10;
+#endif
+
+void* allocate(int64_t size) {
+  void* memory = nullptr;
+  if (size < kMappedSize) return posix_memalign(&memory, kAlignment, size) == 0 ? memory : nullptr;
+  memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return memory == MAP_FAILED ? nullptr : memory;
+}
+
+}  // namespace
+
+void Buffer::Release::operator()(std::byte* memory) const {
+  if (capacity < kMappedSize) {
+    std::free(memory);
+  } else {
+    munmap(memory, capacity);
+  }
+}
+
+Buffer Buffer::zeros(int64_t size) {
+  Buffer buffer(size);
+  std::memset(buffer.data(), 0, size);
+  return buffer;
+}
+
+Buffer Buffer::copy_of(const void* data, int64_t size) {
+  Buffer buffer;
+  buffer.assign(data, size);
+  return buffer;
+}
+
+void Buffer::resize(int64_t size) {
+  if (size < 0 || size > limits::kBufferBytes) {
+    fail(ErrorKind::kLimit, "a buffer of ", size, " bytes is needed, and the most allowed is ",
+         limits::kBufferBytes);
+  }
+  if (!memory_ || size > capacity()) {
+    const int64_t wanted = std::max<int64_t>(size, 1);
+    auto* memory = static_cast<std::byte*>(allocate(wanted));
+    if (memory == nullptr) fail(ErrorKind::kLimit, "out of memory for ", size, " bytes");
+    memory_ = {memory, Release{wanted}};
+  }
+  size_ = size;
+}
+
+void Buffer::assign(const void* data, int64_t size) {
+  resize(size);
+  copy_bytes(memory_.get(), data, size);
+}
+
+void copy_bytes(void* to, const void* from, int64_t size) {
+  if (size > 0) std::memcpy(to, from, size);
+}
+
+}  // namespace npu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace npu {
+
+// A cache line, and the widest vector.
+inline constexpr int64_t kAlignment = 64;
+
+// Aligned, uninitialized memory.
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(int64_t size) { resize(size); }
+  static Buffer zeros(int64_t size);
+  static Buffer copy_of(const void* data, int64_t size);
+
+  // Allocates only to grow, and then drops the contents.
+  void resize(int64_t size);
+  void assign(const void* data, int64_t size);
+
+  // Not null once it has been given a size, even of zero.
+  template <class T = std::byte>
+  T* data() const {
+    return reinterpret_cast<T*>(memory_.get());
+  }
+  int64_t size() const { return size_; }
+  int64_t capacity() const { return memory_ ? memory_.get_deleter().capacity : 0; }
+  std::span<const std::byte> bytes() const { return {data(), static_cast<size_t>(size_)}; }
+
+ private:
+  struct Release {
+    int64_t capacity;
+    void operator()(std::byte* memory) const;
+  };
+  std::unique_ptr<std::byte, Release> memory_;
+  int64_t size_ = 0;
+};
+
+// memcpy, defined for null pointers when there is nothing to copy.
+void copy_bytes(void* to, const void* from, int64_t size);
+
+}  // namespace npu

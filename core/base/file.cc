@@ -1,0 +1,56 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/limits.h"
+
+namespace npu {
+namespace {
+
+[[noreturn]] void fail_to_read(const std::string& path, int code) {
+  throw Error(ErrorKind::kIo,
+              cat("cannot read ", quote(path), ": ", std::generic_category().message(code)), code);
+}
+
+struct OpenFile {
+  int descriptor;
+  ~OpenFile() {
+    if (descriptor >= 0) close(descriptor);
+  }
+};
+
+}  // namespace
+
+Buffer read_file(const std::string& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const OpenFile file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  struct stat status {};
+  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) fail_to_read(path, errno);
+  if (S_ISDIR(status.st_mode)) fail_to_read(path, EISDIR);
+  if (!S_ISREG(status.st_mode)) {
+    fail(ErrorKind::kIo, "cannot read ", quote(path), ": it is not a regular file");
+  }
+  if (status.st_size > limits::kFileBytes) {
+    fail(ErrorKind::kLimit, quote(path), " has ", status.st_size,
+         " bytes, and the most allowed is ", limits::kFileBytes);
+  }
+
+  Buffer contents(status.st_size);
+  int64_t filled = 0;
+  while (filled < contents.size()) {
+    const ssize_t got = read(file.descriptor, contents.data() + filled, contents.size() - filled);
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) fail_to_read(path, errno);
+    if (got > 0) filled += got;
+  }
+  contents.resize(filled);
+  return contents;
+}
+
+}  // namespace npu
