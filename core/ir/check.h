@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "ir/op.h"
+
+namespace npu::ir {
+
+// 'operator 12 (CONV_2D "name")'.
+std::string describe(const Node& node, std::span<const Value> values);
+
+Operands gather_operands(const Node& node, std::span<const Value> values);
+
+// Runs the node's rules, and returns its operands with the outputs' types and shapes worked out.
+// Errors do not name the node.
+Operands apply_rules(const Node& node, std::span<const Value> values);
+
+// The same, storing the outputs in `values`. Errors name the node.
+Operands infer(const Node& node, std::span<Value> values);
+
+// Checks a whole graph and works out every type and shape, inside subgraphs too. All that is
+// unsupported is listed in one error.
+void check(Graph& graph);
+
+}  // namespace npu::ir

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace npu::ir {
+
+// What a file says of a tensor that no rule needs.
+struct Declaration {
+  // Its name in the signature, if it has one.
+  std::string alias;
+  // As exported. Rules work every shape out again, so this only fills gaps in descriptors.
+  Shape shape = Shape::unranked();
+  // Sizes that the file suggests for the open dimensions.
+  Shape example = Shape::unranked();
+};
+
+// An importer's result.
+struct Model {
+  Graph graph;
+  // For the first values of the graph, which are the file's own tensors.
+  std::vector<Declaration> declarations;
+  std::string signature;
+  std::vector<std::string> signatures;
+};
+
+}  // namespace npu::ir

@@ -1,0 +1,54 @@
+#pragma once
+
+// Convolutions and matrix products. Images are [batch, rows, columns, channels].
+
+#include <optional>
+
+#include "ir/op.h"
+#include "ir/ops/activation.h"
+#include "ir/ops/window.h"
+
+namespace npu::ir {
+
+// The attributes of the four operators that take (input, weights, optional bias).
+struct Linear {
+  // Unused by kFullyConnected.
+  Window window;
+  Activation activation;
+  // Integers: input scale times weight scale is rounded to a float before it is divided by the
+  // output's. TFLite does that for some operators and types, and it changes results.
+  bool rounds_scale_product = false;
+  // s16: sums are kept in 64 bits, and rescaled with a 16-bit multiplier.
+  bool wide_sums = true;
+  // f32 by quantized weights: each sample of the input is quantized to 8 bits as it arrives, about
+  // zero or, with this, across its own range.
+  bool asymmetric_inputs = false;
+  // kFullyConnected: the output keeps the input's leading dimensions, instead of being a matrix.
+  bool keep_dimensions = false;
+};
+
+// Weights [out, rows, columns, in]. An input with G times `in` channels makes G groups.
+extern const Op kConvolution;
+// Weights [1, rows, columns, out]. Output channel c reads input channel c / (out / in).
+extern const Op kDepthwiseConvolution;
+// Weights [out, rows, columns, in], and a fourth input: the output's shape. The window is that of
+// the convolution which maps the output back to the input. Without the fourth input, the output has
+// the least size that does so, or input * stride with same padding.
+extern const Op kTransposedConvolution;
+// Weights [out, in]. The input is read as rows of `in` elements.
+extern const Op kFullyConnected;
+
+// The axis of the weights that counts output channels.
+int output_channel_axis(const Op& op);
+
+// [..., M, K] by [..., K, N], broadcasting the leading dimensions. s8 by s8 may give plain s32
+// sums.
+struct MatMul {
+  bool transpose_a = false;
+  bool transpose_b = false;
+  // As in Linear.
+  bool asymmetric_inputs = false;
+};
+extern const Op kMatMul;
+
+}  // namespace npu::ir
