@@ -1,0 +1,41 @@
+#include "formats/tflite/file.h"
+
+#include <algorithm>
+
+namespace npu::tflite {
+
+File::File(std::span<const std::byte> bytes) : bytes_(bytes) {
+  const auto* start = reinterpret_cast<const uint8_t*>(bytes.data());
+  // A larger file keeps its weights after the FlatBuffer.
+  flatbuffers::Verifier verifier(start,
+                                 std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+  require(schema::VerifyModelBuffer(verifier), "the TFLite file is truncated or damaged (",
+          bytes.size(), " bytes)");
+  model_ = schema::GetModel(start);
+  require_support(model_->version() == 3, "the file has TFLite schema version ", model_->version(),
+                  ", not 3");
+}
+
+std::span<const std::byte> File::payload(const flatbuffers::Vector<uint8_t>* inside,
+                                         uint64_t offset, uint64_t size) const {
+  if (size_of(inside) > 0) return std::as_bytes(std::span(inside->data(), inside->size()));
+  if (offset <= 1) return {};
+  require(offset <= bytes_.size() && size <= bytes_.size() - offset,
+          "the TFLite file is truncated: it has ", bytes_.size(), " bytes, and refers to ", size,
+          " at offset ", offset);
+  return bytes_.subspan(offset, size);
+}
+
+ir::Constant File::buffer(uint32_t index) {
+  if (index == 0) return nullptr;
+  ir::Constant& copy = buffers_[index];
+  if (!copy) {
+    const schema::Buffer& source = entry(model_->buffers(), index, "buffer");
+    const auto data = payload(source.data(), source.offset(), source.size());
+    if (!data.empty())
+      copy = std::make_shared<Buffer>(Buffer::copy_of(data.data(), std::ssize(data)));
+  }
+  return copy;
+}
+
+}  // namespace npu::tflite

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/error.h"
+#include "formats/tflite/schema_generated.h"
+#include "ir/value.h"
+
+namespace npu::tflite {
+
+// A FlatBuffer leaves out what is empty; these read such a field as empty.
+template <class T>
+int64_t size_of(const flatbuffers::Vector<T>* vector) {
+  return vector == nullptr ? 0 : vector->size();
+}
+template <class T>
+std::vector<int64_t> to_integers(const flatbuffers::Vector<T>* vector) {
+  std::vector<int64_t> numbers;
+  for (int64_t index = 0; index < size_of(vector); ++index) {
+    // Old converters did not align vectors of 64-bit numbers.
+    T number;
+    copy_bytes(&number, vector->Data() + index * sizeof(T), sizeof(T));
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+inline std::string to_string(const flatbuffers::String* text) {
+  return text == nullptr ? "" : text->str();
+}
+
+// An entry by an index that the file gave.
+template <class T>
+const T& entry(const flatbuffers::Vector<flatbuffers::Offset<T>>* vector, int64_t index,
+               const char* what) {
+  require(index >= 0 && index < size_of(vector), "it refers to ", what, " ", index, ", and has ",
+          size_of(vector));
+  return *vector->Get(static_cast<flatbuffers::uoffset_t>(index));
+}
+
+// A verified .tflite file: every offset in it is in bounds. Its indices are still to be checked.
+class File {
+ public:
+  explicit File(std::span<const std::byte> bytes);
+
+  const schema::Model& model() const { return *model_; }
+
+  // Data that is either in the FlatBuffer or, by offset and size, after it.
+  std::span<const std::byte> payload(const flatbuffers::Vector<uint8_t>* inside, uint64_t offset,
+                                     uint64_t size) const;
+
+  // An aligned copy of a buffer, made once however many tensors share it. Null if it is empty.
+  ir::Constant buffer(uint32_t index);
+
+ private:
+  std::span<const std::byte> bytes_;
+  const schema::Model* model_;
+  std::unordered_map<uint32_t, ir::Constant> buffers_;
+};
+
+}  // namespace npu::tflite

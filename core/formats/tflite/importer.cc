@@ -1,0 +1,76 @@
+#include "formats/tflite/importer.h"
+
+#include <algorithm>
+
+#include "formats/tflite/operator_reader.h"
+#include "formats/tflite/tensor.h"
+
+namespace npu::tflite {
+namespace {
+
+// Null if the file has no signatures.
+const schema::Signature* choose_signature(const schema::Model& source, const std::string& wanted,
+                                          ir::Model& model) {
+  const schema::Signature* chosen = nullptr;
+  std::vector<std::string> quoted;
+  for (int64_t index = 0; index < size_of(source.signatures()); ++index) {
+    const schema::Signature& signature = entry(source.signatures(), index, "signature");
+    const std::string& name = model.signatures.emplace_back(to_string(signature.name()));
+    quoted.push_back(quote(name));
+    if (chosen == nullptr && (wanted.empty() || name == wanted)) {
+      chosen = &signature;
+      model.signature = name;
+    }
+  }
+  if (chosen == nullptr && !wanted.empty()) {
+    fail(ErrorKind::kInvalidArgument, "the model has no signature ", quote(wanted), "; it has ",
+         quoted.empty() ? "none" : join(quoted));
+  }
+  return chosen;
+}
+
+void name_tensors(const flatbuffers::Vector<flatbuffers::Offset<schema::NamedTensor>>* names,
+                  std::vector<ir::Declaration>& declarations) {
+  for (int64_t index = 0; index < size_of(names); ++index) {
+    const schema::NamedTensor& named = entry(names, index, "name");
+    require(named.tensor() < declarations.size(), "its signature refers to tensor ", named.tensor(),
+            ", and it has ", declarations.size());
+    std::string& alias = declarations[named.tensor()].alias;
+    if (alias.empty()) alias = to_string(named.name());
+  }
+}
+
+}  // namespace
+
+bool has_magic(std::span<const std::byte> bytes) {
+  return bytes.size() >= 8 && schema::ModelBufferHasIdentifier(bytes.data());
+}
+
+ir::Model import_model(std::span<const std::byte> bytes, const std::string& signature) {
+  File file(bytes);
+  ir::Model model;
+  const schema::Signature* chosen = choose_signature(file.model(), signature, model);
+  const int64_t subgraph = chosen == nullptr ? 0 : chosen->subgraph();
+  model.graph = SubgraphReader(file, subgraph).read();
+
+  const auto* tensors = entry(file.model().subgraphs(), subgraph, "subgraph").tensors();
+  for (int64_t index = 0; index < size_of(tensors); ++index) {
+    model.declarations.push_back(read_declaration(entry(tensors, index, "tensor")));
+  }
+  if (chosen != nullptr) {
+    name_tensors(chosen->inputs(), model.declarations);
+    name_tensors(chosen->outputs(), model.declarations);
+  }
+  return model;
+}
+
+std::string operator_table() {
+  std::string table = "| Operator | Types and limits |\n|---|---|\n";
+  for (const OperatorRow& row : all_operators()) {
+    table +=
+        cat("| `", row.name, "`", row.is_custom ? " (custom)" : "", " | ", row.support, " |\n");
+  }
+  return table;
+}
+
+}  // namespace npu::tflite

@@ -1,0 +1,1 @@
+NPU_OPERATOR_FAMILY(linear_operators)

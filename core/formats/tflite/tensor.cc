@@ -1,0 +1,75 @@
+#include "formats/tflite/tensor.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace npu::tflite {
+namespace {
+
+ir::Quantization read_quantization(const schema::Quantization* source, const ir::Value& value) {
+  if (source == nullptr) return {};
+  require_support(source->scheme() == 0, "it is quantized in blocks or by a custom scheme");
+  // Converters leave scales on float tensors, and a lone scale of 0 on ones that have none.
+  if (!ir::is_integer(value.type) || size_of(source->scales()) == 0) return {};
+  if (source->scales()->size() == 1 && source->scales()->Get(0) == 0) return {};
+
+  ir::Quantization quantization;
+  quantization.scales.assign(source->scales()->begin(), source->scales()->end());
+  for (const int64_t zero_point : to_integers(source->zero_points())) {
+    require(zero_point == static_cast<int32_t>(zero_point), "its zero point is ", zero_point);
+    quantization.zero_points.push_back(static_cast<int32_t>(zero_point));
+  }
+  if (quantization.zero_points.size() <= 1) {
+    const int32_t shared = quantization.zero_points.empty() ? 0 : quantization.zero_points[0];
+    quantization.zero_points.assign(quantization.scales.size(), shared);
+  }
+  // Some files give a bias the axis of its weights.
+  if (quantization.is_per_axis() && value.shape.rank() != 1) quantization.axis = source->axis();
+  return quantization;
+}
+
+}  // namespace
+
+ir::Type to_type(schema::ElementType type) {
+  using enum ir::Type;
+  static constexpr ir::Type kTypes[] = {kF32, kF16, kS32,  kU8,   kS64, kNone,     kPred,  kS16,
+                                        kC64, kS8,  kF64,  kC128, kU64, kNone,     kNone,  kU32,
+                                        kU16, kS4,  kBF16, kS2,   kU4,  kF8E4M3FN, kF8E5M2};
+  const auto index = static_cast<size_t>(type);
+  return index < std::size(kTypes) ? kTypes[index] : kNone;
+}
+
+ir::Value read_tensor(File& file, const schema::Tensor& tensor) {
+  ir::Value value;
+  value.name = to_string(tensor.name());
+  value.type = to_type(tensor.type());
+  require_support(
+      value.is_present(), "its type is ",
+      tensor.type() <= schema::ElementType::MAX && tensor.type() >= schema::ElementType::MIN
+          ? std::string(schema::EnumNameElementType(tensor.type()))
+          : cat("number ", static_cast<int>(tensor.type())));
+  require_support(tensor.external_buffer() == 0, "its data is in another file");
+  require_support(tensor.sparsity() == nullptr, "it is sparse");
+
+  const ir::Declaration declared = read_declaration(tensor);
+  value.data = file.buffer(tensor.buffer());
+  value.shape = value.data ? declared.example : declared.shape;
+  value.quantization = read_quantization(tensor.quantization(), value);
+  return value;
+}
+
+ir::Declaration read_declaration(const schema::Tensor& tensor) {
+  ir::Declaration declaration;
+  declaration.example = ir::Shape(to_integers(tensor.shape()));
+  ir::check_size(declaration.example);
+  declaration.shape = declaration.example;
+  const std::vector<int64_t> open_shape = to_integers(tensor.open_shape());
+  if (std::ssize(open_shape) == declaration.shape.rank()) {
+    for (int axis = 0; axis < declaration.shape.rank(); ++axis) {
+      if (open_shape[axis] == ir::kOpen) declaration.shape[axis] = ir::kOpen;
+    }
+  }
+  return declaration;
+}
+
+}  // namespace npu::tflite
