@@ -1,0 +1,45 @@
+find_program(NPU_FLATC flatc NO_CMAKE_FIND_ROOT_PATH)
+if(NOT NPU_FLATC)
+  message(FATAL_ERROR "flatc is missing. Install it: sudo apt-get install flatbuffers-compiler")
+endif()
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+set(tflite_schema ${generated}/formats/tflite/schema_generated.h)
+add_custom_command(
+  OUTPUT ${tflite_schema}
+  COMMAND ${NPU_FLATC} --cpp --scoped-enums -o ${generated}/formats/tflite
+          ${CMAKE_CURRENT_SOURCE_DIR}/formats/tflite/schema.fbs
+  DEPENDS formats/tflite/schema.fbs)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+file(GLOB microkernel_sources CONFIGURE_DEPENDS backends/cpu/kernels/*.cc)
+list(REMOVE_ITEM sources ${microkernel_sources})
+
+find_package(Threads REQUIRED)
+add_library(npu_core STATIC ${sources} ${tflite_schema})
+target_include_directories(npu_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(npu_core SYSTEM PRIVATE ${generated})
+# Attributes and steps are written with designated initializers that leave the defaults out.
+target_compile_options(npu_core PUBLIC -Wno-missing-field-initializers)
+# The time goes in the microkernels; -O3 here would only make the library larger and slower to build.
+target_compile_options(npu_core PUBLIC $<$<CONFIG:Release>:-O2>)
+target_link_libraries(npu_core PUBLIC Threads::Threads)
+npu_use_headers(npu_core flatbuffers/flatbuffers.h libflatbuffers-dev)
+
+# Compiles every microkernel for one instruction set. They are optimized even in a debug build,
+# since they rely on inlining.
+function(npu_add_isa isa vector_bytes)
+  add_library(npu_${isa} OBJECT ${microkernel_sources})
+  target_include_directories(npu_${isa} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(npu_${isa} PRIVATE NPU_ISA=${isa} NPU_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(npu_${isa} PRIVATE -O2 -fno-exceptions -fno-math-errno -Wno-psabi ${ARGN})
+  target_sources(npu_core PRIVATE $<TARGET_OBJECTS:npu_${isa}>)
+endfunction()
+
+npu_add_isa(portable 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
+  npu_add_isa(avx2 32 ${avx2_flags} -mtune=haswell)
+  npu_add_isa(avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
+              -mtune=skylake-avx512 -mprefer-vector-width=512)
+  target_compile_definitions(npu_core PRIVATE NPU_HAS_X86_KERNELS)
+endif()

@@ -1,0 +1,74 @@
+#pragma once
+
+// What the runtime asks of a device. A back end compiles an ir::Graph into an Executable.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/run_control.h"
+#include "ir/graph.h"
+
+namespace npu {
+
+// A row of a plan or a profile.
+struct StepRecord {
+  ir::Source source;
+  std::string name;
+  bool is_move = false;
+  std::string kernel;
+  std::string device;
+  // In the arena, or -1.
+  std::vector<int64_t> input_offsets;
+  std::vector<int64_t> output_offsets;
+  int64_t macs = 0;
+  int64_t bytes = 0;
+  double seconds = 0;
+};
+
+struct Schedule {
+  std::vector<StepRecord> steps;
+  int64_t arena_bytes = 0;
+  // False if the remaining steps depend on data.
+  bool complete = true;
+};
+
+struct TensorView {
+  const ir::Shape* shape;
+  const void* data;
+};
+
+// All that one run at a time needs. Its Executable outlives it.
+class Execution {
+ public:
+  virtual ~Execution() = default;
+
+  // Borrows the data, which is aligned to its elements. The shape fits the input's.
+  virtual void set_input(size_t index, const ir::Shape& shape, const void* data) = 0;
+  // A place, aligned to its elements, that the output may be written to if it fits. Null for none.
+  virtual void offer_output(size_t index, void* data, int64_t capacity) = 0;
+  virtual void run(RunControl& control) = 0;
+  // Valid until the next run. It never points into an input.
+  virtual TensorView output(size_t index) const = 0;
+
+  virtual void set_profiling(bool enabled) = 0;
+  // Of the last run.
+  virtual Schedule profile() const = 0;
+  virtual int64_t working_bytes() const = 0;
+};
+
+// Immutable, and shared between threads.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  virtual const char* device() const = 0;
+  // With fixed input shapes, the execution has its memory before it first runs.
+  virtual std::unique_ptr<Execution> instantiate() const = 0;
+  virtual Schedule plan(std::span<const ir::Shape> input_shapes) const = 0;
+  virtual int64_t weight_bytes() const = 0;
+};
+
+}  // namespace npu

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "backends/backend.h"
+#include "base/buffer.h"
+#include "base/function_ref.h"
+#include "ir/graph.h"
+
+namespace npu::cpu {
+
+class ThreadPool;
+
+// Where a value is during a run.
+struct Slot {
+  std::byte* data = nullptr;
+  // Kept up to date for inputs, outputs, and values that cross from one plan to the next.
+  ir::Shape shape;
+  // Holds the output of a step that is sized by running.
+  Buffer owned;
+};
+
+class Workspace {
+ public:
+  virtual ~Workspace() = default;
+  virtual int64_t bytes() const = 0;
+};
+
+// What a step sees while it runs. Tensors are aligned to their elements and no further, and have
+// no slack after them. Scratch memory is aligned to kAlignment, and holds nothing between steps.
+class Frame {
+ public:
+  struct Memory {
+    std::span<Slot> slots;
+    std::byte* scratch = nullptr;
+    std::byte* lane_scratch = nullptr;
+    int64_t lane_stride = 0;
+  };
+
+  // Without a pool, everything runs on the caller's thread.
+  Frame(const ir::Node& node, const Memory& memory, Workspace* workspace, ThreadPool* pool,
+        RunControl& control)
+      : node_(node), memory_(memory), workspace_(workspace), pool_(pool), control_(control) {}
+
+  // Null for an absent input.
+  template <class T = std::byte>
+  const T* in(size_t index) const {
+    const ir::ValueId id = node_.input(index);
+    return id == ir::kAbsent ? nullptr : reinterpret_cast<const T*>(memory_.slots[id].data);
+  }
+  template <class T = std::byte>
+  T* out(size_t index = 0) const {
+    return reinterpret_cast<T*>(memory_.slots[node_.outputs[index]].data);
+  }
+  // For an operator that is sized by running. Allocates only to grow.
+  std::byte* allocate_output(size_t index, const ir::Typespec& spec);
+
+  template <class T = std::byte>
+  T* scratch() const {
+    return reinterpret_cast<T*>(memory_.scratch);
+  }
+  // Private to the thread that was given `lane`.
+  template <class T = std::byte>
+  T* lane_scratch(int lane) const {
+    return reinterpret_cast<T*>(memory_.lane_scratch + lane * memory_.lane_stride);
+  }
+  template <class T>
+  T& workspace() const {
+    return static_cast<T&>(*workspace_);
+  }
+
+  // Calls body(begin, end, lane) over [0, count), on several threads if the work repays that.
+  // `item_cycles` is a rough guess at one item's cost. A stop request is seen between calls, so an
+  // item should stay under a millisecond. The body must not throw.
+  void parallel(int64_t count, double item_cycles,
+                FunctionRef<void(int64_t, int64_t, int)> body) const;
+
+  // Throws if the run was cancelled or is out of time. For long loops outside parallel().
+  void check_stop() const { control_.check(); }
+  RunControl& control() const { return control_; }
+  ThreadPool* pool() const { return pool_; }
+
+ private:
+  const ir::Node& node_;
+  const Memory& memory_;
+  Workspace* workspace_;
+  ThreadPool* pool_;
+  RunControl& control_;
+};
+
+}  // namespace npu::cpu

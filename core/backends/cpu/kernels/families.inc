@@ -1,0 +1,1 @@
+NPU_MICROKERNEL_FAMILY(LinearMicrokernels, linear)

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace npu::cpu {
+
+struct LinearMicrokernels {};
+
+}  // namespace npu::cpu

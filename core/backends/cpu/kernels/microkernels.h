@@ -1,0 +1,32 @@
+#pragma once
+
+// The one table of microkernels, which dispatch, tests and benchmarks all read.
+//
+// Every .cc file in this folder is compiled once for each instruction set, with NPU_ISA naming the
+// namespace that its code goes in. Such a file must not call an inline function or a template from
+// outside that namespace, the standard library's included: the linker would keep one copy of it,
+// perhaps the one with instructions that the CPU lacks.
+//
+// A family is a header with a struct of function pointers, a .cc file that fills it in, and a line
+// in families.inc. Microkernels take sizes and strides in elements, and touch nothing past them.
+
+#include "backends/cpu/kernels/linear.h"
+
+namespace npu::cpu {
+
+struct Microkernels {
+  const char* isa;
+#define NPU_MICROKERNEL_FAMILY(Family, member) const Family& member;
+#include "backends/cpu/kernels/families.inc"
+#undef NPU_MICROKERNEL_FAMILY
+};
+
+#ifdef NPU_ISA
+namespace NPU_ISA {
+#define NPU_MICROKERNEL_FAMILY(Family, member) extern const Family member##_family;
+#include "backends/cpu/kernels/families.inc"
+#undef NPU_MICROKERNEL_FAMILY
+}  // namespace NPU_ISA
+#endif
+
+}  // namespace npu::cpu

@@ -1,0 +1,1 @@
+NPU_KERNEL_FAMILY(linear_kernels)
