@@ -61,7 +61,7 @@ def zero_point(rng: Generator, dtype: DTypeLike) -> int:
     if limits.bits > 8:
         return 0
     anywhere = between(rng, limits.min, limits.max)
-    return pick(rng, [limits.min, limits.max, limits.min + 128, anywhere, anywhere, anywhere])
+    return pick(rng, [limits.min, limits.min, limits.max, limits.min + 128, *[anywhere] * 8])
 
 
 def quant(rng: Generator, dtype: DTypeLike, low: float = 1e-3, high: float = 0.2) -> Quant | None:
