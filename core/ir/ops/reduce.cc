@@ -1,0 +1,183 @@
+#include "ir/ops/reduce.h"
+
+namespace npu::ir {
+namespace {
+
+std::vector<int64_t> known_integers(const Value& value) {
+  return value.integers().value_or(std::vector<int64_t>{});
+}
+
+void requires_one_number(const Value& value, std::string_view role) {
+  require(compatible(value.elements(), 1), role, " must be one number, got ", value.shape);
+}
+
+void arithmetic_type(Operands& operands) {
+  operands.supports(0, "its input",
+                    {Type::kF32, Type::kU8, Type::kS8, Type::kS16, Type::kS32, Type::kS64});
+  operands.requires_indices(1, "its axes");
+  const Value& input = operands.in[0];
+  operands.gives(input.type);
+  if (bit_width(input.type) <= 16) {
+    require_per_tensor(input, "its input");
+    require_per_tensor(operands.out[0], "its output");
+  } else {
+    require_support(input.quantization == operands.out[0].quantization && input.zero_point() == 0,
+                    "it cannot rescale ", input.type);
+  }
+}
+
+void supports_ordered_input(const Operands& operands) {
+  operands.supports(
+      0, "its input",
+      {Type::kF32, Type::kU8, Type::kS8, Type::kS16, Type::kS32, Type::kS64, Type::kPred});
+  if (operands.in[0].is_quantized()) require_per_tensor(operands.in[0], "its input");
+}
+
+void extreme_type(Operands& operands) {
+  supports_ordered_input(operands);
+  operands.requires_indices(1, "its axes");
+  operands.moves();
+  require_support(operands.in[0].quantization == operands.out[0].quantization,
+                  "its input and output differ in scale or zero point");
+}
+
+void reduce_shape(Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  const bool keep = operands.attributes<Reduce>().keep_dimensions;
+  if (!operands.in[1].data) {
+    if (keep) operands.out[0].shape = Shape::open(input.rank());
+    return;
+  }
+  const uint32_t reduced = reduced_axes(operands);
+  Shape output;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if ((reduced >> axis & 1) == 0) {
+      output.push_back(input[axis]);
+    } else if (keep) {
+      output.push_back(1);
+    }
+  }
+  operands.out[0].shape = output;
+}
+
+constexpr Op reduction(const char* name, void (*type_rule)(Operands&)) {
+  return {.name = name,
+          .min_inputs = 2,
+          .planned_inputs = input_mask({1}),
+          .type_rule = type_rule,
+          .shape_rule = reduce_shape};
+}
+
+void arg_type(Operands& operands) {
+  supports_ordered_input(operands);
+  operands.requires_indices(1, "its axis");
+  operands.gives(operands.out[0].type == Type::kS64 ? Type::kS64 : Type::kS32);
+}
+
+void arg_shape(Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  requires_one_number(operands.in[1], "its axis");
+  require(input.rank() > 0, "its input is a scalar, which has no axis");
+  if (!operands.in[1].data) {
+    operands.out[0].shape = Shape::open(input.rank() - 1);
+    return;
+  }
+  const int searched = single_axis(operands);
+  Shape output;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (axis != searched) output.push_back(input[axis]);
+  }
+  require(input[searched] != 0 || output.elements() <= 0, "axis ", searched, " of ", input,
+          " has no element to choose");
+  operands.out[0].shape = output;
+}
+
+constexpr Op arg_extreme(const char* name) {
+  return {.name = name,
+          .min_inputs = 2,
+          .planned_inputs = input_mask({1}),
+          .type_rule = arg_type,
+          .shape_rule = arg_shape};
+}
+
+void cumulative_sum_type(Operands& operands) {
+  operands.supports(0, "its input", {Type::kF32, Type::kS32, Type::kS64});
+  operands.requires_indices(1, "its axis");
+  require_support(operands.in[0].zero_point() == 0, "its input has a zero point");
+  operands.moves();
+}
+
+void cumulative_sum_shape(Operands& operands) {
+  requires_one_number(operands.in[1], "its axis");
+  if (operands.in[1].data) single_axis(operands);
+  keeps_first_shape(operands);
+}
+
+void top_k_type(Operands& operands) {
+  supports_ordered_input(operands);
+  operands.supports(1, "its k", {Type::kS16, Type::kS32, Type::kS64});
+  operands.moves();
+  const Type declared = operands.out[1].type;
+  operands.gives(is_one_of(declared, {Type::kS16, Type::kS64}) ? declared : Type::kS32, 1);
+}
+
+void top_k_shape(Operands& operands) {
+  Shape shape = operands.in[0].shape;
+  requires_one_number(operands.in[1], "its k");
+  require(shape.rank() > 0, "its input is a scalar, which has no axis");
+  const int64_t length = shape[-1];
+  require(length - 1 <= integer_range(operands.out[1].type).max, operands.out[1].type,
+          " cannot hold indices into ", shape);
+  shape[-1] = kOpen;
+  if (operands.in[1].data) {
+    const int64_t k = known_integers(operands.in[1]).front();
+    require(k >= 0 && (length == kOpen || k <= length), "its k is ", k, ", and its input is ",
+            operands.in[0].shape);
+    shape[-1] = k;
+  }
+  operands.out[0].shape = operands.out[1].shape = shape;
+}
+
+}  // namespace
+
+uint32_t reduced_axes(const Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  // TensorFlow lets a scalar be reduced over any axes.
+  if (input.rank() == 0) return 0;
+  uint32_t mask = 0;
+  for (const int64_t axis : known_integers(operands.in[1])) {
+    mask |= uint32_t{1} << input.checked_axis(axis);
+  }
+  return mask;
+}
+
+int single_axis(const Operands& operands) {
+  return operands.in[0].shape.checked_axis(known_integers(operands.in[1]).at(0));
+}
+
+constinit const Op kMean = reduction("mean", arithmetic_type);
+constinit const Op kReduceSum = reduction("reduce_sum", arithmetic_type);
+constinit const Op kReduceProduct = reduction("reduce_product", arithmetic_type);
+constinit const Op kReduceMax = reduction("reduce_max", extreme_type);
+constinit const Op kReduceMin = reduction("reduce_min", extreme_type);
+constinit const Op kArgMax = arg_extreme("arg_max");
+constinit const Op kArgMin = arg_extreme("arg_min");
+
+const Op kCumulativeSum{
+    .name = "cumulative_sum",
+    .min_inputs = 2,
+    .planned_inputs = input_mask({1}),
+    .type_rule = cumulative_sum_type,
+    .shape_rule = cumulative_sum_shape,
+};
+
+const Op kTopK{
+    .name = "top_k",
+    .min_inputs = 2,
+    .outputs = 2,
+    .planned_inputs = input_mask({1}),
+    .type_rule = top_k_type,
+    .shape_rule = top_k_shape,
+};
+
+}  // namespace npu::ir

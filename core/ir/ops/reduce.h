@@ -1,0 +1,46 @@
+#pragma once
+
+// Operators that combine or compare the elements along axes. A negative axis counts from the end.
+
+#include <cstdint>
+
+#include "ir/op.h"
+
+namespace npu::ir {
+
+// For the five operators that take (input, axes). Axes may repeat; with none, nothing is combined.
+struct Reduce {
+  // Reduced axes stay, with a size of 1.
+  bool keep_dimensions = false;
+};
+extern const Op kMean;
+extern const Op kReduceSum;
+extern const Op kReduceProduct;
+// These pass over NaNs. On predicates they are "any" and "all".
+extern const Op kReduceMax;
+extern const Op kReduceMin;
+
+// A bit for each axis that one of those reduces. The axes must be known.
+uint32_t reduced_axes(const Operands& operands);
+
+// (input, axis), with no attributes. The axis is dropped, and the lowest index wins a tie.
+// They give s32, or s64 if so declared.
+extern const Op kArgMax;
+extern const Op kArgMin;
+
+// (input, axis).
+struct CumulativeSum {
+  // An element is left out of its own sum.
+  bool exclusive = false;
+  bool reverse = false;
+};
+extern const Op kCumulativeSum;
+
+// The axis of an operator that takes (input, axis), counted from the front. It must be known.
+int single_axis(const Operands& operands);
+
+// (input, k) gives the k largest along the last axis, in falling order, and their indices: s32, or
+// s16 or s64 if so declared. The lowest index wins a tie, and NaN ranks above every number.
+extern const Op kTopK;
+
+}  // namespace npu::ir
