@@ -1,0 +1,59 @@
+"""An inference runtime for edge boards.
+
+graph = npu.load("model.tflite")
+[scores] = graph.run([image])
+"""
+
+from . import _native
+from ._compute import batched_gemm, conv1x1, count_operations, gemm
+from ._context import Context, isas
+from ._descriptor import Descriptor
+from ._graph import Graph, load
+from ._job import Job
+from ._reports import Cost, Memory, Report, Step, cost
+from ._types import Typespec
+from .errors import (
+    CancelledError,
+    DeviceError,
+    Error,
+    InternalError,
+    InvalidArgumentError,
+    InvalidInputError,
+    InvalidModelError,
+    IOError,
+    LimitError,
+    TimeoutError,
+    UnsupportedError,
+)
+
+__version__ = _native.version()
+
+__all__ = [
+    "CancelledError",
+    "Context",
+    "Cost",
+    "Descriptor",
+    "DeviceError",
+    "Error",
+    "Graph",
+    "IOError",
+    "InternalError",
+    "InvalidArgumentError",
+    "InvalidInputError",
+    "InvalidModelError",
+    "Job",
+    "LimitError",
+    "Memory",
+    "Report",
+    "Step",
+    "TimeoutError",
+    "Typespec",
+    "UnsupportedError",
+    "batched_gemm",
+    "conv1x1",
+    "cost",
+    "count_operations",
+    "gemm",
+    "isas",
+    "load",
+]

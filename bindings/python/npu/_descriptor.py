@@ -1,0 +1,104 @@
+"""What a tensor holds."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._inputs import Slot, as_array, as_raw, convert
+from ._types import Array, Shape, Typespec, dtype_of, pack, spell, unpack
+from .errors import invalid_argument
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Descriptor:
+    """A tensor's name, type, shape and quantization: `real = (q - zero_point) * scale`.
+
+    Attributes:
+        id: The tensor's number in its graph.
+        type: The short name of the element type, such as "u8".
+        real_type: The type that a run with `quantize=True` takes or gives instead.
+        shape: None where a dimension is open, or as a whole if the rank is unknown.
+        size: In bytes; 0 if the shape is open.
+        scale: 1 if the tensor is not quantized. 0 if it is quantized along `axis`, with a pair in
+            `axis_scales` and `axis_zero_points` for each index.
+        vendor_type: A device's own code for a type that has no name here; otherwise 0.
+    """
+
+    id: int = 0
+    name: str = ""
+    type: str | None = None
+    real_type: str | None = None
+    shape: Shape | None = None
+    size: int = 0
+    scale: float = 1.0
+    zero_point: int = 0
+    axis: int | None = None
+    axis_scales: tuple[float, ...] = ()
+    axis_zero_points: tuple[int, ...] = ()
+    vendor_type: int = 0
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of its arrays. bf16, f8 and sub-byte types need ml_dtypes."""
+        return dtype_of(self.type)
+
+    @property
+    def typespec(self) -> Typespec:
+        """Its type and shape."""
+        if self.type is None or self.shape is None:
+            raise invalid_argument(f'the type or rank of "{self.name}" is not known before a run')
+        return Typespec(self.type, self.shape)
+
+    def quantize(self, real: ArrayLike) -> Array:
+        """Converts real values to this tensor's type, keeping their shape.
+
+        Integers round to nearest with ties away from zero, and saturate. NaN becomes the zero
+        point.
+        """
+        slot = Slot("quantize", "real numbers")
+        array = as_array(real, slot)
+        if array.dtype.kind == "c":
+            raise slot.refusal("complex numbers")
+        reals = np.require(array, np.float32, ["C", "A", "E"])
+        return unpack(_native.quantize(self._sized(array), reals))
+
+    def dequantize(self, data: ArrayLike | bytes) -> NDArray[np.float32]:
+        """Converts an array of this tensor's type, or its raw bytes, to real values."""
+        raw = as_raw(data)
+        if raw is None:
+            array = convert(data, Slot(f'dequantize for "{self.name}"', self.type))
+            assert self.type is not None
+            return _native.dequantize(self._sized(array), pack(array, self.type))
+        shape = self.typespec.shape
+        if None in shape:
+            raise invalid_argument(f"raw bytes need a fixed shape, not {self.typespec}")
+        sizes = [size for size in shape if size is not None]
+        return _native.dequantize(self, _native.Encoded(np.ascontiguousarray(raw), None, sizes))
+
+    def _sized(self, array: Array) -> "Descriptor":
+        """The library finds each element's place along `axis` from the descriptor's shape."""
+        if self.axis is None:
+            return self
+        if array.shape[self.axis : self.axis + 1] != (len(self.axis_scales),):
+            slot = Slot(f'"{self.name}"', f"{len(self.axis_scales)} values along axis {self.axis}")
+            raise slot.refusal(f"the shape {array.shape}")
+        return dataclasses.replace(self, shape=array.shape)
+
+    def __repr__(self) -> str:
+        text = f"<npu.Descriptor {self.name!r} {spell(self.type, self.shape)}"
+        if self.axis is not None:
+            return f"{text} with {len(self.axis_scales)} scales along axis {self.axis}>"
+        if (self.scale, self.zero_point) != (1, 0):
+            return f"{text} scale={self.scale:g} zero_point={self.zero_point}>"
+        return f"{text}>"
+
+
+def slot_of(role: str, index: int, tensor: Descriptor, quantize: bool) -> Slot:
+    label = f'{role} {index} "{tensor.name}"'
+    if quantize and tensor.real_type != tensor.type:
+        return Slot(f"with quantize=True, {label}", tensor.real_type, tensor.shape)
+    is_quantized = tensor.real_type != tensor.type and str(tensor.type).startswith(("s", "u"))
+    return Slot(label, tensor.type, tensor.shape, is_quantized)

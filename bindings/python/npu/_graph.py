@@ -1,0 +1,192 @@
+"""Loading and running graphs."""
+
+import concurrent.futures
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from . import _futures, _native
+from ._context import Context, choose_context, native_context
+from ._descriptor import Descriptor, slot_of
+from ._handle import Handle
+from ._inputs import encode
+from ._job import Job
+from ._options import Options, encode_options
+from ._reports import Memory, Report, read_report
+from ._sources import BytesSource, FileSource, Source
+from ._types import Array, is_numpy_type, spell, unpack
+from .errors import invalid_argument, invalid_input
+
+Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any]
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
+
+
+class Graph(Handle[_native.Graph]):
+    """A compiled model, from `load` or `Builder.build`. Any number of threads may run it at once.
+
+    It pickles, with the model inside, and goes on working in a forked child.
+
+    Attributes:
+        inputs, outputs: Their descriptors, in the model's order.
+        device: Where it runs.
+        signature: The signature that was loaded; None if the model has none.
+        signatures: All that the model has.
+    """
+
+    def __init__(self, source: Source, context: Context | None, options: Options) -> None:
+        self._native = source.compile(native_context(context), options)
+        self._recipe: tuple[Source, Context | None, Options] | None = (source, context, options)
+        fields = self._native.describe()
+        self.inputs = [Descriptor(**tensor) for tensor in fields["inputs"]]
+        self.outputs = [Descriptor(**tensor) for tensor in fields["outputs"]]
+        self.device: str = fields["device"]
+        self.signature: str | None = fields["signature"] or None
+        self.signatures: list[str] = list(fields["signatures"])
+        self._gives_arrays = all(is_numpy_type(output.type) for output in self.outputs)
+
+    def run(
+        self, inputs: Inputs, timeout: float | None = None, *, quantize: bool = False
+    ) -> list[Array]:
+        """Runs from the initial state, and returns a new array for each output.
+
+        Other threads go on meanwhile, and Ctrl-C stops it.
+
+        Args:
+            inputs: A list in the model's order, or a dict by name. Each is an array of the input's
+                dtype (NumPy, DLPack or the buffer protocol), raw bytes, or Python numbers that
+                fit. float64 is converted for a float32 input; nothing else is cast.
+            timeout: In seconds. Zero has already passed, and None is no limit.
+            quantize: Quantized inputs and outputs cross as real values.
+        """
+        outputs = self._native.run(inputs, timeout, quantize)
+        if outputs is None:
+            encoded = self._encode(inputs, quantize, self._native)
+            outputs = self._native.run(encoded, timeout, quantize)
+            assert outputs is not None
+        return outputs if self._gives_arrays else [unpack(output) for output in outputs]
+
+    def submit(
+        self, inputs: Inputs, timeout: float | None = None, *, quantize: bool = False
+    ) -> concurrent.futures.Future[list[Array]]:
+        """Queues a run with a copy of the inputs, or raises LimitError if the queue is full.
+
+        The timeout includes the time in the queue. Cancelling the future stops the run, even once
+        it has begun. Done callbacks share one thread, so they must not wait for another future.
+        """
+        job = _native.Job(self._native, False)
+        if not job.set_inputs(inputs, quantize):
+            job.set_inputs(self._encode(inputs, quantize, job), quantize)
+        return _futures.submit(job, timeout)
+
+    async def run_async(
+        self, inputs: Inputs, timeout: float | None = None, *, quantize: bool = False
+    ) -> list[Array]:
+        """`submit` for asyncio. Cancelling the task stops the run."""
+        import asyncio  # Slow to import, and loaded already wherever this is awaited.
+
+        return await asyncio.wrap_future(self.submit(inputs, timeout, quantize=quantize))
+
+    def job(self, *, quantize: bool = False, profile: bool = False) -> Job:
+        """A new job, for recurrent state, buffers of your own, or a profile."""
+        return Job(self, quantize=quantize, profile=profile)
+
+    def plan(self, shapes: Shapes | None = None) -> Report:
+        """The steps that the graph is lowered to. `shapes` gives sizes to open inputs, by name."""
+        return read_report(self._native.plan(encode_options(shapes=shapes)))
+
+    def profile(
+        self, inputs: Inputs, timeout: float | None = None, *, quantize: bool = False
+    ) -> Report:
+        """Runs once, and returns the steps with their times."""
+        with self.job(quantize=quantize, profile=True) as job:
+            job.run(inputs, timeout)
+            return job.profile()
+
+    def memory(self) -> Memory:
+        """The memory that the graph and its jobs hold."""
+        return Memory(*self._native.memory())
+
+    def trim(self) -> None:
+        """Gives the pooled memory of finished jobs back to the system."""
+        self._native.trim()
+
+    def close(self) -> None:
+        self._recipe = None
+        super().close()
+
+    def _encode(self, inputs: object, quantize: bool, ports: "_native.Ports") -> list[Any]:
+        """`ports` is the native graph, or a job, which still answers once the graph is closed."""
+        if isinstance(inputs, Mapping):
+            inputs = self._in_order(inputs, ports)
+        if not isinstance(inputs, list | tuple):
+            raise invalid_input(
+                f"inputs come in a list or a dict, as in run([x]); got {type(inputs).__name__}"
+            )
+        ports.check_input_count(len(inputs))
+        return [
+            encode(value, slot_of("input", index, tensor, quantize))
+            for index, (tensor, value) in enumerate(zip(self.inputs, inputs, strict=True))
+        ]
+
+    def _in_order(self, inputs: Mapping[Any, Any], ports: "_native.Ports") -> list[Any]:
+        values = {}
+        for name, value in inputs.items():
+            index = ports.find_input(str(name))
+            if index in values:
+                raise invalid_input(f'input {index} "{self.inputs[index].name}" is given twice')
+            values[index] = value
+        for index, tensor in enumerate(self.inputs):
+            if index not in values:
+                raise invalid_input(f'input {index} "{tensor.name}" is missing from {list(inputs)}')
+        return [values[index] for index in range(len(values))]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe is None:
+            raise invalid_argument("the graph is closed")
+        return Graph, self._recipe
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{tensor.name!r}: {spell(tensor.type, tensor.shape)}" for tensor in tensors)
+            for tensors in (self.inputs, self.outputs)
+        )
+        place = "closed" if self.closed else f"on {self.device}"
+        return f"<npu.Graph ({inputs}) -> ({outputs}) {place}>"
+
+
+def load(
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    context: Context | None = None,
+    device: str | None = None,
+    outputs: Sequence[str] | None = None,
+    shapes: Shapes | None = None,
+    signature: str | None = None,
+    state: Mapping[str, str] | None = None,
+    **options: object,
+) -> Graph:
+    """Loads and compiles a model, on a shared context unless `threads` or `context` is given.
+
+    Args:
+        model: A path, or the contents of a model file.
+        threads: Makes a context for this graph alone, with so many threads.
+        device: Where to run it: "cpu".
+        outputs: The names of tensors, inner ones too, to return instead of the model's outputs.
+        shapes: Fixes open dimensions, as in `{"image": (1, 224, 224, 3)}`.
+        signature: Which of the model's signatures to run. By default the first.
+        state: Pairs of an input and an output, as in `{"h_in": "h_out"}`. A job feeds each output
+            back to its input, starting from zeros, and the caller sees neither.
+        **options: Further options of a format or a device. An unknown one is an error.
+    """
+    source: Source
+    if isinstance(model, str | os.PathLike):
+        source = FileSource(model)
+    elif isinstance(model, bytes | bytearray | memoryview):
+        source = BytesSource(bytes(model))
+    else:
+        raise invalid_argument(f"load takes a path or bytes, got {type(model).__name__}")
+    pairs = encode_options(
+        device=device, outputs=outputs, shapes=shapes, signature=signature, state=state, **options
+    )
+    return Graph(source, choose_context(threads, context), pairs)

@@ -1,0 +1,110 @@
+"""Jobs: a graph's runs, step by step."""
+
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._descriptor import slot_of
+from ._handle import Handle
+from ._inputs import borrow, encode
+from ._reports import Report, read_report
+from ._types import Array, unpack
+from .errors import invalid_argument
+
+if TYPE_CHECKING:
+    from ._graph import Graph, Inputs
+
+
+class Job(Handle[_native.Job]):
+    """All that changes in a run: inputs, working memory, outputs and recurrent state.
+
+    `Graph.job` makes one. It serves one thread at a time, and a second gets an error; only `cancel`
+    and `close` may come from any thread. Inputs and outputs are chosen by index or by name.
+    """
+
+    def __init__(self, graph: "Graph", *, quantize: bool = False, profile: bool = False) -> None:
+        self._native = _native.Job(graph._native, profile)
+        self._quantize = quantize
+        self.graph = graph
+
+    def set_input(self, key: int | str, value: Any) -> None:
+        """Copies a value to an input, where it stays until it is replaced."""
+        index = self._input_index(key)
+        slot = slot_of("input", index, self.graph.inputs[index], self._quantize)
+        self._native.put_input(index, encode(value, slot), self._quantize, False)
+
+    def bind_input(self, key: int | str, buffer: Any) -> None:
+        """Has each run read an input from `buffer`, without a copy. Change it only between runs."""
+        index = self._input_index(key)
+        slot = slot_of("input", index, self.graph.inputs[index], self._quantize)
+        self._native.put_input(index, borrow(buffer, slot), self._quantize, True)
+
+    def bind_output(self, key: int | str, buffer: Any) -> None:
+        """Has each run write an output to `buffer`, and return a view of it. None undoes that."""
+        index = self._output_index(key)
+        slot = slot_of("output", index, self.graph.outputs[index], self._quantize)
+        array = None if buffer is None else borrow(buffer, slot).data
+        if array is not None and not array.flags.writeable:
+            raise invalid_argument(f"{slot.label} cannot be written to a read-only buffer")
+        self._native.bind_output(index, array, self._quantize)
+
+    def run(
+        self,
+        inputs: "Inputs | None" = None,
+        timeout: float | None = None,
+        *,
+        quantize: bool | None = None,
+    ) -> list[Array]:
+        """Like `Graph.run`, but recurrent state carries on from the last run.
+
+        Without `inputs` it uses those that were last set or bound. `quantize` overrides the job's
+        own setting.
+        """
+        if quantize is None:
+            quantize = self._quantize
+        outputs = self._native.run(inputs, timeout, quantize)
+        if outputs is None:
+            encoded = self.graph._encode(inputs, quantize, self._native)
+            outputs = self._native.run(encoded, timeout, quantize)
+            assert outputs is not None
+        return outputs if self.graph._gives_arrays else [unpack(output) for output in outputs]
+
+    def get_output(self, key: int | str) -> Array:
+        """An output of the last run: a new array, or a view of its bound buffer."""
+        return unpack(self._native.output(self._output_index(key)))
+
+    def reset(self) -> None:
+        """Returns recurrent state to its initial value, which a stopped run makes necessary."""
+        self._native.reset()
+
+    def cancel(self) -> None:
+        """Makes the run in progress on another thread, if there is one, raise CancelledError."""
+        self._native.cancel()
+
+    def profile(self) -> Report:
+        """The steps of the last run with their times, for a job made with `profile=True`."""
+        return read_report(self._native.profile())
+
+    def _input_index(self, key: int | str) -> int:
+        if isinstance(key, str):
+            return self._native.find_input(key)
+        return _checked("input", key, len(self.graph.inputs))
+
+    def _output_index(self, key: int | str) -> int:
+        names = [output.name for output in self.graph.outputs]
+        if not isinstance(key, str):
+            return _checked("output", key, len(names))
+        if key not in names:
+            raise invalid_argument(f"no output is named {key!r}; the graph has {names}")
+        return names.index(key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("a job cannot be pickled; pickle its graph")
+
+    def __repr__(self) -> str:
+        return f"<npu.Job{' closed' if self.closed else ''} of {self.graph!r}>"
+
+
+def _checked(role: str, index: int, count: int) -> int:
+    if not 0 <= index < count:
+        raise invalid_argument(f"there is no {role} {index}: the graph has {count}")
+    return index

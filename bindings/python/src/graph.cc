@@ -1,0 +1,111 @@
+#include "graph.h"
+
+#include "job.h"
+#include "reports.h"
+#include "tensors.h"
+
+namespace npu::python {
+namespace {
+
+Closable<Context> create_context(const Options& options) {
+  const auto pairs = c_options(options);
+  npu_context* context = nullptr;
+  check(npu_context_create(pairs.data(), pairs.size(), &context));
+  return {std::make_shared<Context>(context), "context"};
+}
+
+py::tuple describe_context(const Closable<Context>& self) {
+  auto info = NPU_INIT(npu_context_info);
+  check(npu_context_describe(self.open()->get(), &info));
+  return py::make_tuple(info.threads, info.isa, info.queue);
+}
+
+Closable<Graph> load_file(const Closable<Context>& self, const std::string& path,
+                          const Options& options) {
+  const auto context = self.open();
+  const auto pairs = c_options(options);
+  npu_graph* graph = nullptr;
+  check(without_gil([&, name = c_string(path)] {
+    return npu_graph_load(context->get(), name, pairs.data(), pairs.size(), &graph);
+  }));
+  return adopt_graph(graph);
+}
+
+Closable<Graph> load_memory(const Closable<Context>& self, const py::bytes& model,
+                            const Options& options) {
+  const auto context = self.open();
+  const auto pairs = c_options(options);
+  const std::string_view data = model;
+  npu_graph* graph = nullptr;
+  check(without_gil([&] {
+    return npu_graph_load_memory(context->get(), data.data(), data.size(), pairs.data(),
+                                 pairs.size(), &graph);
+  }));
+  return adopt_graph(graph);
+}
+
+py::dict describe_graph(const Closable<Graph>& self) {
+  const auto graph = self.open();
+  py::list inputs;
+  for (const npu_descriptor& input : graph->inputs) inputs.append(descriptor_fields(input));
+  py::list outputs;
+  for (size_t i = 0; i < graph->info.output_count; ++i) {
+    auto output = NPU_INIT(npu_descriptor);
+    check(npu_graph_output(graph->handle.get(), i, &output));
+    outputs.append(descriptor_fields(output));
+  }
+  py::dict fields;
+  fields["inputs"] = inputs;
+  fields["outputs"] = outputs;
+  fields["device"] = text(graph->info.device);
+  fields["signature"] = text(graph->info.signature);
+  fields["signatures"] = texts(graph->info.signatures, graph->info.signature_count);
+  return fields;
+}
+
+py::tuple memory(const Closable<Graph>& self) {
+  auto memory = NPU_INIT(npu_memory);
+  check(npu_graph_memory(self.open()->handle.get(), &memory));
+  return py::make_tuple(memory.weights, memory.arenas, memory.pooled);
+}
+
+void trim(const Closable<Graph>& self) { check(npu_graph_trim(self.open()->handle.get())); }
+
+py::dict plan(const Closable<Graph>& self, const Options& options) {
+  const auto graph = self.open();
+  const auto pairs = c_options(options);
+  npu_report* report = nullptr;
+  check(without_gil(
+      [&] { return npu_graph_plan(graph->handle.get(), pairs.data(), pairs.size(), &report); }));
+  return report_fields(Report(report));
+}
+
+}  // namespace
+
+Graph::Graph(npu_graph* owned) : handle(owned) {
+  check(npu_graph_describe(owned, &info));
+  inputs.resize(info.input_count, NPU_INIT(npu_descriptor));
+  for (size_t i = 0; i < inputs.size(); ++i) check(npu_graph_input(owned, i, &inputs[i]));
+}
+
+size_t Graph::find_input(const std::string& name) const {
+  size_t index = 0;
+  check(npu_graph_find_input(handle.get(), c_string(name), &index));
+  return index;
+}
+
+void define_graph(py::module_& module) {
+  define_ports(define_closable<Graph>(module, "Graph"))
+      .def("describe", describe_graph)
+      .def("memory", memory)
+      .def("trim", trim)
+      .def("plan", plan)
+      .def("run", run_once);
+  define_closable<Context>(module, "Context")
+      .def(py::init(&create_context))
+      .def("describe", describe_context)
+      .def("load_file", load_file)
+      .def("load_memory", load_memory);
+}
+
+}  // namespace npu::python

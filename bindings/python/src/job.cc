@@ -1,0 +1,248 @@
+#include "job.h"
+
+#include <cerrno>
+#include <cmath>
+
+#include "reports.h"
+#include "tensors.h"
+
+namespace npu::python {
+namespace {
+
+unsigned long main_thread = 0;
+
+int64_t nanoseconds(std::optional<double> seconds) {
+  constexpr double kCenturies = 9e9;
+  if (!seconds || *seconds > kCenturies) return NPU_NO_TIMEOUT;
+  if (std::isnan(*seconds)) refuse("timeout takes seconds or None, got nan");
+  return *seconds > 0 ? static_cast<int64_t>(std::ceil(*seconds * 1e9)) : 0;
+}
+
+// Lets Python's signal handlers run during a run on the main thread. One that raises stops it.
+struct SignalWatch {
+  // Each look may wait 5 ms for the GIL, which would slow a run by a quarter if done every poll.
+  static constexpr int kPollsPerLook = 4;
+
+  static int32_t poll(void* user_data) {
+    auto& watch = *static_cast<SignalWatch*>(user_data);
+    if (!watch.raised && ++watch.polls % kPollsPerLook == 0) {
+      PyEval_RestoreThread(watch.thread);
+      watch.raised = PyErr_CheckSignals() != 0;
+      PyEval_SaveThread();
+    }
+    return watch.raised ? 1 : 0;
+  }
+
+  PyThreadState* thread = PyThreadState_Get();
+  int polls = 0;
+  bool raised = false;
+};
+
+// Library threads never take the GIL, so they cannot deadlock with Python or trip over its
+// shutdown. They report the end of a run by writing its ticket to a pipe.
+struct Notice {
+  static void send(npu_job* /*job*/, npu_status /*status*/, void* user_data) {
+    const std::unique_ptr<Notice> notice(static_cast<Notice*>(user_data));
+    while (write(notice->pipe, &notice->ticket, sizeof notice->ticket) < 0 && errno == EINTR) {
+    }
+  }
+
+  int pipe;
+  uint64_t ticket;
+};
+
+// The graph's inputs as the library can read them in place, or nothing if any needs encoding.
+std::optional<std::vector<Borrowed>> borrow_all(const Graph& graph, py::handle inputs,
+                                                bool quantize) {
+  if (!PyList_Check(inputs.ptr()) && !PyTuple_Check(inputs.ptr())) return std::nullopt;
+  const size_t count = graph.inputs.size();
+  if (static_cast<size_t>(PySequence_Fast_GET_SIZE(inputs.ptr())) != count) return std::nullopt;
+  std::vector<Borrowed> result;
+  result.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    const npu_descriptor& input = graph.inputs[i];
+    auto borrowed = Borrowed::from(PySequence_Fast_GET_ITEM(inputs.ptr(), i),
+                                   quantize ? input.real_type : input.type);
+    if (!borrowed) return std::nullopt;
+    result.push_back(std::move(*borrowed));
+  }
+  return result;
+}
+
+class Job {
+ public:
+  explicit Job(std::shared_ptr<Graph> graph) : graph_(std::move(graph)) {
+    npu_job* job = nullptr;
+    check(npu_job_create(graph_->handle.get(), &job));
+    handle_.reset(job);
+  }
+
+  [[nodiscard]] npu_job* get() const { return handle_.get(); }
+  [[nodiscard]] const Graph& graph() const { return *graph_; }
+
+  void set_quantize(bool quantize) {
+    if (quantize == quantize_) return;
+    check(npu_job_set_option(get(), "quantize", quantize ? "true" : "false"));
+    quantize_ = quantize;
+  }
+
+  void set_input(size_t index, const Borrowed& input) {
+    const npu_tensor tensor = input.tensor();
+    const auto call = [&] { return npu_job_set_input(get(), index, &tensor); };
+    check(tensor.size < kLongCopy ? call() : without_gil(call));
+    if (index < bound_inputs_.size()) bound_inputs_[index].reset();
+  }
+
+  // False, with nothing changed, if the inputs have to be encoded first.
+  bool set_inputs(py::handle inputs) {
+    const auto borrowed = borrow_all(*graph_, inputs, quantize_);
+    if (!borrowed) return false;
+    for (size_t i = 0; i < borrowed->size(); ++i) set_input(i, (*borrowed)[i]);
+    return true;
+  }
+
+  void bind_input(size_t index, Borrowed input) {
+    bound_inputs_.resize(graph_->inputs.size());
+    const npu_tensor tensor = input.tensor();
+    check(npu_job_bind_input(get(), index, &tensor));
+    bound_inputs_[index] = std::move(input);
+  }
+
+  void bind_output(size_t index, std::optional<py::array> buffer) {
+    bound_outputs_.resize(graph_->info.output_count);
+    if (buffer && (buffer->flags() & py::array::c_style) == 0) refuse("the buffer has gaps");
+    check(npu_job_bind_output(get(), index, buffer ? buffer->mutable_data() : nullptr,
+                              buffer ? static_cast<size_t>(buffer->nbytes()) : 0));
+    bound_outputs_[index] = buffer ? py::object(*buffer) : py::object();
+  }
+
+  py::list run(int64_t timeout_ns) {
+    SignalWatch watch;
+    const bool is_main = PyThread_get_thread_ident() == main_thread;
+    check(npu_job_set_poll(get(), is_main ? SignalWatch::poll : nullptr, &watch));
+    const npu_status status = without_gil([&] { return npu_job_run(get(), timeout_ns); });
+    if (watch.raised) throw py::error_already_set();
+    check(status);
+    return outputs();
+  }
+
+  void submit(int64_t timeout_ns, Notice notice) {
+    auto owned = std::make_unique<Notice>(notice);
+    check(npu_job_submit(get(), timeout_ns, 0, Notice::send, owned.get()));
+    std::ignore = owned.release();
+  }
+
+  py::list finish() {
+    const npu_status status =
+        without_gil([&] { return npu_job_wait(get(), NPU_NO_TIMEOUT, nullptr); });
+    if (status != NPU_OK) throw Failure(status, npu_job_error(get()));
+    return outputs();
+  }
+
+  py::object output(size_t index) {
+    auto tensor = NPU_INIT(npu_tensor);
+    check(npu_job_get_output(get(), index, &tensor));
+    return to_python(tensor, index < bound_outputs_.size() ? bound_outputs_[index] : py::handle());
+  }
+
+  py::list outputs() {
+    py::list result(graph_->info.output_count);
+    for (size_t i = 0; i < graph_->info.output_count; ++i) result[i] = output(i);
+    return result;
+  }
+
+  bool busy = false;
+
+ private:
+  std::shared_ptr<Graph> graph_;
+  std::vector<std::optional<Borrowed>> bound_inputs_;
+  std::vector<py::object> bound_outputs_;
+  Owned<npu_job, npu_job_release> handle_;
+  bool quantize_ = false;
+};
+
+using JobHandle = Closable<Job>;
+
+JobHandle create_job(const Closable<Graph>& graph, bool profile) {
+  auto job = std::make_shared<Job>(graph.open());
+  if (profile) check(npu_job_set_option(job->get(), "profile", "true"));
+  return {std::move(job), "job"};
+}
+
+void put_input(const JobHandle& self, size_t index, const Encoded& input, bool quantize,
+               bool borrow) {
+  const Exclusive job(self);
+  job->set_quantize(quantize);
+  borrow ? job->bind_input(index, Borrowed(input)) : job->set_input(index, Borrowed(input));
+}
+
+void bind_output(const JobHandle& self, size_t index, std::optional<py::array> buffer,
+                 bool quantize) {
+  const Exclusive job(self);
+  job->set_quantize(quantize);
+  job->bind_output(index, std::move(buffer));
+}
+
+py::object run_job(const JobHandle& self, py::handle inputs, std::optional<double> timeout,
+                   bool quantize) {
+  const int64_t timeout_ns = nanoseconds(timeout);
+  const Exclusive job(self);
+  job->set_quantize(quantize);
+  if (!inputs.is_none() && !job->set_inputs(inputs)) return py::none();
+  return job->run(timeout_ns);
+}
+
+bool set_inputs(const JobHandle& self, py::handle inputs, bool quantize) {
+  const Exclusive job(self);
+  job->set_quantize(quantize);
+  return job->set_inputs(inputs);
+}
+
+void submit(const JobHandle& self, std::optional<double> timeout, int pipe, uint64_t ticket) {
+  Exclusive(self)->submit(nanoseconds(timeout), {pipe, ticket});
+}
+
+py::dict profile(const JobHandle& self) {
+  npu_report* report = nullptr;
+  check(npu_job_profile(Exclusive(self)->get(), &report));
+  return report_fields(Report(report));
+}
+
+void cancel(const JobHandle& self) {
+  if (!self.closed()) check(npu_job_cancel(self.open()->get()));
+}
+
+}  // namespace
+
+py::object run_once(const Closable<Graph>& self, py::handle inputs, std::optional<double> timeout,
+                    bool quantize) {
+  const int64_t timeout_ns = nanoseconds(timeout);
+  const auto graph = self.open();
+  const auto borrowed = borrow_all(*graph, inputs, quantize);
+  if (!borrowed) return py::none();
+  Job job(graph);
+  job.set_quantize(quantize);
+  for (size_t i = 0; i < borrowed->size(); ++i) {
+    const npu_tensor tensor = (*borrowed)[i].tensor();
+    check(npu_job_bind_input(job.get(), i, &tensor));
+  }
+  return job.run(timeout_ns);
+}
+
+void define_job(py::module_& module) {
+  module.def("set_main_thread", [](unsigned long identity) { main_thread = identity; });
+  define_ports(define_closable<Job>(module, "Job"))
+      .def(py::init(&create_job))
+      .def("put_input", put_input)
+      .def("set_inputs", set_inputs)
+      .def("bind_output", bind_output)
+      .def("run", run_job)
+      .def("submit", submit)
+      .def("finish", [](const JobHandle& self) { return Exclusive(self)->finish(); })
+      .def("output", [](const JobHandle& self, size_t i) { return Exclusive(self)->output(i); })
+      .def("reset", [](const JobHandle& self) { check(npu_job_reset(Exclusive(self)->get())); })
+      .def("profile", profile)
+      .def("cancel", cancel);
+}
+
+}  // namespace npu::python

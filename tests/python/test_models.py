@@ -1,0 +1,44 @@
+"""Real models against their recordings."""
+
+import numpy as np
+import pytest
+from helpers import BLOCK, SHARED, block_tensors, needs_shared, same
+
+import npu
+
+MODELS = sorted(SHARED.glob("models/*/model.tflite")) if SHARED else []
+
+
+def recorded(folder, role):
+    count = len(list(folder.glob(f"{role}_*.npy")))
+    return [np.load(folder / f"{role}_{index}.npy") for index in range(count)]
+
+
+@needs_shared
+def test_the_shared_folder_has_models():
+    assert MODELS
+
+
+@needs_shared
+@pytest.mark.parametrize("isa", npu.isas())
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.parent.name)
+def test_model_matches_its_recording(model, isa):
+    inputs, expected = recorded(model.parent, "input"), recorded(model.parent, "output")
+    tolerances = [float(line) for line in (model.parent / "tolerance.txt").read_text().split()]
+    for threads in (1, 2, 3):
+        outputs = npu.load(model, context=npu.Context(isa=isa, threads=threads)).run(inputs)
+        for index, (got, want, limit) in enumerate(zip(outputs, expected, tolerances, strict=True)):
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            error = np.abs(got.astype(np.float64) - want).max(initial=0)
+            assert error <= limit, f"output {index} at {threads} threads"
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("isa", npu.isas())
+def test_inner_tensors_match_tensorflow_in_the_order_asked_for(isa, threads):
+    names = ["project", "expand", "output", "depthwise"]
+    tensors = block_tensors()
+    graph = npu.load(BLOCK, context=npu.Context(isa=isa, threads=threads), outputs=names)
+    assert [output.name for output in graph.outputs] == names
+    for name, output in zip(names, graph.run([tensors["input"][0]]), strict=True):
+        same(output, tensors[name][0])

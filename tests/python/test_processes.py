@@ -1,0 +1,148 @@
+"""Pickling, fork, signals and interpreter exit."""
+
+import pickle
+
+import pytest
+from helpers import BLOCK, BLOCK_INPUT, BLOCK_OUTPUT, block_tensors, run_script, same
+
+import npu
+
+
+def test_a_pickle_holds_the_model_and_its_options(tmp_path):
+    path = tmp_path / "model.tflite"
+    path.write_bytes(BLOCK.read_bytes())
+    graph = npu.load(path, threads=2, outputs=["expand"])
+    path.write_bytes(b"")
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(graph))))
+    assert copy.outputs == graph.outputs
+    same(copy.run([BLOCK_INPUT])[0], block_tensors()["expand"][0])
+
+
+def test_a_large_file_is_read_again_unless_it_has_changed(tmp_path):
+    path = tmp_path / "model.tflite"
+    path.write_bytes(BLOCK.read_bytes() + bytes(16 << 20))
+    graph = npu.load(path)
+    same(pickle.loads(pickle.dumps(graph)).run([BLOCK_INPUT])[0], BLOCK_OUTPUT)
+    path.write_bytes(BLOCK.read_bytes())
+    with pytest.raises(pickle.PicklingError, match="has changed"):
+        pickle.dumps(graph)
+    same(graph.run([BLOCK_INPUT])[0], BLOCK_OUTPUT)
+
+
+def test_contexts_and_errors_pickle(tmp_path):
+    context = npu.Context(threads=3, isa="portable", queue=5)
+    assert repr(pickle.loads(pickle.dumps(context))) == repr(context)
+    with pytest.raises(npu.IOError) as caught:
+        npu.load(tmp_path / "absent")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(error, FileNotFoundError) and str(error) == str(caught.value)
+
+
+def test_a_graph_goes_to_a_fresh_process(block):
+    printed = run_script(f"""
+        import pickle
+        print(pickle.loads({pickle.dumps(block)!r}).run([BLOCK_INPUT])[0].tobytes().hex())
+    """)
+    assert printed == BLOCK_OUTPUT.tobytes().hex()
+
+
+def test_forked_children_of_a_busy_parent():
+    printed = run_script("""
+        import asyncio, concurrent.futures, signal
+
+        graph = npu.load(BLOCK, threads=2)
+        done = threading.Event()
+
+        def work():
+            same(graph.run([BLOCK_INPUT])[0], BLOCK_OUTPUT)
+            same(graph.submit([BLOCK_INPUT]).result()[0], BLOCK_OUTPUT)
+
+        def keep_busy():
+            while not done.is_set():
+                work()
+
+        thread = threading.Thread(target=keep_busy)
+        thread.start()
+        codes = []
+        for _ in range(20):
+            finished = graph.submit([BLOCK_INPUT])
+            finished.result()
+            inherited = [graph.submit([BLOCK_INPUT]) for _ in range(20)]
+            child = os.fork()
+            if child == 0:
+                signal.alarm(10)
+                same(finished.result()[0], BLOCK_OUTPUT)
+                concurrent.futures.wait(inherited)
+                work()
+                same(asyncio.run(graph.run_async([BLOCK_INPUT]))[0], BLOCK_OUTPUT)
+                graph.close()
+                os._exit(0)
+            codes.append(os.waitpid(child, 0)[1])
+            for future in inherited:
+                same(future.result()[0], BLOCK_OUTPUT)
+        done.set()
+        thread.join()
+        print(set(codes))
+    """)
+    assert printed == "{0}"
+
+
+def test_ctrl_c_interrupts_a_run():
+    printed = run_script("""
+        import signal
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        graph = npu.load(DATA / "endless.tflite", threads=2)
+        for run in (graph.run, graph.job().run, lambda x: graph.submit(x).result()):
+            try:
+                threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+                run([FOREVER])
+            except KeyboardInterrupt:
+                print(graph.run([AT_ONCE])[0], end="")
+    """)
+    assert printed == "[-1.]" * 3
+
+
+def test_a_signal_handler_that_returns_leaves_the_run_going():
+    printed = run_script("""
+        import signal
+
+        graph = npu.load(DATA / "endless.tflite")
+        signal.signal(signal.SIGALRM, lambda *_: print(graph.run([AT_ONCE])[0]))
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        try:
+            graph.run([FOREVER], timeout=0.3)
+        except npu.TimeoutError:
+            print("timed out")
+    """)
+    assert printed == "[-1.]\ntimed out"
+
+
+def test_exit_with_endless_runs_in_flight():
+    printed = run_script("""
+        graph = npu.load(DATA / "endless.tflite", threads=2)
+        for _ in range(3):
+            graph.submit([FOREVER]).add_done_callback(lambda future: print(future.cancelled()))
+        threading.Thread(target=graph.run, args=([FOREVER],), daemon=True).start()
+        time.sleep(0.02)
+    """)
+    assert printed.split() == ["True"] * 3
+
+
+def test_exit_while_daemon_threads_keep_calling():
+    printed = run_script("""
+        import contextlib
+
+        graph = npu.load(BLOCK, threads=2)
+
+        def repeat(call):
+            while True:
+                with contextlib.suppress(npu.Error):
+                    call([BLOCK_INPUT])
+
+        for call in (graph.run, graph.job().run, graph.submit, lambda x: npu.load(BLOCK)):
+            threading.Thread(target=repeat, args=(call,), daemon=True).start()
+        time.sleep(0.05)
+        print("leaving")
+    """)
+    assert printed == "leaving"
