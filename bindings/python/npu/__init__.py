@@ -5,11 +5,13 @@ graph = npu.load("model.tflite")
 """
 
 from . import _native
+from ._builder import Builder
 from ._compute import batched_gemm, conv1x1, count_operations, gemm
 from ._context import Context, isas
 from ._descriptor import Descriptor
 from ._graph import Graph, load
 from ._job import Job
+from ._layers import Operand
 from ._reports import Cost, Memory, Report, Step, cost
 from ._types import Typespec
 from .errors import (
@@ -29,6 +31,7 @@ from .errors import (
 __version__ = _native.version()
 
 __all__ = [
+    "Builder",
     "CancelledError",
     "Context",
     "Cost",
@@ -44,6 +47,7 @@ __all__ = [
     "Job",
     "LimitError",
     "Memory",
+    "Operand",
     "Report",
     "Step",
     "TimeoutError",

@@ -59,7 +59,7 @@ def type_of(dtype: np.dtype[Any]) -> str | None:
     return _TYPES_BY_DTYPE.get(dtype.name)
 
 
-def type_name(spelling: DTypeLike) -> str:
+def type_name(spelling: DTypeLike | None) -> str:
     """The short name of a type. NumPy's codes are not read: its "u8" and "f16" are other types."""
     if isinstance(spelling, str):
         return _TYPES_BY_DTYPE.get(spelling) or _native.type_name(spelling)
