@@ -1,1 +1,2 @@
 NPU_MICROKERNEL_FAMILY(LinearMicrokernels, linear)
+NPU_MICROKERNEL_FAMILY(CopyMicrokernels, copy)

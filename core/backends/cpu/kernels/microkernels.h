@@ -10,6 +10,7 @@
 // A family is a header with a struct of function pointers, a .cc file that fills it in, and a line
 // in families.inc. Microkernels take sizes and strides in elements, and touch nothing past them.
 
+#include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/linear.h"
 
 namespace npu::cpu {

@@ -1,1 +1,3 @@
 NPU_KERNEL_FAMILY(linear_kernels)
+NPU_KERNEL_FAMILY(shape_kernels)
+NPU_KERNEL_FAMILY(movement_kernels)

@@ -1,1 +1,3 @@
 NPU_OPERATOR_FAMILY(linear_operators)
+NPU_OPERATOR_FAMILY(shape_operators)
+NPU_OPERATOR_FAMILY(movement_operators)

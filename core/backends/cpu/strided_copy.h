@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/kernels/copy.h"
+
+namespace npu::cpu {
+
+// Nested loops that copy elements. Starts and strides count elements, and the loops may come in any
+// order. A source stride may be zero or negative; no target element is written twice.
+struct Copy {
+  // For `input`: one element, a real zero of the first output.
+  static constexpr int kZero = -1;
+
+  std::vector<CopyAxis> axes;
+  int64_t from = 0;
+  int64_t to = 0;
+  int input = 0;
+  int output = 0;
+};
+
+// The loops over a box of cells.
+std::vector<CopyAxis> box_axes(const ir::Shape& box, const ir::Shape& from_strides,
+                               const ir::Shape& to_strides);
+
+// A copy with its loops merged, and cut into tiles that threads may take in any order.
+class TiledCopy {
+ public:
+  TiledCopy(std::vector<CopyAxis> axes, int64_t width, int64_t tile_bytes, const Target& target);
+
+  int64_t tiles() const { return tiles_; }
+  // Whether it is one run of bytes.
+  bool is_contiguous() const;
+  void run(const std::byte* from, std::byte* to, int64_t first_tile, int64_t end_tile) const;
+
+ private:
+  struct Loop : CopyAxis {
+    int64_t tile = 1;
+    int64_t tiles = 1;
+  };
+
+  // From the inside out: the bytes of a run, the three loops of a block, and any others.
+  std::vector<Loop> loops_;
+  int64_t tiles_ = 1;
+  CopyFunction function_;
+};
+
+// A step whose outputs are made by these copies.
+Step copy_step(const ir::Operands& operands, const Target& target, const std::vector<Copy>& copies);
+
+}  // namespace npu::cpu

@@ -1,0 +1,57 @@
+#pragma once
+
+// Operators that copy elements to places which shapes and planned inputs decide.
+
+#include <optional>
+#include <vector>
+
+#include "ir/op.h"
+
+namespace npu::ir {
+
+// (x, permutation). Output axis i is input axis permutation[i].
+extern const Op kTranspose;
+// (x, axes).
+extern const Op kReverse;
+// (x, a count for each axis).
+extern const Op kTile;
+// (x, shape).
+extern const Op kBroadcast;
+
+// An 8-bit input that is quantized otherwise than the output is rescaled.
+struct Concatenate {
+  int64_t axis = 0;
+};
+extern const Op kConcatenate;
+// (x, axis, optional sizes). One size may be -1. Without sizes, the parts are equal.
+extern const Op kSplit;
+
+// (x, amounts [rank, 2], optional fill). The fill is a stored value; by default it is a real zero.
+enum class PadMode { kFill, kMirror, kMirrorWithEdge };
+struct Pad {
+  PadMode mode = PadMode::kFill;
+};
+extern const Op kPad;
+
+struct Margin {
+  int64_t before = 0;
+  int64_t after = 0;
+};
+// From amounts [rank, 2] that have their data.
+std::vector<Margin> margins(const Value& amounts);
+// A margin for each axis, if this checked node does nothing but add a known number of real zeros.
+std::optional<std::vector<Margin>> zero_padding(const Operands& operands);
+
+// (x [batch, rows, columns, channels]). The cells of a block are in row-major order, and each keeps
+// its channels together.
+struct Blocks {
+  int64_t size = 1;
+};
+extern const Op kSpaceToDepth;
+extern const Op kDepthToSpace;
+// (x [batch, space..., channels], a block size for each axis of space). The position in the block
+// is the major part of the larger batch.
+extern const Op kSpaceToBatch;
+extern const Op kBatchToSpace;
+
+}  // namespace npu::ir

@@ -1,0 +1,163 @@
+#include "ir/ops/slice.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "ir/ops/movement.h"
+#include "ir/ops/shapes.h"
+
+namespace npu::ir {
+namespace {
+
+void take(Selection& selected, const Cells& cells) {
+  selected.cells.push_back(cells);
+  selected.shape.push_back(cells.count);
+}
+
+Selection select_slice(const Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  for (const size_t index : {1, 2}) {
+    require(compatible(operands.in[index].shape, {input.rank()}),
+            "its begin and size must have an entry for each axis of ", input, ", got the shape ",
+            operands.in[index].shape);
+  }
+  const auto begin = operands.in[1].integers();
+  const auto size = operands.in[2].integers();
+  Selection selected;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    Cells cells;
+    if (size && (*size)[axis] != -1) cells.count = checked_size((*size)[axis], "a size");
+    if (begin) cells.first = checked_size((*begin)[axis], "a begin");
+    if (begin && size && input[axis] != kOpen) {
+      const int64_t rest = input[axis] - cells.first;
+      require(rest >= std::max<int64_t>(cells.count, 0), "a slice of size ", *size, " at ", *begin,
+              " leaves the shape ", input);
+      cells.count = merge(cells.count, rest);
+    }
+    take(selected, cells);
+  }
+  return selected;
+}
+
+Selection select_crop(const Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  const Value& amounts = operands.in[1];
+  require(compatible(amounts.shape, {input.rank(), 2}), "its crops must have the shape ",
+          Shape{input.rank(), 2}, ", got ", amounts.shape);
+  if (!amounts.data) return {{}, Shape::open(input.rank())};
+  const std::vector<Margin> cropped = margins(amounts);
+  Selection selected;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    const int64_t lost = cropped[axis].before + cropped[axis].after;
+    require(input[axis] == kOpen || lost <= input[axis], "it crops ", lost, " cells from axis ",
+            axis, " of ", input);
+    take(selected, {cropped[axis].before, input[axis] == kOpen ? kOpen : input[axis] - lost});
+  }
+  return selected;
+}
+
+// One entry of a subscript.
+struct Range {
+  std::optional<int64_t> begin;
+  std::optional<int64_t> end;
+  int64_t step;
+};
+
+Cells range_cells(const Range& range, int64_t size, bool end_is_offset) {
+  const bool forward = range.step > 0;
+  const int64_t low = forward ? 0 : -1;
+  const int64_t high = low + size;
+  const auto place = [&](int64_t index) {
+    return std::clamp(index < 0 ? index + size : index, low, high);
+  };
+  const int64_t first = range.begin ? place(*range.begin) : (forward ? low : high);
+  const int64_t end =
+      range.end ? place(*range.end + (end_is_offset ? first : 0)) : (forward ? high : low);
+  const int64_t span = std::max<int64_t>(forward ? end - first : first - end, 0);
+  const int64_t count = ceil_div(span, std::abs(range.step));
+  return {count > 0 ? first : 0, count, count > 1 ? range.step : 1};
+}
+
+Cells single_cell(int64_t index, int64_t size) {
+  require(index >= -size && index < size, "index ", index, " is outside an axis of size ", size);
+  return {index < 0 ? index + size : index, 1};
+}
+
+Selection select_strided(const Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  const auto& masks = operands.attributes<StridedSlice>();
+  const Shape& subscript = operands.in[1].shape;
+  for (const size_t index : {1, 2, 3}) {
+    require(subscript.rank() == 1 && compatible(operands.in[index].shape, subscript),
+            "its begin, end and step must be vectors of one length, got ", subscript, ", ",
+            operands.in[2].shape, " and ", operands.in[3].shape);
+  }
+  if (!subscript.is_fixed()) return {{}, Shape::unranked()};
+  require(subscript[0] < 32, "its subscript has ", subscript[0], " entries");
+  const auto entries = static_cast<int>(subscript[0]);
+  const uint32_t used = (uint32_t{1} << entries) - 1;
+  const uint32_t ellipsis = masks.ellipsis & used;
+  require(std::popcount(ellipsis) <= 1, "its subscript has more than one ellipsis");
+  const int named = std::popcount(used & ~ellipsis & ~masks.new_axis);
+  require(named <= input.rank(), "its subscript has ", named, " indices for the shape ", input);
+
+  const auto begin = operands.in[1].integers();
+  const auto end = operands.in[2].integers();
+  const auto step = operands.in[3].integers();
+  Selection selected;
+  const auto next_size = [&] { return input[static_cast<int>(selected.cells.size())]; };
+  const auto take_whole = [&](int64_t axes) {
+    while (axes-- > 0) take(selected, {0, next_size()});
+  };
+  for (int entry = 0; entry < entries; ++entry) {
+    const auto has = [&](uint32_t mask) { return (mask >> entry & 1) != 0; };
+    // Far enough out to mean the same on any axis, and near enough not to overflow.
+    const auto at = [&](const std::vector<int64_t>& numbers) {
+      return std::clamp(numbers[entry], -4 * limits::kElements, 4 * limits::kElements);
+    };
+    if (has(ellipsis)) {
+      take_whole(input.rank() - named);
+    } else if (has(masks.new_axis)) {
+      selected.shape.push_back(1);
+    } else if (has(masks.single)) {
+      const bool is_known = begin && next_size() != kOpen;
+      selected.cells.push_back(
+          is_known ? single_cell(has(masks.no_begin) ? 0 : at(*begin), next_size()) : Cells{});
+    } else if (step && next_size() != kOpen && (begin || has(masks.no_begin)) &&
+               (end || has(masks.no_end))) {
+      Range range{.step = at(*step)};
+      require(range.step != 0, "its steps ", *step, " include 0");
+      if (!has(masks.no_begin)) range.begin = at(*begin);
+      if (!has(masks.no_end)) range.end = at(*end);
+      take(selected, range_cells(range, next_size(), masks.end_is_offset));
+    } else {
+      take(selected, {});
+    }
+  }
+  take_whole(input.rank() - std::ssize(selected.cells));
+  return selected;
+}
+
+constexpr Op slicing(const char* name, int inputs) {
+  return {
+      .name = name,
+      .min_inputs = inputs,
+      .planned_inputs = (uint32_t{1} << inputs) - 2,
+      .type_rule = moves_by_indices,
+      .shape_rule = [](Operands& operands) { operands.out[0].shape = selection(operands).shape; },
+  };
+}
+
+}  // namespace
+
+Selection selection(const Operands& operands) {
+  if (operands.node->op == &kSlice) return select_slice(operands);
+  return operands.node->op == &kCrop ? select_crop(operands) : select_strided(operands);
+}
+
+const Op kSlice = slicing("slice", 3);
+const Op kCrop = slicing("crop", 2);
+const Op kStridedSlice = slicing("strided_slice", 4);
+
+}  // namespace npu::ir
