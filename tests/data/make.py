@@ -140,6 +140,14 @@ def endless():
     return model
 
 
+def endless_state():
+    model = endless()
+    count = model.input(np.zeros(1, np.float32), name="count")
+    following = model.op("ADD", [count, model.constant([1.0])], floats([1], "next"))
+    model.outputs = [model.op("ADD", [*model.outputs, following], floats([1], "z")), following]
+    return model
+
+
 def slow():
     model = Model()
     x = model.input(np.zeros([1, 1, 1, 1], np.float32), name="x", open_axes=[1, 2])
@@ -150,5 +158,6 @@ def slow():
 
 
 if __name__ == "__main__":
-    for make in [block, unsupported, add, signatures, accumulator, state_pair, endless, slow]:
+    stateful = [accumulator, state_pair, endless_state]
+    for make in [add, block, unsupported, signatures, endless, slow, *stateful]:
         (HERE / f"{make.__name__}.tflite").write_bytes(make().serialize())

@@ -1,0 +1,31 @@
+# Tests of the library from outside, through npu.h alone.
+find_package(Threads REQUIRED)
+
+add_library(c_test_support STATIC support.c)
+target_link_libraries(c_test_support PUBLIC npu::npu Threads::Threads m)
+target_compile_options(c_test_support PUBLIC -Wpedantic)
+target_compile_definitions(c_test_support PUBLIC _GNU_SOURCE
+                           NPU_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data")
+
+set(tests abi async builder compute errors graph job models stress)
+# Sanitizers bring their own allocator and threads, and do not follow a threaded process past fork.
+if(NOT NPU_SANITIZE)
+  list(APPEND tests process)
+  include(CheckFunctionExists)
+  check_function_exists(__libc_malloc NPU_HAS_GLIBC)
+  if(NPU_HAS_GLIBC)
+    list(APPEND tests realtime)
+  endif()
+  if(LINUX AND NOT CMAKE_CROSSCOMPILING)
+    add_test(NAME c.installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_test.sh
+                                      ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+  endif()
+endif()
+
+foreach(test IN LISTS tests)
+  add_executable(c_${test}_test ${test}_test.c)
+  target_link_libraries(c_${test}_test PRIVATE c_test_support)
+  add_test(NAME c.${test} COMMAND c_${test}_test)
+  set_tests_properties(c.${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+endforeach()
+set_tests_properties(c.models PROPERTIES TIMEOUT 3000 COST 100)
