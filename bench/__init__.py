@@ -1,0 +1,1 @@
+"""Benchmarks. `./dev bench [FILTER]` builds what they need and runs them."""
