@@ -30,4 +30,6 @@ diff <(grep -oP '^NPU_API .*?\K\bnpu_\w+(?=\()' prefix/include/npu.h | sort) \
 # It stays loaded, and needs only the C and C++ runtimes.
 dynamic=$(readelf -d "$library")
 [[ $dynamic == *NODELETE* ]]
-[[ -z $(grep NEEDED <<<"$dynamic" | grep -vE '\[(lib(c|m|stdc\+\+|gcc_s|pthread|dl)\.|ld-linux)') ]]
+if grep NEEDED <<<"$dynamic" | grep -vE '\[(lib(c|m|stdc\+\+|gcc_s|pthread|dl)\.|ld-linux)'; then
+  exit 1
+fi

@@ -12,12 +12,11 @@
 
 static counter allocations;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): glibc's names for its own functions */
+/* glibc's other names for its own functions. */
 void* __libc_malloc(size_t size);
 void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* data, size_t size);
 void* __libc_memalign(size_t alignment, size_t size);
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void* counted(void* data) {
   increment(&allocations);

@@ -44,7 +44,7 @@ def test_either_opcode_field_names_the_operator(rng, unset):
 def test_opcode_above_127_is_read_from_the_wide_field():
     model = Model()
     model.outputs = [model.op("HASHTABLE_SIZE", [model.input(np.int32(0))], Out(np.int64))]
-    with pytest.raises(npu.Error, match="^unsupported.*HASHTABLE_SIZE"):
+    with pytest.raises(npu.Error, match=r"^unsupported.*HASHTABLE_SIZE"):
         npu.load(model.serialize())
 
 
@@ -89,7 +89,7 @@ def test_buffers_may_follow_the_flatbuffer(rng):
 
 @pytest.mark.parametrize("overrun", [250, 2**40, 2**64 - 4096 - 260])
 def test_buffer_past_the_end_of_the_file_is_refused(rng, overrun):
-    with pytest.raises(npu.Error, match="^invalid model"):
+    with pytest.raises(npu.Error, match=r"^invalid model"):
         npu.load(with_buffers_appended(depthwise(rng), overrun))
 
 
@@ -164,7 +164,7 @@ def test_omitted_padding_is_same_and_omitted_dilation_is_one(rng):
 
 
 def test_omitted_stride_is_zero_and_refused(rng):
-    with pytest.raises(npu.Error, match="^invalid model.*stride"):
+    with pytest.raises(npu.Error, match=r"^invalid model.*stride"):
         npu.load(depthwise(rng, stride_w=0).serialize())
 
 

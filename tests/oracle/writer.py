@@ -295,6 +295,6 @@ class Model(Subgraph):
 class _AlignedBuilder(flatbuffers.Builder):
     """TensorFlow reads constants in place, and the schema's classes do not align them."""
 
-    def CreateNumpyVector(self, x: np.ndarray) -> int:  # noqa: N802
+    def CreateNumpyVector(self, x: np.ndarray) -> int:
         self.Prep(16, x.nbytes)
         return super().CreateNumpyVector(x)

@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Set-up and builds for ./dev. The core is compiled once, in build/, and both bindings link to the
+# copy that is installed in build/prefix.
+
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+python=$PWD/.venv/bin/python
+export CMAKE_BUILD_PARALLEL_LEVEL=$jobs CMAKE_GENERATOR=Ninja
+export NPU_PREFIX=$PWD/build/prefix NPU_CMAKE_ARGS=-DNPU_WERROR=ON
+
+step() { printf '\n== %s\n' "$*"; }
+
+# Looks for what a package provides, so that a tool which came from elsewhere counts too.
+has() {
+  case $1 in
+    ninja-build) command -v ninja ;;
+    flatbuffers-compiler) command -v flatc ;;
+    libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;
+    doctest-dev) c++ -E -xc++ - <<<'#include <doctest/doctest.h>' ;;
+    erlang-dev) test -f "$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include/erl_nif.h" ;;
+    erlang-dialyzer) command -v dialyzer ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    python3-dev) test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ;;
+    *) command -v "$1" ;;
+  esac &>/dev/null
+}
+
+need() {
+  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  for package; do has "$package" || missing+=("$package"); done
+  ((${#missing[@]})) || return 0
+  if ! has apt-get; then
+    echo "Install this system's equivalents of these Debian packages: ${missing[*]}" >&2
+    exit 1
+  fi
+  step "Installing system packages: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}"
+}
+
+pip_install() {
+  need python3-venv python3-dev
+  if [[ ! -x .venv/bin/pip ]]; then
+    step "Creating the virtual environment .venv"
+    python3 -m venv .venv
+  fi
+  "$python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+configure() {
+  cmake -S . -B "$1" --log-level=WARNING -DNPU_WERROR=ON "${@:2}"
+}
+
+# Builds the library alone, or the given target.
+build_library() {
+  need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler doctest-dev
+  step "Building libnpu"
+  configure build -DNPU_BUILD_TESTS=ON -DCMAKE_INSTALL_PREFIX="$NPU_PREFIX" \
+    -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER
+  cmake --build build --target "${1:-npu}"
+  cmake --install build
+}
+
+build_elixir() {
+  need elixir erlang-dev
+  step "Building the Elixir binding"
+  mix compile --warnings-as-errors
+}
+
+# Installs the binding in .venv, with the given extras of pyproject.toml.
+build_python() {
+  step "Installing the Python binding in .venv, with NumPy${1:+ and the extras: $1}"
+  pip_install scikit-build-core pybind11
+  # Without isolation the build folder can be used again.
+  pip_install --no-build-isolation --config-settings=build-dir=build/python \
+    --config-settings=cmake.define.NPU_WERROR=ON ".${1:+[$1]}"
+}
+
+compile_c() {
+  cc -O2 -Wall -Wextra -Werror "$1" -o "$2" -I"$NPU_PREFIX/include" -L"$NPU_PREFIX/lib" -lnpu \
+    -Wl,-rpath,"$NPU_PREFIX/lib"
+}

@@ -1,0 +1,48 @@
+# shellcheck shell=bash disable=SC2154
+# The checks behind ./dev lint, quickest first.
+
+sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+lint_formats() {
+  step "clang-format, mix format and ruff"
+  sources '*.c' '*.cc' '*.h' | xargs clang-format --dry-run --Werror
+  mix format --check-formatted
+  "$python" -m ruff format --check .
+  "$python" -m ruff check .
+}
+
+lint_types() {
+  step "mypy"
+  "$python" -m mypy bindings/python/npu bench examples
+
+  step "Dialyzer"
+  local libraries plt
+  libraries=$(elixir -e 'IO.puts(Path.expand("..", :code.lib_dir(:elixir)))')
+  plt=build/elixir-$(elixir --short-version).plt
+  if [[ ! -f $plt ]]; then
+    dialyzer --quiet -pa "$libraries/elixir/ebin" --build_plt --output_plt "$plt" \
+      --apps erts kernel stdlib "$libraries/elixir/ebin"
+  fi
+  dialyzer --quiet -pa "$libraries/elixir/ebin" --plt "$plt" -Werror_handling \
+    "_build/${MIX_ENV:-dev}/lib/cix_p1_tpu/ebin"
+}
+
+lint_native() {
+  step "clang-tidy"
+  # One folder, configured but never built, has a command for the core, the tests and the bindings.
+  configure build/tidy -DNPU_PREFIX= -DNPU_BUILD_TESTS=ON -DNPU_BUILD_ELIXIR=ON \
+    -DNPU_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" -DNPU_WERROR=OFF
+  ninja -C build/tidy core/generated/formats/tflite/schema_generated.h
+  sources '*.c' '*.cc' | xargs -P "$jobs" -n 1 clang-tidy -p build/tidy --quiet 2>&1 |
+    sed '/warnings\{0,1\} generated\.$/d'
+}
+
+lint() {
+  need git clang-format clang-tidy erlang-dialyzer
+  build_library
+  build_elixir
+  build_python lint
+  lint_formats
+  lint_types
+  lint_native
+}
