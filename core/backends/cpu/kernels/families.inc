@@ -1,2 +1,5 @@
 NPU_MICROKERNEL_FAMILY(LinearMicrokernels, linear)
 NPU_MICROKERNEL_FAMILY(CopyMicrokernels, copy)
+NPU_MICROKERNEL_FAMILY(PoolMicrokernels, pool)
+NPU_MICROKERNEL_FAMILY(RowMicrokernels, rows)
+NPU_MICROKERNEL_FAMILY(ResizeMicrokernels, resize)

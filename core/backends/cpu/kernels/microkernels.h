@@ -12,6 +12,9 @@
 
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/linear.h"
+#include "backends/cpu/kernels/pool.h"
+#include "backends/cpu/kernels/resize.h"
+#include "backends/cpu/kernels/rows.h"
 
 namespace npu::cpu {
 

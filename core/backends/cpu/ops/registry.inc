@@ -1,3 +1,8 @@
 NPU_KERNEL_FAMILY(linear_kernels)
 NPU_KERNEL_FAMILY(shape_kernels)
 NPU_KERNEL_FAMILY(movement_kernels)
+NPU_KERNEL_FAMILY(pool_kernels)
+NPU_KERNEL_FAMILY(reduce_kernels)
+NPU_KERNEL_FAMILY(rank_kernels)
+NPU_KERNEL_FAMILY(softmax_kernels)
+NPU_KERNEL_FAMILY(resize_kernels)

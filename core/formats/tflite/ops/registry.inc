@@ -1,3 +1,5 @@
 NPU_OPERATOR_FAMILY(linear_operators)
 NPU_OPERATOR_FAMILY(shape_operators)
 NPU_OPERATOR_FAMILY(movement_operators)
+NPU_OPERATOR_FAMILY(reduce_operators)
+NPU_OPERATOR_FAMILY(image_operators)

@@ -1,0 +1,163 @@
+#include "backends/cpu/kernels/lanes.h"
+#include "backends/cpu/kernels/microkernels.h"
+
+namespace npu::cpu::NPU_ISA {
+namespace {
+
+// Each way to pool is a struct: how to read a vector of channels, combine two, and write the
+// result.
+
+template <int kCount, bool kIsMax>
+struct FloatPool {
+  using In = float;
+  using Out = float;
+  using V = Vector<float, kCount>;
+  PoolBounds bounds;
+
+  V start() const { return splat<V>(kIsMax ? -__builtin_inff() : 0.0F); }
+  V read(const In* cell) const { return load<V>(cell); }
+  V combine(V total, V next) const { return kIsMax ? max(next, total) : total + next; }
+  void write(Out* to, V total) const {
+    store(to,
+          clamp(kIsMax ? total : total * bounds.scale, splat<V>(bounds.min), splat<V>(bounds.max)));
+  }
+};
+template <int kCount>
+using FloatMax = FloatPool<kCount, true>;
+template <int kCount>
+using FloatSum = FloatPool<kCount, false>;
+
+template <int kCount>
+struct ByteMax {
+  using In = uint8_t;
+  using Out = uint8_t;
+  using V = Vector<uint8_t, kCount>;
+  PoolBounds bounds;
+
+  V start() const { return splat<V>(bounds.min_byte); }
+  V read(const In* cell) const { return load<V>(cell) ^ bounds.flip; }
+  V combine(V total, V next) const { return max(next, total); }
+  void write(Out* to, V total) const {
+    store(to, min(total, splat<V>(bounds.max_byte)) ^ bounds.flip);
+  }
+};
+
+template <int kCount>
+struct ByteSum {
+  using In = uint8_t;
+  using Out = int32_t;
+  using V = Vector<int32_t, kCount>;
+  PoolBounds bounds;
+
+  V start() const { return V{}; }
+  V read(const In* cell) const {
+    return load_byte_lanes<kCount>(cell) ^ int32_t { bounds.flip };
+  }
+  V combine(V total, V next) const { return total + next; }
+  void write(Out* to, V total) const { store(to, total); }
+};
+
+template <int kCount>
+struct ByteAverage : ByteSum<kCount> {
+  using Out = uint8_t;
+  using V = Vector<int32_t, kCount>;
+  int32_t cells;
+
+  // Ties go away from the stored zero: down where a signed sum is negative, and otherwise up.
+  // The added half keeps the quotient further from a whole number than its rounding error.
+  void write(Out* to, V total) const {
+    const PoolBounds& limits = this->bounds;
+    const V bias = total < limits.flip * cells ? splat<V>((cells - 1) / 2) : splat<V>(cells / 2);
+    const V mean = convert<V>((convert<Vector<float, kCount>>(total + bias) + 0.5F) * limits.scale);
+    const V held =
+        clamp(mean, splat<V>(int32_t{limits.min_byte}), splat<V>(int32_t{limits.max_byte}));
+    store_byte_lanes<kCount>(to, held ^ int32_t{limits.flip});
+  }
+};
+
+// Independent totals, to hide the latency of combining.
+constexpr int kChains = 4;
+
+template <int kCount, class Pool>
+NPU_INLINE void pool_several_vectors(const Windows& windows, const Pool& pool,
+                                     const typename Pool::In* in, typename Pool::Out* out) {
+  typename Pool::V totals[kChains];
+  NPU_UNROLL
+  for (auto& total : totals) total = pool.start();
+  for (int64_t row = 0; row < windows.rows; ++row) {
+    for (int64_t column = 0; column < windows.columns; ++column) {
+      const auto* cell = in + row * windows.row_stride + column * windows.cell_stride;
+      NPU_UNROLL
+      for (int64_t chain = 0; chain < kChains; ++chain) {
+        totals[chain] = pool.combine(totals[chain], pool.read(cell + chain * kCount));
+      }
+    }
+  }
+  NPU_UNROLL
+  for (int64_t chain = 0; chain < kChains; ++chain) pool.write(out + chain * kCount, totals[chain]);
+}
+
+template <class Pool>
+NPU_INLINE void pool_one_vector(const Windows& windows, const Pool& pool,
+                                const typename Pool::In* in, typename Pool::Out* out) {
+  auto even = pool.start();
+  auto odd = pool.start();
+  for (int64_t row = 0; row < windows.rows; ++row) {
+    const auto* cells = in + row * windows.row_stride;
+    int64_t column = 0;
+    for (; column + 1 < windows.columns; column += 2) {
+      even = pool.combine(even, pool.read(cells + column * windows.cell_stride));
+      odd = pool.combine(odd, pool.read(cells + (column + 1) * windows.cell_stride));
+    }
+    if (column < windows.columns) {
+      even = pool.combine(even, pool.read(cells + column * windows.cell_stride));
+    }
+  }
+  pool.write(out, pool.combine(even, odd));
+}
+
+// The arguments are copies, so that the compiler need not reload them after each store.
+template <int kCount, int kWidest, class Pool>
+void pool_windows(const Windows windows, const Pool pool, const void* input, void* output) {
+  constexpr int64_t kBlock = int64_t{kChains} * kCount;
+  for (int64_t window = 0; window < windows.count; ++window) {
+    const auto* in = static_cast<const typename Pool::In*>(input) + window * windows.step;
+    auto* out = static_cast<typename Pool::Out*>(output) + window * windows.cell_stride;
+    int64_t channel = 0;
+    if constexpr (kCount == kWidest) {
+      for (; channel + kBlock <= windows.channels; channel += kBlock) {
+        pool_several_vectors<kCount>(windows, pool, in + channel, out + channel);
+      }
+    }
+    for (; channel < windows.channels; channel += kCount) {
+      const int64_t start = min(channel, windows.channels - kCount);
+      pool_one_vector(windows, pool, in + start, out + start);
+    }
+  }
+}
+
+template <template <int> class Pool, int kWidest>
+void pool(const Windows& windows, const PoolBounds& bounds, const void* input, void* output) {
+  with_lanes_for<kWidest>(windows.channels, [&]<int kCount>() {
+    pool_windows<kCount, kWidest>(windows, Pool<kCount>{bounds}, input, output);
+  });
+}
+
+void average_8(const Windows& windows, const PoolBounds& bounds, const void* input, void* output) {
+  const auto cells = static_cast<int32_t>(windows.rows * windows.columns);
+  with_lanes_for<kLanes>(windows.channels, [&]<int kCount>() {
+    pool_windows<kCount, kLanes>(windows, ByteAverage<kCount>{{bounds}, cells}, input, output);
+  });
+}
+
+}  // namespace
+
+const PoolMicrokernels pool_family{
+    .max_f32 = pool<FloatMax, kLanes>,
+    .sum_f32 = pool<FloatSum, kLanes>,
+    .max_8 = pool<ByteMax, kVectorBytes>,
+    .average_8 = average_8,
+    .sum_8 = pool<ByteSum, kLanes>,
+};
+
+}  // namespace npu::cpu::NPU_ISA

@@ -1,0 +1,114 @@
+#include "backends/cpu/kernels/lanes.h"
+#include "backends/cpu/kernels/microkernels.h"
+
+namespace npu::cpu::NPU_ISA {
+namespace {
+
+// Calls body<kCount>(tap, low, high, to) for each vector of channels, with its three offsets.
+template <class Body>
+NPU_INLINE void for_each_vector(const Stretch stretch, const Body& body) {
+  with_lanes_for<kLanes>(
+      stretch.channels, [&]<int kCount>() __attribute__((always_inline)) {
+        for (int64_t cell = 0; cell < stretch.cells; ++cell) {
+          const Tap tap = stretch.taps[cell];
+          cover<kCount>(
+              stretch.channels, [&](int64_t channel) __attribute__((always_inline)) {
+                body.template operator()<kCount>(tap, tap.low * stretch.channels + channel,
+                                                 tap.high * stretch.channels + channel,
+                                                 cell * stretch.channels + channel);
+              });
+        }
+      });
+}
+
+template <class V>
+NPU_INLINE V mix(V low, V high, float weight) {
+  return multiply_add(high, splat<V>(weight), low * (1 - weight));
+}
+
+template <class V>
+NPU_INLINE V mix(V low, V high, int32_t fixed_weight) {
+  return low * (1 << kTapBits) + (high - low) * fixed_weight;
+}
+
+void stretch_f32(const Stretch& stretch, const void* row, void* stretched) {
+  const auto* in = static_cast<const float*>(row);
+  auto* out = static_cast<float*>(stretched);
+  for_each_vector(stretch, [=]<int kCount>(Tap tap, int64_t low, int64_t high, int64_t to) {
+    using V = Vector<float, kCount>;
+    store(out + to, mix(load<V>(in + low), load<V>(in + high), tap.weight));
+  });
+}
+
+void blend_f32(const void* low, const void* high, int64_t count, const Tap& tap, void* output) {
+  const float weight = tap.weight;
+  with_lanes_for<kLanes>(count, [=]<int kCount>() {
+    using V = Vector<float, kCount>;
+    cover<kCount>(count, [=](int64_t at) {
+      store(static_cast<float*>(output) + at,
+            mix(load<V>(static_cast<const float*>(low) + at),
+                load<V>(static_cast<const float*>(high) + at), weight));
+    });
+  });
+}
+
+void stretch_s8(const Stretch& stretch, const void* row, void* stretched) {
+  const auto* in = static_cast<const uint8_t*>(row);
+  auto* out = static_cast<int32_t*>(stretched);
+  for_each_vector(stretch, [=]<int kCount>(Tap tap, int64_t low, int64_t high, int64_t to) {
+    // With its top bit flipped, a signed byte reads as 128 more than it is.
+    const auto raised = mix(load_byte_lanes<kCount>(in + low) ^ 128,
+                            load_byte_lanes<kCount>(in + high) ^ 128, tap.fixed_weight);
+    store(out + to, raised - (128 << kTapBits));
+  });
+}
+
+void blend_s8(const void* low, const void* high, int64_t count, const Tap& tap, void* output) {
+  const int32_t weight = tap.fixed_weight;
+  with_lanes_for<kLanes>(count, [=]<int kCount>() {
+    using V = Vector<int32_t, kCount>;
+    cover<kCount>(count, [=](int64_t at) {
+      const V sum = mix(load<V>(static_cast<const int32_t*>(low) + at),
+                        load<V>(static_cast<const int32_t*>(high) + at), weight);
+      const V away_from_zero = sum + (sum >> 31) + (1 << (2 * kTapBits - 1));
+      store_byte_lanes<kCount>(static_cast<uint8_t*>(output) + at,
+                               away_from_zero >> (2 * kTapBits));
+    });
+  });
+}
+
+// a * b + c, rounded once on every CPU.
+template <class V>
+NPU_INLINE V fuse(V a, float b, V c) {
+  if constexpr (kVectorBytes >= 32 && sizeof(V) >= 16) return multiply_add(a, splat<V>(b), c);
+  NPU_UNROLL
+  for (int lane = 0; lane < kCountOf<V>; ++lane) c[lane] = __builtin_fmaf(a[lane], b, c[lane]);
+  return c;
+}
+
+void bilinear_u8(const Stretch& stretch, const uint8_t* top, const uint8_t* bottom, float down,
+                 uint8_t* output) {
+  const float up = 1 - down;
+  for_each_vector(stretch, [=]<int kCount>(Tap tap, int64_t low, int64_t high, int64_t to) {
+    const auto read = [](const uint8_t* from) {
+      return convert<Vector<float, kCount>>(load_byte_lanes<kCount>(from));
+    };
+    const float right = tap.weight;
+    const float left = 1 - right;
+    auto sum = read(bottom + low) * down * left;
+    sum = fuse(read(top + low) * up, left, sum);
+    sum = fuse(read(top + high) * up, right, sum);
+    sum = fuse(read(bottom + high) * down, right, sum);
+    store_byte_lanes<kCount>(output + to, convert<Vector<int32_t, kCount>>(sum + 0.5F));
+  });
+}
+
+}  // namespace
+
+const ResizeMicrokernels resize_family{
+    .f32 = {stretch_f32, blend_f32},
+    .s8 = {stretch_s8, blend_s8},
+    .u8 = bilinear_u8,
+};
+
+}  // namespace npu::cpu::NPU_ISA

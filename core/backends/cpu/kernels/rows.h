@@ -1,0 +1,27 @@
+#pragma once
+
+// Microkernels that work along rows, which lie one after the other and are not empty.
+
+#include <cstdint>
+
+namespace npu::cpu {
+
+// The most bytes that arg_max_8 and sum_8 take in a row.
+inline constexpr int64_t kLongestByteRow = int64_t{1} << 23;
+
+struct RowMicrokernels {
+  void (*sum_f32)(const float* input, int64_t rows, int64_t length, float scale, float* sums);
+  // Each byte is XORed with `flip`, and read as unsigned.
+  void (*sum_8)(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip, int32_t* sums);
+
+  // Of the input times `sign`. The first of equals wins, and a NaN only if it opens the row.
+  void (*arg_max_f32)(const float* input, int64_t rows, int64_t length, float sign,
+                      int32_t* indices);
+  void (*arg_max_8)(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip,
+                    int32_t* indices);
+
+  // One row. Beta is not negative.
+  void (*softmax_f32)(const float* input, int64_t length, float beta, float* output);
+};
+
+}  // namespace npu::cpu

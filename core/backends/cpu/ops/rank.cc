@@ -1,0 +1,175 @@
+// Operators that find where the largest or smallest elements are.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <type_traits>
+
+#include "backends/cpu/ops/fold.h"
+#include "ir/ops/reduce.h"
+
+namespace npu::cpu {
+namespace {
+
+using ir::Type;
+
+// Predicates are ranked as the bytes that they are.
+template <class Body>
+Step dispatch_ordered(Type type, const Body& body) {
+  return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t>(
+      type == Type::kPred ? Type::kU8 : type, body);
+}
+
+void store_indices(const int32_t* indices, int64_t count, Type type, std::byte* output,
+                   int64_t first) {
+  ir::dispatch<int32_t, int64_t, int16_t>(
+      type, [&]<class T>() { std::copy_n(indices, count, reinterpret_cast<T*>(output) + first); });
+}
+
+// search(input, first, count, indices) finds the indices for some of the lines.
+using Search = std::function<void(const void*, int64_t, int64_t, int32_t*)>;
+
+Step plan_search(const Lines& lines, Type index_type, double element_cycles, const Search& search) {
+  return {.run = [=](Frame& frame) {
+    const double cycles = element_cycles * static_cast<double>(lines.length) + 15;
+    frame.parallel(lines.count(), cycles, [&](int64_t first, int64_t end, int) {
+      std::array<int32_t, 256> indices;
+      for (; first < end; first += std::ssize(indices)) {
+        const int64_t count = std::min<int64_t>(std::ssize(indices), end - first);
+        search(frame.in(0), first, count, indices.data());
+        store_indices(indices.data(), count, index_type, frame.out(), first);
+      }
+    });
+  }};
+}
+
+template <class T>
+Search reference_search(const Lines& lines, bool is_max) {
+  return [=](const void* input, int64_t first, int64_t count, int32_t* indices) {
+    for (int64_t line = 0; line < count; ++line) {
+      const T* in = static_cast<const T*>(input) + lines.start(first + line);
+      int64_t best = 0;
+      for (int64_t index = 1; index < lines.length; ++index) {
+        const T next = in[index * lines.inner];
+        if (is_max ? next > in[best * lines.inner] : next < in[best * lines.inner]) best = index;
+      }
+      indices[line] = static_cast<int32_t>(best);
+    }
+  };
+}
+
+// Empty if no microkernel fits. The least element is the largest once the order is turned round.
+Search fast_search(const Lines& lines, Type type, bool is_max, const RowMicrokernels& rows) {
+  if (lines.inner != 1) return nullptr;
+  const int64_t length = lines.length;
+  if (type == Type::kF32) {
+    return [=, &rows](const void* input, int64_t first, int64_t count, int32_t* indices) {
+      rows.arg_max_f32(static_cast<const float*>(input) + first * length, count, length,
+                       is_max ? 1 : -1, indices);
+    };
+  }
+  if (!ir::is_8_bit_integer(type) || length > kLongestByteRow) return nullptr;
+  const auto flip = static_cast<uint8_t>(sign_flip(type) ^ (is_max ? 0 : UINT8_MAX));
+  return [=, &rows](const void* input, int64_t first, int64_t count, int32_t* indices) {
+    rows.arg_max_8(static_cast<const uint8_t*>(input) + first * length, count, length, flip,
+                   indices);
+  };
+}
+
+template <bool kIsMax>
+Step plan_arg_extreme(const ir::Operands& operands, const Target& target) {
+  const int axis = ir::single_axis(operands);
+  const Lines lines = Lines::of(operands.in[0].shape, axis, axis + 1);
+  const Type type = operands.in[0].type;
+  const Type index_type = operands.out[0].type;
+  if (target.fast != nullptr) {
+    if (const Search search = fast_search(lines, type, kIsMax, target.fast->rows)) {
+      return named(plan_search(lines, index_type, 0.3, search), operands, target.fast);
+    }
+  }
+  return dispatch_ordered(type, [&]<class T>() {
+    return named(plan_search(lines, index_type, 3, reference_search<T>(lines, kIsMax)), operands);
+  });
+}
+
+// An integer that sorts as the value does. NaNs, which would break the sort, go on top.
+template <class T>
+int64_t sort_key(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(value)) return INT64_MAX;
+    const int64_t magnitude = std::bit_cast<int32_t>(std::abs(value));
+    return value < 0 ? -magnitude : magnitude;
+  } else {
+    return value;
+  }
+}
+
+struct Ranked {
+  int64_t key;
+  int32_t index;
+
+  bool operator<(const Ranked& other) const {
+    return key != other.key ? key > other.key : index < other.index;
+  }
+};
+
+// Leaves the k best in order. They gather in a buffer of 2k, which is halved whenever it fills, so
+// that most elements cost one comparison with the worst that was kept.
+template <class T>
+void select_top(const T* in, int64_t length, int64_t k, Ranked* kept) {
+  int64_t count = 0;
+  int64_t bar = 0;
+  for (int64_t index = 0; index < length; ++index) {
+    const int64_t key = sort_key(in[index]);
+    if (key <= bar && index >= 2 * k) continue;
+    kept[count++] = {key, static_cast<int32_t>(index)};
+    if (count == 2 * k) {
+      std::nth_element(kept, kept + k - 1, kept + count);
+      bar = kept[k - 1].key;
+      count = k;
+    }
+  }
+  std::sort(kept, kept + count);
+}
+
+template <class T>
+Step plan_top_k_of(const ir::Operands& operands) {
+  const ir::Shape& input = operands.in[0].shape;
+  const int64_t rows = input.elements(0, input.rank() - 1);
+  const int64_t length = input[-1];
+  const int64_t k = operands.out[0].shape[-1];
+  const Type index_type = operands.out[1].type;
+  const auto run = [=](Frame& frame) {
+    const auto cycles = static_cast<double>(3 * length + 200 * k);
+    frame.parallel(rows, cycles, [&](int64_t row, int64_t end, int lane) {
+      auto* kept = frame.lane_scratch<Ranked>(lane);
+      for (; row < end; ++row) {
+        const T* in = frame.in<T>(0) + row * length;
+        select_top(in, length, k, kept);
+        for (int64_t place = 0; place < k; ++place) {
+          frame.out<T>(0)[row * k + place] = in[kept[place].index];
+          store_indices(&kept[place].index, 1, index_type, frame.out(1), row * k + place);
+        }
+      }
+    });
+  };
+  return {.lane_scratch_bytes = std::min(2 * k, length) * int64_t{sizeof(Ranked)}, .run = run};
+}
+
+Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
+  return dispatch_ordered(operands.in[0].type,
+                          [&]<class T>() { return named(plan_top_k_of<T>(operands), operands); });
+}
+
+}  // namespace
+
+KernelRows rank_kernels() {
+  return {
+      {&ir::kArgMax, plain<plan_arg_extreme<true>>},
+      {&ir::kArgMin, plain<plan_arg_extreme<false>>},
+      {&ir::kTopK, plain<plan_top_k>},
+  };
+}
+
+}  // namespace npu::cpu
