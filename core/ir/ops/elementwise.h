@@ -110,5 +110,7 @@ struct Select {
   bool vector_picks_rows = false;
 };
 extern const Op kSelect;
+// As it broadcasts.
+Shape condition_shape(const Operands& operands);
 
 }  // namespace npu::ir

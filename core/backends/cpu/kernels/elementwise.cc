@@ -1,0 +1,228 @@
+#include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/kernels/strip.h"
+#include "backends/cpu/kernels/vector_math.h"
+
+namespace npu::cpu::NPU_ISA {
+namespace {
+
+template <F32 (*kFunction)(F32)>
+void unary(const Strip& strip, const ir::Unary& /*unary*/) {
+  map_vectors<float>(strip, [](F32 x) { return kFunction(x); });
+}
+
+NPU_INLINE F32 negate(F32 x) { return -x; }
+NPU_INLINE F32 square(F32 x) { return x * x; }
+NPU_INLINE F32 rsqrt(F32 x) { return 1 / sqrt(x); }
+// A comparison gives -1 where it holds.
+NPU_INLINE F32 sign(F32 x) { return convert<F32>((x < 0) - (x > 0)); }
+
+void clamp_floats(const Strip& strip, const ir::Unary& unary) {
+  const auto low = splat<F32>(unary.bounds.min);
+  const auto high = splat<F32>(unary.bounds.max);
+  map_vectors<float>(strip, [=](F32 x) { return clamp(x, low, high); });
+}
+
+void leaky_relu(const Strip& strip, const ir::Unary& unary) {
+  map_vectors<float>(strip, [alpha = unary.alpha](F32 x) { return x > 0 ? x : x * alpha; });
+}
+
+void elu(const Strip& strip, const ir::Unary& unary) {
+  map_vectors<float>(strip, [alpha = unary.alpha](F32 x) {
+    return x < 0 ? alpha * expm1_nonpositive(-abs(x)) : x;
+  });
+}
+
+ElementwiseMicrokernels::Unary choose_float_unary(ir::Unary::Function function) {
+  using enum ir::Unary::Function;
+  // clang-format off
+  switch (function) {
+    case kClamp: return clamp_floats;
+    case kAbs: return unary<abs>;
+    case kNegate: return unary<negate>;
+    case kSign: return unary<sign>;
+    case kSquare: return unary<square>;
+    case kSqrt: return unary<sqrt>;
+    case kRsqrt: return unary<rsqrt>;
+    case kExp: return unary<exp>;
+    case kLog: return unary<log>;
+    case kTanh: return unary<tanh>;
+    case kErf: return unary<erf>;
+    case kLogistic: return unary<logistic>;
+    case kHardSwish: return unary<hard_swish>;
+    case kLeakyRelu: return leaky_relu;
+    case kElu: return elu;
+    case kGelu: return unary<gelu>;
+    case kGeluTanh: return unary<gelu_tanh>;
+    case kFloor: return unary<floor>;
+    case kCeil: return unary<ceil>;
+    case kRound: return unary<round_to_even>;
+    default: return nullptr;
+  }
+  // clang-format on
+}
+
+using Function = ir::Binary::Function;
+
+template <Function kFunction>
+void float_arithmetic(const Strip& strip, const ir::Activation& activation) {
+  const auto low = splat<F32>(activation.min);
+  const auto high = splat<F32>(activation.max);
+  zip_vectors<float>(strip, [=](F32 a, F32 b) {
+    using enum Function;
+    if constexpr (kFunction == kAdd) return clamp(a + b, low, high);
+    if constexpr (kFunction == kSubtract) return clamp(a - b, low, high);
+    if constexpr (kFunction == kMultiply) return clamp(a * b, low, high);
+    if constexpr (kFunction == kDivide) return clamp(a / b, low, high);
+    if constexpr (kFunction == kSquaredDifference) return square(a - b);
+    if constexpr (kFunction == kPrelu) return a >= 0 ? a : a * b;
+  });
+}
+
+template <Function kFunction>
+void float_comparison(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<float>(strip, [](F32 a, F32 b) {
+    using enum Function;
+    const auto pred = [](S32 holds) { return from_lanes<uint8_t>(holds & 1); };
+    if constexpr (kFunction == kEqual) return pred(a == b);
+    if constexpr (kFunction == kNotEqual) return pred(a != b);
+    if constexpr (kFunction == kLess) return pred(a < b);
+    if constexpr (kFunction == kLessEqual) return pred(a <= b);
+    if constexpr (kFunction == kGreater) return pred(a > b);
+    if constexpr (kFunction == kGreaterEqual) return pred(a >= b);
+  });
+}
+
+template <class T, bool kIsMaximum>
+void extreme(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<T, kVectorBytes / sizeof(T)>(
+      strip, [](auto a, auto b) { return kIsMaximum ? max(a, b) : min(a, b); });
+}
+
+template <bool kIsMaximum>
+ElementwiseMicrokernels::Binary choose_extreme(ir::Type type) {
+  if (type == ir::Type::kF32) return extreme<float, kIsMaximum>;
+  if (type == ir::Type::kS8) return extreme<int8_t, kIsMaximum>;
+  if (type == ir::Type::kU8) return extreme<uint8_t, kIsMaximum>;
+  if (type == ir::Type::kS16) return extreme<int16_t, kIsMaximum>;
+  return nullptr;
+}
+
+ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) {
+  using enum Function;
+  if (function == kMaximum) return choose_extreme<true>(type);
+  if (function == kMinimum) return choose_extreme<false>(type);
+  if (type != ir::Type::kF32) return nullptr;
+  // clang-format off
+  switch (function) {
+    case kAdd: return float_arithmetic<kAdd>;
+    case kSubtract: return float_arithmetic<kSubtract>;
+    case kMultiply: return float_arithmetic<kMultiply>;
+    case kDivide: return float_arithmetic<kDivide>;
+    case kSquaredDifference: return float_arithmetic<kSquaredDifference>;
+    case kPrelu: return float_arithmetic<kPrelu>;
+    case kEqual: return float_comparison<kEqual>;
+    case kNotEqual: return float_comparison<kNotEqual>;
+    case kLess: return float_comparison<kLess>;
+    case kLessEqual: return float_comparison<kLessEqual>;
+    case kGreater: return float_comparison<kGreater>;
+    case kGreaterEqual: return float_comparison<kGreaterEqual>;
+    default: return nullptr;
+  }
+  // clang-format on
+}
+
+void float_square(const Strip& strip) {
+  map_vectors<float>(strip, [](F32 x) { return x * x; });
+}
+
+void float_cube(const Strip& strip) {
+  map_vectors<float>(strip, [](F32 x) { return x * x * x; });
+}
+
+void select_words(const Strip& strip) {
+  Vector<uint8_t> condition_copies;
+  S32 copies[2];
+  StripReader<uint8_t, kLanes> conditions(strip, 0, condition_copies);
+  StripReader<int32_t, kLanes> a(strip, 1, copies[0]);
+  StripReader<int32_t, kLanes> b(strip, 2, copies[1]);
+  const auto choose = [](Vector<uint8_t> condition, S32 yes, S32 no) {
+    return to_lanes(condition) != 0 ? yes : no;
+  };
+  auto* out = static_cast<int32_t*>(strip.out);
+  int64_t left = strip.count;
+  for (; left >= kLanes; left -= kLanes, out += kLanes) {
+    store(out, choose(conditions.next(), a.next(), b.next()));
+  }
+  if (left > 0) store_first(out, choose(conditions.last(left), a.last(left), b.last(left)), left);
+}
+
+#if NPU_VECTOR_BYTES == 64
+
+// The table is 128 pairs of bytes in four registers, and a permutation reaches two registers.
+void look_up(const Strip& strip, const uint8_t* table) {
+  using Bytes = Vector<uint8_t, 64>;
+  using Pairs = Vector<uint16_t, 32>;
+  __m512i parts[4];
+  for (int64_t part = 0; part < 4; ++part) parts[part] = load<__m512i>(table + part * 64);
+  // For the indices in the low byte of each pair.
+  const auto pairs_at = [&](Pairs indices) {
+    const auto halved = bit_cast<__m512i>(indices >> 1);
+    const auto low = bit_cast<Pairs>(_mm512_permutex2var_epi16(parts[0], halved, parts[1]));
+    const auto high = bit_cast<Pairs>(_mm512_permutex2var_epi16(parts[2], halved, parts[3]));
+    return (indices & 128) != 0 ? high : low;
+  };
+  map_vectors<uint8_t, 64>(strip, [&](Bytes bytes) {
+    const auto indices = bit_cast<Pairs>(bytes);
+    const Pairs even = pairs_at(indices);
+    const Pairs odd = pairs_at(indices >> 8);
+    return bit_cast<Bytes>(((indices & 1) != 0 ? even >> 8 : even & 0xFF) |
+                           ((indices & 0x100) != 0 ? odd & 0xFF00 : odd << 8));
+  });
+}
+
+#elif NPU_VECTOR_BYTES == 32
+
+// A shuffle reads 16 bytes by an index's low four bits, or gives 0 if its top bit is set. The three
+// bits between then choose among eight such results.
+void look_up(const Strip& strip, const uint8_t* table) {
+  using Bytes = Vector<uint8_t, 32>;
+  __m256i parts[16];
+  for (int64_t part = 0; part < 16; ++part) {
+    parts[part] = _mm256_broadcastsi128_si256(load<__m128i>(table + part * 16));
+  }
+  map_vectors<uint8_t, 32>(strip, [&](Bytes bytes) {
+    const auto low = bit_cast<__m256i>(bytes);
+    const auto high = bit_cast<__m256i>(bytes ^ 128);
+    __m256i found[8];
+    NPU_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      found[i] = _mm256_shuffle_epi8(parts[i], low) | _mm256_shuffle_epi8(parts[i + 8], high);
+    }
+    NPU_UNROLL
+    for (int bit = 2; bit >= 0; --bit) {
+      const __m256i is_set = _mm256_slli_epi16(low, 3 - bit);
+      NPU_UNROLL
+      for (int i = 0; i < 1 << bit; ++i) {
+        found[i] = _mm256_blendv_epi8(found[i], found[i + (1 << bit)], is_set);
+      }
+    }
+    return bit_cast<Bytes>(found[0]);
+  });
+}
+
+#else
+
+void look_up(const Strip& strip, const uint8_t* table) {
+  const auto* in = static_cast<const uint8_t*>(strip.in[0]);
+  auto* out = static_cast<uint8_t*>(strip.out);
+  for (int64_t i = 0, count = strip.count; i < count; ++i) out[i] = table[in[i]];
+}
+
+#endif
+
+}  // namespace
+
+const ElementwiseMicrokernels elementwise_family{choose_float_unary, choose_binary, float_square,
+                                                 float_cube,         select_words,  look_up};
+
+}  // namespace npu::cpu::NPU_ISA

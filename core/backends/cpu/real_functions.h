@@ -1,0 +1,74 @@
+#pragma once
+
+// What the elementwise functions mean for real numbers: the float reference, and the source of
+// quantized tables.
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "ir/ops/elementwise.h"
+
+namespace npu::cpu {
+
+// C libraries differ in the last bit of their float functions. Worked out in double and then
+// rounded, a result is the same everywhere in all but about one case in 2^28.
+template <class T>
+T real_function(const ir::Unary& unary, T x) {
+  using enum ir::Unary::Function;
+  const double wide = x;
+  const auto rounded = [](double result) { return static_cast<T>(result); };
+  switch (unary.function) {
+    case kClamp:
+      return std::min<T>(std::max<T>(x, unary.bounds.min), unary.bounds.max);
+    case kAbs:
+      return std::fabs(x);
+    case kNegate:
+      return -x;
+    case kSign:
+      return static_cast<T>((x > 0 ? 1 : 0) - (x < 0 ? 1 : 0));
+    case kSquare:
+      return x * x;
+    case kSqrt:
+      return std::sqrt(x);
+    case kRsqrt:
+      return 1 / std::sqrt(x);
+    case kExp:
+      return rounded(std::exp(wide));
+    case kLog:
+      return rounded(std::log(wide));
+    case kSin:
+      return rounded(std::sin(wide));
+    case kCos:
+      return rounded(std::cos(wide));
+    case kTanh:
+      return rounded(std::tanh(wide));
+    case kErf:
+      return rounded(std::erf(wide));
+    case kLogistic:
+      return 1 / (1 + rounded(std::exp(-wide)));
+    case kHardSwish:
+      return x * (std::min<T>(std::max<T>(x + 3, 0), 6) / 6);
+    case kLeakyRelu:
+      return x > 0 ? x : x * unary.alpha;
+    case kElu:
+      return x < 0 ? unary.alpha * rounded(std::expm1(wide)) : x;
+    case kGelu:
+      return x / 2 * rounded(std::erfc(double{x * (-std::numbers::sqrt2_v<T> / 2)}));
+    case kGeluTanh: {
+      const T inner = rounded(std::numbers::sqrt2 * std::numbers::inv_sqrtpi) *
+                      (x + rounded(0.044715) * x * x * x);
+      return x / 2 * (1 + rounded(std::tanh(double{inner})));
+    }
+    case kFloor:
+      return std::floor(x);
+    case kCeil:
+      return std::ceil(x);
+    case kRound:
+      return std::nearbyint(x);
+    default:
+      return x;
+  }
+}
+
+}  // namespace npu::cpu
