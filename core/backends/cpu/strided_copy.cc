@@ -10,11 +10,8 @@
 namespace npu::cpu {
 namespace {
 
-// With its source, this much of a target stays in the first-level cache.
-constexpr int64_t kSliceBytes = 16 << 10;
 // Below this, setting a tile up costs more than copying it.
 constexpr int64_t kLeastTileBytes = 1024;
-constexpr double kCyclesPerByte = 0.15;
 
 void copy_reference(const std::byte* from, std::byte* to, const CopyBlock& block) {
   const auto& [outer, middle, inner, run] = block;
@@ -139,7 +136,7 @@ Step copy_step(const ir::Operands& operands, const Target& target,
   const int64_t width = ir::byte_width(output.type);
   int64_t bytes = 0;
   for (const Copy& copy : copies) bytes += count_elements(copy) * width;
-  const int64_t slices = std::max<int64_t>(ceil_div(bytes, kSliceBytes), 1);
+  const int64_t slices = std::max<int64_t>(ceil_div(bytes, kCopyTileBytes), 1);
 
   std::vector<Piece> pieces;
   ir::Constant zero;
@@ -176,7 +173,7 @@ Step copy_step(const ir::Operands& operands, const Target& target,
               }
             };
             if (slices == 1) return copy_slices(0, 1, 0);
-            frame.parallel(slices, kSliceBytes * kCyclesPerByte, copy_slices);
+            frame.parallel(slices, kCopyTileBytes * kCopyCyclesPerByte, copy_slices);
           },
   };
 }

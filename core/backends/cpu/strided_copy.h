@@ -9,6 +9,10 @@
 
 namespace npu::cpu {
 
+// With its source, this much of a target stays in the first-level cache.
+inline constexpr int64_t kCopyTileBytes = 16 << 10;
+inline constexpr double kCopyCyclesPerByte = 0.15;
+
 // Nested loops that copy elements. Starts and strides count elements, and the loops may come in any
 // order. A source stride may be zero or negative; no target element is written twice.
 struct Copy {

@@ -32,10 +32,20 @@ ir::Constant File::buffer(uint32_t index) {
   if (!copy) {
     const schema::Buffer& source = entry(model_->buffers(), index, "buffer");
     const auto data = payload(source.data(), source.offset(), source.size());
-    if (!data.empty())
-      copy = std::make_shared<Buffer>(Buffer::copy_of(data.data(), std::ssize(data)));
+    if (data.empty()) return nullptr;
+    spend(std::ssize(data));
+    copy = std::make_shared<Buffer>(Buffer::copy_of(data.data(), std::ssize(data)));
   }
   return copy;
+}
+
+void File::spend(int64_t bytes) {
+  const int64_t allowed = (int64_t{128} << 20) + 64 * std::ssize(bytes_);
+  spent_ += bytes;
+  if (spent_ > allowed) {
+    fail(ErrorKind::kLimit, "the file's ", bytes_.size(), " bytes expand to more than the ",
+         allowed, " allowed");
+  }
 }
 
 }  // namespace npu::tflite

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "base/error.h"
@@ -56,8 +57,19 @@ class File {
   // An aligned copy of a buffer, made once however many tensors share it. Null if it is empty.
   ir::Constant buffer(uint32_t index);
 
+  // Counts memory that importing takes. Parts of a file can be shared, called or sparse, so a small
+  // one could otherwise ask for any amount.
+  void spend(int64_t bytes);
+  // About what a tensor, an operator or an operand comes to.
+  static constexpr int64_t kBytesPerEntry = 512;
+
+  // Whether the subgraph had been called already.
+  bool note_call(int64_t subgraph) { return !called_.insert(subgraph).second; }
+
  private:
   std::span<const std::byte> bytes_;
+  int64_t spent_ = 0;
+  std::unordered_set<int64_t> called_;
   const schema::Model* model_;
   std::unordered_map<uint32_t, ir::Constant> buffers_;
 };

@@ -51,7 +51,8 @@ ir::Model import_model(std::span<const std::byte> bytes, const std::string& sign
   ir::Model model;
   const schema::Signature* chosen = choose_signature(file.model(), signature, model);
   const int64_t subgraph = chosen == nullptr ? 0 : chosen->subgraph();
-  model.graph = SubgraphReader(file, subgraph).read();
+  Variables variables;
+  model.graph = SubgraphReader(file, variables, subgraph).read_as_main();
 
   const auto* tensors = entry(file.model().subgraphs(), subgraph, "subgraph").tensors();
   for (int64_t index = 0; index < size_of(tensors); ++index) {

@@ -42,6 +42,8 @@ class OperatorReader {
 
   ir::ValueId add(ir::Value value) { return subgraph_.graph().add_value(std::move(value)); }
   ir::ValueId integers(std::span<const int64_t> numbers) { return add(ir::make_integers(numbers)); }
+  // As a vector of one.
+  ir::ValueId integer(int64_t number) { return integers({&number, 1}); }
 
   ir::Node& emit(const ir::Op& op, std::vector<ir::ValueId> inputs,
                  std::vector<ir::ValueId> outputs, std::any attributes = {});
@@ -71,6 +73,8 @@ struct OperatorRow {
   const char* support;
   void (*import)(OperatorReader&);
   bool is_custom = false;
+  // Its operands may be handles of resource variables.
+  bool takes_handles = false;
 };
 using OperatorRows = std::vector<OperatorRow>;
 

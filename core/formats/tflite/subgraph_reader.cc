@@ -1,6 +1,7 @@
 #include "formats/tflite/subgraph_reader.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "formats/tflite/operator_reader.h"
@@ -37,45 +38,192 @@ std::string why_unknown(const OperatorName& op) {
   return "an unknown custom operator";
 }
 
+// A tensor with no elements has no data to show that it is a constant. It is one unless something
+// writes it.
+void fill_empty_constants(const schema::Subgraph& subgraph, std::span<ir::Value> values) {
+  std::set<int64_t> empty;
+  for (int64_t id = 0; id < std::ssize(values); ++id) {
+    if (values[id].elements() == 0 && !values[id].data &&
+        !entry(subgraph.tensors(), id, "tensor").is_variable()) {
+      empty.insert(id);
+    }
+  }
+  if (empty.empty()) return;
+  for (const int64_t tensor : to_integers(subgraph.inputs())) empty.erase(tensor);
+  for (int64_t index = 0; index < size_of(subgraph.operators()); ++index) {
+    const auto* outputs = entry(subgraph.operators(), index, "operator").outputs();
+    for (const int64_t tensor : to_integers(outputs)) empty.erase(tensor);
+  }
+  for (const int64_t id : empty) values[id].data = std::make_shared<Buffer>(0);
+}
+
 }  // namespace
 
-SubgraphReader::SubgraphReader(File& file, int64_t index)
-    : file_(file), subgraph_(entry(file.model().subgraphs(), index, "subgraph")) {}
+SubgraphReader::SubgraphReader(File& file, Variables& variables, int64_t index,
+                               const SubgraphReader* caller)
+    : file_(file),
+      variables_(variables),
+      subgraph_(entry(file.model().subgraphs(), index, "subgraph")),
+      index_(index),
+      caller_(caller) {}
 
-ir::Graph SubgraphReader::read() && {
+ir::Graph SubgraphReader::read_as_main() && {
   read_tensors();
-  for (const int64_t tensor : to_integers(subgraph_.inputs())) {
-    graph_.inputs.push_back(value_of(tensor));
-    // Some exporters leave sample data in an input.
-    graph_.values[tensor].data = nullptr;
-  }
-  for (int64_t index = 0; index < size_of(subgraph_.operators()); ++index) {
-    read_operator(entry(subgraph_.operators(), index, "operator"), index);
+  for (const int64_t tensor : to_integers(subgraph_.inputs())) add_input(tensor);
+  read_operators();
+  for (const auto& [tensor, variable] : variable_tensors_) {
+    // The tensor's own value is what the variable holds after a run.
+    const ir::ValueId last = current_value(variable);
+    graph_.nodes.push_back({&ir::kIdentity, {last}, {tensor}, {}, {}, {"variable", tensor, {}}});
   }
   for (const int64_t tensor : to_integers(subgraph_.outputs())) {
-    graph_.outputs.push_back(value_of(tensor));
+    graph_.outputs.push_back(checked(tensor));
+  }
+  for (const auto& [variable, bound] : bindings_) {
+    if (bound.entry == ir::kAbsent) continue;
+    ir::Value first = variable->first_contents(file_);
+    if (bound.current == bound.entry) {
+      graph_.values[bound.entry] = std::move(first);
+      continue;
+    }
+    graph_.values[bound.entry].shape = variable->shape;
+    graph_.inputs.push_back(bound.entry);
+    graph_.outputs.push_back(bound.current);
+    graph_.states.push_back(std::move(first));
   }
   return std::move(graph_);
 }
 
-ir::ValueId SubgraphReader::value_of(int64_t tensor) const {
+SubgraphReader SubgraphReader::call(int64_t index, std::span<const Argument> arguments) const {
+  int depth = 0;
+  for (const SubgraphReader* reader = this; reader != nullptr; reader = reader->caller_) {
+    require(reader->index_ != index, "subgraph ", index, " calls itself");
+    if (++depth > limits::kSubgraphNesting) {
+      fail(ErrorKind::kLimit, "subgraphs nest deeper than the ", limits::kSubgraphNesting,
+           " levels allowed");
+    }
+  }
+  SubgraphReader callee(file_, variables_, index, this);
+  callee.read_tensors();
+  const std::vector<int64_t> inputs = to_integers(callee.subgraph_.inputs());
+  require(inputs.size() == arguments.size(), "subgraph ", index, " takes ",
+          counted(inputs.size(), "input"), ", and is given ", arguments.size());
+  for (size_t position = 0; position < inputs.size(); ++position) {
+    callee.pass(arguments[position], callee.checked(inputs[position]));
+  }
+  // Each call gets its own packed copy of the weights.
+  if (file_.note_call(index)) {
+    for (const ir::Value& value : callee.graph_.values)
+      file_.spend(value.data ? value.byte_size() : 0);
+  }
+  callee.read_operators();
+  return callee;
+}
+
+void SubgraphReader::pass(const Argument& argument, ir::ValueId input) {
+  if (argument.variable != nullptr) return set_handle(input, argument.variable);
+  require_readable(input);
+  ir::Value& value = graph_.values[input];
+  if (argument.constant.data && argument.constant.type == value.type) {
+    value.shape = argument.constant.shape;
+    value.data = argument.constant.data;
+    return;
+  }
+  require_support(!argument.constant.data, "subgraph ", index_, " takes ", value.type,
+                  " where it is given ", argument.constant.type);
+  // Converters often declare these wrongly, since TFLite resizes them.
+  value.shape = ir::Shape::unranked();
+  add_input(input);
+}
+
+void SubgraphReader::add_input(int64_t tensor) {
+  const ir::ValueId id = checked(tensor);
+  graph_.inputs.push_back(id);
+  // Some exporters leave sample data in an input.
+  graph_.values[id].data = nullptr;
+  variable_tensors_.erase(id);
+}
+
+std::vector<ir::ValueId> SubgraphReader::results() {
+  std::vector<ir::ValueId> ids;
+  for (const int64_t tensor : to_integers(subgraph_.outputs())) ids.push_back(value_of(tensor));
+  return ids;
+}
+
+ir::ValueId SubgraphReader::checked(int64_t tensor) const {
   entry(subgraph_.tensors(), tensor, "tensor");
   return static_cast<ir::ValueId>(tensor);
+}
+
+ir::ValueId SubgraphReader::value_of(int64_t tensor) {
+  Variable* variable = variable_in(tensor);
+  return variable == nullptr ? checked(tensor) : current_value(variable);
+}
+
+ir::ValueId SubgraphReader::place_for(int64_t tensor) {
+  Variable* variable = variable_in(tensor);
+  return variable == nullptr ? checked(tensor) : next_value(variable);
+}
+
+Variable* SubgraphReader::variable_in(int64_t tensor) const {
+  const auto found = variable_tensors_.find(checked(tensor));
+  return found == variable_tensors_.end() ? nullptr : found->second;
+}
+
+Variable* SubgraphReader::handle(ir::ValueId id) const {
+  const auto found = handles_.find(id);
+  return found == handles_.end() ? nullptr : found->second;
+}
+
+ir::ValueId SubgraphReader::current_value(Variable* variable) {
+  Binding& bound = bindings_[variable];
+  if (bound.current == ir::kAbsent) bound.current = entry_value(variable);
+  return bound.current;
+}
+
+ir::ValueId SubgraphReader::entry_value(Variable* variable) {
+  Binding& bound = bindings_[variable];
+  if (bound.entry == ir::kAbsent) bound.entry = add_version(*variable);
+  return bound.entry;
+}
+
+ir::ValueId SubgraphReader::next_value(Variable* variable) {
+  const ir::ValueId id = add_version(*variable);
+  assign(variable, id);
+  return id;
+}
+
+ir::ValueId SubgraphReader::add_version(const Variable& variable) {
+  file_.spend(File::kBytesPerEntry + 8 * std::ssize(variable.first.quantization.scales));
+  return graph_.add_value(
+      ir::make_value(variable.first.type, ir::Shape::unranked(), variable.first.quantization));
 }
 
 void SubgraphReader::read_tensors() {
   for (int64_t index = 0; index < size_of(subgraph_.tensors()); ++index) {
     const schema::Tensor& tensor = entry(subgraph_.tensors(), index, "tensor");
     try {
-      graph_.add_value(read_tensor(file_, tensor));
+      const ir::ValueId id = graph_.add_value(read_tensor(file_, tensor));
+      if (!tensor.is_variable()) continue;
+      variable_tensors_[id] =
+          variables_.tensor(index_, index, graph_.values[id], read_declaration(tensor).example);
+      graph_.values[id].data = nullptr;
     } catch (const Error& error) {
       ir::Value untyped;
       untyped.name = to_string(tensor.name());
       if (error.kind() != ErrorKind::kUnsupported) {
         fail(error.kind(), "tensor ", quote(untyped.name), ": ", error.detail());
       }
+      file_.spend(File::kBytesPerEntry + std::ssize(untyped.name));
       unreadable_[graph_.add_value(std::move(untyped))] = error.detail();
     }
+  }
+}
+
+void SubgraphReader::read_operators() {
+  fill_empty_constants(subgraph_, graph_.values);
+  for (int64_t index = 0; index < size_of(subgraph_.operators()); ++index) {
+    read_operator(entry(subgraph_.operators(), index, "operator"), index);
   }
 }
 
@@ -85,15 +233,24 @@ void SubgraphReader::require_readable(ir::ValueId id) const {
   fail(ErrorKind::kUnsupported, "tensor ", quote(graph_.values[id].name), ": ", found->second);
 }
 
+bool SubgraphReader::is_resource(ir::ValueId id) const {
+  return id >= 0 && id < size_of(subgraph_.tensors()) &&
+         entry(subgraph_.tensors(), id, "tensor").type() == schema::ElementType::RESOURCE;
+}
+
 void SubgraphReader::read_operator(const schema::Operator& source, int64_t index) {
   const OperatorName op = read_name(entry(file_.model().codes(), source.code_index(), "code"));
+  file_.spend(File::kBytesPerEntry + std::ssize(op.name));
   OperatorReader reader(*this, source, {op.name, index, {}});
   const size_t nodes_before = graph_.nodes.size();
   try {
     const OperatorRow* row = find_operator(op.name, op.is_custom);
     if (row == nullptr) fail(ErrorKind::kUnsupported, why_unknown(op));
-    for (const ir::ValueId id : reader.inputs()) require_readable(id);
-    for (const ir::ValueId id : reader.outputs()) require_readable(id);
+    for (const auto* operands : {&reader.inputs(), &reader.outputs()}) {
+      for (const ir::ValueId id : *operands) {
+        if (!row->takes_handles || !is_resource(id)) require_readable(id);
+      }
+    }
     row->import(reader);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnsupported) {

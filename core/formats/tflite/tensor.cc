@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <iterator>
 
+#include "formats/tflite/sparse.h"
+#include "ir/real.h"
+
 namespace npu::tflite {
 namespace {
 
@@ -28,6 +31,18 @@ ir::Quantization read_quantization(const schema::Quantization* source, const ir:
   return quantization;
 }
 
+void widen_to_bytes(File& file, ir::Value& value) {
+  ir::check_value(value);
+  file.spend(value.elements());
+  Buffer wide(value.elements());
+  for (int64_t index = 0; index < wide.size(); ++index) {
+    wide.data()[index] =
+        static_cast<std::byte>(ir::integer_at(value.type, value.data->data(), index));
+  }
+  value.type = ir::is_signed_integer(value.type) ? ir::Type::kS8 : ir::Type::kU8;
+  value.data = std::make_shared<Buffer>(std::move(wide));
+}
+
 }  // namespace
 
 ir::Type to_type(schema::ElementType type) {
@@ -49,13 +64,26 @@ ir::Value read_tensor(File& file, const schema::Tensor& tensor) {
           ? std::string(schema::EnumNameElementType(tensor.type()))
           : cat("number ", static_cast<int>(tensor.type())));
   require_support(tensor.external_buffer() == 0, "its data is in another file");
-  require_support(tensor.sparsity() == nullptr, "it is sparse");
 
   const ir::Declaration declared = read_declaration(tensor);
   value.data = file.buffer(tensor.buffer());
-  value.shape = value.data ? declared.example : declared.shape;
+  value.shape = value.data || tensor.sparsity() != nullptr ? declared.example : declared.shape;
+  require_support(!value.data || !tensor.is_variable(), "it is a variable with stored contents");
   value.quantization = read_quantization(tensor.quantization(), value);
+  file.spend(File::kBytesPerEntry + std::ssize(value.name) +
+             8 * std::ssize(value.quantization.scales));
+  if (tensor.sparsity() != nullptr) {
+    file.spend(value.byte_size());
+    value.data = expand_sparse(*tensor.sparsity(), value);
+  }
+  if (value.data && ir::bit_width(value.type) < 8) widen_to_bytes(file, value);
   return value;
+}
+
+ir::Value as_symmetric_weights(ir::Value weights) {
+  if (weights.type == ir::Type::kU8) weights.type = ir::Type::kS8;
+  std::ranges::fill(weights.quantization.zero_points, 0);
+  return weights;
 }
 
 ir::Declaration read_declaration(const schema::Tensor& tensor) {

@@ -2,9 +2,10 @@
 
 #include <array>
 #include <cmath>
+#include <utility>
 
+#include "backends/cpu/loops.h"
 #include "backends/cpu/strided_copy.h"
-#include "ir/ops/shapes.h"
 #include "ir/ops/slice.h"
 #include "ir/real.h"
 
@@ -232,14 +233,9 @@ Step plan_concatenate(const Operands& operands, const Target& target) {
   step.run = [copy = std::move(step.run), rescalings, rows = copies[0].axes[0]](Frame& frame) {
     copy(frame);
     for (const Rescaling& part : rescalings) {
-      frame.parallel(rows.count * part.count, 1, [&](int64_t begin, int64_t end, int /*lane*/) {
-        for (int64_t row = begin / part.count; row * part.count < end; ++row) {
-          uint8_t* cells = frame.out<uint8_t>() + row * rows.to + part.start;
-          const int64_t last = std::min(end - row * part.count, part.count);
-          for (int64_t cell = std::max<int64_t>(begin - row * part.count, 0); cell < last; ++cell) {
-            cells[cell] = part.table[cells[cell]];
-          }
-        }
+      parallel_rows(frame, rows.count, part.count, 1, [&](int64_t row, int64_t first, int64_t end) {
+        uint8_t* cells = frame.out<uint8_t>() + row * rows.to + part.start;
+        for (int64_t cell = first; cell < end; ++cell) cells[cell] = part.table[cells[cell]];
       });
     }
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernel.h"
+#include "backends/cpu/loops.h"
 
 namespace npu::cpu {
 namespace {
@@ -41,14 +42,11 @@ Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
     const T start = *operands.in[0].data->data<T>();
     const T step = *operands.in[2].data->data<T>();
     return {.kernel = "range_reference", .run = [=](Frame& frame) {
-              constexpr int64_t kBetweenChecks = 1 << 18;
               // A running sum, whose rounding in floats is part of the answer.
               T* values = frame.out<T>();
-              values[0] = start;
-              for (int64_t index = 1; index < count; ++index) {
-                values[index] = values[index - 1] + step;
-                if (index % kBetweenChecks == 0) frame.check_stop();
-              }
+              in_order(frame, count, [&](int64_t index) {
+                values[index] = index == 0 ? start : values[index - 1] + step;
+              });
             }};
   });
 }

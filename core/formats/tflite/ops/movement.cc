@@ -1,17 +1,11 @@
 #include "ir/ops/movement.h"
 
-#include <array>
-
 #include "formats/tflite/operator_reader.h"
 #include "ir/ops/shapes.h"
 #include "ir/ops/slice.h"
 
 namespace npu::tflite {
 namespace {
-
-ir::ValueId one_integer(OperatorReader& reader, int64_t number) {
-  return reader.integers(std::array{number});
-}
 
 void import_concatenation(OperatorReader& reader) {
   const auto& options = reader.options<schema::ConcatenationOptions>();
@@ -21,7 +15,7 @@ void import_concatenation(OperatorReader& reader) {
 
 void import_pack(OperatorReader& reader) {
   const int64_t axis = reader.options<schema::PackOptions>().axis();
-  const ir::ValueId axes = one_integer(reader, axis);
+  const ir::ValueId axes = reader.integer(axis);
   std::vector<ir::ValueId> parts;
   for (size_t index = 0; index < reader.inputs().size(); ++index) {
     parts.push_back(reader.compute(ir::kExpandDimensions, {reader.input(index), axes}));
@@ -30,7 +24,7 @@ void import_pack(OperatorReader& reader) {
 }
 
 void import_unpack(OperatorReader& reader) {
-  const ir::ValueId axis = one_integer(reader, reader.options<schema::UnpackOptions>().axis());
+  const ir::ValueId axis = reader.integer(reader.options<schema::UnpackOptions>().axis());
   std::vector<ir::ValueId> parts(reader.outputs().size());
   for (ir::ValueId& part : parts) part = reader.add({});
   reader.emit(ir::kSplit, {reader.input(0), axis}, parts);
@@ -106,6 +100,8 @@ void import_batch_to_space(OperatorReader& reader) {
 
 OperatorRows movement_operators() {
   return {
+      // A sparse constant is dense once it has been read.
+      {"DENSIFY", "any", import_as<ir::kIdentity>},
       {"TRANSPOSE", "any", import_as<ir::kTranspose>},
       {"REVERSE_V2", "any", import_as<ir::kReverse>},
       {"TILE", "any", import_as<ir::kTile>},

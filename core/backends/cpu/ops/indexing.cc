@@ -1,0 +1,367 @@
+#include "ir/ops/indexing.h"
+
+#include <bit>
+#include <cstring>
+
+#include "backends/cpu/loops.h"
+#include "backends/cpu/strided_copy.h"
+#include "base/arithmetic.h"
+#include "ir/real.h"
+
+namespace npu::cpu {
+namespace {
+
+using ir::Operands;
+using ir::Shape;
+using ir::Type;
+
+// Most rows that indices pick are one element, too short for a call to the C library.
+void copy_row(std::byte* to, const std::byte* from, int64_t bytes) {
+  if (bytes == 4) {
+    std::memcpy(to, from, 4);
+  } else if (bytes == 1) {
+    *to = *from;
+  } else {
+    std::memcpy(to, from, bytes);
+  }
+}
+
+// Indices into neighbouring axes of a tensor, which are input 1 of the step.
+struct Places {
+  static constexpr int32_t kSkipped = -1;
+
+  Type type;
+  int64_t count;
+  Shape axes;
+  bool skips_negative = false;
+
+  int64_t scratch_bytes() const { return count * int64_t{sizeof(int32_t)}; }
+
+  // Checks every index, and leaves each place in scratch memory as the number of a row.
+  const int32_t* resolve(const Frame& frame) const {
+    auto* rows = frame.scratch<int32_t>();
+    ir::dispatch<int32_t, int64_t, int16_t>(type, [&]<class T>() {
+      const T* indices = frame.in<T>(1);
+      in_order(frame, count,
+               [&](int64_t place) { rows[place] = row_of(indices + place * axes.rank()); });
+    });
+    return rows;
+  }
+
+  template <class T>
+  int32_t row_of(const T* indices) const {
+    int64_t row = 0;
+    for (const int64_t size : axes) {
+      const int64_t index = *indices++;
+      if (index < 0 && skips_negative) return kSkipped;
+      if (index < 0 || index >= size) {
+        fail(ErrorKind::kInvalidInput, "index ", index, " is outside an axis of size ", size);
+      }
+      row = row * size + index;
+    }
+    return static_cast<int32_t>(row);
+  }
+};
+
+Places places_in_first_input(const Operands& operands) {
+  const Shape& places = operands.in[1].shape;
+  return {operands.in[1].type, places.elements(0, places.rank() - 1),
+          operands.in[0].shape.slice(0, static_cast<int>(places[-1]))};
+}
+
+// The input is [batches, tables, rows, bytes], and the output [batches, tables, picks, bytes].
+Step gather_step(const Places& places, int64_t batches, int64_t tables, const ir::Value& output) {
+  const int64_t picks = places.count / std::max<int64_t>(batches, 1);
+  const int64_t bytes = output.byte_size() / std::max<int64_t>(batches * tables * picks, 1);
+  const int64_t table_bytes = places.axes.elements() * bytes;
+  return {
+      .kernel = "gather",
+      .kind = Step::Kind::kMove,
+      .scratch_bytes = places.scratch_bytes(),
+      .run =
+          [=](Frame& frame) {
+            const int32_t* rows = places.resolve(frame);
+            const std::byte* input = frame.in(0);
+            std::byte* result = frame.out();
+            if (bytes > kCopyTileBytes) {
+              parallel_rows(frame, batches * tables * picks, bytes, kCopyCyclesPerByte,
+                            [&](int64_t row, int64_t first, int64_t end) {
+                              const int64_t table = row / picks;
+                              const int64_t source = rows[table / tables * picks + row % picks];
+                              std::memcpy(result + row * bytes + first,
+                                          input + table * table_bytes + source * bytes + first,
+                                          end - first);
+                            });
+              return;
+            }
+            parallel_rows(frame, batches * tables, picks,
+                          2 + kCopyCyclesPerByte * static_cast<double>(bytes),
+                          [&, size = bytes](int64_t table, int64_t first, int64_t end) {
+                            const int32_t* picked = rows + table / tables * picks;
+                            const std::byte* from = input + table * table_bytes;
+                            std::byte* to = result + table * picks * size;
+                            for (int64_t pick = first; pick < end; ++pick) {
+                              copy_row(to + pick * size, from + picked[pick] * size, size);
+                            }
+                          });
+          },
+  };
+}
+
+Step plan_gather(const Operands& operands, const Target& /*target*/) {
+  const Shape& input = operands.in[0].shape;
+  const ir::Value& indices = operands.in[1];
+  const auto gather = operands.attributes<ir::Gather>().resolved(input, indices.shape);
+  const auto axis = static_cast<int>(gather.axis);
+  const auto batch = static_cast<int>(gather.batch_axes);
+  return gather_step({indices.type, indices.elements(), {input[axis]}}, input.elements(0, batch),
+                     input.elements(batch, axis), operands.out[0]);
+}
+
+Step plan_gather_places(const Operands& operands, const Target& /*target*/) {
+  return gather_step(places_in_first_input(operands), 1, 1, operands.out[0]);
+}
+
+template <class T>
+T combined(ir::Combine combine, T old, T update) {
+  // Integers wrap round.
+  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  switch (combine) {
+    case ir::Combine::kAdd:
+      return static_cast<T>(static_cast<Wide>(old) + static_cast<Wide>(update));
+    case ir::Combine::kMultiply:
+      return static_cast<T>(static_cast<Wide>(old) * static_cast<Wide>(update));
+    case ir::Combine::kMaximum:
+      return std::max(old, update);
+    default:
+      return std::min(old, update);
+  }
+}
+
+using RowUpdate = void (*)(ir::Combine, std::byte* row, const std::byte* updates, int64_t bytes);
+
+RowUpdate row_update(ir::Combine combine, Type type) {
+  if (combine == ir::Combine::kReplace) {
+    return [](ir::Combine, std::byte* row, const std::byte* updates, int64_t bytes) {
+      copy_row(row, updates, bytes);
+    };
+  }
+  return ir::dispatch<float, int8_t, uint8_t, int32_t, int64_t>(
+      type == Type::kPred ? Type::kU8 : type, []<class T>() -> RowUpdate {
+        return [](ir::Combine how, std::byte* row, const std::byte* updates, int64_t bytes) {
+          T* cells = reinterpret_cast<T*>(row);
+          for (size_t cell = 0; cell < bytes / sizeof(T); ++cell) {
+            cells[cell] = combined(how, cells[cell], reinterpret_cast<const T*>(updates)[cell]);
+          }
+        };
+      });
+}
+
+Step plan_scatter(const Operands& operands, const Target& /*target*/) {
+  const ir::Value& output = operands.out[0];
+  const auto& scatter = operands.attributes<ir::Scatter>();
+  Places places = places_in_first_input(operands);
+  places.skips_negative = scatter.skips_negative;
+  ir::Combine combine = scatter.combine;
+  // The sum of predicates is whether any is true.
+  if (output.type == Type::kPred && combine == ir::Combine::kAdd) combine = ir::Combine::kMaximum;
+  const RowUpdate update = row_update(combine, output.type);
+  const int64_t width = ir::byte_width(output.type);
+  const int64_t bytes = output.shape.elements(places.axes.rank(), output.shape.rank()) * width;
+  const bool is_scalar = operands.in[2].shape.rank() == 0;
+  const int64_t piece = is_scalar ? width : 64 * width;
+  const int64_t pieces = ceil_div(bytes, piece);
+
+  Step step = view_step(operands);
+  step.kernel = "scatter";
+  step.is_view = false;
+  step.scratch_bytes = places.scratch_bytes();
+  step.run = [=, copy = std::move(step.run)](Frame& frame) {
+    const int32_t* rows = places.resolve(frame);
+    copy(frame);
+    in_order(frame, places.count * pieces, [&](int64_t index) {
+      const int64_t place = pieces == 1 ? index : index / pieces;
+      const int64_t start = (index - place * pieces) * piece;
+      if (rows[place] == Places::kSkipped) return;
+      update(combine, frame.out() + rows[place] * bytes + start,
+             frame.in(2) + (is_scalar ? 0 : place * bytes + start), std::min(piece, bytes - start));
+    });
+  };
+  return step;
+}
+
+Step plan_update_slice(const Operands& operands, const Target& target) {
+  const Shape whole = operands.in[0].shape;
+  const Shape part = operands.in[1].shape;
+  Step step = view_step(operands);
+  if (part.elements() == 0) return step;
+
+  const int64_t width = ir::byte_width(operands.out[0].type);
+  const Shape strides = whole.strides();
+  const TiledCopy update(box_axes(part, part.strides(), strides), width, kCopyTileBytes, target);
+  step.kernel = "update_slice";
+  step.is_view = false;
+  step.run = [=, copy = std::move(step.run), type = operands.in[2].type](Frame& frame) {
+    copy(frame);
+    std::byte* corner = frame.out();
+    for (int axis = 0; axis < whole.rank(); ++axis) {
+      const int64_t start = ir::integer_at(type, frame.in(2), axis);
+      corner += std::clamp<int64_t>(start, 0, whole[axis] - part[axis]) * strides[axis] * width;
+    }
+    frame.parallel(update.tiles(), kCopyTileBytes * kCopyCyclesPerByte,
+                   [&](int64_t begin, int64_t end, int /*lane*/) {
+                     update.run(frame.in(1), corner, begin, end);
+                   });
+  };
+  return step;
+}
+
+Step plan_reverse_sequence(const Operands& operands, const Target& /*target*/) {
+  const Shape& shape = operands.in[0].shape;
+  const auto& axes = operands.attributes<ir::ReverseSequence>();
+  const int batch = shape.checked_axis(axes.batch_axis);
+  const int sequence = shape.checked_axis(axes.sequence_axis);
+  const int inner = std::max(batch, sequence) + 1;
+  const Shape outer = shape.slice(0, inner);
+  const Shape strides = outer.strides();
+  const int64_t bytes = shape.elements(inner, shape.rank()) * ir::byte_width(operands.in[0].type);
+  return {
+      .kernel = "reverse_sequence",
+      .kind = Step::Kind::kMove,
+      .run =
+          [=, type = operands.in[1].type](Frame& frame) {
+            const auto length = [&](int64_t sample) {
+              return ir::integer_at(type, frame.in(1), sample);
+            };
+            in_order(frame, outer[batch], [&](int64_t sample) {
+              if (length(sample) >= 0 && length(sample) <= outer[sequence]) return;
+              fail(ErrorKind::kInvalidInput, "length ", length(sample),
+                   " is outside a sequence of ", outer[sequence]);
+            });
+            const double cycles = kCopyCyclesPerByte + 100 / static_cast<double>(bytes);
+            parallel_rows(
+                frame, outer.elements(), bytes, cycles,
+                [&](int64_t row, int64_t first, int64_t end) {
+                  const int64_t cell = row / strides[sequence] % outer[sequence];
+                  const int64_t mirror = length(row / strides[batch] % outer[batch]) - 1 - cell;
+                  const int64_t source = row + (mirror < 0 ? 0 : mirror - cell) * strides[sequence];
+                  copy_row(frame.out() + row * bytes + first, frame.in(0) + source * bytes + first,
+                           end - first);
+                });
+          },
+  };
+}
+
+Step plan_one_hot(const Operands& operands, const Target& target) {
+  const Shape& shape = operands.out[0].shape;
+  const int axis = shape.checked_axis(operands.attributes<ir::OneHot>().axis);
+  const int64_t depth = shape[axis];
+  const int64_t inner = shape.strides()[axis];
+  const int64_t width = ir::byte_width(operands.out[0].type);
+  Step step = copy_step(operands, target, {{.axes = {{shape.elements(), 0, 1}}, .input = 3}});
+  step.kernel = "one_hot";
+  step.run = [=, fill = std::move(step.run), indices = ir::Typespec(operands.in[0])](Frame& frame) {
+    fill(frame);
+    parallel_rows(
+        frame, indices.elements() / inner, inner, 10, [&](int64_t row, int64_t first, int64_t end) {
+          for (int64_t cell = first; cell < end; ++cell) {
+            const int64_t hot = ir::integer_at(indices.type, frame.in(0), row * inner + cell);
+            if (hot < 0 || hot >= depth) continue;
+            copy_row(frame.out() + ((row * depth + hot) * inner + cell) * width, frame.in(2),
+                     width);
+          }
+        });
+  };
+  return step;
+}
+
+// An element's bits, such that equal numbers have equal bits and zero has none.
+uint64_t key_at(Type type, const std::byte* data, int64_t index) {
+  if (type == Type::kF32) {
+    return std::bit_cast<uint32_t>(reinterpret_cast<const float*>(data)[index] + 0.0F);
+  }
+  return ir::integer_at(type == Type::kPred ? Type::kU8 : type, data, index);
+}
+
+Step plan_non_zero(const Operands& operands, const Target& /*target*/) {
+  return {.kernel = "non_zero", .run = [input = ir::Typespec(operands.in[0])](Frame& frame) {
+            const auto is_set = [&](int64_t at) {
+              return key_at(input.type, frame.in(0), at) != 0;
+            };
+            int64_t count = 0;
+            in_order(frame, input.elements(), [&](int64_t at) { count += is_set(at) ? 1 : 0; });
+            const int rank = input.shape.rank();
+            auto* next =
+                reinterpret_cast<int64_t*>(frame.allocate_output(0, {Type::kS64, {count, rank}}));
+            Shape place = input.shape;
+            for (int axis = 0; axis < rank; ++axis) place[axis] = 0;
+            in_order(frame, input.elements(), [&](int64_t at) {
+              if (is_set(at) && count-- > 0) next = std::copy(place.begin(), place.end(), next);
+              for (int axis = rank - 1; axis >= 0 && ++place[axis] == input.shape[axis]; --axis) {
+                place[axis] = 0;
+              }
+            });
+          }};
+}
+
+Step plan_unique(const Operands& operands, const Target& /*target*/) {
+  const Type type = operands.in[0].type;
+  const ir::Typespec numbering = operands.out[1];
+  const int64_t count = numbering.elements();
+  // A hash table that is at most half full, then where each distinct element first appears.
+  const int bits = static_cast<int>(std::bit_width<uint64_t>(count)) + 1;
+  const int64_t buckets = int64_t{1} << bits;
+  return {
+      .kernel = "unique",
+      .scratch_bytes = (buckets + count) * int64_t{sizeof(int32_t)},
+      .run =
+          [=](Frame& frame) {
+            constexpr int32_t kFree = -1;
+            constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+            const std::byte* input = frame.in(0);
+            auto* table = frame.scratch<int32_t>();
+            int32_t* firsts = table + buckets;
+            in_order(frame, buckets, [&](int64_t bucket) { table[bucket] = kFree; });
+            std::byte* numbers = frame.allocate_output(1, numbering);
+            int32_t distinct = 0;
+            in_order(frame, count, [&](int64_t at) {
+              const uint64_t key = key_at(type, input, at);
+              auto bucket = static_cast<int64_t>(key * kGoldenRatio >> (64 - bits));
+              while (table[bucket] != kFree && key_at(type, input, firsts[table[bucket]]) != key) {
+                bucket = (bucket + 1) & (buckets - 1);
+                // Keys can be chosen to collide.
+                if (bucket % 1024 == 0) frame.check_stop();
+              }
+              if (table[bucket] == kFree) {
+                firsts[distinct] = static_cast<int32_t>(at);
+                table[bucket] = distinct++;
+              }
+              ir::dispatch<int32_t, int64_t>(numbering.type, [&]<class T>() {
+                reinterpret_cast<T*>(numbers)[at] = table[bucket];
+              });
+            });
+            const int64_t width = ir::byte_width(type);
+            std::byte* elements = frame.allocate_output(0, {type, {distinct}});
+            in_order(frame, distinct, [&](int64_t number) {
+              copy_row(elements + number * width, input + firsts[number] * width, width);
+            });
+          },
+  };
+}
+
+}  // namespace
+
+KernelRows indexing_kernels() {
+  return {
+      {&ir::kGather, plain<plan_gather>},
+      {&ir::kGatherPlaces, plain<plan_gather_places>},
+      {&ir::kScatter, plain<plan_scatter>},
+      {&ir::kUpdateSlice, plain<plan_update_slice>},
+      {&ir::kReverseSequence, plain<plan_reverse_sequence>},
+      {&ir::kOneHot, plain<plan_one_hot>},
+      {&ir::kNonZero, plain<plan_non_zero>},
+      {&ir::kUnique, plain<plan_unique>},
+  };
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+// Operators that run subgraphs.
+
+#include "ir/op.h"
+
+namespace npu::ir {
+
+// (condition, operands...), with subgraphs for true and for false. Either takes all the operands.
+extern const Op kIf;
+
+// (operands...), with subgraphs for the condition and the body. Either takes all the operands, and
+// the body gives their next values, whose shapes may differ.
+extern const Op kWhile;
+
+// The most that is known of a shape that may be either.
+Shape either(const Shape& a, const Shape& b);
+
+}  // namespace npu::ir

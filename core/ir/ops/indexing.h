@@ -1,0 +1,54 @@
+#pragma once
+
+// Operators that go where their data says. An index outside its axis is an invalid input.
+
+#include "ir/op.h"
+
+namespace npu::ir {
+
+// (x, indices). The indices take the place of `axis`; their first axes pair up with those of x.
+struct Gather {
+  int64_t axis = 0;
+  int64_t batch_axes = 0;
+
+  // Checked, and counted from the front.
+  Gather resolved(const Shape& input, const Shape& indices) const;
+};
+extern const Op kGather;
+
+// (x, places [..., n]). Each place has an index for the first n axes of x.
+extern const Op kGatherPlaces;
+
+// (x, places [..., n], updates): x with the updates combined into it, in order. They have the shape
+// that kGatherPlaces would give, or are one scalar.
+enum class Combine { kReplace, kAdd, kMultiply, kMaximum, kMinimum };
+struct Scatter {
+  Combine combine = Combine::kReplace;
+  // An update with a negative index is dropped.
+  bool skips_negative = false;
+};
+extern const Op kScatter;
+
+// (x, update, start). The start is moved as far as it takes for the update to fit.
+extern const Op kUpdateSlice;
+
+// (x, a length for each sample): reverses that many cells at the start of each sample's sequence.
+struct ReverseSequence {
+  int64_t sequence_axis = 1;
+  int64_t batch_axis = 0;
+};
+extern const Op kReverseSequence;
+
+// (indices, depth, on, off). An index outside the depth turns nothing on.
+struct OneHot {
+  int64_t axis = -1;
+};
+extern const Op kOneHot;
+
+// The places of the elements that are not zero, as s64 [count, rank].
+extern const Op kNonZero;
+
+// A vector's distinct elements in order of first appearance, and where each element is among them.
+extern const Op kUnique;
+
+}  // namespace npu::ir
