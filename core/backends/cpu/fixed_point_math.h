@@ -3,11 +3,20 @@
 // The exponential and reciprocal that quantized softmax (32 bits) and LSTM (16 bits) are defined
 // by. A "fraction" of kBits bits stands for value / 2^(kBits - 1).
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "backends/cpu/fixed_point.h"
 
 namespace npu::cpu {
+
+// For value > 0.
+constexpr int floor_log2(int64_t value) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(value))) - 1;
+}
+
+inline constexpr int64_t kRootOfHalf = 1518500250;
 
 template <int kBits>
 constexpr int64_t multiply_fractions(int64_t a, int64_t b) {
@@ -62,6 +71,25 @@ constexpr int64_t fixed_half_reciprocal(int64_t fraction) {
     guess += saturate<kBits>(4 * times(guess, kOne / 4 - times(divisor, guess)));
   }
   return guess;
+}
+
+// 1 / sqrt(value), or 1 for a value of 0: five steps of Newton's method, with 28 fraction bits.
+// The mantissa is not normalized.
+constexpr Multiplier fixed_inverse_root(int64_t value) {
+  constexpr auto times = multiply_fractions<32>;
+  if (value <= 1) return {INT32_MAX, 0};
+  // Each doubling of the root is two bits of the value, which ends in [2^27, 2^29).
+  const int doublings = (28 - floor_log2(value)) >> 1;
+  const int64_t scaled = doublings >= 0 ? value << 2 * doublings : value >> -2 * doublings;
+  const int64_t half = shift_ties_away(scaled / 2, 1);
+  int64_t root = 1 << 28;
+  for (int step = 0; step < 5; ++step) {
+    const int64_t cube = saturate<32>(64 * times(times(root, root), root));
+    root = saturate<32>(8 * (times(3 << 27, root) - times(half, cube)));
+  }
+  const int exponent = doublings - 11;
+  return {static_cast<int32_t>(times(root, kRootOfHalf) << std::max(exponent, 0)),
+          std::min(exponent, 0)};
 }
 
 }  // namespace npu::cpu

@@ -7,10 +7,6 @@ std::vector<int64_t> known_integers(const Value& value) {
   return value.integers().value_or(std::vector<int64_t>{});
 }
 
-void requires_one_number(const Value& value, std::string_view role) {
-  require(compatible(value.elements(), 1), role, " must be one number, got ", value.shape);
-}
-
 void arithmetic_type(Operands& operands) {
   operands.supports(0, "its input",
                     {Type::kF32, Type::kU8, Type::kS8, Type::kS16, Type::kS32, Type::kS64});
@@ -149,6 +145,10 @@ uint32_t reduced_axes(const Operands& operands) {
     mask |= uint32_t{1} << input.checked_axis(axis);
   }
   return mask;
+}
+
+void requires_one_number(const Value& value, std::string_view role) {
+  require(compatible(value.elements(), 1), role, " must be one number, got ", value.shape);
 }
 
 int single_axis(const Operands& operands) {

@@ -36,6 +36,9 @@ struct CumulativeSum {
 };
 extern const Op kCumulativeSum;
 
+// For shape rules: a scalar, or a tensor of one element.
+void requires_one_number(const Value& value, std::string_view role);
+
 // The axis of an operator that takes (input, axis), counted from the front. It must be known.
 int single_axis(const Operands& operands);
 

@@ -1,13 +1,12 @@
 #include "ir/ops/reduce.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <optional>
 #include <type_traits>
 
-#include "backends/cpu/fixed_point.h"
+#include "backends/cpu/fixed_point_math.h"
 #include "backends/cpu/ops/fold.h"
 #include "ir/real.h"
 
@@ -106,8 +105,7 @@ class SumRescaler {
         range_(ir::integer_range(operands.out[0].type)) {
     if (!is_mean || count == 0) return;
     ratio_ /= static_cast<double>(count);
-    const int whole_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(count))) - 1;
-    const int shift = std::min(whole_bits, 31 + multiplier_.exponent);
+    const int shift = std::min(floor_log2(count), 31 + multiplier_.exponent);
     multiplier_ = {static_cast<int32_t>((int64_t{multiplier_.mantissa} << shift) / count),
                    multiplier_.exponent - shift};
   }

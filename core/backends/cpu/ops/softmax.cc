@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <memory>
@@ -14,10 +13,6 @@ namespace npu::cpu {
 namespace {
 
 using ir::Type;
-
-int floor_log2(int64_t value) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(value))) - 1;
-}
 
 void softmax_f32(const float* in, float* out, int64_t length, float beta) {
   const float largest = *std::max_element(in, in + length);
@@ -41,7 +36,6 @@ constexpr int kSumPoint = 19;
 // The natural logarithm of a sum of at least 1, with kLogitPoint fraction bits.
 int64_t fixed_log(int64_t sum) {
   constexpr auto times = multiply_fractions<32>;
-  constexpr int64_t kRootOfHalf = 1518500250;
   constexpr int64_t kFourthRootOfHalf = 1805811301;
   constexpr int64_t kLogOf2 = 1488522236;
   const int excess = std::max(floor_log2(sum) - 30, 0);

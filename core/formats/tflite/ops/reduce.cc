@@ -1,6 +1,7 @@
 #include "ir/ops/reduce.h"
 
 #include "formats/tflite/operator_reader.h"
+#include "ir/ops/fourier.h"
 #include "ir/ops/normalize.h"
 
 namespace npu::tflite {
@@ -27,6 +28,18 @@ void import_softmax(OperatorReader& reader) {
   reader.emit(ir::kSoftmax, ir::Softmax{reader.options<schema::SoftmaxOptions>().beta()});
 }
 
+void import_l2_normalize(OperatorReader& reader) {
+  require_support(reader.options<schema::L2NormOptions>().activation() == schema::Fused::NONE,
+                  "it has a fused activation");
+  reader.emit(ir::kL2Normalize);
+}
+
+void import_local_response(OperatorReader& reader) {
+  const auto& options = reader.options<schema::LocalResponseNormOptions>();
+  reader.emit(ir::kLocalResponseNormalize,
+              ir::LocalResponse{options.radius(), options.bias(), options.alpha(), options.beta()});
+}
+
 }  // namespace
 
 OperatorRows reduce_operators() {
@@ -46,6 +59,9 @@ OperatorRows reduce_operators() {
       {"TOPK_V2", ordered, import_as<ir::kTopK>},
       {"SOFTMAX", "f32, u8, s8, s16; 8 bits to s16", import_softmax},
       {"LOG_SOFTMAX", "f32, u8, s8", import_as<ir::kLogSoftmax>},
+      {"L2_NORMALIZATION", "f32, u8, s8", import_l2_normalize},
+      {"LOCAL_RESPONSE_NORMALIZATION", "f32", import_local_response},
+      {"RFFT2D", "f32; lengths are powers of 2", import_as<ir::kRealFourier>},
   };
 }
 
