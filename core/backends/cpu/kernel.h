@@ -19,11 +19,14 @@
 namespace npu::cpu {
 
 struct Microkernels;
+class WeightCache;
 
 struct Target {
   // Null asks for the reference kernels.
   const Microkernels* fast = nullptr;
   int threads = 1;
+  // Only while kernels are being made.
+  WeightCache* weights = nullptr;
 };
 
 struct Step {
@@ -56,6 +59,7 @@ class Kernel {
 
   // An input that the kernel has its own copy of. The graph's is dropped.
   virtual bool has_packed(size_t /*input*/) const { return false; }
+  // Beyond those in the WeightCache.
   virtual int64_t packed_bytes() const { return 0; }
 
   // What one job keeps for this node between runs: Frame::workspace().

@@ -1,0 +1,125 @@
+#include "backends/cpu/executor.h"
+
+#include <optional>
+#include <utility>
+
+#include "backends/cpu/thread_pool.h"
+#include "ir/check.h"
+
+namespace npu::cpu {
+
+Executor::Executor(const Program& program, ThreadPool* pool)
+    : program_(program),
+      pool_(pool),
+      slots_(program.make_slots()),
+      stages_(program.segment_count()),
+      offers_(program.graph().outputs.size()),
+      seconds_(program.graph().nodes.size()) {
+  for (const ir::Node& node : program.graph().nodes) {
+    workspaces_.push_back(program.kernel(workspaces_.size()).make_workspace());
+    has_own_memory_ |= workspaces_.back() != nullptr || node.op->sized_by_running;
+  }
+}
+
+void Executor::reserve() {
+  auto plans = program_.plan_ahead(slots_);
+  for (size_t segment = 0; segment < plans.size(); ++segment) {
+    adopt(stages_[segment], std::move(plans[segment]));
+  }
+}
+
+void Executor::adopt(Stage& stage, std::shared_ptr<const Plan> plan) {
+  stage.arena.resize(plan->arena_bytes);
+  stage.plan = std::move(plan);
+}
+
+void Executor::set_input(size_t index, const ir::Shape& shape, const void* data) {
+  Slot& slot = slots_[program_.graph().inputs[index]];
+  slot.shape = shape;
+  // Steps see their inputs only as const.
+  slot.data = static_cast<std::byte*>(const_cast<void*>(data));
+}
+
+void Executor::offer_output(size_t index, void* data, int64_t capacity) {
+  offers_[index] = {static_cast<std::byte*>(data), capacity};
+}
+
+TensorView Executor::output(size_t index) const {
+  const Slot& slot = slots_[program_.graph().outputs[index]];
+  return {&slot.shape, slot.data};
+}
+
+void Executor::run(RunControl& control) {
+  std::optional<ThreadPool::ActiveRun> counted;
+  if (pool_ != nullptr) counted.emplace(*pool_);
+  run_segments(control, pool_);
+}
+
+void Executor::run_segments(RunControl& control, ThreadPool* pool) {
+  for (size_t segment = 0; segment < stages_.size(); ++segment) {
+    Stage& stage = stages_[segment];
+    if (!stage.plan || !stage.plan->fits(slots_)) {
+      adopt(stage, blaming(ErrorKind::kInvalidInput,
+                           [&] { return program_.plan_segment(segment, slots_); }));
+    }
+    place_values(stage);
+    for (const Plan::Entry& entry : stage.plan->entries) {
+      if (entry.runs) run_step(stage, entry, control, pool);
+    }
+  }
+}
+
+void Executor::place_values(const Stage& stage) {
+  const Plan& plan = *stage.plan;
+  for (const auto& [id, offset] : plan.placed) slots_[id].data = stage.arena.data() + offset;
+  for (const Plan::Known& known : plan.folded) slots_[known.id].data = known.data->data();
+  for (const auto& [index, bytes] : plan.outputs) {
+    const Offer& offer = offers_[index];
+    if (offer.data != nullptr && offer.capacity >= bytes) {
+      slots_[program_.graph().outputs[index]].data = offer.data;
+    }
+  }
+  for (const auto& [id, of] : plan.views) slots_[id].data = slots_[of].data;
+  for (const Plan::Known& known : plan.exports) slots_[known.id].shape = known.shape;
+}
+
+void Executor::run_step(const Stage& stage, const Plan::Entry& entry, RunControl& control,
+                        ThreadPool* pool) {
+  control.check();
+  const ir::Node& node = program_.graph().nodes[entry.node];
+  std::byte* arena = stage.arena.data();
+  const Frame::Memory memory{slots_, arena + entry.scratch_offset,
+                             arena + entry.lane_scratch_offset, entry.lane_stride};
+  Frame frame(node, memory, workspaces_[entry.node].get(), pool, control);
+  const Clock::time_point start = profiling_ ? Clock::now() : Clock::time_point();
+  try {
+    entry.step.run(frame);
+  } catch (const Error& error) {
+    if (control.is_stopped()) control.check();
+    fail(error.kind(), ir::describe(node, program_.graph().values), ": ", error.detail());
+  }
+  if (profiling_)
+    seconds_[entry.node] = std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+Schedule Executor::profile() const {
+  Schedule schedule;
+  for (const Stage& stage : stages_) {
+    schedule.arena_bytes += stage.plan->arena_bytes;
+    for (const Plan::Entry& entry : stage.plan->entries) {
+      schedule.steps.emplace_back(entry.record).seconds = entry.runs ? seconds_[entry.node] : 0;
+    }
+  }
+  return schedule;
+}
+
+int64_t Executor::working_bytes() const {
+  int64_t bytes = 0;
+  for (const Stage& stage : stages_) bytes += stage.arena.capacity();
+  if (!has_own_memory_) return bytes;
+  for (const Slot& slot : slots_) bytes += slot.owned.capacity();
+  for (const auto& workspace : workspaces_) bytes += workspace ? workspace->bytes() : 0;
+  return bytes;
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace npu::cpu {
+
+struct Microkernels;
+
+struct Isa {
+  const char* name;
+  // Null for "reference".
+  const Microkernels* microkernels;
+};
+
+// Those that both this build and this CPU have, slowest first.
+std::span<const Isa> available_isas();
+
+// `origin` says where the name came from, for the error.
+const Isa& find_isa(std::string_view name, std::string_view origin);
+
+}  // namespace npu::cpu

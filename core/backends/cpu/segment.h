@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace npu::cpu {
+
+// A run of nodes that can be planned in one go, once the nodes before it have run. Most graphs are
+// a single segment. One ends before a node whose plan depends on data computed in it, and after a
+// node that is sized by running.
+struct Segment {
+  // A value from before the segment, other than a constant.
+  struct Import {
+    ir::ValueId id;
+    // The plan depends on its contents, and not just on its shape.
+    bool by_contents;
+  };
+
+  size_t begin = 0;
+  size_t end = 0;
+  std::vector<Import> imports;
+  // Its values that later segments read, or that are outputs of the graph.
+  std::vector<ir::ValueId> exports;
+  // From `begin`: whether the node is shape arithmetic, which planning evaluates.
+  std::vector<bool> is_folded;
+};
+
+std::vector<Segment> cut_into_segments(const ir::Graph& graph);
+
+}  // namespace npu::cpu

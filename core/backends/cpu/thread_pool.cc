@@ -1,0 +1,189 @@
+#include "backends/cpu/thread_pool.h"
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/system.h"
+
+namespace npu::cpu {
+namespace {
+
+using Body = FunctionRef<void(int64_t, int)>;
+
+// Long enough to bridge a small serial step or a host's loop between two runs, since waking a
+// sleeper takes tens of microseconds; short enough that an idle context costs nothing.
+constexpr std::chrono::microseconds kWorkerSpin(500);
+constexpr std::chrono::microseconds kCallerSpin(100);
+
+// One lane's part of the tiles. A lane starts on its own part, so that from step to step it keeps
+// the same rows of an image in its cache; then it takes from the others'.
+struct alignas(kAlignment) Share {
+  std::atomic<int64_t> next{0};
+  int64_t end = 0;
+};
+
+// One call of run().
+struct alignas(kAlignment) Batch {
+  static constexpr uint32_t kClaimed = 1U << 31;
+  static constexpr uint32_t kOpen = 1U << 30;
+  // Below the two flags, the count of workers inside.
+  std::atomic<uint32_t> state{0};
+  const Body* body = nullptr;
+  const RunControl* control = nullptr;
+  std::vector<Share> shares;
+
+  template <class ShouldStop>
+  void drain(int lane, const ShouldStop& should_stop) {
+    for (size_t visited = 0; visited < shares.size(); ++visited) {
+      Share& share = shares[(lane + visited) % shares.size()];
+      while (share.next.load(std::memory_order_relaxed) < share.end && !should_stop()) {
+        const int64_t tile = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (tile < share.end) (*body)(tile, lane);
+      }
+    }
+  }
+
+  void help(int lane) {
+    uint32_t seen = state.load(std::memory_order_relaxed);
+    do {
+      if ((seen & kOpen) == 0) return;
+    } while (!state.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire));
+    drain(lane, [&] { return control->is_stopped(); });
+    state.fetch_sub(1, std::memory_order_release);
+  }
+};
+
+}  // namespace
+
+class ThreadPool::Crew {
+ public:
+  explicit Crew(int threads) : batches_(threads) {
+    for (Batch& batch : batches_) batch.shares = std::vector<Share>(threads);
+  }
+
+  ~Crew() {
+    quitting_ = true;
+    announce();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  // False if every batch is taken.
+  bool try_run(int64_t tiles, RunControl& control, const Body& body) {
+    if (!started_.load(std::memory_order_acquire)) start_workers();
+    Batch* batch = claim();
+    if (batch == nullptr) return false;
+    batch->body = &body;
+    batch->control = &control;
+    const auto lanes = std::ssize(batch->shares);
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      batch->shares[lane].next.store((tiles * lane + lanes - 1) / lanes, std::memory_order_relaxed);
+      batch->shares[lane].end = (tiles * (lane + 1) + lanes - 1) / lanes;
+    }
+    batch->state.store(Batch::kClaimed | Batch::kOpen, std::memory_order_release);
+    announce();
+
+    batch->drain(0, [&] { return control.should_stop(); });
+    batch->state.fetch_and(~Batch::kOpen, std::memory_order_relaxed);
+    const auto workers_left = [&] {
+      return batch->state.load(std::memory_order_acquire) == Batch::kClaimed;
+    };
+    if (!spin_until(kCallerSpin, workers_left)) {
+      while (!workers_left()) std::this_thread::yield();
+    }
+    batch->state.store(0, std::memory_order_release);
+    return true;
+  }
+
+  const uint32_t generation = fork_generation();
+  alignas(kAlignment) std::atomic<int> active_runs{0};
+
+ private:
+  // If one fails to start, the next call carries on from there.
+  void start_workers() {
+    const std::lock_guard lock(mutex_);
+    workers_.reserve(batches_.size());
+    while (workers_.size() + 1 < batches_.size()) {
+      const int lane = static_cast<int>(workers_.size()) + 1;
+      workers_.push_back(start_thread("npu-compute", [this, lane] { work(lane); }));
+    }
+    started_.store(true, std::memory_order_release);
+  }
+
+  Batch* claim() {
+    for (Batch& batch : batches_) {
+      uint32_t idle = 0;
+      if (batch.state.compare_exchange_strong(idle, Batch::kClaimed, std::memory_order_acquire)) {
+        return &batch;
+      }
+    }
+    return nullptr;
+  }
+
+  void announce() {
+    ++announcements_;
+    if (sleepers_ == 0) return;
+    { const std::lock_guard pass_any_worker_about_to_sleep(mutex_); }
+    wake_.notify_all();
+  }
+
+  void work(int lane) {
+    while (true) {
+      const uint32_t seen = announcements_;
+      if (quitting_) return;
+      for (Batch& batch : batches_) batch.help(lane);
+      const auto has_news = [&] { return announcements_ != seen; };
+      if (spin_until(kWorkerSpin, has_news)) continue;
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      wake_.wait(lock, has_news);
+      --sleepers_;
+    }
+  }
+
+  alignas(kAlignment) std::atomic<uint32_t> announcements_{0};
+  std::atomic<int> sleepers_{0};
+  std::atomic<bool> quitting_{false};
+  alignas(kAlignment) std::atomic<bool> started_{false};
+  std::vector<Batch> batches_;
+  std::vector<std::thread> workers_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+ThreadPool::~ThreadPool() {
+  Crew* crew = crew_.load();
+  if (crew != nullptr && crew->generation == fork_generation()) delete crew;
+}
+
+ThreadPool::Crew& ThreadPool::crew() {
+  Crew* current = crew_.load(std::memory_order_acquire);
+  if (current != nullptr && current->generation == fork_generation()) return *current;
+  // A crew from before a fork is left alone: its threads are gone, and may have held its lock.
+  auto fresh = std::make_unique<Crew>(threads_);
+  return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+}
+
+void ThreadPool::run(int64_t tiles, RunControl& control, Body body) {
+  if (threads_ > 1 && tiles > 1) {
+    Crew& helpers = crew();
+    const bool has_spare_cores = helpers.active_runs.load(std::memory_order_relaxed) < threads_;
+    if (has_spare_cores && helpers.try_run(tiles, control, body)) return;
+  }
+  for (int64_t tile = 0; tile < tiles && !control.should_stop(); ++tile) body(tile, 0);
+}
+
+ThreadPool::ActiveRun::ActiveRun(ThreadPool& pool) {
+  if (pool.threads_ == 1) return;
+  count_ = &pool.crew().active_runs;
+  count_->fetch_add(1, std::memory_order_relaxed);
+}
+
+ThreadPool::ActiveRun::~ActiveRun() {
+  if (count_ != nullptr) count_->fetch_sub(1, std::memory_order_relaxed);
+}
+
+}  // namespace npu::cpu

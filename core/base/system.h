@@ -1,0 +1,53 @@
+#pragma once
+
+// What threads need from the operating system. Linux-only calls are kept in system.cc, each beside
+// its POSIX alternative.
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "base/run_control.h"
+
+namespace npu {
+
+// The cores that this process may run on, within its cgroup's CPU quota.
+int usable_cores();
+
+// The thread blocks all signals, which are the host's to handle.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+// Goes up in the child of a fork, where no thread but the forking one lives on. Whatever owns
+// threads compares it, and abandons the parent's.
+uint32_t fork_generation();
+
+// Guards short updates of shared lists and caches. It is held across fork, so a child never finds
+// it locked by a thread that is gone.
+std::mutex& bookkeeping_mutex();
+
+inline void relax_cpu() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Whether `ready` came true within `limit`.
+template <class Ready>
+bool spin_until(Clock::duration limit, const Ready& ready) {
+  constexpr int kLooksPerClockRead = 64;
+  Clock::time_point end = kNever;
+  while (true) {
+    for (int look = 0; look < kLooksPerClockRead; ++look) {
+      if (ready()) return true;
+      relax_cpu();
+    }
+    const Clock::time_point now = Clock::now();
+    if (now >= end) return false;
+    if (end == kNever) end = now + limit;
+  }
+}
+
+}  // namespace npu
