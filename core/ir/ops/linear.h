@@ -2,8 +2,6 @@
 
 // Convolutions and matrix products. Images are [batch, rows, columns, channels].
 
-#include <optional>
-
 #include "ir/op.h"
 #include "ir/ops/activation.h"
 #include "ir/ops/window.h"
@@ -38,9 +36,6 @@ extern const Op kTransposedConvolution;
 // Weights [out, in]. The input is read as rows of `in` elements.
 extern const Op kFullyConnected;
 
-// The axis of the weights that counts output channels.
-int output_channel_axis(const Op& op);
-
 // [..., M, K] by [..., K, N], broadcasting the leading dimensions. s8 by s8 may give plain s32
 // sums.
 struct MatMul {
@@ -50,5 +45,8 @@ struct MatMul {
   bool asymmetric_inputs = false;
 };
 extern const Op kMatMul;
+
+// The axis of the weights, or of a product's second operand, that counts output channels.
+int output_channel_axis(const Operands& operands);
 
 }  // namespace npu::ir

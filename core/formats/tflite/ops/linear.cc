@@ -1,11 +1,34 @@
 #include "ir/ops/linear.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "formats/tflite/operator_reader.h"
+#include "ir/ops/convert.h"
 
 namespace npu::tflite {
 namespace {
 
 using ir::Type;
+
+ir::ValueId read_weights(OperatorReader& reader, ir::ValueId input) {
+  const ir::ValueId id = reader.input(1);
+  ir::Value weights = reader.value(id);
+  if (reader.value(input).type != Type::kF32) return id;
+  if (ir::is_one_of(weights.type, {Type::kF16, Type::kBF16})) {
+    return reader.compute(ir::kDequantize, {id});
+  }
+  // Early converters stored the signed weights of a dynamic-range model as u8.
+  if (weights.type != Type::kU8 || !weights.data || weights.zero_point() != 0) return id;
+  weights.type = Type::kS8;
+  return reader.add(std::move(weights));
+}
+
+void emit_linear(OperatorReader& reader, const ir::Op& op, const ir::Linear& linear) {
+  reader.emit(op,
+              {reader.input(0), read_weights(reader, reader.input(0)), reader.optional_input(2)},
+              reader.outputs(), linear);
+}
 
 // TFLite's kernels differ by operator and type in how they form the output's scale.
 ir::Linear convolution_attributes(const OperatorReader& reader, ir::ValueId input,
@@ -26,8 +49,15 @@ void import_convolution(OperatorReader& reader) {
   ir::Linear linear =
       convolution_attributes(reader, reader.input(0), options.activation(), options.bias_type());
   linear.window = dilated_window(options);
-  linear.asymmetric_inputs = reader.value(reader.input(1)).quantization.is_per_axis();
-  reader.emit(ir::kConvolution, linear);
+  // TFLite takes its asymmetric kernel for scales that differ, and for groups.
+  const ir::Value& input = reader.value(reader.input(0));
+  const ir::Value& weights = reader.value(reader.input(1));
+  const std::vector<float>& scales = weights.quantization.scales;
+  linear.asymmetric_inputs =
+      std::adjacent_find(scales.begin(), scales.end(), std::not_equal_to()) != scales.end() ||
+      (input.shape.rank() == 4 && weights.shape.rank() == 4 &&
+       !ir::compatible(input.shape[3], weights.shape[3]));
+  emit_linear(reader, ir::kConvolution, linear);
 }
 
 void import_depthwise(OperatorReader& reader) {
@@ -36,7 +66,7 @@ void import_depthwise(OperatorReader& reader) {
                                              schema::ElementType::S64);
   linear.window = dilated_window(options);
   linear.asymmetric_inputs = true;
-  reader.emit(ir::kDepthwiseConvolution, linear);
+  emit_linear(reader, ir::kDepthwiseConvolution, linear);
 }
 
 void import_transposed(OperatorReader& reader) {
@@ -47,7 +77,8 @@ void import_transposed(OperatorReader& reader) {
                    to_slide(options.padding(), options.column_stride())};
   linear.asymmetric_inputs = true;
   reader.emit(ir::kTransposedConvolution,
-              {reader.input(2), reader.input(1), reader.optional_input(3), reader.input(0)},
+              {reader.input(2), read_weights(reader, reader.input(2)), reader.optional_input(3),
+               reader.input(0)},
               reader.outputs(), linear);
 }
 
@@ -71,8 +102,8 @@ void import_transposed_with_bias(OperatorReader& reader) {
 void import_fully_connected(OperatorReader& reader) {
   const auto& options = reader.options<schema::FullyConnectedOptions>();
   require_support(options.weights_layout() == 0, "its weights are shuffled");
-  reader.emit(
-      ir::kFullyConnected,
+  emit_linear(
+      reader, ir::kFullyConnected,
       ir::Linear{.activation = to_activation(options.activation()),
                  .rounds_scale_product = !reader.value(reader.input(1)).quantization.is_per_axis(),
                  .wide_sums = options.bias_type() != schema::ElementType::S32,

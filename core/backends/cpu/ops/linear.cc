@@ -1,0 +1,22 @@
+#include "ir/ops/linear.h"
+
+#include "backends/cpu/ops/linear/kernels.h"
+
+namespace npu::cpu {
+namespace {
+
+std::unique_ptr<Kernel> make_linear(const ir::Operands& /*operands*/, const Target& target) {
+  return make_plain_kernel(plan_linear_reference, target);
+}
+
+}  // namespace
+
+KernelRows linear_kernels() {
+  return {{&ir::kConvolution, make_linear},
+          {&ir::kDepthwiseConvolution, make_linear},
+          {&ir::kTransposedConvolution, make_linear},
+          {&ir::kFullyConnected, make_linear},
+          {&ir::kMatMul, make_linear}};
+}
+
+}  // namespace npu::cpu
