@@ -261,8 +261,8 @@ NPU_API npu_status npu_job_bind_output(npu_job* job, size_t index, void* data, s
 #define NPU_NO_TIMEOUT (-1)
 
 /* Runs on the caller's thread, helped by the context's. With fixed shapes and one thread, it
- * neither allocates nor blocks. After a run that was stopped or failed midway, a job with
- * recurrent state refuses to run until it is reset. */
+ * neither allocates nor blocks. A run that fails leaves recurrent state as it was; after a
+ * timeout or a cancel, a job with such state refuses to run until it is reset. */
 NPU_API npu_status npu_job_run(npu_job* job, int64_t timeout_ns);
 
 /* An output of the last run, with its shape. The pointers are valid until the job next runs. */

@@ -1,0 +1,82 @@
+#pragma once
+
+// What every C function shares: catching errors, and reading and writing the caller's structs.
+
+#include <npu.h>
+
+#include <memory>
+
+#include "base/error.h"
+#include "base/options.h"
+#include "runtime/compute.h"
+#include "runtime/graph.h"
+
+struct npu_context {
+  std::shared_ptr<npu::runtime::Context> context;
+  npu::runtime::ComputeUnits compute{context};
+};
+
+struct npu_graph {
+  explicit npu_graph(std::shared_ptr<npu::runtime::Graph> loaded);
+
+  std::shared_ptr<npu::runtime::Graph> graph;
+  std::vector<const char*> signatures;
+};
+
+namespace npu::capi {
+
+// Keeps the exception that is being handled for npu_last_error.
+npu_status remember_current_error() noexcept;
+
+template <class Body>
+npu_status guard(const Body& body) {
+  try {
+    body();
+    return NPU_OK;
+  } catch (const std::exception&) {
+    return remember_current_error();
+  }
+}
+
+[[noreturn]] void fail_null(const char* name);
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) fail_null(name);
+  return *pointer;
+}
+#define NPU_REQUIRED(pointer) ::npu::capi::required(pointer, #pointer)
+
+// Null is fine for an array of nothing.
+void check_array(const void* data, size_t count, const char* name);
+// A size or capacity, which may be given as SIZE_MAX.
+int64_t to_size(size_t size);
+
+void read_struct_bytes(const void* from, void* to, size_t known_size, const char* name);
+void write_struct_bytes(const void* from, void* to, size_t known_size, const char* name);
+
+// The caller's struct, which may be from an older or a newer header.
+template <class Struct>
+Struct read_struct(const Struct* from, const char* name) {
+  Struct known{};
+  read_struct_bytes(from, &known, sizeof known, name);
+  return known;
+}
+template <class Struct>
+void write_struct(const Struct& from, Struct* to, const char* name) {
+  write_struct_bytes(&from, to, sizeof from, name);
+}
+
+Options to_options(const npu_option* options, size_t count, const char* noun = "option");
+ir::Type to_type(npu_type type);
+ir::Shape to_shape(const int64_t* dimensions, int32_t rank);
+runtime::HostTensor to_tensor(const npu_tensor* tensor, const char* name, bool needs_data = true);
+
+// A null shape is left unranked, unless `null_is_scalar` and the rank is 0.
+ir::Value to_value(const npu_descriptor* descriptor, bool null_is_scalar);
+// It points into the value and the name.
+npu_descriptor to_descriptor(const ir::Value& value, const std::string& name, uint32_t id);
+
+npu_report* make_report(Schedule schedule);
+
+}  // namespace npu::capi

@@ -1,0 +1,59 @@
+#include <algorithm>
+#include <utility>
+
+#include "ir/check.h"
+#include "passes/passes.h"
+
+namespace npu::passes {
+namespace {
+
+// Folding may widen weights, but a few bytes in a file must not become a huge constant.
+constexpr int64_t kMostGrowth = 8;
+constexpr int64_t kAlwaysFoldedBytes = 1 << 20;
+
+bool is_foldable(const ir::Operands& operands) {
+  const ir::Op& op = *operands.node->op;
+  if (op.sized_by_running || !operands.node->subgraphs.empty()) return false;
+  int64_t allowed_bytes = kAlwaysFoldedBytes;
+  for (const ir::Value& input : operands.in) {
+    if (!input.is_present()) continue;
+    if (op.reads_only_shapes ? !input.shape.is_fixed() : !input.data) return false;
+    if (input.data) allowed_bytes += kMostGrowth * input.byte_size();
+  }
+  for (const ir::Value& output : operands.out) {
+    if (!output.shape.is_fixed()) return false;
+    allowed_bytes -= output.byte_size();
+  }
+  return allowed_bytes >= 0;
+}
+
+}  // namespace
+
+void fold_constants(ir::Graph& graph, Evaluator evaluate) {
+  std::vector<int> readers = ir::count_readers(graph);
+  std::vector<ir::Node> kept;
+  for (ir::Node& node : graph.nodes) {
+    for (ir::Graph& subgraph : node.subgraphs) fold_constants(subgraph, evaluate);
+    const ir::Operands operands = ir::infer(node, graph.values);
+    if (!is_foldable(operands)) {
+      kept.push_back(std::move(node));
+      continue;
+    }
+    try {
+      const std::vector<ir::Constant> results = evaluate(operands);
+      for (size_t output = 0; output < results.size(); ++output) {
+        graph.values[node.outputs[output]].data = results[output];
+      }
+    } catch (const Error& error) {
+      // What a run would call bad input is here the model's own constant.
+      fail(error.kind() == ErrorKind::kInvalidInput ? ErrorKind::kInvalidModel : error.kind(),
+           ir::describe(node, graph.values), ": ", error.detail());
+    }
+    for (const ir::ValueId id : node.inputs) {
+      if (id != ir::kAbsent && --readers[id] == 0) graph.values[id].data = nullptr;
+    }
+  }
+  graph.nodes = std::move(kept);
+}
+
+}  // namespace npu::passes

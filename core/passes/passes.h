@@ -1,0 +1,25 @@
+#pragma once
+
+// Rewrites of a graph that keep its inputs, its outputs, and the ids of its values. Each also works
+// through subgraphs.
+
+#include <vector>
+
+#include "base/function_ref.h"
+#include "ir/op.h"
+
+namespace npu::passes {
+
+// Removes the nodes and constants that no output needs. The graph need not have been checked.
+void prune(ir::Graph& graph);
+
+// Computes a node whose inputs are constants.
+using Evaluator = FunctionRef<std::vector<ir::Constant>(const ir::Operands&)>;
+
+// Replaces what follows from constants and fixed shapes by its value, and refines shapes with it.
+void fold_constants(ir::Graph& graph, Evaluator evaluate);
+
+// Moves padding and clamps into the operators beside them, where that changes no bit of a result.
+void fuse(ir::Graph& graph);
+
+}  // namespace npu::passes

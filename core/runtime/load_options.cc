@@ -1,0 +1,135 @@
+#include "runtime/load_options.h"
+
+#include <algorithm>
+
+namespace npu::runtime {
+namespace {
+
+std::vector<Port> ports_of(const ir::Model& model, const std::vector<ir::ValueId>& ids,
+                           const char* noun) {
+  std::vector<Port> ports;
+  for (size_t index = 0; index + model.graph.states.size() < ids.size(); ++index) {
+    ports.push_back(make_port(model, ids[index], cat(noun, " ", index)));
+  }
+  return ports;
+}
+
+std::string list_names(std::span<const Port> ports) {
+  std::vector<std::string> names;
+  for (const Port& port : ports) names.push_back(quote(port.name));
+  return names.empty() ? "none" : join(names);
+}
+
+// The graph's own outputs come first, since names need not be unique.
+ir::ValueId find_tensor(const ir::Model& model, std::string_view name) {
+  const std::vector<Port> outputs = output_ports(model);
+  for (const Port& port : outputs) {
+    if (port.name == name || port.value.name == name) return port.id;
+  }
+  std::vector<ir::ValueId> found;
+  for (ir::ValueId id = 0; id < std::ssize(model.declarations) && !name.empty(); ++id) {
+    if (model.graph.values[id].name == name || model.declarations[id].alias == name) {
+      found.push_back(id);
+    }
+  }
+  if (found.size() == 1) return found[0];
+  fail(ErrorKind::kInvalidArgument, "the model has ", found.empty() ? "no" : cat(found.size()),
+       found.empty() ? " tensor" : " tensors", " named ", quote(name), "; its outputs are ",
+       list_names(outputs));
+}
+
+void add_state(ir::Model& model, const std::string& pair) {
+  const std::vector<Port> inputs = input_ports(model);
+  // Either name may hold a "=" of its own.
+  size_t split = pair.find('=');
+  if (split == std::string::npos) Options().reject("state", "INPUT=OUTPUT", pair);
+  for (const Port& port : inputs) {
+    if (pair.starts_with(port.name + "=")) split = port.name.size();
+  }
+  const Port& input =
+      inputs[find_input(inputs, pair.substr(0, split), ErrorKind::kInvalidArgument)];
+  const ir::ValueId output = find_tensor(model, pair.substr(split + 1));
+  if (!input.example.is_fixed()) {
+    fail(ErrorKind::kInvalidArgument, "the state ", quote(input.name),
+         " has no shape to start from; give it one with the option \"shapes\"");
+  }
+
+  ir::Graph& graph = model.graph;
+  const auto visible_end = graph.outputs.end() - std::ssize(graph.states);
+  graph.outputs.erase(std::remove(graph.outputs.begin(), visible_end, output), visible_end);
+  graph.outputs.push_back(output);
+  graph.inputs.erase(std::find(graph.inputs.begin(), graph.inputs.end(), input.id));
+  graph.inputs.push_back(input.id);
+  ir::Value initial = input.value;
+  initial.shape = input.example;
+  ir::check_value(initial);
+  graph.states.push_back(ir::zeros_like(initial));
+}
+
+}  // namespace
+
+LoadOptions::LoadOptions(Options options)
+    : outputs(options.take_all("outputs")),
+      shapes(options.take_all("shapes")),
+      states(options.take_all("state")),
+      signature(options.take("signature").value_or("")) {
+  const std::string device = options.take("device").value_or("cpu");
+  if (device == "noe" || device.starts_with("delegate:")) {
+    fail(ErrorKind::kUnsupported, "this build has no device ", quote(device), "; it has \"cpu\"");
+  }
+  if (device != "cpu") options.reject("device", "\"cpu\"", device);
+  options.finish();
+}
+
+void LoadOptions::apply(ir::Model& model) const {
+  ir::Graph& graph = model.graph;
+  for (const std::string& text : shapes) {
+    const auto [index, shape] = parse_input_shape(input_ports(model), text);
+    graph.values[graph.inputs[index]].shape = shape;
+  }
+  std::vector<ir::ValueId> chosen;
+  for (const std::string& name : outputs) chosen.push_back(find_tensor(model, name));
+  for (const std::string& pair : states) add_state(model, pair);
+  if (!chosen.empty()) {
+    chosen.insert(chosen.end(), graph.outputs.end() - std::ssize(graph.states),
+                  graph.outputs.end());
+    graph.outputs = chosen;
+  }
+}
+
+std::vector<Port> input_ports(const ir::Model& model) {
+  return ports_of(model, model.graph.inputs, "input");
+}
+
+std::vector<Port> output_ports(const ir::Model& model) {
+  return ports_of(model, model.graph.outputs, "output");
+}
+
+size_t find_input(std::span<const Port> inputs, std::string_view name, ErrorKind kind) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index].name == name) return index;
+  }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index].value.name == name) return index;
+  }
+  fail(kind, "the graph has no input ", quote(name), "; it has ", list_names(inputs));
+}
+
+InputShape parse_input_shape(std::span<const Port> inputs, const std::string& text) {
+  const size_t split = text.rfind('=');
+  const auto dimensions =
+      split == std::string::npos ? std::nullopt : parse_integers(text.substr(split + 1));
+  if (!dimensions)
+    Options().reject("shapes", "a name and dimensions, as in \"x=1,224,224,3\"", text);
+  const size_t index = find_input(inputs, text.substr(0, split), ErrorKind::kInvalidArgument);
+  const ir::Shape shape(*dimensions);
+  blaming(ErrorKind::kInvalidArgument, [&] { ir::check_size(shape); });
+  const ir::Value& input = inputs[index].value;
+  if (!ir::compatible(shape, input.shape)) {
+    fail(ErrorKind::kInvalidArgument, inputs[index].label(), " is ", input,
+         ", so the option \"shapes\" cannot make it ", shape);
+  }
+  return {index, ir::merge(shape, input.shape)};
+}
+
+}  // namespace npu::runtime

@@ -1,0 +1,284 @@
+#include "runtime/runner.h"
+
+#include <algorithm>
+
+#include "ir/real.h"
+
+namespace npu::runtime {
+namespace {
+
+bool is_aligned(const void* data, ir::Type type) {
+  const auto alignment = static_cast<uintptr_t>(std::clamp<int64_t>(ir::byte_width(type), 1, 8));
+  return reinterpret_cast<uintptr_t>(data) % alignment == 0;
+}
+
+bool overlap(const void* a, int64_t a_size, const void* b, int64_t b_size) {
+  const auto a_start = reinterpret_cast<uintptr_t>(a);
+  const auto b_start = reinterpret_cast<uintptr_t>(b);
+  const bool a_is_first = a_start < b_start;
+  const uint64_t gap = a_is_first ? b_start - a_start : a_start - b_start;
+  return a_size > 0 && b_size > 0 && gap < static_cast<uint64_t>(a_is_first ? a_size : b_size);
+}
+
+// Calls body(begin, end) over pieces small enough that a stop is seen promptly.
+template <class Body>
+void in_pieces(int64_t count, RunControl& control, const Body& body) {
+  constexpr int64_t kPiece = 1 << 18;
+  for (int64_t begin = 0; begin < count; begin += kPiece) {
+    control.check();
+    body(begin, std::min(begin + kPiece, count));
+  }
+}
+
+void copy_in_pieces(void* to, const void* from, int64_t size, RunControl& control) {
+  in_pieces(size, control, [&](int64_t begin, int64_t end) {
+    copy_bytes(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin, end - begin);
+  });
+}
+
+void check_capacity(const Port& port, const ir::Typespec& spec, int64_t capacity) {
+  if (spec.byte_size() <= capacity) return;
+  fail(ErrorKind::kInvalidArgument, port.label(), " is ", spec, " and needs ", spec.byte_size(),
+       " bytes, got a buffer of ", capacity);
+}
+
+}  // namespace
+
+Runner::Runner(Graph& graph)
+    : graph_(graph),
+      execution_(graph.executable().instantiate()),
+      inputs_(graph.inputs().size()),
+      outputs_(graph.outputs().size()),
+      states_(graph.states().size()) {
+  for (size_t state = 0; state < states_.size(); ++state) {
+    states_[state].data.resize(graph.states()[state].initial.byte_size());
+  }
+  recount();
+}
+
+Runner::~Runner() { graph_.count_working_bytes(-counted_bytes_); }
+
+void Runner::set_option(std::string_view key, std::string_view value) {
+  Options options;
+  options.add(std::string(key), std::string(value));
+  takes_real_values_ = options.take_flag("quantize").value_or(takes_real_values_);
+  profiles_ = options.take_flag("profile").value_or(profiles_);
+  options.finish();
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const Port& port = graph_.outputs()[index];
+    if (crossing_type(port) == port.value.type) continue;
+    outputs_[index].real.resize(std::max(
+        outputs_[index].real.size(), ir::Typespec{ir::Type::kF32, port.value.shape}.byte_size()));
+  }
+}
+
+ir::Type Runner::crossing_type(const Port& port) const {
+  return takes_real_values_ ? real_type(port.value) : port.value.type;
+}
+
+bool Runner::needs_preparing(const Input& input, const Port& port) const {
+  return input.spec.type != port.value.type || input.data == nullptr ||
+         !is_aligned(input.data, input.spec.type);
+}
+
+void Runner::bind_input(size_t index, const HostTensor& tensor) {
+  const Port& port = graph_.input(index);
+  const ir::Type type = crossing_type(port);
+  const ir::Shape shape = port.shape_for(tensor, type);
+  Input& input = inputs_[index];
+  input.is_set = false;
+  input.spec = {type, shape};
+  input.data = tensor.data;
+  if (needs_preparing(input, port)) {
+    input.prepared.resize(ir::Typespec{port.value.type, shape}.byte_size());
+  }
+  input.is_set = true;
+}
+
+void Runner::set_input(size_t index, const HostTensor& tensor) {
+  const Port& port = graph_.input(index);
+  // Checked first, so that a misfit leaves the last input as it was.
+  port.shape_for(tensor, crossing_type(port));
+  Buffer& copy = inputs_[index].copy;
+  copy.assign(tensor.data, tensor.size);
+  bind_input(index, {copy.data(), tensor.size, tensor.spec});
+  recount();
+}
+
+void Runner::bind_output(size_t index, void* data, int64_t capacity) {
+  const Port& port = graph_.output(index);
+  if (data != nullptr) check_capacity(port, {crossing_type(port), port.value.shape}, capacity);
+  outputs_[index].bound = data;
+  outputs_[index].capacity = capacity;
+}
+
+void Runner::check_ready() const {
+  if (missed_a_step_) {
+    fail(ErrorKind::kInvalidArgument,
+         "the job's last run was stopped, so its state has missed a step; reset the job");
+  }
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    const Port& port = graph_.inputs()[index];
+    if (!inputs_[index].is_set) {
+      fail(ErrorKind::kInvalidInput, port.label(), " takes ", port.value, ", and has not been set");
+    }
+  }
+  check_no_overlap();
+}
+
+void Runner::check_no_overlap() const {
+  for (const Output& output : outputs_) {
+    if (output.bound == nullptr) continue;
+    const auto refuse = [&](const Port& other) {
+      fail(ErrorKind::kInvalidArgument, "the buffers of ",
+           graph_.outputs()[&output - outputs_.data()].label(), " and ", other.label(), " overlap");
+    };
+    for (size_t index = 0; index < inputs_.size(); ++index) {
+      const Input& input = inputs_[index];
+      if (overlap(output.bound, output.capacity, input.data, input.spec.byte_size())) {
+        refuse(graph_.inputs()[index]);
+      }
+    }
+    for (const Output* other = outputs_.data(); other != &output; ++other) {
+      if (other->bound && overlap(output.bound, output.capacity, other->bound, other->capacity)) {
+        refuse(graph_.outputs()[other - outputs_.data()]);
+      }
+    }
+  }
+}
+
+void Runner::run(RunControl& control) {
+  check_ready();
+  has_outputs_ = has_profile_ = false;
+  try {
+    control.check();
+    feed_inputs(control);
+    execution_->set_profiling(profiles_);
+    execution_->run(control);
+    collect_outputs(control);
+    // Last, so that a run which fails leaves the state as it was.
+    advance_state();
+  } catch (...) {
+    missed_a_step_ = !states_.empty() && control.is_stopped();
+    recount();
+    throw;
+  }
+  has_outputs_ = true;
+  has_profile_ = profiles_;
+  recount();
+}
+
+void Runner::feed_inputs(RunControl& control) {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    const Port& port = graph_.inputs()[index];
+    const Input& input = inputs_[index];
+    const void* data = needs_preparing(input, port) ? input.prepared.data() : input.data;
+    if (input.spec.type != port.value.type) {
+      const ir::Typespec stored{port.value.type, input.spec.shape};
+      in_pieces(stored.elements(), control, [&](int64_t begin, int64_t end) {
+        ir::from_real(stored, port.value.quantization, static_cast<const float*>(input.data), begin,
+                      end, input.prepared.data());
+      });
+    } else if (data != input.data) {
+      copy_in_pieces(input.prepared.data(), input.data, input.spec.byte_size(), control);
+    }
+    execution_->set_input(index, input.spec.shape, data);
+  }
+  for (size_t index = 0; index < states_.size(); ++index) {
+    const State& state = states_[index];
+    const ir::Value& initial = graph_.states()[index].initial;
+    execution_->set_input(inputs_.size() + index, state.has_moved ? state.shape : initial.shape,
+                          state.has_moved ? state.data.data() : initial.data->data());
+  }
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const Port& port = graph_.outputs()[index];
+    const Output& output = outputs_[index];
+    const ir::Type type = port.value.type;
+    const bool is_direct = crossing_type(port) == type && is_aligned(output.bound, type);
+    execution_->offer_output(index, is_direct ? output.bound : nullptr, output.capacity);
+  }
+}
+
+void Runner::collect_outputs(RunControl& control) {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const Port& port = graph_.outputs()[index];
+    Output& output = outputs_[index];
+    const TensorView view = execution_->output(index);
+    Result& result = output.result;
+    result = {{crossing_type(port), *view.shape}, view.data};
+    if (output.bound != nullptr) check_capacity(port, result.spec, output.capacity);
+
+    if (result.spec.type != port.value.type) {
+      output.real.resize(result.spec.byte_size());
+      const ir::Typespec stored{port.value.type, *view.shape};
+      in_pieces(stored.elements(), control, [&](int64_t begin, int64_t end) {
+        ir::to_real(stored, port.value.quantization, view.data, begin, end,
+                    output.real.data<float>());
+      });
+      result.data = output.real.data();
+    }
+    if (output.bound != nullptr && output.bound != result.data) {
+      copy_in_pieces(output.bound, result.data, result.spec.byte_size(), control);
+      result.data = output.bound;
+    }
+  }
+}
+
+void Runner::advance_state() {
+  for (size_t index = 0; index < states_.size(); ++index) {
+    const Graph::State& declared = graph_.states()[index];
+    const ir::Shape& shape = *execution_->output(outputs_.size() + index).shape;
+    if (!ir::compatible(shape, declared.shape)) {
+      fail(ErrorKind::kInvalidInput, "the state ", quote(declared.initial.name), " is ",
+           declared.shape, ", and this run would make it ", shape);
+    }
+  }
+  for (size_t index = 0; index < states_.size(); ++index) {
+    const TensorView next = execution_->output(outputs_.size() + index);
+    State& state = states_[index];
+    const ir::Typespec spec{graph_.states()[index].initial.type, *next.shape};
+    state.data.assign(next.data, spec.byte_size());
+    state.shape = spec.shape;
+    state.has_moved = true;
+  }
+}
+
+const Runner::Result& Runner::output(size_t index) const {
+  const Port& port = graph_.output(index);
+  if (!has_outputs_) {
+    fail(ErrorKind::kInvalidArgument, port.label(),
+         " has no value: the job has not run, or its last run failed");
+  }
+  return outputs_[index].result;
+}
+
+Schedule Runner::profile() const {
+  if (!has_profile_) {
+    fail(ErrorKind::kInvalidArgument,
+         "there is no profile: set the job's option \"profile\", and run it");
+  }
+  return execution_->profile();
+}
+
+void Runner::reset_state() noexcept {
+  for (State& state : states_) state.has_moved = false;
+  missed_a_step_ = false;
+}
+
+void Runner::clear() noexcept {
+  reset_state();
+  for (Input& input : inputs_) input.is_set = false;
+  for (Output& output : outputs_) output.bound = nullptr;
+  takes_real_values_ = profiles_ = has_outputs_ = has_profile_ = false;
+}
+
+void Runner::recount() noexcept {
+  int64_t bytes = execution_->working_bytes();
+  for (const Input& input : inputs_) bytes += input.copy.capacity() + input.prepared.capacity();
+  for (const Output& output : outputs_) bytes += output.real.capacity();
+  for (const State& state : states_) bytes += state.data.capacity();
+  if (bytes != counted_bytes_) graph_.count_working_bytes(bytes - counted_bytes_);
+  counted_bytes_ = bytes;
+}
+
+}  // namespace npu::runtime

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/graph.h"
+
+namespace npu::runtime {
+
+// The data of a job, for one thread at a time: inputs, outputs and recurrent state around a back
+// end's Execution. Graphs pool these.
+class Runner {
+ public:
+  explicit Runner(Graph& graph);
+  ~Runner();
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  void set_option(std::string_view key, std::string_view value);
+  // Copies the data.
+  void set_input(size_t index, const HostTensor& tensor);
+  // Borrows the data.
+  void bind_input(size_t index, const HostTensor& tensor);
+  void bind_output(size_t index, void* data, int64_t capacity);
+
+  void check_ready() const;
+  void run(RunControl& control);
+
+  struct Result {
+    ir::Typespec spec;
+    const void* data = nullptr;
+  };
+  const Result& output(size_t index) const;
+  Schedule profile() const;
+
+  void reset_state() noexcept;
+  // Forgets all that a caller did, and keeps the memory.
+  void clear() noexcept;
+  int64_t counted_bytes() const { return counted_bytes_; }
+
+ private:
+  struct Input {
+    bool is_set = false;
+    // As the caller gave it.
+    ir::Typespec spec;
+    const void* data = nullptr;
+    Buffer copy;
+    // For data that is misaligned, or that has yet to be quantized.
+    Buffer prepared;
+  };
+  struct Output {
+    void* bound = nullptr;
+    int64_t capacity = 0;
+    Buffer real;
+    Result result;
+  };
+  struct State {
+    // False while the graph's initial value stands in, so that a reset copies nothing.
+    bool has_moved = false;
+    ir::Shape shape;
+    Buffer data;
+  };
+
+  ir::Type crossing_type(const Port& port) const;
+  bool needs_preparing(const Input& input, const Port& port) const;
+  void check_no_overlap() const;
+  void feed_inputs(RunControl& control);
+  void collect_outputs(RunControl& control);
+  void advance_state();
+  void recount() noexcept;
+
+  Graph& graph_;
+  std::unique_ptr<Execution> execution_;
+  std::vector<Input> inputs_;
+  std::vector<Output> outputs_;
+  std::vector<State> states_;
+  bool takes_real_values_ = false;
+  bool profiles_ = false;
+  bool has_outputs_ = false;
+  bool has_profile_ = false;
+  bool missed_a_step_ = false;
+  int64_t counted_bytes_ = 0;
+};
+
+}  // namespace npu::runtime
