@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "ir/ops/elementwise.h"
+
 namespace npu::cpu {
 namespace {
 

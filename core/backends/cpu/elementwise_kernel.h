@@ -11,6 +11,7 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/elementwise.h"
+#include "ir/ops/elementwise.h"
 
 namespace npu::cpu {
 

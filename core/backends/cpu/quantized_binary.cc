@@ -6,6 +6,7 @@
 
 #include "backends/cpu/fixed_point_math.h"
 #include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/kernels/quantized_pair.h"
 #include "backends/cpu/quantized_unary.h"
 
 namespace npu::cpu {

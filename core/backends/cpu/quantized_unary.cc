@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 #include "backends/cpu/fixed_point_math.h"
@@ -113,26 +112,14 @@ IntegerFunction hard_swish_8(Multiplier result, float input_scale) {
   };
 }
 
-// 2^20 / sqrt(x) for 1 <= x <= 255, by five of Newton's steps with 28 bits after the point.
-int32_t inverse_root(int64_t x) {
-  constexpr auto times = multiply_fractions<32>;
-  if (x == 1) return 1 << 20;
-  // Each doubling of the root is two bits of x, which ends in [2^27, 2^29).
-  const int doublings = (std::countl_zero(static_cast<uint32_t>(x)) - 1) / 2 - 1;
-  const int64_t half_x = (x << 2 * doublings) / 4;
-  int64_t root = 1 << 28;
-  for (int step = 0; step < 5; ++step) {
-    const int64_t cube = saturate<32>(times(times(root, root), root) * 64);
-    root = saturate<32>((times(3 << 27, root) - times(half_x, cube)) * 8);
-  }
-  constexpr int64_t kHalfRoot2 = 1518500250;
-  const int64_t mantissa = times(root, kHalfRoot2) << std::max(doublings - 11, 0);
-  return Multiplier{static_cast<int32_t>(mantissa), 20 - std::max(11 - doublings, 0)}.rescale(1);
-}
-
 IntegerFunction rsqrt_8(Scales scales) {
   const Multiplier result = Multiplier::of(0x1p-20 / (std::sqrt(scales.in) * scales.out));
-  return [=](int64_t x) { return x <= 0 ? INT16_MAX : result.rescale(inverse_root(x)); };
+  return [=](int64_t x) {
+    if (x <= 0) return INT16_MAX;
+    Multiplier root = fixed_inverse_root(x);
+    root.exponent += 20;
+    return result.rescale(root.rescale(1));
+  };
 }
 
 IntegerFunction recipe(const ir::Unary& unary, const ir::Value& input, const ir::Value& output) {

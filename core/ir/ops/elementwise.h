@@ -13,41 +13,43 @@ namespace npu::ir {
 // wider integers, where they mean nothing to these operators.
 bool computes_quantized(const Value& value);
 
+enum class UnaryFunction : uint8_t {
+  kClamp,
+  kAbs,
+  kNegate,
+  kSign,
+  kSquare,
+  kSqrt,
+  kRsqrt,
+  kExp,
+  kLog,
+  kSin,
+  kCos,
+  kTanh,
+  kErf,
+  kLogistic,
+  kHardSwish,
+  kLeakyRelu,
+  kElu,
+  kGelu,
+  // GELU's approximation by tanh.
+  kGeluTanh,
+  kFloor,
+  kCeil,
+  // Ties go to even.
+  kRound,
+  // Of a pred.
+  kNot,
+  // These three take a c64 and give an f32.
+  kMagnitude,
+  kRealPart,
+  kImaginaryPart,
+};
+
 // The result has the input's type, except where noted. If it is quantized and declares no scale of
 // its own, only a clamp runs, and keeps the input's.
 struct Unary {
-  enum class Function : uint8_t {
-    kClamp,
-    kAbs,
-    kNegate,
-    kSign,
-    kSquare,
-    kSqrt,
-    kRsqrt,
-    kExp,
-    kLog,
-    kSin,
-    kCos,
-    kTanh,
-    kErf,
-    kLogistic,
-    kHardSwish,
-    kLeakyRelu,
-    kElu,
-    kGelu,
-    // GELU's approximation by tanh.
-    kGeluTanh,
-    kFloor,
-    kCeil,
-    // Ties go to even.
-    kRound,
-    // Of a pred.
-    kNot,
-    // These three take a c64 and give an f32.
-    kMagnitude,
-    kRealPart,
-    kImaginaryPart,
-  };
+  using Function = UnaryFunction;
 
   Function function;
   // kClamp's bounds. Between different scales it also rescales.
@@ -58,39 +60,41 @@ struct Unary {
 extern const Op kUnary;
 const char* name_of(Unary::Function function);
 
+enum class BinaryFunction : uint8_t {
+  kAdd,
+  kSubtract,
+  kMultiply,
+  // Integers are rounded toward zero.
+  kDivide,
+  kMaximum,
+  kMinimum,
+  kSquaredDifference,
+  // a where it is not negative, otherwise a * b.
+  kPrelu,
+  kFloorDivide,
+  // With the sign of the divisor.
+  kFloorModulo,
+  kPower,
+  kAtan2,
+  // Bit by bit on integers; logical on preds.
+  kAnd,
+  kOr,
+  kXor,
+  // The count is held to the type's width less one.
+  kShiftRight,
+  // The rest give a pred.
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kGreater,
+  kGreaterEqual,
+};
+
 // Two inputs of one type, which broadcast. Plain integers wrap round, and a zero divisor among them
 // is an invalid input.
 struct Binary {
-  enum class Function : uint8_t {
-    kAdd,
-    kSubtract,
-    kMultiply,
-    // Integers are rounded toward zero.
-    kDivide,
-    kMaximum,
-    kMinimum,
-    kSquaredDifference,
-    // a where it is not negative, otherwise a * b.
-    kPrelu,
-    kFloorDivide,
-    // With the sign of the divisor.
-    kFloorModulo,
-    kPower,
-    kAtan2,
-    // Bit by bit on integers; logical on preds.
-    kAnd,
-    kOr,
-    kXor,
-    // The count is held to the type's width less one.
-    kShiftRight,
-    // The rest give a pred.
-    kEqual,
-    kNotEqual,
-    kLess,
-    kLessEqual,
-    kGreater,
-    kGreaterEqual,
-  };
+  using Function = BinaryFunction;
 
   Function function;
   // Only where takes_activation().

@@ -1,3 +1,4 @@
+#include "ir/ops/elementwise.h"
 #include "backends/cpu/kernels/microkernels.h"
 #include "backends/cpu/kernels/strip.h"
 #include "backends/cpu/kernels/vector_math.h"

@@ -2,8 +2,15 @@
 
 #include <cstdint>
 
-#include "backends/cpu/fixed_point.h"
-#include "ir/ops/elementwise.h"
+// Only named here: every microkernel's file reads this one, and the IR's headers are slow to
+// compile.
+namespace npu::ir {
+enum class Type : int32_t;
+enum class UnaryFunction : uint8_t;
+enum class BinaryFunction : uint8_t;
+struct Activation;
+struct Unary;
+}  // namespace npu::ir
 
 namespace npu::cpu {
 
@@ -21,34 +28,7 @@ struct Strip {
   void* out;
 };
 
-// What a function of two quantized inputs needs. Below, a and b have lost their zero points, and
-// R(x, m) is m.rescale(x). The result gains its zero point, and is held to [min, max].
-//   sum                 R(R(a << shift, first) +- R(b << shift, second), result)
-//   squared difference  R((R(a << shift, first) - R(b << shift, second))^2, result)
-//   product             R(a * b, result)
-//   PReLU               a >= 0 ? R(a, first) : R(a * b, result)
-struct QuantizedPair {
-  int32_t first_zero_point;
-  int32_t second_zero_point;
-  int32_t result_zero_point;
-  int32_t min;
-  int32_t max;
-  int shift;
-  Multiplier first;
-  Multiplier second;
-  Multiplier result;
-
-  // A sum is close to (stored a * first + stored b * second + offset) >> shift, which costs a third
-  // as much. They can differ only next to a rounding boundary, where no bit of `margin` is set in
-  // the number being shifted. With no bits in `margin` the estimate is never trusted.
-  struct Estimate {
-    int32_t first;
-    int32_t second;
-    int32_t offset;
-    int shift;
-    int32_t margin;
-  } estimate;
-};
+struct QuantizedPair;
 
 // A function that takes an operator's function or a type chooses a microkernel. It returns null
 // where the plain kernel has to serve.
@@ -58,8 +38,8 @@ struct ElementwiseMicrokernels {
   using Unary = void (*)(const Strip&, const ir::Unary&);
   using Binary = void (*)(const Strip&, const ir::Activation&);
 
-  Unary (*float_unary)(ir::Unary::Function);
-  Binary (*binary)(ir::Binary::Function, ir::Type);
+  Unary (*float_unary)(ir::UnaryFunction);
+  Binary (*binary)(ir::BinaryFunction, ir::Type);
   void (*float_square)(const Strip&);
   void (*float_cube)(const Strip&);
   // (pred, where true, where false), for elements of 4 bytes.
@@ -73,7 +53,7 @@ struct ScaledMicrokernels {
   using Binary = void (*)(const Strip&, const QuantizedPair&);
   using Conversion = void (*)(const Strip&, float scale, int32_t zero_point);
 
-  Binary (*binary)(ir::Binary::Function, ir::Type);
+  Binary (*binary)(ir::BinaryFunction, ir::Type);
   // From f32 to the type, and back. An f16 has no use for the scale and zero point.
   Conversion (*quantize)(ir::Type);
   Conversion (*dequantize)(ir::Type);

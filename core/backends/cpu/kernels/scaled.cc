@@ -1,6 +1,8 @@
 #include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/kernels/quantized_pair.h"
 #include "backends/cpu/kernels/strip.h"
 #include "backends/cpu/kernels/vector_math.h"
+#include "ir/ops/elementwise.h"
 
 namespace npu::cpu::NPU_ISA {
 namespace {

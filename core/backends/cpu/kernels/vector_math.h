@@ -1,7 +1,7 @@
 #pragma once
 
 // Functions of float vectors. Errors are in units in the last place (ULPs) of the true result, with
-// or without fused multiply-add; tests/core/vector_math_test.cc holds them to that. NaN gives NaN.
+// or without fused multiply-add; tests/core/vector_math_test.cc checks a sample. NaN gives NaN.
 // The polynomials are minimax fits, over the ranges noted.
 
 #include "backends/cpu/kernels/simd.h"
@@ -150,7 +150,7 @@ NPU_INLINE F32 erf(F32 x) {
   return with_sign_of(x, t > 0.9F ? far : multiply_add(excess, t, t));
 }
 
-// Within 3 ULPs from -1/4 upward, and within 1e-7 below, where the result fades to 0.
+// Within 3.5 ULPs from -1/4 upward, and within 1e-7 below, where the result fades to 0.
 NPU_INLINE F32 gelu(F32 x) {
   const F32 tail = normal_tail(abs(x));
   return x * (x > 0 ? 1 - tail : tail);

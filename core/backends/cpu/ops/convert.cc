@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "backends/cpu/elementwise_kernel.h"
+#include "backends/cpu/fixed_point.h"
 #include "backends/cpu/kernels/microkernels.h"
 #include "base/arithmetic.h"
 #include "ir/real.h"
