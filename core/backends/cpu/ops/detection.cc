@@ -7,8 +7,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <tuple>
-#include <utility>
+#include <optional>
 
 #include "backends/cpu/ops/fold.h"
 
@@ -40,9 +39,10 @@ struct Candidate {
   // How many of the kept boxes have had their say on its score.
   int32_t compared = 0;
 
-  // As in TFLite, a tie goes to the later class, and then to the earlier box.
+  // A tie goes to the earlier class, and then to the earlier box.
   bool operator<(const Candidate& other) const {
-    return std::tie(score, label, other.box) < std::tie(other.score, other.label, box);
+    if (score != other.score) return score < other.score;
+    return label != other.label ? label > other.label : box > other.box;
   }
 };
 
@@ -193,7 +193,7 @@ class Detector {
 
  private:
   // The label of a candidate whose score is its box's best, of a class not yet looked up.
-  static constexpr int32_t kAnyClass = INT32_MAX;
+  static constexpr int32_t kAnyClass = -1;
 
   Queue rank_boxes(const Frame& frame) const {
     auto* candidates = frame.scratch<Candidate>();
@@ -211,22 +211,17 @@ class Detector {
             })};
   }
 
-  // Moves a candidate on to its box's best class below the present one, if there is one that is
-  // eligible(label, score). With `ties` of 1 the later of equal classes is first; with -1 the
-  // earlier.
+  // Moves a candidate on to the next of its box's classes that is eligible, if there is one.
   template <class Eligible>
-  bool advance(const Frame& frame, Candidate& candidate, int ties, const Eligible& eligible) const {
-    using Rank = std::pair<float, int32_t>;
-    const Rank present{candidate.score,
-                       candidate.label == kAnyClass ? kAnyClass : candidate.label * ties};
-    Rank best{-kInfinity, INT32_MIN};
+  bool advance(const Frame& frame, Candidate& candidate, const Eligible& eligible) const {
+    std::optional<Candidate> best;
     for (int32_t label = 0; label < options_.classes; ++label) {
-      const Rank rank{scores_.at(frame, candidate.box, background_ + label), label * ties};
-      if (rank < present && rank > best && eligible(label, rank.first)) best = rank;
+      const Candidate next{scores_.at(frame, candidate.box, background_ + label), candidate.box,
+                           label};
+      if (next < candidate && (!best || *best < next) && eligible(next)) best = next;
     }
-    if (best.second == INT32_MIN) return false;
-    candidate = {best.first, candidate.box, best.second * ties};
-    return true;
+    candidate = best.value_or(candidate);
+    return best.has_value();
   }
 
   Box decode(const Frame& frame, int64_t box) const {
@@ -266,7 +261,7 @@ class Detector {
       if (other < count) continue;
       for (int64_t rank = 0; rank < listed; ++rank) {
         frame.check_stop();
-        if (!advance(frame, next, -1, [](int32_t, float) { return true; })) break;
+        if (!advance(frame, next, [](const Candidate&) { return true; })) break;
         report(frame, count * listed + rank, box, next);
       }
       ++count;
@@ -278,14 +273,15 @@ class Detector {
   int64_t keep_by_class(const Frame& frame, Queue& queue) const {
     auto* kept_in_class = reinterpret_cast<int32_t*>(frame.scratch<Candidate>() + boxes_);
     std::fill_n(kept_in_class, options_.classes, 0);
-    const auto eligible = [&](int32_t label, float score) {
-      return score >= options_.score_threshold && kept_in_class[label] < options_.most_per_class;
+    const auto eligible = [&](const Candidate& candidate) {
+      return candidate.score >= options_.score_threshold &&
+             kept_in_class[candidate.label] < options_.most_per_class;
     };
     int64_t count = 0;
     while (count < options_.most_detections && !queue.empty()) {
       frame.check_stop();
       Candidate next = queue.pop();
-      if (next.label != kAnyClass && eligible(next.label, next.score)) {
+      if (next.label != kAnyClass && eligible(next)) {
         const Box box = decode(frame, next.box);
         const float* labels = frame.out<float>(1);
         const auto label = static_cast<float>(next.label);
@@ -296,7 +292,7 @@ class Detector {
           ++kept_in_class[next.label];
         }
       }
-      if (advance(frame, next, 1, eligible)) queue.push(next);
+      if (advance(frame, next, eligible)) queue.push(next);
     }
     return count;
   }
