@@ -157,7 +157,8 @@ def test_8_bits_on_every_pair_of_values(rng, op, dtype, case):
     scale = {
         "PRELU": first.scale,
         "SQUARED_DIFFERENCE": 64 * max(first.scale, second.scale) ** 2,
-        "DIV": first.scale / second.scale / 64,
+        # With coarser steps TensorFlow shifts by more than 31 bits, and 0 / x is not even 0.
+        "DIV": first.scale / second.scale / 256,
     }[op] * log_uniform(rng, 0.5, 2)
     if op == "DIV":
         b = np.where((b == second.zero_point) | (b == 0), dtype(second.zero_point ^ 2 | 1), b)
@@ -165,10 +166,10 @@ def test_8_bits_on_every_pair_of_values(rng, op, dtype, case):
     check(one_operator(op, [a, b], [first, second], out))
 
 
-def test_quantized_division_by_zero_saturates():
-    operands = [np.array([9, 5, 1], np.uint8), np.array([7], np.uint8)]
+def test_quantized_division_where_tensorflow_is_undefined():
+    operands = [np.array([9, 5, 1, 5, 4], np.uint8), np.array([7, 7, 7, 200, 200], np.uint8)]
     model = one_operator("DIV", operands, [Quant(1, 5), Quant(1, 7)], Out(np.uint8, Quant(1, 40)))
-    check_against(model, np.array([255, 40, 0], np.uint8))
+    check_against(model, np.array([255, 40, 0, 40, 40], np.uint8))
 
 
 @pytest.mark.parametrize("op", ["MAXIMUM", "MINIMUM"])
@@ -213,8 +214,10 @@ def test_select(rng, dtype, case):
         ("SELECT", [[[5, 5], [5], []][case], [5, 5], [5, 5]]),
         ("SELECT_V2", broadcasting_shapes(rng, 3)),
     ]:
-        types = [bool, dtype, dtype]
-        check(one_operator(op, [values(rng, *pair) for pair in zip(types, dims, strict=True)]))
+        operands = [values(rng, *pair) for pair in zip([bool, dtype, dtype], dims, strict=True)]
+        # TensorFlow keeps the stored shape of a result with one element.
+        out = Out(dtype, shape=np.broadcast_shapes(*dims))
+        check(one_operator(op, operands, out=out))
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
