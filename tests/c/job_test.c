@@ -71,7 +71,10 @@ static void open_batch_follows_the_input(void) {
   const float y[3][2] = {{1.5F, -1.5F}, {2.5F, -0.5F}, {3.5F, 0.5F}};
   const int batches[] = {3, 1, 0, 2, 3};
   for (size_t i = 0; i < COUNT(batches); i++) {
-    CHECK_OK(set_raw(job, 0, x, batches[i] * sizeof x[0]));
+    const int64_t shape[] = {batches[i], 3};
+    npu_tensor input = typed(NPU_TYPE_F32, 2, shape, x);
+    if (i % 2) input = raw(x, input.size);
+    CHECK_OK(npu_job_set_input(job, 0, &input));
     CHECK_OK(npu_job_run(job, NPU_NO_TIMEOUT));
     const npu_tensor output = output_of(job, 0);
     CHECK(same_shape(output.shape, output.rank, (int64_t[]){batches[i], 2}, 2));

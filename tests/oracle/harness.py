@@ -67,6 +67,20 @@ def check_file(
             compare(job.run(list(inputs)), outputs, f"{label}, run {number}", tolerance)
 
 
+def check_unfused(model: Model, outputs: Sequence[Tensor]) -> None:
+    """For uint8 RESIZE_BILINEAR and rescaling CONCATENATION, which work in float32.
+
+    Builds of TensorFlow differ there by a step, as their compilers do or do not fuse products and
+    sums. All our instruction sets must agree exactly, and be within that step of this build.
+    """
+    model.outputs = outputs
+    content = model.serialize()
+    ours = npu.load(content).run(model.samples)
+    check_file(content, [model.samples], [ours])
+    for actual, expected in zip(ours, Reference(content).run(model.samples), strict=True):
+        np.testing.assert_allclose(actual.astype(int), expected.astype(int), 0, 1, strict=True)
+
+
 def check(
     model: Model,
     outputs: Sequence[Tensor] | None = None,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from .generate import ACTIVATIONS, BYTE_TYPES, EDGE_SIZES, between, pick, quant, shape, values
-from .harness import check
+from .harness import check, check_unfused
 from .layers import window
 from .writer import Model, Out
 
@@ -72,7 +72,8 @@ def test_resize(rng, dtype, op, mode, case):
     image = shape(rng, 2, 12)
     model, x = start(rng, dtype, [between(rng, 1, 2), *image, pick(rng, EDGE_SIZES[:11])])
     size = [[2 * side for side in image], image, [1, 1]][case] if case < 3 else shape(rng, 2, 30)
-    check(model, [model.op(op, [x, model.constant(size)], **({mode: True} if mode else {}))])
+    verify = check_unfused if (op, dtype) == ("RESIZE_BILINEAR", np.uint8) else check
+    verify(model, [model.op(op, [x, model.constant(size)], **({mode: True} if mode else {}))])
 
 
 @pytest.mark.parametrize("case", range(16))
@@ -87,7 +88,8 @@ def test_concatenation(rng, dtype, case):
         add = pick(rng, [model.input, model.input, model.constant]) if parts else model.input
         parts.append(add(values(rng, dtype, dims), own))
     axis = either_sign(rng, axis, rank)
-    check(model, [model.op("CONCATENATION", parts, Out(dtype, common), axis=axis)])
+    verify = check if all(part.quant == common for part in parts) else check_unfused
+    verify(model, [model.op("CONCATENATION", parts, Out(dtype, common), axis=axis)])
 
 
 @pytest.mark.parametrize("case", range(15))
