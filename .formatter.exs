@@ -1,0 +1,8 @@
+[
+  inputs: [
+    "{mix,.formatter}.exs",
+    "{bindings,tests}/elixir/**/*.{ex,exs}",
+    "{bench,examples}/*.exs"
+  ],
+  locals_without_parens: [native: 1]
+]

@@ -1,0 +1,115 @@
+#include "graph.h"
+
+#include "report.h"
+#include "tensor.h"
+
+namespace nif {
+
+Side read(ErlNifEnv* env, Term term, As<Side> /*as*/) {
+  return static_cast<Side>(read_integer(env, term, 0, 1));
+}
+
+npu_graph_info describe(const npu_graph* graph) {
+  npu_graph_info info = NPU_INIT(npu_graph_info);
+  check(npu_graph_describe(graph, &info));
+  return info;
+}
+
+npu_descriptor describe(const npu_graph* graph, Side side, size_t index) {
+  npu_descriptor descriptor = NPU_INIT(npu_descriptor);
+  check((side == Side::kInput ? npu_graph_input : npu_graph_output)(graph, index, &descriptor));
+  return descriptor;
+}
+
+size_t find_input(ErlNifEnv* env, const npu_graph* graph, Term key) {
+  size_t index = 0;
+  if (enif_is_binary(env, key.raw) != 0) {
+    check(npu_graph_find_input(graph, decode<std::string>(env, key).c_str(), &index));
+  } else {
+    index = decode<size_t>(env, key);
+    describe(graph, Side::kInput, index);  // checks the range
+  }
+  return index;
+}
+
+const char* library_version(ErlNifEnv* /*env*/) { return npu_version(); }
+
+std::vector<Term> isa_names(ErlNifEnv* env) {
+  std::vector<Term> names;
+  while (const char* name = npu_isa_name(names.size())) names.push_back(atom(env, name));
+  return names;
+}
+
+Term context_new(ErlNifEnv* env, const Options& options) {
+  const auto view = options.view();
+  npu_context* context = nullptr;
+  check(npu_context_create(view.data(), view.size(), &context));
+  return Resource::adopt(env, std::make_unique<Context>(context));
+}
+
+Term context_info(ErlNifEnv* env, Context* context) {
+  npu_context_info info = NPU_INIT(npu_context_info);
+  check(npu_context_describe(context->get().get(), &info));
+  return Map(env)
+      .put("isa", atom(env, info.isa))
+      .put("threads", info.threads)
+      .put("queue", info.queue)
+      .term();
+}
+
+Term graph_load(ErlNifEnv* env, Context* context, const std::string& path, const Options& options) {
+  const auto view = options.view();
+  npu_graph* graph = nullptr;
+  check(npu_graph_load(context->get().get(), path.c_str(), view.data(), view.size(), &graph));
+  return Resource::adopt(env, std::make_unique<Graph>(graph));
+}
+
+Term graph_load_binary(ErlNifEnv* env, Context* context, Binary model, const Options& options) {
+  const auto bytes = model.bytes(env);
+  const auto view = options.view();
+  npu_graph* graph = nullptr;
+  check(npu_graph_load_memory(context->get().get(), bytes.data(), bytes.size(), view.data(),
+                              view.size(), &graph));
+  return Resource::adopt(env, std::make_unique<Graph>(graph));
+}
+
+Term graph_info(ErlNifEnv* env, Graph* graph) {
+  const auto handle = graph->get();
+  const npu_graph_info info = describe(handle.get());
+  return Map(env)
+      .put("device", info.device)
+      .put("signature", *info.signature != '\0' ? std::optional(info.signature) : std::nullopt)
+      .put("signatures", std::span(info.signatures, info.signature_count))
+      .term();
+}
+
+size_t graph_tensor_count(ErlNifEnv* /*env*/, Graph* graph, Side side) {
+  const npu_graph_info info = describe(graph->get().get());
+  return side == Side::kInput ? info.input_count : info.output_count;
+}
+
+Term graph_tensor_descriptor(ErlNifEnv* env, Graph* graph, Side side, size_t index) {
+  const auto handle = graph->get();
+  return make_descriptor(env, describe(handle.get(), side, index));
+}
+
+Term graph_memory(ErlNifEnv* env, Graph* graph) {
+  npu_memory memory = NPU_INIT(npu_memory);
+  check(npu_graph_memory(graph->get().get(), &memory));
+  return Map(env)
+      .put("weights", memory.weights)
+      .put("arenas", memory.arenas)
+      .put("pooled", memory.pooled)
+      .term();
+}
+
+void graph_trim(ErlNifEnv* /*env*/, Graph* graph) { check(npu_graph_trim(graph->get().get())); }
+
+Term graph_plan(ErlNifEnv* env, Graph* graph, const Options& options) {
+  const auto view = options.view();
+  npu_report* report = nullptr;
+  check(npu_graph_plan(graph->get().get(), view.data(), view.size(), &report));
+  return consume_report(env, report);
+}
+
+}  // namespace nif

@@ -1,0 +1,44 @@
+// Contexts and graphs.
+#pragma once
+
+#include "resource.h"
+#include "term.h"
+
+namespace nif {
+
+struct Context final : SharedHandle<npu_context> {
+  static constexpr const char* kName = "context";
+  explicit Context(npu_context* context)
+      : SharedHandle(kName, share<npu_context_release>(context)) {}
+};
+
+struct Graph final : SharedHandle<npu_graph> {
+  static constexpr const char* kName = "graph";
+  explicit Graph(npu_graph* graph) : SharedHandle(kName, share<npu_graph_release>(graph)) {}
+};
+
+// Numbered as CixP1.Nif.tensor_type_input/0 and tensor_type_output/0 say.
+enum class Side : uint8_t { kInput = 0, kOutput = 1 };
+Side read(ErlNifEnv* env, Term term, As<Side> as);
+
+npu_graph_info describe(const npu_graph* graph);
+npu_descriptor describe(const npu_graph* graph, Side side, size_t index);
+// The index of the input that an index or a name stands for.
+size_t find_input(ErlNifEnv* env, const npu_graph* graph, Term key);
+
+const char* library_version(ErlNifEnv* env);
+std::vector<Term> isa_names(ErlNifEnv* env);
+
+Term context_new(ErlNifEnv* env, const Options& options);
+Term context_info(ErlNifEnv* env, Context* context);
+
+Term graph_load(ErlNifEnv* env, Context* context, const std::string& path, const Options& options);
+Term graph_load_binary(ErlNifEnv* env, Context* context, Binary model, const Options& options);
+Term graph_info(ErlNifEnv* env, Graph* graph);
+size_t graph_tensor_count(ErlNifEnv* env, Graph* graph, Side side);
+Term graph_tensor_descriptor(ErlNifEnv* env, Graph* graph, Side side, size_t index);
+Term graph_memory(ErlNifEnv* env, Graph* graph);
+void graph_trim(ErlNifEnv* env, Graph* graph);
+Term graph_plan(ErlNifEnv* env, Graph* graph, const Options& options);
+
+}  // namespace nif

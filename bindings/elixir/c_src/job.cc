@@ -1,0 +1,317 @@
+#include "job.h"
+
+#include <algorithm>
+
+#include "report.h"
+
+namespace nif {
+namespace {
+
+// From this size an output is written straight into its binary. Smaller ones are copied after the
+// run, so that a long queue holds no memory for them.
+constexpr size_t kBindOutputsFrom = size_t{64} << 10;
+
+// 0 if only the run can tell.
+size_t output_size(const npu_descriptor& output, bool quantize) {
+  if (!quantize || output.size == 0 || output.real_type == output.type) return output.size;
+  return byte_size(output.real_type, {output.shape, static_cast<size_t>(output.rank)});
+}
+
+Term copy_to_binary(ErlNifEnv* env, const npu_tensor& tensor) {
+  Buffer buffer(tensor.size);
+  std::copy_n(static_cast<const char*>(tensor.data), tensor.size,
+              static_cast<char*>(buffer.data()));
+  return buffer.into_term(env);
+}
+
+}  // namespace
+
+// Sole use of the job for the length of a call. A second user gets an error instead of waiting.
+class Job::Turn {
+ public:
+  explicit Turn(Job& job) : job_(job) {
+    const std::lock_guard lock(job_.mutex_);
+    if (job_.closed_) throw closed_error(kName);
+    if (job_.in_call_ || job_.run_) {
+      throw Failure(NPU_INVALID_ARGUMENT,
+                    "the job is in use by another process; give each process its own");
+    }
+    job_.in_call_ = true;
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  ~Turn() {
+    if (passed_on_) return;
+    std::unique_ptr<Work> closing;  // released after the lock
+    const std::lock_guard lock(job_.mutex_);
+    job_.in_call_ = false;
+    if (job_.closed_) closing = std::move(job_.work_);
+  }
+
+  // Needs the lock.
+  void pass_to(std::unique_ptr<Run> run) {
+    job_.run_ = std::move(run);
+    job_.in_call_ = false;
+    passed_on_ = true;
+  }
+
+ private:
+  Job& job_;
+  bool passed_on_ = false;
+};
+
+Request read(ErlNifEnv* env, Term term, As<Request> /*as*/) {
+  const auto items = tuple_items(env, term);
+  if (!items || items->size() != 3) throw BadTerm(env, term, "{tag, timeout, when_full}");
+  const Term tag{(*items)[0]};
+  const Term timeout{(*items)[1]};
+  const Term when_full{(*items)[2]};
+  if (enif_is_ref(env, tag.raw) == 0) throw BadTerm(env, tag, "a reference");
+  const bool wait = is_atom(env, when_full, "wait");
+  if (!wait && !is_atom(env, when_full, "refuse")) {
+    throw BadTerm(env, when_full, ":wait or :refuse");
+  }
+  return {tag,
+          is_atom(env, timeout, "nil") ? NPU_NO_TIMEOUT : read_integer(env, timeout, 0, INT64_MAX),
+          wait ? uint32_t{NPU_SUBMIT_WAIT_FOR_ROOM} : 0};
+}
+
+Job::Job(std::shared_ptr<npu_graph> graph, bool quantize, bool profile)
+    : quantize_(quantize), work_(std::make_unique<Work>()) {
+  npu_job* job = nullptr;
+  check(npu_job_create(graph.get(), &job));
+  work_->job = share<npu_job_release>(job);
+  work_->inputs.resize(describe(graph.get()).input_count);
+  work_->graph = std::move(graph);
+  if (quantize) check(npu_job_set_option(job, "quantize", "true"));
+  if (profile) check(npu_job_set_option(job, "profile", "true"));
+}
+
+void Job::borrow(size_t index, Tensor input) {
+  BorrowedInput borrowed{{}, std::move(input)};
+  borrowed.tensor.data.term = borrowed.env.keep(borrowed.tensor.data.term);
+  const npu_tensor view = borrowed.tensor.view(borrowed.env.get());
+  check(npu_job_bind_input(work_->job.get(), index, &view));
+  work_->inputs[index] = std::move(borrowed);
+}
+
+size_t Job::input_index(ErlNifEnv* env, Term key) {
+  const Turn turn(*this);
+  return find_input(env, work_->graph.get(), key);
+}
+
+void Job::load_input(ErlNifEnv* env, Term key, Tensor input) {
+  const Turn turn(*this);
+  borrow(find_input(env, work_->graph.get(), key), std::move(input));
+}
+
+void Job::load_inputs(std::vector<Tensor> inputs) {
+  const Turn turn(*this);
+  check(npu_graph_check_input_count(work_->graph.get(), inputs.size()));
+  for (size_t index = 0; index < inputs.size(); ++index) borrow(index, std::move(inputs[index]));
+}
+
+// Every run binds afresh, since the last run's buffers now belong to the VM. Allocating touches
+// no page; the run does that.
+void Job::bind_large_outputs(Run& run) {
+  const npu_graph* graph = work_->graph.get();
+  run.bound_outputs = std::vector<std::optional<Buffer>>(describe(graph).output_count);
+  for (size_t index = 0; index < run.bound_outputs.size(); ++index) {
+    const size_t size = output_size(describe(graph, Side::kOutput, index), quantize_);
+    if (size < kBindOutputsFrom) continue;
+    const Buffer& buffer = run.bound_outputs[index].emplace(size);
+    check(npu_job_bind_output(work_->job.get(), index, buffer.data(), size));
+  }
+}
+
+void Job::submit(ErlNifEnv* env, const Request& request, Answer answer) {
+  Turn turn(*this);
+  auto run = std::make_unique<Run>();
+  run->tag = run->env.keep(request.tag);
+  run->answer = answer;
+  enif_self(env, &run->caller);
+  bind_large_outputs(*run);
+
+  // The callback and the caller's death wait for this lock, and so find the run in place.
+  const std::lock_guard lock(mutex_);
+  if (closed_) throw closed_error(kName);
+  if (enif_monitor_process(env, slot(), &run->caller, &run->monitor) != 0) {
+    throw Failure(NPU_CANCELLED, "the caller has exited");
+  }
+  const auto callback = [](npu_job*, npu_status status, void* self) {
+    static_cast<Job*>(self)->finish(status);
+  };
+  const npu_status status =
+      npu_job_submit(work_->job.get(), request.timeout_ns, request.flags, callback, this);
+  if (status != NPU_OK) enif_demonitor_process(env, slot(), &run->monitor);
+  check(status);
+  enif_keep_resource(slot());
+  cancelled_ = false;
+  turn.pass_to(std::move(run));
+}
+
+std::vector<Term> Job::take_outputs(ErlNifEnv* env, Run& run) {
+  std::vector<Term> outputs(run.bound_outputs.size());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    npu_tensor tensor = NPU_INIT(npu_tensor);
+    check(npu_job_get_output(work_->job.get(), index, &tensor));
+    auto& bound = run.bound_outputs[index];
+    const Term data =
+        bound && bound->size() == tensor.size ? bound->into_term(env) : copy_to_binary(env, tensor);
+    outputs[index] =
+        run.answer == Answer::kBinaries
+            ? data
+            : make_tensor(env, data, tensor.type, {tensor.shape, static_cast<size_t>(tensor.rank)});
+  }
+  return outputs;
+}
+
+Term Job::result(Run& run, npu_status status) noexcept {
+  ErlNifEnv* env = run.env.get();
+  try {
+    work_->outputs.reset();
+    if (status != NPU_OK) throw Failure(npu_job_error(work_->job.get()));
+    if (run.answer != Answer::kKeepOutputs) {
+      return pair(env, atom(env, "ok"), take_outputs(env, run));
+    }
+    auto outputs = std::make_unique<Outputs>();
+    outputs->tensors = take_outputs(outputs->env.get(), run);
+    work_->outputs = std::move(outputs);
+    return atom(env, "ok");
+  } catch (...) {
+    return current_error(env);
+  }
+}
+
+void Job::finish(npu_status status) noexcept {
+  std::unique_lock lock(mutex_);
+  Run& run = *run_;
+  lock.unlock();
+
+  const Term reply = pair(run.env.get(), run.tag, result(run, status));
+  enif_demonitor_process(nullptr, slot(), &run.monitor);
+
+  lock.lock();
+  if (closed_ || run.answer != Answer::kKeepOutputs) {
+    // Before the reply, so that the caller's next run finds this one's memory in the pool.
+    closed_ = true;
+    std::unique_ptr<Work> closing = std::move(work_);
+    lock.unlock();
+    closing.reset();
+    lock.lock();
+  }
+  // Sent under the lock: once `state` no longer says running, the reply is in the mailbox.
+  const std::unique_ptr<Run> finished = std::move(run_);
+  enif_send(nullptr, &run.caller, run.env.get(), reply.raw);
+  lock.unlock();
+  enif_release_resource(slot());
+}
+
+const Job::Outputs& Job::kept_outputs() const {
+  if (!work_->outputs) {
+    throw Failure(NPU_INVALID_ARGUMENT, "the job has no outputs until a run succeeds");
+  }
+  return *work_->outputs;
+}
+
+Term Job::output(ErlNifEnv* env, size_t index) {
+  const Turn turn(*this);
+  describe(work_->graph.get(), Side::kOutput, index);  // checks the range
+  return {enif_make_copy(env, kept_outputs().tensors[index].raw)};
+}
+
+std::vector<Term> Job::outputs(ErlNifEnv* env) {
+  const Turn turn(*this);
+  std::vector<Term> tensors = kept_outputs().tensors;
+  for (Term& tensor : tensors) tensor.raw = enif_make_copy(env, tensor.raw);
+  return tensors;
+}
+
+void Job::reset() {
+  const Turn turn(*this);
+  check(npu_job_reset(work_->job.get()));
+}
+
+Term Job::profile(ErlNifEnv* env) {
+  const Turn turn(*this);
+  npu_report* report = nullptr;
+  check(npu_job_profile(work_->job.get(), &report));
+  return consume_report(env, report);
+}
+
+void Job::cancel_locked() {
+  cancelled_ = true;
+  if (run_ && work_) npu_job_cancel(work_->job.get());
+}
+
+void Job::cancel() {
+  const std::lock_guard lock(mutex_);
+  cancel_locked();
+}
+
+Term Job::state(ErlNifEnv* env) {
+  const std::lock_guard lock(mutex_);
+  if (run_) return atom(env, "running");
+  return atom(env, cancelled_ ? "cancelled" : "idle");
+}
+
+void Job::close() {
+  std::unique_ptr<Work> closing;  // released after the lock
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  cancel_locked();
+  if (!in_call_ && !run_) closing = std::move(work_);
+}
+
+void Job::process_down(const ErlNifMonitor& monitor) {
+  const std::lock_guard lock(mutex_);
+  // The caller of an earlier run has no say over this one.
+  if (run_ && enif_compare_monitors(&run_->monitor, &monitor) == 0) cancel_locked();
+}
+
+Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool quantize,
+               bool as_tensors, const Request& request) {
+  auto owner = std::make_unique<Job>(graph->get(), quantize, false);
+  Job& job = *owner;
+  job.load_inputs(std::move(inputs));
+  const Term term = Resource::adopt(env, std::move(owner));
+  try {
+    job.submit(env, request, as_tensors ? Answer::kTensors : Answer::kBinaries);
+  } catch (...) {
+    job.close();  // a refused run does not hold its inputs until the next garbage collection
+    throw;
+  }
+  return term;
+}
+
+size_t input_index(ErlNifEnv* env, Term graph_or_job, Term key) {
+  if (auto* job = dynamic_cast<Job*>(Resource::find(env, graph_or_job)))
+    return job->input_index(env, key);
+  return find_input(env, decode<Graph*>(env, graph_or_job)->get().get(), key);
+}
+
+Term job_new(ErlNifEnv* env, Graph* graph, bool quantize, bool profile) {
+  return Resource::adopt(env, std::make_unique<Job>(graph->get(), quantize, profile));
+}
+
+void job_load_input(ErlNifEnv* env, Job* job, Term key, Tensor input) {
+  job->load_input(env, key, std::move(input));
+}
+
+void job_load_inputs(ErlNifEnv* /*env*/, Job* job, std::vector<Tensor> inputs) {
+  job->load_inputs(std::move(inputs));
+}
+
+void job_submit(ErlNifEnv* env, Job* job, const Request& request) {
+  job->submit(env, request, Answer::kKeepOutputs);
+}
+
+Term job_output(ErlNifEnv* env, Job* job, size_t index) { return job->output(env, index); }
+std::vector<Term> job_outputs(ErlNifEnv* env, Job* job) { return job->outputs(env); }
+void job_reset(ErlNifEnv* /*env*/, Job* job) { job->reset(); }
+Term job_profile(ErlNifEnv* env, Job* job) { return job->profile(env); }
+void job_cancel(ErlNifEnv* /*env*/, Job* job) { job->cancel(); }
+Term job_state(ErlNifEnv* env, Job* job) { return job->state(env); }
+
+}  // namespace nif

@@ -1,0 +1,82 @@
+// The functions of CixP1.Nif. Only those whose time does not grow with a model or a tensor stay on
+// a normal scheduler.
+#include "builder.h"
+#include "call.h"
+#include "compute.h"
+#include "graph.h"
+#include "job.h"
+#include "report.h"
+#include "tensor.h"
+
+namespace nif {
+namespace {
+
+using enum Scheduler;
+
+// ERL_NIF_INIT takes the size of a C array.
+ErlNifFunc functions[] = {
+    bind<library_version>("version", kNormal),
+    bind<isa_names>("isa_names", kNormal),
+    bind<resource_close>("close", kDirtyIo),
+
+    bind<type_table>("type_table", kNormal),
+    bind<typespec_byte_size>("typespec_byte_size", kNormal),
+    bind<tensor_quantize>("tensor_quantize", kDirtyCpu),
+    bind<tensor_dequantize>("tensor_dequantize", kDirtyCpu),
+
+    bind<context_new>("context_new", kDirtyIo),
+    bind<context_info>("context_info", kNormal),
+
+    bind<graph_load>("graph_load", kDirtyIo),
+    bind<graph_load_binary>("graph_load_binary", kDirtyIo),
+    bind<graph_info>("graph_info", kNormal),
+    bind<graph_tensor_count>("graph_tensor_count", kNormal),
+    bind<graph_tensor_descriptor>("graph_tensor_descriptor", kNormal),
+    bind<graph_memory>("graph_memory", kDirtyIo),
+    bind<graph_trim>("graph_trim", kDirtyIo),
+    bind<graph_plan>("graph_plan", kDirtyCpu),
+
+    bind<run_start>("run_start", kNormal),
+    bind<input_index>("find_input", kNormal),
+    bind<job_new>("job_new", kNormal),
+    bind<job_load_input>("job_load_input", kNormal),
+    bind<job_load_inputs>("job_load_inputs", kNormal),
+    bind<job_submit>("job_submit", kNormal),
+    bind<job_output>("job_output", kNormal),
+    bind<job_outputs>("job_outputs", kNormal),
+    bind<job_cancel>("job_cancel", kNormal),
+    bind<job_state>("job_state", kNormal),
+    bind<job_reset>("job_reset", kDirtyCpu),
+    bind<job_profile>("job_profile", kDirtyCpu),
+
+    bind<builder_ops>("builder_ops", kNormal),
+    bind<builder_new>("builder_new", kNormal),
+    bind<builder_input>("builder_input", kDirtyCpu),
+    bind<builder_constant>("builder_constant", kDirtyCpu),
+    bind<builder_tensor>("builder_tensor", kDirtyCpu),
+    bind<builder_add>("builder_add", kDirtyCpu),
+    bind<builder_describe>("builder_describe", kDirtyCpu),
+    bind<builder_build>("builder_build", kDirtyCpu),
+
+    bind<compute_run>("compute_run", kDirtyCpu),
+    bind<compute_describe>("compute_describe", kNormal),
+    bind<cost_estimate>("cost_estimate", kNormal),
+};
+
+int load(ErlNifEnv* env, void** private_data, ERL_NIF_TERM /*info*/) noexcept {
+  try {
+    *private_data = Resource::open_type(env);
+    return *private_data != nullptr ? 0 : 1;
+  } catch (const std::bad_alloc&) {
+    return 1;
+  }
+}
+
+int upgrade(ErlNifEnv* env, void** private_data, void** /*old_data*/, ERL_NIF_TERM info) noexcept {
+  return load(env, private_data, info);
+}
+
+}  // namespace
+}  // namespace nif
+
+ERL_NIF_INIT(Elixir.CixP1.Nif, nif::functions, nif::load, nullptr, nif::upgrade, nullptr)

@@ -1,0 +1,111 @@
+defmodule CixP1 do
+  @moduledoc """
+  Runs neural networks on edge boards, and on the laptops where their programs are written.
+
+      {:ok, context} = CixP1.Context.new()
+      {:ok, graph} = CixP1.Graph.load(context, "model.tflite")
+      {:ok, [scores]} = CixP1.run(graph, [pixels])
+
+  Any number of processes may share a graph. A run takes place on native threads while its caller
+  waits in `receive`, and is cancelled if the caller exits.
+
+  A failure is `{:error, message}`. The message opens with its kind: `invalid argument`,
+  `invalid input`, `invalid model`, `unsupported`, `io`, `device`, `timeout`, `cancelled`, `limit`
+  or `internal`.
+  """
+
+  alias CixP1.{Graph, Inputs, Job, Nif, Options, Report, Run, Tensor}
+
+  @type result(value) :: {:ok, value} | {:error, String.t()}
+  @type status :: :ok | {:error, String.t()}
+
+  @typedoc "Raw bytes take the input's own type and shape; their size settles one open dimension."
+  @type input :: binary() | Tensor.t()
+  @typedoc "A list in the model's order, or a map by name."
+  @type inputs :: [input()] | %{optional(String.t() | atom()) => input()}
+  @type output :: binary() | Tensor.t()
+  @type timeout_ms :: integer() | :infinity
+  @type run_option ::
+          {:timeout_ms, timeout_ms()} | {:as, :binary | :tensor} | {:quantize, boolean()}
+
+  @doc """
+  Runs a graph from its initial state, and returns every output.
+
+    * `:timeout_ms` - 5000 by default, time in the queue included. Zero, less or `:infinity` waits
+      without limit.
+    * `:as` - `:binary` (the default), or `:tensor` for outputs with their types and shapes.
+    * `:quantize` - if `true`, quantized inputs and outputs cross as real `f32` values.
+  """
+  @spec run(Graph.t(), inputs(), [run_option()]) :: result([output()])
+  def run(%Graph{} = graph, inputs, options \\ []) do
+    # With the reference made beside the receive, the VM skips all earlier messages.
+    tag = make_ref()
+
+    with {:ok, _job} <- start(graph, inputs, options, tag, :wait) do
+      receive do
+        {^tag, result} -> result
+      end
+    end
+  end
+
+  @doc """
+  Starts a run and returns at once. It takes the options of `run/3`, and fails with `limit` if the
+  context's queue is full.
+
+  The result arrives as one message, `{run.ref, result}`. Take it with `await/2`, or in a server's
+  `handle_info/2`.
+  """
+  @spec async(Graph.t(), inputs(), [run_option()]) :: result(Run.t())
+  def async(%Graph{} = graph, inputs, options \\ []) do
+    tag = make_ref()
+
+    with {:ok, job} <- start(graph, inputs, options, tag, :refuse) do
+      {:ok, %Run{ref: tag, owner: self(), resource: job}}
+    end
+  end
+
+  @doc """
+  Waits for the result of a run that this process started.
+
+  The run's own `:timeout_ms` holds in any case. If `timeout_ms` passes first, the run is cancelled
+  and leaves no message.
+  """
+  @spec await(Run.t(), timeout_ms()) :: result([output()])
+  defdelegate await(run, timeout_ms \\ :infinity), to: Run
+
+  @doc """
+  Cancels a run.
+
+  In the process that started it, this returns once the run has stopped, and leaves no message. From
+  another process it returns at once, and the owner gets a `cancelled` error unless the run had ended.
+  """
+  @spec cancel(Run.t()) :: :ok
+  defdelegate cancel(run), to: Run
+
+  @doc "Runs a graph once, and reports the time of each step. Takes `:timeout_ms` and `:quantize`."
+  @spec profile(Graph.t(), inputs(), [run_option()]) :: result(Report.t())
+  def profile(%Graph{} = graph, inputs, options \\ []) do
+    with {:ok, settings} <- Options.take(options, [:timeout_ms, :quantize]),
+         {:ok, job} <- Job.new(graph, profile: true, quantize: settings.quantize) do
+      try do
+        with :ok <- Job.load_inputs(job, inputs),
+             :ok <- Job.infer(job, timeout_ms: settings.timeout_ms),
+             do: Job.profile(job)
+      after
+        Job.close(job)
+      end
+    end
+  end
+
+  @doc "The version of the native library."
+  @spec version() :: String.t()
+  def version, do: Nif.ok!(Nif.version())
+
+  defp start(graph, inputs, options, tag, when_full) do
+    with {:ok, settings} <- Options.take(options, [:timeout_ms, :as, :quantize]),
+         {:ok, inputs} <- Inputs.in_order(graph.resource, inputs) do
+      request = {tag, Options.nanoseconds(settings.timeout_ms), when_full}
+      Nif.run_start(graph.resource, inputs, settings.quantize, settings.as == :tensor, request)
+    end
+  end
+end

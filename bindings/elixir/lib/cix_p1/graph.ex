@@ -1,0 +1,133 @@
+defmodule CixP1.Graph do
+  @moduledoc """
+  A compiled model. It never changes, so any number of processes may run it at once.
+
+  Descriptors always mean `real = (q - zero_point) * scale`.
+  """
+
+  alias CixP1.{Context, Nif, Options, Report}
+
+  @enforce_keys [:resource, :context, :path]
+  defstruct @enforce_keys
+
+  @typedoc "`path` is `nil` for a graph from a binary or a builder."
+  @type t :: %__MODULE__{resource: reference(), context: Context.t(), path: Path.t() | nil}
+
+  @typedoc """
+  An open dimension is `nil`, and makes `size` 0. A shape of unknown rank is `nil`. A tensor that is
+  quantized along an axis has scale 0, and the three `axis` keys.
+  """
+  @type descriptor :: %{
+          :id => non_neg_integer(),
+          :name => String.t(),
+          :data_type => atom() | integer(),
+          :shape => [non_neg_integer() | nil] | nil,
+          :size => non_neg_integer(),
+          :scale => float(),
+          :zero_point => integer(),
+          optional(:axis) => integer(),
+          optional(:axis_scales) => [float()],
+          optional(:axis_zero_points) => [integer()]
+        }
+
+  @type info :: %{device: String.t(), signature: String.t() | nil, signatures: [String.t()]}
+  @type memory :: %{
+          weights: non_neg_integer(),
+          arenas: non_neg_integer(),
+          pooled: non_neg_integer()
+        }
+
+  @doc """
+  Loads a model from a file.
+
+    * `:outputs` - names of the tensors to return instead of the model's outputs, inner ones too.
+    * `:shapes` - fixes open dimensions: `%{"image" => [1, 224, 224, 3]}`.
+    * `:signature` - which of the model's signatures to run. Default: the first.
+    * `:state` - `%{input => output}` has each job feed that output back, and hides both.
+    * `:device` - `"cpu"`.
+  """
+  @spec load(Context.t(), String.t(), keyword()) :: CixP1.result(t())
+  def load(%Context{} = context, path, options \\ []) when is_binary(path) do
+    create(context, path, options, &Nif.graph_load(&1, path, &2))
+  end
+
+  @doc "Loads a model from its bytes, with the options of `load/3`."
+  @spec load_binary(Context.t(), binary(), keyword()) :: CixP1.result(t())
+  def load_binary(%Context{} = context, model, options \\ []) when is_binary(model) do
+    create(context, nil, options, &Nif.graph_load_binary(&1, model, &2))
+  end
+
+  @doc false
+  @spec create(Context.t(), Path.t() | nil, keyword(), function()) :: CixP1.result(t())
+  def create(context, path, options, native) do
+    with {:ok, encoded} <- Options.encode(options),
+         {:ok, resource} <- native.(context.resource, encoded),
+         do: {:ok, %__MODULE__{resource: resource, context: context, path: path}}
+  end
+
+  @spec input_count(t()) :: CixP1.result(non_neg_integer())
+  def input_count(%__MODULE__{} = graph), do: count(graph, Nif.tensor_type_input())
+
+  @spec output_count(t()) :: CixP1.result(non_neg_integer())
+  def output_count(%__MODULE__{} = graph), do: count(graph, Nif.tensor_type_output())
+
+  @spec input_descriptor(t(), integer()) :: CixP1.result(descriptor())
+  def input_descriptor(%__MODULE__{resource: resource}, index) do
+    Nif.graph_tensor_descriptor(resource, Nif.tensor_type_input(), index)
+  end
+
+  @spec output_descriptor(t(), integer()) :: CixP1.result(descriptor())
+  def output_descriptor(%__MODULE__{resource: resource}, index) do
+    Nif.graph_tensor_descriptor(resource, Nif.tensor_type_output(), index)
+  end
+
+  @spec input_descriptors(t()) :: CixP1.result([descriptor()])
+  def input_descriptors(%__MODULE__{} = graph), do: descriptors(graph, Nif.tensor_type_input())
+
+  @spec output_descriptors(t()) :: CixP1.result([descriptor()])
+  def output_descriptors(%__MODULE__{} = graph), do: descriptors(graph, Nif.tensor_type_output())
+
+  @doc "The device that runs the graph, the signature that was loaded, and all that the model has."
+  @spec info(t()) :: CixP1.result(info())
+  def info(%__MODULE__{resource: resource}), do: Nif.graph_info(resource)
+
+  @doc "The names that the `:signature` option of `load/3` takes."
+  @spec signatures(t()) :: CixP1.result([String.t()])
+  def signatures(%__MODULE__{} = graph) do
+    with {:ok, info} <- info(graph), do: {:ok, info.signatures}
+  end
+
+  @doc "The steps that the graph was lowered to. The option `:shapes` sizes open dimensions."
+  @spec plan(t(), keyword()) :: CixP1.result(Report.t())
+  def plan(%__MODULE__{resource: resource}, options \\ []) do
+    with {:ok, encoded} <- Options.encode(options), do: Nif.graph_plan(resource, encoded)
+  end
+
+  @doc "The bytes in weights, in live jobs' arenas, and pooled for later runs."
+  @spec memory(t()) :: CixP1.result(memory())
+  def memory(%__MODULE__{resource: resource}), do: Nif.graph_memory(resource)
+
+  @doc "Gives the pooled memory back to the system."
+  @spec trim(t()) :: CixP1.status()
+  def trim(%__MODULE__{resource: resource}), do: Nif.graph_trim(resource)
+
+  @doc """
+  Closes the graph for every process that holds it, without waiting for garbage collection. Its jobs,
+  and runs that have started, go on working.
+  """
+  @spec close(t()) :: :ok
+  def close(%__MODULE__{resource: resource}), do: Nif.close(resource)
+
+  defp count(graph, side), do: Nif.graph_tensor_count(graph.resource, side)
+
+  defp descriptors(graph, side) do
+    with {:ok, count} <- count(graph, side), do: descriptors(graph, side, count, [])
+  end
+
+  defp descriptors(_graph, _side, 0, found), do: {:ok, found}
+
+  defp descriptors(graph, side, count, found) do
+    with {:ok, last} <- Nif.graph_tensor_descriptor(graph.resource, side, count - 1),
+         do: descriptors(graph, side, count - 1, [last | found])
+  end
+end

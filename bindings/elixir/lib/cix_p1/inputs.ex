@@ -1,0 +1,50 @@
+defmodule CixP1.Inputs do
+  @moduledoc false
+  # Puts a run's inputs in the model's order. The core checks their number, types and sizes.
+
+  alias CixP1.{Nif, Options, Tensor}
+
+  @spec in_order(graph_or_job :: reference(), term()) :: CixP1.result([CixP1.input()])
+  def in_order(_owner, inputs) when is_list(inputs) do
+    with :ok <- check_each(inputs, 0), do: {:ok, inputs}
+  end
+
+  def in_order(owner, inputs) when is_map(inputs) and not is_struct(inputs) do
+    with {:ok, by_index} <- by_index(owner, Map.to_list(inputs), %{}) do
+      in_order(owner, by_index |> Enum.sort() |> Enum.map(&elem(&1, 1)))
+    end
+  end
+
+  def in_order(_owner, other) do
+    {:error, "invalid input: inputs are a list, or a map by name, got #{Options.brief(other)}"}
+  end
+
+  @spec check(term(), term()) :: CixP1.status()
+  def check(input, _key) when is_binary(input) or is_struct(input, Tensor), do: :ok
+
+  def check(other, key) do
+    {:error,
+     "invalid input: input #{inspect(key)} takes a binary or a CixP1.Tensor, " <>
+       "got #{Options.brief(other)}"}
+  end
+
+  @spec key(String.t() | atom() | integer()) :: String.t() | integer()
+  def key(name) when is_atom(name), do: Atom.to_string(name)
+  def key(name_or_index), do: name_or_index
+
+  defp check_each([], _index), do: :ok
+
+  defp check_each([input | rest], index) do
+    with :ok <- check(input, index), do: check_each(rest, index + 1)
+  end
+
+  defp by_index(_owner, [], found), do: {:ok, found}
+
+  defp by_index(owner, [{name, input} | rest], found) do
+    with {:ok, index} <- Nif.find_input(owner, key(name)) do
+      if is_map_key(found, index),
+        do: {:error, "invalid input: input #{index} is given twice, once as #{inspect(name)}"},
+        else: by_index(owner, rest, Map.put(found, index, input))
+    end
+  end
+end

@@ -1,0 +1,105 @@
+defmodule CixP1.Job do
+  @moduledoc """
+  A run, step by step. A job keeps its inputs, outputs and recurrent state from one run to the next.
+
+      {:ok, job} = CixP1.Job.new(graph)
+      :ok = CixP1.Job.load_input(job, 0, frame)
+      :ok = CixP1.Job.infer(job)
+      {:ok, scores} = CixP1.Job.get_output(job, 0)
+
+  A job serves one process at a time. A call that overlaps another is an error, except for
+  `cancel/1` and `close/1`.
+  """
+
+  alias CixP1.{Graph, Inputs, Nif, Options, Report}
+
+  @enforce_keys [:resource, :graph]
+  defstruct @enforce_keys
+
+  @type t :: %__MODULE__{resource: reference(), graph: Graph.t()}
+  @type output_option :: {:as, :binary | :tensor}
+
+  @doc """
+  Makes a job, which keeps its graph alive.
+
+    * `:quantize` - if `true`, quantized inputs and outputs cross as real `f32` values.
+    * `:profile` - if `true`, runs time their steps for `profile/1`.
+  """
+  @spec new(Graph.t(), quantize: boolean(), profile: boolean()) :: CixP1.result(t())
+  def new(%Graph{} = graph, options \\ []) do
+    with {:ok, settings} <- Options.take(options, [:quantize, :profile]),
+         {:ok, resource} <- Nif.job_new(graph.resource, settings.quantize, settings.profile),
+         do: {:ok, %__MODULE__{resource: resource, graph: graph}}
+  end
+
+  @doc "Sets an input, by index or name, until it is replaced. The job borrows the binary."
+  @spec load_input(t(), integer() | String.t() | atom(), CixP1.input()) :: CixP1.status()
+  def load_input(%__MODULE__{resource: resource}, key, input) do
+    with :ok <- Inputs.check(input, key), do: Nif.job_load_input(resource, Inputs.key(key), input)
+  end
+
+  @doc "Sets every input."
+  @spec load_inputs(t(), CixP1.inputs()) :: CixP1.status()
+  def load_inputs(%__MODULE__{} = job, inputs) do
+    with {:ok, ordered} <- Inputs.in_order(job.resource, inputs),
+         do: Nif.job_load_inputs(job.resource, ordered)
+  end
+
+  @doc """
+  Runs the job, within `:timeout_ms` as in `CixP1.run/3`.
+
+  After a run that was stopped midway, a job with recurrent state refuses to go on until `reset/1`.
+  """
+  @spec infer(t(), [{:timeout_ms, CixP1.timeout_ms()}] | CixP1.timeout_ms()) :: CixP1.status()
+  def infer(job, options \\ [])
+
+  def infer(%__MODULE__{} = job, timeout_ms) when not is_list(timeout_ms) do
+    infer(job, timeout_ms: timeout_ms)
+  end
+
+  def infer(%__MODULE__{resource: resource}, options) do
+    tag = make_ref()
+
+    with {:ok, settings} <- Options.take(options, [:timeout_ms]),
+         :ok <- Nif.job_submit(resource, {tag, Options.nanoseconds(settings.timeout_ms), :wait}) do
+      receive do
+        {^tag, status} -> status
+      end
+    end
+  end
+
+  @doc "An output of the last run: a binary, or with `as: :tensor` a `CixP1.Tensor`."
+  @spec get_output(t(), integer(), [output_option()]) :: CixP1.result(CixP1.output())
+  def get_output(%__MODULE__{resource: resource}, index, options \\ []) do
+    with {:ok, settings} <- Options.take(options, [:as]),
+         {:ok, tensor} <- Nif.job_output(resource, index),
+         do: {:ok, present(tensor, settings.as)}
+  end
+
+  @doc "Every output of the last run."
+  @spec get_outputs(t(), [output_option()]) :: CixP1.result([CixP1.output()])
+  def get_outputs(%__MODULE__{resource: resource}, options \\ []) do
+    with {:ok, settings} <- Options.take(options, [:as]),
+         {:ok, tensors} <- Nif.job_outputs(resource),
+         do: {:ok, Enum.map(tensors, &present(&1, settings.as))}
+  end
+
+  @doc "Returns recurrent state to its initial value."
+  @spec reset(t()) :: CixP1.status()
+  def reset(%__MODULE__{resource: resource}), do: Nif.job_reset(resource)
+
+  @doc "The steps of the last run with their times. The job needs `profile: true`."
+  @spec profile(t()) :: CixP1.result(Report.t())
+  def profile(%__MODULE__{resource: resource}), do: Nif.job_profile(resource)
+
+  @doc "Ends the `infer/2` that another process is waiting in, if any, with a `cancelled` error."
+  @spec cancel(t()) :: :ok
+  def cancel(%__MODULE__{resource: resource}), do: Nif.job_cancel(resource)
+
+  @doc "Cancels any run and releases the job, without waiting for garbage collection."
+  @spec close(t()) :: :ok
+  def close(%__MODULE__{resource: resource}), do: Nif.close(resource)
+
+  defp present(tensor, :tensor), do: tensor
+  defp present(tensor, :binary), do: tensor.data
+end

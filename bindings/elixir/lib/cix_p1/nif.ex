@@ -1,0 +1,103 @@
+defmodule CixP1.Nif do
+  @moduledoc """
+  The native functions, on bare references. Programs should prefer the other modules.
+
+  A function returns `{:ok, value}`, `:ok` or `{:error, message}`, and raises `ArgumentError` for a
+  term of the wrong kind.
+  """
+
+  import CixP1.Nif.Stub
+
+  alias CixP1.{Builder, Compute, Context, Cost, Graph, Report, Tensor, Typespec}
+
+  # A cross build compiles this module on a host that cannot load the library.
+  @compile {:autoload, false}
+  @on_load :load_library
+
+  @type tensor_type :: 0 | 1
+  @typep result(value) :: CixP1.result(value)
+  @typep status :: CixP1.status()
+  @typep options :: [{String.t(), String.t()}]
+  @typep ids :: [Builder.id()]
+  @typep request :: {tag :: reference(), nanoseconds :: non_neg_integer() | nil, :wait | :refuse}
+
+  defp load_library do
+    :cix_p1_tpu |> :code.priv_dir() |> :filename.join(~c"cix_p1_nif") |> :erlang.load_nif(0)
+  end
+
+  @spec tensor_type_input() :: 0
+  def tensor_type_input, do: 0
+
+  @spec tensor_type_output() :: 1
+  def tensor_type_output, do: 1
+
+  @spec context_new() :: result(reference())
+  def context_new, do: context_new([])
+
+  @spec graph_load(reference(), String.t()) :: result(reference())
+  def graph_load(context, path), do: graph_load(context, path, [])
+
+  @doc false
+  @spec ok!(result(value)) :: value when value: term()
+  def ok!({:ok, value}), do: value
+  def ok!({:error, message}), do: raise(ArgumentError, message)
+
+  native version() :: result(String.t())
+  native isa_names() :: result([atom()])
+  native close(reference()) :: :ok
+
+  native type_table() :: result([{atom(), Typespec.type()}])
+  native typespec_byte_size(Typespec.t()) :: result(non_neg_integer())
+  native tensor_quantize(map(), binary()) :: result(binary())
+  native tensor_dequantize(map(), binary(), non_neg_integer()) :: result(binary())
+
+  native context_new(options()) :: result(reference())
+  native context_info(reference()) :: result(Context.info())
+
+  native graph_load(reference(), String.t(), options()) :: result(reference())
+  native graph_load_binary(reference(), binary(), options()) :: result(reference())
+  native graph_info(reference()) :: result(Graph.info())
+  native graph_tensor_count(reference(), tensor_type()) :: result(non_neg_integer())
+
+  native graph_tensor_descriptor(reference(), tensor_type(), integer()) ::
+           result(Graph.descriptor())
+
+  native graph_memory(reference()) :: result(Graph.memory())
+  native graph_trim(reference()) :: status()
+  native graph_plan(reference(), options()) :: result(Report.t())
+
+  native run_start(
+           reference(),
+           [CixP1.input()],
+           quantize :: boolean(),
+           as_tensors :: boolean(),
+           request()
+         ) :: result(reference())
+
+  native find_input(graph_or_job :: reference(), String.t() | integer()) ::
+           result(non_neg_integer())
+
+  native job_new(reference(), quantize :: boolean(), profile :: boolean()) :: result(reference())
+  native job_load_input(reference(), String.t() | integer(), CixP1.input()) :: status()
+  native job_load_inputs(reference(), [CixP1.input()]) :: status()
+  native job_submit(reference(), request()) :: status()
+  native job_output(reference(), integer()) :: result(Tensor.t())
+  native job_outputs(reference()) :: result([Tensor.t()])
+  native job_cancel(reference()) :: :ok
+  native job_state(reference()) :: result(:running | :cancelled | :idle)
+  native job_reset(reference()) :: status()
+  native job_profile(reference()) :: result(Report.t())
+
+  native builder_ops() :: result([atom()])
+  native builder_new() :: result(reference())
+  native builder_input(reference(), map()) :: result(Builder.id())
+  native builder_constant(reference(), map(), binary()) :: result(Builder.id())
+  native builder_tensor(reference(), map()) :: result(Builder.id())
+  native builder_add(reference(), String.t(), ids(), ids(), options()) :: status()
+  native builder_describe(reference(), Builder.id()) :: result(Graph.descriptor())
+  native builder_build(reference(), reference(), ids(), options()) :: result(reference())
+
+  native compute_run(reference(), Compute.unit(), Tensor.t(), Tensor.t()) :: result(Tensor.t())
+  native compute_describe(Compute.unit(), Typespec.t(), Typespec.t()) :: result(Compute.info())
+  native cost_estimate(non_neg_integer(), number(), number() | nil) :: result(Cost.t())
+end
