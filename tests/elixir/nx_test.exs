@@ -1,0 +1,46 @@
+defmodule CixP1.NxTest do
+  use CixP1.Case
+
+  @compile {:no_warn_undefined, Nx}
+  @descriptor %{data_type: :u8, shape: [2, 2], scale: 0.5, zero_point: 2}
+
+  test "without Nx, a call says so" do
+    assert_raise RuntimeError, ~r/needs Nx/, fn -> CixP1.Nx.to_nx(<<1, 2, 3, 4>>, @descriptor) end
+  end
+
+  describe "with a stand-in for Nx" do
+    setup do
+      Code.compile_file("support/nx_stand_in.exs", __DIR__)
+
+      on_exit(fn ->
+        :code.delete(Nx)
+        :code.purge(Nx)
+      end)
+    end
+
+    test "a binary becomes flat, and a tensor keeps its shape" do
+      assert view(CixP1.Nx.to_nx(<<1, 2, 3, 4>>, @descriptor)) == {{:u, 8}, {4}, [1, 2, 3, 4]}
+      tensor = Tensor.from_list([[1, -2], [3, 4]], :s16)
+      assert view(CixP1.Nx.to_nx(tensor)) == {{:s, 16}, {2, 2}, [1, -2, 3, 4]}
+      assert tensor |> CixP1.Nx.to_nx() |> CixP1.Nx.from_nx() == tensor
+    end
+
+    test "narrow integers are repacked, and predicates become bytes" do
+      tensor = Tensor.from_list([1, -2, 3], :s4)
+      assert view(CixP1.Nx.to_nx(tensor)) == {{:s, 4}, {3}, [1, -2, 3]}
+      assert tensor |> CixP1.Nx.to_nx() |> CixP1.Nx.from_nx() == tensor
+      assert view(CixP1.Nx.to_nx(Tensor.from_list([true], :pred))) == {{:u, 8}, {1}, [1]}
+    end
+
+    test "quantize and dequantize keep the shape" do
+      real = <<0, 2, 3, 255>> |> CixP1.Nx.to_nx(@descriptor) |> CixP1.Nx.dequantize(@descriptor)
+      assert view(real) == {{:f, 32}, {4}, [-1, 0, 0.5, 126.5]}
+      assert view(CixP1.Nx.quantize(real, @descriptor)) == {{:u, 8}, {4}, [0, 2, 3, 255]}
+
+      whole_numbers = Nx.tensor([1, 2], type: {:s, 64})
+      assert view(CixP1.Nx.quantize(whole_numbers, @descriptor)) == {{:u, 8}, {2}, [4, 6]}
+    end
+  end
+
+  defp view(tensor), do: {Nx.type(tensor), Nx.shape(tensor), Nx.to_flat_list(tensor)}
+end
