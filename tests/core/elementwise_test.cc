@@ -63,7 +63,6 @@ TEST_CASE("float functions of one input match their references") {
   Random random(1);
   for (int number = 0; number <= static_cast<int>(kRound); ++number) {
     const ir::Unary unary{static_cast<ir::UnaryFunction>(number), ir::kRelu6, 0.3F};
-    if (unary.function == kSin || unary.function == kCos) continue;  // They have one kernel.
     for (int round = 0; round < 4; ++round) {
       check_fast(
           {&ir::kUnary, {random.tensor(Type::kF32, {edge_size(random)}, {}, 8)}, {{}}, unary},

@@ -53,6 +53,8 @@ TEST_CASE("vector functions are as accurate as their header says") {
       {kLog, [](double x) { return std::log(x); }, 1.5},
       {kLogistic, [](double x) { return 1 / (1 + std::exp(-x)); }, 3, -87.33654F, FLT_MIN},
       {kTanh, [](double x) { return std::tanh(x); }, 3.5},
+      {kSin, [](double x) { return std::sin(x); }, 3},
+      {kCos, [](double x) { return std::cos(x); }, 3},
       {kErf, [](double x) { return std::erf(x); }, 2},
       {kGelu, [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, 3.5, -0.25F,
        1e-7},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <numeric>
 #include <utility>
 
 #include "backends/cpu/broadcast.h"
@@ -36,6 +37,36 @@ void refuse_forbidden(Frame& frame, const Elementwise::Forbidden& forbidden,
          " is ", ir::integer_at(spec.type, data, first), ", ", forbidden.complaint);
   }
 }
+
+struct IntegerMap {
+  ir::Type from;
+  int64_t from_zero_point;
+  int64_t to_width;
+  int64_t to_zero_point;
+  ir::IntegerRange range;
+  IntegerFunction function;
+
+  void operator()(const Strip& strip) const {
+    std::array<int64_t, kBlock> values;
+    for (int64_t first = 0; first < strip.count; first += kBlock) {
+      const int64_t count = std::min(kBlock, strip.count - first);
+      ir::dispatch<int8_t, uint8_t, int16_t, uint16_t, int32_t>(from, [&]<class T>() {
+        map_strip<T, int64_t>(
+            {count, {static_cast<const T*>(strip.in[0]) + first}, {1}, values.data()},
+            [zero = from_zero_point](T stored) { return stored - zero; });
+      });
+      function.apply(std::span(values).first(count));
+      const Strip results{
+          count, {values.data()}, {1}, static_cast<std::byte*>(strip.out) + first * to_width};
+      const auto store = [zero = to_zero_point, held = range](int64_t value) {
+        return std::min(std::max(value + zero, held.min), held.max);
+      };
+      if (to_width == 1) map_strip<int64_t, uint8_t>(results, store);
+      if (to_width == 2) map_strip<int64_t, uint16_t>(results, store);
+      if (to_width == 4) map_strip<int64_t, uint32_t>(results, store);
+    }
+  }
+};
 
 class ElementwiseKernel : public Kernel {
  public:
@@ -80,28 +111,21 @@ Elementwise map_integers(std::string_view name, const ir::Operands& operands, co
                          IntegerFunction function) {
   const ir::Type from = operands.in[0].type;
   const ir::Type to = operands.out[0].type;
-  const auto saturated = [function = std::move(function),
-                          range = ir::integer_range(to)](int64_t stored) {
-    return std::clamp(function(stored), range.min, range.max);
-  };
-  if (target.fast != nullptr && ir::is_8_bit_integer(from) && ir::is_8_bit_integer(to)) {
-    std::array<uint8_t, 256> table{};
-    const ir::IntegerRange domain = ir::integer_range(from);
-    for (int64_t stored = domain.min; stored <= domain.max; ++stored) {
-      table[static_cast<uint8_t>(stored)] = static_cast<uint8_t>(saturated(stored));
-    }
-    return {elementwise_name(name, from, target.fast), 0.3,
-            [table, look_up = target.fast->elementwise.look_up](const Strip& strip) {
-              look_up(strip, table.data());
-            }};
+  IntegerMap map{from,
+                 operands.in[0].zero_point(),
+                 ir::byte_width(to),
+                 operands.out[0].zero_point(),
+                 ir::integer_range(to),
+                 std::move(function)};
+  if (target.fast == nullptr || !ir::is_8_bit_integer(from) || !ir::is_8_bit_integer(to)) {
+    return {elementwise_name(name, from, nullptr), 15, std::move(map)};
   }
-  return {elementwise_name(name, from, nullptr), 20,
-          [saturated, from, width = ir::byte_width(to)](const Strip& strip) {
-            ir::dispatch<int8_t, uint8_t, int16_t, uint16_t, int32_t>(from, [&]<class In>() {
-              if (width == 1) return map_strip<In, uint8_t>(strip, saturated);
-              if (width == 2) return map_strip<In, uint16_t>(strip, saturated);
-              return map_strip<In, uint32_t>(strip, saturated);
-            });
+  std::array<uint8_t, 256> table{};
+  std::iota(table.begin(), table.end(), 0);
+  map({std::ssize(table), {table.data()}, {1}, table.data()});
+  return {elementwise_name(name, from, target.fast), 0.3,
+          [table, look_up = target.fast->elementwise.look_up](const Strip& strip) {
+            look_up(strip, table.data());
           }};
 }
 

@@ -4,8 +4,10 @@
 // and leaves the arithmetic to a function of one strip.
 
 #include <algorithm>
+#include <concepts>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -79,10 +81,23 @@ class IntegerBounds {
   bool has_top_;
 };
 
-// From a stored integer to the stored result, which need not be in its type's range yet.
-using IntegerFunction = std::function<int64_t(int64_t)>;
+// A function between quantized values that have lost their zero points. Its result need not be in
+// any type's range. It is applied to many at once, so that a call costs little.
+class IntegerFunction {
+ public:
+  template <std::invocable<int64_t> Function>
+  IntegerFunction(const Function& function)
+      : apply_([function](std::span<int64_t> values) {
+          for (int64_t& value : values) value = function(value);
+        }) {}
 
-// Between integer types of up to 32 bits. From 8 bits to 8, the fast kernel is a table.
+  void apply(std::span<int64_t> values) const { apply_(values); }
+
+ private:
+  std::function<void(std::span<int64_t>)> apply_;
+};
+
+// Between quantized types of up to 32 bits. From 8 bits to 8, the fast kernel is a table.
 Elementwise map_integers(std::string_view name, const ir::Operands& operands, const Target& target,
                          IntegerFunction function);
 

@@ -12,7 +12,6 @@ namespace {
 
 using enum ir::Unary::Function;
 
-// The recipes below work between integers that have lost their zero points.
 struct Scales {
   float in;
   float out;
@@ -66,12 +65,12 @@ IntegerFunction interpolated(const ir::Unary& unary, Scales scales, const ir::Va
 // s16 logistic and tanh, from one table of the logistic function at steps of 1/24.
 IntegerFunction sigmoid_16(bool is_tanh, float input_scale) {
   const auto curve = [](double step) { return 65536 / (1 + std::exp(-step / 24)); };
-  std::array<uint16_t, 256> points{};
+  std::array<uint16_t, 257> points{};
   for (int step = 0; step < 255; ++step) {
     const double bulge = 2 * curve(step + 0.5) - curve(step) - curve(step + 1);
     points[step] = static_cast<uint16_t>(std::lround(curve(step) + bulge / 4));
   }
-  points[255] = UINT16_MAX;
+  points[255] = points[256] = UINT16_MAX;
 
   const int power = power_of_two(input_scale).value_or(0);
   const bool snaps = power == -12 || (is_tanh && power == -11);
@@ -83,14 +82,14 @@ IntegerFunction sigmoid_16(bool is_tanh, float input_scale) {
   return [=](int64_t x) {
     const int64_t position = shift_ties_up(x * factor, shift);
     const int bits = is_tanh ? 8 : 9;
-    const int64_t step = std::abs(position) >> bits;
-    int64_t level = INT16_MAX;
-    if (step < 255) {
-      const int64_t along = std::abs(position) - (step << bits);
-      const int64_t exact = (points[step] << bits) + along * (points[step + 1] - points[step]);
-      level = is_tanh ? shift_ties_up(exact, 8) - 32768 : shift_ties_up(exact, 10);
-    }
-    return position >= 0 ? level : (is_tanh ? 0 : 32768) - level;
+    // Written without branches, which data would defeat.
+    const int64_t step = std::min<int64_t>(std::abs(position) >> bits, 255);
+    const int64_t along = std::abs(position) & ((1 << bits) - 1);
+    const int64_t exact = (points[step] << bits) + along * (points[step + 1] - points[step]);
+    const int64_t level = std::min<int64_t>(
+        is_tanh ? shift_ties_up(exact, 8) - 32768 : shift_ties_up(exact, 10), INT16_MAX);
+    const int64_t middle = is_tanh ? 0 : 16384;
+    return middle + (level - middle) * (position >> 63 | 1);
   };
 }
 
@@ -122,7 +121,10 @@ IntegerFunction rsqrt_8(Scales scales) {
   };
 }
 
-IntegerFunction recipe(const ir::Unary& unary, const ir::Value& input, const ir::Value& output) {
+}  // namespace
+
+IntegerFunction quantized_unary(const ir::Unary& unary, const ir::Value& input,
+                                const ir::Value& output) {
   const Scales scales{input.scale(), output.scale()};
   const Multiplier ratio = Multiplier::of(scales.in / scales.out);
   const bool is_8_bit = ir::is_8_bit_integer(input.type);
@@ -161,14 +163,6 @@ IntegerFunction recipe(const ir::Unary& unary, const ir::Value& input, const ir:
       break;
   }
   return rounded_real(unary, scales.in, output);
-}
-
-}  // namespace
-
-IntegerFunction quantized_unary(const ir::Unary& unary, const ir::Value& input,
-                                const ir::Value& output) {
-  return [centred = recipe(unary, input, output), from = input.zero_point(),
-          to = output.zero_point()](int64_t stored) { return to + centred(stored - from); };
 }
 
 std::optional<int> power_of_two(float scale) {

@@ -46,6 +46,8 @@ ElementwiseMicrokernels::Unary choose_float_unary(ir::Unary::Function function) 
     case kRsqrt: return unary<rsqrt>;
     case kExp: return unary<exp>;
     case kLog: return unary<log>;
+    case kSin: return unary<sinusoid<false>>;
+    case kCos: return unary<sinusoid<true>>;
     case kTanh: return unary<tanh>;
     case kErf: return unary<erf>;
     case kLogistic: return unary<logistic>;

@@ -103,17 +103,6 @@ void exact(const Strip& strip, const QuantizedPair& pair) {
   zip_centred<T>(strip, pair, Formula<kFunction>(pair));
 }
 
-NPU_INLINE bool any_lane_lacks(S32 value, S32 bits) {
-#if NPU_VECTOR_BYTES == 64
-  return _mm512_testn_epi32_mask(bit_cast<__m512i>(value), bit_cast<__m512i>(bits)) != 0;
-#elif NPU_VECTOR_BYTES == 32
-  return _mm256_movemask_epi8(bit_cast<__m256i>((value & bits) == 0)) != 0;
-#else
-  const auto halves = bit_cast<Vector<uint64_t, 2> >((value & bits) == 0);
-  return (halves[0] | halves[1]) != 0;
-#endif
-}
-
 // With the scales that calibration gives, about one vector in a hundred needs the exact formula.
 template <class T, Function kFunction>
 void sum(const Strip& strip, const QuantizedPair& pair) {

@@ -15,6 +15,18 @@ NPU_INLINE F32 with_sign_of(F32 x, F32 magnitude) {
   return bit_cast<F32>((bit_cast<S32>(x) & INT32_MIN) | bit_cast<S32>(magnitude));
 }
 
+// Whether some lane of `value` has none of `bits` set.
+NPU_INLINE bool any_lane_lacks(S32 value, S32 bits) {
+#if NPU_VECTOR_BYTES == 64
+  return _mm512_testn_epi32_mask(bit_cast<__m512i>(value), bit_cast<__m512i>(bits)) != 0;
+#elif NPU_VECTOR_BYTES == 32
+  return _mm256_movemask_epi8(bit_cast<__m256i>((value & bits) == 0)) != 0;
+#else
+  const auto halves = bit_cast<Vector<uint64_t, 2> >((value & bits) == 0);
+  return (halves[0] | halves[1]) != 0;
+#endif
+}
+
 // first + x * (second + x * (...)).
 template <class... Rest>
 NPU_INLINE F32 polynomial(F32 x, float first, Rest... rest) {
@@ -47,6 +59,8 @@ NPU_INLINE F32 sqrt(F32 x) {
 
 namespace detail {
 
+// Adding this rounds to an integer, which is left in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
 // ln 2 in two parts, the first so short that its product with an exponent is exact.
 inline constexpr float kLn2High = 0x1.62e4p-1F;
 inline constexpr float kLn2Low = 0x1.7f7d1cp-20F;
@@ -63,8 +77,6 @@ struct Exponential {
 };
 
 NPU_INLINE Exponential split_exponential(F32 x) {
-  // Adding this rounds to an integer, which is left in the low bits.
-  constexpr float kRounder = 0x1.8p23F;
   const F32 rounded = multiply_add(x, splat<F32>(0x1.715476p0F), splat<F32>(kRounder));
   const F32 n = rounded - kRounder;
   const F32 r = multiply_add(n, splat<F32>(-kLn2Low), multiply_add(n, splat<F32>(-kLn2High), x));
@@ -161,6 +173,33 @@ NPU_INLINE F32 gelu_tanh(F32 x) {
   // (1 + tanh(u)) / 2 is logistic(2u).
   const F32 falling = exp_nonpositive(abs(x) * polynomial(x * x, -1.59576912F, -0.0713548163F));
   return (x > 0 ? x : x * falling) / (falling + 1);
+}
+
+// The sine or the cosine, within 3 ULPs. Large angles are left to the C library.
+template <bool kIsCosine>
+NPU_INLINE F32 sinusoid(F32 x) {
+  constexpr float kPhase = kIsCosine ? 0.5F : 0;
+  const F32 rounded =
+      multiply_add(x, splat<F32>(0.318309886F), splat<F32>(kPhase)) + detail::kRounder;
+  const F32 half_turns = (rounded - detail::kRounder) - kPhase;
+  // Pi in four parts, three of them so short that their products are exact.
+  F32 r = multiply_add(half_turns, splat<F32>(-0x1.92p1F), x);
+  r = multiply_add(half_turns, splat<F32>(-0x1.fb8p-11F), r);
+  r = multiply_add(half_turns, splat<F32>(0x1.5ep-22F), r);
+  r = multiply_add(half_turns, splat<F32>(-0x1.0b4612p-33F), r);
+  // On [-pi / 2, pi / 2].
+  const F32 curve =
+      polynomial(r * r, -0.166666597F, 0.00833306834F, -0.00019809659F, 2.6057487e-06F);
+  const F32 sine = multiply_add(curve * (r * r), r, r);
+  F32 result = bit_cast<F32>(bit_cast<U32>(sine) ^ bit_cast<U32>(rounded) << 31);
+  const S32 is_near = abs(x) < 8192;
+  if (any_lane_lacks(is_near, splat<S32>(1))) [[unlikely]] {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if (is_near[lane] == 0)
+        result[lane] = kIsCosine ? __builtin_cosf(x[lane]) : __builtin_sinf(x[lane]);
+    }
+  }
+  return result;
 }
 
 // Within 3 ULPs.

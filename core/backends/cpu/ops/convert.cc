@@ -74,10 +74,9 @@ std::unique_ptr<Kernel> make_quantize(const ir::Operands& operands, const Target
   const ir::Value& input = operands.in[0];
   const ir::Value& output = operands.out[0];
   if (input.type == Type::kF32) return make_plain_kernel(plan_quantize_float, target);
-  const auto requantize = [ratio = Multiplier::of(double{input.scale()} / output.scale()),
-                           from = input.zero_point(),
-                           to = int64_t{output.zero_point()}](int64_t stored) {
-    return to + ratio.rescale(static_cast<int32_t>(saturate<32>(stored - from)));
+  const auto requantize = [ratio =
+                               Multiplier::of(double{input.scale()} / output.scale())](int64_t x) {
+    return ratio.rescale(static_cast<int32_t>(saturate<32>(x)));
   };
   return make_elementwise_kernel(map_integers("requantize", operands, target, requantize));
 }
