@@ -170,8 +170,9 @@ void check_matmul_types(Operands& operands) {
     return operands.gives(Type::kS32);
   }
   check_product_types(operands, {Type::kU8, Type::kS8, Type::kS16});
-  if (operands.in[0].type != Type::kS16)
+  if (is_8_bit_integer(operands.in[0].type)) {
     operands.supports(1, "its weights", {Type::kU8, Type::kS8});
+  }
 }
 
 void infer_matmul(Operands& operands) {

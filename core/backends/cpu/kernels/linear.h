@@ -1,7 +1,126 @@
 #pragma once
 
+// The microkernels of convolutions and matrix products.
+//
+// Output channels are cut into panels of a kernel's `columns`. Each kernel owns the layout of its
+// packed weights and channel constants, so callers know only their sizes. Integer kernels multiply
+// 16-bit operands from which the zero points have been taken, and so treat u8, s8 and s16 alike.
+
+#include <cstdint>
+
 namespace npu::cpu {
 
-struct LinearMicrokernels {};
+enum class Element : uint8_t { kF32, kU8, kS8, kS16 };
+
+// Part of a matrix of weights, for packing: `columns` up to a panel's, by `depth`.
+struct WeightBlock {
+  const void* data;
+  Element element;
+  int32_t zero_point;
+  int64_t columns;
+  int64_t column_stride;
+  int64_t depth;
+  int64_t depth_stride;
+};
+
+// What is done with a sum, once the bias is in it.
+enum class Finish : uint8_t {
+  kFloat,
+  // Integer sums to f32, times the channel's scale and the row's.
+  kScaledToFloat,
+  kSums,
+  // To 8 bits. The first two are shortcuts for ratios below 1/2, the very first only where the
+  // clamp hides how negative sums round.
+  kBytesRectified,
+  kBytesSigned,
+  kBytes,
+  kWords,
+  // To 16 bits by way of 64, for exponents up to 14.
+  kWordsWide,
+};
+
+// One output channel's constants, before packing.
+struct Channel {
+  int64_t bias = 0;
+  int32_t mantissa = 0;
+  int32_t exponent = 0;
+  float real_bias = 0;
+  float real_scale = 0;
+};
+
+struct Epilogue {
+  Finish finish;
+  float real_min;
+  float real_max;
+  // Integer results are clamped, and then have the zero point added.
+  int16_t min;
+  int16_t max;
+  int16_t zero_point;
+};
+
+// One panel of results for some rows, which are pixels or rows of a matrix. Row r reads `runs`
+// stretches of `run_length` elements, at input + input_offsets[r] + run_offsets[run]. For a
+// depthwise kernel a run is one tap, and holds an element for each column.
+//
+// Integer kernels may read, and then ignore, up to kInputSlack elements past a run.
+struct Tile {
+  const void* input;
+  const int32_t* input_offsets;
+  int64_t rows;
+  const int32_t* run_offsets;
+  int64_t runs;
+  int64_t run_length;
+  const void* weights;
+  const void* channels;
+  void* output;
+  const int32_t* output_offsets;
+  int64_t columns;
+  Epilogue epilogue;
+  // kScaledToFloat: one for each row.
+  const float* row_scales;
+  // kFloat: if not null, it is laid out as the output is, and added before the clamp.
+  const float* addend;
+};
+inline constexpr int64_t kInputSlack = 32;
+
+struct TileMicrokernel {
+  const char* name;
+  // How many rows it works on at once; any count is allowed.
+  int rows;
+  int columns;
+  // Relative speed, when all its columns are in use.
+  int speed;
+  // Each packed block's depth is padded to a multiple of this.
+  int depth_multiple;
+  // Of one packed weight. Where that is 1, every weight less its zero point must fit an s8.
+  int weight_bytes;
+  // Of one panel's packed channels.
+  int channel_bytes;
+  void (*pack_weights)(const WeightBlock& block, void* packed);
+  void (*pack_channels)(const Channel* channels, int64_t count, Finish finish, void* packed);
+  void (*run)(const Tile& tile);
+};
+
+struct TileMicrokernels {
+  const TileMicrokernel* begin;
+  const TileMicrokernel* end;
+};
+
+struct FloatLinearMicrokernels {
+  TileMicrokernels gemm;
+  TileMicrokernels depthwise;
+};
+
+struct IntegerLinearMicrokernels {
+  TileMicrokernels gemm;
+  TileMicrokernels depthwise;
+  // to[i] = from[i] - zero_point, for an integer element.
+  void (*centre)(const void* from, Element element, int32_t zero_point, int64_t count, int16_t* to);
+  // The least and the greatest value, 0 included. A NaN counts as infinity.
+  void (*find_range)(const float* from, int64_t count, float* least, float* greatest);
+  // As SampleQuantization says.
+  void (*quantize)(const float* from, int64_t count, float inverse_scale, int32_t zero_point,
+                   int16_t* to);
+};
 
 }  // namespace npu::cpu

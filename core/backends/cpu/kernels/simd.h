@@ -83,10 +83,16 @@ NPU_INLINE __m256i first_words(int64_t count) {
 }
 #endif
 
+template <class V>
+NPU_INLINE int64_t bytes_of_first(int64_t count) {
+  if (count < 0 || count > kCountOf<V>) __builtin_unreachable();
+  return count * int64_t{sizeof(V{}[0])};
+}
+
 // The first `count` elements, from none to all; the rest are zero.
 template <class V>
 NPU_INLINE V load_first(const void* from, int64_t count) {
-  const int64_t bytes = count * int64_t{sizeof(V{}[0])};
+  const int64_t bytes = bytes_of_first<V>(count);
 #if NPU_VECTOR_BYTES == 64
   if constexpr (sizeof(V) == 64) {
     return bit_cast<V>(_mm512_maskz_loadu_epi8(first_bits(bytes), from));
@@ -107,7 +113,7 @@ NPU_INLINE V load_first(const void* from, int64_t count) {
 
 template <class V>
 NPU_INLINE void store_first(void* to, V vector, int64_t count) {
-  const int64_t bytes = count * int64_t{sizeof(V{}[0])};
+  const int64_t bytes = bytes_of_first<V>(count);
 #if NPU_VECTOR_BYTES == 64
   if constexpr (sizeof(V) == 64) {
     return _mm512_mask_storeu_epi8(to, first_bits(bytes), bit_cast<__m512i>(vector));

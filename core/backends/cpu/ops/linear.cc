@@ -5,8 +5,12 @@
 namespace npu::cpu {
 namespace {
 
-std::unique_ptr<Kernel> make_linear(const ir::Operands& /*operands*/, const Target& target) {
-  return make_plain_kernel(plan_linear_reference, target);
+std::unique_ptr<Kernel> make_linear(const ir::Operands& operands, const Target& target) {
+  if (target.fast == nullptr) return make_plain_kernel(plan_linear_reference, target);
+  if (auto packed = make_packed_convolution(operands, target)) return packed;
+  const ir::Op* op = operands.node->op;
+  const bool is_product = op == &ir::kMatMul || op == &ir::kFullyConnected;
+  return make_plain_kernel(is_product ? plan_products : plan_linear_reference, target);
 }
 
 }  // namespace

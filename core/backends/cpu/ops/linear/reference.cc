@@ -3,7 +3,6 @@
 
 #include "backends/cpu/ops/linear/kernels.h"
 #include "backends/cpu/ops/linear/problem.h"
-#include "base/arithmetic.h"
 #include "ir/real.h"
 
 namespace npu::cpu {
@@ -188,7 +187,7 @@ Step plan_convolution(const ir::Operands& operands) {
           }};
 }
 
-Step plan_products(const ir::Operands& operands) {
+Step plan_matrices(const ir::Operands& operands) {
   const Arithmetic arithmetic(operands);
   const Products shape(operands);
   const Accumulate add_products = choose_accumulate(arithmetic);
@@ -230,7 +229,7 @@ Step plan_products(const ir::Operands& operands) {
 
 Step plan_linear_reference(const ir::Operands& operands, const Target& /*target*/) {
   const ir::Op* op = operands.node->op;
-  return op == &ir::kMatMul || op == &ir::kFullyConnected ? plan_products(operands)
+  return op == &ir::kMatMul || op == &ir::kFullyConnected ? plan_matrices(operands)
                                                           : plan_convolution(operands);
 }
 

@@ -1,0 +1,210 @@
+#pragma once
+
+// From a block's 32-bit sums to its results, bit for bit as Multiplier::rescale gives them.
+//
+// That rounds twice: t = (v * m + 2^30) >> 31, then (t + 2^(s-1) - (t < 0)) >> s. Floors of
+// divisions compose, so both are one shift by 31 + s of v * m + 2^30 + 2^(30+s) - (v < 0) * 2^31.
+// (Where v < 0 but t = 0 the result is 0 either way.) For s >= 1 that is a shift of the product's
+// upper half. Ratios of 1/2 and more have no second rounding; they double v, and drop the last
+// term.
+
+#include "backends/cpu/kernels/linear.h"
+#include "backends/cpu/kernels/words.h"
+
+namespace npu::cpu::NPU_ISA {
+
+template <int kBytes>
+class BlockConstants {
+  using V = WordVectors<kBytes>;
+  using Sums = typename V::Sums;
+  using Longs = typename V::Longs;
+  using Wrapping = typename V::Wrapping;
+  using Words = typename V::Words;
+
+ public:
+  static void pack(const Channel* channels, int64_t count, Finish finish, void* packed) {
+    BlockConstants block{};
+    for (int64_t index = 0; index < count; ++index) block.set(index, channels[index], finish);
+    __builtin_memcpy(packed, &block, sizeof block);
+  }
+
+  // What the sums start from.
+  NPU_INLINE Sums bias(int half) const { return bias_[half]; }
+
+  template <Finish kFinish>
+  NPU_INLINE Words rescale(Sums low, Sums high, Words min, Words max, Words zero_point) const {
+    const Words scaled = V::pack(rescale<kFinish>(low, 0), rescale<kFinish>(high, 1));
+    return clamp(scaled, min, max) + zero_point;
+  }
+
+  // The finishes that real networks spend little time in.
+  [[gnu::noinline]] void finish_rare(const Tile& tile, int64_t row, Sums low, Sums high) const {
+    const Epilogue& epilogue = tile.epilogue;
+    const int64_t offset = tile.output_offsets[row];
+    if (epilogue.finish == Finish::kWords) {
+      return store_first(static_cast<int16_t*>(tile.output) + offset,
+                         rescale<Finish::kBytes>(low, high, splat<Words>(epilogue.min),
+                                                 splat<Words>(epilogue.max), Words{}),
+                         tile.columns);
+    }
+    const Sums halves[2] = {low, high};
+    if (epilogue.finish == Finish::kWordsWide) {
+      return finish_wide(halves, epilogue, tile.columns,
+                         static_cast<int16_t*>(tile.output) + offset);
+    }
+    Sums results[2];
+    NPU_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      Sums result = halves[half];
+      if (epilogue.finish == Finish::kScaledToFloat) {
+        using Reals = Vector<float, V::kSums>;
+        const Reals scale = (Reals)mantissa_[half] * tile.row_scales[row];
+        result = (Sums)clamp(convert<Reals>(result) * scale + (Reals)shift_[half],
+                             splat<Reals>(epilogue.real_min), splat<Reals>(epilogue.real_max));
+      }
+      NPU_UNROLL
+      for (int64_t four = 0; four < V::kSums / 4; ++four) {
+        __builtin_memcpy(reinterpret_cast<char*>(results) + 16 * (2 * four + half),
+                         reinterpret_cast<char*>(&result) + 16 * four, 16);
+      }
+    }
+    int32_t* output = static_cast<int32_t*>(tile.output) + offset;
+    store_first(output, results[0], min<int64_t>(tile.columns, V::kSums));
+    if (tile.columns > V::kSums)
+      store_first(output + V::kSums, results[1], tile.columns - V::kSums);
+  }
+
+ private:
+  void set(int64_t index, const Channel& channel, Finish finish) {
+    const int half = V::half_of(index);
+    const int lane = V::lane_of(index);
+    if (finish == Finish::kScaledToFloat) {
+      mantissa_[half][lane] = bit_cast<int32_t>(channel.real_scale);
+      shift_[half][lane] = bit_cast<int32_t>(channel.real_bias);
+      return;
+    }
+    if (finish == Finish::kWordsWide) {
+      const int64_t mantissa = min<int64_t>((int64_t{channel.mantissa} + 0x8000) >> 16, INT16_MAX);
+      const int shift = 15 - channel.exponent;
+      mantissa_[half][lane] = static_cast<int32_t>(mantissa);
+      shift_[half][lane] = shift;
+      offset_[half][lane % 2][lane / 2] = channel.bias * mantissa + (int64_t{1} << (shift - 1));
+      return;
+    }
+    bias_[half][lane] = static_cast<int32_t>(channel.bias);
+    mantissa_[half][lane] = channel.mantissa;
+    if (lane % 2 == 1) odd_mantissa_[half][lane - 1] = channel.mantissa;
+    // From 2^16 on, every sum but 0 saturates.
+    const int exponent = channel.mantissa == 0 ? -1 : min(channel.exponent, 16);
+    const int right = max(-exponent, 1);
+    shift_[half][lane] = right - 1;
+    left_[half][lane] = exponent < 0 ? 0 : exponent + 1;
+    offset_[half][lane % 2][lane / 2] = (int64_t{1} << (30 + right)) + (exponent < 0 ? 1 << 30 : 0);
+  }
+
+  template <Finish kFinish>
+  NPU_INLINE Sums rescale(Sums sums, int half) const {
+    Sums signs = sums;
+    if constexpr (kFinish == Finish::kBytes) {
+      const Sums limit = splat<Sums>(INT32_MAX) >> left_[half];
+      signs = left_[half] == 0 ? sums : Sums{};
+      sums = (Sums)((Wrapping)clamp(sums, ~limit, limit) << (Wrapping)left_[half]);
+    }
+    Longs even = V::multiply_even(sums, mantissa_[half]) + offset_[half][0];
+    Longs odd = V::multiply_even(V::odd_lanes(sums), odd_mantissa_[half]) + offset_[half][1];
+    if constexpr (kFinish != Finish::kBytesRectified) {
+      constexpr int64_t kSignBit = int64_t{1} << 31;
+      even -= (Longs)signs & kSignBit;
+      odd -= (Longs)V::odd_lanes(signs) & kSignBit;
+    }
+    return V::upper_halves(even, odd) >> shift_[half];
+  }
+
+  NPU_INLINE void finish_wide(const Sums (&halves)[2], const Epilogue& epilogue, int64_t count,
+                              int16_t* output) const {
+    Sums results[2];
+    NPU_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const auto scale = [&](Sums sums, Sums mantissa, Sums shift, Longs offset) {
+        const Longs scaled = (V::multiply_even(sums, mantissa) + offset) >> ((Longs)shift & 63);
+        return clamp(scaled, splat<Longs>(int64_t{epilogue.min}),
+                     splat<Longs>(int64_t{epilogue.max}))
+               << 32;
+      };
+      results[half] =
+          V::upper_halves(scale(halves[half], mantissa_[half], shift_[half], offset_[half][0]),
+                          scale(V::odd_lanes(halves[half]), V::odd_lanes(mantissa_[half]),
+                                V::odd_lanes(shift_[half]), offset_[half][1]));
+    }
+    store_first(output, V::pack(results[0], results[1]), count);
+  }
+
+  // For kScaledToFloat, mantissa_ holds the scale and shift_ the bias, as floats. For kWordsWide
+  // the bias is in offset_.
+  Sums bias_[2];
+  Sums mantissa_[2];
+  Sums odd_mantissa_[2];
+  Sums shift_[2];
+  // By half, for its even lanes and its odd ones.
+  Longs offset_[2][2];
+  Sums left_[2];
+};
+
+// Writes rows of results. kFinish is one of the three 8-bit ones, or any other for the rest.
+template <int kBytes, Finish kFinish>
+class RowWriter {
+  using V = WordVectors<kBytes>;
+  using Words = typename V::Words;
+
+ public:
+  NPU_INLINE explicit RowWriter(const Tile& tile)
+      : tile_(tile),
+        constants_(*static_cast<const BlockConstants<kBytes>*>(tile.channels)),
+        min_(splat<Words>(tile.epilogue.min)),
+        max_(splat<Words>(tile.epilogue.max)),
+        zero_point_(splat<Words>(tile.epilogue.zero_point)),
+        output_(static_cast<uint8_t*>(tile.output)),
+        offsets_(tile.output_offsets),
+        columns_(tile.columns) {}
+
+  NPU_INLINE void write(int64_t row, typename V::Sums low, typename V::Sums high) const {
+    if constexpr (kFinish < Finish::kBytesRectified || kFinish > Finish::kBytes) {
+      constants_.finish_rare(tile_, row, low, high);
+    } else {
+      const auto bytes =
+          V::narrow(constants_.template rescale<kFinish>(low, high, min_, max_, zero_point_));
+      if (__builtin_expect(columns_ == V::kChannels, 1)) {
+        store(output_ + offsets_[row], bytes);
+      } else {
+        store_first(output_ + offsets_[row], bytes, columns_);
+      }
+    }
+  }
+
+ private:
+  const Tile& tile_;
+  const BlockConstants<kBytes>& constants_;
+  const Words min_;
+  const Words max_;
+  const Words zero_point_;
+  uint8_t* const output_;
+  const int32_t* const offsets_;
+  const int64_t columns_;
+};
+
+// Calls body<kFinish>() with the tile's finish, as RowWriter takes it.
+template <class Body>
+NPU_INLINE void with_finish(const Tile& tile, const Body& body) {
+  switch (tile.epilogue.finish) {
+    case Finish::kBytesRectified:
+      return body.template operator()<Finish::kBytesRectified>();
+    case Finish::kBytesSigned:
+      return body.template operator()<Finish::kBytesSigned>();
+    case Finish::kBytes:
+      return body.template operator()<Finish::kBytes>();
+    default:
+      return body.template operator()<Finish::kSums>();
+  }
+}
+
+}  // namespace npu::cpu::NPU_ISA

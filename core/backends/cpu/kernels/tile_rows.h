@@ -1,0 +1,49 @@
+#pragma once
+
+// What the float and the integer tile kernels share.
+
+#include <cstdint>
+
+#include "backends/cpu/kernels/linear.h"
+#include "backends/cpu/kernels/simd.h"
+
+#define NPU_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace npu::cpu::NPU_ISA {
+
+template <int kCount>
+constexpr TileMicrokernels list_of(const TileMicrokernel (&kernels)[kCount]) {
+  return {kernels, kernels + kCount};
+}
+
+// Calls body<kCount>(first) over [0, rows): kRows at a time, and then the rest in 4s, 2s and a 1.
+template <int kRows, class Body>
+NPU_INLINE void in_row_groups(int64_t rows, const Body& body) {
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) body.template operator()<kRows>(row);
+  if constexpr (kRows > 4) {
+    for (; row + 4 <= rows; row += 4) body.template operator()<4>(row);
+  }
+  if constexpr (kRows > 2) {
+    if (row + 2 <= rows) {
+      body.template operator()<2>(row);
+      row += 2;
+    }
+  }
+  if (kRows > 1 && row < rows) body.template operator()<1>(row);
+}
+
+// Hides a value from the optimizer, which would otherwise give each row's address its own register
+// and increment, or reorder sums until they no longer fit the registers.
+template <class T>
+NPU_INLINE void keep_in_register(T& value) {
+  if constexpr (sizeof(T) <= sizeof(void*)) {
+    asm("" : "+r"(value));
+  } else {
+#if defined(__x86_64__)
+    asm("" : "+v"(value));
+#endif
+  }
+}
+
+}  // namespace npu::cpu::NPU_ISA

@@ -1,0 +1,387 @@
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "backends/cpu/ops/linear/kernels.h"
+#include "backends/cpu/ops/linear/tiling.h"
+#include "base/arithmetic.h"
+#include "ir/real.h"
+
+namespace npu::cpu {
+namespace {
+
+using Kind = Arithmetic::Kind;
+
+// Past this, the cells that a dilation or a stride steps over are too many to stage.
+constexpr double kMostWindowElements = 1 << 22;
+constexpr int64_t kMostPhases = 1024;
+// With no more pixels than this, a layer waits for its weights rather than for its arithmetic.
+constexpr int64_t kFewPixels = 64;
+
+bool is_op(const ir::Operands& operands, const ir::Op& op) { return operands.node->op == &op; }
+
+// A lane's scratch memory: which tile it holds, and then that tile's staged input.
+struct alignas(kAlignment) Staged {
+  int64_t tile;
+  std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
+};
+
+class PackedConvolution final : public Kernel {
+ public:
+  PackedConvolution(const ir::Operands& operands, const Target& target, const Filter::Form& form)
+      : fast_(*target.fast),
+        threads_(target.threads),
+        arithmetic_(operands),
+        epilogue_(make_epilogue(arithmetic_)),
+        form_(form),
+        panels_(Filter::cut_into_panels(form, WeightLayout(operands))) {
+    pack_filters(operands, *target.weights);
+    const bool has_bias = arithmetic_.bias_type != ir::Type::kNone;
+    const int64_t each = form.kernel->channel_bytes;
+    channels_.resize(std::ssize(panels_) * each);
+    for (int64_t index = 0; index < std::ssize(panels_); ++index) {
+      const Filter::Panel& panel = panels_[index];
+      Channel channels[kMostColumns];
+      describe_channels(arithmetic_, has_bias ? operands.in[2].data->data() : nullptr,
+                        panel.output_channel, panel.columns, channels);
+      form.kernel->pack_channels(channels, panel.columns, epilogue_.finish,
+                                 channels_.data() + index * each);
+    }
+  }
+
+  bool has_packed(size_t input) const override { return input == 1 || input == 2; }
+  int64_t packed_bytes() const override { return channels_.size(); }
+
+  Step plan(const ir::Operands& operands) const override {
+    const Convolution shape(operands);
+    require_support(
+        !is_op(operands, ir::kConvolution) || shape.input_channels == form_.groups * shape.depth,
+        "it has groups, so its input's channels must be known at load; use the option \"shapes\"");
+    Step step{.kernel = cat(form_.kernel->name, "_", fast_.isa), .macs = shape.macs()};
+    std::vector<std::pair<const Filter*, Tiling>> passes;
+    for (size_t index = 0; index < filters_.size(); ++index) {
+      const Pass pass = describe_pass(shape, static_cast<int64_t>(index));
+      if (pass.batch * pass.rows.output * pass.columns.output == 0) continue;
+      const Tiling tiling(pass, filters_[index], *form_.kernel, std::ssize(panels_), threads_);
+      step.lane_scratch_bytes =
+          std::max(step.lane_scratch_bytes, int64_t{sizeof(Staged)} + tiling.staged_bytes());
+      passes.emplace_back(&filters_[index], tiling);
+    }
+    if (arithmetic_.kind == Kind::kDynamic) {
+      step.scratch_bytes = shape.batch * (4 * shape.output_pixels() + 2 * sample_size(shape));
+    }
+    step.run = [this, shape, passes = std::move(passes)](Frame& frame) {
+      const std::byte* input =
+          arithmetic_.kind == Kind::kDynamic ? quantize(frame, shape) : frame.in(0);
+      for (const auto& [filter, tiling] : passes) run_pass(frame, shape, *filter, tiling, input);
+    };
+    return step;
+  }
+
+ private:
+  static int64_t sample_size(const Convolution& shape) {
+    return shape.input_pixels() * shape.input_channels;
+  }
+
+  // A transposed convolution is an ordinary one for each phase of its stride.
+  void pack_filters(const ir::Operands& operands, WeightCache& cache) {
+    const WeightLayout layout(operands);
+    if (!is_op(operands, ir::kTransposedConvolution)) {
+      filters_.emplace_back(operands, form_, Taps{.count = layout.rows},
+                            Taps{.count = layout.columns}, cache);
+      return;
+    }
+    const ir::Window& window = operands.attributes<ir::Linear>().window;
+    for (int64_t row = 0; row < window.rows.stride; ++row) {
+      for (int64_t column = 0; column < window.columns.stride; ++column) {
+        filters_.emplace_back(operands, form_, phase_taps(layout.rows, window.rows.stride, row),
+                              phase_taps(layout.columns, window.columns.stride, column), cache);
+      }
+    }
+  }
+
+  Pass describe_pass(const Convolution& shape, int64_t phase) const {
+    const int64_t channels = shape.output_channels;
+    Pass pass{.batch = shape.batch,
+              .rows = shape.rows,
+              .columns = shape.columns,
+              .channels = form_.is_depthwise ? channels : shape.input_channels,
+              .element_bytes = staged_bytes(arithmetic_),
+              .output_image_stride = shape.output_pixels() * channels,
+              .output_row_stride = shape.columns.output * channels,
+              .output_pixel_stride = channels,
+              .output_pixel_bytes = channels * ir::byte_width(arithmetic_.output_type)};
+    if (shape.is_transposed) {
+      const auto keep_phase = [&](ir::Sweep& sweep, int64_t of, const Taps& taps, int64_t& step) {
+        const int64_t first_input =
+            ceil_div(std::max<int64_t>(sweep.pad_before - of, 0), sweep.stride);
+        const int64_t first_output = first_input * sweep.stride + of - sweep.pad_before;
+        const int64_t outputs =
+            ceil_div(std::max<int64_t>(sweep.output - first_output, 0), sweep.stride);
+        pass.output_origin += first_output * step;
+        step *= sweep.stride;
+        sweep = {taps.are_zero ? 0 : sweep.input, outputs, taps.count, 1, 1,
+                 taps.count - 1 - first_input};
+      };
+      const int64_t across = shape.columns.stride;
+      keep_phase(pass.rows, phase / across, filters_[phase].rows(), pass.output_row_stride);
+      keep_phase(pass.columns, phase % across, filters_[phase].columns(), pass.output_pixel_stride);
+    }
+    const auto stays_inside = [](const ir::Sweep& sweep) {
+      return sweep.pad_before <= 0 && sweep.span(sweep.output) - sweep.pad_before <= sweep.input;
+    };
+    pass.is_staged = arithmetic_.kind != Kind::kFloat || pass.channels != shape.input_channels ||
+                     !stays_inside(pass.rows) || !stays_inside(pass.columns);
+
+    // Pixel by pixel, the whole batch is one long row.
+    const auto is_identity = [](const ir::Sweep& sweep) {
+      return sweep.kernel == 1 && sweep.stride == 1 && sweep.output == sweep.input;
+    };
+    if (!shape.is_transposed && is_identity(pass.rows) && is_identity(pass.columns)) {
+      pass.columns.input = pass.columns.output = shape.batch * shape.output_pixels();
+      pass.batch = pass.rows.input = pass.rows.output = 1;
+    }
+    return pass;
+  }
+
+  // Fills scratch memory with a scale for each output pixel, and then the quantized input.
+  const std::byte* quantize(const Frame& frame, const Convolution& shape) const {
+    const int64_t size = sample_size(shape);
+    float* scales = frame.scratch<float>();
+    auto* quantized = reinterpret_cast<int16_t*>(scales + shape.batch * shape.output_pixels());
+    frame.parallel(shape.batch, static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
+      for (int64_t sample = begin; sample < end; ++sample) {
+        const float* real = frame.in<float>(0) + sample * size;
+        float least = 0;
+        float greatest = 0;
+        fast_.integer_linear.find_range(real, size, &least, &greatest);
+        const SampleQuantization how(least, greatest, arithmetic_.asymmetric_inputs);
+        fast_.integer_linear.quantize(real, size, how.inverse_scale, how.zero_point,
+                                      quantized + sample * size);
+        std::fill_n(scales + sample * shape.output_pixels(), shape.output_pixels(), how.scale);
+      }
+    });
+    return reinterpret_cast<const std::byte*>(quantized);
+  }
+
+  // The type of what stage() reads.
+  ir::Type source_type() const {
+    return arithmetic_.kind == Kind::kDynamic ? ir::Type::kS16 : arithmetic_.input_type;
+  }
+
+  void convert(const std::byte* from, int64_t count, std::byte* to) const {
+    if (arithmetic_.kind == Kind::kFloat) return copy_bytes(to, from, count * 4);
+    fast_.integer_linear.centre(from, to_element(source_type()), arithmetic_.input_zero_point,
+                                count, reinterpret_cast<int16_t*>(to));
+  }
+
+  // For a depth multiplier. Backward, since it works in place.
+  template <class T>
+  static void repeat_each(T* elements, int64_t count, int64_t times) {
+    for (int64_t index = count - 1; index >= 0; --index) {
+      std::fill_n(elements + index * times, times, T{elements[index]});
+    }
+  }
+
+  void stage(const Convolution& shape, const Tiling& tiling, const Tiling::Place& place,
+             const std::byte* input, std::byte* to) const {
+    const Pass& pass = tiling.pass;
+    const int64_t source_pixel_bytes = shape.input_channels * ir::byte_width(source_type());
+    const int64_t pixel_bytes = pass.channels * pass.element_bytes;
+    const int64_t width = pass.columns.span(place.columns);
+    const int64_t left = pass.columns.source(place.column, 0);
+    const int64_t before = std::clamp<int64_t>(-left, 0, width);
+    const int64_t inside = std::clamp<int64_t>(pass.columns.input - left, before, width) - before;
+    const int64_t top = pass.rows.source(place.row, 0);
+    const int64_t first_pixel = place.image * shape.input_pixels() + left + before;
+    // Rows that a stride steps over are never read.
+    const int64_t step = pass.rows.kernel == 1 ? pass.rows.stride : 1;
+    const int64_t row_bytes = tiling.row_stride() * pass.element_bytes;
+    for (int64_t row = top; row < top + pass.rows.span(place.rows);
+         row += step, to += step * row_bytes) {
+      if (!pass.rows.is_inside(row) || inside == 0) {
+        std::memset(to, 0, width * pixel_bytes);
+        continue;
+      }
+      std::byte* middle = to + before * pixel_bytes;
+      const int64_t count = inside * shape.input_channels;
+      if (before > 0) std::memset(to, 0, before * pixel_bytes);
+      convert(input + (first_pixel + row * shape.columns.input) * source_pixel_bytes, count,
+              middle);
+      if (pass.channels != shape.input_channels) {
+        const int64_t times = pass.channels / shape.input_channels;
+        if (arithmetic_.kind == Kind::kFloat) {
+          repeat_each(reinterpret_cast<float*>(middle), count, times);
+        } else {
+          repeat_each(reinterpret_cast<int16_t*>(middle), count, times);
+        }
+      }
+      const int64_t after = width - before - inside;
+      if (after > 0) std::memset(middle + inside * pixel_bytes, 0, after * pixel_bytes);
+    }
+  }
+
+  // The unit of work is one panel of one tile.
+  void run_pass(const Frame& frame, const Convolution& shape, const Filter& filter,
+                const Tiling& tiling, const std::byte* input) const {
+    const Pass& pass = tiling.pass;
+    const auto panels = std::ssize(panels_);
+    const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
+    for (int lane = 0; lane < threads_; ++lane) frame.lane_scratch<Staged>(lane)->tile = -1;
+
+    const auto run_tile = [&](int64_t index, int64_t first_panel, int64_t end_panel, int lane) {
+      const Tiling::Place place = tiling.place(index);
+      Staged& staged = *frame.lane_scratch<Staged>(lane);
+      const std::byte* source = staged.data();
+      if (!pass.is_staged) {
+        const int64_t pixel = place.image * shape.input_pixels() +
+                              pass.rows.source(place.row, 0) * shape.columns.input +
+                              pass.columns.source(place.column, 0);
+        source = input + pixel * pass.channels * pass.element_bytes;
+      } else if (std::exchange(staged.tile, index) != index) {
+        stage(shape, tiling, place, input, staged.data());
+      }
+      const int64_t origin = pass.output_origin + place.image * pass.output_image_stride +
+                             place.row * pass.output_row_stride +
+                             place.column * pass.output_pixel_stride;
+      Tile tile{.input_offsets = tiling.offsets(place).input.data(),
+                .rows = place.rows * place.columns,
+                .run_offsets = tiling.run_offsets().data(),
+                .runs = filter.runs(),
+                .run_length = filter.run_length(),
+                .output_offsets = tiling.offsets(place).output.data(),
+                .epilogue = epilogue_};
+      // An image's pixels all have the same scale, so it is no matter that a tile's are scattered.
+      if (arithmetic_.kind == Kind::kDynamic) {
+        tile.row_scales = frame.scratch<float>() + origin / shape.output_channels;
+      }
+      for (int64_t at = first_panel; at < end_panel; ++at) {
+        const Filter::Panel& panel = panels_[at];
+        tile.input = source + panel.input_channel * pass.element_bytes;
+        tile.weights = filter.panel(at);
+        tile.channels = channels_.data() + at * form_.kernel->channel_bytes;
+        tile.output = frame.out() + (origin + panel.output_channel) * output_bytes;
+        tile.columns = panel.columns;
+        form_.kernel->run(tile);
+      }
+    };
+    const int64_t depth = filter.runs() * filter.run_length() * (form_.is_depthwise ? 2 : 1);
+    // Fetching a panel's weights takes as long as a few rows do.
+    const double cycles =
+        static_cast<double>(tiling.pixels() + 3) * row_cycles(*form_.kernel, depth);
+    frame.parallel(tiling.count() * panels, cycles, [&](int64_t begin, int64_t end, int lane) {
+      for (int64_t index = begin / panels; index * panels < end; ++index) {
+        run_tile(index, std::max<int64_t>(begin - index * panels, 0),
+                 std::min(end - index * panels, panels), lane);
+      }
+    });
+  }
+
+  const Microkernels& fast_;
+  const int threads_;
+  const Arithmetic arithmetic_;
+  const Epilogue epilogue_;
+  const Filter::Form form_;
+  const std::vector<Filter::Panel> panels_;
+  std::vector<Filter> filters_;
+  Buffer channels_;
+};
+
+// Whether s16 inputs can be summed in 32 bits, and rescaled by the microkernels' wide form.
+bool fits_wide_finish(const ir::Operands& operands, const Arithmetic& arithmetic) {
+  const WeightLayout layout(operands);
+  const ir::Value& weights = operands.in[1];
+  for (int64_t channel = 0; channel < layout.channels; ++channel) {
+    int64_t magnitude = 0;
+    for (int64_t tap = 0; tap < layout.rows * layout.columns; ++tap) {
+      for (int64_t k = 0; k < layout.depth; ++k) {
+        const int64_t index =
+            channel * layout.channel_stride + tap * layout.tap_stride + k * layout.depth_stride;
+        magnitude += std::abs(ir::integer_at(weights.type, weights.data->data(), index) -
+                              weights.zero_point());
+      }
+    }
+    const int64_t bias =
+        arithmetic.bias_type == ir::Type::kNone ? 0 : operands.in[2].data->data<int64_t>()[channel];
+    if (magnitude > UINT16_MAX || bias != saturate<46>(bias) ||
+        arithmetic.multiplier(channel).exponent > 14) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool can_stage(const ir::Operands& operands, int64_t channels) {
+  const WeightLayout layout(operands);
+  const ir::Window window = linear_attributes(operands).window;
+  if (is_op(operands, ir::kTransposedConvolution)) {
+    return window.rows.stride * window.columns.stride <= kMostPhases && window.rows.dilation == 1 &&
+           window.columns.dilation == 1;
+  }
+  const auto reach = [](const ir::Slide& slide, int64_t kernel) {
+    return static_cast<double>((kernel - 1) * slide.dilation + slide.stride);
+  };
+  return reach(window.rows, layout.rows) * reach(window.columns, layout.columns) *
+             static_cast<double>(channels) <=
+         kMostWindowElements;
+}
+
+bool has_few_pixels(const ir::Operands& operands) {
+  const ir::Shape& output = operands.out[0].shape;
+  if (!output.has_rank()) return false;
+  int64_t pixels = 1;
+  // An open batch is usually 1, and an open size of an image or a sequence is not.
+  for (int axis = 0; axis + 1 < output.rank(); ++axis) {
+    if (output[axis] == ir::kOpen && axis > 0) return false;
+    pixels *= std::max<int64_t>(output[axis], 1);
+  }
+  return pixels <= kFewPixels;
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands,
+                                                const Target& target) {
+  const Arithmetic arithmetic(operands);
+  const ir::Value& weights = operands.in[1];
+  const bool has_fed_bias = arithmetic.bias_type != ir::Type::kNone && !operands.in[2].data;
+  if (!weights.data || weights.elements() == 0 || weights.type == ir::Type::kS16 || has_fed_bias)
+    return nullptr;
+
+  // Without the input's rank, no rule has yet compared the weights with anything.
+  const bool is_product = is_op(operands, ir::kMatMul) || is_op(operands, ir::kFullyConnected);
+  const int rank = weights.shape.rank();
+  if (is_op(operands, ir::kMatMul)) {
+    if (rank < 2 || weights.shape.elements(0, rank - 2) != 1 ||
+        operands.attributes<ir::MatMul>().transpose_a)
+      return nullptr;
+  } else if (rank != (is_product ? 2 : 4)) {
+    return nullptr;
+  }
+  const WeightLayout layout(operands);
+  if (arithmetic.bias_type != ir::Type::kNone && operands.in[2].elements() != layout.channels)
+    return nullptr;
+
+  const ir::Shape& input = operands.in[0].shape;
+  const int64_t input_channels = input.rank() == 4 && !is_product ? input[3] : ir::kOpen;
+  // A depthwise convolution of one channel is an ordinary one.
+  const bool is_depthwise = is_op(operands, ir::kDepthwiseConvolution) && input_channels != 1;
+  const int64_t groups = is_op(operands, ir::kConvolution) && input_channels != ir::kOpen
+                             ? input_channels / layout.depth
+                             : 1;
+  if (!can_stage(operands, is_depthwise ? layout.channels : layout.depth * groups)) return nullptr;
+  if (arithmetic.kind == Kind::kRescaledWide && !fits_wide_finish(operands, arithmetic))
+    return nullptr;
+
+  const bool weights_fit_s8 = weights.zero_point() == (weights.type == ir::Type::kU8 ? 128 : 0);
+  const TileMicrokernel& kernel = choose_microkernel(
+      *target.fast, arithmetic,
+      {is_depthwise, layout.channels / groups, weights_fit_s8 && has_few_pixels(operands)});
+  const bool joins_columns = layout.columns > 1 && groups == 1 &&
+                             is_op(operands, ir::kConvolution) &&
+                             linear_attributes(operands).window.columns.dilation == 1;
+  return std::make_unique<PackedConvolution>(
+      operands, target, Filter::Form{&kernel, is_depthwise, groups, joins_columns});
+}
+
+}  // namespace npu::cpu

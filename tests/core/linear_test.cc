@@ -1,0 +1,257 @@
+#include "ir/ops/linear.h"
+
+#include <cmath>
+#include <set>
+
+#include "backends/cpu/kernels/microkernels.h"
+#include "support.h"
+
+namespace npu::test {
+namespace {
+
+using ir::Type;
+
+constexpr double kFloatTolerance = 2e-5;
+
+struct Types {
+  Type input;
+  Type weights;
+};
+
+constexpr Types kAllTypes[] = {{Type::kU8, Type::kU8},
+                               {Type::kS8, Type::kS8},
+                               {Type::kF32, Type::kF32},
+                               {Type::kS16, Type::kS8},
+                               {Type::kF32, Type::kS8}};
+
+// Around the edges of every panel and of every group of rows.
+int64_t awkward_size(Random& random) {
+  if (random.chance(0.3)) return random.integer(1, 7);
+  return random.pick({8, 16, 24, 32, 48, 64, 96}) + random.integer(-1, 1);
+}
+
+ir::Slide random_slide(Random& random, bool dilates) {
+  ir::Slide slide{.stride = random.pick({1, 1, 2, 3}),
+                  .dilation = dilates ? random.pick({1, 1, 2, 5}) : 1,
+                  .same_padding = random.chance()};
+  if (dilates && random.chance(0.3)) {
+    slide.pad_before = random.integer(0, 4);
+    slide.pad_after = random.integer(0, 4);
+  }
+  return slide;
+}
+
+// Fills in data, scales, a bias and an activation. Mostly the output's scale spreads the sums over
+// its range; now and then it is absurd.
+Problem linear_problem(Random& random, const ir::Op& op, Types types, const ir::Shape& input_shape,
+                       const ir::Shape& weight_shape, int channel_axis, ir::Linear linear) {
+  const int64_t channels = weight_shape[channel_axis];
+  const double depth = static_cast<double>(weight_shape.elements()) / static_cast<double>(channels);
+  const bool is_float = types.input == Type::kF32;
+  linear.activation = random.pick({ir::kNoActivation, ir::kRelu, ir::kRelu6, ir::kReluMinus1To1});
+  linear.rounds_scale_product = random.chance();
+  linear.wide_sums = random.chance(0.7);
+  linear.asymmetric_inputs = random.chance();
+
+  ir::Quantization weights;
+  if (types.weights != Type::kF32) {
+    const bool per_channel = types.weights == Type::kS8 && channels > 1 && random.chance(0.7);
+    const bool is_centred = per_channel || types.input != types.weights || random.chance(0.3);
+    const int32_t centre = types.weights == Type::kU8 ? 128 : 0;
+    for (int64_t channel = 0; channel < (per_channel ? channels : 1); ++channel) {
+      weights.scales.push_back(per_channel && random.chance(0.05) ? 0 : random.scale(0.002, 0.01));
+      weights.zero_points.push_back(is_centred ? centre : random.zero_point(types.weights));
+    }
+    weights.axis = per_channel ? channel_axis : 0;
+  }
+  ir::Quantization input;
+  ir::Value output;
+  if (!is_float) {
+    input = ir::Quantization::per_tensor(random.scale(1e-4, 0.1), random.zero_point(types.input));
+    const double ratio = random.chance(0.25) ? random.scale(1e-10, 1e6) : 0.02 / std::sqrt(depth);
+    output = ir::make_value(
+        types.input, ir::Shape::unranked(),
+        ir::Quantization::per_tensor(static_cast<float>(input.scale() * 0.005 / ratio),
+                                     random.zero_point(types.input)));
+  }
+  Problem problem{&op,
+                  {random.tensor(types.input, input_shape, input),
+                   random.tensor(types.weights, weight_shape, weights)},
+                  {output},
+                  linear};
+  if (&op == &ir::kMatMul || random.chance(0.2)) return problem;
+
+  const int64_t reach = random.pick({1000, 100000, INT32_MAX});
+  std::vector<int64_t> wide_bias(channels);
+  for (int64_t& bias : wide_bias) bias = random.integer(-reach, reach);
+  const std::vector<int32_t> bias(wide_bias.begin(), wide_bias.end());
+  problem.inputs.push_back(is_float ? random.tensor(Type::kF32, {channels})
+                           : types.input == Type::kS16 && linear.wide_sums
+                               ? ir::make_integers(wide_bias)
+                               : ir::make_constant(Type::kS32, {channels}, bias.data()));
+  return problem;
+}
+
+Problem window_problem(Random& random, const ir::Op& op, Types types) {
+  const bool is_transposed = &op == &ir::kTransposedConvolution;
+  const ir::Window window{random_slide(random, !is_transposed),
+                          random_slide(random, !is_transposed)};
+  const bool is_square = random.chance(0.6);
+  const int64_t rows = is_square ? random.pick({1, 3}) : random.integer(1, 5);
+  const int64_t columns = is_square ? rows : random.integer(1, 4);
+  const int64_t groups = &op == &ir::kConvolution ? random.pick({1, 1, 1, 2, 3}) : 1;
+  const bool is_depthwise = &op == &ir::kDepthwiseConvolution;
+  const int64_t depth = is_depthwise ? awkward_size(random) : random.integer(1, 9);
+  const int64_t channels =
+      is_depthwise ? depth * random.pick({1, 1, 1, 2, 3}) : awkward_size(random) * groups;
+  const int64_t largest = is_transposed ? 4 : random.pick({3, 9, 9, 30});
+  const ir::Shape input{
+      random.pick({1, 1, 2}), (rows - 1) * window.rows.dilation + random.integer(1, largest),
+      (columns - 1) * window.columns.dilation + random.integer(1, largest), depth * groups};
+  const ir::Shape weights = is_depthwise ? ir::Shape{1, rows, columns, channels}
+                                         : ir::Shape{channels, rows, columns, depth};
+  return linear_problem(random, op, types, input, weights, is_depthwise ? 3 : 0,
+                        {.window = window});
+}
+
+// Also counts the problems that really ran on a fast kernel.
+template <class Make>
+void check_many(uint64_t seed, int count, const Make& make) {
+  int fast = 0;
+  for (int index = 0; index < count; ++index) {
+    CAPTURE(index);
+    Random random(seed * 10000 + index);
+    const std::string kernels =
+        check_against_reference(make(random, kAllTypes[index % 5]), kFloatTolerance);
+    fast += kernels.find("reference") == std::string::npos ? 1 : 0;
+  }
+  CHECK_GT(fast, count * 6 / 10);
+}
+
+TEST_CASE("convolutions match the reference") {
+  check_many(1, 300, [](Random& random, Types types) {
+    return window_problem(random, ir::kConvolution, types);
+  });
+}
+
+TEST_CASE("depthwise convolutions match the reference") {
+  check_many(2, 300, [](Random& random, Types types) {
+    return window_problem(random, ir::kDepthwiseConvolution, types);
+  });
+}
+
+TEST_CASE("transposed convolutions match the reference") {
+  check_many(3, 150, [](Random& random, Types types) {
+    return window_problem(random, ir::kTransposedConvolution, types);
+  });
+}
+
+TEST_CASE("images of many tiles match the reference") {
+  check_many(4, 20, [](Random& random, Types types) {
+    const bool is_depthwise = random.chance();
+    const ir::Slide slide{.stride = random.integer(1, 2), .same_padding = true};
+    const int64_t channels = random.integer(20, 40);
+    return linear_problem(
+        random, is_depthwise ? ir::kDepthwiseConvolution : ir::kConvolution, types,
+        {1, random.integer(14, 20), random.integer(150, 300), is_depthwise ? channels : 3},
+        is_depthwise ? ir::Shape{1, 3, 3, channels} : ir::Shape{channels, 3, 3, 3},
+        is_depthwise ? 3 : 0, {.window = {slide, slide}});
+  });
+}
+
+TEST_CASE("fully connected layers match the reference, with constant weights or fed ones") {
+  check_many(5, 300, [](Random& random, Types types) {
+    const int64_t depth = random.chance(0.1) ? random.integer(380, 800) : awkward_size(random);
+    Problem problem =
+        linear_problem(random, ir::kFullyConnected, types, {awkward_size(random), depth},
+                       {awkward_size(random), depth}, 0, {});
+    if (random.chance(0.3) && !problem.inputs[1].quantization.is_per_axis()) problem.fed = 7;
+    return problem;
+  });
+}
+
+TEST_CASE("matrix products match the reference") {
+  check_many(6, 200, [](Random& random, Types types) {
+    const ir::MatMul matmul{random.chance(0.3), random.chance(), random.chance()};
+    const int64_t rows = awkward_size(random);
+    const int64_t depth = random.chance(0.1) ? random.integer(380, 800) : awkward_size(random);
+    const int64_t columns = awkward_size(random);
+    const int64_t outer = random.integer(1, 2);
+    const ir::Shape a{outer, 1, matmul.transpose_a ? depth : rows,
+                      matmul.transpose_a ? rows : depth};
+    const ir::Shape b{random.pick({1, 1, 3}), matmul.transpose_b ? columns : depth,
+                      matmul.transpose_b ? depth : columns};
+    Problem problem =
+        linear_problem(random, ir::kMatMul, types, a, b, matmul.transpose_b ? 1 : 2, {});
+    problem.attributes = matmul;
+    if (types.input == Type::kS8 && random.chance())
+      problem.outputs = {ir::make_value(Type::kS32, {})};
+    if (types.input == types.weights && !problem.inputs[1].quantization.is_per_axis() &&
+        random.chance())
+      problem.fed = 3;
+    return problem;
+  });
+}
+
+TEST_CASE("every sum near a rounding edge is rescaled as the reference does") {
+  // With one weight of 1 and all 256 inputs, each channel's bias puts its sums across a new edge.
+  for (int exponent = -14; exponent <= 3; ++exponent) {
+    Random random(exponent + 100);
+    constexpr int64_t kChannels = 64;
+    std::vector<int8_t> inputs(256);
+    for (int index = 0; index < 256; ++index) inputs[index] = static_cast<int8_t>(index);
+    ir::Value weights =
+        ir::make_constant(Type::kS8, {kChannels, 1}, std::vector<int8_t>(kChannels, 1).data());
+    std::vector<int32_t> bias;
+    for (int64_t channel = 0; channel < kChannels; ++channel) {
+      const float ratio =
+          std::ldexp(random.pick({0.5F, 0.75F, random.scale(0.5, 0.999)}), exponent);
+      weights.quantization.scales.push_back(ratio);
+      weights.quantization.zero_points.push_back(0);
+      bias.push_back(
+          static_cast<int32_t>((static_cast<double>(random.integer(-100, 100)) + 0.5) / ratio));
+    }
+    ir::Value input = ir::make_constant(Type::kS8, {256, 1}, inputs.data());
+    input.quantization = ir::Quantization::per_tensor(1, 0);
+    for (const ir::Activation& activation : {ir::kNoActivation, ir::kRelu}) {
+      check_against_reference(
+          {&ir::kFullyConnected,
+           {input, weights, ir::make_constant(Type::kS32, {kChannels}, bias.data())},
+           {ir::make_value(Type::kS8, {}, input.quantization)},
+           ir::Linear{.activation = activation}});
+    }
+  }
+}
+
+TEST_CASE("each microkernel in the table is chosen for some layer") {
+  for (const cpu::Isa& isa : cpu::available_isas().subspan(1)) {
+    std::set<std::string> chosen;
+    for (const Types types : {kAllTypes[1], kAllTypes[2]}) {
+      for (int64_t channels = 8; channels <= 64; channels += 8) {
+        for (const int64_t side : {1, 9}) {
+          Random random(channels + side);
+          const ir::Shape input{1, side, side, channels};
+          chosen.insert(run(linear_problem(random, ir::kConvolution, types, input,
+                                           {channels, 1, 1, channels}, 0, {}),
+                            isa)
+                            .kernels);
+          chosen.insert(run(linear_problem(random, ir::kDepthwiseConvolution, types, input,
+                                           {1, 1, 1, channels}, 3, {}),
+                            isa)
+                            .kernels);
+        }
+      }
+    }
+    const cpu::Microkernels& table = *isa.microkernels;
+    for (const cpu::TileMicrokernels& list :
+         {table.float_linear.gemm, table.integer_linear.gemm, table.integer_linear.depthwise}) {
+      for (const cpu::TileMicrokernel* kernel = list.begin; kernel != list.end; ++kernel) {
+        const std::string name = cat(kernel->name, "_", isa.name);
+        CHECK_MESSAGE(chosen.contains(name), name);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace npu::test
