@@ -12,7 +12,8 @@ called =
       {module, _function, _arity} <- imports,
       do: module
 
-known = Enum.uniq([Exception, Inspect.Opts, Macro, Path, String, :maps | called]) -- ours
+typed = [:elixir, Inspect, Inspect.Opts, IO, IO.ANSI, Macro, Path, String]
+known = Enum.uniq(typed ++ called) -- ours
 known_beams = for module <- Enum.sort(known), do: elem(:code.get_object_code(module), 2)
 
 name = "dialyzer-#{:erlang.phash2({known_beams, System.version()})}.plt"
