@@ -1,7 +1,12 @@
 import pytest
-from helpers import BLOCK, DATA
+from helpers import BLOCK, DATA, SHARED
 
 import npu
+
+
+def pytest_runtest_setup(item):
+    if SHARED is None and item.get_closest_marker("shared"):
+        pytest.skip("NPU_TEST_DATA is not set")
 
 
 @pytest.fixture

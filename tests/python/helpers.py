@@ -7,11 +7,10 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-import pytest
+from numpy.testing import assert_array_equal
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 SHARED = Path(os.environ["NPU_TEST_DATA"]) if os.environ.get("NPU_TEST_DATA") else None
-needs_shared = pytest.mark.skipif(SHARED is None, reason="NPU_TEST_DATA is not set")
 
 # Only a test that is already failing waits this long.
 PATIENCE = 60
@@ -42,7 +41,7 @@ AT_ONCE = floats(-1)
 
 
 def same(actual, expected):
-    np.testing.assert_array_equal(actual, expected, strict=True)
+    assert_array_equal(actual, expected, strict=True)
 
 
 def run_script(script):

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 import pytest
-from helpers import BLOCK, BLOCK_INPUT, BLOCK_OUTPUT, DATA, SHARED, floats, needs_shared, same
+from helpers import BLOCK, BLOCK_INPUT, BLOCK_OUTPUT, DATA, SHARED, floats, same
 
 import npu
 
@@ -133,7 +133,7 @@ def test_every_unsupported_operator_is_named():
         assert name in str(caught.value)
 
 
-@needs_shared
+@pytest.mark.shared
 def test_a_model_for_the_edge_tpu():
     with pytest.raises(npu.UnsupportedError, match="Edge TPU"):
         npu.load(SHARED / "refused" / "edgetpu_compiled.tflite")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import BLOCK, SHARED, block_tensors, needs_shared, same
+from helpers import BLOCK, SHARED, block_tensors, same
 
 import npu
 
@@ -14,12 +14,12 @@ def recorded(folder, role):
     return [np.load(folder / f"{role}_{index}.npy") for index in range(count)]
 
 
-@needs_shared
+@pytest.mark.shared
 def test_the_shared_folder_has_models():
     assert MODELS
 
 
-@needs_shared
+@pytest.mark.shared
 @pytest.mark.parametrize("isa", npu.isas())
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.parent.name)
 def test_model_matches_its_recording(model, isa):

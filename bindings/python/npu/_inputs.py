@@ -9,6 +9,9 @@ from . import _native
 from ._types import Array, Shape, dtype_of, pack, spell, type_of
 from .errors import InvalidInputError, invalid_input
 
+_LITERALS = (int, float, complex, list, tuple, range)
+_RAW = (bytes, bytearray, mmap.mmap, memoryview)
+
 
 class Slot(NamedTuple):
     """Where a value is going."""
@@ -25,13 +28,12 @@ class Slot(NamedTuple):
 
 def is_literal(value: object) -> bool:
     """Python's numbers and lists have values but no element type. np.float64 is also a float."""
-    is_python = isinstance(value, int | float | complex | list | tuple | range)
-    return is_python and not isinstance(value, np.generic)
+    return isinstance(value, _LITERALS) and not isinstance(value, np.generic)
 
 
 def as_raw(value: object) -> Array | None:
     """The bytes of a value that has neither type nor shape."""
-    if not isinstance(value, bytes | bytearray | mmap.mmap | memoryview):
+    if not isinstance(value, _RAW):
         return None
     view = memoryview(value)
     return np.asarray(view) if view.format == "B" and view.ndim == 1 else None
@@ -70,7 +72,7 @@ def _fit(array: Array, slot: Slot) -> Array:
         raise slot.refusal(f"floats: {_remedy(array, slot)}")
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
-    if "float" in dtype.name or dtype.kind == "c":
+    if str(slot.type).startswith(("f", "bf", "c")):
         misfits = np.isfinite(array) & ~np.isfinite(result)
     else:
         misfits = array.astype(object) != result.astype(object)

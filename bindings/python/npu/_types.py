@@ -1,6 +1,7 @@
 """Element types, and how NumPy holds each."""
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
@@ -40,6 +41,7 @@ def is_numpy_type(name: str | None) -> bool:
     return name in _NUMPY_DTYPES
 
 
+@functools.cache
 def dtype_of(name: str | None) -> np.dtype[Any]:
     if name in _NUMPY_DTYPES:
         return np.dtype(_NUMPY_DTYPES[name])
@@ -55,6 +57,7 @@ def dtype_of(name: str | None) -> np.dtype[Any]:
     return dtype
 
 
+@functools.lru_cache  # NumPy works a name out afresh each time, which takes microseconds.
 def type_of(dtype: np.dtype[Any]) -> str | None:
     return _TYPES_BY_DTYPE.get(dtype.name)
 
@@ -88,7 +91,9 @@ def _bit_offsets(bits: int) -> Array:
 
 def pack(array: Array, name: str) -> _native.Encoded:
     """Lays out an array of the type `name` as the library reads it."""
-    data = np.require(array, dtype_of(name), ["C", "A", "E"])
+    data = np.asarray(array, dtype_of(name), order="C")
+    if not data.flags.aligned:
+        data = data.copy()
     bits = _native.type_bits(name)
     if bits < 8:
         elements = data.reshape(-1).view(np.uint8) & ((1 << bits) - 1)

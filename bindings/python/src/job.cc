@@ -51,9 +51,24 @@ struct Notice {
   uint64_t ticket;
 };
 
+// A dict's values in the graph's order, or None unless its keys name each input once.
+py::object in_order(const Graph& graph, const py::dict& inputs) {
+  if (inputs.size() != graph.inputs.size()) return py::none();
+  py::tuple values(inputs.size());
+  for (const auto& [name, value] : inputs) {
+    if (!py::isinstance<py::str>(name)) return py::none();
+    const size_t index = graph.find_input(name.cast<py::str>());
+    if (PyTuple_GET_ITEM(values.ptr(), index) != nullptr) return py::none();
+    values[index] = value;
+  }
+  return values;
+}
+
 // The graph's inputs as the library can read them in place, or nothing if any needs encoding.
-std::optional<std::vector<Borrowed>> borrow_all(const Graph& graph, py::handle inputs,
+std::optional<std::vector<Borrowed>> borrow_all(const Graph& graph, py::handle given,
                                                 bool quantize) {
+  auto inputs = py::reinterpret_borrow<py::object>(given);
+  if (PyDict_CheckExact(inputs.ptr())) inputs = in_order(graph, inputs);
   if (!PyList_Check(inputs.ptr()) && !PyTuple_Check(inputs.ptr())) return std::nullopt;
   const size_t count = graph.inputs.size();
   if (static_cast<size_t>(PySequence_Fast_GET_SIZE(inputs.ptr())) != count) return std::nullopt;
