@@ -144,6 +144,17 @@ TEST_CASE("tables of bytes equal their references") {
   }
 }
 
+TEST_CASE("a large s16 tensor goes through a table") {
+  Random random(8);
+  const auto any_scale = [&] { return scaled(random, Type::kS16, 1e-5, 1e-3); };
+  for (const auto function : {kClamp, kTanh, kExp}) {
+    check_fast({&ir::kUnary,
+                {random.tensor(Type::kS16, {20001}, any_scale())},
+                {declared(Type::kS16, any_scale())},
+                ir::Unary{function, ir::kRelu}});
+  }
+}
+
 TEST_CASE("conversions from and to floats equal their references") {
   Random random(6);
   for (int round = 0; round < 90; ++round) {

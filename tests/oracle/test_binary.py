@@ -126,6 +126,13 @@ def test_bits(rng, op, dtype):
     check(one_operator(op, operands), builtin_kernels=True)
 
 
+@pytest.mark.parametrize(("op", "function"), [("ADD", np.add), ("MUL", np.multiply)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.uint32, np.int64, np.uint64])
+def test_integers_wrap(rng, op, function, dtype):
+    a, b = (values(rng, dtype, [3, 35]) for _ in range(2))
+    check_against(one_operator(op, [a, b]), function(a, b))
+
+
 @pytest.mark.parametrize("op", ["LOGICAL_AND", "LOGICAL_OR", "EQUAL", "NOT_EQUAL"])
 def test_logic(op):
     check(one_operator(op, [np.array([[False], [True]]), np.array([False, True])]))
@@ -244,7 +251,7 @@ def test_integer_operand_without_an_answer_is_refused(op, bad):
 @pytest.mark.parametrize(
     ("op", "types", "scales", "message"),
     [
-        ("ADD", [np.float32, np.int32], [None] * 2, "^unsupported: .*f32 and s32"),
+        ("ADD", [np.float32, np.int32], [None] * 2, "^invalid model: .*f32 and s32"),
         ("ADD", [np.float16] * 2, [None] * 2, "f16, which add does not take"),
         ("ADD", [np.float32], [None], "^invalid model: .*needs 2 inputs, got 1"),
         ("MUL", [np.int8] * 2, [Quant(1), None], "its second input is s8 without a scale"),

@@ -16,6 +16,8 @@ namespace {
 
 // Threads share the output in blocks of this many elements, which are whole vectors.
 constexpr int64_t kBlock = 256;
+// A table of every s16 takes 128 KiB. Over this many elements, it repays its making in four runs.
+constexpr int64_t kWorthWideTable = 16384;
 
 void refuse_forbidden(Frame& frame, const Elementwise::Forbidden& forbidden,
                       const ir::Typespec& spec) {
@@ -117,6 +119,15 @@ Elementwise map_integers(std::string_view name, const ir::Operands& operands, co
                  operands.out[0].zero_point(),
                  ir::integer_range(to),
                  std::move(function)};
+  if (target.fast != nullptr && from == ir::Type::kS16 && to == from &&
+      operands.in[0].elements() >= kWorthWideTable) {
+    const auto table = std::make_shared<std::array<uint16_t, 65536>>();
+    std::iota(table->begin(), table->end(), 0);
+    map({std::ssize(*table), {table->data()}, {1}, table->data()});
+    return {elementwise_name(name, from, target.fast), 3, [table](const Strip& strip) {
+              map_strip<uint16_t, uint16_t>(strip, [&at = *table](uint16_t x) { return at[x]; });
+            }};
+  }
   if (target.fast == nullptr || !ir::is_8_bit_integer(from) || !ir::is_8_bit_integer(to)) {
     return {elementwise_name(name, from, nullptr), 15, std::move(map)};
   }

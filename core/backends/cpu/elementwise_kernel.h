@@ -97,7 +97,8 @@ class IntegerFunction {
   std::function<void(std::span<int64_t>)> apply_;
 };
 
-// Between quantized types of up to 32 bits. From 8 bits to 8, the fast kernel is a table.
+// Between quantized types of up to 32 bits. From 8 bits to 8, and for a large s16 tensor, the fast
+// kernel is a table.
 Elementwise map_integers(std::string_view name, const ir::Operands& operands, const Target& target,
                          IntegerFunction function);
 

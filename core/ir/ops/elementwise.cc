@@ -107,8 +107,8 @@ void binary_types(Operands& operands) {
   const auto& binary = operands.attributes<Binary>();
   const Value& first = operands.in[0];
   const Value& second = operands.in[1];
-  require_support(first.type == second.type, "its inputs are ", first.type, " and ", second.type,
-                  ", not of one type");
+  require(first.type == second.type, "its inputs are ", first.type, " and ", second.type,
+          ", not of one type");
   check_domain(kBinarySignatures[static_cast<size_t>(binary.function)], first);
   require_support(
       binary.activation == kNoActivation || (binary.takes_activation() && first.type != Type::kC64),

@@ -82,8 +82,15 @@ void float_arithmetic(const Strip& strip, const ir::Activation& activation) {
 }
 
 template <Function kFunction>
-void float_comparison(const Strip& strip, const ir::Activation& /*activation*/) {
-  zip_vectors<float>(strip, [](F32 a, F32 b) {
+void word_arithmetic(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<uint32_t>(strip, [](U32 a, U32 b) {
+    return kFunction == Function::kAdd ? a + b : (kFunction == Function::kSubtract ? a - b : a * b);
+  });
+}
+
+template <class T, Function kFunction>
+void comparison(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<T>(strip, [](Vector<T> a, Vector<T> b) {
     using enum Function;
     const auto pred = [](S32 holds) { return from_lanes<uint8_t>(holds & 1); };
     if constexpr (kFunction == kEqual) return pred(a == b);
@@ -93,6 +100,17 @@ void float_comparison(const Strip& strip, const ir::Activation& /*activation*/) 
     if constexpr (kFunction == kGreater) return pred(a > b);
     if constexpr (kFunction == kGreaterEqual) return pred(a >= b);
   });
+}
+
+template <class T>
+ElementwiseMicrokernels::Binary choose_comparison(Function function) {
+  using enum Function;
+  if (function == kEqual) return comparison<T, kEqual>;
+  if (function == kNotEqual) return comparison<T, kNotEqual>;
+  if (function == kLess) return comparison<T, kLess>;
+  if (function == kLessEqual) return comparison<T, kLessEqual>;
+  if (function == kGreater) return comparison<T, kGreater>;
+  return function == kGreaterEqual ? comparison<T, kGreaterEqual> : nullptr;
 }
 
 template <class T, bool kIsMaximum>
@@ -106,6 +124,7 @@ ElementwiseMicrokernels::Binary choose_extreme(ir::Type type) {
   if (type == ir::Type::kF32) return extreme<float, kIsMaximum>;
   if (type == ir::Type::kS8) return extreme<int8_t, kIsMaximum>;
   if (type == ir::Type::kU8) return extreme<uint8_t, kIsMaximum>;
+  if (type == ir::Type::kS32) return extreme<int32_t, kIsMaximum>;
   if (type == ir::Type::kS16) return extreme<int16_t, kIsMaximum>;
   return nullptr;
 }
@@ -114,6 +133,12 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
   using enum Function;
   if (function == kMaximum) return choose_extreme<true>(type);
   if (function == kMinimum) return choose_extreme<false>(type);
+  if (type == ir::Type::kS32) {
+    if (function == kAdd) return word_arithmetic<kAdd>;
+    if (function == kSubtract) return word_arithmetic<kSubtract>;
+    return function == kMultiply ? word_arithmetic<kMultiply>
+                                 : choose_comparison<int32_t>(function);
+  }
   if (type != ir::Type::kF32) return nullptr;
   // clang-format off
   switch (function) {
@@ -123,13 +148,7 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
     case kDivide: return float_arithmetic<kDivide>;
     case kSquaredDifference: return float_arithmetic<kSquaredDifference>;
     case kPrelu: return float_arithmetic<kPrelu>;
-    case kEqual: return float_comparison<kEqual>;
-    case kNotEqual: return float_comparison<kNotEqual>;
-    case kLess: return float_comparison<kLess>;
-    case kLessEqual: return float_comparison<kLessEqual>;
-    case kGreater: return float_comparison<kGreater>;
-    case kGreaterEqual: return float_comparison<kGreaterEqual>;
-    default: return nullptr;
+    default: return choose_comparison<float>(function);
   }
   // clang-format on
 }

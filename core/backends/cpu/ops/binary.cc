@@ -175,7 +175,8 @@ Elementwise binary_function(const ir::Operands& operands, const Target& target) 
     return quantized_binary(operands, target);
   }
   const char* name = name_of(binary.function);
-  if (target.fast != nullptr) {
+  // Only the microkernels for floats clamp.
+  if (target.fast != nullptr && (type == Type::kF32 || binary.activation == ir::kNoActivation)) {
     if (const auto fast = target.fast->elementwise.binary(binary.function, type)) {
       return {
           elementwise_name(name, type, target.fast), 0.5,
