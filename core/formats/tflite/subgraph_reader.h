@@ -48,6 +48,8 @@ class SubgraphReader {
   // For a tensor index that the file gave: the value to read, and the value to write.
   ir::ValueId value_of(int64_t tensor);
   ir::ValueId place_for(int64_t tensor);
+  // Null unless the tensor is marked as a variable.
+  Variable* variable_in(int64_t tensor) const;
 
   // The variable that a resource tensor stands for, or null.
   Variable* handle(ir::ValueId id) const;
@@ -64,7 +66,6 @@ class SubgraphReader {
 
  private:
   ir::ValueId checked(int64_t tensor) const;
-  Variable* variable_in(int64_t tensor) const;
   ir::ValueId add_version(const Variable& variable);
   void add_input(int64_t tensor);
   void pass(const Argument& argument, ir::ValueId input);

@@ -13,6 +13,7 @@
 #include "backends/cpu/kernels/copy.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/linear.h"
+#include "backends/cpu/kernels/lstm.h"
 #include "backends/cpu/kernels/pool.h"
 #include "backends/cpu/kernels/resize.h"
 #include "backends/cpu/kernels/rows.h"

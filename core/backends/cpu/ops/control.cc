@@ -1,0 +1,186 @@
+#include "ir/ops/control.h"
+
+#include <array>
+
+#include "backends/cpu/executor.h"
+#include "backends/cpu/strided_copy.h"
+
+namespace npu::cpu {
+namespace {
+
+// A value that is passed to a subgraph or comes back from one.
+struct Operand : ir::Typespec {
+  const void* data = nullptr;
+};
+
+void copy_operand(const Frame& frame, const Operand& from, std::byte* to) {
+  frame.parallel(
+      from.byte_size(), kCopyCyclesPerByte, [&](int64_t begin, int64_t end, int /*lane*/) {
+        copy_bytes(to + begin, static_cast<const std::byte*>(from.data) + begin, end - begin);
+      });
+}
+
+void run_on(Executor& executor, const Frame& frame, std::span<const Operand> operands) {
+  for (size_t index = 0; index < operands.size(); ++index) {
+    executor.set_input(index, operands[index].shape, operands[index].data);
+  }
+  executor.run_within(frame);
+}
+
+// One job's executors for a node's two subgraphs.
+struct Calls final : Workspace {
+  Calls(const Program& first, const Program& second, size_t operand_count, size_t carried_count)
+      : first(first), second(second), operands(operand_count), carried(carried_count) {}
+
+  void take_inputs(const Frame& frame, std::span<const ir::Typespec> specs) {
+    for (size_t index = 0; index < specs.size(); ++index) {
+      operands[index] = {specs[index], frame.in(index)};
+    }
+  }
+
+  int64_t bytes() const override {
+    int64_t total = first.working_bytes() + second.working_bytes();
+    for (const auto& turns : carried) total += turns[0].capacity() + turns[1].capacity();
+    return total;
+  }
+
+  Executor first;
+  Executor second;
+  std::vector<Operand> operands;
+  // A loop's body reads one of each pair while it writes the other.
+  std::vector<std::array<Buffer, 2>> carried;
+};
+
+std::vector<ir::Typespec> specs_of(const std::vector<ir::Value>& values) {
+  return {values.begin(), values.end()};
+}
+
+class IfKernel final : public Kernel {
+ public:
+  IfKernel(const ir::Operands& operands, const Target& target)
+      : if_true_(operands.node->subgraphs[0], target),
+        if_false_(operands.node->subgraphs[1], target),
+        inputs_(operands.in.size()) {}
+
+  Step plan(const ir::Operands& operands) const override {
+    return {
+        .kernel = "if",
+        .run = [inputs = specs_of(operands.in), outputs = specs_of(operands.out)](Frame& frame) {
+          auto& calls = frame.workspace<Calls>();
+          calls.take_inputs(frame, inputs);
+          Executor& branch = *frame.in<uint8_t>(0) != 0 ? calls.first : calls.second;
+          run_on(branch, frame, std::span(calls.operands).subspan(1));
+          for (size_t index = 0; index < outputs.size(); ++index) {
+            const TensorView view = branch.output(index);
+            const Operand result{{outputs[index].type, *view.shape}, view.data};
+            copy_operand(frame, result, frame.allocate_output(index, result));
+          }
+        }};
+  }
+
+  int64_t packed_bytes() const override {
+    return if_true_.weight_bytes() + if_false_.weight_bytes();
+  }
+
+  std::unique_ptr<Workspace> make_workspace() const override {
+    return std::make_unique<Calls>(if_true_, if_false_, inputs_, 0);
+  }
+
+ private:
+  Program if_true_;
+  Program if_false_;
+  size_t inputs_;
+};
+
+// The operands that the body does not just hand back.
+std::vector<size_t> changing_operands(const ir::Graph& body) {
+  std::vector<size_t> changing;
+  for (size_t index = 0; index < body.inputs.size(); ++index) {
+    if (body.outputs[index] != body.inputs[index]) changing.push_back(index);
+  }
+  return changing;
+}
+
+ir::Graph with_outputs(ir::Graph graph, std::span<const size_t> kept) {
+  for (size_t index = 0; index < kept.size(); ++index)
+    graph.outputs[index] = graph.outputs[kept[index]];
+  graph.outputs.resize(kept.size());
+  return graph;
+}
+
+class WhileKernel final : public Kernel {
+ public:
+  WhileKernel(const ir::Operands& operands, const Target& target)
+      : changing_(changing_operands(operands.node->subgraphs[1])),
+        condition_(operands.node->subgraphs[0], target),
+        body_(with_outputs(operands.node->subgraphs[1], changing_), target) {}
+
+  Step plan(const ir::Operands& operands) const override {
+    return {.kernel = "while", .run = [this, inputs = specs_of(operands.in)](Frame& frame) {
+              auto& calls = frame.workspace<Calls>();
+              calls.take_inputs(frame, inputs);
+              for (size_t turn = 0; goes_on(frame, calls); turn ^= 1) iterate(frame, calls, turn);
+              for (size_t index = 0; index < inputs.size(); ++index) {
+                const Operand& last = calls.operands[index];
+                copy_operand(frame, last, frame.allocate_output(index, last));
+              }
+            }};
+  }
+
+  int64_t packed_bytes() const override { return condition_.weight_bytes() + body_.weight_bytes(); }
+
+  std::unique_ptr<Workspace> make_workspace() const override {
+    return std::make_unique<Calls>(condition_, body_, body_.graph().inputs.size(),
+                                   changing_.size());
+  }
+
+ private:
+  static bool goes_on(const Frame& frame, Calls& calls) {
+    // The subgraphs may have no step that would look.
+    frame.check_stop();
+    run_on(calls.first, frame, calls.operands);
+    const TensorView answer = calls.first.output(0);
+    if (answer.shape->elements() != 1) {
+      fail(ErrorKind::kInvalidInput, "its condition must be one pred, got the shape ",
+           *answer.shape);
+    }
+    return *static_cast<const uint8_t*>(answer.data) != 0;
+  }
+
+  void iterate(const Frame& frame, Calls& calls, size_t turn) const {
+    Executor& body = calls.second;
+    for (size_t output = 0; output < changing_.size(); ++output) {
+      const Buffer& place = calls.carried[output][turn];
+      body.offer_output(output, place.data(), place.capacity());
+    }
+    run_on(body, frame, calls.operands);
+    for (size_t output = 0; output < changing_.size(); ++output) {
+      const TensorView view = body.output(output);
+      Operand& operand = calls.operands[changing_[output]];
+      operand.shape = *view.shape;
+      operand.data = view.data;
+      Buffer& place = calls.carried[output][turn];
+      if (view.data == place.data()) continue;
+      place.resize(operand.byte_size());
+      copy_operand(frame, operand, place.data());
+      operand.data = place.data();
+    }
+  }
+
+  std::vector<size_t> changing_;
+  Program condition_;
+  Program body_;
+};
+
+template <class Control>
+std::unique_ptr<Kernel> make(const ir::Operands& operands, const Target& target) {
+  return std::make_unique<Control>(operands, target);
+}
+
+}  // namespace
+
+KernelRows control_kernels() {
+  return {{&ir::kIf, make<IfKernel>}, {&ir::kWhile, make<WhileKernel>}};
+}
+
+}  // namespace npu::cpu
