@@ -21,6 +21,8 @@ defmodule CixP1.NifTest do
 
     [
       close: [ok!(Nif.builder_new())],
+      binary_readable_in_place: ["bytes"],
+      binary_copy: ["bytes"],
       typespec_byte_size: [matrix.typespec],
       tensor_quantize: [bytes, matrix.data],
       tensor_dequantize: [bytes, <<1>>, 1],
@@ -74,6 +76,16 @@ defmodule CixP1.NifTest do
 
       result = apply(Nif, name, good)
       assert result == :ok or match?({:ok, _}, result), "#{name} gave #{inspect(result)}"
+    end
+  end
+
+  test "only a binary that starts inside a byte is copied before a run" do
+    bytes = :binary.copy(<<1>>, 100_000)
+
+    for {offset, kept} <- [{0, 100_000}, {8, 100_000}, {3, 5000}] do
+      <<_::size(offset), part::binary-5000, _::bitstring>> = bytes
+      assert {:ok, ^part = prepared} = CixP1.Inputs.prepare(part, 0)
+      assert :binary.referenced_byte_size(prepared) == kept
     end
   end
 

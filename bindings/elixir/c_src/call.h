@@ -23,11 +23,9 @@ template <typename Result, typename... Args, Result (*Function)(ErlNifEnv*, Args
 struct Call<Function> {
   static constexpr unsigned kArity = sizeof...(Args);
 
-  static ERL_NIF_TERM enter(ErlNifEnv* env, int argc, const ERL_NIF_TERM* argv) noexcept {
+  static ERL_NIF_TERM enter(ErlNifEnv* env, int /*argc*/, const ERL_NIF_TERM* argv) noexcept {
     try {
       return invoke(env, argv, std::index_sequence_for<Args...>{}).raw;
-    } catch (const TooSlowHere&) {
-      return enif_schedule_nif(env, "dirty_call", ERL_NIF_DIRTY_JOB_CPU_BOUND, enter, argc, argv);
     } catch (const BadTerm& bad) {
       Map error(env, "Elixir.ArgumentError");
       error.put("__exception__", true).put("message", bad.what());

@@ -1,7 +1,5 @@
 #include "job.h"
 
-#include <algorithm>
-
 #include "report.h"
 
 namespace nif {
@@ -15,13 +13,6 @@ constexpr size_t kBindOutputsFrom = size_t{64} << 10;
 size_t output_size(const npu_descriptor& output, bool quantize) {
   if (!quantize || output.size == 0 || output.real_type == output.type) return output.size;
   return byte_size(output.real_type, {output.shape, static_cast<size_t>(output.rank)});
-}
-
-Term copy_to_binary(ErlNifEnv* env, const npu_tensor& tensor) {
-  Buffer buffer(tensor.size);
-  std::copy_n(static_cast<const char*>(tensor.data), tensor.size,
-              static_cast<char*>(buffer.data()));
-  return buffer.into_term(env);
 }
 
 }  // namespace
@@ -157,8 +148,9 @@ std::vector<Term> Job::take_outputs(ErlNifEnv* env, Run& run) {
     npu_tensor tensor = NPU_INIT(npu_tensor);
     check(npu_job_get_output(work_->job.get(), index, &tensor));
     auto& bound = run.bound_outputs[index];
-    const Term data =
-        bound && bound->size() == tensor.size ? bound->into_term(env) : copy_to_binary(env, tensor);
+    const Term data = bound && bound->size() == tensor.size
+                          ? bound->into_term(env)
+                          : copy_to_binary(env, tensor.data, tensor.size);
     outputs[index] =
         run.answer == Answer::kBinaries
             ? data

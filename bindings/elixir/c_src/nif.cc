@@ -19,6 +19,8 @@ ErlNifFunc functions[] = {
     bind<isa_names>("isa_names", kNormal),
     bind<resource_close>("close", kDirtyIo),
 
+    bind<binary_readable_in_place>("binary_readable_in_place", kNormal),
+    bind<binary_copy>("binary_copy", kDirtyCpu),
     bind<type_table>("type_table", kNormal),
     bind<typespec_byte_size>("typespec_byte_size", kNormal),
     bind<tensor_quantize>("tensor_quantize", kDirtyCpu),

@@ -160,6 +160,17 @@ size_t byte_size(npu_type type, std::span<const int64_t> shape) {
   return size;
 }
 
+// The VM has no call that tells, but each reading of any other binary makes a new copy.
+bool binary_readable_in_place(ErlNifEnv* env, Binary binary) {
+  const auto first = binary.bytes(env);
+  return binary.bytes(env).data() == first.data();
+}
+
+Term binary_copy(ErlNifEnv* env, Binary binary) {
+  const auto bytes = binary.bytes(env);
+  return copy_to_binary(env, bytes.data(), bytes.size());
+}
+
 std::vector<Term> type_table(ErlNifEnv* env) {
   std::vector<Term> table;
   for (npu_type type = 1; npu_type_name(type) != nullptr; ++type) {

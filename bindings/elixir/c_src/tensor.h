@@ -53,6 +53,9 @@ Term make_descriptor(ErlNifEnv* env, const npu_descriptor& descriptor);
 
 size_t byte_size(npu_type type, std::span<const int64_t> shape);
 
+bool binary_readable_in_place(ErlNifEnv* env, Binary binary);
+Term binary_copy(ErlNifEnv* env, Binary binary);
+
 std::vector<Term> type_table(ErlNifEnv* env);
 size_t typespec_byte_size(ErlNifEnv* env, const Typespec& typespec);
 Term tensor_quantize(ErlNifEnv* env, const Descriptor& descriptor, Binary real);

@@ -39,15 +39,6 @@ std::string describe(ErlNifEnv* env, Term term) {
   }
 }
 
-// Reading a binary that starts inside a byte copies all of it. The VM has no call to tell such a
-// binary from others, but refuses it as part of an I/O vector.
-bool starts_on_a_byte(ErlNifEnv* env, Term binary) {
-  ErlNifIOVec storage{};
-  ErlNifIOVec* vector = &storage;
-  ERL_NIF_TERM tail = 0;
-  return enif_inspect_iovec(env, 1, enif_make_list1(env, binary.raw), &tail, &vector) != 0;
-}
-
 }  // namespace
 
 Failure::Failure(npu_status kind, const std::string& detail)
@@ -111,6 +102,12 @@ Term encode(ErlNifEnv* env, std::string_view text) {
   return binary;
 }
 
+Term copy_to_binary(ErlNifEnv* env, const void* data, size_t size) {
+  Buffer buffer(size);
+  std::copy_n(static_cast<const char*>(data), size, static_cast<char*>(buffer.data()));
+  return buffer.into_term(env);
+}
+
 Term encode(ErlNifEnv* env, double number) {
   if (std::isnan(number)) return atom(env, "nan");
   if (std::isinf(number)) return atom(env, number > 0 ? "infinity" : "neg_infinity");
@@ -165,9 +162,6 @@ int64_t read_integer(ErlNifEnv* env, Term term, int64_t lowest, int64_t highest)
 
 Binary read(ErlNifEnv* env, Term term, As<Binary> /*as*/) {
   if (enif_is_binary(env, term.raw) == 0) throw BadTerm(env, term, "a binary");
-  if (enif_thread_type() == ERL_NIF_THR_NORMAL_SCHEDULER && !starts_on_a_byte(env, term)) {
-    throw TooSlowHere();
-  }
   return {term};
 }
 

@@ -37,9 +37,6 @@ class BadTerm : public std::runtime_error {
   BadTerm(ErlNifEnv* env, Term term, const std::string& expected);
 };
 
-// Has the whole call repeated on a dirty scheduler, so it must come before any effect.
-class TooSlowHere : public std::exception {};
-
 // Throws the library's last error unless `status` is NPU_OK.
 void check(npu_status status);
 
@@ -74,11 +71,10 @@ class Buffer {
   ErlNifBinary binary_{};
 };
 
-// A binary that this thread can read without delay.
 struct Binary {
   Term term;
 
-  // Valid as long as `env`, which must be the one that holds the term.
+  // Valid as long as `env`, which must hold the term. Copies a binary that starts inside a byte.
   [[nodiscard]] std::span<const unsigned char> bytes(ErlNifEnv* env) const;
 };
 
@@ -95,6 +91,8 @@ Term atom(ErlNifEnv* env, std::string_view name);
 
 inline Term encode(ErlNifEnv* /*env*/, Term term) { return term; }
 Term encode(ErlNifEnv* env, std::string_view text);
+// Unlike text, this may be large, and so may fail.
+Term copy_to_binary(ErlNifEnv* env, const void* data, size_t size);
 // The VM has no floats for NaN and the infinities; they become atoms.
 Term encode(ErlNifEnv* env, double number);
 

@@ -4,10 +4,11 @@ defmodule CixP1.Inputs do
 
   alias CixP1.{Nif, Options, Tensor}
 
+  # Longer than the binaries that the VM copies into a process's heap, and quick to copy.
+  @probe_size 1024
+
   @spec in_order(graph_or_job :: reference(), term()) :: CixP1.result([CixP1.input()])
-  def in_order(_owner, inputs) when is_list(inputs) do
-    with :ok <- check_each(inputs, 0), do: {:ok, inputs}
-  end
+  def in_order(_owner, inputs) when is_list(inputs), do: prepare_each(inputs, 0)
 
   def in_order(owner, inputs) when is_map(inputs) and not is_struct(inputs) do
     with {:ok, by_index} <- by_index(owner, Map.to_list(inputs), %{}) do
@@ -19,10 +20,25 @@ defmodule CixP1.Inputs do
     {:error, "invalid input: inputs are a list, or a map by name, got #{Options.brief(other)}"}
   end
 
-  @spec check(term(), term()) :: CixP1.status()
-  def check(input, _key) when is_binary(input) or is_struct(input, Tensor), do: :ok
+  @doc """
+  Makes an input cheap to borrow. A NIF cannot read a binary that starts inside a byte without
+  copying it, so a dirty scheduler copies a large one first.
+  """
+  @spec prepare(term(), term()) :: CixP1.result(CixP1.input())
+  def prepare(data, _key) when is_binary(data) and byte_size(data) > @probe_size do
+    case Nif.binary_readable_in_place(binary_part(data, 0, @probe_size)) do
+      {:ok, true} -> {:ok, data}
+      {:ok, false} -> Nif.binary_copy(data)
+    end
+  end
 
-  def check(other, key) do
+  def prepare(data, _key) when is_binary(data), do: {:ok, data}
+
+  def prepare(%Tensor{data: data} = tensor, key) when is_binary(data) do
+    with {:ok, data} <- prepare(data, key), do: {:ok, %{tensor | data: data}}
+  end
+
+  def prepare(other, key) do
     {:error,
      "invalid input: input #{inspect(key)} takes a binary or a CixP1.Tensor, " <>
        "got #{Options.brief(other)}"}
@@ -32,10 +48,12 @@ defmodule CixP1.Inputs do
   def key(name) when is_atom(name), do: Atom.to_string(name)
   def key(name_or_index), do: name_or_index
 
-  defp check_each([], _index), do: :ok
+  defp prepare_each([], _index), do: {:ok, []}
 
-  defp check_each([input | rest], index) do
-    with :ok <- check(input, index), do: check_each(rest, index + 1)
+  defp prepare_each([input | rest], index) do
+    with {:ok, input} <- prepare(input, index),
+         {:ok, rest} <- prepare_each(rest, index + 1),
+         do: {:ok, [input | rest]}
   end
 
   defp by_index(_owner, [], found), do: {:ok, found}

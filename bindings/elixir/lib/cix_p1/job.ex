@@ -35,7 +35,8 @@ defmodule CixP1.Job do
   @doc "Sets an input, by index or name, until it is replaced. The job borrows the binary."
   @spec load_input(t(), integer() | String.t() | atom(), CixP1.input()) :: CixP1.status()
   def load_input(%__MODULE__{resource: resource}, key, input) do
-    with :ok <- Inputs.check(input, key), do: Nif.job_load_input(resource, Inputs.key(key), input)
+    with {:ok, input} <- Inputs.prepare(input, key),
+         do: Nif.job_load_input(resource, Inputs.key(key), input)
   end
 
   @doc "Sets every input."

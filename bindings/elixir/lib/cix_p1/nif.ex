@@ -46,6 +46,8 @@ defmodule CixP1.Nif do
   native isa_names() :: result([atom()])
   native close(reference()) :: :ok
 
+  native binary_readable_in_place(binary()) :: result(boolean())
+  native binary_copy(binary()) :: result(binary())
   native type_table() :: result([{atom(), Typespec.type()}])
   native typespec_byte_size(Typespec.t()) :: result(non_neg_integer())
   native tensor_quantize(map(), binary()) :: result(binary())
