@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import npu
+
 from .generate import values
 from .harness import check_file
 from .reference import Reference
@@ -38,6 +40,7 @@ def test_keras_recurrent_layer(rng, make_layer):
     model = keras.Sequential([keras.Input(batch_shape=[2, 20, 7]), make_layer()])
     content = tf.lite.TFLiteConverter.from_keras_model(model).convert()
     check_converted(content, [[values(rng, np.float32, [2, 20, 7])] for _ in range(2)], {"WHILE"})
+    assert tuple(npu.load(content).outputs[0].shape) == model.output_shape
 
 
 def test_while_loop_that_collects_rows(rng):

@@ -6,6 +6,7 @@
 
 #include "formats/tflite/operator_reader.h"
 #include "formats/tflite/tensor.h"
+#include "formats/tflite/tensor_lists.h"
 #include "ir/op.h"
 
 namespace npu::tflite {
@@ -117,6 +118,7 @@ SubgraphReader SubgraphReader::call(int64_t index, std::span<const Argument> arg
       file_.spend(value.data ? value.byte_size() : 0);
   }
   callee.read_operators();
+  simplify_list_updates(callee.graph_);
   return callee;
 }
 
