@@ -54,6 +54,8 @@ NPU_INLINE Vector<int32_t, kCount> load_byte_lanes(const uint8_t* from) {
 #endif
 #if NPU_VECTOR_BYTES >= 32
   if constexpr (kCount == 8) return bit_cast<Result>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+  if constexpr (kCount == 4)
+    return bit_cast<Result>(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(load<int32_t>(from))));
 #endif
   if constexpr (kCount == 4) {
     using Bytes = Vector<uint8_t, 16>;

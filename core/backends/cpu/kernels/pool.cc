@@ -118,7 +118,7 @@ NPU_INLINE void pool_one_vector(const Windows& windows, const Pool& pool,
 
 // The arguments are copies, so that the compiler need not reload them after each store.
 template <int kCount, int kWidest, class Pool>
-void pool_windows(const Windows windows, const Pool pool, const void* input, void* output) {
+void pool_any_windows(const Windows windows, const Pool pool, const void* input, void* output) {
   constexpr int64_t kBlock = int64_t{kChains} * kCount;
   for (int64_t window = 0; window < windows.count; ++window) {
     const auto* in = static_cast<const typename Pool::In*>(input) + window * windows.step;
@@ -134,6 +134,36 @@ void pool_windows(const Windows windows, const Pool pool, const void* input, voi
       pool_one_vector(windows, pool, in + start, out + start);
     }
   }
+}
+
+// The commonest windows, whose loops would cost more than their cells.
+template <int kSide, int kCount, class Pool>
+void pool_squares(const Windows windows, const Pool pool, const void* input, void* output) {
+  for (int64_t window = 0; window < windows.count; ++window) {
+    const auto* in = static_cast<const typename Pool::In*>(input) + window * windows.step;
+    auto* out = static_cast<typename Pool::Out*>(output) + window * windows.cell_stride;
+    for (int64_t channel = 0; channel < windows.channels; channel += kCount) {
+      const int64_t start = min(channel, windows.channels - kCount);
+      auto total = pool.start();
+      NPU_UNROLL
+      for (int64_t cell = 0; cell < int64_t{kSide} * kSide; ++cell) {
+        const int64_t offset =
+            cell / kSide * windows.row_stride + cell % kSide * windows.cell_stride;
+        total = pool.combine(total, pool.read(in + start + offset));
+      }
+      pool.write(out + start, total);
+    }
+  }
+}
+
+template <int kCount, int kWidest, class Pool>
+void pool_windows(const Windows& windows, const Pool& pool, const void* input, void* output) {
+  if constexpr (sizeof(typename Pool::V) >= 16) {
+    const int64_t side = windows.rows == windows.columns ? windows.rows : 0;
+    if (side == 2) return pool_squares<2, kCount>(windows, pool, input, output);
+    if (side == 3) return pool_squares<3, kCount>(windows, pool, input, output);
+  }
+  pool_any_windows<kCount, kWidest>(windows, pool, input, output);
 }
 
 template <template <int> class Pool, int kWidest>

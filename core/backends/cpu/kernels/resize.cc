@@ -7,18 +7,25 @@ namespace {
 // Calls body<kCount>(tap, low, high, to) for each vector of channels, with its three offsets.
 template <class Body>
 NPU_INLINE void for_each_vector(const Stretch stretch, const Body& body) {
-  with_lanes_for<kLanes>(
-      stretch.channels, [&]<int kCount>() __attribute__((always_inline)) {
-        for (int64_t cell = 0; cell < stretch.cells; ++cell) {
-          const Tap tap = stretch.taps[cell];
-          cover<kCount>(
-              stretch.channels, [&](int64_t channel) __attribute__((always_inline)) {
-                body.template operator()<kCount>(tap, tap.low * stretch.channels + channel,
-                                                 tap.high * stretch.channels + channel,
-                                                 cell * stretch.channels + channel);
-              });
-        }
+  // Three colours go as four lanes, wherever the input and the output both have a cell to follow.
+  int64_t first = 0;
+  if (stretch.channels == 3) {
+    const int32_t last = stretch.taps[stretch.cells - 1].high;
+    for (; stretch.taps[first].high < last; ++first) {
+      const Tap tap = stretch.taps[first];
+      body.template operator()<4>(tap, tap.low * int64_t{3}, tap.high * int64_t{3}, first * 3);
+    }
+  }
+  with_lanes_for<kLanes>(stretch.channels, [&]<int kCount>() {
+    for (int64_t cell = first; cell < stretch.cells; ++cell) {
+      const Tap tap = stretch.taps[cell];
+      cover<kCount>(stretch.channels, [&](int64_t channel) {
+        body.template operator()<kCount>(tap, tap.low * stretch.channels + channel,
+                                         tap.high * stretch.channels + channel,
+                                         cell * stretch.channels + channel);
       });
+    }
+  });
 }
 
 template <class V>
@@ -31,7 +38,7 @@ NPU_INLINE V mix(V low, V high, int32_t fixed_weight) {
   return low * (1 << kTapBits) + (high - low) * fixed_weight;
 }
 
-void stretch_f32(const Stretch& stretch, const void* row, void* stretched) {
+[[gnu::flatten]] void stretch_f32(const Stretch& stretch, const void* row, void* stretched) {
   const auto* in = static_cast<const float*>(row);
   auto* out = static_cast<float*>(stretched);
   for_each_vector(stretch, [=]<int kCount>(Tap tap, int64_t low, int64_t high, int64_t to) {
@@ -52,7 +59,7 @@ void blend_f32(const void* low, const void* high, int64_t count, const Tap& tap,
   });
 }
 
-void stretch_s8(const Stretch& stretch, const void* row, void* stretched) {
+[[gnu::flatten]] void stretch_s8(const Stretch& stretch, const void* row, void* stretched) {
   const auto* in = static_cast<const uint8_t*>(row);
   auto* out = static_cast<int32_t*>(stretched);
   for_each_vector(stretch, [=]<int kCount>(Tap tap, int64_t low, int64_t high, int64_t to) {
@@ -86,8 +93,8 @@ NPU_INLINE V fuse(V a, float b, V c) {
   return c;
 }
 
-void bilinear_u8(const Stretch& stretch, const uint8_t* top, const uint8_t* bottom, float down,
-                 uint8_t* output) {
+[[gnu::flatten]] void bilinear_u8(const Stretch& stretch, const uint8_t* top, const uint8_t* bottom,
+                                  float down, uint8_t* output) {
   const float up = 1 - down;
   for_each_vector(stretch, [=]<int kCount>(Tap tap, int64_t low, int64_t high, int64_t to) {
     const auto read = [](const uint8_t* from) {

@@ -82,44 +82,103 @@ void arg_max_f32(const float* input, int64_t rows, int64_t length, float sign, i
   });
 }
 
+void column_arg_max_f32(const float* input, int64_t count, int64_t length, int64_t stride,
+                        float sign, int32_t* indices) {
+  with_lanes_for<kLanes>(count, [=]<int kCount>() {
+    using Floats = Vector<float, kCount>;
+    using Indices = Vector<int32_t, kCount>;
+    cover<kCount>(count, [=](int64_t column) {
+      Floats best = load<Floats>(input + column) * sign;
+      Indices where{};
+      for (int32_t index = 1; index < length; ++index) {
+        const Floats next = load<Floats>(input + index * stride + column) * sign;
+        where = next > best ? splat<Indices>(index) : where;
+        best = max(next, best);
+      }
+      store(indices + column, where);
+    });
+  });
+}
+
 // A key is a byte above its inverted index, so one maximum finds both and breaks ties.
-void arg_max_8(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip, int32_t* indices) {
+constexpr int32_t kIndexMask = kLongestByteRow - 1;
+
+template <class V>
+NPU_INLINE V key_of(V bytes, uint8_t flip, V indices) {
   constexpr int kIndexBits = __builtin_ctzll(kLongestByteRow);
-  constexpr int32_t kIndexMask = kLongestByteRow - 1;
-  const int32_t invert = int32_t{flip} << kIndexBits | kIndexMask;
+  return (bytes << kIndexBits | indices) ^ (int32_t{flip} << kIndexBits | kIndexMask);
+}
+
+void arg_max_8(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip, int32_t* indices) {
   with_lanes_for<kLanes>(length, [=]<int kCount>() {
     for (int64_t row = 0; row < rows; ++row) {
       Vector<int32_t, kCount> best{};
       cover<kCount>(length, [&](int64_t start) {
         const auto bytes = load_byte_lanes<kCount>(input + row * length + start);
-        best = max(best, (bytes << kIndexBits | indices_from<kCount>(start)) ^ invert);
+        best = max(best, key_of(bytes, flip, indices_from<kCount>(start)));
       });
       indices[row] = ~fold_lanes<int32_t, kCount>(best, kLarger) & kIndexMask;
     }
   });
 }
 
-void softmax_f32(const float* in, int64_t length, float beta, float* out) {
-  const int64_t rest = ((length - 1) & (kLanes - 1)) + 1;
-  const int64_t whole = length - rest;
-  const S32 in_row = indices_from<kLanes>(0) < static_cast<int32_t>(rest);
+void column_arg_max_8(const uint8_t* input, int64_t count, int64_t length, int64_t stride,
+                      uint8_t flip, int32_t* indices) {
+  with_lanes_for<kLanes>(count, [=]<int kCount>() {
+    using Keys = Vector<int32_t, kCount>;
+    cover<kCount>(count, [=](int64_t column) {
+      Keys best{};
+      for (int32_t index = 0; index < length; ++index) {
+        const Keys bytes = load_byte_lanes<kCount>(input + index * stride + column);
+        best = max(best, key_of(bytes, flip, splat<Keys>(index)));
+      }
+      store(indices + column, ~best & kIndexMask);
+    });
+  });
+}
 
-  const F32 last = load_first<F32>(in + whole, rest);
-  F32 best = in_row ? last : splat<F32>(-kInfinity);
-  for (int64_t at = 0; at < whole; at += kLanes) best = max(load<F32>(in + at), best);
-  const float largest = fold_lanes<float, kLanes>(best, kLarger);
+template <int kCount>
+NPU_INLINE void subtract_largest(const float* in, int64_t length, float beta, float* out) {
+  using V = Vector<float, kCount>;
+  auto best = splat<V>(-kInfinity);
+  cover<kCount>(length, [&](int64_t at) { best = max(load<V>(in + at), best); });
+  const float largest = fold_lanes<float, kCount>(best, kLarger);
+  cover<kCount>(length, [=](int64_t at) { store(out + at, (load<V>(in + at) - largest) * beta); });
+}
 
-  const F32 last_power = in_row ? exp_nonpositive(in_row ? (last - largest) * beta : F32{}) : F32{};
-  F32 sum = last_power;
-  for (int64_t at = 0; at < whole; at += kLanes) {
-    const F32 power = exp_nonpositive((load<F32>(in + at) - largest) * beta);
-    store(out + at, power);
-    sum += power;
+void exponentiate(float* values, int64_t count) {
+  for (; count >= kLanes; count -= kLanes, values += kLanes) {
+    store(values, exp_nonpositive(load<F32>(values)));
   }
+  if (count > 0) store_first(values, exp_nonpositive(load_first<F32>(values, count)), count);
+}
 
-  const float scale = 1 / fold_lanes<float, kLanes>(sum, kAdd);
-  for (int64_t at = 0; at < whole; at += kLanes) store(out + at, load<F32>(out + at) * scale);
-  store_first(out + whole, last_power * scale, rest);
+template <int kCount>
+NPU_INLINE void divide_by_sum(float* row, int64_t length) {
+  const auto read = [row](int64_t at) { return load<Vector<float, kCount>>(row + at); };
+  const float scale = 1 / sum_row<float, kCount>(length, read);
+  // Read first, since it overlaps what the loop writes.
+  const auto last = read(length - kCount);
+  for (int64_t at = 0; at < length - kCount; at += kCount) store(row + at, read(at) * scale);
+  store(row + length - kCount, last * scale);
+}
+
+// Each stage takes a cacheful of rows. So one row's long chain of latencies overlaps the next
+// one's, and the exponentials fill their vectors however short the rows are.
+void softmax_f32(const float* input, int64_t rows, int64_t length, float beta, float* output) {
+  constexpr int64_t kBlockElements = 2048;
+  const int64_t block = max<int64_t>(kBlockElements / length, 1) * length;
+  with_lanes_for<kLanes>(length, [=]<int kCount>() {
+    for (int64_t first = 0; first < rows * length; first += block) {
+      const int64_t end = min(first + block, rows * length);
+      for (int64_t row = first; row < end; row += length) {
+        subtract_largest<kCount>(input + row, length, beta, output + row);
+      }
+      exponentiate(output + first, end - first);
+      for (int64_t row = first; row < end; row += length)
+        divide_by_sum<kCount>(output + row, length);
+    }
+  });
 }
 
 }  // namespace
@@ -129,6 +188,8 @@ const RowMicrokernels rows_family{
     .sum_8 = sum_8,
     .arg_max_f32 = arg_max_f32,
     .arg_max_8 = arg_max_8,
+    .column_arg_max_f32 = column_arg_max_f32,
+    .column_arg_max_8 = column_arg_max_8,
     .softmax_f32 = softmax_f32,
 };
 

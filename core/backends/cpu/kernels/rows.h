@@ -6,7 +6,7 @@
 
 namespace npu::cpu {
 
-// The most bytes that arg_max_8 and sum_8 take in a row.
+// The most bytes that an 8-bit microkernel takes in a row or a column.
 inline constexpr int64_t kLongestByteRow = int64_t{1} << 23;
 
 struct RowMicrokernels {
@@ -20,8 +20,14 @@ struct RowMicrokernels {
   void (*arg_max_8)(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip,
                     int32_t* indices);
 
-  // One row. Beta is not negative.
-  void (*softmax_f32)(const float* input, int64_t length, float beta, float* output);
+  // The same down each of `count` neighbouring columns, whose cells are `stride` apart.
+  void (*column_arg_max_f32)(const float* input, int64_t count, int64_t length, int64_t stride,
+                             float sign, int32_t* indices);
+  void (*column_arg_max_8)(const uint8_t* input, int64_t count, int64_t length, int64_t stride,
+                           uint8_t flip, int32_t* indices);
+
+  // Beta is not negative.
+  void (*softmax_f32)(const float* input, int64_t rows, int64_t length, float beta, float* output);
 };
 
 }  // namespace npu::cpu

@@ -141,14 +141,20 @@ Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
     const Lines pieces = pass.partials();
     const double cycles = static_cast<double>(pieces.length) + 10;
     frame.parallel(pieces.count(), cycles, [&](int64_t first, int64_t end, int) {
+      const int64_t raised = flip * pass.lines.length;
       std::array<int64_t, kChannelBlock> sums;
       for (; first < end; first += kChannelBlock) {
         const int64_t count = std::min(kChannelBlock, end - first);
-        for (int64_t index = 0; index < count; ++index) {
-          const int64_t start = pieces.length == 1 ? first + index : pieces.start(first + index);
-          sums[index] = -flip * pass.lines.length;
-          for (int64_t piece = 0; piece < pieces.length; ++piece) {
-            sums[index] += partials[start + piece * pieces.inner];
+        if (pieces.length == 1) {
+          for (int64_t index = 0; index < count; ++index)
+            sums[index] = partials[first + index] - raised;
+        } else {
+          for (int64_t index = 0; index < count; ++index) {
+            const int32_t* line = partials + pieces.start(first + index);
+            sums[index] = -raised;
+            for (int64_t piece = 0; piece < pieces.length; ++piece) {
+              sums[index] += line[piece * pieces.inner];
+            }
           }
         }
         finish(sums.data(), count);

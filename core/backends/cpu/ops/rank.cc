@@ -16,7 +16,7 @@ using ir::Type;
 
 // Predicates are ranked as the bytes that they are.
 template <class Body>
-Step dispatch_ordered(Type type, const Body& body) {
+auto dispatch_ordered(Type type, const Body& body) {
   return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t>(
       type == Type::kPred ? Type::kU8 : type, body);
 }
@@ -61,19 +61,26 @@ Search reference_search(const Lines& lines, bool is_max) {
 
 // Empty if no microkernel fits. The least element is the largest once the order is turned round.
 Search fast_search(const Lines& lines, Type type, bool is_max, const RowMicrokernels& rows) {
-  if (lines.inner != 1) return nullptr;
-  const int64_t length = lines.length;
-  if (type == Type::kF32) {
-    return [=, &rows](const void* input, int64_t first, int64_t count, int32_t* indices) {
-      rows.arg_max_f32(static_cast<const float*>(input) + first * length, count, length,
-                       is_max ? 1 : -1, indices);
-    };
-  }
-  if (!ir::is_8_bit_integer(type) || length > kLongestByteRow) return nullptr;
+  const bool is_float = type == Type::kF32;
+  if (!is_float && (!ir::is_8_bit_integer(type) || lines.length > kLongestByteRow)) return nullptr;
+  const float sign = is_max ? 1 : -1;
   const auto flip = static_cast<uint8_t>(sign_flip(type) ^ (is_max ? 0 : UINT8_MAX));
-  return [=, &rows](const void* input, int64_t first, int64_t count, int32_t* indices) {
-    rows.arg_max_8(static_cast<const uint8_t*>(input) + first * length, count, length, flip,
-                   indices);
+  return [=, &rows](const void* input, int64_t line, int64_t count, int32_t* indices) {
+    const auto* floats = static_cast<const float*>(input);
+    const auto* bytes = static_cast<const uint8_t*>(input);
+    const auto [outer, length, inner] = lines;
+    if (inner == 1) {
+      return is_float ? rows.arg_max_f32(floats + line * length, count, length, sign, indices)
+                      : rows.arg_max_8(bytes + line * length, count, length, flip, indices);
+    }
+    for (const int64_t end = line + count; line < end; line += count, indices += count) {
+      count = std::min(end - line, inner - line % inner);
+      if (is_float) {
+        rows.column_arg_max_f32(floats + lines.start(line), count, length, inner, sign, indices);
+      } else {
+        rows.column_arg_max_8(bytes + lines.start(line), count, length, inner, flip, indices);
+      }
+    }
   };
 }
 
@@ -88,9 +95,9 @@ Step plan_arg_extreme(const ir::Operands& operands, const Target& target) {
       return named(plan_search(lines, index_type, 0.3, search), operands, target.fast);
     }
   }
-  return dispatch_ordered(type, [&]<class T>() {
-    return named(plan_search(lines, index_type, 3, reference_search<T>(lines, kIsMax)), operands);
-  });
+  const Search search =
+      dispatch_ordered(type, [&]<class T>() { return reference_search<T>(lines, kIsMax); });
+  return named(plan_search(lines, index_type, 3, search), operands);
 }
 
 // An integer that sorts as the value does. NaNs, which would break the sort, go on top.
@@ -117,7 +124,8 @@ struct Ranked {
 // Leaves the k best in order. They gather in a buffer of 2k, which is halved whenever it fills, so
 // that most elements cost one comparison with the worst that was kept.
 template <class T>
-void select_top(const T* in, int64_t length, int64_t k, Ranked* kept) {
+void select_top(const void* row, int64_t length, int64_t k, Ranked* kept) {
+  const auto* in = static_cast<const T*>(row);
   int64_t count = 0;
   int64_t bar = 0;
   for (int64_t index = 0; index < length; ++index) {
@@ -133,33 +141,33 @@ void select_top(const T* in, int64_t length, int64_t k, Ranked* kept) {
   std::sort(kept, kept + count);
 }
 
-template <class T>
-Step plan_top_k_of(const ir::Operands& operands) {
+Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
   const ir::Shape& input = operands.in[0].shape;
   const int64_t rows = input.elements(0, input.rank() - 1);
   const int64_t length = input[-1];
   const int64_t k = operands.out[0].shape[-1];
+  const int64_t width = ir::byte_width(operands.in[0].type);
   const Type index_type = operands.out[1].type;
+  const auto select =
+      dispatch_ordered(operands.in[0].type, []<class T>() { return &select_top<T>; });
   const auto run = [=](Frame& frame) {
     const auto cycles = static_cast<double>(3 * length + 200 * k);
     frame.parallel(rows, cycles, [&](int64_t row, int64_t end, int lane) {
       auto* kept = frame.lane_scratch<Ranked>(lane);
       for (; row < end; ++row) {
-        const T* in = frame.in<T>(0) + row * length;
-        select_top(in, length, k, kept);
+        const std::byte* in = frame.in(0) + row * length * width;
+        select(in, length, k, kept);
         for (int64_t place = 0; place < k; ++place) {
-          frame.out<T>(0)[row * k + place] = in[kept[place].index];
+          copy_bytes(frame.out(0) + (row * k + place) * width, in + kept[place].index * width,
+                     width);
           store_indices(&kept[place].index, 1, index_type, frame.out(1), row * k + place);
         }
       }
     });
   };
-  return {.lane_scratch_bytes = std::min(2 * k, length) * int64_t{sizeof(Ranked)}, .run = run};
-}
-
-Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
-  return dispatch_ordered(operands.in[0].type,
-                          [&]<class T>() { return named(plan_top_k_of<T>(operands), operands); });
+  return named(
+      {.lane_scratch_bytes = std::min(2 * k, length) * int64_t{sizeof(Ranked)}, .run = run},
+      operands);
 }
 
 }  // namespace

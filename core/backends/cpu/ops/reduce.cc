@@ -74,31 +74,41 @@ Axes reduced_axes_of(const ir::Operands& operands) {
   return {operands.in[0].shape, ir::reduced_axes(operands)};
 }
 
-// The reference kernel: each result is finish(add(...add(add(start, first), second)...)).
-template <class T, class Total, class Add, class Finish>
-Step plan_fold(const ir::Operands& operands, Total start, Add add, Finish finish) {
+// fold(reduced, input, base, output, result) works out one result from the elements around `base`.
+using Fold = std::function<void(const Axes&, const void*, int64_t, void*, int64_t)>;
+
+Step plan_reference(const ir::Operands& operands, const Fold& fold) {
   const Axes reduced = reduced_axes_of(operands);
   const Axes kept(operands.in[0].shape, ~ir::reduced_axes(operands));
   const auto run = [=](Frame& frame) {
-    const T* in = frame.in<T>(0);
     const auto cycles = static_cast<double>(3 * reduced.count() + 30);
     frame.parallel(kept.count(), cycles, [&](int64_t result, int64_t end, int) {
       for (; result < end; ++result) {
-        const int64_t base = kept.offset(result);
-        Total total = start;
-        reduced.for_each([&](int64_t offset) { total = add(total, in[base + offset]); });
-        frame.out<T>()[result] = static_cast<T>(finish(total));
+        fold(reduced, frame.in(0), kept.offset(result), frame.out(), result);
       }
     });
   };
   return named({.run = run}, operands);
 }
 
+// Each result is finish(add(...add(add(start, first), second)...)).
+template <class T, class Total, class Add, class Finish>
+Step plan_fold(const ir::Operands& operands, Total start, Add add, Finish finish) {
+  return plan_reference(operands, [=](const Axes& reduced, const void* input, int64_t base,
+                                      void* output, int64_t result) {
+    const auto* in = static_cast<const T*>(input);
+    Total total = start;
+    reduced.for_each([&](int64_t offset) { total = add(total, in[base + offset]); });
+    static_cast<T*>(output)[result] = static_cast<T>(finish(total));
+  });
+}
+
 // Turns the sum of some stored values into their quantized sum or mean.
 class SumRescaler {
  public:
   SumRescaler(const ir::Operands& operands, int64_t count, bool is_mean)
-      : offset_(count * operands.in[0].zero_point()),
+      : is_short_(count <= INT16_MAX),
+        offset_(count * operands.in[0].zero_point()),
         ratio_(double{operands.in[0].scale()} / operands.out[0].scale()),
         multiplier_(Multiplier::of(ratio_)),
         zero_point_(operands.out[0].zero_point()),
@@ -120,7 +130,23 @@ class SumRescaler {
     return std::clamp(scaled + zero_point_, range_.min, range_.max);
   }
 
+  // The same, in place. Most means shift right and cannot overflow, which leaves no cases.
+  void operator()(int64_t* sums, int64_t count) const {
+    const SumRescaler copy = *this;
+    const int shift = -multiplier_.exponent;
+    if (shift <= 0 || !is_short_) {
+      std::transform(sums, sums + count, sums, copy);
+      return;
+    }
+    for (int64_t& sum : std::span(sums, count)) {
+      const int64_t high = shift_ties_up((sum - copy.offset_) * copy.multiplier_.mantissa, 31);
+      const int64_t scaled = (high + (high >> 63) + (int64_t{1} << (shift - 1))) >> shift;
+      sum = std::min(std::max(scaled + copy.zero_point_, copy.range_.min), copy.range_.max);
+    }
+  }
+
  private:
+  bool is_short_;
   int64_t offset_;
   double ratio_;
   Multiplier multiplier_;
@@ -156,10 +182,7 @@ Step plan_sum(const ir::Operands& operands, const Target& target) {
     return named(plan_float_sums(*lines, scale, *target.fast), operands, target.fast);
   }
   if (target.fast != nullptr && lines && ir::is_8_bit_integer(type)) {
-    const auto finish = [rescaler = SumRescaler(operands, count, kIsMean)](int64_t* sums,
-                                                                           int64_t size) {
-      std::transform(sums, sums + size, sums, rescaler);
-    };
+    const SumRescaler finish(operands, count, kIsMean);
     return named(plan_byte_sums(*lines, type, finish, *target.fast), operands, target.fast);
   }
   return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t>(

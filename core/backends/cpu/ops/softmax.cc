@@ -182,12 +182,22 @@ Step plan_softmax_s16(const ir::Operands& operands, float beta) {
 Step plan_softmax(const ir::Operands& operands, const Target& target) {
   const float beta = operands.attributes<ir::Softmax>().beta;
   if (operands.in[0].type == Type::kS16) return named(plan_softmax_s16(operands, beta), operands);
-  const Microkernels* fast = beta < 0 ? nullptr : target.fast;
-  const auto row = [=](const float* in, float* out, int64_t length) {
-    if (fast == nullptr) return softmax_f32(in, out, length, beta);
-    fast->rows.softmax_f32(in, length, beta, out);
+  if (target.fast == nullptr || beta < 0) {
+    const auto row = [=](const float* in, float* out, int64_t length) {
+      softmax_f32(in, out, length, beta);
+    };
+    return named(plan_rows<float, float>(operands, 25, row), operands);
+  }
+  const ir::Shape& shape = operands.in[0].shape;
+  const Lines rows = Lines::of(shape, shape.rank() - 1, shape.rank());
+  const auto run = [=, softmax = target.fast->rows.softmax_f32](Frame& frame) {
+    const auto cycles = static_cast<double>(2 * rows.length + 30);
+    frame.parallel(rows.outer, cycles, [&](int64_t row, int64_t end, int) {
+      const int64_t start = row * rows.length;
+      softmax(frame.in<float>(0) + start, end - row, rows.length, beta, frame.out<float>() + start);
+    });
   };
-  return named(plan_rows<float, float>(operands, fast == nullptr ? 25 : 2, row), operands, fast);
+  return named({.run = run}, operands, target.fast);
 }
 
 Step plan_log_softmax(const ir::Operands& operands, const Target& /*target*/) {
