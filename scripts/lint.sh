@@ -16,15 +16,7 @@ lint_types() {
   "$python" -m mypy bindings/python/npu bench examples
 
   step "Dialyzer"
-  local libraries plt
-  libraries=$(elixir -e 'IO.puts(Path.expand("..", :code.lib_dir(:elixir)))')
-  plt=build/elixir-$(elixir --short-version).plt
-  if [[ ! -f $plt ]]; then
-    dialyzer --quiet -pa "$libraries/elixir/ebin" --build_plt --output_plt "$plt" \
-      --apps erts kernel stdlib "$libraries/elixir/ebin"
-  fi
-  dialyzer --quiet -pa "$libraries/elixir/ebin" --plt "$plt" -Werror_handling \
-    "_build/${MIX_ENV:-dev}/lib/cix_p1_tpu/ebin"
+  mix run bindings/elixir/dialyzer.exs
 }
 
 lint_native() {
