@@ -25,7 +25,10 @@ defmodule CixP1.DependencyTest do
     mix(folder, ["deps.get"])
     mix(folder, ["compile"])
     assert mix(folder, ["run", "-e", "Consumer.main()"]) == "3\n"
-    assert command(Path.join(folder, "deps/cix_p1_tpu"), "git", ["status", "--porcelain"]) == ""
+
+    # The build leaves nothing among the sources. Mix itself writes .fetch.
+    status = ["status", "--porcelain", "--ignored", "--", ":!.fetch"]
+    assert command(Path.join(folder, "deps/cix_p1_tpu"), "git", status) == ""
   end
 
   defp create_project(folder, source) do
