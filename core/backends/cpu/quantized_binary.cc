@@ -13,7 +13,7 @@ namespace npu::cpu {
 namespace {
 
 using Function = ir::Binary::Function;
-using enum Function;
+using enum ir::BinaryFunction;
 
 struct Scales {
   float first;

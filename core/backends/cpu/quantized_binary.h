@@ -13,7 +13,7 @@ Elementwise quantized_binary(const ir::Operands& operands, const Target& target)
 
 template <class T>
 bool compare(ir::Binary::Function function, T a, T b) {
-  using enum ir::Binary::Function;
+  using enum ir::BinaryFunction;
   if (function == kEqual || function == kNotEqual) return (a == b) == (function == kEqual);
   if (function == kLess || function == kLessEqual) return function == kLess ? a < b : a <= b;
   return function == kGreater ? a > b : a >= b;

@@ -10,7 +10,7 @@
 namespace npu::cpu {
 namespace {
 
-using enum ir::Unary::Function;
+using enum ir::UnaryFunction;
 
 struct Scales {
   float in;

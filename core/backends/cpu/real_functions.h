@@ -15,7 +15,7 @@ namespace npu::cpu {
 // rounded, a result is the same everywhere in all but about one case in 2^28.
 template <class T>
 T real_function(const ir::Unary& unary, T x) {
-  using enum ir::Unary::Function;
+  using enum ir::UnaryFunction;
   const double wide = x;
   const auto rounded = [](double result) { return static_cast<T>(result); };
   switch (unary.function) {

@@ -34,7 +34,7 @@ void elu(const Strip& strip, const ir::Unary& unary) {
 }
 
 ElementwiseMicrokernels::Unary choose_float_unary(ir::Unary::Function function) {
-  using enum ir::Unary::Function;
+  using enum ir::UnaryFunction;
   // clang-format off
   switch (function) {
     case kClamp: return clamp_floats;
@@ -71,7 +71,7 @@ void float_arithmetic(const Strip& strip, const ir::Activation& activation) {
   const auto low = splat<F32>(activation.min);
   const auto high = splat<F32>(activation.max);
   zip_vectors<float>(strip, [=](F32 a, F32 b) {
-    using enum Function;
+    using enum ir::BinaryFunction;
     if constexpr (kFunction == kAdd) return clamp(a + b, low, high);
     if constexpr (kFunction == kSubtract) return clamp(a - b, low, high);
     if constexpr (kFunction == kMultiply) return clamp(a * b, low, high);
@@ -91,7 +91,7 @@ void word_arithmetic(const Strip& strip, const ir::Activation& /*activation*/) {
 template <class T, Function kFunction>
 void comparison(const Strip& strip, const ir::Activation& /*activation*/) {
   zip_vectors<T>(strip, [](Vector<T> a, Vector<T> b) {
-    using enum Function;
+    using enum ir::BinaryFunction;
     const auto pred = [](S32 holds) { return from_lanes<uint8_t>(holds & 1); };
     if constexpr (kFunction == kEqual) return pred(a == b);
     if constexpr (kFunction == kNotEqual) return pred(a != b);
@@ -104,7 +104,7 @@ void comparison(const Strip& strip, const ir::Activation& /*activation*/) {
 
 template <class T>
 ElementwiseMicrokernels::Binary choose_comparison(Function function) {
-  using enum Function;
+  using enum ir::BinaryFunction;
   if (function == kEqual) return comparison<T, kEqual>;
   if (function == kNotEqual) return comparison<T, kNotEqual>;
   if (function == kLess) return comparison<T, kLess>;
@@ -130,7 +130,7 @@ ElementwiseMicrokernels::Binary choose_extreme(ir::Type type) {
 }
 
 ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) {
-  using enum Function;
+  using enum ir::BinaryFunction;
   if (function == kMaximum) return choose_extreme<true>(type);
   if (function == kMinimum) return choose_extreme<false>(type);
   if (type == ir::Type::kS32) {

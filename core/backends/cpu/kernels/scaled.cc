@@ -66,7 +66,7 @@ class Formula {
         result_(pair.result) {}
 
   NPU_INLINE S32 operator()(S32 a, S32 b) const {
-    using enum Function;
+    using enum ir::BinaryFunction;
     a -= first_zero_point_;
     b -= second_zero_point_;
     if constexpr (kFunction == kMultiply) return result_(a * b);
@@ -124,7 +124,7 @@ void sum(const Strip& strip, const QuantizedPair& pair) {
 
 template <class T>
 ScaledMicrokernels::Binary choose_function(Function function) {
-  using enum Function;
+  using enum ir::BinaryFunction;
   if constexpr (sizeof(T) == 1) {
     if (function == kAdd) return sum<T, kAdd>;
     if (function == kSubtract) return sum<T, kSubtract>;

@@ -14,7 +14,7 @@ namespace {
 
 using ir::Type;
 using Function = ir::Binary::Function;
-using enum Function;
+using enum ir::BinaryFunction;
 
 template <class T>
 T float_function(Function function, T a, T b) {

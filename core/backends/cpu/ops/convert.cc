@@ -22,9 +22,9 @@ using Scaling = ScaledMicrokernels::Conversion;
 // These two steps see whole tensors, since a scale may depend on an element's place, and an element
 // may be part of a byte. `convert` is given ranges of elements that start at multiples of kBlock.
 template <class Convert>
-Step conversion_step(std::string name, int64_t count, double cycles, Convert convert) {
+Step conversion_step(const std::string& name, int64_t count, double cycles, Convert convert) {
   constexpr int64_t kBlock = 256;
-  return {.kernel = std::move(name), .run = [=](Frame& frame) {
+  return {.kernel = name, .run = [=](Frame& frame) {
             frame.parallel(ceil_div(count, kBlock), kBlock * cycles,
                            [&](int64_t begin, int64_t end, int /*lane*/) {
                              convert(frame, begin * kBlock, std::min(end * kBlock, count));
@@ -33,7 +33,7 @@ Step conversion_step(std::string name, int64_t count, double cycles, Convert con
 }
 
 // Calls the microkernel for each run of elements that share a scale.
-Step scaling_step(std::string name, const ir::Operands& operands,
+Step scaling_step(const std::string& name, const ir::Operands& operands,
                   const ir::Quantization& quantization, Scaling scaling) {
   const ir::Shape& shape = operands.in[0].shape;
   const int64_t run = quantization.is_per_axis()
@@ -43,7 +43,7 @@ Step scaling_step(std::string name, const ir::Operands& operands,
   const int64_t in_width = ir::byte_width(operands.in[0].type);
   const int64_t out_width = ir::byte_width(operands.out[0].type);
   return conversion_step(
-      std::move(name), shape.elements(), run < 16 ? 20 : 0.6,
+      name, shape.elements(), run < 16 ? 20 : 0.6,
       [=](const Frame& frame, int64_t begin, int64_t end) {
         int64_t channel = begin / run % channels;
         for (int64_t run_end = (begin / run + 1) * run; begin < end; run_end += run) {

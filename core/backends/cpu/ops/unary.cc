@@ -9,7 +9,7 @@ namespace npu::cpu {
 namespace {
 
 using ir::Type;
-using enum ir::Unary::Function;
+using enum ir::UnaryFunction;
 
 template <class T>
 T integer_function(ir::Unary::Function function, IntegerBounds bounds, T x) {

@@ -8,8 +8,8 @@ namespace {
 
 using ir::Binary;
 using ir::Unary;
-using enum Binary::Function;
-using enum Unary::Function;
+using enum ir::BinaryFunction;
+using enum ir::UnaryFunction;
 
 constexpr ir::Activation kRelu0To1{0, 1};
 
