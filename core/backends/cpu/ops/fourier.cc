@@ -131,7 +131,8 @@ class RealFourier {
 
 Step plan_real_fourier(const ir::Operands& operands, const Target& /*target*/) {
   RealFourier fourier(operands);
-  return named({.lane_scratch_bytes = fourier.work_bytes(), .run = std::move(fourier)}, operands);
+  const int64_t work_bytes = fourier.work_bytes();
+  return named({.lane_scratch_bytes = work_bytes, .run = std::move(fourier)}, operands);
 }
 
 }  // namespace

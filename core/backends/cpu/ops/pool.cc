@@ -119,7 +119,7 @@ Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const P
   return {.run = [=](Frame& frame) {
     const int64_t blocks = ceil_div(geometry.channels, kChannelBlock);
     const int64_t bytes = std::min(geometry.channels, kChannelBlock) * width;
-    const auto cycles = static_cast<double>((geometry.most_cells() + 2) * (bytes / 16 + 1));
+    const auto cycles = static_cast<double>((geometry.most_cells() + 2) * ceil_div(bytes, 16));
     frame.parallel(blocks * geometry.pixels, cycles, [&](int64_t item, int64_t end, int) {
       while (item < end) {
         const int64_t channel = item / geometry.pixels * kChannelBlock;
