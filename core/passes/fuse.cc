@@ -49,6 +49,7 @@ class Fuser {
     for (ir::Node& node : graph_.nodes) {
       for (ir::Graph& subgraph : node.subgraphs) fuse(subgraph);
       if (fuse_clamp(node)) continue;
+      fuse_residual(node);
       fuse_padding(node);
       for (const ir::ValueId id : node.outputs) writers_[id] = &node;
     }
@@ -75,6 +76,30 @@ class Fuser {
     absorb_source(*writer, clamp);
     clamp.op = nullptr;
     return true;
+  }
+
+  // Turns a sum into the f32 convolution that it alone reads, which then adds as it writes.
+  void fuse_residual(ir::Node& sum) {
+    const auto* binary = std::any_cast<ir::Binary>(&sum.attributes);
+    if (binary == nullptr || binary->function != ir::Binary::Function::kAdd) return;
+    const ir::Shape& shape = graph_.values[sum.inputs[0]].shape;
+    if (!shape.is_fixed() || shape != graph_.values[sum.inputs[1]].shape) return;
+    for (const int side : {1, 0}) {
+      ir::Node* writer = writers_[sum.inputs[side]];
+      if (writer == nullptr || writer->op != &ir::kConvolution || readers_[sum.inputs[side]] != 1 ||
+          graph_.values[writer->inputs[1]].type != ir::Type::kF32 ||
+          writer->input(3) != ir::kAbsent || *activation_of(*writer) != ir::kNoActivation) {
+        continue;
+      }
+      ir::Node fused = std::exchange(*writer, {});
+      *activation_of(fused) = binary->activation;
+      fused.inputs.resize(4, ir::kAbsent);
+      fused.inputs[3] = sum.inputs[1 - side];
+      fused.outputs = sum.outputs;
+      absorb_source(fused, sum);
+      sum = std::move(fused);
+      return;
+    }
   }
 
   // Has a convolution read what a Pad reads. Pruning drops the Pad once nothing else needs it.

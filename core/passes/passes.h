@@ -19,7 +19,8 @@ using Evaluator = FunctionRef<std::vector<ir::Constant>(const ir::Operands&)>;
 // Replaces what follows from constants and fixed shapes by its value, and refines shapes with it.
 void fold_constants(ir::Graph& graph, Evaluator evaluate);
 
-// Moves padding and clamps into the operators beside them, where that changes no bit of a result.
+// Moves padding, clamps and residual sums into the operators beside them, where that changes no bit
+// of a result.
 void fuse(ir::Graph& graph);
 
 }  // namespace npu::passes

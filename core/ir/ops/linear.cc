@@ -106,6 +106,16 @@ void infer_convolution(Operands& operands) {
     require_channels_fit(operands, is_multiple(weights[0], channels / weights[3]));
   }
   slide_window(operands);
+  const Value& addend = operands.in[3];
+  require(!addend.is_present() || compatible(addend.shape, operands.out[0].shape), "it gives ",
+          operands.out[0].shape, ", and is to add ", addend.shape);
+}
+
+void check_convolution_types(Operands& operands) {
+  check_linear_types(operands);
+  if (!operands.in[3].is_present()) return;
+  operands.supports(1, "its weights, with an addend,", {Type::kF32});
+  operands.supports(3, "its addend", {Type::kF32});
 }
 
 void infer_depthwise(Operands& operands) {
@@ -200,8 +210,8 @@ int output_channel_axis(const Operands& operands) {
 
 const Op kConvolution{.name = "convolution",
                       .min_inputs = 2,
-                      .max_inputs = 3,
-                      .type_rule = check_linear_types,
+                      .max_inputs = 4,
+                      .type_rule = check_convolution_types,
                       .shape_rule = infer_convolution};
 
 const Op kDepthwiseConvolution{.name = "depthwise_convolution",

@@ -25,7 +25,8 @@ struct Linear {
   bool keep_dimensions = false;
 };
 
-// Weights [out, rows, columns, in]. An input with G times `in` channels makes G groups.
+// Weights [out, rows, columns, in]. An input with G times `in` channels makes G groups. In f32 it
+// may have a fourth input, of the output's shape, which is added before the activation.
 extern const Op kConvolution;
 // Weights [1, rows, columns, out]. Output channel c reads input channel c / (out / in).
 extern const Op kDepthwiseConvolution;

@@ -7,7 +7,7 @@ namespace {
 
 // A panel is depth by columns, with the columns past the block's set to zero.
 template <int kVectors>
-void pack_weights(const WeightBlock& block, void* packed) {
+void pack_float_weights(const WeightBlock& block, void* packed) {
   constexpr int64_t kColumns = int64_t{kVectors} * kLanes;
   const auto* from = static_cast<const float*>(block.data);
   auto* to = static_cast<float*>(packed);
@@ -69,7 +69,7 @@ NPU_INLINE void finish(const Tile& tile, int64_t first_row, F32 (&sums)[kRows][k
 }
 
 template <int kRows, int kVectors>
-[[gnu::noinline]] void gemm_rows(const Tile& tile, int64_t first_row) {
+[[gnu::noinline]] void float_gemm_rows(const Tile& tile, int64_t first_row) {
   F32 sums[kRows][kVectors];
   const float* inputs[kRows];
   NPU_UNROLL
@@ -102,51 +102,89 @@ template <int kRows, int kVectors>
 }
 
 template <int kRows, int kVectors>
-void gemm(const Tile& tile) {
-  in_row_groups<kRows>(tile.rows,
-                       [&]<int kCount>(int64_t row) { gemm_rows<kCount, kVectors>(tile, row); });
+void float_gemm(const Tile& tile) {
+  in_row_groups<kRows>(
+      tile.rows, [&]<int kCount>(int64_t row) { float_gemm_rows<kCount, kVectors>(tile, row); });
 }
 
-template <int kRows, bool kIsWhole>
-NPU_INLINE void depthwise_rows(const Tile& tile, int64_t first_row) {
-  F32 sums[kRows][1];
-  const float* inputs[kRows];
+// One vector of channels of kPixels pixels. With kSlides, the window has three columns and moves
+// one at a time, so each input serves three pixels.
+template <int kPixels, bool kSlides, bool kIsWhole>
+NPU_INLINE void depthwise_vector(const DepthwiseSpan& span, const float* input, int64_t channel,
+                                 float* output) {
+  const int64_t count = kIsWhole ? kLanes : span.channels - channel;
+  const auto fetch = [&](const float* from) NPU_INLINE_LAMBDA {
+    return kIsWhole ? load<F32>(from) : load_first<F32>(from, count);
+  };
+  const F32 bias = span.bias == nullptr ? F32{} : fetch(span.bias + channel);
+  F32 sums[kPixels];
   NPU_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    inputs[row] = static_cast<const float*>(tile.input) + tile.input_offsets[first_row + row];
-    sums[row][0] = *static_cast<const F32*>(tile.channels);
-  }
-  for (int64_t tap = 0; tap < tile.runs; ++tap) {
-    const F32 weight = static_cast<const F32*>(tile.weights)[tap];
-    const int64_t offset = tile.run_offsets[tap];
-    NPU_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      const float* input = inputs[row] + offset;
-      sums[row][0] = multiply_add(
-          kIsWhole ? load<F32>(input) : load_first<F32>(input, tile.columns), weight, sums[row][0]);
+  for (F32& sum : sums) sum = bias;
+
+  const float* inputs = input + channel;
+  const float* weights = span.weights + channel;
+  for (int64_t row = 0; row < span.rows; ++row) {
+    if constexpr (kSlides) {
+      const F32 taps[] = {fetch(weights), fetch(weights + span.channels),
+                          fetch(weights + 2 * span.channels)};
+      NPU_UNROLL
+      for (int cell = 0; cell < kPixels + 2; ++cell) {
+        F32 value = fetch(inputs + cell * span.channels);
+        keep_in_register(value);
+        NPU_UNROLL
+        for (int tap = 0; tap < 3; ++tap) {
+          const int pixel = cell - tap;
+          if (pixel >= 0 && pixel < kPixels)
+            sums[pixel] = multiply_add(value, taps[tap], sums[pixel]);
+        }
+      }
+    } else {
+      for (int64_t column = 0; column < span.columns; ++column) {
+        const F32 tap = fetch(weights + column * span.channels);
+        const float* cells = inputs + column * span.column_stride;
+        NPU_UNROLL
+        for (int pixel = 0; pixel < kPixels; ++pixel) {
+          sums[pixel] = multiply_add(fetch(cells + pixel * span.pixel_stride), tap, sums[pixel]);
+        }
+      }
     }
+    inputs += span.row_stride;
+    weights += span.weight_row_stride;
   }
-  finish(tile, first_row, sums);
+  NPU_UNROLL
+  for (int pixel = 0; pixel < kPixels; ++pixel) {
+    const F32 result = clamp(sums[pixel], splat<F32>(span.min), splat<F32>(span.max));
+    float* to = output + pixel * span.channels + channel;
+    kIsWhole ? store(to, result) : store_first(to, result, count);
+  }
 }
 
-template <int kRows>
-void depthwise(const Tile& shared) {
-  // A copy that no store can alias stays in registers.
-  const Tile tile = shared;
-  if (tile.columns == kLanes) {
-    in_row_groups<kRows>(tile.rows, [&]<int kCount>(int64_t row) NPU_INLINE_LAMBDA {
-      depthwise_rows<kCount, true>(tile, row);
-    });
-  } else {
-    in_row_groups<kRows>(tile.rows, [&]<int kCount>(int64_t row) NPU_INLINE_LAMBDA {
-      depthwise_rows<kCount, false>(tile, row);
-    });
+template <int kPixels, bool kSlides>
+[[gnu::noinline]] void depthwise_pixels(const DepthwiseSpan& shared, int64_t first) {
+  // A copy, which no store can alias, stays in registers.
+  const DepthwiseSpan span = shared;
+  const float* input = span.input + first * span.pixel_stride;
+  float* output = span.output + first * span.channels;
+  if (span.channels < kLanes)
+    return depthwise_vector<kPixels, kSlides, false>(span, input, 0, output);
+  // The last vector overlaps its neighbour, rather than being masked.
+  for (int64_t channel = 0; channel < span.channels; channel += kLanes) {
+    depthwise_vector<kPixels, kSlides, true>(span, input, min(channel, span.channels - kLanes),
+                                             output);
   }
+}
+
+void float_depthwise(const DepthwiseSpan& span) {
+  const bool slides = span.columns == 3 && span.pixel_stride == span.channels &&
+                      span.column_stride == span.channels;
+  in_row_groups<6>(span.pixels, [&]<int kCount>(int64_t first) {
+    (slides ? depthwise_pixels<kCount, true> : depthwise_pixels<kCount, false>)(span, first);
+  });
 }
 
 template <int kVectors>
-constexpr TileMicrokernel describe(const char* name, int rows, int speed,
-                                   void (*run)(const Tile&)) {
+constexpr TileMicrokernel describe_float(const char* name, int rows, int speed,
+                                         void (*run)(const Tile&)) {
   return {name,
           rows,
           kVectors * kLanes,
@@ -154,30 +192,28 @@ constexpr TileMicrokernel describe(const char* name, int rows, int speed,
           1,
           sizeof(float),
           kVectors * kVectorBytes,
-          pack_weights<kVectors>,
+          pack_float_weights<kVectors>,
           pack_channels<kVectors>,
           run};
 }
 
-constexpr TileMicrokernel kGemms[] = {
+constexpr TileMicrokernel kFloatGemms[] = {
 #if NPU_VECTOR_BYTES == 64
-    describe<4>("gemm_f32_6x64", 6, 100, gemm<6, 4>),
-    describe<3>("gemm_f32_8x48", 8, 99, gemm<8, 3>),
-    describe<2>("gemm_f32_8x32", 8, 92, gemm<8, 2>),
-    describe<1>("gemm_f32_8x16", 8, 70, gemm<8, 1>),
+    describe_float<4>("gemm_f32_6x64", 6, 100, float_gemm<6, 4>),
+    describe_float<3>("gemm_f32_8x48", 8, 99, float_gemm<8, 3>),
+    describe_float<2>("gemm_f32_8x32", 8, 92, float_gemm<8, 2>),
+    describe_float<1>("gemm_f32_8x16", 8, 70, float_gemm<8, 1>),
 #elif NPU_VECTOR_BYTES == 32
-    describe<2>("gemm_f32_6x16", 6, 100, gemm<6, 2>),
-    describe<3>("gemm_f32_4x24", 4, 95, gemm<4, 3>),
-    describe<1>("gemm_f32_8x8", 8, 70, gemm<8, 1>),
+    describe_float<2>("gemm_f32_6x16", 6, 100, float_gemm<6, 2>),
+    describe_float<3>("gemm_f32_4x24", 4, 95, float_gemm<4, 3>),
+    describe_float<1>("gemm_f32_8x8", 8, 70, float_gemm<8, 1>),
 #else
-    describe<2>("gemm_f32_6x8", 6, 100, gemm<6, 2>),
+    describe_float<2>("gemm_f32_6x8", 6, 100, float_gemm<6, 2>),
 #endif
 };
 
-constexpr TileMicrokernel kDepthwise[] = {describe<1>("depthwise_f32", 8, 100, depthwise<8>)};
-
 }  // namespace
 
-constinit const FloatLinearMicrokernels float_linear_family{list_of(kGemms), list_of(kDepthwise)};
+constinit const FloatLinearMicrokernels float_linear_family{list_of(kFloatGemms), float_depthwise};
 
 }  // namespace npu::cpu::NPU_ISA

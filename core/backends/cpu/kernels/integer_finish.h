@@ -8,7 +8,9 @@
 // upper half. Ratios of 1/2 and more have no second rounding; they double v, and drop the last
 // term.
 
-#include "backends/cpu/kernels/linear.h"
+#include <type_traits>
+
+#include "backends/cpu/kernels/tile_rows.h"
 #include "backends/cpu/kernels/words.h"
 
 namespace npu::cpu::NPU_ISA {
@@ -29,7 +31,7 @@ class BlockConstants {
   }
 
   // What the sums start from.
-  NPU_INLINE Sums bias(int half) const { return bias_[half]; }
+  NPU_INLINE Wrapping bias(int half) const { return (Wrapping)bias_[half]; }
 
   template <Finish kFinish>
   NPU_INLINE Words rescale(Sums low, Sums high, Words min, Words max, Words zero_point) const {
@@ -69,9 +71,9 @@ class BlockConstants {
       }
     }
     int32_t* output = static_cast<int32_t*>(tile.output) + offset;
-    store_first(output, results[0], min<int64_t>(tile.columns, V::kSums));
-    if (tile.columns > V::kSums)
-      store_first(output + V::kSums, results[1], tile.columns - V::kSums);
+    if (tile.columns <= V::kSums) return store_first(output, results[0], tile.columns);
+    store(output, results[0]);
+    store_first(output + V::kSums, results[1], tile.columns - V::kSums);
   }
 
  private:
@@ -155,6 +157,7 @@ template <int kBytes, Finish kFinish>
 class RowWriter {
   using V = WordVectors<kBytes>;
   using Words = typename V::Words;
+  static constexpr bool kIsBytes = kFinish >= Finish::kBytesRectified && kFinish <= Finish::kBytes;
 
  public:
   NPU_INLINE explicit RowWriter(const Tile& tile)
@@ -167,8 +170,14 @@ class RowWriter {
         offsets_(tile.output_offsets),
         columns_(tile.columns) {}
 
-  NPU_INLINE void write(int64_t row, typename V::Sums low, typename V::Sums high) const {
-    if constexpr (kFinish < Finish::kBytesRectified || kFinish > Finish::kBytes) {
+  NPU_INLINE void write(int64_t row, typename V::Wrapping low_sums,
+                        typename V::Wrapping high_sums) const {
+    // Else GCC converts them inside the caller's loop, and keeps both forms of every sum.
+    keep_in_register(low_sums);
+    keep_in_register(high_sums);
+    const auto low = (typename V::Sums)low_sums;
+    const auto high = (typename V::Sums)high_sums;
+    if constexpr (!kIsBytes) {
       constants_.finish_rare(tile_, row, low, high);
     } else {
       const auto bytes =
@@ -183,7 +192,10 @@ class RowWriter {
 
  private:
   const Tile& tile_;
-  const BlockConstants<kBytes>& constants_;
+  // A copy, which no store of bytes can alias, stays in registers where there are enough.
+  static constexpr bool kCopies = kIsBytes && kRegisters >= 32;
+  std::conditional_t<kCopies, const BlockConstants<kBytes>, const BlockConstants<kBytes>&>
+      constants_;
   const Words min_;
   const Words max_;
   const Words zero_point_;

@@ -91,8 +91,8 @@ template <class Weight, int kBytes, int kRows>
   using V = WordVectors<kBytes>;
   using Sums = typename V::Sums;
   const auto& constants = *static_cast<const BlockConstants<kBytes>*>(tile.channels);
-  Sums low[kRows];
-  Sums high[kRows];
+  typename V::Wrapping low[kRows];
+  typename V::Wrapping high[kRows];
   const int16_t* inputs[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
@@ -112,9 +112,8 @@ template <class Weight, int kBytes, int kRows>
       for (int row = 0; row < kRows; ++row) {
         const auto pair = (typename V::Words)splat<Sums>(load<int32_t>(inputs[row] + k));
         low[row] = V::add_products(low[row], pair, low_weights);
-        keep_in_register(low[row]);
+
         high[row] = V::add_products(high[row], pair, high_weights);
-        keep_in_register(high[row]);
       }
       weights += 2 * V::kChannels;
       keep_in_register(k += 2);
@@ -148,6 +147,11 @@ template <int kBytes, int kTaps, Finish kFinish>
   const int32_t* tap_offsets = tile.run_offsets;
   const int64_t rows = tile.rows;
   const int64_t taps = kTaps > 0 ? kTaps : tile.runs;
+  constexpr bool kHoldsWeights = kTaps > 0 && kRegisters >= 32;
+  Words held_weights[kTaps + 1];
+  NPU_UNROLL
+  for (int tap = 0; kHoldsWeights && tap <= kTaps; ++tap) held_weights[tap] = weights[tap];
+  if (kHoldsWeights) weights = held_weights;
   const int16_t* fixed_taps[kTaps + 1];
   NPU_UNROLL
   for (int tap = 0; tap < kTaps; ++tap) fixed_taps[tap] = input + tap_offsets[tap];

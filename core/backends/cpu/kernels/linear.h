@@ -106,9 +106,32 @@ struct TileMicrokernels {
   const TileMicrokernel* end;
 };
 
+// Neighbouring pixels of a row of an f32 depthwise convolution, whose windows all have the same
+// `rows` by `columns` taps inside the image. This is bound by memory, so nothing is staged or
+// packed.
+struct DepthwiseSpan {
+  // The first of those taps, for the first pixel.
+  const float* input;
+  const float* weights;
+  // May be null.
+  const float* bias;
+  float* output;
+  int64_t pixels;
+  int64_t channels;
+  int64_t rows;
+  int64_t columns;
+  // In the input: from one pixel's window to the next, and from one tap to the next.
+  int64_t pixel_stride;
+  int64_t row_stride;
+  int64_t column_stride;
+  int64_t weight_row_stride;
+  float min;
+  float max;
+};
+
 struct FloatLinearMicrokernels {
   TileMicrokernels gemm;
-  TileMicrokernels depthwise;
+  void (*depthwise)(const DepthwiseSpan& span);
 };
 
 struct IntegerLinearMicrokernels {

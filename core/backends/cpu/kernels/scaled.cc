@@ -137,7 +137,7 @@ ScaledMicrokernels::Binary choose_function(Function function) {
   return function == kPrelu ? exact<T, kPrelu> : nullptr;
 }
 
-ScaledMicrokernels::Binary choose_binary(Function function, ir::Type type) {
+ScaledMicrokernels::Binary choose_quantized_binary(Function function, ir::Type type) {
   if (type == ir::Type::kS8) return choose_function<int8_t>(function);
   if (type == ir::Type::kU8) return choose_function<uint8_t>(function);
   return type == ir::Type::kS16 ? choose_function<int16_t>(function) : nullptr;
@@ -197,6 +197,6 @@ ScaledMicrokernels::Conversion choose_dequantize(ir::Type type) {
 
 }  // namespace
 
-const ScaledMicrokernels scaled_family{choose_binary, choose_quantize, choose_dequantize};
+const ScaledMicrokernels scaled_family{choose_quantized_binary, choose_quantize, choose_dequantize};
 
 }  // namespace npu::cpu::NPU_ISA

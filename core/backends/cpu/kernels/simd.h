@@ -63,7 +63,10 @@ NPU_INLINE void store(void* to, V vector) {
   __builtin_memcpy(to, &vector, sizeof vector);
 }
 
-// Copies fewer than 2 * kPiece bytes with at most two moves, which may overlap.
+// Copies fewer than 2 * kPiece bytes with at most two moves, which may overlap. GCC 12 loses track
+// of the bound on `bytes`.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
 template <int kPiece>
 NPU_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
   if (bytes >= kPiece) {
@@ -74,6 +77,7 @@ NPU_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
     copy_short<kPiece / 2>(to, from, bytes);
   }
 }
+#pragma GCC diagnostic pop
 
 #if NPU_VECTOR_BYTES == 64
 NPU_INLINE uint64_t first_bits(int64_t count) { return _bzhi_u64(~uint64_t{0}, count); }

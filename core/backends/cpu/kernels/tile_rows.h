@@ -11,6 +11,8 @@
 
 namespace npu::cpu::NPU_ISA {
 
+inline constexpr int kRegisters = kVectorBytes == 64 ? 32 : 16;
+
 template <int kCount>
 constexpr TileMicrokernels list_of(const TileMicrokernel (&kernels)[kCount]) {
   return {kernels, kernels + kCount};

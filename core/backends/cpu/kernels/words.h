@@ -44,8 +44,8 @@ struct WordVectors {
   }
 
   // sum + a[2i] * b[2i] + a[2i+1] * b[2i+1], wrapping round.
-  NPU_INLINE static Sums add_products(Sums sum, Words a, Words b) {
-    return (Sums)((Wrapping)sum + (Wrapping)pair_products(a, b));
+  NPU_INLINE static Wrapping add_products(Wrapping sum, Words a, Words b) {
+    return sum + (Wrapping)pair_products(a, b);
   }
 
 #if NPU_VECTOR_BYTES >= 32

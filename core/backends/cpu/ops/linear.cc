@@ -9,6 +9,9 @@ std::unique_ptr<Kernel> make_linear(const ir::Operands& operands, const Target& 
   if (target.fast == nullptr) return make_plain_kernel(plan_linear_reference, target);
   if (auto packed = make_packed_convolution(operands, target)) return packed;
   const ir::Op* op = operands.node->op;
+  if (op == &ir::kDepthwiseConvolution && operands.in[1].type == ir::Type::kF32) {
+    return make_plain_kernel(plan_float_depthwise, target);
+  }
   const bool is_product = op == &ir::kMatMul || op == &ir::kFullyConnected;
   return make_plain_kernel(is_product ? plan_products : plan_linear_reference, target);
 }

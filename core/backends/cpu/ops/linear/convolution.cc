@@ -130,8 +130,8 @@ class PackedConvolution final : public Kernel {
     const auto stays_inside = [](const ir::Sweep& sweep) {
       return sweep.pad_before <= 0 && sweep.span(sweep.output) - sweep.pad_before <= sweep.input;
     };
-    pass.is_staged = arithmetic_.kind != Kind::kFloat || pass.channels != shape.input_channels ||
-                     !stays_inside(pass.rows) || !stays_inside(pass.columns);
+    pass.is_staged =
+        arithmetic_.kind != Kind::kFloat || !stays_inside(pass.rows) || !stays_inside(pass.columns);
 
     // Pixel by pixel, the whole batch is one long row.
     const auto is_identity = [](const ir::Sweep& sweep) {
@@ -175,14 +175,6 @@ class PackedConvolution final : public Kernel {
                                 count, reinterpret_cast<int16_t*>(to));
   }
 
-  // For a depth multiplier. Backward, since it works in place.
-  template <class T>
-  static void repeat_each(T* elements, int64_t count, int64_t times) {
-    for (int64_t index = count - 1; index >= 0; --index) {
-      std::fill_n(elements + index * times, times, T{elements[index]});
-    }
-  }
-
   void stage(const Convolution& shape, const Tiling& tiling, const Tiling::Place& place,
              const std::byte* input, std::byte* to) const {
     const Pass& pass = tiling.pass;
@@ -209,12 +201,8 @@ class PackedConvolution final : public Kernel {
       convert(input + (first_pixel + row * shape.columns.input) * source_pixel_bytes, count,
               middle);
       if (pass.channels != shape.input_channels) {
-        const int64_t times = pass.channels / shape.input_channels;
-        if (arithmetic_.kind == Kind::kFloat) {
-          repeat_each(reinterpret_cast<float*>(middle), count, times);
-        } else {
-          repeat_each(reinterpret_cast<int16_t*>(middle), count, times);
-        }
+        auto* words = reinterpret_cast<int16_t*>(middle);
+        repeat_each(words, count, pass.channels / shape.input_channels, words);
       }
       const int64_t after = width - before - inside;
       if (after > 0) std::memset(middle + inside * pixel_bytes, 0, after * pixel_bytes);
@@ -262,6 +250,8 @@ class PackedConvolution final : public Kernel {
         tile.channels = channels_.data() + at * form_.kernel->channel_bytes;
         tile.output = frame.out() + (origin + panel.output_channel) * output_bytes;
         tile.columns = panel.columns;
+        if (arithmetic_.has_addend)
+          tile.addend = frame.in<float>(3) + origin + panel.output_channel;
         form_.kernel->run(tile);
       }
     };
@@ -369,6 +359,7 @@ std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands,
   const int64_t groups = is_op(operands, ir::kConvolution) && input_channels != ir::kOpen
                              ? input_channels / layout.depth
                              : 1;
+  if (is_depthwise && arithmetic.kind == Kind::kFloat) return nullptr;
   if (!can_stage(operands, is_depthwise ? layout.channels : layout.depth * groups)) return nullptr;
   if (arithmetic.kind == Kind::kRescaledWide && !fits_wide_finish(operands, arithmetic))
     return nullptr;

@@ -71,11 +71,9 @@ void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t f
 
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
                                           const KernelWishes& wishes) {
-  const auto pick = [&](const auto& family) {
-    return wishes.is_depthwise ? family.depthwise : family.gemm;
-  };
-  const TileMicrokernels list =
-      arithmetic.kind == Kind::kFloat ? pick(fast.float_linear) : pick(fast.integer_linear);
+  const TileMicrokernels list = arithmetic.kind == Kind::kFloat ? fast.float_linear.gemm
+                                : wishes.is_depthwise           ? fast.integer_linear.depthwise
+                                                                : fast.integer_linear.gemm;
   const auto cost = [&](const TileMicrokernel& kernel) {
     const double time =
         static_cast<double>(round_up(wishes.columns, kernel.columns)) / kernel.speed;

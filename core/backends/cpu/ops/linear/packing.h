@@ -26,6 +26,7 @@ void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t f
 inline constexpr int64_t kMostColumns = 64;
 
 struct KernelWishes {
+  // For integers only.
   bool is_depthwise = false;
   int64_t columns = 0;
   // The time goes in fetching weights, so the smallest are best; they are known to fit an s8.

@@ -41,6 +41,7 @@ Arithmetic::Arithmetic(const ir::Operands& operands) {
   weights = operands.in[1].quantization;
   activation = linear.activation;
   asymmetric_inputs = linear.asymmetric_inputs;
+  has_addend = operands.node->op == &ir::kConvolution && operands.in[3].is_present();
   if (kind != Kind::kRescaled && kind != Kind::kRescaledWide) return;
 
   output_range = activation.range_in(output);

@@ -41,6 +41,7 @@ struct Arithmetic {
   ir::Quantization weights;
   ir::Activation activation;
   bool asymmetric_inputs;
+  bool has_addend;
   ir::IntegerRange output_range{};
   std::vector<Multiplier> multipliers;
 };

@@ -62,8 +62,9 @@ void finish(const Arithmetic& arithmetic, const Frame& frame, Sum sum, int64_t c
         arithmetic.kind == Kind::kFloat
             ? static_cast<float>(sum.real)
             : static_cast<float>(sum.integer) * (arithmetic.weights.scale(channel) * sample_scale);
-    frame.out<float>()[index] =
-        arithmetic.activation.apply(product + (has_bias ? frame.in<float>(2)[channel] : 0));
+    float result = product + (has_bias ? frame.in<float>(2)[channel] : 0);
+    if (arithmetic.has_addend) result += frame.in<float>(3)[index];
+    frame.out<float>()[index] = arithmetic.activation.apply(result);
     return;
   }
   const int64_t bias = has_bias ? ir::integer_at(arithmetic.bias_type, frame.in(2), channel) : 0;

@@ -51,7 +51,7 @@ void Tiling::choose_size(const Filter& filter, const TileMicrokernel& kernel, in
   const int64_t budget =
       std::clamp(filter.panel_bytes() * panels * 2, kTileBytes, kLargestTileBytes);
   int64_t pixels = std::max<int64_t>(budget / pixel_bytes, 48);
-  pixels = std::min(pixels, kMostTileDepth / (filter.runs() * filter.run_length()));
+
   // Threads that share a tile each stage it, so they are better off with tiles of their own.
   const int64_t all_pixels = pass.batch * pass.rows.output * pass.columns.output;
   if (threads > 1 && all_pixels >= int64_t{64} * threads) {
@@ -67,7 +67,10 @@ void Tiling::choose_size(const Filter& filter, const TileMicrokernel& kernel, in
   const int64_t width = std::max(pixels / rows_, std::min<int64_t>(pass.columns.span(1) * 4, 64));
   columns_ = std::min(round_up(even_part(pass.columns.output, width + width / 2), kernel.rows),
                       pass.columns.output);
-  while (staged_elements() > kMostStagedElements && rows_ * columns_ > 1) {
+  const int64_t most_pixels =
+      std::max<int64_t>(kMostTileDepth / (filter.runs() * filter.run_length()), kernel.rows);
+  while (this->pixels() > most_pixels ||
+         (staged_elements() > kMostStagedElements && this->pixels() > 1)) {
     int64_t& longer = rows_ > columns_ ? rows_ : columns_;
     longer = ceil_div(longer, 2);
   }
