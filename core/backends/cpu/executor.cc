@@ -25,6 +25,14 @@ void Executor::reserve() {
   auto plans = program_.plan_ahead(slots_);
   for (size_t segment = 0; segment < plans.size(); ++segment) {
     adopt(stages_[segment], std::move(plans[segment]));
+    for (const Plan::Entry& entry : stages_[segment].plan->entries) {
+      if (!entry.step.reserve) continue;
+      const Frame::Memory memory{slots_};
+      RunControl control;
+      Frame frame(program_.graph().nodes[entry.node], memory, workspaces_[entry.node].get(),
+                  nullptr, control);
+      entry.step.reserve(frame);
+    }
   }
 }
 

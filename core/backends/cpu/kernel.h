@@ -44,6 +44,8 @@ struct Step {
   bool is_view = false;
   // Not called if every output is empty. It may fail(), as for an index that is out of range.
   std::function<void(Frame&)> run;
+  // Optional. Before a job first runs, and with no data, takes the memory that `run` would.
+  std::function<void(Frame&)> reserve;
 };
 
 // The step that copies its first input to its output.

@@ -27,6 +27,23 @@ void run_on(Executor& executor, const Frame& frame, std::span<const Operand> ope
   executor.run_within(frame);
 }
 
+void reserve_for(Executor& executor, std::span<const ir::Typespec> specs) {
+  for (size_t index = 0; index < specs.size(); ++index)
+    executor.set_input(index, specs[index].shape, nullptr);
+  try {
+    executor.reserve();
+  } catch (const Error& error) {
+    // A subgraph that these shapes do not fit may be one that they never reach.
+    if (error.kind() != ErrorKind::kInvalidModel) throw;
+  }
+}
+
+void reserve_outputs(Frame& frame, std::span<const ir::Typespec> specs) {
+  for (size_t index = 0; index < specs.size(); ++index) {
+    if (specs[index].shape.is_fixed()) frame.allocate_output(index, specs[index]);
+  }
+}
+
 // One job's executors for a node's two subgraphs.
 struct Calls final : Workspace {
   Calls(const Program& first, const Program& second, size_t operand_count, size_t carried_count)
@@ -63,19 +80,26 @@ class IfKernel final : public Kernel {
         inputs_(operands.in.size()) {}
 
   Step plan(const ir::Operands& operands) const override {
-    return {
-        .kernel = "if",
-        .run = [inputs = specs_of(operands.in), outputs = specs_of(operands.out)](Frame& frame) {
-          auto& calls = frame.workspace<Calls>();
-          calls.take_inputs(frame, inputs);
-          Executor& branch = *frame.in<uint8_t>(0) != 0 ? calls.first : calls.second;
-          run_on(branch, frame, std::span(calls.operands).subspan(1));
-          for (size_t index = 0; index < outputs.size(); ++index) {
-            const TensorView view = branch.output(index);
-            const Operand result{{outputs[index].type, *view.shape}, view.data};
-            copy_operand(frame, result, frame.allocate_output(index, result));
-          }
-        }};
+    return {.kernel = "if",
+            .run =
+                [inputs = specs_of(operands.in), outputs = specs_of(operands.out)](Frame& frame) {
+                  auto& calls = frame.workspace<Calls>();
+                  calls.take_inputs(frame, inputs);
+                  Executor& branch = *frame.in<uint8_t>(0) != 0 ? calls.first : calls.second;
+                  run_on(branch, frame, std::span(calls.operands).subspan(1));
+                  for (size_t index = 0; index < outputs.size(); ++index) {
+                    const TensorView view = branch.output(index);
+                    const Operand result{{outputs[index].type, *view.shape}, view.data};
+                    copy_operand(frame, result, frame.allocate_output(index, result));
+                  }
+                },
+            .reserve =
+                [inputs = specs_of(operands.in), outputs = specs_of(operands.out)](Frame& frame) {
+                  auto& calls = frame.workspace<Calls>();
+                  reserve_for(calls.first, std::span(inputs).subspan(1));
+                  reserve_for(calls.second, std::span(inputs).subspan(1));
+                  reserve_outputs(frame, outputs);
+                }};
   }
 
   int64_t packed_bytes() const override {
@@ -116,15 +140,29 @@ class WhileKernel final : public Kernel {
         body_(with_outputs(operands.node->subgraphs[1], changing_), target) {}
 
   Step plan(const ir::Operands& operands) const override {
-    return {.kernel = "while", .run = [this, inputs = specs_of(operands.in)](Frame& frame) {
-              auto& calls = frame.workspace<Calls>();
-              calls.take_inputs(frame, inputs);
-              for (size_t turn = 0; goes_on(frame, calls); turn ^= 1) iterate(frame, calls, turn);
-              for (size_t index = 0; index < inputs.size(); ++index) {
-                const Operand& last = calls.operands[index];
-                copy_operand(frame, last, frame.allocate_output(index, last));
-              }
-            }};
+    return {.kernel = "while",
+            .run =
+                [this, inputs = specs_of(operands.in)](Frame& frame) {
+                  auto& calls = frame.workspace<Calls>();
+                  calls.take_inputs(frame, inputs);
+                  for (size_t turn = 0; goes_on(frame, calls); turn ^= 1)
+                    iterate(frame, calls, turn);
+                  for (size_t index = 0; index < inputs.size(); ++index) {
+                    const Operand& last = calls.operands[index];
+                    copy_operand(frame, last, frame.allocate_output(index, last));
+                  }
+                },
+            .reserve =
+                [this, inputs = specs_of(operands.in)](Frame& frame) {
+                  auto& calls = frame.workspace<Calls>();
+                  reserve_for(calls.first, inputs);
+                  reserve_for(calls.second, inputs);
+                  for (size_t output = 0; output < changing_.size(); ++output) {
+                    for (Buffer& place : calls.carried[output])
+                      place.resize(inputs[changing_[output]].byte_size());
+                  }
+                  reserve_outputs(frame, inputs);
+                }};
   }
 
   int64_t packed_bytes() const override { return condition_.weight_bytes() + body_.weight_bytes(); }
