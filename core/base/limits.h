@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// Set well above what real models need. docs/limits.md states them.
+// Set well above what real models need. docs/configuration.md states them.
 namespace npu::limits {
 
 inline constexpr int kRank = 10;

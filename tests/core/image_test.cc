@@ -27,10 +27,6 @@ ir::Slide slide(Random& random, int64_t kernel) {
           .pad_after = random.integer(0, kernel - 1)};
 }
 
-void check_fast(const Problem& problem) {
-  CHECK(check_against_reference(problem, 1e-5).find("reference") == std::string::npos);
-}
-
 TEST_CASE("fast pools match the reference") {
   for (int seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);

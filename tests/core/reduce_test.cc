@@ -19,15 +19,11 @@ ir::Quantization quantization(Random& random, Type type) {
 }
 
 // Below, at or above a number of vectors, of any width.
-int64_t edge_size(Random& random) {
+int64_t vector_edge_size(Random& random) {
   return random.pick({2, 4, 8, 16, 32, 48, 64, 128, 256}) + random.integer(-1, 1);
 }
 
 ir::Value axis(int64_t number) { return ir::make_integers({&number, 1}); }
-
-void check_fast(const Problem& problem, double tolerance) {
-  CHECK(check_against_reference(problem, tolerance).find("reference") == std::string::npos);
-}
 
 void check_reduction(Random& random, const ir::Op* op, Type type, const ir::Shape& shape) {
   const ir::Value input = random.tensor(type, shape, quantization(random, type));
@@ -45,8 +41,8 @@ TEST_CASE("fast reductions match the reference") {
   for (int seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    const ir::Shape shape{random.integer(1, 4), edge_size(random),
-                          random.chance() ? 1 : edge_size(random)};
+    const ir::Shape shape{random.integer(1, 4), vector_edge_size(random),
+                          random.chance() ? 1 : vector_edge_size(random)};
     const ir::Op* op = random.pick({&ir::kMean, &ir::kReduceSum, &ir::kReduceMax});
     check_reduction(random, op, random.pick({Type::kF32, Type::kU8, Type::kS8}), shape);
   }
@@ -69,8 +65,9 @@ TEST_CASE("fast arg max and arg min match the reference, ties and NaNs included"
     CAPTURE(seed);
     Random random(seed);
     const Type type = random.pick({Type::kF32, Type::kU8, Type::kS8});
-    const ir::Shape shape = seed % 2 == 0 ? ir::Shape{random.pick({1, 7, 300}), edge_size(random)}
-                                          : ir::Shape{3, random.integer(1, 40), edge_size(random)};
+    const ir::Shape shape = seed % 2 == 0
+                                ? ir::Shape{random.pick({1, 7, 300}), vector_edge_size(random)}
+                                : ir::Shape{3, random.integer(1, 40), vector_edge_size(random)};
     const ir::Value input = random.tensor(type, shape);
     if (type == Type::kF32) {
       const double special = random.pick({0.0, 0.1, 1.0});
@@ -86,7 +83,7 @@ TEST_CASE("fast softmax matches the reference") {
   for (int seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    const ir::Shape shape{random.pick({1, 7, 300}), edge_size(random)};
+    const ir::Shape shape{random.pick({1, 7, 300}), vector_edge_size(random)};
     check_fast({.op = &ir::kSoftmax,
                 .inputs = {random.tensor(Type::kF32, shape, {}, random.scale(0.01, 1000))},
                 .attributes = ir::Softmax{random.scale(0.1, 10)}},

@@ -68,6 +68,11 @@ Outcome run(const Problem& problem, const cpu::Isa& isa, int threads = 1);
 // Returns the kernels of the fastest one.
 std::string check_against_reference(const Problem& problem, double tolerance = 0);
 
+// The same, for a problem that must not be left to the reference.
+inline void check_fast(const Problem& problem, double tolerance = 1e-5) {
+  CHECK(check_against_reference(problem, tolerance).find("reference") == std::string::npos);
+}
+
 template <class T>
 std::vector<T> elements(const ir::Value& value) {
   return {value.data->data<T>(), value.data->data<T>() + value.elements()};
