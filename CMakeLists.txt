@@ -10,6 +10,7 @@ option(NPU_BUILD_TESTS "Build the C and C++ tests, examples and benchmarks" OFF)
 option(NPU_BUILD_PYTHON "Build the Python extension, and install only what a wheel holds" OFF)
 option(NPU_BUILD_ELIXIR "Build the NIF, and install only what priv holds" OFF)
 option(NPU_WERROR "Treat warnings as errors" OFF)
+option(CMAKE_UNITY_BUILD "Compile related C++ files as one, which is several times quicker" ON)
 set(NPU_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(NPU_PREFIX "$ENV{NPU_PREFIX}" CACHE PATH "An installed libnpu for a binding to use as it is")
 
@@ -24,6 +25,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # Contraction would round differently on x86 and Arm.
 add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${NPU_WERROR}>:-Werror>)

@@ -25,15 +25,28 @@ target_compile_options(npu_core PUBLIC $<$<CONFIG:Release>:-O2>)
 target_link_libraries(npu_core PUBLIC Threads::Threads)
 npu_use_headers(npu_core flatbuffers/flatbuffers.h libflatbuffers-dev)
 
+# Parsing headers would be most of the build's time, so related files are compiled as one.
+set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(group base ir formats passes runtime backends backends/cpu/ops backends/cpu/ops/linear)
+  file(GLOB_RECURSE members ${group}/*.cc)
+  string(MAKE_C_IDENTIFIER ${group} name)
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})
+endforeach()
+
 # Compiles every microkernel for one instruction set. They are optimized even in a debug build,
 # since they rely on inlining.
 function(npu_add_isa isa vector_bytes)
   add_library(npu_${isa} OBJECT ${microkernel_sources})
   target_include_directories(npu_${isa} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(npu_${isa} PRIVATE NPU_ISA=${isa} NPU_VECTOR_BYTES=${vector_bytes})
-  target_compile_options(npu_${isa} PRIVATE -O2 -fno-exceptions -fno-math-errno -Wno-psabi ${ARGN})
+  target_compile_options(npu_${isa} PRIVATE -O2 -fno-math-errno -Wno-psabi ${ARGN})
+  set_target_properties(npu_${isa} PROPERTIES UNITY_BUILD_MODE GROUP)
   target_sources(npu_core PRIVATE $<TARGET_OBJECTS:npu_${isa}>)
 endfunction()
+
+set_source_files_properties(${microkernel_sources} PROPERTIES UNITY_GROUP others)
+file(GLOB linear_sources backends/cpu/kernels/*_linear.cc)
+set_source_files_properties(${linear_sources} PROPERTIES UNITY_GROUP linear)
 
 npu_add_isa(portable 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

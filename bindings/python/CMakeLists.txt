@@ -7,9 +7,4 @@ find_package(pybind11 2.12 CONFIG REQUIRED)
 
 pybind11_add_module(_native NO_EXTRAS src/builder.cc src/compute.cc src/graph.cc src/job.cc
                     src/module.cc src/reports.cc src/tensors.cc)
-# Parsing pybind11 is most of the build, so a wheel does it once. Other builds keep a command for
-# each file, which clang-tidy needs.
-if(SKBUILD)
-  set_target_properties(_native PROPERTIES UNITY_BUILD ON)
-endif()
 npu_install_binding(_native npu)

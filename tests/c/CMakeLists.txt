@@ -1,5 +1,6 @@
 # Tests of the library from outside, through npu.h alone.
 find_package(Threads REQUIRED)
+set(CMAKE_UNITY_BUILD OFF)
 
 add_library(c_test_support STATIC support.c)
 target_link_libraries(c_test_support PUBLIC npu::npu Threads::Threads m)

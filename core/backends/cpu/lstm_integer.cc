@@ -18,9 +18,9 @@ constexpr int64_t kOne = INT16_MAX;
 
 // 1 / (2 + 2 * exp(-|x|)) of an s16 with `point` bits after the point, which both the logistic
 // function and tanh are made from.
-class Curve {
+class GateCurve {
  public:
-  Curve(int point, bool uses_table) : point_(point) {
+  GateCurve(int point, bool uses_table) : point_(point) {
     if (!uses_table) return;
     // Shared by all models. The pages of a table that none needs are never touched.
     static std::array<std::array<int16_t, 1 - INT16_MIN>, 16> tables;
@@ -181,9 +181,9 @@ class IntegerLstm final : public LstmKernel {
   }
 
   int cell_point_;
-  Curve logistic_;
-  Curve gate_tanh_;
-  Curve cell_tanh_;
+  GateCurve logistic_;
+  GateCurve gate_tanh_;
+  GateCurve cell_tanh_;
   int32_t input_zero_;
   int32_t output_zero_;
   std::array<Gate, Lstm::kGates> gates_;

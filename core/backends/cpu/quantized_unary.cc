@@ -12,7 +12,7 @@ namespace {
 
 using enum ir::UnaryFunction;
 
-struct Scales {
+struct UnaryScales {
   float in;
   float out;
 };
@@ -39,7 +39,7 @@ IntegerFunction rounded_real(const ir::Unary& unary, float input_scale, const ir
 
 // s16: straight lines between 513 points, each moved to share the error with the middle of its
 // line.
-IntegerFunction interpolated(const ir::Unary& unary, Scales scales, const ir::Value& output) {
+IntegerFunction interpolated(const ir::Unary& unary, UnaryScales scales, const ir::Value& output) {
   constexpr int kLines = 512;
   const float first = scales.in * INT16_MIN;
   const float last = scales.in * INT16_MAX;
@@ -111,7 +111,7 @@ IntegerFunction hard_swish_8(Multiplier result, float input_scale) {
   };
 }
 
-IntegerFunction rsqrt_8(Scales scales) {
+IntegerFunction rsqrt_8(UnaryScales scales) {
   const Multiplier result = Multiplier::of(0x1p-20 / (std::sqrt(scales.in) * scales.out));
   return [=](int64_t x) {
     if (x <= 0) return INT16_MAX;
@@ -125,7 +125,7 @@ IntegerFunction rsqrt_8(Scales scales) {
 
 IntegerFunction quantized_unary(const ir::Unary& unary, const ir::Value& input,
                                 const ir::Value& output) {
-  const Scales scales{input.scale(), output.scale()};
+  const UnaryScales scales{input.scale(), output.scale()};
   const Multiplier ratio = Multiplier::of(scales.in / scales.out);
   const bool is_8_bit = ir::is_8_bit_integer(input.type);
   const bool is_symmetric_16 = !is_8_bit && input.zero_point() == 0 && output.zero_point() == 0;

@@ -12,34 +12,36 @@
 namespace npu::cpu {
 namespace {
 
-using Body = FunctionRef<void(int64_t, int)>;
+using TileBody = FunctionRef<void(int64_t, int)>;
 
 // Long enough to bridge a small serial step or a host's loop between two runs, since waking a
 // sleeper takes tens of microseconds; short enough that an idle context costs nothing.
 constexpr std::chrono::microseconds kWorkerSpin(500);
 constexpr std::chrono::microseconds kCallerSpin(100);
 
+}  // namespace
+
 // One lane's part of the tiles. A lane starts on its own part, so that from step to step it keeps
 // the same rows of an image in its cache; then it takes from the others'.
-struct alignas(kAlignment) Share {
+struct alignas(kAlignment) TileShare {
   std::atomic<int64_t> next{0};
   int64_t end = 0;
 };
 
 // One call of run().
-struct alignas(kAlignment) Batch {
+struct alignas(kAlignment) TileBatch {
   static constexpr uint32_t kClaimed = 1U << 31;
   static constexpr uint32_t kOpen = 1U << 30;
   // Below the two flags, the count of workers inside.
   std::atomic<uint32_t> state{0};
-  const Body* body = nullptr;
+  const TileBody* body = nullptr;
   const RunControl* control = nullptr;
-  std::vector<Share> shares;
+  std::vector<TileShare> shares;
 
   template <class ShouldStop>
   void drain(int lane, const ShouldStop& should_stop) {
     for (size_t visited = 0; visited < shares.size(); ++visited) {
-      Share& share = shares[(lane + visited) % shares.size()];
+      TileShare& share = shares[(lane + visited) % shares.size()];
       while (share.next.load(std::memory_order_relaxed) < share.end && !should_stop()) {
         const int64_t tile = share.next.fetch_add(1, std::memory_order_relaxed);
         if (tile < share.end) (*body)(tile, lane);
@@ -57,12 +59,10 @@ struct alignas(kAlignment) Batch {
   }
 };
 
-}  // namespace
-
 class ThreadPool::Crew {
  public:
   explicit Crew(int threads) : batches_(threads) {
-    for (Batch& batch : batches_) batch.shares = std::vector<Share>(threads);
+    for (TileBatch& batch : batches_) batch.shares = std::vector<TileShare>(threads);
   }
 
   ~Crew() {
@@ -72,9 +72,9 @@ class ThreadPool::Crew {
   }
 
   // False if every batch is taken.
-  bool try_run(int64_t tiles, RunControl& control, const Body& body) {
+  bool try_run(int64_t tiles, RunControl& control, const TileBody& body) {
     if (!started_.load(std::memory_order_acquire)) start_workers();
-    Batch* batch = claim();
+    TileBatch* batch = claim();
     if (batch == nullptr) return false;
     batch->body = &body;
     batch->control = &control;
@@ -83,13 +83,13 @@ class ThreadPool::Crew {
       batch->shares[lane].next.store((tiles * lane + lanes - 1) / lanes, std::memory_order_relaxed);
       batch->shares[lane].end = (tiles * (lane + 1) + lanes - 1) / lanes;
     }
-    batch->state.store(Batch::kClaimed | Batch::kOpen, std::memory_order_release);
+    batch->state.store(TileBatch::kClaimed | TileBatch::kOpen, std::memory_order_release);
     announce();
 
     batch->drain(0, [&] { return control.should_stop(); });
-    batch->state.fetch_and(~Batch::kOpen, std::memory_order_relaxed);
+    batch->state.fetch_and(~TileBatch::kOpen, std::memory_order_relaxed);
     const auto workers_left = [&] {
-      return batch->state.load(std::memory_order_acquire) == Batch::kClaimed;
+      return batch->state.load(std::memory_order_acquire) == TileBatch::kClaimed;
     };
     if (!spin_until(kCallerSpin, workers_left)) {
       while (!workers_left()) std::this_thread::yield();
@@ -113,10 +113,11 @@ class ThreadPool::Crew {
     started_.store(true, std::memory_order_release);
   }
 
-  Batch* claim() {
-    for (Batch& batch : batches_) {
+  TileBatch* claim() {
+    for (TileBatch& batch : batches_) {
       uint32_t idle = 0;
-      if (batch.state.compare_exchange_strong(idle, Batch::kClaimed, std::memory_order_acquire)) {
+      if (batch.state.compare_exchange_strong(idle, TileBatch::kClaimed,
+                                              std::memory_order_acquire)) {
         return &batch;
       }
     }
@@ -134,7 +135,7 @@ class ThreadPool::Crew {
     while (true) {
       const uint32_t seen = announcements_;
       if (quitting_) return;
-      for (Batch& batch : batches_) batch.help(lane);
+      for (TileBatch& batch : batches_) batch.help(lane);
       const auto has_news = [&] { return announcements_ != seen; };
       if (spin_until(kWorkerSpin, has_news)) continue;
       std::unique_lock lock(mutex_);
@@ -148,7 +149,7 @@ class ThreadPool::Crew {
   std::atomic<int> sleepers_{0};
   std::atomic<bool> quitting_{false};
   alignas(kAlignment) std::atomic<bool> started_{false};
-  std::vector<Batch> batches_;
+  std::vector<TileBatch> batches_;
   std::vector<std::thread> workers_;
   std::mutex mutex_;
   std::condition_variable wake_;
@@ -167,7 +168,7 @@ ThreadPool::Crew& ThreadPool::crew() {
   return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
-void ThreadPool::run(int64_t tiles, RunControl& control, Body body) {
+void ThreadPool::run(int64_t tiles, RunControl& control, TileBody body) {
   if (threads_ > 1 && tiles > 1) {
     Crew& helpers = crew();
     const bool has_spare_cores = helpers.active_runs.load(std::memory_order_relaxed) < threads_;

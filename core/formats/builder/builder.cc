@@ -81,8 +81,9 @@ void Builder::add_operator(std::string_view name, std::span<const uint32_t> inpu
     lower(op, inputs, outputs, attributes);
   } catch (const Error& error) {
     graph_.values.resize(values_before);
-    fail(error.kind() == ErrorKind::kInvalidModel ? ErrorKind::kInvalidArgument : error.kind(),
-         name, ": ", error.detail());
+    // Types and shapes that a rule refuses are here the caller's to mend.
+    fail(error.kind() == ErrorKind::kLimit ? error.kind() : ErrorKind::kInvalidArgument, name, ": ",
+         error.detail());
   }
 }
 

@@ -174,8 +174,8 @@ void lower_arg_max(Call& call) {
   call.becomes(ir::kArgMax);
 }
 
-using enum ir::Binary::Function;
-using enum ir::Unary::Function;
+using enum ir::BinaryFunction;
+using enum ir::UnaryFunction;
 
 constexpr Operator kOperators[] = {
     {"conv2d", 2, 3, lower_convolution<ir::kConvolution>},

@@ -14,10 +14,10 @@ constexpr PoolBounds kUnbounded{
 
 // One pass that folds each piece of each line, giving [outer, pieces, inner]. Long lines are cut so
 // that threads can share them. The cuts follow from the shape alone, and so do float results.
-struct Pass {
+struct FoldPass {
   static constexpr int64_t kPieceElements = int64_t{1} << 15;
 
-  explicit Pass(const Lines& lines)
+  explicit FoldPass(const Lines& lines)
       : lines(lines),
         piece_length(std::min(lines.length,
                               kPieceElements / std::clamp<int64_t>(lines.inner, 1, kChannelBlock))),
@@ -61,13 +61,13 @@ struct Pass {
 template <class Fold>
 Step plan_passes(const Lines& lines, int64_t width, const Fold& fold) {
   Step step;
-  for (Pass pass(lines); pass.pieces > 1; pass = Pass(pass.partials())) {
+  for (FoldPass pass(lines); pass.pieces > 1; pass = FoldPass(pass.partials())) {
     step.scratch_bytes += pass.results() * width;
   }
   step.run = [=](Frame& frame) {
     const std::byte* in = frame.in(0);
     std::byte* spare = frame.scratch();
-    for (Pass pass(lines);; pass = Pass(pass.partials())) {
+    for (FoldPass pass(lines);; pass = FoldPass(pass.partials())) {
       const bool is_last = pass.pieces == 1;
       std::byte* out = is_last ? frame.out() : spare;
       pass.run(frame, [&](const Windows& windows, int64_t from, int64_t to) {
@@ -125,7 +125,7 @@ Step plan_maxima(const Lines& lines, const ir::Value& output, const Microkernels
 
 Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
                     const Microkernels& fast) {
-  const Pass pass(lines);
+  const FoldPass pass(lines);
   const uint8_t flip = sign_flip(type);
   const auto run = [pass, flip, &fast, finish = std::move(finish)](Frame& frame) {
     const auto* in = frame.in<uint8_t>(0);

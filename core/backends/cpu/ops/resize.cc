@@ -71,7 +71,7 @@ class Sampling {
 };
 
 // A part of an output row, and the two input rows that it comes from.
-struct Strip {
+struct ColumnStrip {
   Stretch stretch;
   Tap tap;
   const std::byte* low;
@@ -107,7 +107,7 @@ class Bands {
   }
 
  private:
-  Strip strip(const Frame& frame, int64_t item) const {
+  ColumnStrip strip(const Frame& frame, int64_t item) const {
     const int64_t rows = std::ssize(rows_);
     const int64_t columns = std::ssize(columns_);
     const int64_t bands = ceil_div(columns, cells_);
@@ -164,7 +164,7 @@ T interpolate(const std::array<T, 4>& corners, const Tap& row, const Tap& column
 }
 
 template <class T>
-void bilinear_reference(const Strip& strip) {
+void bilinear_reference(const ColumnStrip& strip) {
   const auto* top = reinterpret_cast<const T*>(strip.low);
   const auto* bottom = reinterpret_cast<const T*>(strip.high);
   auto* out = reinterpret_cast<T*>(strip.out);
@@ -185,7 +185,7 @@ class TwoPassVisitor {
   TwoPassVisitor(const ResizeMicrokernels::TwoPass& passes, std::byte* scratch, int64_t row_bytes)
       : passes_(passes), low_{scratch}, high_{scratch + row_bytes} {}
 
-  void operator()(const Strip& strip) {
+  void operator()(const ColumnStrip& strip) {
     if (!low_.holds(strip.low, strip) && high_.holds(strip.low, strip)) std::swap(low_, high_);
     fill(low_, strip.low, strip);
     if (strip.high != strip.low) fill(high_, strip.high, strip);
@@ -199,12 +199,12 @@ class TwoPassVisitor {
     const std::byte* source = nullptr;
     const Tap* taps = nullptr;
 
-    bool holds(const std::byte* row, const Strip& strip) const {
+    bool holds(const std::byte* row, const ColumnStrip& strip) const {
       return source == row && taps == strip.stretch.taps;
     }
   };
 
-  void fill(Stretched& stretched, const std::byte* row, const Strip& strip) const {
+  void fill(Stretched& stretched, const std::byte* row, const ColumnStrip& strip) const {
     if (stretched.holds(row, strip)) return;
     passes_.stretch(strip.stretch, row, stretched.data);
     stretched = {stretched.data, row, strip.stretch.taps};
@@ -217,7 +217,7 @@ class TwoPassVisitor {
 
 Step plan_fast_bilinear(Bands bands, Type type, const ResizeMicrokernels& fast) {
   if (type == Type::kU8) {
-    return plan_strips(std::move(bands), 1, [&fast](const Strip& strip) {
+    return plan_strips(std::move(bands), 1, [&fast](const ColumnStrip& strip) {
       fast.u8(strip.stretch, reinterpret_cast<const uint8_t*>(strip.low),
               reinterpret_cast<const uint8_t*>(strip.high), strip.tap.weight,
               reinterpret_cast<uint8_t*>(strip.out));
@@ -248,7 +248,7 @@ Step plan_bilinear(const ir::Operands& operands, const Target& target) {
 // Copies each cell as two pieces that may overlap, since a size known to the compiler needs no
 // call. A piece of 0 is for cells that are large enough to repay one.
 template <int64_t kPiece>
-void copy_cells(const Strip& strip, int64_t bytes) {
+void copy_cells(const ColumnStrip& strip, int64_t bytes) {
   std::byte* out = strip.out;
   const std::byte* row = strip.low;
   for (const Tap& column : std::span(strip.stretch.taps, strip.stretch.cells)) {
@@ -270,7 +270,7 @@ Step plan_nearest(const ir::Operands& operands, const Target& /*target*/) {
                     : bytes > 1  ? copy_cells<2>
                                  : copy_cells<1>;
   // A strip from the same input row as the last one is a plain copy of it.
-  const auto visit = [=, last = Strip{}](const Strip& strip) mutable {
+  const auto visit = [=, last = ColumnStrip{}](const ColumnStrip& strip) mutable {
     if (strip.low == last.low && strip.stretch.taps == last.stretch.taps) {
       std::memcpy(strip.out, last.out, strip.stretch.cells * bytes);
     } else {

@@ -1,7 +1,5 @@
 #include "ir/ops/detection.h"
 
-// Otherwise its parser of numbers in strings, which is never called, needs FlatBuffers' library.
-#define FLATBUFFERS_LOCALE_INDEPENDENT 0
 #include <flatbuffers/flexbuffers.h>
 
 #include <cmath>
