@@ -9,7 +9,7 @@ set_target_properties(npu PROPERTIES SOVERSION 1)
 if(NOT APPLE)
   # nodelete: our threads outlive the purge of a NIF that loaded us.
   target_link_options(npu PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/npu.map
-                      LINKER:-z,nodelete)
+                      LINKER:-z,nodelete $<$<NOT:$<BOOL:${NPU_SANITIZE}>>:LINKER:--no-undefined>)
   set_target_properties(npu PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/npu.map)
 endif()
 

@@ -24,6 +24,8 @@ target_compile_options(npu_core PUBLIC -Wno-missing-field-initializers)
 target_compile_options(npu_core PUBLIC $<$<CONFIG:Release>:-O2>)
 target_link_libraries(npu_core PUBLIC Threads::Threads)
 npu_use_headers(npu_core flatbuffers/flatbuffers.h libflatbuffers-dev)
+# Else its parser of numbers in strings, which we never call, would need FlatBuffers' library.
+target_compile_definitions(npu_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 
 # Parsing headers would be most of the build's time, so related files are compiled as one.
 set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)

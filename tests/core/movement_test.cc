@@ -15,7 +15,7 @@ Type any_width(Random& random) {
 }
 
 // On both sides of every vector, square and tile.
-int64_t edge_size(Random& random) {
+int64_t tile_edge_size(Random& random) {
   return random.pick({1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 257});
 }
 
@@ -24,7 +24,7 @@ ir::Shape edge_shape(Random& random) {
   ir::Shape shape = ir::Shape::open(random.integer(2, 5));
   for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = random.integer(1, 3);
   for (int turn = 0; turn < 2; ++turn) {
-    shape[static_cast<int>(random.integer(0, shape.rank() - 1))] = edge_size(random);
+    shape[static_cast<int>(random.integer(0, shape.rank() - 1))] = tile_edge_size(random);
   }
   return shape;
 }
@@ -82,9 +82,10 @@ TEST_CASE("concatenations equal the reference") {
   for (int problem = 0; problem < 150; ++problem) {
     Problem joined{.op = &ir::kConcatenate, .attributes = ir::Concatenate{1}, .fed = ~0U};
     const Type type = any_width(random);
-    const int64_t rows = edge_size(random);
+    const int64_t rows = tile_edge_size(random);
     for (int64_t part = random.integer(1, 4); part > 0; --part) {
-      const int64_t length = random.pick<int64_t>({0, edge_size(random), edge_size(random), 1100});
+      const int64_t length =
+          random.pick<int64_t>({0, tile_edge_size(random), tile_edge_size(random), 1100});
       joined.inputs.push_back(random.tensor(type, {rows, length}));
     }
     check_against_reference(joined);
@@ -94,8 +95,8 @@ TEST_CASE("concatenations equal the reference") {
 TEST_CASE("tiles equal the reference") {
   Random random(5);
   for (int problem = 0; problem < 100; ++problem) {
-    const ir::Shape shape{edge_size(random), random.pick({1, 1, 2, 3, 4, 17})};
-    const std::vector<int64_t> counts{random.integer(1, 3), edge_size(random)};
+    const ir::Shape shape{tile_edge_size(random), random.pick({1, 1, 2, 3, 4, 17})};
+    const std::vector<int64_t> counts{random.integer(1, 3), tile_edge_size(random)};
     check_against_reference(
         {&ir::kTile, {random.tensor(any_width(random), shape), ir::make_integers(counts)}});
   }
