@@ -1,8 +1,10 @@
 #include "boundary.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstring>
-#include <optional>
+#include <utility>
 
 namespace npu::capi {
 namespace {
@@ -12,8 +14,21 @@ static_assert(static_cast<int>(ErrorKind::kInvalidArgument) == NPU_INVALID_ARGUM
 static_assert(static_cast<int>(ir::Type::kPred) == NPU_TYPE_PRED &&
               static_cast<int>(ir::Type::kToken) == NPU_TYPE_TOKEN);
 
-thread_local std::optional<Error> last_error;
+// A key owns it, since exit() would destroy a thread_local object before the host's own exit
+// handlers, which may still call us.
+thread_local Error* last_error = nullptr;
 thread_local const char* last_message = "";
+
+void replace_last_error(Error* error) {
+  delete std::exchange(last_error, error);
+  last_message = error == nullptr ? "" : error->what();
+}
+
+const pthread_key_t kThreadExit = [] {
+  pthread_key_t key{};
+  pthread_key_create(&key, [](void*) { replace_last_error(nullptr); });
+  return key;
+}();
 
 // Far more than any struct will grow to: such a size was never set.
 constexpr size_t kLargestStruct = 4096;
@@ -33,11 +48,11 @@ size_t stated_size(const void* structure, const char* name) {
 
 npu_status remember_current_error() noexcept {
   try {
-    last_error = Error::current();
-    last_message = last_error->what();
+    replace_last_error(new Error(Error::current()));
+    pthread_setspecific(kThreadExit, last_error);
     return static_cast<npu_status>(last_error->kind());
   } catch (...) {
-    last_error.reset();
+    replace_last_error(nullptr);
     last_message = "limit: out of memory";
     return NPU_LIMIT;
   }

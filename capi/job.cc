@@ -25,7 +25,9 @@ npu_status npu_job_create(npu_graph* graph, npu_job** out_job) {
 }
 
 void npu_job_release(npu_job* job) {
-  if (job != nullptr) std::exchange(job->handle, nullptr);
+  if (job == nullptr) return;
+  job->note_release();
+  const std::shared_ptr<npu_job> last_use = std::move(job->handle);
 }
 
 npu_status npu_job_set_option(npu_job* job, const char* key, const char* value) {

@@ -66,7 +66,7 @@ enum {
 /* The words that open a message of this kind, such as "invalid input". */
 NPU_API const char* npu_status_name(npu_status status);
 
-/* The message of this thread's last failed call, in UTF-8, valid until its next failed call. */
+/* The message of this thread's last failed call, valid until its next failed call. */
 NPU_API const char* npu_last_error(void);
 
 /* The errno behind this thread's last failed call, or 0 if the system was not the cause. */
@@ -125,7 +125,7 @@ typedef struct npu_tensor {
  * Its pointers live as long as the graph or builder that filled it in. */
 typedef struct npu_descriptor {
   size_t struct_size;
-  const char* name; /* UTF-8 */
+  const char* name; /* as the model spells it */
   uint32_t id;      /* the tensor's number in its graph */
   npu_type type;
   int32_t rank;         /* -1 if unknown */
@@ -265,7 +265,8 @@ NPU_API npu_status npu_job_bind_output(npu_job* job, size_t index, void* data, s
  * timeout or a cancel, a job with such state refuses to run until it is reset. */
 NPU_API npu_status npu_job_run(npu_job* job, int64_t timeout_ns);
 
-/* An output of the last run, with its shape. The pointers are valid until the job next runs. */
+/* An output of the last run, with its shape. The pointers last until the job is next run or
+ * submitted. */
 NPU_API npu_status npu_job_get_output(npu_job* job, size_t index, npu_tensor* out_tensor);
 
 /* Returns recurrent state to its initial value. */

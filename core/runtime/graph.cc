@@ -7,7 +7,6 @@
 
 #include "backends/cpu/program.h"
 #include "base/file.h"
-#include "base/system.h"
 #include "formats/formats.h"
 #include "ir/check.h"
 #include "passes/passes.h"
@@ -16,8 +15,6 @@
 
 namespace npu::runtime {
 namespace {
-
-constexpr size_t kMostIdleRunners = 16;
 
 void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::prune(graph);
@@ -78,7 +75,6 @@ Graph::Graph(std::shared_ptr<Context> context, ir::Model model, const LoadOption
   executable_ = std::make_unique<cpu::Program>(
       std::move(model.graph), cpu::Target{context_->isa().microkernels, pool.threads()}, &pool);
   // With fixed shapes this plans the graph, so that what is wrong with it shows at load.
-  idle_runners_.reserve(kMostIdleRunners);
   return_runner(borrow_runner());
   log_plan(*this);
 }
@@ -149,34 +145,34 @@ Schedule Graph::plan(Options options) const {
 }
 
 std::unique_ptr<Runner> Graph::borrow_runner() {
-  std::unique_lock lock(bookkeeping_mutex());
-  if (idle_runners_.empty()) {
-    lock.unlock();
-    return std::make_unique<Runner>(*this);
-  }
-  std::unique_ptr<Runner> runner = std::move(idle_runners_.back());
-  idle_runners_.pop_back();
+  std::unique_ptr<Runner> runner = idle_runners_.take();
+  if (!runner) runner = std::make_unique<Runner>(*this);
+  runner->take_execution();
   return runner;
 }
 
 void Graph::return_runner(std::unique_ptr<Runner> runner) noexcept {
   runner->clear();
-  const std::lock_guard lock(bookkeeping_mutex());
-  if (idle_runners_.size() < kMostIdleRunners) idle_runners_.push_back(std::move(runner));
+  idle_runners_.give(std::move(runner));
+}
+
+std::unique_ptr<Execution> Graph::borrow_execution() {
+  std::unique_ptr<Execution> execution = idle_executions_.take();
+  return execution ? std::move(execution) : executable_->instantiate();
+}
+
+void Graph::return_execution(std::unique_ptr<Execution> execution) noexcept {
+  idle_executions_.give(std::move(execution));
 }
 
 void Graph::trim() {
-  std::vector<std::unique_ptr<Runner>> dropped;  // Freed after the lock is.
-  dropped.reserve(kMostIdleRunners);
-  const std::lock_guard lock(bookkeeping_mutex());
-  dropped.swap(idle_runners_);
+  idle_executions_.clear();
+  idle_runners_.clear();
 }
 
 Graph::Memory Graph::memory() const {
-  const std::lock_guard lock(bookkeeping_mutex());
-  int64_t pooled = 0;
-  for (const auto& runner : idle_runners_) pooled += runner->counted_bytes();
-  return {executable_->weight_bytes(), working_bytes_ - pooled, pooled};
+  return {executable_->weight_bytes(), working_bytes_,
+          idle_executions_.working_bytes() + idle_runners_.working_bytes()};
 }
 
 }  // namespace npu::runtime

@@ -8,12 +8,13 @@
 #include "backends/backend.h"
 #include "runtime/context.h"
 #include "runtime/load_options.h"
+#include "runtime/pool.h"
 
 namespace npu::runtime {
 
 class Runner;
 
-// A model compiled for a device. Immutable but for its pool of idle runners.
+// A model compiled for a device. Immutable but for its pools.
 class Graph {
  public:
   Graph(std::shared_ptr<Context> context, ir::Model model, const LoadOptions& options);
@@ -48,6 +49,8 @@ class Graph {
   // As good as new, whether it comes from the pool or not.
   std::unique_ptr<Runner> borrow_runner();
   void return_runner(std::unique_ptr<Runner> runner) noexcept;
+  std::unique_ptr<Execution> borrow_execution();
+  void return_execution(std::unique_ptr<Execution> execution) noexcept;
   void trim();
 
   struct Memory {
@@ -56,7 +59,7 @@ class Graph {
     int64_t pooled;
   };
   Memory memory() const;
-  // Runners report how their memory changes.
+  // Runners that are in use report how their memory changes.
   void count_working_bytes(int64_t change) { working_bytes_ += change; }
 
  private:
@@ -70,8 +73,8 @@ class Graph {
   std::vector<std::string> signatures_;
   std::unique_ptr<Executable> executable_;
   std::atomic<int64_t> working_bytes_{0};
-  // Guarded by bookkeeping_mutex().
-  std::vector<std::unique_ptr<Runner>> idle_runners_;
+  Pool<Execution> idle_executions_;
+  Pool<Runner> idle_runners_;
 };
 
 }  // namespace npu::runtime

@@ -27,7 +27,15 @@ std::shared_ptr<const Error> current_error() noexcept {
 Job::Job(std::shared_ptr<Graph> graph)
     : graph_(std::move(graph)), runner_(graph_->borrow_runner()) {}
 
-Job::~Job() { graph_->return_runner(std::move(runner_)); }
+Job::~Job() {
+  if (runner_) graph_->return_runner(std::move(runner_));
+}
+
+void Job::note_release() noexcept {
+  if (job_being_reported == this && !is_claimed_.exchange(true, std::memory_order_acquire)) {
+    graph_->return_runner(std::move(runner_));
+  }
+}
 
 Job::Claim::Claim(Job& job) : job_(job) { job.claim(); }
 
@@ -61,6 +69,7 @@ void Job::run(int64_t timeout_ns) {
 void Job::submit(int64_t timeout_ns, bool waits_for_room, Callback callback) {
   // The callback may release the job before this returns.
   const std::shared_ptr<Job> self = shared_from_this();
+  check_same_process();
   claim();
   const std::lock_guard lock(mutex_);
   try {
@@ -77,6 +86,8 @@ void Job::submit(int64_t timeout_ns, bool waits_for_room, Callback callback) {
     throw;
   }
 }
+
+void Job::prepare_to_wait() noexcept { runner_->give_back_execution(); }
 
 void Job::perform() noexcept {
   std::shared_ptr<const Error> error;

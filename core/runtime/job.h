@@ -39,10 +39,14 @@ class Job : public Task, public std::enable_shared_from_this<Job> {
   // Whether the submitted run, and its callback, ended in time.
   bool wait(int64_t timeout_ns);
   void cancel();
+  // The caller has let go. If this is its callback, the memory is back in the pool before it
+  // returns.
+  void note_release() noexcept;
   // Of the last submitted run, or null.
   std::shared_ptr<const Error> error() const;
 
   RunControl& control() override { return control_; }
+  void prepare_to_wait() noexcept override;
   void perform() noexcept override;
   void report() noexcept override;
 

@@ -29,18 +29,22 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
       fail(ErrorKind::kLimit, "the queue is full, with ", counted(capacity_, "job"),
            " waiting; the context's option \"queue\" sets its size");
     }
-    if (unfinished_ >= runners_ && runners_ < most_runners_) {
+    if (unreported_ >= runners_ && runners_ < most_runners_) {
       start_thread("npu-job", [self = shared_from_this()] { self->run_tasks(); }).detach();
       ++runners_;
     }
-    if (unfinished_ >= runners_ && !has_watcher_) {
+    const bool must_wait = unreported_ >= runners_;
+    if (must_wait && !has_watcher_) {
       start_thread("npu-queue", [self = shared_from_this()] { self->watch(); }).detach();
       has_watcher_ = true;
     }
-    const bool must_wait = unfinished_ >= runners_;
-    const bool wakes_watcher = must_wait && task->control().deadline() < next_deadline_;
+    const RunControl& control = task->control();
+    const bool wakes_watcher =
+        must_wait && (control.is_stopped() || control.deadline() < next_deadline_);
     waiting_.push_back(std::move(task));
+    if (must_wait) waiting_.back()->prepare_to_wait();
     ++unfinished_;
+    ++unreported_;
     has_tasks_ = true;
     const bool wakes_runner = std::ssize(waiting_) > spinning_;
     lock.unlock();
@@ -77,6 +81,7 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
     // This may release the context, and so close this line.
     task.reset();
     lock.lock();
+    --unreported_;
   }
 
   void run_tasks() {
@@ -120,8 +125,10 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
   std::condition_variable watcher_wake_;
   Tasks waiting_;
   std::atomic<bool> has_tasks_{false};
-  // Waiting or being performed.
+  // Tasks that take up room: waiting or being performed.
   std::atomic<int64_t> unfinished_{0};
+  // Tasks that need a thread: those, and any being reported.
+  int64_t unreported_ = 0;
   int runners_ = 0;
   int spinning_ = 0;
   bool has_watcher_ = false;

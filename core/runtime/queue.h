@@ -11,6 +11,8 @@ class Task {
  public:
   virtual ~Task() = default;
   virtual RunControl& control() = 0;
+  // Called during submit, if the task is accepted and finds every thread busy.
+  virtual void prepare_to_wait() noexcept = 0;
   // Returns at once if the control says to stop.
   virtual void perform() noexcept = 0;
   // Called after perform(), once the task no longer takes up room.

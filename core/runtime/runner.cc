@@ -46,17 +46,26 @@ void check_capacity(const Port& port, const ir::Typespec& spec, int64_t capacity
 
 Runner::Runner(Graph& graph)
     : graph_(graph),
-      execution_(graph.executable().instantiate()),
+
       inputs_(graph.inputs().size()),
       outputs_(graph.outputs().size()),
       states_(graph.states().size()) {
   for (size_t state = 0; state < states_.size(); ++state) {
     states_[state].data.resize(graph.states()[state].initial.byte_size());
   }
+}
+
+void Runner::take_execution() {
+  if (execution_) return;
+  execution_ = graph_.borrow_execution();
   recount();
 }
 
-Runner::~Runner() { graph_.count_working_bytes(-counted_bytes_); }
+void Runner::give_back_execution() noexcept {
+  has_outputs_ = has_profile_ = false;
+  graph_.return_execution(std::move(execution_));
+  recount();
+}
 
 void Runner::set_option(std::string_view key, std::string_view value) {
   Options options;
@@ -152,6 +161,7 @@ void Runner::run(RunControl& control) {
   has_outputs_ = has_profile_ = false;
   try {
     control.check();
+    take_execution();
     feed_inputs(control);
     execution_->set_profiling(profiles_);
     execution_->run(control);
@@ -270,13 +280,19 @@ void Runner::clear() noexcept {
   for (Input& input : inputs_) input.is_set = false;
   for (Output& output : outputs_) output.bound = nullptr;
   takes_real_values_ = profiles_ = has_outputs_ = has_profile_ = false;
+  graph_.return_execution(std::move(execution_));
+  count_as(0);
 }
 
-void Runner::recount() noexcept {
-  int64_t bytes = execution_->working_bytes();
+int64_t Runner::working_bytes() const {
+  int64_t bytes = execution_ ? execution_->working_bytes() : 0;
   for (const Input& input : inputs_) bytes += input.copy.capacity() + input.prepared.capacity();
   for (const Output& output : outputs_) bytes += output.real.capacity();
   for (const State& state : states_) bytes += state.data.capacity();
+  return bytes;
+}
+
+void Runner::count_as(int64_t bytes) noexcept {
   if (bytes != counted_bytes_) graph_.count_working_bytes(bytes - counted_bytes_);
   counted_bytes_ = bytes;
 }

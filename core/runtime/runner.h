@@ -12,9 +12,6 @@ namespace npu::runtime {
 class Runner {
  public:
   explicit Runner(Graph& graph);
-  ~Runner();
-  Runner(const Runner&) = delete;
-  Runner& operator=(const Runner&) = delete;
 
   void set_option(std::string_view key, std::string_view value);
   // Copies the data.
@@ -22,6 +19,11 @@ class Runner {
   // Borrows the data.
   void bind_input(size_t index, const HostTensor& tensor);
   void bind_output(size_t index, void* data, int64_t capacity);
+
+  // A job that waits in the queue gives its execution back, so that memory grows with the runs in
+  // progress and not with the callers. That drops the last run's outputs.
+  void take_execution();
+  void give_back_execution() noexcept;
 
   void check_ready() const;
   void run(RunControl& control);
@@ -34,9 +36,9 @@ class Runner {
   Schedule profile() const;
 
   void reset_state() noexcept;
-  // Forgets all that a caller did, and keeps the memory.
+  // Forgets all that a caller did, and keeps only its own buffers.
   void clear() noexcept;
-  int64_t counted_bytes() const { return counted_bytes_; }
+  int64_t working_bytes() const;
 
  private:
   struct Input {
@@ -67,7 +69,8 @@ class Runner {
   void feed_inputs(RunControl& control);
   void collect_outputs(RunControl& control);
   void advance_state();
-  void recount() noexcept;
+  void count_as(int64_t bytes) noexcept;
+  void recount() noexcept { count_as(working_bytes()); }
 
   Graph& graph_;
   std::unique_ptr<Execution> execution_;

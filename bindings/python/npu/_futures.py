@@ -4,6 +4,7 @@ import atexit
 import concurrent.futures
 import itertools
 import os
+import selectors
 import sys
 import threading
 
@@ -88,7 +89,11 @@ class _Courier:
             return self._pipe
 
     def _deliver(self, reader: int) -> None:
+        # Under gevent this is a greenlet, and a bare read would block the only thread.
+        selector = selectors.PollSelector()
+        selector.register(reader, selectors.EVENT_READ)
         while True:
+            selector.select()
             self._settle(int.from_bytes(os.read(reader, _TICKET_BYTES), sys.byteorder))
 
     def _settle(self, ticket: int) -> None:

@@ -33,9 +33,10 @@ class FileSource:
         self._model: bytes | None = None
 
     def compile(self, context: _native.Context, options: Options) -> _native.Graph:
+        # Taken first, so that a file which is replaced during the load counts as changed.
+        self._version = self._current_version()
         graph = context.load_file(self._path, options)
         self._path = os.path.realpath(self._path)
-        self._version = self._current_version()
         if self._version is not None and self._version[0] <= KEPT_BYTES:
             self._model = self._read()
         return graph
@@ -43,7 +44,7 @@ class FileSource:
     def _current_version(self) -> tuple[int, int] | None:
         try:
             status = os.stat(self._path)
-        except OSError:
+        except (OSError, ValueError):
             return None
         return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 

@@ -1,5 +1,6 @@
 #include "job.h"
 
+#include <atomic>
 #include <cerrno>
 #include <cmath>
 
@@ -18,21 +19,24 @@ int64_t nanoseconds(std::optional<double> seconds) {
   return *seconds > 0 ? static_cast<int64_t>(std::ceil(*seconds * 1e9)) : 0;
 }
 
-// Lets Python's signal handlers run during a run on the main thread. One that raises stops it.
+// Lets Python's signal handlers run during a run on the main thread. One that raises stops it. It
+// also repeats a cancel that came while the inputs were being set, before there was a run to stop.
 struct SignalWatch {
   // Each look may wait 5 ms for the GIL, which would slow a run by a quarter if done every poll.
   static constexpr int kPollsPerLook = 4;
 
   static int32_t poll(void* user_data) {
     auto& watch = *static_cast<SignalWatch*>(user_data);
-    if (!watch.raised && ++watch.polls % kPollsPerLook == 0) {
+    if (watch.is_main && !watch.raised && ++watch.polls % kPollsPerLook == 0) {
       PyEval_RestoreThread(watch.thread);
       watch.raised = PyErr_CheckSignals() != 0;
       PyEval_SaveThread();
     }
-    return watch.raised ? 1 : 0;
+    return watch.raised || watch.cancelled ? 1 : 0;
   }
 
+  const std::atomic<bool>& cancelled;
+  bool is_main = PyThread_get_thread_ident() == main_thread;
   PyThreadState* thread = PyThreadState_Get();
   int polls = 0;
   bool raised = false;
@@ -132,9 +136,8 @@ class Job {
   }
 
   py::list run(int64_t timeout_ns) {
-    SignalWatch watch;
-    const bool is_main = PyThread_get_thread_ident() == main_thread;
-    check(npu_job_set_poll(get(), is_main ? SignalWatch::poll : nullptr, &watch));
+    SignalWatch watch{cancelled};
+    check(npu_job_set_poll(get(), SignalWatch::poll, &watch));
     const npu_status status = without_gil([&] { return npu_job_run(get(), timeout_ns); });
     if (watch.raised) throw py::error_already_set();
     check(status);
@@ -167,6 +170,7 @@ class Job {
   }
 
   bool busy = false;
+  std::atomic<bool> cancelled = false;
 
  private:
   std::shared_ptr<Graph> graph_;
@@ -202,6 +206,7 @@ py::object run_job(const JobHandle& self, py::handle inputs, std::optional<doubl
                    bool quantize) {
   const int64_t timeout_ns = nanoseconds(timeout);
   const Exclusive job(self);
+  job->cancelled = false;
   job->set_quantize(quantize);
   if (!inputs.is_none() && !job->set_inputs(inputs)) return py::none();
   return job->run(timeout_ns);
@@ -224,7 +229,10 @@ py::dict profile(const JobHandle& self) {
 }
 
 void cancel(const JobHandle& self) {
-  if (!self.closed()) check(npu_job_cancel(self.open()->get()));
+  if (self.closed()) return;
+  const auto job = self.open();
+  job->cancelled = true;
+  check(npu_job_cancel(job->get()));
 }
 
 }  // namespace
