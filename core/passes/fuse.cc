@@ -49,6 +49,7 @@ class Fuser {
     for (ir::Node& node : graph_.nodes) {
       for (ir::Graph& subgraph : node.subgraphs) fuse(subgraph);
       if (fuse_clamp(node)) continue;
+      recognize_depthwise(node);
       fuse_residual(node);
       fuse_padding(node);
       for (const ir::ValueId id : node.outputs) writers_[id] = &node;
@@ -76,6 +77,30 @@ class Fuser {
     absorb_source(*writer, clamp);
     clamp.op = nullptr;
     return true;
+  }
+
+  // A convolution with a group for each input channel is a depthwise one, with its weights
+  // transposed.
+  void recognize_depthwise(ir::Node& node) {
+    if (node.op != &ir::kConvolution || node.input(3) != ir::kAbsent) return;
+    const ir::Shape& input = graph_.values[node.inputs[0]].shape;
+    ir::Value weights = graph_.values[node.inputs[1]];
+    if (!weights.data || input.rank() != 4 || input[3] <= 1 || weights.shape[3] != 1) return;
+    const int64_t channels = weights.shape[0];
+    const int64_t taps = weights.shape[1] * weights.shape[2];
+    const int64_t width = ir::byte_width(weights.type);
+    Buffer transposed(weights.byte_size());
+    for (int64_t index = 0; index < channels * taps; ++index) {
+      const int64_t to = index % taps * channels + index / taps;
+      copy_bytes(transposed.data() + to * width, weights.data->data() + index * width, width);
+    }
+    weights.data = std::make_shared<Buffer>(std::move(transposed));
+    weights.shape = {1, weights.shape[1], weights.shape[2], channels};
+    if (weights.quantization.is_per_axis()) weights.quantization.axis = 3;
+    node.op = &ir::kDepthwiseConvolution;
+    node.inputs[1] = graph_.add_value(std::move(weights));
+    node.inputs.resize(3, ir::kAbsent);
+    std::any_cast<ir::Linear&>(node.attributes).expected_groups = 1;
   }
 
   // Turns a sum into the f32 convolution that it alone reads, which then adds as it writes.

@@ -46,7 +46,7 @@ ir::Activation any_activation(Random& random) {
   return random.pick({ir::kNoActivation, ir::kNoActivation, ir::kRelu, ir::kReluMinus1To1});
 }
 
-void check_fast(const Problem& problem, double tolerance = 0) {
+void check_vectorized(const Problem& problem, double tolerance = 0) {
   CHECK(check_against_reference(problem, tolerance).ends_with(cpu::available_isas().back().name));
 }
 
@@ -64,7 +64,7 @@ TEST_CASE("float functions of one input match their references") {
   for (int number = 0; number <= static_cast<int>(kRound); ++number) {
     const ir::Unary unary{static_cast<ir::UnaryFunction>(number), ir::kRelu6, 0.3F};
     for (int round = 0; round < 4; ++round) {
-      check_fast(
+      check_vectorized(
           {&ir::kUnary, {random.tensor(Type::kF32, {edge_size(random)}, {}, 8)}, {{}}, unary},
           5e-7);
     }
@@ -79,12 +79,12 @@ TEST_CASE("float functions of two inputs equal their references") {
       ir::Binary binary{function};
       if (binary.takes_activation()) binary.activation = any_activation(random);
       const ir::Shape full = any_shape(random);
-      check_fast({&ir::kBinary,
-                  {random.tensor(Type::kF32, part_of(random, full)),
-                   random.tensor(Type::kF32, part_of(random, full))},
-                  {{}},
-                  binary,
-                  3});
+      check_vectorized({&ir::kBinary,
+                        {random.tensor(Type::kF32, part_of(random, full)),
+                         random.tensor(Type::kF32, part_of(random, full))},
+                        {{}},
+                        binary,
+                        3});
     }
   }
 }
@@ -101,12 +101,12 @@ TEST_CASE("quantized functions of two inputs equal their references at any scale
     const auto any_scale = [&] { return scaled(random, type, 0.01 / spread, 0.01 * spread); };
     const ir::Shape full = any_shape(random);
     INFO("round ", round);
-    check_fast({&ir::kBinary,
-                {random.tensor(type, part_of(random, full), any_scale()),
-                 random.tensor(type, part_of(random, full), any_scale())},
-                {declared(type, any_scale())},
-                binary,
-                3});
+    check_vectorized({&ir::kBinary,
+                      {random.tensor(type, part_of(random, full), any_scale()),
+                       random.tensor(type, part_of(random, full), any_scale())},
+                      {declared(type, any_scale())},
+                      binary,
+                      3});
   }
 }
 
@@ -117,12 +117,12 @@ TEST_CASE("the estimate of an 8-bit sum is trusted only where it is exact") {
     const double least = random.pick({0.3, 0.3, 1e-3});
     const double most = random.pick({1.5, 1.5, 400.0});
     INFO("round ", round);
-    check_fast({&ir::kBinary,
-                {every_byte(type, {256, 1}, scaled(random, type, least, most)),
-                 every_byte(type, {256}, scaled(random, type, least, most))},
-                {declared(type, scaled(random, type, 1, 2))},
-                ir::Binary{random.pick({kAdd, kSubtract})},
-                3});
+    check_vectorized({&ir::kBinary,
+                      {every_byte(type, {256, 1}, scaled(random, type, least, most)),
+                       every_byte(type, {256}, scaled(random, type, least, most))},
+                      {declared(type, scaled(random, type, 1, 2))},
+                      ir::Binary{random.pick({kAdd, kSubtract})},
+                      3});
   }
 }
 
@@ -139,8 +139,8 @@ TEST_CASE("tables of bytes equal their references") {
     const ir::Unary unary{
         random.pick({kClamp, kAbs, kExp, kLog, kLogistic, kHardSwish, kLeakyRelu, kGelu}),
         ir::kRelu6, -0.3F};
-    check_fast({&ir::kUnary, {input}, {declared(type, any_scale(type))}, unary});
-    check_fast({&ir::kQuantize, {input}, {declared(other, any_scale(other))}});
+    check_vectorized({&ir::kUnary, {input}, {declared(type, any_scale(type))}, unary});
+    check_vectorized({&ir::kQuantize, {input}, {declared(other, any_scale(other))}});
   }
 }
 
@@ -148,10 +148,10 @@ TEST_CASE("a large s16 tensor goes through a table") {
   Random random(8);
   const auto any_scale = [&] { return scaled(random, Type::kS16, 1e-5, 1e-3); };
   for (const auto function : {kClamp, kTanh, kExp}) {
-    check_fast({&ir::kUnary,
-                {random.tensor(Type::kS16, {20001}, any_scale())},
-                {declared(Type::kS16, any_scale())},
-                ir::Unary{function, ir::kRelu}});
+    check_vectorized({&ir::kUnary,
+                      {random.tensor(Type::kS16, {20001}, any_scale())},
+                      {declared(Type::kS16, any_scale())},
+                      ir::Unary{function, ir::kRelu}});
   }
 }
 
@@ -166,12 +166,12 @@ TEST_CASE("conversions from and to floats equal their references") {
       quantization.scales.push_back(random.scale(1e-6, 1));
       quantization.zero_points.push_back(random.zero_point(type));
     }
-    check_fast(
+    check_vectorized(
         {&ir::kQuantize, {random.tensor(Type::kF32, shape)}, {declared(type, quantization)}});
-    check_fast({&ir::kDequantize, {random.tensor(type, shape, quantization)}});
-    check_fast(
+    check_vectorized({&ir::kDequantize, {random.tensor(type, shape, quantization)}});
+    check_vectorized(
         {&ir::kCast, {random.tensor(type, shape, quantization)}, {declared(Type::kF32, {})}});
-    check_fast({&ir::kDequantize, {random.tensor(Type::kF16, shape)}});
+    check_vectorized({&ir::kDequantize, {random.tensor(Type::kF16, shape)}});
   }
 }
 
@@ -180,11 +180,11 @@ TEST_CASE("select equals its reference") {
   for (int round = 0; round < 40; ++round) {
     const ir::Shape full = any_shape(random);
     const auto any = [&](Type type) { return random.tensor(type, part_of(random, full)); };
-    check_fast({&ir::kSelect,
-                {any(Type::kPred), any(Type::kS32), any(Type::kS32)},
-                {{}},
-                ir::Select{},
-                7});
+    check_vectorized({&ir::kSelect,
+                      {any(Type::kPred), any(Type::kS32), any(Type::kS32)},
+                      {{}},
+                      ir::Select{},
+                      7});
   }
 }
 

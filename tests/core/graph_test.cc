@@ -112,6 +112,21 @@ TEST_CASE("a residual sum fuses into its convolution") {
   }
 }
 
+TEST_CASE("a convolution with a group for each channel becomes depthwise") {
+  Random random(6);
+  const ir::Value image =
+      random.tensor(Type::kS8, {1, 6, 5, 7}, ir::Quantization::per_tensor(0.02F, 5));
+  ir::Quantization scales{{}, std::vector<int32_t>(14)};
+  while (scales.scales.size() < 14) scales.scales.push_back(random.scale(0.001, 0.01));
+  Sketch graph;
+  graph.outputs = {graph.node(
+      ir::kConvolution,
+      {graph.input(image), graph.add_value(random.tensor(Type::kS8, {14, 3, 2, 1}, scales))},
+      ir::Linear{}, ir::make_value(Type::kS8, {}, image.quantization))};
+  check_passes_change_no_bit(graph, {image});
+  CHECK_EQ(simplified(graph).nodes[0].op, &ir::kDepthwiseConvolution);
+}
+
 TEST_CASE("a clamp that rescales is not fused") {
   const ir::Value x = Random(1).tensor(Type::kS8, {64}, ir::Quantization::per_tensor(0.1F, 0));
   Sketch graph;

@@ -159,6 +159,23 @@ TEST_CASE("images of many tiles match the reference") {
   });
 }
 
+TEST_CASE("wide dilations match the reference") {
+  check_many(7, 40, [](Random& random, Types types) {
+    const bool is_depthwise = random.chance();
+    const ir::Slide rows{.stride = random.integer(1, 2),
+                         .dilation = random.pick({1, 18, 5000}),
+                         .same_padding = true};
+    const ir::Slide columns{
+        .stride = random.integer(1, 2), .dilation = random.pick({1, 24}), .same_padding = true};
+    const int64_t channels = random.integer(20, 40);
+    return linear_problem(
+        random, is_depthwise ? ir::kDepthwiseConvolution : ir::kConvolution, types,
+        {2, random.integer(5, 22), random.integer(20, 30), channels},
+        is_depthwise ? ir::Shape{1, 3, 3, channels} : ir::Shape{3, 3, 3, channels},
+        is_depthwise ? 3 : 0, {.window = {rows, columns}});
+  });
+}
+
 TEST_CASE("fully connected layers match the reference, with constant weights or fed ones") {
   check_many(5, 300, [](Random& random, Types types) {
     const int64_t depth = random.chance(0.1) ? random.integer(380, 800) : awkward_size(random);

@@ -7,7 +7,7 @@ import npu
 
 from .generate import values
 from .harness import check, check_file
-from .writer import Model, Out
+from .writer import Model, Out, schema
 
 COUNT = np.int32(0)
 VECTOR = np.zeros(3, np.float32)
@@ -275,3 +275,31 @@ def test_bad_body_is_refused(step, message):
     model.outputs = repeat(model, model.input(COUNT), [model.input(VECTOR)], step)
     with pytest.raises(npu.Error, match=message):
         npu.load(model.serialize())
+
+
+def test_a_composite_runs_its_decomposition(rng):
+    model = Model()
+    x = model.input(values(rng, np.float32, [2, 3]))
+    gain = model.constant(values(rng, np.float32, [3]))
+    parts = model.subgraph("odml.scaled_square")
+    a, b = inputs_like(parts, [x, gain])
+    parts.outputs = [same(parts, "MUL", same(parts, "MUL", a, a), b)]
+    for _ in range(2):
+        x = model.op("STABLEHLO_COMPOSITE", [x, gain], Out(np.float32, shape=[2, 3]))
+        options = schema.StableHLOCompositeOptionsT()
+        options.name, options.decompositionSubgraphIndex = parts.name, parts.index
+        options.compositeAttributes = [0]
+        model.operators[-1].builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
+        model.operators[-1].builtinOptions2 = options
+    check(model, [x], builtin_kernels=True)
+
+
+def test_a_branch_reshapes_by_a_shape_that_it_is_passed(rng):
+    model = Model()
+    flag = model.input(np.array(True))
+    operands = [model.input(values(rng, np.float32, [6])), model.input(np.int32([2, 3]))]
+
+    def reshape(branch, x, sizes):
+        return [branch.op("RESHAPE", [x, sizes], Out(np.float32, shape=[2, 3]))]
+
+    check(model, choose(model, flag, operands, reshape, reshape))

@@ -198,3 +198,17 @@ def test_input_may_go_unread(rng):
     model = depthwise(rng)
     model.input(values(rng, np.float32, [3]))
     check(model)
+
+
+def test_a_signature_that_names_a_missing_tensor_is_passed_over():
+    model = Model()
+    x = model.input(np.float32([1, -2]), name="x")
+    model.outputs = [model.op("RELU", [x])]
+    model.signature("serve", {"in": x}, {"out": model.outputs[0]})
+
+    def renumber(root):
+        root.signatureDefs[0].inputs[0].tensorIndex = 703
+
+    graph = npu.load(model.serialize(renumber))
+    assert (graph.inputs[0].name, graph.outputs[0].name) == ("x", "out")
+    assert graph.run([np.float32([1, -2])])[0].tolist() == [1, 0]

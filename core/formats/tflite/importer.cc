@@ -30,11 +30,13 @@ const schema::Signature* choose_signature(const schema::Model& source, const std
 }
 
 void name_tensors(const flatbuffers::Vector<flatbuffers::Offset<schema::NamedTensor>>* names,
+                  const std::vector<ir::ValueId>& ports,
                   std::vector<ir::Declaration>& declarations) {
   for (int64_t index = 0; index < size_of(names); ++index) {
     const schema::NamedTensor& named = entry(names, index, "name");
-    require(named.tensor() < declarations.size(), "its signature refers to tensor ", named.tensor(),
-            ", and it has ", declarations.size());
+    // Some converters renumbered the tensors and left the signature as it was.
+    const bool is_port = std::ranges::count(ports, static_cast<ir::ValueId>(named.tensor())) > 0;
+    if (!is_port || named.tensor() >= declarations.size()) continue;
     std::string& alias = declarations[named.tensor()].alias;
     if (alias.empty()) alias = to_string(named.name());
   }
@@ -59,8 +61,8 @@ ir::Model import_model(std::span<const std::byte> bytes, const std::string& sign
     model.declarations.push_back(read_declaration(entry(tensors, index, "tensor")));
   }
   if (chosen != nullptr) {
-    name_tensors(chosen->inputs(), model.declarations);
-    name_tensors(chosen->outputs(), model.declarations);
+    name_tensors(chosen->inputs(), model.graph.inputs, model.declarations);
+    name_tensors(chosen->outputs(), model.graph.outputs, model.declarations);
   }
   return model;
 }

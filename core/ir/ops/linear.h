@@ -23,6 +23,8 @@ struct Linear {
   bool asymmetric_inputs = false;
   // kFullyConnected: the output keeps the input's leading dimensions, instead of being a matrix.
   bool keep_dimensions = false;
+  // kConvolution: what to pack the weights for, if the input's channels are not known at load.
+  int64_t expected_groups = 1;
 };
 
 // Weights [out, rows, columns, in]. An input with G times `in` channels makes G groups. In f32 it

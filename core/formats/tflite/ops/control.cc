@@ -141,6 +141,37 @@ void import_while(OperatorReader& reader) {
   emit_call(reader, ir::kWhile, condition, body, std::move(call));
 }
 
+// A composite names a function, such as attention, and carries a subgraph that computes it. That
+// subgraph's nodes take its place.
+void import_composite(OperatorReader& reader) {
+  const auto* options = reader.source().more_options_as_CompositeOptions();
+  require(options != nullptr, "it names no subgraph");
+  Call call;
+  for (size_t index = 0; index < reader.inputs().size(); ++index) {
+    add_argument(reader, reader.input(index), true, call);
+  }
+  SubgraphReader callee = reader.subgraph().call(options->subgraph(), call.arguments);
+  const std::vector<ValueId> results = results_of(callee, reader.outputs().size());
+  require_support(callee.bindings().empty(), "its subgraph uses variables");
+
+  ir::Graph& outer = reader.subgraph().graph();
+  ir::Graph& inner = callee.graph();
+  const auto first = static_cast<ValueId>(outer.values.size());
+  for (ir::Value& value : inner.values) outer.add_value(std::move(value));
+  for (size_t index = 0; index < call.inputs.size(); ++index) {
+    reader.emit(ir::kIdentity, {call.inputs[index]}, {first + inner.inputs[index]});
+  }
+  for (ir::Node& node : inner.nodes) {
+    for (auto* ids : {&node.inputs, &node.outputs}) {
+      for (ValueId& id : *ids) id += id == ir::kAbsent ? 0 : first;
+    }
+    outer.nodes.push_back(std::move(node));
+  }
+  for (size_t index = 0; index < results.size(); ++index) {
+    reader.emit(ir::kIdentity, {first + results[index]}, {reader.output(index)});
+  }
+}
+
 // Nearly always, all that CALL_ONCE does is give variables their first contents.
 bool sets_first_contents(const SubgraphReader& caller, SubgraphReader& once) {
   return caller.is_main() && std::ranges::all_of(once.bindings(), [&](const auto& binding) {
@@ -207,6 +238,7 @@ OperatorRow with_handles(const char* name, const char* support, void (*import)(O
 
 OperatorRows control_operators() {
   return {
+      {"STABLEHLO_COMPOSITE", "runs the subgraph that it decomposes into", import_composite},
       with_handles("IF", "any", import_if),
       with_handles("WHILE", "any; the condition may not assign to variables", import_while),
       with_handles("CALL_ONCE", "runs again after a job's reset", import_call_once),

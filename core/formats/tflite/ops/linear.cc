@@ -52,11 +52,13 @@ void import_convolution(OperatorReader& reader) {
   // TFLite takes its asymmetric kernel for scales that differ, and for groups.
   const ir::Value& input = reader.value(reader.input(0));
   const ir::Value& weights = reader.value(reader.input(1));
+  if (input.shape.rank() == 4 && weights.shape.rank() == 4 && weights.shape[3] > 0) {
+    linear.expected_groups = std::max<int64_t>(input.shape[3] / weights.shape[3], 1);
+  }
   const std::vector<float>& scales = weights.quantization.scales;
   linear.asymmetric_inputs =
       std::adjacent_find(scales.begin(), scales.end(), std::not_equal_to()) != scales.end() ||
-      (input.shape.rank() == 4 && weights.shape.rank() == 4 &&
-       !ir::compatible(input.shape[3], weights.shape[3]));
+      linear.expected_groups > 1;
   emit_linear(reader, ir::kConvolution, linear);
 }
 
@@ -93,8 +95,13 @@ void import_transposed_with_bias(OperatorReader& reader) {
   copy_bytes(&options, bytes.data(), sizeof options);
   require(options.padding == 1 || options.padding == 2, "its padding is number ", options.padding);
   const auto padding = options.padding == 1 ? schema::Padding::SAME : schema::Padding::VALID;
-  reader.emit(ir::kTransposedConvolution, {reader.input(0), reader.input(1), reader.input(2)},
-              reader.outputs(),
+  // With same padding an odd input has two possible output sizes, and the file says which.
+  const ir::Shape declared = reader.value(reader.output()).shape;
+  const bool is_declared = declared.is_fixed() && declared.rank() == 4;
+  const ir::ValueId shape =
+      is_declared ? reader.integers({declared.begin(), declared.end()}) : ir::kAbsent;
+  reader.emit(ir::kTransposedConvolution,
+              {reader.input(0), reader.input(1), reader.input(2), shape}, reader.outputs(),
               ir::Linear{.window = {to_slide(padding, options.row_stride),
                                     to_slide(padding, options.column_stride)}});
 }

@@ -9,7 +9,9 @@ void import_reshape(OperatorReader& reader) {
   const auto* option = reader.options<schema::ReshapeOptions>().shape();
   ir::ValueId shape = reader.optional_input(1);
   const auto is_usable = [&](const ir::Value& sizes) {
-    return sizes.shape.rank() == 1 && (sizes.type == ir::Type::kS32 || option == nullptr);
+    // A computed shape is often declared without a rank.
+    const bool is_vector = sizes.shape.rank() == 1 || (!sizes.data && sizes.shape.rank() <= 0);
+    return is_vector && (sizes.type == ir::Type::kS32 || option == nullptr);
   };
   if (shape == ir::kAbsent || !is_usable(reader.value(shape))) {
     std::vector<int64_t> sizes = to_integers(option);

@@ -12,7 +12,9 @@ namespace {
 
 using Kind = Arithmetic::Kind;
 
-// Past this, the cells that a dilation or a stride steps over are too many to stage.
+// Past this, the cells that a dilation steps over cost more to stage than a copy for each tap does.
+constexpr double kMostSpannedElements = 1 << 15;
+// Past this, the cells that a stride steps over are too many to stage.
 constexpr double kMostWindowElements = 1 << 22;
 constexpr int64_t kMostPhases = 1024;
 // With no more pixels than this, a layer waits for its weights rather than for its arithmetic.
@@ -127,6 +129,12 @@ class PackedConvolution final : public Kernel {
       keep_phase(pass.rows, phase / across, filters_[phase].rows(), pass.output_row_stride);
       keep_phase(pass.columns, phase % across, filters_[phase].columns(), pass.output_pixel_stride);
     }
+    if (form_.stages_taps_apart) {
+      pass.plane_rows = std::exchange(pass.rows.kernel, 1);
+      pass.plane_columns = std::exchange(pass.columns.kernel, 1);
+      pass.is_staged = true;
+      return pass;
+    }
     const auto stays_inside = [](const ir::Sweep& sweep) {
       return sweep.pad_before <= 0 && sweep.span(sweep.output) - sweep.pad_before <= sweep.input;
     };
@@ -176,15 +184,15 @@ class PackedConvolution final : public Kernel {
   }
 
   void stage(const Convolution& shape, const Tiling& tiling, const Tiling::Place& place,
-             const std::byte* input, std::byte* to) const {
+             int64_t plane, const std::byte* input, std::byte* to) const {
     const Pass& pass = tiling.pass;
     const int64_t source_pixel_bytes = shape.input_channels * ir::byte_width(source_type());
     const int64_t pixel_bytes = pass.channels * pass.element_bytes;
     const int64_t width = pass.columns.span(place.columns);
-    const int64_t left = pass.columns.source(place.column, 0);
+    const int64_t left = pass.columns.source(place.column, plane % pass.plane_columns);
     const int64_t before = std::clamp<int64_t>(-left, 0, width);
     const int64_t inside = std::clamp<int64_t>(pass.columns.input - left, before, width) - before;
-    const int64_t top = pass.rows.source(place.row, 0);
+    const int64_t top = pass.rows.source(place.row, plane / pass.plane_columns);
     const int64_t first_pixel = place.image * shape.input_pixels() + left + before;
     // Rows that a stride steps over are never read.
     const int64_t step = pass.rows.kernel == 1 ? pass.rows.stride : 1;
@@ -227,7 +235,10 @@ class PackedConvolution final : public Kernel {
                               pass.columns.source(place.column, 0);
         source = input + pixel * pass.channels * pass.element_bytes;
       } else if (std::exchange(staged.tile, index) != index) {
-        stage(shape, tiling, place, input, staged.data());
+        for (int64_t plane = 0; plane < pass.planes(); ++plane) {
+          stage(shape, tiling, place, plane, input,
+                staged.data() + plane * tiling.plane_elements() * pass.element_bytes);
+        }
       }
       const int64_t origin = pass.output_origin + place.image * pass.output_image_stride +
                              place.row * pass.output_row_stride +
@@ -301,19 +312,25 @@ bool fits_wide_finish(const ir::Operands& operands, const Arithmetic& arithmetic
   return true;
 }
 
-bool can_stage(const ir::Operands& operands, int64_t channels) {
+// What staging takes for one window: all that it spans, or just the cells around each tap.
+double window_elements(const ir::Window& window, const WeightLayout& layout, int64_t channels,
+                       bool taps_apart) {
+  const auto reach = [&](const ir::Slide& slide, int64_t kernel) {
+    return static_cast<double>(taps_apart ? kernel * slide.stride
+                                          : (kernel - 1) * slide.dilation + slide.stride);
+  };
+  return reach(window.rows, layout.rows) * reach(window.columns, layout.columns) *
+         static_cast<double>(channels);
+}
+
+bool can_stage(const ir::Operands& operands, int64_t channels, bool taps_apart) {
   const WeightLayout layout(operands);
   const ir::Window window = linear_attributes(operands).window;
   if (is_op(operands, ir::kTransposedConvolution)) {
     return window.rows.stride * window.columns.stride <= kMostPhases && window.rows.dilation == 1 &&
            window.columns.dilation == 1;
   }
-  const auto reach = [](const ir::Slide& slide, int64_t kernel) {
-    return static_cast<double>((kernel - 1) * slide.dilation + slide.stride);
-  };
-  return reach(window.rows, layout.rows) * reach(window.columns, layout.columns) *
-             static_cast<double>(channels) <=
-         kMostWindowElements;
+  return window_elements(window, layout, channels, taps_apart) <= kMostWindowElements;
 }
 
 bool has_few_pixels(const ir::Operands& operands) {
@@ -356,11 +373,18 @@ std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands,
   const int64_t input_channels = input.rank() == 4 && !is_product ? input[3] : ir::kOpen;
   // A depthwise convolution of one channel is an ordinary one.
   const bool is_depthwise = is_op(operands, ir::kDepthwiseConvolution) && input_channels != 1;
-  const int64_t groups = is_op(operands, ir::kConvolution) && input_channels != ir::kOpen
-                             ? input_channels / layout.depth
-                             : 1;
-  if (is_depthwise && arithmetic.kind == Kind::kFloat) return nullptr;
-  if (!can_stage(operands, is_depthwise ? layout.channels : layout.depth * groups)) return nullptr;
+  const ir::Linear linear = linear_attributes(operands);
+  const bool knows_groups = is_op(operands, ir::kConvolution) && input_channels != ir::kOpen;
+  const int64_t groups = knows_groups ? input_channels / layout.depth : linear.expected_groups;
+  if (layout.channels % groups != 0 || (is_depthwise && arithmetic.kind == Kind::kFloat))
+    return nullptr;
+  const int64_t channels = is_depthwise ? layout.channels : layout.depth * groups;
+  const bool stages_taps_apart =
+      !is_op(operands, ir::kTransposedConvolution) &&
+      window_elements(linear.window, layout, channels, false) >
+          std::max(kMostSpannedElements,
+                   4 * window_elements(linear.window, layout, channels, true));
+  if (!can_stage(operands, channels, stages_taps_apart)) return nullptr;
   if (arithmetic.kind == Kind::kRescaledWide && !fits_wide_finish(operands, arithmetic))
     return nullptr;
 
@@ -370,9 +394,10 @@ std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands,
       {is_depthwise, layout.channels / groups, weights_fit_s8 && has_few_pixels(operands)});
   const bool joins_columns = layout.columns > 1 && groups == 1 &&
                              is_op(operands, ir::kConvolution) &&
-                             linear_attributes(operands).window.columns.dilation == 1;
+                             linear.window.columns.dilation == 1 && !stages_taps_apart;
   return std::make_unique<PackedConvolution>(
-      operands, target, Filter::Form{&kernel, is_depthwise, groups, joins_columns});
+      operands, target,
+      Filter::Form{&kernel, is_depthwise, groups, joins_columns, stages_taps_apart});
 }
 
 }  // namespace npu::cpu

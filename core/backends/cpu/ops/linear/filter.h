@@ -36,6 +36,8 @@ class Filter {
     int64_t groups;
     // The taps of a row of the window are neighbours in memory, and so make one run.
     bool joins_columns;
+    // For wide dilations: each tap gets a staged copy of its own, as in an im2col matrix.
+    bool stages_taps_apart;
   };
 
   Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps columns,

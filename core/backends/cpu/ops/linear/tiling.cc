@@ -28,8 +28,10 @@ Tiling::Tiling(const Pass& pass_to_tile, const Filter& filter, const TileMicroke
   down_ = ceil_div(pass.rows.output, rows_);
   across_ = ceil_div(pass.columns.output, columns_);
   row_stride_ = (pass.is_staged ? pass.columns.span(columns_) : pass.columns.input) * pass.channels;
-  run_offsets_ =
-      filter.run_offsets(pass.rows.dilation * row_stride_, pass.columns.dilation * pass.channels);
+  run_offsets_ = pass.planes() > 1
+                     ? filter.run_offsets(pass.plane_columns * plane_elements(), plane_elements())
+                     : filter.run_offsets(pass.rows.dilation * row_stride_,
+                                          pass.columns.dilation * pass.channels);
 
   const std::array widths{columns_, pass.columns.output % columns_};
   for (size_t edge = 0; edge < widths.size(); ++edge) {
@@ -46,8 +48,9 @@ Tiling::Tiling(const Pass& pass_to_tile, const Filter& filter, const TileMicroke
 
 void Tiling::choose_size(const Filter& filter, const TileMicrokernel& kernel, int64_t panels,
                          int threads) {
-  const int64_t pixel_bytes = pass.output_pixel_bytes + pass.rows.stride * pass.columns.stride *
-                                                            pass.channels * pass.element_bytes;
+  const int64_t pixel_bytes = pass.output_pixel_bytes + pass.planes() * pass.rows.stride *
+                                                            pass.columns.stride * pass.channels *
+                                                            pass.element_bytes;
   const int64_t budget =
       std::clamp(filter.panel_bytes() * panels * 2, kTileBytes, kLargestTileBytes);
   int64_t pixels = std::max<int64_t>(budget / pixel_bytes, 48);
@@ -76,7 +79,7 @@ void Tiling::choose_size(const Filter& filter, const TileMicrokernel& kernel, in
   }
 }
 
-int64_t Tiling::staged_elements() const {
+int64_t Tiling::plane_elements() const {
   return pass.is_staged ? pass.rows.span(rows_) * pass.columns.span(columns_) * pass.channels : 0;
 }
 

@@ -30,6 +30,11 @@ struct Pass {
   int64_t output_row_stride;
   int64_t output_pixel_stride;
   int64_t output_pixel_bytes;
+  // If taps are staged apart, these are the window, and the sweeps have a single tap.
+  int64_t plane_rows = 1;
+  int64_t plane_columns = 1;
+
+  int64_t planes() const { return plane_rows * plane_columns; }
 };
 
 class Tiling {
@@ -55,6 +60,7 @@ class Tiling {
   int64_t pixels() const { return rows_ * columns_; }
   // Of the staged copy or, without one, of the input.
   int64_t row_stride() const { return row_stride_; }
+  int64_t plane_elements() const;
   int64_t staged_bytes() const;
   const Offsets& offsets(const Place& place) const { return offsets_[place.columns != columns_]; }
   const std::vector<int32_t>& run_offsets() const { return run_offsets_; }
@@ -64,7 +70,7 @@ class Tiling {
  private:
   void choose_size(const Filter& filter, const TileMicrokernel& kernel, int64_t panels,
                    int threads);
-  int64_t staged_elements() const;
+  int64_t staged_elements() const { return pass.planes() * plane_elements(); }
 
   int64_t rows_ = 1;
   int64_t columns_ = 1;
