@@ -25,7 +25,11 @@ lint_native() {
   configure build/tidy -DNPU_PREFIX= -DNPU_BUILD_TESTS=ON -DNPU_BUILD_ELIXIR=ON \
     -DNPU_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" -DNPU_WERROR=OFF
   ninja -C build/tidy core/generated/formats/tflite/schema_generated.h
-  sources '*.c' '*.cc' | xargs -P "$jobs" -n 1 clang-tidy -p build/tidy --quiet 2>&1 |
+  # The files that are really compiled: C++ sources are included by one file for each group.
+  {
+    sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' build/tidy/compile_commands.json
+    sources 'examples/*.c' 'bench/*.c'
+  } | xargs -d '\n' -P "$jobs" -n 1 clang-tidy -p build/tidy --quiet 2>&1 |
     sed '/warnings\{0,1\} generated\.$/d'
 }
 
