@@ -9,8 +9,8 @@ namespace {
 
 // Below this, handing work over and fetching its results from another core's cache costs more than
 // the help is worth.
-constexpr double kLeastSharedCycles = 24e3;
-constexpr double kLeastTileCycles = 6e3;
+constexpr double kLeastSharedCycles = 10e3;
+constexpr double kLeastTileCycles = 4e3;
 // Bounds the wait for a cancel.
 constexpr double kMostTileCycles = 500e3;
 // Enough that threads which finish early find something to take.
@@ -38,7 +38,9 @@ void Frame::parallel(int64_t count, double item_cycles,
     wanted =
         std::max(wanted, std::min(cycles / kLeastTileCycles, kTilesPerThread * pool_->threads()));
   }
-  const auto tiles = static_cast<int64_t>(std::min(wanted, static_cast<double>(count)));
+  auto tiles = static_cast<int64_t>(std::min(wanted, static_cast<double>(count)));
+  // Equal shares split every step at the same place, where the threads' caches expect it.
+  if (shared && tiles > pool_->threads() && tiles < count) tiles -= tiles % pool_->threads();
   const int64_t each = count / tiles;
   const int64_t longer = count % tiles;
   const auto run_tile = [&](int64_t tile, int lane) {

@@ -184,15 +184,15 @@ class PackedConvolution final : public Kernel {
   }
 
   void stage(const Convolution& shape, const Tiling& tiling, const Tiling::Place& place,
-             int64_t plane, const std::byte* input, std::byte* to) const {
+             int64_t tap_row, int64_t tap_column, const std::byte* input, std::byte* to) const {
     const Pass& pass = tiling.pass;
     const int64_t source_pixel_bytes = shape.input_channels * ir::byte_width(source_type());
     const int64_t pixel_bytes = pass.channels * pass.element_bytes;
     const int64_t width = pass.columns.span(place.columns);
-    const int64_t left = pass.columns.source(place.column, plane % pass.plane_columns);
+    const int64_t left = pass.columns.source(place.column, tap_column);
     const int64_t before = std::clamp<int64_t>(-left, 0, width);
     const int64_t inside = std::clamp<int64_t>(pass.columns.input - left, before, width) - before;
-    const int64_t top = pass.rows.source(place.row, plane / pass.plane_columns);
+    const int64_t top = pass.rows.source(place.row, tap_row);
     const int64_t first_pixel = place.image * shape.input_pixels() + left + before;
     // Rows that a stride steps over are never read.
     const int64_t step = pass.rows.kernel == 1 ? pass.rows.stride : 1;
@@ -235,9 +235,12 @@ class PackedConvolution final : public Kernel {
                               pass.columns.source(place.column, 0);
         source = input + pixel * pass.channels * pass.element_bytes;
       } else if (std::exchange(staged.tile, index) != index) {
-        for (int64_t plane = 0; plane < pass.planes(); ++plane) {
-          stage(shape, tiling, place, plane, input,
-                staged.data() + plane * tiling.plane_elements() * pass.element_bytes);
+        std::byte* plane = staged.data();
+        for (int64_t row = 0; row < pass.plane_rows; ++row) {
+          for (int64_t column = 0; column < pass.plane_columns; ++column) {
+            stage(shape, tiling, place, row, column, input, plane);
+            plane += tiling.plane_elements() * pass.element_bytes;
+          }
         }
       }
       const int64_t origin = pass.output_origin + place.image * pass.output_image_stride +

@@ -53,6 +53,9 @@ std::vector<ColumnRun> cut_row(const Convolution& shape) {
 Step plan_float_depthwise(const ir::Operands& operands, const Target& target) {
   const Convolution shape(operands);
   const std::vector<ColumnRun> runs = cut_row(shape);
+  std::vector<Inside> row_taps;
+  row_taps.reserve(shape.rows.output);
+  for (int64_t row = 0; row < shape.rows.output; ++row) row_taps.emplace_back(shape.rows, row);
   const int64_t channels = shape.output_channels;
   const int64_t multiplier = channels / shape.input_channels;
   const int64_t inputs = operands.in[0].elements();
@@ -66,15 +69,15 @@ Step plan_float_depthwise(const ir::Operands& operands, const Target& target) {
                              .max = activation.max};
   const auto depthwise = target.fast->float_linear.depthwise;
 
-  const auto compute = [=](const Frame& frame, const float* input, int64_t line,
+  const auto compute = [=](const Frame& frame, const float* input, int64_t image, int64_t row,
                            const ColumnRun& run) {
-    const int64_t row = line % shape.rows.output;
-    const Inside rows(shape.rows, row);
+    const int64_t line = image * shape.rows.output + row;
+    const Inside& rows = row_taps[row];
     DepthwiseSpan span = common;
     span.rows = run.taps.count > 0 ? rows.count : 0;
     span.columns = run.taps.count;
     span.pixels = run.pixels;
-    const int64_t cell = line / shape.rows.output * shape.input_pixels() +
+    const int64_t cell = image * shape.input_pixels() +
                          shape.rows.source(row, rows.first) * shape.columns.input +
                          shape.columns.source(run.column, run.taps.first);
     span.input = span.rows > 0 ? input + cell * channels : input;
@@ -101,8 +104,17 @@ Step plan_float_depthwise(const ir::Operands& operands, const Target& target) {
               input = frame.scratch<float>();
             }
             frame.parallel(items, cycles, [&](int64_t begin, int64_t end, int) {
+              // Counted rather than divided out: on a small image the divisions took half the time.
+              int64_t at = begin % across;
+              int64_t row = begin / across % shape.rows.output;
+              int64_t image = begin / across / shape.rows.output;
               for (int64_t item = begin; item < end; ++item) {
-                compute(frame, input, item / across, runs[item % across]);
+                compute(frame, input, image, row, runs[at]);
+                if (++at < across) continue;
+                at = 0;
+                if (++row < shape.rows.output) continue;
+                row = 0;
+                ++image;
               }
             });
           }};

@@ -57,9 +57,8 @@ void Tiling::choose_size(const Filter& filter, const TileMicrokernel& kernel, in
 
   // Threads that share a tile each stage it, so they are better off with tiles of their own.
   const int64_t all_pixels = pass.batch * pass.rows.output * pass.columns.output;
-  if (threads > 1 && all_pixels >= int64_t{64} * threads) {
-    pixels = std::min(pixels, ceil_div(all_pixels, threads));
-  }
+  const bool splits_by_pixels = threads > 1 && all_pixels >= int64_t{32} * threads;
+  if (splits_by_pixels) pixels = std::min(pixels, ceil_div(all_pixels, threads));
   pixels = std::max<int64_t>(pixels, kernel.rows);
 
   // Neighbouring tiles both stage the rows that their windows share; keep that to a fraction.
@@ -67,6 +66,10 @@ void Tiling::choose_size(const Filter& filter, const TileMicrokernel& kernel, in
   const int64_t least_rows =
       std::clamp<int64_t>(pass.is_staged ? 3 * shared_rows / pass.rows.stride : 1, 1, 64);
   rows_ = even_part(pass.rows.output, std::max(pixels / pass.columns.output, least_rows));
+  if (splits_by_pixels) {
+    rows_ = ceil_div(pass.rows.output,
+                     round_up(ceil_div(pass.rows.output, rows_), pass.batch > 1 ? 1 : threads));
+  }
   const int64_t width = std::max(pixels / rows_, std::min<int64_t>(pass.columns.span(1) * 4, 64));
   columns_ = std::min(round_up(even_part(pass.columns.output, width + width / 2), kernel.rows),
                       pass.columns.output);
@@ -88,9 +91,13 @@ int64_t Tiling::staged_bytes() const {
 }
 
 Tiling::Place Tiling::place(int64_t tile) const {
-  const int64_t row = tile / across_ % down_ * rows_;
-  const int64_t column = tile % across_ * columns_;
-  return {tile / across_ / down_, row, column, std::min(rows_, pass.rows.output - row),
+  // In 32 bits, which many CPUs divide several times faster.
+  const auto index = static_cast<uint32_t>(tile);
+  const auto across = static_cast<uint32_t>(across_);
+  const auto down = static_cast<uint32_t>(down_);
+  const int64_t row = index / across % down * rows_;
+  const int64_t column = index % across * columns_;
+  return {index / across / down, row, column, std::min(rows_, pass.rows.output - row),
           std::min(columns_, pass.columns.output - column)};
 }
 
