@@ -186,3 +186,17 @@ def test_sixteen_threads_get_their_own_answers_while_others_are_stopped():
             done.set()
     for disturber in disturbers:
         disturber.result()
+
+
+def test_waiting_runs_hold_no_arena():
+    side = 2048
+    image = np.ones((1, side, side, 1), np.float32)
+    with npu.load(DATA / "slow.tflite", threads=1, shapes={"x": image.shape}) as graph:
+        arena = graph.memory().pooled
+        futures = [graph.submit([image]) for _ in range(8)]
+        memory = graph.memory()
+        for future in futures:
+            future.cancel()
+    # Each has its copy of the input. One arena is in use, and one passes from submit to submit.
+    assert arena >= image.nbytes
+    assert memory.arenas + memory.pooled <= 8 * image.nbytes + 2 * arena

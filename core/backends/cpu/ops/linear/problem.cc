@@ -9,8 +9,6 @@ namespace {
 
 using ir::Type;
 
-bool is_matmul(const ir::Operands& operands) { return operands.node->op == &ir::kMatMul; }
-
 Arithmetic::Kind kind_of(const ir::Operands& operands, const ir::Linear& linear) {
   using enum Arithmetic::Kind;
   const Type input = operands.in[0].type;
@@ -22,7 +20,7 @@ Arithmetic::Kind kind_of(const ir::Operands& operands, const ir::Linear& linear)
 }  // namespace
 
 ir::Linear linear_attributes(const ir::Operands& operands) {
-  if (!is_matmul(operands)) return operands.attributes<ir::Linear>();
+  if (!is_op(operands, ir::kMatMul)) return operands.attributes<ir::Linear>();
   return {.rounds_scale_product = !operands.in[1].quantization.is_per_axis(),
           .asymmetric_inputs = operands.attributes<ir::MatMul>().asymmetric_inputs};
 }
@@ -34,14 +32,14 @@ Arithmetic::Arithmetic(const ir::Operands& operands) {
   kind = kind_of(operands, linear);
   input_type = input.type;
   weight_type = operands.in[1].type;
-  bias_type = is_matmul(operands) ? Type::kNone : operands.in[2].type;
+  bias_type = is_op(operands, ir::kMatMul) ? Type::kNone : operands.in[2].type;
   output_type = output.type;
   input_zero_point = input.zero_point();
   output_zero_point = output.zero_point();
   weights = operands.in[1].quantization;
   activation = linear.activation;
   asymmetric_inputs = linear.asymmetric_inputs;
-  has_addend = operands.node->op == &ir::kConvolution && operands.in[3].is_present();
+  has_addend = is_op(operands, ir::kConvolution) && operands.in[3].is_present();
   if (kind != Kind::kRescaled && kind != Kind::kRescaledWide) return;
 
   output_range = activation.range_in(output);
@@ -55,17 +53,17 @@ Arithmetic::Arithmetic(const ir::Operands& operands) {
 WeightLayout::WeightLayout(const ir::Operands& operands) {
   const ir::Shape& shape = operands.in[1].shape;
   channels = shape[ir::output_channel_axis(operands)];
-  if (is_matmul(operands) && !operands.attributes<ir::MatMul>().transpose_b) {
+  if (is_op(operands, ir::kMatMul) && !operands.attributes<ir::MatMul>().transpose_b) {
     depth = shape[-2];
     depth_stride = channels;
     return;
   }
-  if (!is_matmul(operands) && shape.rank() == 4) {
+  if (!is_op(operands, ir::kMatMul) && shape.rank() == 4) {
     rows = shape[1];
     columns = shape[2];
   }
   tap_stride = shape[-1];
-  if (operands.node->op == &ir::kDepthwiseConvolution) return;
+  if (is_op(operands, ir::kDepthwiseConvolution)) return;
   depth = shape[-1];
   channel_stride = rows * columns * depth;
 }
@@ -74,10 +72,10 @@ Convolution::Convolution(const ir::Operands& operands) {
   const WeightLayout weights(operands);
   const ir::Shape& input = operands.in[0].shape;
   const ir::Shape& output = operands.out[0].shape;
-  is_transposed = operands.node->op == &ir::kTransposedConvolution;
+  is_transposed = is_op(operands, ir::kTransposedConvolution);
   output_channels = weights.channels;
   depth = weights.depth;
-  if (is_matmul(operands) || operands.node->op == &ir::kFullyConnected) {
+  if (is_op(operands, ir::kMatMul) || is_op(operands, ir::kFullyConnected)) {
     batch = output.elements(0, output.rank() - 1);
     rows = columns = ir::sweep({}, 1, 1);
     input_channels = depth;
@@ -109,7 +107,7 @@ Products::Products(const ir::Operands& operands) {
   b_column_stride = weights.channel_stride;
   b_depth_stride = weights.depth_stride;
   rows = output.elements(0, output.rank() - 1);
-  if (!is_matmul(operands)) return;
+  if (!is_op(operands, ir::kMatMul)) return;
 
   const auto leading = [](const ir::Shape& shape) { return shape.slice(0, shape.rank() - 2); };
   batch = leading(output);

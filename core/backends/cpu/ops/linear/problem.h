@@ -10,6 +10,10 @@
 
 namespace npu::cpu {
 
+inline bool is_op(const ir::Operands& operands, const ir::Op& op) {
+  return operands.node->op == &op;
+}
+
 // How sums of products become results.
 struct Arithmetic {
   enum class Kind {
