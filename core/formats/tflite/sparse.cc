@@ -44,6 +44,7 @@ std::vector<Level> lay_out_levels(const schema::Sparsity& sparsity, const ir::Sh
       "its sparse layout does not describe each of its ", all.size(), " dimensions once");
 
   std::vector<Level> by_axis;
+  by_axis.reserve(shape.rank() + block_axes.size());
   const ir::Shape strides = shape.strides();
   for (int axis = 0; axis < shape.rank(); ++axis) by_axis.push_back({shape[axis], strides[axis]});
   for (const int64_t axis : block_axes) {

@@ -5,9 +5,6 @@
 namespace npu::ir {
 namespace {
 
-using enum Lstm::Gate;
-using enum Lstm::Input;
-
 void require_presence(const Operands& operands, int input, bool wanted) {
   require(operands.in[input].is_present() == wanted, "input ", input,
           wanted ? " is missing" : " does not go with the others");
@@ -15,19 +12,20 @@ void require_presence(const Operands& operands, int input, bool wanted) {
 
 void check_presence(const Operands& operands) {
   const auto has = [&](int input) { return operands.in[input].is_present(); };
-  for (int gate = 0; gate < kGates; ++gate) {
-    const bool exists = gate != kInputGate || has(kInputWeights);
-    for (const int first : {kInputWeights, kRecurrentWeights, kBiases}) {
+  for (int gate = 0; gate < Lstm::kGates; ++gate) {
+    const bool exists = gate != Lstm::kInputGate || has(Lstm::kInputWeights);
+    for (const int first : {Lstm::kInputWeights, Lstm::kRecurrentWeights, Lstm::kBiases}) {
       require_presence(operands, first + gate, exists);
     }
-    require_presence(operands, kNormScales + gate, exists && has(kNormScales + int{kForgetGate}));
-    if (gate != kCandidate && exists) {
-      require_presence(operands, Lstm::peephole(gate), has(Lstm::peephole(kForgetGate)));
+    require_presence(operands, Lstm::kNormScales + gate,
+                     exists && has(Lstm::kNormScales + int{Lstm::kForgetGate}));
+    if (gate != Lstm::kCandidate && exists) {
+      require_presence(operands, Lstm::peephole(gate), has(Lstm::peephole(Lstm::kForgetGate)));
     }
   }
-  if (!has(kProjection)) require_presence(operands, kProjectionBias, false);
-  require_presence(operands, kFirstOutput, true);
-  require_presence(operands, kFirstCells, true);
+  if (!has(Lstm::kProjection)) require_presence(operands, Lstm::kProjectionBias, false);
+  require_presence(operands, Lstm::kFirstOutput, true);
+  require_presence(operands, Lstm::kFirstCells, true);
 }
 
 // For those of the inputs [first, end) that are present.
@@ -38,18 +36,19 @@ void require_all(const Operands& operands, int first, int end, std::string_view 
     operands.supports(input, role, {type});
     if (type != Type::kS8 && type != Type::kS16) continue;
     require_per_tensor(value, cat("input ", input));
-    require_support(value.zero_point() == 0 || input == kSequence || input == kFirstOutput, role,
-                    " have the zero point ", value.zero_point(), ", not 0");
+    require_support(
+        value.zero_point() == 0 || input == Lstm::kSequence || input == Lstm::kFirstOutput, role,
+        " have the zero point ", value.zero_point(), ", not 0");
   }
 }
 
 void check_integer_form(const Operands& operands) {
-  require_support(!operands.in[kNormScales + int{kForgetGate}].is_present(),
+  require_support(!operands.in[Lstm::kNormScales + int{Lstm::kForgetGate}].is_present(),
                   "it has layer normalization in s8");
   Value hidden = make_value(Type::kS8, {}, operands.attributes<Lstm>().hidden);
   require_per_tensor(hidden, "its fifth intermediate");
   check_value(hidden);
-  const Value& cells = operands.in[kFirstCells];
+  const Value& cells = operands.in[Lstm::kFirstCells];
   const int bits = fraction_bits(cells);
   require_support(
       bits >= 9 && bits <= 15 && std::abs(std::log2(double{cells.scale()}) + bits) < 1e-3,
@@ -64,14 +63,14 @@ struct Sizes {
 
 Sizes check_weight_shapes(const Operands& operands) {
   const auto matrix = [&](int first) {
-    const Shape& shape = operands.in[first + kForgetGate].shape;
+    const Shape& shape = operands.in[first + Lstm::kForgetGate].shape;
     require(compatible(shape, Shape::open(2)) && shape.elements() != 0,
             "its weights have the shape ", shape);
     return merge(shape, Shape::open(2));
   };
-  const Shape recurrent = matrix(kRecurrentWeights);
-  const Sizes sizes{matrix(kInputWeights)[1], recurrent[0], recurrent[1]};
-  require(operands.in[kProjection].is_present() || compatible(sizes.cells, sizes.outputs),
+  const Shape recurrent = matrix(Lstm::kRecurrentWeights);
+  const Sizes sizes{matrix(Lstm::kInputWeights)[1], recurrent[0], recurrent[1]};
+  require(operands.in[Lstm::kProjection].is_present() || compatible(sizes.cells, sizes.outputs),
           "it has ", sizes.cells, " cells and ", sizes.outputs, " outputs, but no projection");
   const auto require_shapes = [&](int first, int end, const Shape& shape) {
     for (int input = first; input < end; ++input) {
@@ -79,12 +78,12 @@ Sizes check_weight_shapes(const Operands& operands) {
               shape, ", got ", operands.in[input].shape);
     }
   };
-  require_shapes(kInputWeights, kRecurrentWeights, {sizes.cells, sizes.features});
-  require_shapes(kRecurrentWeights, kPeepholes, recurrent);
-  require_shapes(kPeepholes, kProjection, {sizes.cells});
-  require_shapes(kProjection, kProjectionBias, {sizes.outputs, sizes.cells});
-  require_shapes(kProjectionBias, kFirstOutput, {sizes.outputs});
-  require_shapes(kNormScales, kInputs, {sizes.cells});
+  require_shapes(Lstm::kInputWeights, Lstm::kRecurrentWeights, {sizes.cells, sizes.features});
+  require_shapes(Lstm::kRecurrentWeights, Lstm::kPeepholes, recurrent);
+  require_shapes(Lstm::kPeepholes, Lstm::kProjection, {sizes.cells});
+  require_shapes(Lstm::kProjection, Lstm::kProjectionBias, {sizes.outputs, sizes.cells});
+  require_shapes(Lstm::kProjectionBias, Lstm::kFirstOutput, {sizes.outputs});
+  require_shapes(Lstm::kNormScales, Lstm::kInputs, {sizes.cells});
   return sizes;
 }
 
@@ -92,46 +91,48 @@ void lstm_type(Operands& operands) {
   check_presence(operands);
   // The weights are packed at load, when the sequence may have no rank yet.
   check_weight_shapes(operands);
-  operands.supports(kSequence, "its input", {Type::kF32, Type::kS8});
-  const Type data = operands.in[kSequence].type;
+  operands.supports(Lstm::kSequence, "its input", {Type::kF32, Type::kS8});
+  const Type data = operands.in[Lstm::kSequence].type;
   const bool is_float = data == Type::kF32;
   const bool has_float_weights =
-      is_float && operands.in[kInputWeights + int{kForgetGate}].type != Type::kS8;
+      is_float && operands.in[Lstm::kInputWeights + int{Lstm::kForgetGate}].type != Type::kS8;
   const Type weights = has_float_weights ? Type::kF32 : Type::kS8;
   const Type sums = is_float ? Type::kF32 : Type::kS32;
-  require_all(operands, kSequence, kInputWeights, "its input", data);
-  require_all(operands, kInputWeights, kPeepholes, "its weights", weights);
-  require_all(operands, kPeepholes, kBiases, "its peepholes", is_float ? weights : Type::kS16);
-  require_all(operands, kBiases, kProjection, "its biases", sums);
-  require_all(operands, kProjection, kProjectionBias, "its weights", weights);
-  require_all(operands, kProjectionBias, kFirstOutput, "its biases", sums);
-  require_all(operands, kFirstOutput, kFirstCells, "its output state", data);
-  require_all(operands, kFirstCells, kNormScales, "its cells", is_float ? Type::kF32 : Type::kS16);
+  require_all(operands, Lstm::kSequence, Lstm::kInputWeights, "its input", data);
+  require_all(operands, Lstm::kInputWeights, Lstm::kPeepholes, "its weights", weights);
+  require_all(operands, Lstm::kPeepholes, Lstm::kBiases, "its peepholes",
+              is_float ? weights : Type::kS16);
+  require_all(operands, Lstm::kBiases, Lstm::kProjection, "its biases", sums);
+  require_all(operands, Lstm::kProjection, Lstm::kProjectionBias, "its weights", weights);
+  require_all(operands, Lstm::kProjectionBias, Lstm::kFirstOutput, "its biases", sums);
+  require_all(operands, Lstm::kFirstOutput, Lstm::kFirstCells, "its output state", data);
+  require_all(operands, Lstm::kFirstCells, Lstm::kNormScales, "its cells",
+              is_float ? Type::kF32 : Type::kS16);
   if (!is_float) check_integer_form(operands);
-  require_all(operands, kNormScales, kInputs, "its norm scales", Type::kF32);
+  require_all(operands, Lstm::kNormScales, Lstm::kInputs, "its norm scales", Type::kF32);
 
   const auto& lstm = operands.attributes<Lstm>();
   require(lstm.cell_limit >= 0 && lstm.projection_limit >= 0, "its clips are ", lstm.cell_limit,
           " and ", lstm.projection_limit);
-  operands.moves(kFirstOutput, 0);
-  operands.moves(kFirstOutput, 1);
-  operands.moves(kFirstCells, 2);
+  operands.moves(Lstm::kFirstOutput, 0);
+  operands.moves(Lstm::kFirstOutput, 1);
+  operands.moves(Lstm::kFirstCells, 2);
 }
 
 void lstm_shape(Operands& operands) {
   const Sizes sizes = check_weight_shapes(operands);
-  const Shape& sequence = operands.in[kSequence].shape;
+  const Shape& sequence = operands.in[Lstm::kSequence].shape;
   require(compatible(sequence, {kOpen, kOpen, sizes.features}), "its input must have the shape ",
           Shape{kOpen, kOpen, sizes.features}, ", got ", sequence);
-  check_size({sequence[0], sequence[1], kGates, sizes.cells});
+  check_size({sequence[0], sequence[1], Lstm::kGates, sizes.cells});
 
   const int64_t batch = sequence[operands.attributes<Lstm>().time_major ? 1 : 0];
-  for (const int input : {kFirstOutput, kFirstCells}) {
+  for (const int input : {Lstm::kFirstOutput, Lstm::kFirstCells}) {
     const Shape& state = operands.in[input].shape;
-    const Shape wanted{batch, input == kFirstOutput ? sizes.outputs : sizes.cells};
+    const Shape wanted{batch, input == Lstm::kFirstOutput ? sizes.outputs : sizes.cells};
     require(compatible(state.elements(), wanted.elements()), "an input of shape ", sequence,
             " needs a state of shape ", wanted, ", and it has ", state);
-    operands.out[1 + input - kFirstOutput].shape = state;
+    operands.out[1 + input - Lstm::kFirstOutput].shape = state;
   }
   operands.out[0].shape = {sequence[0], sequence[1], sizes.outputs};
 }
@@ -144,7 +145,7 @@ int fraction_bits(const Value& cells) {
 
 const Op kLstm{
     .name = "lstm",
-    .max_inputs = kInputs,
+    .max_inputs = Lstm::kInputs,
     .outputs = 3,
     .type_rule = lstm_type,
     .shape_rule = lstm_shape,

@@ -15,7 +15,7 @@ namespace npu::cpu::NPU_ISA {
 // Picks the x86 intrinsic for kBytes. The masked forms keep GCC 12 from a false warning.
 #if NPU_VECTOR_BYTES == 64
 #define NPU_X86_512(Result, call) \
-  if constexpr (kBytes == 64) return (Result)call;
+  if constexpr (kBytes == 64) return (Result)(call);
 #else
 #define NPU_X86_512(Result, call)
 #endif
