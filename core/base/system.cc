@@ -78,12 +78,16 @@ int usable_cores() {
 
 std::thread start_thread([[maybe_unused]] const char* name, std::function<void()> body) {
   const SignalsBlocked inherited_by_the_thread;
-  return std::thread([name, body = std::move(body)] {
+  std::thread thread(std::move(body));
 #ifdef __linux__
-    pthread_setname_np(pthread_self(), name);
+  pthread_setname_np(thread.native_handle(), name);
+  // Else waking it could take the core from the thread that woke it, and stall a host's scheduler
+  // for a whole time slice. A real-time policy is the host's choice, and is kept.
+  const sched_param none{};
+  if (sched_getscheduler(0) == SCHED_OTHER)
+    pthread_setschedparam(thread.native_handle(), SCHED_BATCH, &none);
 #endif
-    body();
-  });
+  return thread;
 }
 
 uint32_t fork_generation() { return generation.load(std::memory_order_relaxed); }

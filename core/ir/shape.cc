@@ -57,10 +57,12 @@ Shape Shape::slice(int first, int last) const {
 }
 
 int64_t Shape::elements() const {
-  if (!is_fixed()) return kOpen;
   int64_t product = 1;
-  for (const int64_t dimension : *this) product = saturating_product(product, dimension);
-  return product;
+  for (const int64_t dimension : *this) {
+    if (dimension == kOpen) return kOpen;
+    product = saturating_product(product, dimension);
+  }
+  return has_rank() ? product : kOpen;
 }
 
 Shape Shape::strides() const {

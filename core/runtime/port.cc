@@ -44,6 +44,10 @@ std::string Port::label() const { return name.empty() ? place : cat(place, " ", 
 
 ir::Shape Port::shape_for(const HostTensor& tensor, ir::Type type) const {
   const auto& given = tensor.spec;
+  const bool is_as_declared =
+      type == value.type && (!given || (given->type == type && given->shape == value.shape));
+  if (is_as_declared && tensor.size > 0 && tensor.size == value.byte_size()) return value.shape;
+
   if (given && (given->type != type || !given->shape.is_fixed() ||
                 !ir::compatible(given->shape, value.shape))) {
     refuse(*this, type, to_text(*given));

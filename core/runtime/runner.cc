@@ -9,7 +9,7 @@ namespace {
 
 bool is_aligned(const void* data, ir::Type type) {
   const auto alignment = static_cast<uintptr_t>(std::clamp<int64_t>(ir::byte_width(type), 1, 8));
-  return reinterpret_cast<uintptr_t>(data) % alignment == 0;
+  return (reinterpret_cast<uintptr_t>(data) & (alignment - 1)) == 0;
 }
 
 bool overlap(const void* a, int64_t a_size, const void* b, int64_t b_size) {
@@ -92,12 +92,16 @@ bool Runner::needs_preparing(const Input& input, const Port& port) const {
 
 void Runner::bind_input(size_t index, const HostTensor& tensor) {
   const Port& port = graph_.input(index);
-  const ir::Type type = crossing_type(port);
-  const ir::Shape shape = port.shape_for(tensor, type);
+  accept_input(index, port.shape_for(tensor, crossing_type(port)), tensor.data);
+}
+
+void Runner::accept_input(size_t index, const ir::Shape& shape, const void* data) {
+  const Port& port = graph_.inputs()[index];
   Input& input = inputs_[index];
   input.is_set = false;
-  input.spec = {type, shape};
-  input.data = tensor.data;
+  input.spec.type = crossing_type(port);
+  input.spec.shape = shape;
+  input.data = data;
   if (needs_preparing(input, port)) {
     input.prepared.resize(ir::Typespec{port.value.type, shape}.byte_size());
   }
@@ -107,11 +111,12 @@ void Runner::bind_input(size_t index, const HostTensor& tensor) {
 void Runner::set_input(size_t index, const HostTensor& tensor) {
   const Port& port = graph_.input(index);
   // Checked first, so that a misfit leaves the last input as it was.
-  port.shape_for(tensor, crossing_type(port));
+  const ir::Shape shape = port.shape_for(tensor, crossing_type(port));
   Buffer& copy = inputs_[index].copy;
+  const bool grows = tensor.size > copy.capacity();
   copy.assign(tensor.data, tensor.size);
-  bind_input(index, {copy.data(), tensor.size, tensor.spec});
-  recount();
+  accept_input(index, shape, copy.data());
+  if (grows) recount();
 }
 
 void Runner::bind_output(size_t index, void* data, int64_t capacity) {

@@ -64,6 +64,7 @@ class Runner {
   };
 
   ir::Type crossing_type(const Port& port) const;
+  void accept_input(size_t index, const ir::Shape& shape, const void* data);
   bool needs_preparing(const Input& input, const Port& port) const;
   void check_no_overlap() const;
   void feed_inputs(RunControl& control);

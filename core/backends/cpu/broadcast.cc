@@ -150,9 +150,12 @@ void Broadcast::for_each_strip(const Frame& frame, int64_t begin, int64_t end,
     readers[index].open(*this, inputs_[index], frame.in(index));
     strip.step[index] = readers[index].step();
   }
-  int64_t column = begin % columns;
-  int64_t row = begin / columns % rows;
-  for (int64_t plane = begin / columns / rows; begin < end; ++plane, row = 0) {
+  // A small step starts at 0, and would spend more on dividing than on its work.
+  const int64_t line = begin == 0 ? 0 : begin / columns;
+  int64_t column = begin - line * columns;
+  const int64_t first_plane = line == 0 ? 0 : line / rows;
+  int64_t row = line - first_plane * rows;
+  for (int64_t plane = first_plane; begin < end; ++plane, row = 0) {
     for (int index = 0; index < input_count_; ++index) readers[index].move_to_plane(axes_, plane);
     for (; row < rows && begin < end; row += rows_per_strip_, column = 0) {
       const int64_t strip_rows = std::min(rows_per_strip_, rows - row);
