@@ -41,6 +41,9 @@ defmodule Bench do
     graph = load(context, "tests/data/slow.tflite")
     image = Tensor.new(:binary.copy(<<0::32>>, 2048 * 2048), :f32, {1, 2048, 2048, 1})
 
+    # Else the first cancel would also time the VM loading this module.
+    Code.ensure_loaded!(CixP1.Run)
+
     latencies =
       for round <- 1..20 do
         {:ok, run} = CixP1.async(graph, [image], timeout_ms: :infinity)

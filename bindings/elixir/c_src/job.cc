@@ -1,5 +1,7 @@
 #include "job.h"
 
+#include <chrono>
+
 #include "report.h"
 
 namespace nif {
@@ -8,6 +10,9 @@ namespace {
 // From this size an output is written straight into its binary. Smaller ones are copied after the
 // run, so that a long queue holds no memory for them.
 constexpr size_t kBindOutputsFrom = size_t{64} << 10;
+
+// Putting a scheduler to sleep and waking it takes longer than a tiny graph does.
+constexpr std::chrono::microseconds kLinger(15);
 
 // 0 if only the run can tell.
 size_t output_size(const npu_descriptor& output, bool quantize) {
@@ -197,7 +202,14 @@ void Job::finish(npu_status status) noexcept {
   const std::unique_ptr<Run> finished = std::move(run_);
   enif_send(nullptr, &run.caller, run.env.get(), reply.raw);
   lock.unlock();
+  has_replied_ = true;
   enif_release_resource(slot());
+}
+
+void Job::linger() const {
+  const auto end = std::chrono::steady_clock::now() + kLinger;
+  while (!has_replied_ && std::chrono::steady_clock::now() < end) {
+  }
 }
 
 const Job::Outputs& Job::kept_outputs() const {
@@ -274,6 +286,7 @@ Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool qu
     job.close();  // a refused run does not hold its inputs until the next garbage collection
     throw;
   }
+  if (request.flags == NPU_SUBMIT_WAIT_FOR_ROOM) job.linger();
   return term;
 }
 

@@ -1,6 +1,8 @@
 // Runs. A scheduler only lends the inputs and submits; a library thread sends the reply.
 #pragma once
 
+#include <atomic>
+
 #include "graph.h"
 #include "tensor.h"
 
@@ -33,6 +35,8 @@ class Job final : public Resource {
   void reset();
   Term profile(ErlNifEnv* env);
 
+  // Spins for a few microseconds, in case the first reply is about to be sent.
+  void linger() const;
   void cancel();
   // :running until the reply is sent; then :cancelled if cancel was called, or else :idle.
   Term state(ErlNifEnv* env);
@@ -85,6 +89,7 @@ class Job final : public Resource {
   bool in_call_ = false;      // a call has the turn
   bool closed_ = false;
   bool cancelled_ = false;
+  std::atomic<bool> has_replied_ = false;
 };
 
 Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool quantize,
