@@ -14,7 +14,8 @@ namespace npu::runtime {
 namespace {
 
 // Covers a host that submits its next run as soon as it has an answer.
-constexpr std::chrono::microseconds kRunnerSpin(50);
+constexpr std::chrono::microseconds kRunnerSpin(100);
+constexpr std::chrono::microseconds kCallbackSpin(5);
 
 }  // namespace
 
@@ -47,8 +48,12 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
     ++unreported_;
     has_tasks_ = true;
     const bool wakes_runner = std::ssize(waiting_) > spinning_;
+    const bool is_one_reporting = unreported_ > unfinished_;
     lock.unlock();
-    if (wakes_runner) runner_wake_.notify_one();
+    // A callback is usually about to return, and its thread will be here sooner than a sleeper.
+    const auto is_taken = [&] { return !has_tasks_.load(std::memory_order_relaxed); };
+    if (wakes_runner && !(is_one_reporting && spin_until(kCallbackSpin, is_taken)))
+      runner_wake_.notify_one();
     if (wakes_watcher) watcher_wake_.notify_one();
   }
 

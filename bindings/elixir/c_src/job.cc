@@ -187,15 +187,15 @@ void Job::finish(npu_status status) noexcept {
   lock.unlock();
 
   const Term reply = pair(run.env.get(), run.tag, result(run, status));
-  enif_demonitor_process(nullptr, slot(), &run.monitor);
 
+  std::unique_ptr<Work> closing;  // The rest of it is freed after the reply, which need not wait.
   lock.lock();
   if (closed_ || run.answer != Answer::kKeepOutputs) {
     // Before the reply, so that the caller's next run finds this one's memory in the pool.
     closed_ = true;
-    std::unique_ptr<Work> closing = std::move(work_);
+    closing = std::move(work_);
     lock.unlock();
-    closing.reset();
+    closing->job.reset();
     lock.lock();
   }
   // Sent under the lock: once `state` no longer says running, the reply is in the mailbox.
@@ -203,6 +203,7 @@ void Job::finish(npu_status status) noexcept {
   enif_send(nullptr, &run.caller, run.env.get(), reply.raw);
   lock.unlock();
   has_replied_ = true;
+  enif_demonitor_process(nullptr, slot(), &run.monitor);
   enif_release_resource(slot());
 }
 
