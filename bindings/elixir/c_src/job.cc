@@ -11,6 +11,9 @@ namespace {
 // run, so that a long queue holds no memory for them.
 constexpr size_t kBindOutputsFrom = size_t{64} << 10;
 
+// A smaller input is quicker to copy than to keep alive.
+constexpr size_t kBorrowInputsFrom = 1024;
+
 // Putting a scheduler to sleep and waking it takes longer than a tiny graph does.
 constexpr std::chrono::microseconds kLinger(15);
 
@@ -84,7 +87,12 @@ Job::Job(std::shared_ptr<npu_graph> graph, bool quantize, bool profile)
   if (profile) check(npu_job_set_option(job, "profile", "true"));
 }
 
-void Job::borrow(size_t index, Tensor input) {
+void Job::borrow(ErlNifEnv* env, size_t index, Tensor input) {
+  if (const npu_tensor small = input.view(env); small.size < kBorrowInputsFrom) {
+    check(npu_job_set_input(work_->job.get(), index, &small));
+    work_->inputs[index].reset();
+    return;
+  }
   BorrowedInput borrowed{{}, std::move(input)};
   borrowed.tensor.data.term = borrowed.env.keep(borrowed.tensor.data.term);
   const npu_tensor view = borrowed.tensor.view(borrowed.env.get());
@@ -99,13 +107,14 @@ size_t Job::input_index(ErlNifEnv* env, Term key) {
 
 void Job::load_input(ErlNifEnv* env, Term key, Tensor input) {
   const Turn turn(*this);
-  borrow(find_input(env, work_->graph.get(), key), std::move(input));
+  borrow(env, find_input(env, work_->graph.get(), key), std::move(input));
 }
 
-void Job::load_inputs(std::vector<Tensor> inputs) {
+void Job::load_inputs(ErlNifEnv* env, std::vector<Tensor> inputs) {
   const Turn turn(*this);
   check(npu_graph_check_input_count(work_->graph.get(), inputs.size()));
-  for (size_t index = 0; index < inputs.size(); ++index) borrow(index, std::move(inputs[index]));
+  for (size_t index = 0; index < inputs.size(); ++index)
+    borrow(env, index, std::move(inputs[index]));
 }
 
 // Every run binds afresh, since the last run's buffers now belong to the VM. Allocating touches
@@ -279,7 +288,7 @@ Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool qu
                bool as_tensors, const Request& request) {
   auto owner = std::make_unique<Job>(graph->get(), quantize, false);
   Job& job = *owner;
-  job.load_inputs(std::move(inputs));
+  job.load_inputs(env, std::move(inputs));
   const Term term = Resource::adopt(env, std::move(owner));
   try {
     job.submit(env, request, as_tensors ? Answer::kTensors : Answer::kBinaries);
@@ -305,8 +314,8 @@ void job_load_input(ErlNifEnv* env, Job* job, Term key, Tensor input) {
   job->load_input(env, key, std::move(input));
 }
 
-void job_load_inputs(ErlNifEnv* /*env*/, Job* job, std::vector<Tensor> inputs) {
-  job->load_inputs(std::move(inputs));
+void job_load_inputs(ErlNifEnv* env, Job* job, std::vector<Tensor> inputs) {
+  job->load_inputs(env, std::move(inputs));
 }
 
 void job_submit(ErlNifEnv* env, Job* job, const Request& request) {

@@ -27,7 +27,7 @@ class Job final : public Resource {
 
   size_t input_index(ErlNifEnv* env, Term key);
   void load_input(ErlNifEnv* env, Term key, Tensor input);
-  void load_inputs(std::vector<Tensor> inputs);
+  void load_inputs(ErlNifEnv* env, std::vector<Tensor> inputs);
   // A job that answers with its outputs has no further use, and closes itself.
   void submit(ErlNifEnv* env, const Request& request, Answer answer);
   Term output(ErlNifEnv* env, size_t index);
@@ -73,7 +73,7 @@ class Job final : public Resource {
     std::vector<std::optional<Buffer>> bound_outputs;
   };
 
-  void borrow(size_t index, Tensor input);
+  void borrow(ErlNifEnv* env, size_t index, Tensor input);
   void bind_large_outputs(Run& run);
   [[nodiscard]] const Outputs& kept_outputs() const;
   std::vector<Term> take_outputs(ErlNifEnv* env, Run& run);
