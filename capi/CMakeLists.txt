@@ -9,7 +9,11 @@ set_target_properties(npu PROPERTIES SOVERSION 1)
 if(NOT APPLE)
   # nodelete: our threads outlive the purge of a NIF that loaded us.
   target_link_options(npu PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/npu.map
-                      LINKER:-z,nodelete $<$<NOT:$<BOOL:${NPU_SANITIZE}>>:LINKER:--no-undefined>)
+                      LINKER:-z,nodelete)
+  # Clang leaves a sanitizer's runtime to the program.
+  if(NOT NPU_SANITIZE)
+    target_link_options(npu PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(npu PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/npu.map)
 endif()
 
