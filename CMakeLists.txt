@@ -33,6 +33,10 @@ if(NPU_SANITIZE)
   add_compile_options(-fsanitize=${NPU_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${NPU_SANITIZE})
 endif()
+# The checks that these insert set off false warnings.
+if(NPU_SANITIZE MATCHES "address|undefined")
+  add_compile_options(-Wno-error)
+endif()
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
