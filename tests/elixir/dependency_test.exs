@@ -18,13 +18,14 @@ defmodule CixP1.DependencyTest do
   end
 
   # Git sees only what is committed.
-  test "as a git dependency" do
+  test "as a git dependency, compiling the core" do
     folder = scratch_folder()
     commit = String.trim(command(root(), "git", ["rev-parse", "HEAD"]))
     create_project(folder, git: "file://" <> root(), ref: commit)
     mix(folder, ["deps.get"])
-    mix(folder, ["compile"])
-    assert mix(folder, ["run", "-e", "Consumer.main()"]) == "3\n"
+    command(folder, "env", ["-u", "NPU_PREFIX", "mix", "compile"])
+    run = ["-u", "NPU_PREFIX", "mix", "run", "-e", "Consumer.main()"]
+    assert command(folder, "env", run) == "3\n"
 
     # The build leaves nothing among the sources. Mix itself writes .fetch.
     status = ["status", "--porcelain", "--ignored", "--", ":!.fetch"]
