@@ -184,6 +184,23 @@ TEST_CASE(
   CHECK(error_of([&] { execution->run(control); }).starts_with("invalid input: operator"));
 }
 
+TEST_CASE("one buffer that two operators read in different orders is packed for each") {
+  Random random(7);
+  const ir::Value image = random.tensor(Type::kF32, {1, 5, 4, 1});
+  ir::Value weights = random.tensor(Type::kF32, {4, 3, 1, 1});
+  Sketch graph;
+  const ValueId input = graph.input(image);
+  graph.outputs = {graph.node(ir::kConvolution, {input, graph.add_value(weights)}, ir::Linear{})};
+  weights.shape = {1, 3, 1, 4};
+  const ValueId depthwise =
+      graph.node(ir::kDepthwiseConvolution, {input, graph.add_value(weights)}, ir::Linear{});
+  graph.outputs.push_back(depthwise);
+  const std::vector<float> together = elements<float>(run(graph, {image}, fastest()).outputs[1]);
+  graph.outputs = {depthwise};
+  passes::prune(graph);
+  CHECK(together == elements<float>(run(graph, {image}, fastest()).outputs[0]));
+}
+
 TEST_CASE("weights that many nodes share are packed and held once") {
   const ir::Value weights = Random(4).tensor(Type::kF32, {128, 128});
   Sketch graph;
