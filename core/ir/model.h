@@ -1,11 +1,14 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "ir/graph.h"
 
 namespace npu::ir {
+
+struct TfliteSource;
 
 // What a file says of a tensor that no rule needs.
 struct Declaration {
@@ -24,6 +27,8 @@ struct Model {
   std::vector<Declaration> declarations;
   std::string signature;
   std::vector<std::string> signatures;
+  // Null unless the file is a .tflite.
+  std::shared_ptr<const TfliteSource> tflite;
 };
 
 }  // namespace npu::ir

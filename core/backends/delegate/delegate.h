@@ -1,0 +1,64 @@
+#pragma once
+
+// Hosts a TFLite external delegate, such as Mesa's libteflon.so, without TFLite. All but
+// find_teflon() run the delegate's code in this process, so they belong in a worker.
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/backend.h"
+#include "ir/model.h"
+
+namespace npu::delegate {
+
+struct Settings {
+  // A path, or a name for the loader to look up.
+  std::string library;
+  // Handed to the delegate as they are.
+  std::vector<std::pair<std::string, std::string>> options;
+  // Without it, a missing library and a delegate that finds no device are `device` errors.
+  bool allow_cpu = false;
+};
+
+// Where an operator of the file runs.
+struct Placement {
+  int64_t index = 0;
+  std::string op;
+  // Its first output's.
+  std::string name;
+  // "delegate" or "cpu".
+  std::string device;
+  std::string reason;
+};
+
+// Prunes, checks, simplifies and compiles a graph for the CPU engine.
+using CpuCompiler = std::function<std::unique_ptr<Executable>(ir::Graph)>;
+
+struct Compiled {
+  // Its device() is "delegate", or "cpu" if the delegate runs nothing.
+  std::unique_ptr<Executable> executable;
+  // In the file's order.
+  std::vector<Placement> placements;
+  // Why the delegate runs nothing. Empty if it runs something.
+  std::string fallback_reason;
+};
+
+// The model is as imported, with the caller's options applied and no pass run. It is left with the
+// types and shapes of its outputs worked out, ready to be described; the result does not refer to
+// it. `compile_for_cpu` is called only before this returns.
+Compiled compile(ir::Model& model, const Settings& settings, const CpuCompiler& compile_for_cpu);
+
+// The path of libteflon.so where Mesa installs it, or else that name, for the loader to look up.
+std::string find_teflon();
+
+struct Probe {
+  bool is_usable = false;
+  std::string reason;
+};
+// Loads the library and has it look for its device.
+Probe probe(const std::string& library);
+
+}  // namespace npu::delegate
