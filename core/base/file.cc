@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -27,7 +28,9 @@ struct OpenFile {
 
 }  // namespace
 
-Buffer read_file(const std::string& path) {
+Buffer read_file(const std::string& path) { return read_file(path, 0, INT64_MAX); }
+
+Buffer read_file(const std::string& path, int64_t offset, int64_t size) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const OpenFile file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   struct stat status {};
@@ -36,15 +39,17 @@ Buffer read_file(const std::string& path) {
   if (!S_ISREG(status.st_mode)) {
     fail(ErrorKind::kIo, "cannot read ", quote(path), ": it is not a regular file");
   }
-  if (status.st_size > limits::kFileBytes) {
-    fail(ErrorKind::kLimit, quote(path), " has ", status.st_size,
-         " bytes, and the most allowed is ", limits::kFileBytes);
+  size = std::clamp<int64_t>(status.st_size - offset, 0, size);
+  if (size > limits::kFileBytes) {
+    fail(ErrorKind::kLimit, quote(path), " has ", size, " bytes, and the most allowed is ",
+         limits::kFileBytes);
   }
 
-  Buffer contents(status.st_size);
+  Buffer contents(size);
   int64_t filled = 0;
   while (filled < contents.size()) {
-    const ssize_t got = read(file.descriptor, contents.data() + filled, contents.size() - filled);
+    const ssize_t got =
+        pread(file.descriptor, contents.data() + filled, size - filled, offset + filled);
     if (got == 0) break;
     if (got < 0 && errno != EINTR) fail_to_read(path, errno);
     if (got > 0) filled += got;

@@ -26,8 +26,9 @@ constexpr Lookalike kLookalikes[] = {
 
 }  // namespace
 
-ir::Model import_model(const Buffer& bytes, const std::string& signature) {
-  if (tflite::has_magic(bytes.bytes())) return tflite::import_model(bytes.bytes(), signature);
+ir::Model import_model(const Buffer& bytes, const Request& request) {
+  if (tflite::has_magic(bytes.bytes()))
+    return tflite::import_model(bytes.bytes(), request.signature);
 
   require(bytes.size() > 0, "it is empty");
   const std::string_view text(bytes.data<char>(), bytes.size());

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <string>
-
 #include "base/buffer.h"
+#include "formats/request.h"
 #include "ir/model.h"
 
 namespace npu::formats {
 
-// Tells the format by its bytes. An empty signature is the model's first.
-ir::Model import_model(const Buffer& bytes, const std::string& signature);
+// Tells the format by its bytes.
+ir::Model import_model(const Buffer& bytes, const Request& request);
 
 }  // namespace npu::formats

@@ -65,7 +65,8 @@ void check_graph(Graph& graph, Refusals& refusals) {
       store_outputs(apply_rules(node, graph.values), graph.values);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kUnsupported) {
-        ++refusals[{node.source.op, error.detail()}];
+        // A node with no reason of its own only reads what a refused one would have given.
+        if (!error.detail().empty()) ++refusals[{node.source.op, error.detail()}];
       } else if (refusals.empty()) {  // Else it may only lack what a refused node would have given.
         fail(error.kind(), describe(node, graph.values), ": ", error.detail());
       }

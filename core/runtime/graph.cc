@@ -49,15 +49,18 @@ void log_plan(const Graph& graph) {
 
 // `read` is called here so that the file's bytes are freed before weights are packed.
 template <class Read>
-std::shared_ptr<Graph> load_from(std::shared_ptr<Context> context, const std::string& origin,
+std::shared_ptr<Graph> load_from(std::shared_ptr<Context> context, const std::string& path,
                                  Options options, const Read& read) {
   const LoadOptions load(std::move(options));
+  const auto evaluate = [fast = context->isa().microkernels](const ir::Operands& operands) {
+    return cpu::evaluate_constants(operands, fast);
+  };
   try {
-    ir::Model model = formats::import_model(read(), load.signature);
+    ir::Model model = formats::import_model(read(), {load.signature, path, load.shapes, evaluate});
     return std::make_shared<Graph>(std::move(context), std::move(model), load);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInvalidModel && error.kind() != ErrorKind::kUnsupported) throw;
-    fail(error.kind(), origin, ": ", error.detail());
+    fail(error.kind(), path.empty() ? "the model in memory" : quote(path), ": ", error.detail());
   }
 }
 
@@ -109,14 +112,13 @@ void Graph::describe(const ir::Model& model) {
 
 std::shared_ptr<Graph> Graph::load(std::shared_ptr<Context> context, const std::string& path,
                                    Options options) {
-  return load_from(std::move(context), quote(path), std::move(options),
-                   [&] { return read_file(path); });
+  return load_from(std::move(context), path, std::move(options), [&] { return read_file(path); });
 }
 
 std::shared_ptr<Graph> Graph::load(std::shared_ptr<Context> context, const void* data, int64_t size,
                                    Options options) {
   // The copy is aligned, and cannot change between being verified and being read.
-  return load_from(std::move(context), "the model in memory", std::move(options),
+  return load_from(std::move(context), "", std::move(options),
                    [&] { return Buffer::copy_of(data, size); });
 }
 

@@ -140,6 +140,21 @@ const Op kIf{
     .shape_rule = if_shape,
 };
 
+const Op kGuard{
+    .name = "guard",
+    .min_inputs = 2,
+    .type_rule =
+        [](Operands& operands) {
+          require_predicate(operands.in[0]);
+          give_like(operands, 0, operands.in[1]);
+        },
+    .shape_rule =
+        [](Operands& operands) {
+          require_predicate(operands.in[0]);
+          operands.out[0].shape = operands.in[1].shape;
+        },
+};
+
 const Op kWhile{
     .name = "while",
     .min_inputs = 0,

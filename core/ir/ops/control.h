@@ -2,6 +2,8 @@
 
 // Operators that run subgraphs.
 
+#include <string>
+
 #include "ir/op.h"
 
 namespace npu::ir {
@@ -12,6 +14,13 @@ extern const Op kIf;
 // (operands...), with subgraphs for the condition and the body. Either takes all the operands, and
 // the body gives their next values, whose shapes may differ.
 extern const Op kWhile;
+
+// (condition, x): x, or an invalid input unless the condition is as expected.
+struct Guard {
+  bool expected;
+  std::string complaint;
+};
+extern const Op kGuard;
 
 // The most that is known of a shape that may be either.
 Shape either(const Shape& a, const Shape& b);

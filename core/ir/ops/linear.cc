@@ -129,7 +129,8 @@ void infer_depthwise(Operands& operands) {
 int64_t least_transposed_size(const Slide& slide, int64_t input, int64_t kernel) {
   if (input == kOpen || kernel == kOpen) return kOpen;
   if (slide.same_padding) return input * slide.stride;
-  const int64_t size = sweep(slide, kOpen, kernel).span(input) - slide.pad_before - slide.pad_after;
+  const int64_t size = sweep(slide, kOpen, kernel).span(input) + slide.extra_output -
+                       slide.pad_before - slide.pad_after;
   require(size > 0, "its padding leaves no output");
   return size;
 }

@@ -6,32 +6,48 @@
 namespace npu::ir {
 namespace {
 
+// Leaving empty axes out of both sides lets an empty batch through.
+int64_t free_size(const Shape& input, const Shape& others) {
+  const auto product = [](const Shape& shape, bool skips_empty) {
+    int64_t elements = 1;
+    for (const int64_t size : shape) elements *= size > 0 || !skips_empty ? size : 1;
+    return elements;
+  };
+  return product(input, others.elements() == 0) / product(others, true);
+}
+
 void reshape_shape(Operands& operands) {
+  const auto* given = std::any_cast<Reshape>(&operands.node->attributes);
+  const Reshape reshape = given != nullptr ? *given : Reshape{};
   const Shape& input = operands.in[0].shape;
   Shape& output = operands.out[0].shape;
   const auto sizes = operands.in[1].integers();
   if (!sizes) {
-    output = Shape::open(operands.in[1].elements());
+    output = merge(Shape::open(operands.in[1].elements()), reshape.known);
     return;
   }
   output = Shape(*sizes);
   check_size(output);
   require(std::count(output.begin(), output.end(), kOpen) <= 1, "the new shape ", *sizes,
           " has more than one -1");
-  if (!input.is_fixed()) return;
-  if (const auto free = std::find(output.begin(), output.end(), kOpen); free != output.end()) {
-    const auto axis = static_cast<int>(free - output.begin());
-    // Leaving empty axes out of both sides lets an empty batch through.
-    const auto product = [](const Shape& shape, bool skips_empty) {
-      int64_t elements = 1;
-      for (const int64_t size : shape) elements *= size > 0 || !skips_empty ? size : 1;
-      return elements;
-    };
-    output[axis] = 1;
-    output[axis] = product(input, output.elements() == 0) / product(output, true);
+
+  // Copied axes cancel, so the rest can be worked out even if they are open.
+  Shape from = input;
+  Shape to = output;
+  for (int axis = 0; axis < output.rank() && reshape.zero_copies; ++axis) {
+    if (output[axis] != 0) continue;
+    require(axis < input.rank(), "the new shape ", *sizes, " copies axis ", axis, " of ", input);
+    output[axis] = input[axis];
+    from[axis] = to[axis] = 1;
   }
-  require(output.elements() == input.elements(), "the ", input.elements(), " elements of ", input,
-          " do not fit the shape ", *sizes);
+  if (!from.is_fixed()) return;
+  if (const auto free = std::find(to.begin(), to.end(), kOpen); free != to.end()) {
+    const auto axis = static_cast<int>(free - to.begin());
+    to[axis] = 1;
+    output[axis] = free_size(from, to);
+  }
+  require(!input.is_fixed() || output.elements() == input.elements(), "the ", input.elements(),
+          " elements of ", input, " do not fit the shape ", *sizes);
 }
 
 void squeeze_shape(Operands& operands) {

@@ -7,6 +7,13 @@
 namespace npu::ir {
 
 // (x, shape). One size may be -1, and is worked out.
+struct Reshape {
+  // A size of 0 stands for the input's on that axis.
+  bool zero_copies = false;
+  // What is known of the result while the sizes are not.
+  Shape known = Shape::unranked();
+};
+// Its attributes may be left out.
 extern const Op kReshape;
 // (x, optional axes). Without axes, it drops every axis of size 1.
 extern const Op kSqueeze;

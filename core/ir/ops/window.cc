@@ -21,13 +21,15 @@ Sweep sweep(const Slide& slide, int64_t input, int64_t kernel) {
   require_in_range("dilation", slide.dilation, 1);
   require_in_range("padding", slide.pad_before, 0);
   require_in_range("padding", slide.pad_after, 0);
+  require_in_range("output padding", slide.extra_output, 0);
   if (kernel != kOpen) require_in_range("window size", kernel, 1);
 
   Sweep result{input, kOpen, kernel, slide.stride, slide.dilation, slide.pad_before};
   if (input == kOpen || kernel == kOpen) return result;
   if (slide.same_padding) {
     result.output = ceil_div(input, slide.stride);
-    result.pad_before = std::max<int64_t>(result.span(result.output) - input, 0) / 2;
+    const int64_t padding = std::max<int64_t>(result.span(result.output) - input, 0);
+    result.pad_before = (padding + (slide.odd_cell_first ? 1 : 0)) / 2;
   } else {
     const int64_t padded = input + slide.pad_before + slide.pad_after;
     require(padded >= result.span(1), "its window spans ", result.span(1),

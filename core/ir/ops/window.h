@@ -13,6 +13,10 @@ struct Slide {
   // Used otherwise.
   int64_t pad_before = 0;
   int64_t pad_after = 0;
+  // With same_padding, the odd cell goes at the start instead.
+  bool odd_cell_first = false;
+  // A transposed convolution's output is longer by this many cells at its end.
+  int64_t extra_output = 0;
 };
 
 struct Window {

@@ -210,6 +210,18 @@ class WhileKernel final : public Kernel {
   Program body_;
 };
 
+Step plan_guard(const ir::Operands& operands, const Target& /*target*/) {
+  return {.kernel = "guard",
+          .kind = Step::Kind::kMove,
+          .run = [guard = operands.attributes<ir::Guard>(),
+                  spec = ir::Typespec(operands.in[1])](Frame& frame) {
+            if ((*frame.in<uint8_t>(0) != 0) != guard.expected) {
+              fail(ErrorKind::kInvalidInput, guard.complaint);
+            }
+            copy_operand(frame, {spec, frame.in(1)}, frame.out());
+          }};
+}
+
 template <class Control>
 std::unique_ptr<Kernel> make(const ir::Operands& operands, const Target& target) {
   return std::make_unique<Control>(operands, target);
@@ -218,7 +230,9 @@ std::unique_ptr<Kernel> make(const ir::Operands& operands, const Target& target)
 }  // namespace
 
 KernelRows control_kernels() {
-  return {{&ir::kIf, make<IfKernel>}, {&ir::kWhile, make<WhileKernel>}};
+  return {{&ir::kIf, make<IfKernel>},
+          {&ir::kWhile, make<WhileKernel>},
+          {&ir::kGuard, plain<plan_guard>}};
 }
 
 }  // namespace npu::cpu

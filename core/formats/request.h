@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/op.h"
+
+namespace npu::formats {
+
+// What an importer may need besides the bytes.
+struct Request {
+  // Empty for the model's first.
+  std::string signature;
+  // Of the model's file, beside which its external data lies. Empty for a model in memory.
+  std::string path;
+  // The option "shapes". Lowering may need a rank that only it gives.
+  std::vector<std::string> shapes;
+  // Computes a node whose inputs are constants.
+  std::function<std::vector<ir::Constant>(const ir::Operands&)> evaluate;
+};
+
+}  // namespace npu::formats
