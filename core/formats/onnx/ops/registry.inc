@@ -1,0 +1,2 @@
+NPU_OPERATOR_FAMILY(control_operators)
+NPU_OPERATOR_FAMILY(linear_operators)

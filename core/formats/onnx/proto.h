@@ -1,0 +1,102 @@
+#pragma once
+
+// The parts of an ONNX file that we read. Text and tensors are views of the file's bytes.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace npu::onnx::proto {
+
+struct Graph;
+
+struct Tensor {
+  std::string_view name;
+  int64_t type = 0;
+  std::vector<int64_t> dimensions;
+  // Little-endian, and packed if narrower than a byte.
+  std::optional<std::string_view> raw;
+  // The whole message, for elements that are stored as a list of numbers.
+  std::string_view message;
+  bool is_external = false;
+  std::string_view location;
+  std::string_view offset;
+  std::string_view length;
+};
+
+// The listed elements of a tensor, each as its bits.
+std::vector<uint64_t> listed_elements(const Tensor& tensor);
+
+struct SparseTensor {
+  Tensor values;
+  Tensor indices;
+  std::vector<int64_t> dimensions;
+};
+
+struct Attribute {
+  std::string_view name;
+  // In a function's body: the attribute of the call that this stands for.
+  std::string_view reference;
+  // A single value is a list of one.
+  std::vector<int64_t> integers;
+  std::vector<float> reals;
+  std::vector<std::string_view> texts;
+  std::vector<Tensor> tensors;
+  std::vector<SparseTensor> sparse_tensors;
+  std::vector<Graph> graphs;
+};
+
+struct Node {
+  // Empty for ONNX's own.
+  std::string_view domain;
+  std::string_view op;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<Attribute> attributes;
+};
+
+struct Declared {
+  std::string_view name;
+  // "a sequence" and the like, or empty for a tensor.
+  std::string_view other_kind;
+  int64_t type = 0;
+  // -1 where symbolic or unknown.
+  std::optional<std::vector<int64_t>> dimensions;
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<Tensor> initializers;
+  std::vector<SparseTensor> sparse_initializers;
+  std::vector<Declared> inputs;
+  std::vector<Declared> outputs;
+};
+
+struct Opset {
+  std::string_view domain;
+  int64_t version = 0;
+};
+
+struct Function {
+  std::string_view domain;
+  std::string_view name;
+  std::string_view overload;
+  std::vector<Opset> opsets;
+  std::vector<Attribute> defaults;
+  Graph body;
+};
+
+struct Model {
+  std::vector<Opset> opsets;
+  std::optional<Graph> graph;
+  std::vector<Function> functions;
+};
+
+// ONNX has no magic number, so this goes by the message's first field.
+bool opens_like_model(std::string_view bytes);
+Model parse_model(std::string_view bytes);
+
+}  // namespace npu::onnx::proto
