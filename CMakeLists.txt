@@ -40,6 +40,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/helpers.cmake)
 
 if(NPU_PREFIX AND (NPU_BUILD_PYTHON OR NPU_BUILD_ELIXIR))
   find_package(npu ${PROJECT_VERSION} EXACT REQUIRED CONFIG PATHS ${NPU_PREFIX} NO_DEFAULT_PATH)

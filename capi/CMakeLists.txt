@@ -17,7 +17,12 @@ if(NOT APPLE)
   set_target_properties(npu PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/npu.map)
 endif()
 
-# A binding installs its own copy of the library, and nothing else of ours.
+get_property(helpers GLOBAL PROPERTY NPU_HELPERS)
+if(helpers)
+  add_dependencies(npu ${helpers})
+endif()
+
+# A binding installs its own copy of the library and its helpers, and nothing else of ours.
 if(NPU_BUILD_PYTHON OR NPU_BUILD_ELIXIR)
   return()
 endif()
@@ -25,6 +30,7 @@ endif()
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/npu)
 install(TARGETS npu EXPORT npu)
+npu_install_helpers(${CMAKE_INSTALL_LIBDIR})
 install(FILES include/npu.h TYPE INCLUDE)
 install(EXPORT npu NAMESPACE npu:: FILE npu-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(npu-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -22,4 +22,5 @@ function(npu_install_binding target destination)
   install(TARGETS ${target} LIBRARY DESTINATION ${destination})
   install(PROGRAMS $<TARGET_FILE:npu::npu> DESTINATION ${destination}
           RENAME $<TARGET_SONAME_FILE_NAME:npu::npu>)
+  npu_install_helpers(${destination})
 endfunction()

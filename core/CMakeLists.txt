@@ -13,6 +13,8 @@ add_custom_command(
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 file(GLOB microkernel_sources CONFIGURE_DEPENDS backends/cpu/kernels/*.cc)
 list(REMOVE_ITEM sources ${microkernel_sources})
+# A folder named helper holds a program of its own.
+list(FILTER sources EXCLUDE REGEX "/helper/[^/]+$")
 
 find_package(Threads REQUIRED)
 add_library(npu_core STATIC ${sources} ${tflite_schema})
@@ -22,7 +24,7 @@ target_include_directories(npu_core SYSTEM PRIVATE ${generated})
 target_compile_options(npu_core PUBLIC -Wno-missing-field-initializers)
 # The time goes in the microkernels; -O3 here would only make the library larger and slower to build.
 target_compile_options(npu_core PUBLIC $<$<CONFIG:Release>:-O2>)
-target_link_libraries(npu_core PUBLIC Threads::Threads)
+target_link_libraries(npu_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 npu_use_headers(npu_core flatbuffers/flatbuffers.h libflatbuffers-dev)
 # Else its parser of numbers in strings, which we never call, would need FlatBuffers' library.
 target_compile_definitions(npu_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/limits.h"
 
@@ -19,22 +20,15 @@ namespace {
               cat("cannot read ", quote(path), ": ", std::generic_category().message(code)), code);
 }
 
-struct OpenFile {
-  int descriptor;
-  ~OpenFile() {
-    if (descriptor >= 0) close(descriptor);
-  }
-};
-
 }  // namespace
 
 Buffer read_file(const std::string& path) { return read_file(path, 0, INT64_MAX); }
 
 Buffer read_file(const std::string& path, int64_t offset, int64_t size) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const OpenFile file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
-  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) fail_to_read(path, errno);
+  if (!file || fstat(file.get(), &status) != 0) fail_to_read(path, errno);
   if (S_ISDIR(status.st_mode)) fail_to_read(path, EISDIR);
   if (!S_ISREG(status.st_mode)) {
     fail(ErrorKind::kIo, "cannot read ", quote(path), ": it is not a regular file");
@@ -49,7 +43,7 @@ Buffer read_file(const std::string& path, int64_t offset, int64_t size) {
   int64_t filled = 0;
   while (filled < contents.size()) {
     const ssize_t got =
-        pread(file.descriptor, contents.data() + filled, size - filled, offset + filled);
+        pread(file.get(), contents.data() + filled, size - filled, offset + filled);
     if (got == 0) break;
     if (got < 0 && errno != EINTR) fail_to_read(path, errno);
     if (got > 0) filled += got;

@@ -1,16 +1,27 @@
 #include "base/system.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <fstream>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 
 namespace npu {
 namespace {
@@ -54,17 +65,15 @@ int64_t cgroup_cores() {
 }
 #endif
 
-struct SignalsBlocked {
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-  }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  sigset_t before{};
-};
-
 }  // namespace
+
+SignalsBlocked::SignalsBlocked() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before_);
+}
+
+SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
 int usable_cores() {
   int64_t cores = std::thread::hardware_concurrency();
@@ -93,5 +102,74 @@ std::thread start_thread([[maybe_unused]] const char* name, std::function<void()
 uint32_t fork_generation() { return generation.load(std::memory_order_relaxed); }
 
 std::mutex& bookkeeping_mutex() { return bookkeeping; }
+
+void check_system_call(bool succeeded, const char* action) {
+  if (succeeded) return;
+  const int code = errno;
+  throw Error(ErrorKind::kLimit,
+              cat("cannot ", action, ": ", std::generic_category().message(code)), code);
+}
+
+std::pair<Descriptor, Descriptor> socket_pair() {
+  int ends[2];
+#ifdef __linux__
+  check_system_call(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a socket");
+#else
+  check_system_call(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "open a socket");
+  for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+#endif
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+#ifdef __linux__
+const int kReceiveCloseOnExec = MSG_CMSG_CLOEXEC;
+#else
+const int kReceiveCloseOnExec = 0;
+#endif
+
+Descriptor anonymous_file(int64_t size) {
+#ifdef __linux__
+  Descriptor file(memfd_create("npu", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (file) fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK);
+#else
+  static std::atomic<uint32_t> count{0};
+  const std::string name = cat("/npu-", getpid(), "-", count++);
+  Descriptor file(shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
+  if (file) shm_unlink(name.c_str());
+#endif
+  check_system_call(file && ftruncate(file.get(), size) == 0, "make shared memory");
+  return file;
+}
+
+std::string path_of(const Descriptor& file) {
+#ifdef __linux__
+  return cat("/proc/self/fd/", file.get());
+#else
+  return cat("/dev/fd/", file.get());
+#endif
+}
+
+void close_descriptors_from(int first) {
+#ifdef SYS_close_range
+  if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
+#endif
+  // The limit may be a billion, and a process takes the lowest numbers first.
+  const int64_t end = std::min<int64_t>(sysconf(_SC_OPEN_MAX), 1 << 16);
+  for (int descriptor = first; descriptor < end; ++descriptor) close(descriptor);
+}
+
+void leave_batch_scheduling() {
+#ifdef __linux__
+  const sched_param none{};
+  if (sched_getscheduler(0) == SCHED_BATCH) sched_setscheduler(0, SCHED_OTHER, &none);
+#endif
+}
+
+void die_with_parent(int parent) {
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+  if (getppid() != parent) _exit(1);
+}
 
 }  // namespace npu

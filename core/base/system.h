@@ -1,19 +1,33 @@
 #pragma once
 
-// What threads need from the operating system. Linux-only calls are kept in system.cc, each beside
-// its POSIX alternative.
+// What threads and processes need from the operating system. Linux-only calls are kept in
+// system.cc, each beside its POSIX alternative.
 
+#include <csignal>
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <string>
 #include <thread>
+#include <utility>
 
+#include "base/descriptor.h"
 #include "base/run_control.h"
 
 namespace npu {
 
 // The cores that this process may run on, within its cgroup's CPU quota.
 int usable_cores();
+
+// Holds back this thread's signals for as long as it lives.
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  ~SignalsBlocked();
+
+ private:
+  sigset_t before_{};
+};
 
 // The thread blocks all signals, which are the host's to handle.
 std::thread start_thread(const char* name, std::function<void()> body);
@@ -25,6 +39,24 @@ uint32_t fork_generation();
 // Guards short updates of shared lists and caches. It is held across fork, so a child never finds
 // it locked by a thread that is gone.
 std::mutex& bookkeeping_mutex();
+
+// Unless it `succeeded`, throws a `limit` error with errno's reason: "cannot `action`: ...".
+void check_system_call(bool succeeded, const char* action);
+
+// Descriptors from here are closed on exec.
+std::pair<Descriptor, Descriptor> socket_pair();
+// The flag that asks the same of recvmsg.
+extern const int kReceiveCloseOnExec;
+// Zeros in memory, with no name. On Linux it cannot shrink, which would raise SIGBUS in its users.
+Descriptor anonymous_file(int64_t size);
+// For a library that reads only from paths.
+std::string path_of(const Descriptor& file);
+
+// For a new helper program.
+void close_descriptors_from(int first);
+void leave_batch_scheduling();
+// The parent must have one thread. Only Linux can; elsewhere the child is left to notice.
+void die_with_parent(int parent);
 
 inline void relax_cpu() {
 #if defined(__x86_64__)
