@@ -6,8 +6,10 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "base/run_control.h"
 #include "ir/graph.h"
 
@@ -33,6 +35,22 @@ struct Schedule {
   int64_t arena_bytes = 0;
   // False if the remaining steps depend on data.
   bool complete = true;
+};
+
+// Where an operator of the model runs, and why.
+struct Placement {
+  int64_t index = 0;
+  std::string op;
+  // Its first output's.
+  std::string name;
+  std::string device;
+  std::string reason;
+};
+
+// This machine lacks a device or its library, as opposed to having one that fails.
+class DeviceAbsent : public Error {
+ public:
+  explicit DeviceAbsent(std::string detail) : Error(ErrorKind::kDevice, std::move(detail)) {}
 };
 
 struct TensorView {
@@ -69,6 +87,8 @@ class Executable {
   virtual std::unique_ptr<Execution> instantiate() const = 0;
   virtual Schedule plan(std::span<const ir::Shape> input_shapes) const = 0;
   virtual int64_t weight_bytes() const = 0;
+  // Whether failed runs have left behind so much that a worker should start afresh.
+  virtual bool is_worn_out() const { return false; }
 };
 
 }  // namespace npu
