@@ -26,6 +26,7 @@ target_compile_options(npu_core PUBLIC -Wno-missing-field-initializers)
 target_compile_options(npu_core PUBLIC $<$<CONFIG:Release>:-O2>)
 target_link_libraries(npu_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 npu_use_headers(npu_core flatbuffers/flatbuffers.h libflatbuffers-dev)
+npu_use_headers(npu_core protozero/pbf_reader.hpp libprotozero-dev)
 # Else its parser of numbers in strings, which we never call, would need FlatBuffers' library.
 target_compile_definitions(npu_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 

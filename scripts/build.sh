@@ -15,6 +15,7 @@ has() {
     ninja-build) command -v ninja ;;
     flatbuffers-compiler) command -v flatc ;;
     libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;
+    libprotozero-dev) c++ -E -xc++ - <<<'#include <protozero/version.hpp>' ;;
     doctest-dev) c++ -E -xc++ - <<<'#include <doctest/doctest.h>' ;;
     erlang-dev) test -f "$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include/erl_nif.h" ;;
     erlang-dialyzer) command -v dialyzer ;;
@@ -53,7 +54,8 @@ configure() {
 
 # Builds the library alone, or the given target.
 build_library() {
-  need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler doctest-dev
+  need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler \
+    libprotozero-dev doctest-dev
   step "Building libnpu"
   configure build -DNPU_BUILD_TESTS=ON -DCMAKE_INSTALL_PREFIX="$NPU_PREFIX" \
     -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER

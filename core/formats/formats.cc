@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "formats/onnx/importer.h"
+#include "formats/onnx/proto.h"
 #include "formats/tflite/importer.h"
 
 namespace npu::formats {
@@ -15,13 +17,13 @@ struct Lookalike {
 // What people pass by mistake.
 constexpr Lookalike kLookalikes[] = {
     {"version https://git-lfs", "a Git LFS pointer, not the model itself; run `git lfs pull`"},
-    {"PK\x03\x04", "a zip archive (such as .keras, .pt or .task), not a TFLite model"},
-    {"\x1f\x8b", "a gzip archive, not a TFLite model; unpack it first"},
-    {"\x89HDF", "an HDF5 file, not a TFLite model"},
-    {"<!DOCTYPE", "a web page, not a TFLite model; download the raw file"},
-    {"<!doctype", "a web page, not a TFLite model; download the raw file"},
-    {"\xff\xd8\xff", "a JPEG image, not a TFLite model"},
-    {"\x89PNG", "a PNG image, not a TFLite model"},
+    {"PK\x03\x04", "a zip archive (such as .keras, .pt or .task), not a model"},
+    {"\x1f\x8b", "a gzip archive, not a model; unpack it first"},
+    {"\x89HDF", "an HDF5 file, not a model"},
+    {"<!DOCTYPE", "a web page, not a model; download the raw file"},
+    {"<!doctype", "a web page, not a model; download the raw file"},
+    {"\xff\xd8\xff", "a JPEG image, not a model"},
+    {"\x89PNG", "a PNG image, not a model"},
 };
 
 }  // namespace
@@ -29,16 +31,19 @@ constexpr Lookalike kLookalikes[] = {
 ir::Model import_model(const Buffer& bytes, const Request& request) {
   if (tflite::has_magic(bytes.bytes()))
     return tflite::import_model(bytes.bytes(), request.signature);
+  const std::string_view text(bytes.data<char>(), bytes.size());
+  if (onnx::proto::opens_like_model(text)) return onnx::import_model(text, request);
 
   require(bytes.size() > 0, "it is empty");
-  const std::string_view text(bytes.data<char>(), bytes.size());
   for (const auto& [start, description] : kLookalikes) {
     require(!text.starts_with(start), "it is ", description);
   }
   require(bytes.size() >= 8, "it is truncated or not a model: it has only ",
           counted(bytes.size(), "byte"));
-  fail(ErrorKind::kInvalidModel, "it is not a TFLite model: its ", bytes.size(),
-       " bytes lack the identifier \"TFL3\"");
+  require_support(text.substr(4, 4) != "ORTM",
+                  "it is in ONNX Runtime's own format; load the .onnx file that it was made from");
+  fail(ErrorKind::kInvalidModel, "it is not a TFLite or ONNX model: its ", bytes.size(),
+       " bytes have neither the identifier \"TFL3\" nor the start of an ONNX file");
 }
 
 }  // namespace npu::formats

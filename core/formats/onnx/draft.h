@@ -2,10 +2,10 @@
 
 #include <deque>
 #include <map>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "formats/onnx/dimensions.h"
 #include "formats/request.h"
 #include "ir/op.h"
 
@@ -28,7 +28,7 @@ class Draft {
   // References last as long as the draft.
   const ir::Value& value(Id id) const { return values_[id]; }
   // Whether it follows from constants alone, and so will be one when the graph is compiled.
-  bool is_static(Id id) const { return is_static_[id]; }
+  bool is_static(Id id) const { return values_[id].data || recipes_.contains(id); }
 
   Id add_constant(ir::Value value);
   Id add_input(const ir::Typespec& spec);
@@ -36,6 +36,8 @@ class Draft {
   Ids add_node(ir::Node node, std::vector<ir::Value> outputs);
   // Its outputs have no type.
   Ids add_opaque(const ir::Source& source, Ids inputs, size_t outputs, std::string reason);
+  // Of its opaque nodes, as "Name (reason)".
+  std::vector<std::string> refusals() const;
   // Gives the value this name, or a copy of it if it has one already.
   Id name(Id id, std::string_view name, const ir::Source& source);
 
@@ -48,29 +50,26 @@ class Draft {
   ir::Graph finish(Ids outputs);
 
  private:
-  // An element of a small integer tensor: a number, or which of `symbols_` it is.
-  using Partial = std::vector<int64_t>;
-  struct Symbol {
-    Id value;
-    int axis;
+  // How a static value that is not yet a constant is made.
+  struct Recipe {
+    size_t node;
+    int steps;
   };
 
-  Id add(ir::Value value, bool is_static);
-  ir::Operands operands_of(const ir::Node& node, std::vector<ir::Value> outputs) const;
-  bool fold(ir::Operands& operands) const;
-  std::vector<Partial> trace_dimensions(const ir::Operands& operands);
+  Id add(ir::Value value);
+  ir::Operands apply_rules(ir::Node& node, std::vector<ir::Value> values) const;
+  void bring_writer(const ir::Node& writer);
   void settle_reshape(ir::Node& node);
 
   const formats::Request& request_;
   Draft* const outer_ = nullptr;
   std::deque<ir::Value> values_;
-  std::vector<bool> is_static_;
+  std::unordered_map<Id, Recipe> recipes_;
   std::vector<ir::Node> nodes_;
   Ids inputs_;
   std::map<Id, Id> captures_;
   std::unordered_map<Id, Id> brought_;
-  std::unordered_map<Id, Partial> partials_;
-  std::vector<Symbol> symbols_;
+  Dimensions dimensions_;
 };
 
 }  // namespace npu::onnx

@@ -25,5 +25,7 @@ struct Convolution {
 };
 // Gives [batch, out, space...].
 Id convolve(NodeReader& reader, Convolution convolution);
+// Its weights are [in, out / groups, space...].
+Id convolve_transposed(NodeReader& reader, Convolution convolution);
 
 }  // namespace npu::onnx

@@ -1,2 +1,3 @@
 NPU_OPERATOR_FAMILY(control_operators)
 NPU_OPERATOR_FAMILY(linear_operators)
+NPU_OPERATOR_FAMILY(value_operators)

@@ -1,0 +1,223 @@
+#include "formats/onnx/scope.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "formats/onnx/operators.h"
+#include "formats/onnx/order.h"
+#include "formats/onnx/tensor.h"
+
+namespace npu::onnx {
+namespace {
+
+constexpr int64_t kMostNodes = 1'000'000;
+
+int deeper(int depth) {
+  if (depth < limits::kSubgraphNesting) return depth + 1;
+  fail(ErrorKind::kLimit, "its subgraphs and functions nest more than ", limits::kSubgraphNesting,
+       " deep");
+}
+
+std::string full_name(const proto::Node& node) {
+  const std::string name =
+      quote(node.domain.empty() ? cat(node.op) : cat(node.domain, ".", node.op));
+  return name.substr(1, name.size() - 2);
+}
+
+void require_known_attributes(const proto::Node& node, const OperatorRow& row) {
+  const std::string known = cat(" ", row.attributes, " ");
+  for (const proto::Attribute& attribute : node.attributes) {
+    // Tools leave notes of their own under such names.
+    if (attribute.name.starts_with('_')) continue;
+    require_support(known.find(cat(" ", attribute.name, " ")) != std::string::npos,
+                    "it has the attribute ", quote(attribute.name));
+  }
+}
+
+}  // namespace
+
+Library::Library(const proto::Model& model, const formats::Request& request) : request(request) {
+  for (const proto::Function& function : model.functions) {
+    functions[{function.domain, function.name, function.overload}] = &function;
+  }
+}
+
+Scope::Scope(Library& library, Draft& draft, std::span<const proto::Opset> opsets)
+    : library_(library), draft_(draft), opsets_(opsets) {}
+
+Scope::Scope(const Scope& outer, Draft& draft)
+    : library_(outer.library_),
+      draft_(draft),
+      outer_(&outer),
+      opsets_(outer.opsets_),
+      arguments_(outer.arguments_),
+      depth_(deeper(outer.depth_)),
+      names_values_(&draft != &outer.draft_) {}
+
+Scope::Scope(const Scope& caller, const proto::Function& function, const Arguments& arguments)
+    : library_(caller.library_),
+      draft_(caller.draft_),
+      opsets_(function.opsets),
+      arguments_(&arguments),
+      depth_(deeper(caller.depth_)),
+      names_values_(false) {}
+
+int64_t Scope::opset(std::string_view domain) const {
+  const auto found = std::ranges::find(opsets_, domain, &proto::Opset::domain);
+  if (found == opsets_.end()) {
+    require(!domain.empty(), "no version of ONNX's operators is imported");
+    return 1;
+  }
+  require_support(!domain.empty() || found->version <= kNewestOpset, "it is of opset ",
+                  found->version, ", and the newest that this version knows is ", kNewestOpset);
+  return found->version;
+}
+
+const proto::Attribute* Scope::resolve(const proto::Attribute& attribute) const {
+  if (attribute.reference.empty()) return &attribute;
+  require(arguments_ != nullptr, "its attribute ", quote(attribute.name),
+          " refers to that of a call, outside any function");
+  const auto found = arguments_->find(attribute.reference);
+  return found == arguments_->end() ? nullptr : found->second;
+}
+
+void Scope::define(std::string_view name, Operand operand) {
+  if (names_values_ && !name.empty()) operand.id = draft_.name(operand.id, name, {"Identity"});
+  define_unnamed(name, operand);
+}
+
+void Scope::define_unnamed(std::string_view name, Operand operand) {
+  if (name.empty()) return;
+  require(names_.emplace(name, Binding{operand}).second, "tensor ", quote(name),
+          " gets its contents from two places");
+}
+
+void Scope::define_refused(std::string_view name, Id id, std::string reason) {
+  define(name, {id});
+  names_[name].refusal = std::move(reason);
+}
+
+Scope::Binding Scope::look_up(std::string_view name) const {
+  if (name.empty()) return {};
+  for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
+    const auto found = scope->names_.find(name);
+    if (found == scope->names_.end()) continue;
+    Binding binding = found->second;
+    Id& id = binding.operand.id;
+    if (id != ir::kAbsent) id = draft_.bring(scope->draft_, id);
+    return binding;
+  }
+  fail(ErrorKind::kInvalidModel, "nothing writes tensor ", quote(name));
+}
+
+template <class Stored>
+void Scope::read_initializer(const Stored& tensor, std::string_view name, int64_t type) {
+  // Some tools save an initializer twice.
+  names_.erase(name);
+  try {
+    define(name, {draft_.add_constant(read_tensor(tensor, model_path())), element_type(type)});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnsupported) throw;
+    define(name, {draft_.add_opaque({"initializer"}, {}, 1, error.detail())[0]});
+  }
+}
+
+std::vector<Operand> Scope::read(const proto::Graph& graph) {
+  for (const proto::Tensor& tensor : graph.initializers) {
+    read_initializer(tensor, tensor.name, tensor.type);
+  }
+  for (const proto::SparseTensor& tensor : graph.sparse_initializers) {
+    read_initializer(tensor, tensor.values.name, tensor.values.type);
+  }
+  for (const size_t index : dependency_order(graph)) {
+    read_node(graph.nodes[index], static_cast<int64_t>(index));
+  }
+  std::vector<Operand> outputs;
+  for (const proto::Declared& output : graph.outputs) {
+    outputs.push_back(look_up(output.name).operand);
+    require(outputs.back().id != ir::kAbsent, "nothing writes the output ", quote(output.name));
+  }
+  return outputs;
+}
+
+std::vector<Operand> Scope::read(const proto::Graph& graph, std::span<const Operand> inputs) {
+  // Old files list a subgraph's initializers after its inputs.
+  require(inputs.size() <= graph.inputs.size(), "a graph that takes ",
+          counted(graph.inputs.size(), "input"), " is given ", inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    define(graph.inputs[index].name, inputs[index]);
+  }
+  return read(graph);
+}
+
+void Scope::read_node(const proto::Node& node, int64_t index) {
+  if (++library_.nodes_read > kMostNodes) {
+    fail(ErrorKind::kLimit, "with its functions written out it has more than ", kMostNodes,
+         " operators");
+  }
+  const ir::Source source{full_name(node), index};
+  std::vector<Binding> inputs;
+  std::vector<Operand> outputs;
+  try {
+    for (const std::string_view name : node.inputs) inputs.push_back(look_up(name));
+    outputs = lower(node, source, inputs);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kIo) throw;
+    if (error.kind() != ErrorKind::kUnsupported) {
+      // What a run would call bad input is here the model's own constant.
+      fail(error.kind() == ErrorKind::kInvalidInput ? ErrorKind::kInvalidModel : error.kind(),
+           "operator ", index, " (", source.op,
+           node.outputs.empty() ? "" : cat(" ", quote(node.outputs[0])), "): ", error.detail());
+    }
+    Ids ids;
+    for (const Binding& input : inputs) ids.push_back(input.operand.id);
+    for (const Id id : draft_.add_opaque(source, ids, node.outputs.size(), error.detail())) {
+      outputs.push_back({id});
+    }
+  }
+  for (size_t output = 0; output < node.outputs.size(); ++output) {
+    define(node.outputs[output], outputs[output]);
+  }
+}
+
+std::vector<Operand> Scope::lower(const proto::Node& node, const ir::Source& source,
+                                  std::span<const Binding> inputs) {
+  std::vector<Operand> operands;
+  for (const Binding& input : inputs) operands.push_back(input.operand);
+  const auto function = library_.functions.find({node.domain, node.op, node.overload});
+  const OperatorRow* row = find_operator(source.op);
+  if (row == nullptr && function != library_.functions.end()) {
+    return call(node, *function->second, std::move(operands));
+  }
+  require_support(row != nullptr, "it is not implemented");
+  opset(node.domain);
+  require_known_attributes(node, *row);
+  for (const auto& [operand, refusal] : inputs) {
+    require_support(operand.id == ir::kAbsent || draft_.value(operand.id).is_present(), refusal);
+  }
+
+  NodeReader reader(*this, node, source, std::move(operands));
+  row->import(reader);
+  for (size_t output = 0; output < node.outputs.size(); ++output) {
+    require_support(!reader.wants_output(output) || reader.outputs()[output].id != ir::kAbsent,
+                    "its output ", output, " is not implemented");
+  }
+  return reader.outputs();
+}
+
+std::vector<Operand> Scope::call(const proto::Node& node, const proto::Function& function,
+                                 std::vector<Operand> inputs) const {
+  Arguments arguments;
+  for (const proto::Attribute& attribute : function.defaults)
+    arguments[attribute.name] = &attribute;
+  for (const proto::Attribute& attribute : node.attributes) {
+    if (const proto::Attribute* given = resolve(attribute)) arguments[attribute.name] = given;
+  }
+  inputs.resize(std::max(inputs.size(), function.body.inputs.size()));
+  std::vector<Operand> outputs = Scope(*this, function, arguments).read(function.body, inputs);
+  require(node.outputs.size() <= outputs.size(), "its function gives ",
+          counted(outputs.size(), "output"), ", not ", node.outputs.size());
+  return outputs;
+}
+
+}  // namespace npu::onnx
