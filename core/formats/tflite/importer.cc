@@ -1,6 +1,9 @@
 #include "formats/tflite/importer.h"
 
 #include <algorithm>
+#include <map>
+#include <memory>
+#include <utility>
 
 #include "formats/tflite/operator_reader.h"
 #include "formats/tflite/tensor.h"
@@ -42,6 +45,19 @@ void name_tensors(const flatbuffers::Vector<flatbuffers::Offset<schema::NamedTen
   }
 }
 
+std::map<std::string, ir::Constant> read_metadata(File& file) {
+  std::map<std::string, ir::Constant> metadata;
+  for (int64_t index = 0; index < size_of(file.model().metadata()); ++index) {
+    const schema::Metadata& item = entry(file.model().metadata(), index, "metadata");
+    // Tools that strip buffers leave such entries, and the model runs without them.
+    if (item.buffer() >= size_of(file.model().buffers())) continue;
+    std::string name = to_string(item.name());
+    file.spend(File::kBytesPerEntry + std::ssize(name));
+    if (ir::Constant data = file.buffer(item.buffer())) metadata[std::move(name)] = std::move(data);
+  }
+  return metadata;
+}
+
 }  // namespace
 
 bool has_magic(std::span<const std::byte> bytes) {
@@ -54,7 +70,10 @@ ir::Model import_model(std::span<const std::byte> bytes, const std::string& sign
   const schema::Signature* chosen = choose_signature(file.model(), signature, model);
   const int64_t subgraph = chosen == nullptr ? 0 : chosen->subgraph();
   Variables variables;
-  model.graph = SubgraphReader(file, variables, subgraph).read_as_main();
+  auto source = std::make_shared<ir::TfliteSource>();
+  model.graph = SubgraphReader(file, variables, subgraph).read_as_main(source->operators);
+  source->metadata = read_metadata(file);
+  model.tflite = std::move(source);
 
   const auto* tensors = entry(file.model().subgraphs(), subgraph, "subgraph").tensors();
   for (int64_t index = 0; index < size_of(tensors); ++index) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "formats/tflite/operator_reader.h"
+#include "formats/tflite/parameters.h"
 #include "formats/tflite/tensor.h"
 #include "formats/tflite/tensor_lists.h"
 #include "ir/op.h"
@@ -14,19 +15,21 @@ namespace {
 
 struct OperatorName {
   std::string name;
-  bool is_custom;
+  schema::Builtin code;
+
+  bool is_custom() const { return code == schema::Builtin::CUSTOM; }
 };
 
 OperatorName read_name(const schema::OperatorCode& source) {
   // Old files set only the short code, and codes above 127 do not fit in it.
   const auto code = std::max(static_cast<schema::Builtin>(source.short_code()), source.code());
-  if (code == schema::Builtin::CUSTOM) return {to_string(source.custom_name()), true};
+  if (code == schema::Builtin::CUSTOM) return {to_string(source.custom_name()), code};
   const std::string name = schema::EnumNameBuiltin(code);
-  return {name.empty() ? cat("builtin operator ", static_cast<int>(code)) : name, false};
+  return {name.empty() ? cat("builtin operator ", static_cast<int>(code)) : name, code};
 }
 
 std::string why_unknown(const OperatorName& op) {
-  if (!op.is_custom) return "not implemented";
+  if (!op.is_custom()) return "not implemented";
   if (op.name == "edgetpu-custom-op") {
     return "the model was compiled for an Edge TPU; load the .tflite that it was compiled from";
   }
@@ -37,6 +40,25 @@ std::string why_unknown(const OperatorName& op) {
     return "a Flex operator, which needs TensorFlow; convert with builtin operators only";
   }
   return "an unknown custom operator";
+}
+
+ir::TfliteOperator restate_operator(const OperatorReader& reader, const OperatorName& op,
+                                    int32_t version) {
+  const std::vector<int64_t> inputs = to_integers(reader.source().inputs());
+  const std::vector<int64_t> outputs = to_integers(reader.source().outputs());
+  ir::TfliteOperator record{op.name,
+                            static_cast<ir::TfliteCode>(op.code),
+                            version,
+                            {inputs.begin(), inputs.end()},
+                            {outputs.begin(), outputs.end()}};
+  if (op.is_custom()) {
+    const auto options = reader.custom_options();
+    reader.subgraph().file().spend(std::ssize(options));
+    record.custom_options.assign(options.begin(), options.end());
+  } else {
+    record_parameters(reader, record);
+  }
+  return record;
 }
 
 // A tensor with no elements has no data to show that it is a constant. It is one unless something
@@ -68,10 +90,10 @@ SubgraphReader::SubgraphReader(File& file, Variables& variables, int64_t index,
       index_(index),
       caller_(caller) {}
 
-ir::Graph SubgraphReader::read_as_main() && {
+ir::Graph SubgraphReader::read_as_main(std::vector<ir::TfliteOperator>& operators) && {
   read_tensors();
   for (const int64_t tensor : to_integers(subgraph_.inputs())) add_input(tensor);
-  read_operators();
+  operators = read_operators();
   for (const auto& [tensor, variable] : variable_tensors_) {
     // The tensor's own value is what the variable holds after a run.
     const ir::ValueId last = current_value(variable);
@@ -222,11 +244,13 @@ void SubgraphReader::read_tensors() {
   }
 }
 
-void SubgraphReader::read_operators() {
+std::vector<ir::TfliteOperator> SubgraphReader::read_operators() {
+  std::vector<ir::TfliteOperator> operators;
   fill_empty_constants(subgraph_, graph_.values);
   for (int64_t index = 0; index < size_of(subgraph_.operators()); ++index) {
-    read_operator(entry(subgraph_.operators(), index, "operator"), index);
+    operators.push_back(read_operator(entry(subgraph_.operators(), index, "operator"), index));
   }
+  return operators;
 }
 
 void SubgraphReader::require_readable(ir::ValueId id) const {
@@ -240,13 +264,14 @@ bool SubgraphReader::is_resource(ir::ValueId id) const {
          entry(subgraph_.tensors(), id, "tensor").type() == schema::ElementType::RESOURCE;
 }
 
-void SubgraphReader::read_operator(const schema::Operator& source, int64_t index) {
-  const OperatorName op = read_name(entry(file_.model().codes(), source.code_index(), "code"));
+ir::TfliteOperator SubgraphReader::read_operator(const schema::Operator& source, int64_t index) {
+  const schema::OperatorCode& code = entry(file_.model().codes(), source.code_index(), "code");
+  const OperatorName op = read_name(code);
   file_.spend(File::kBytesPerEntry + std::ssize(op.name));
   OperatorReader reader(*this, source, {op.name, index, {}});
   const size_t nodes_before = graph_.nodes.size();
   try {
-    const OperatorRow* row = find_operator(op.name, op.is_custom);
+    const OperatorRow* row = find_operator(op.name, op.is_custom());
     if (row == nullptr) fail(ErrorKind::kUnsupported, why_unknown(op));
     for (const auto* operands : {&reader.inputs(), &reader.outputs()}) {
       for (const ir::ValueId id : *operands) {
@@ -261,6 +286,10 @@ void SubgraphReader::read_operator(const schema::Operator& source, int64_t index
     graph_.nodes.resize(nodes_before);
     reader.emit(ir::kOpaque, ir::Opaque{error.detail()});
   }
+  ir::TfliteOperator record = restate_operator(reader, op, code.version());
+  record.first_node = nodes_before;
+  record.end_node = graph_.nodes.size();
+  return record;
 }
 
 }  // namespace npu::tflite

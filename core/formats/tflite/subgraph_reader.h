@@ -8,6 +8,7 @@
 #include "formats/tflite/file.h"
 #include "formats/tflite/variables.h"
 #include "ir/graph.h"
+#include "ir/tflite_source.h"
 
 namespace npu::tflite {
 
@@ -34,7 +35,8 @@ class SubgraphReader {
   SubgraphReader(File& file, Variables& variables, int64_t index,
                  const SubgraphReader* caller = nullptr);
 
-  ir::Graph read_as_main() &&;
+  // Also lists the operators as the file has them.
+  ir::Graph read_as_main(std::vector<ir::TfliteOperator>& operators) &&;
   // Reads another subgraph. Its graph lacks outputs, and the inputs for its variables.
   SubgraphReader call(int64_t index, std::span<const Argument> arguments) const;
   // The values of the subgraph's output tensors.
@@ -70,8 +72,8 @@ class SubgraphReader {
   void add_input(int64_t tensor);
   void pass(const Argument& argument, ir::ValueId input);
   void read_tensors();
-  void read_operators();
-  void read_operator(const schema::Operator& source, int64_t index);
+  std::vector<ir::TfliteOperator> read_operators();
+  ir::TfliteOperator read_operator(const schema::Operator& source, int64_t index);
   void require_readable(ir::ValueId id) const;
 
   File& file_;
