@@ -19,19 +19,10 @@ struct Settings {
   std::string library;
   // Handed to the delegate as they are.
   std::vector<std::pair<std::string, std::string>> options;
-  // Without it, a missing library and a delegate that finds no device are `device` errors.
+  // Without it, a missing library and a delegate that finds no device throw DeviceAbsent.
   bool allow_cpu = false;
-};
-
-// Where an operator of the file runs.
-struct Placement {
-  int64_t index = 0;
-  std::string op;
-  // Its first output's.
-  std::string name;
-  // "delegate" or "cpu".
-  std::string device;
-  std::string reason;
+  // Every run computes each partition on the CPU too, and fails if the results are far apart.
+  bool check = false;
 };
 
 // Prunes, checks, simplifies and compiles a graph for the CPU engine.
@@ -40,7 +31,7 @@ using CpuCompiler = std::function<std::unique_ptr<Executable>(ir::Graph)>;
 struct Compiled {
   // Its device() is "delegate", or "cpu" if the delegate runs nothing.
   std::unique_ptr<Executable> executable;
-  // In the file's order.
+  // In the file's order. A device is "delegate", "cpu", or "none" if no output needs it.
   std::vector<Placement> placements;
   // Why the delegate runs nothing. Empty if it runs something.
   std::string fallback_reason;
@@ -48,7 +39,8 @@ struct Compiled {
 
 // The model is as imported, with the caller's options applied and no pass run. It is left with the
 // types and shapes of its outputs worked out, ready to be described; the result does not refer to
-// it. `compile_for_cpu` is called only before this returns.
+// it. Open input dimensions are fixed at the file's sizes if the delegate runs anything.
+// `compile_for_cpu` is called only before this returns.
 Compiled compile(ir::Model& model, const Settings& settings, const CpuCompiler& compile_for_cpu);
 
 // The path of libteflon.so where Mesa installs it, or else that name, for the loader to look up.

@@ -1,0 +1,142 @@
+#include "backends/delegate/delegate.h"
+
+#include <glob.h>
+
+#include <algorithm>
+
+#include "backends/delegate/split_program.h"
+
+namespace npu::delegate {
+namespace {
+
+// A library has no version to ask for, so a delegate object of its own is asked what it would
+// claim.
+Trust question(const Settings& settings) {
+  return judge(Host(settings, make_questionnaire(), Trust::kChecksClaims).ask());
+}
+
+// The operators that have work to do are left on the CPU, with no reason yet.
+std::vector<Placement> list_operators(const ir::Model& model, const Network& network) {
+  std::vector<Placement> placements;
+  for (const ir::TfliteOperator& op : model.tflite->operators) {
+    const Operation& operation = network.operations[placements.size()];
+    Placement placement{std::ssize(placements), op.name, "", "cpu", ""};
+    if (!op.outputs.empty()) placement.name = model.graph.values[op.outputs[0]].name;
+    if (!operation.is_needed) {
+      placement.device = "none";
+      placement.reason = "no output needs it";
+    } else if (operation.nodes.empty()) {
+      placement.reason = "it is worked out at load";
+    }
+    placements.push_back(std::move(placement));
+  }
+  return placements;
+}
+
+std::vector<Placement> place_operators(const ir::Model& model, const Host& host) {
+  std::vector<Placement> placements = list_operators(model, host.network());
+  int partitions = 0;
+  for (const Piece& piece : host.plan()) {
+    const bool is_delegated = host.partition(piece) != nullptr;
+    partitions += is_delegated ? 1 : 0;
+    for (const OperationId id : piece.operations) {
+      if (id >= std::ssize(placements)) continue;
+      const std::string& withheld = host.network().operations[id].withheld;
+      if (is_delegated) placements[id].device = "delegate";
+      placements[id].reason = is_delegated       ? cat("claimed, in partition ", partitions)
+                              : withheld.empty() ? host.refusal(id)
+                                                 : cat("not offered: ", withheld);
+    }
+  }
+  return placements;
+}
+
+// What the runtime describes to the caller.
+void settle_ports(ir::Graph& graph, const Network& network) {
+  const auto settle = [&](std::span<const ir::ValueId> ids, std::span<const ir::ValueId> known) {
+    for (size_t index = 0; index < ids.size(); ++index) {
+      graph.values[ids[index]] = network.values[known[index]];
+    }
+  };
+  settle(graph.inputs, network.inputs);
+  settle(graph.outputs, network.outputs);
+}
+
+// The model keeps its open dimensions, and is simplified as a whole.
+Compiled compile_without_delegate(ir::Model& model, std::string reason,
+                                  std::vector<Placement> placements,
+                                  const CpuCompiler& compile_for_cpu) {
+  std::unique_ptr<Executable> program;
+  try {
+    program = compile_for_cpu(model.graph);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnsupported) throw;
+    fail(error.kind(), reason, ", and ", error.detail());
+  }
+  const Network network = analyse(model, OpenShapes::kKeep, compile_for_cpu);
+  if (placements.empty()) placements = list_operators(model, network);
+  for (Placement& placement : placements) {
+    if (placement.reason.empty()) placement.reason = reason;
+  }
+  settle_ports(model.graph, network);
+  return {std::move(program), std::move(placements), std::move(reason)};
+}
+
+std::unique_ptr<Host> start_host(const ir::Model& model, const Settings& settings,
+                                 const CpuCompiler& compile_for_cpu) {
+  const Trust trust = question(settings);
+  Network network = analyse(model, OpenShapes::kFixAsSuggested, compile_for_cpu);
+  screen(network, trust);
+  auto host = std::make_unique<Host>(settings, std::move(network), trust);
+  host->hand_over();
+  return host;
+}
+
+}  // namespace
+
+Compiled compile(ir::Model& model, const Settings& settings, const CpuCompiler& compile_for_cpu) {
+  require_support(model.tflite != nullptr, "a delegate runs only .tflite models");
+  std::unique_ptr<Host> host;
+  try {
+    host = start_host(model, settings, compile_for_cpu);
+  } catch (const DeviceAbsent& absent) {
+    if (!settings.allow_cpu) throw;
+    return compile_without_delegate(model, absent.detail(), {}, compile_for_cpu);
+  }
+
+  std::vector<Placement> placements = place_operators(model, *host);
+  if (std::ranges::count(placements, "delegate", &Placement::device) == 0) {
+    std::string reason = cat(host->label(), " runs none of the model's operators");
+    host.reset();
+    return compile_without_delegate(model, std::move(reason), std::move(placements),
+                                    compile_for_cpu);
+  }
+  settle_ports(model.graph, host->network());
+  return {make_split_program(std::move(host), settings.check, compile_for_cpu),
+          std::move(placements), ""};
+}
+
+std::string find_teflon() {
+  std::string path = "libteflon.so";
+  for (const char* folder : {"/usr/local/lib/*", "/usr/local/lib*", "/usr/lib/*", "/usr/lib*"}) {
+    glob_t found{};
+    const bool is_there = glob(cat(folder, "/", path).c_str(), 0, nullptr, &found) == 0;
+    if (is_there) path = found.gl_pathv[0];
+    globfree(&found);
+    if (is_there) break;
+  }
+  return path;
+}
+
+Probe probe(const std::string& library) {
+  try {
+    if (question({library}) == Trust::kChecksClaims) return {true, "it found its device"};
+    return {true,
+            "it found its device, but claims operators unchecked, as Mesa 24.2 and 24.3 do, so it "
+            "is given only plain u8 convolutions and additions"};
+  } catch (const Error& error) {
+    return {false, error.detail()};
+  }
+}
+
+}  // namespace npu::delegate

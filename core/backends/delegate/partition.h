@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/delegate/network.h"
+#include "backends/delegate/screen.h"
+
+namespace npu::delegate {
+
+// An entry of the execution plan: one operation, or several that the delegate runs as one.
+struct Piece {
+  static constexpr int32_t kNew = -1;
+
+  std::vector<OperationId> operations;
+  // The node that the delegate knows it as, which for one of the file's is its OperationId.
+  int32_t node = kNew;
+};
+
+// Gathers the pieces whose nodes are claimed into few new ones, and returns the whole plan in an
+// order that it can run in. A claimed operation that no partition can hold stays as it is.
+std::vector<Piece> cut_into_partitions(const Network& network, std::vector<Piece> plan,
+                                       const std::vector<bool>& is_claimed, Trust trust);
+
+// In ascending order, as TFLite lists them. The inputs include constants.
+struct Boundary {
+  std::vector<ir::ValueId> inputs;
+  std::vector<ir::ValueId> outputs;
+};
+Boundary boundary_of(const Network& network, std::span<const OperationId> partition);
+
+}  // namespace npu::delegate

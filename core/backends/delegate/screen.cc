@@ -1,0 +1,278 @@
+#include "backends/delegate/screen.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "ir/op.h"
+#include "ir/ops/activation.h"
+
+namespace npu::delegate {
+namespace {
+
+using Code = ir::TfliteCode;
+using Fused = ir::TfliteActivation;
+
+constexpr int kHighestShownRank = 4;
+
+bool is_convolution(const ir::TfliteOperator& op) {
+  return op.code == Code::kConvolution || op.code == Code::kDepthwiseConvolution;
+}
+
+ir::TfliteConvolution convolution_of(const ir::TfliteOperator& op) {
+  if (op.code == Code::kConvolution) return op.parameters_as<ir::TfliteConvolution>();
+  const auto& fields = op.parameters_as<ir::TfliteDepthwise>();
+  return {fields.padding,    fields.column_stride,   fields.row_stride,
+          fields.activation, fields.column_dilation, fields.row_dilation};
+}
+
+bool is_dilated(const ir::TfliteOperator& op) {
+  if (!is_convolution(op)) return false;
+  const ir::TfliteConvolution fields = convolution_of(op);
+  return fields.row_dilation != 1 || fields.column_dilation != 1;
+}
+
+// Of the operators that Teflon runs.
+Fused activation_of(const ir::TfliteOperator& op) {
+  switch (op.code) {
+    case Code::kConvolution:
+    case Code::kDepthwiseConvolution:
+      return convolution_of(op).activation;
+    case Code::kAdd:
+    case Code::kSub:
+    case Code::kMul:
+      return op.parameters_as<ir::TfliteArithmetic>().activation;
+    case Code::kAveragePool:
+    case Code::kMaxPool:
+    case Code::kL2Pool:
+      return op.parameters_as<ir::TflitePool>().activation;
+    case Code::kConcatenation:
+      return op.parameters_as<ir::TfliteConcatenation>().activation;
+    case Code::kFullyConnected:
+      return op.parameters_as<ir::TfliteFullyConnected>().activation;
+    default:
+      return Fused::kNone;
+  }
+}
+
+// Converters usually choose an output range that makes the clamp redundant.
+bool activation_matters(const Network& network, const ir::TfliteOperator& op) {
+  const Fused fused = activation_of(op);
+  if (fused == Fused::kNone) return false;
+  const ir::Value& output = network.values[op.outputs[0]];
+  if (!output.is_quantized() || fused < Fused::kNone || fused > Fused::kRelu6) return true;
+  const ir::Activation clamp = fused == Fused::kRelu    ? ir::kRelu
+                               : fused == Fused::kRelu6 ? ir::kRelu6
+                                                        : ir::kReluMinus1To1;
+  const ir::IntegerRange held = clamp.range_in(output);
+  const ir::IntegerRange all = ir::integer_range(output.type);
+  return held.min > all.min || held.max < all.max;
+}
+
+std::string why_operand_is_hidden(const ir::Value& value) {
+  if (!value.is_present()) return "it has an operand that is not a tensor of numbers";
+  const std::string tensor = cat("tensor ", quote(value.name));
+  if (!value.shape.is_fixed()) return cat("the shape of ", tensor, " is not known at load");
+  if (value.shape.rank() > kHighestShownRank) {
+    return cat(tensor, " has more than ", kHighestShownRank, " dimensions");
+  }
+  const bool is_fatal_constant =
+      value.data && ir::is_one_of(value.type, {ir::Type::kPred, ir::Type::kBF16, ir::Type::kC128});
+  if (is_fatal_constant || ir::tflite_type(value.type) == 0) {
+    return cat(tensor, " is ", value.data ? "a constant " : "", "of type ", value.type);
+  }
+  return "";
+}
+
+std::string why_operands_withhold(const Network& network, const Operation& operation) {
+  const ir::TfliteOperator& op = operation.shown;
+  // The importer gives each use of a variable a value of its own.
+  const char* const stateful = "it uses a variable";
+  for (const ir::ValueId id : op.outputs) {
+    if (std::ranges::count(operation.writes, id) == 0) return stateful;
+  }
+  for (const ir::ValueId id : operation.reads) {
+    if (std::ranges::count(op.inputs, id) == 0) return stateful;
+  }
+  for (const auto* operands : {&op.inputs, &op.outputs}) {
+    for (const ir::ValueId id : *operands) {
+      if (id == ir::kAbsent) continue;
+      std::string reason = why_operand_is_hidden(network.values[id]);
+      if (!reason.empty()) return reason;
+    }
+  }
+  // Teflon reads sizes, axes and paddings at load without asking whether they are there.
+  const char* const late = "a size, an axis or the like is not known at load";
+  for (const ir::ValueId id : op.inputs) {
+    if (id == ir::kAbsent || network.values[id].data) continue;
+    if (std::ranges::count(operation.reads, id) == 0) return late;
+  }
+  for (const ir::Node& node : operation.nodes) {
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      const ir::ValueId id = node.inputs[input];
+      if (id != ir::kAbsent && node.op->is_planned(input) && !network.values[id].data) return late;
+    }
+  }
+  return "";
+}
+
+std::string why_options_withhold(const Network& network, const ir::TfliteOperator& op) {
+  if (is_convolution(op)) {
+    const ir::TfliteConvolution fields = convolution_of(op);
+    if (fields.activation != Fused::kNone && fields.activation != Fused::kRelu &&
+        fields.activation != Fused::kRelu6) {
+      return "Teflon aborts on a convolution's activation other than RELU and RELU6";
+    }
+    if (fields.row_stride != fields.column_stride || fields.row_stride > 2) {
+      return cat("Teflon aborts on strides of ", fields.row_stride, " by ", fields.column_stride);
+    }
+  } else if (activation_matters(network, op)) {
+    return "Teflon would ignore its fused activation";
+  }
+  if (op.code == Code::kStridedSlice) {
+    const auto& fields = op.parameters_as<ir::TfliteStridedSlice>();
+    const int32_t masks = fields.begin_mask | fields.end_mask | fields.ellipsis_mask |
+                          fields.new_axis_mask | fields.shrink_mask;
+    if (masks != 0 || fields.end_is_offset) return "Teflon would ignore its masks";
+  }
+  return "";
+}
+
+// What early Teflon would get wrong.
+const char* blind_spot(const Network& network, const ir::TfliteOperator& op) {
+  if (!is_convolution(op) && op.code != Code::kAdd) return nullptr;
+  const ir::Value& first = network.values[op.inputs[0]];
+  const ir::Value& second = network.values[op.inputs[1]];
+  for (const ir::Value* value : {&first, &second, &network.values[op.outputs[0]]}) {
+    if (value->type != ir::Type::kU8 || value->quantization.scales.size() != 1) {
+      return "it is not u8 with one scale for each tensor";
+    }
+  }
+  if (is_dilated(op)) return "it is dilated";
+  if (activation_matters(network, op)) return "its fused activation narrows the output's range";
+  if (op.code == Code::kAdd) {
+    if (first.data || second.data) return "it adds a constant";
+    return first.shape == second.shape ? nullptr : "it broadcasts";
+  }
+  const bool has_weights = second.data && network.values[op.inputs[2]].data;
+  return has_weights ? nullptr : "its weights are not constant";
+}
+
+void supply_bias(Network& network, ir::TfliteOperator& op) {
+  op.inputs.resize(3, ir::kAbsent);
+  if (op.inputs[2] != ir::kAbsent) return;
+  const ir::Value& input = network.values[op.inputs[0]];
+  const ir::Value& weights = network.values[op.inputs[1]];
+  if (!weights.shape.is_fixed() || weights.shape.rank() < 1) return;
+
+  const int64_t channels = weights.shape[op.code == Code::kDepthwiseConvolution ? -1 : 0];
+  ir::Value bias = ir::make_value(ir::Type::kF32, {channels});
+  bias.name = "zero bias";
+  if (ir::is_integer(input.type)) {
+    const int32_t stated = op.code == Code::kFullyConnected
+                               ? op.parameters_as<ir::TfliteFullyConnected>().bias_type
+                               : convolution_of(op).bias_type;
+    const bool is_wide = input.type == ir::Type::kS16 && stated != ir::tflite_type(ir::Type::kS32);
+    bias.type = is_wide ? ir::Type::kS64 : ir::Type::kS32;
+    for (const float scale : weights.quantization.scales) {
+      bias.quantization.scales.push_back(input.scale() * scale);
+      bias.quantization.zero_points.push_back(0);
+    }
+  }
+  bias.data = std::make_shared<Buffer>(Buffer::zeros(bias.byte_size()));
+  op.inputs[2] = network.add_constant(std::move(bias));
+}
+
+void supply_shape(Network& network, ir::TfliteOperator& op) {
+  op.inputs.resize(2, ir::kAbsent);
+  if (op.inputs[1] != ir::kAbsent) {
+    const ir::Value& given = network.values[op.inputs[1]];
+    if (given.data && given.type == ir::Type::kS32 && given.shape.rank() == 1) return;
+  }
+  const ir::Shape& shape = network.values[op.outputs[0]].shape;
+  if (!shape.is_fixed()) return;
+  const std::vector<int32_t> sizes(shape.begin(), shape.end());
+  op.inputs[1] =
+      network.add_constant(ir::make_constant(ir::Type::kS32, {shape.rank()}, sizes.data()));
+}
+
+// An operator that our own rules refuse has not had its operands counted.
+bool has_operands(const ir::TfliteOperator& op, int64_t inputs) {
+  return !op.outputs.empty() && std::ssize(op.inputs) >= inputs &&
+         std::count(op.inputs.begin(), op.inputs.begin() + inputs, ir::kAbsent) == 0;
+}
+
+std::string screen_operation(Network& network, Operation& operation, Trust trust) {
+  ir::TfliteOperator& op = operation.shown;
+  if (!op.is_complete) return "delegates are not shown this kind of operator";
+  const bool is_linear = is_convolution(op) || op.code == Code::kFullyConnected;
+  if (op.code != Code::kCustom && !has_operands(op, is_linear || op.code == Code::kAdd ? 2 : 1)) {
+    return "it lacks an operand";
+  }
+  if (is_linear) supply_bias(network, op);
+  if (is_linear && !has_operands(op, 3)) return "the shape of its weights is not known at load";
+  if (op.code == Code::kReshape) supply_shape(network, op);
+  // Teflon reads the dilation of later versions only.
+  if (is_dilated(op)) op.version = std::max(op.version, 2);
+
+  std::string reason = why_operands_withhold(network, operation);
+  if (reason.empty()) reason = why_options_withhold(network, op);
+  if (!reason.empty() || trust == Trust::kChecksClaims) return reason;
+  const char* fault = blind_spot(network, op);
+  return fault == nullptr ? "" : cat("the delegate claims operators unchecked, and ", fault);
+}
+
+enum Question : OperationId { kDilatedConvolution, kOddActivation, kPool };
+
+}  // namespace
+
+void screen(Network& network, Trust trust) {
+  for (Operation& operation : network.operations) {
+    if (!operation.nodes.empty()) operation.withheld = screen_operation(network, operation, trust);
+  }
+}
+
+bool can_show(const ir::Value& value) { return why_operand_is_hidden(value).empty(); }
+
+Network make_questionnaire() {
+  Network network;
+  const auto add_tensor = [&](ir::Type type, const ir::Shape& shape, bool is_constant) {
+    ir::Value value = ir::make_value(type, shape, ir::Quantization::per_tensor(1, 0));
+    value.name = cat("probe ", network.values.size());
+    network.values.push_back(is_constant ? ir::zeros_like(value) : value);
+    return static_cast<ir::ValueId>(network.values.size() - 1);
+  };
+  const auto add_image = [&] { return add_tensor(ir::Type::kU8, {1, 8, 8, 8}, false); };
+  const auto ask = [&](Code code, const auto& parameters, std::vector<ir::ValueId> inputs) {
+    Operation& operation = network.operations.emplace_back();
+    operation.shown = {.code = code, .inputs = std::move(inputs), .outputs = {add_image()}};
+    operation.shown.set_parameters(parameters);
+    if (is_dilated(operation.shown)) operation.shown.version = 2;
+    // Only to have a place in the plan.
+    operation.nodes.push_back({&ir::kOpaque});
+    operation.reads = {operation.shown.inputs[0]};
+    operation.writes = operation.shown.outputs;
+    return operation.writes[0];
+  };
+
+  constexpr auto kSame = ir::TflitePadding::kSame;
+  network.inputs = {add_image()};
+  ir::ValueId image =
+      ask(Code::kConvolution, ir::TfliteConvolution{kSame, 1, 1, Fused::kNone, 2, 2},
+          {network.inputs[0], add_tensor(ir::Type::kU8, {8, 3, 3, 8}, true),
+           add_tensor(ir::Type::kS32, {8}, true)});
+  image = ask(Code::kAdd, ir::TfliteArithmetic{Fused::kSignBit, true}, {image, network.inputs[0]});
+  network.outputs = {ask(Code::kMaxPool, ir::TflitePool{kSame, 1, 1, 2, 2, Fused::kNone}, {image})};
+  network.link();
+  return network;
+}
+
+// Later Teflons decline dilation. A delegate that has it declines an activation that nobody uses,
+// or else knows more operators than early Teflon's three.
+Trust judge(std::span<const OperationId> claimed) {
+  const auto claims = [&](Question question) { return std::ranges::count(claimed, question) > 0; };
+  const bool is_blind = claims(kDilatedConvolution) && claims(kOddActivation) && !claims(kPool);
+  return is_blind ? Trust::kClaimsBlindly : Trust::kChecksClaims;
+}
+
+}  // namespace npu::delegate

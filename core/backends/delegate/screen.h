@@ -1,0 +1,30 @@
+#pragma once
+
+// Teflon claims some operators that it computes wrongly or crashes on, and nothing in a library
+// says whether it is Teflon. So every delegate is kept from them.
+
+#include <span>
+
+#include "backends/delegate/network.h"
+
+namespace npu::delegate {
+
+enum class Trust {
+  // It looks at an operator before it claims it.
+  kChecksClaims,
+  // It claims by operator code alone, as Teflon did in Mesa 24.2 and 24.3.
+  kClaimsBlindly,
+};
+
+// Says which operations are withheld and why, and gives the others the operands that Teflon
+// assumes.
+void screen(Network& network, Trust trust);
+
+// Whether the tensor is safe to show. Teflon reads every one, used or not.
+bool can_show(const ir::Value& value);
+
+// Operators that tell delegates apart by which of them they claim. They are never run.
+Network make_questionnaire();
+Trust judge(std::span<const OperationId> claimed);
+
+}  // namespace npu::delegate

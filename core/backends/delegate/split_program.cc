@@ -1,0 +1,309 @@
+#include "backends/delegate/split_program.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "ir/real.h"
+
+namespace npu::delegate {
+namespace {
+
+// What Teflon's own tests allow: quantized steps for a whole model, and a distance for floats.
+constexpr int64_t kToleratedSteps = 8;
+constexpr float kToleratedDistance = 6.0F / 33;
+
+// A partition, or all that the CPU does between two of them.
+struct Stage {
+  // Null for the CPU's.
+  const Piece* piece = nullptr;
+  // For a partition, only if it is checked.
+  std::unique_ptr<Executable> program;
+  std::vector<ir::ValueId> program_inputs;
+  std::vector<ir::ValueId> outputs;
+  // For a partition.
+  StepRecord record;
+};
+
+void compile_stage(Stage& stage, const Network& network, std::span<const OperationId> operations,
+                   const CpuCompiler& compile_for_cpu) {
+  std::vector<ir::Node> nodes;
+  for (const OperationId id : operations) {
+    const std::vector<ir::Node>& own = network.operations[id].nodes;
+    nodes.insert(nodes.end(), own.begin(), own.end());
+  }
+  Excerpt part = excerpt(network.values, std::move(nodes), stage.outputs);
+  stage.program = compile_for_cpu(std::move(part.graph));
+  stage.program_inputs = std::move(part.inputs);
+}
+
+std::vector<ir::ValueId> read_elsewhere(const Network& network,
+                                        std::span<const OperationId> operations) {
+  const std::set<OperationId> members(operations.begin(), operations.end());
+  const auto is_member = [&](OperationId id) { return members.contains(id); };
+  std::vector<ir::ValueId> values;
+  for (const OperationId id : operations) {
+    for (const ir::ValueId value : network.operations[id].writes) {
+      if (!std::ranges::all_of(network.readers[value], is_member)) values.push_back(value);
+    }
+  }
+  return values;
+}
+
+StepRecord record_partition(const Network& network, const Piece& piece,
+                            const Host::Partition& partition) {
+  const OperationId first = piece.operations[0];
+  StepRecord record{.source = {network.operations[first].shown.name, first},
+                    .kernel = partition.name,
+                    .device = "delegate"};
+  // A partition may hold a whole model, which is too much to spell out in a row.
+  if (piece.operations.size() > 1)
+    record.source.fused = {cat(piece.operations.size() - 1, " more")};
+  const Boundary& boundary = partition.boundary;
+  if (!boundary.outputs.empty()) record.name = network.values[boundary.outputs.back()].name;
+  for (const auto* ids : {&boundary.inputs, &boundary.outputs}) {
+    for (const ir::ValueId id : *ids) record.bytes += network.values[id].byte_size();
+  }
+  record.input_offsets.assign(boundary.inputs.size(), -1);
+  record.output_offsets.assign(boundary.outputs.size(), -1);
+  return record;
+}
+
+// Each stage has an arena of its own; they are reported as if laid end to end.
+void append_schedule(Schedule& whole, Schedule part) {
+  for (StepRecord& step : part.steps) {
+    for (auto* offsets : {&step.input_offsets, &step.output_offsets}) {
+      for (int64_t& offset : *offsets) offset += offset < 0 ? 0 : whole.arena_bytes;
+    }
+    whole.steps.push_back(std::move(step));
+  }
+  whole.arena_bytes += part.arena_bytes;
+  whole.complete &= part.complete;
+}
+
+// Empty if the two agree.
+std::string find_difference(const ir::Value& value, const void* got, const void* expected) {
+  if (!ir::has_real_values(value.type)) return "";
+  std::vector<float> reals(value.elements());
+  std::vector<float> expected_reals(reals.size());
+  ir::to_real(value, {}, got, 0, value.elements(), reals.data());
+  ir::to_real(value, {}, expected, 0, value.elements(), expected_reals.data());
+  const float tolerance = ir::is_float(value.type) ? kToleratedDistance
+                          : value.is_quantized()   ? kToleratedSteps
+                                                   : 0;
+  for (size_t index = 0; index < reals.size(); ++index) {
+    const float a = reals[index];
+    const float b = expected_reals[index];
+    if (a == b || std::abs(a - b) <= tolerance || (std::isnan(a) && std::isnan(b))) continue;
+    return cat("element ", index, " of tensor ", quote(value.name), " is ", a, ", not within ",
+               tolerance, " of ", b);
+  }
+  return "";
+}
+
+class SplitProgram final : public Executable {
+ public:
+  SplitProgram(std::unique_ptr<Host> host, bool check, const CpuCompiler& compile_for_cpu)
+      : host_(std::move(host)) {
+    const Network& network = host_->network();
+    std::vector<OperationId> between;
+    const auto end_cpu_stage = [&] {
+      if (between.empty()) return;
+      Stage& stage = stages_.emplace_back();
+      stage.outputs = read_elsewhere(network, between);
+      compile_stage(stage, network, std::exchange(between, {}), compile_for_cpu);
+    };
+    for (const Piece& piece : host_->plan()) {
+      const Host::Partition* partition = host_->partition(piece);
+      if (partition == nullptr) {
+        between.push_back(piece.operations[0]);
+        continue;
+      }
+      end_cpu_stage();
+      Stage& stage = stages_.emplace_back();
+      stage.piece = &piece;
+      stage.outputs = partition->boundary.outputs;
+      stage.record = record_partition(network, piece, *partition);
+      if (check) compile_stage(stage, network, piece.operations, compile_for_cpu);
+    }
+    end_cpu_stage();
+
+    weight_bytes_ = host_->bytes();
+    for (const Stage& stage : stages_) {
+      if (stage.program) weight_bytes_ += stage.program->weight_bytes();
+    }
+  }
+
+  const char* device() const override { return "delegate"; }
+  std::unique_ptr<Execution> instantiate() const override;
+  int64_t weight_bytes() const override { return weight_bytes_; }
+
+  // The inputs' shapes were fixed at load.
+  Schedule plan(std::span<const ir::Shape> /*input_shapes*/) const override {
+    Schedule schedule;
+    for (const Stage& stage : stages_) {
+      if (stage.piece != nullptr) {
+        schedule.steps.push_back(stage.record);
+        continue;
+      }
+      std::vector<ir::Shape> shapes;
+      for (const ir::ValueId id : stage.program_inputs) {
+        shapes.push_back(host_->network().values[id].shape);
+      }
+      append_schedule(schedule, stage.program->plan(shapes));
+    }
+    return schedule;
+  }
+
+  Host& host() const { return *host_; }
+  const std::vector<Stage>& stages() const { return stages_; }
+
+ private:
+  std::unique_ptr<Host> host_;
+  std::vector<Stage> stages_;
+  int64_t weight_bytes_ = 0;
+};
+
+// The delegate has one set of tensors, which runs take turns at, so results are copied out of it.
+class SplitExecution final : public Execution {
+ public:
+  explicit SplitExecution(const SplitProgram& program)
+      : program_(program), network_(program.host().network()) {
+    for (const ir::Value& value : network_.values) {
+      slots_.push_back({value.shape, value.data ? value.data->data() : nullptr});
+    }
+    for (const Stage& stage : program.stages()) {
+      Work& work = work_.emplace_back();
+      if (stage.program) work.execution = stage.program->instantiate();
+      if (stage.piece == nullptr) continue;
+      work.inputs.resize(program.host().partition(*stage.piece)->boundary.inputs.size());
+      for (const ir::ValueId id : stage.outputs) {
+        slots_[id].data = work.outputs.emplace_back(network_.values[id].byte_size()).data();
+      }
+    }
+  }
+
+  void set_input(size_t index, const ir::Shape& shape, const void* data) override {
+    slots_[network_.inputs[index]] = {shape, data};
+  }
+  void offer_output(size_t /*index*/, void* /*data*/, int64_t /*capacity*/) override {}
+
+  void run(RunControl& control) override {
+    for (size_t index = 0; index < work_.size(); ++index) {
+      control.check();
+      const Stage& stage = program_.stages()[index];
+      Work& work = work_[index];
+      if (stage.piece != nullptr) run_partition(stage, work, control);
+      if (stage.program) run_on_cpu(stage, *work.execution, control);
+    }
+    // The delegate's call cannot be interrupted, and may have outlasted the deadline.
+    control.check();
+  }
+
+  TensorView output(size_t index) const override {
+    const Slot& slot = slots_[network_.outputs[index]];
+    return {&slot.shape, slot.data};
+  }
+
+  void set_profiling(bool enabled) override {
+    is_profiling_ = enabled;
+    for (const Work& work : work_) {
+      if (work.execution) work.execution->set_profiling(enabled);
+    }
+  }
+
+  Schedule profile() const override {
+    Schedule schedule;
+    for (size_t index = 0; index < work_.size(); ++index) {
+      const Stage& stage = program_.stages()[index];
+      if (stage.piece == nullptr) {
+        append_schedule(schedule, work_[index].execution->profile());
+      } else {
+        schedule.steps.emplace_back(stage.record).seconds = work_[index].seconds;
+      }
+    }
+    return schedule;
+  }
+
+  int64_t working_bytes() const override {
+    int64_t bytes = 0;
+    for (const Work& work : work_) {
+      if (work.execution) bytes += work.execution->working_bytes();
+      for (const Buffer& output : work.outputs) bytes += output.capacity();
+    }
+    return bytes;
+  }
+
+ private:
+  struct Slot {
+    ir::Shape shape;
+    const void* data;
+  };
+  struct Work {
+    std::unique_ptr<Execution> execution;
+    std::vector<const void*> inputs;
+    std::vector<Buffer> outputs;
+    double seconds = 0;
+  };
+
+  void run_partition(const Stage& stage, Work& work, RunControl& control) {
+    Host& host = program_.host();
+    const std::vector<ir::ValueId>& inputs = host.partition(*stage.piece)->boundary.inputs;
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      work.inputs[index] =
+          network_.values[inputs[index]].data ? nullptr : slots_[inputs[index]].data;
+    }
+    const Clock::time_point start = is_profiling_ ? Clock::now() : Clock::time_point();
+    host.invoke(*stage.piece, work.inputs, work.outputs, control);
+    if (is_profiling_) work.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+  void run_on_cpu(const Stage& stage, Execution& execution, RunControl& control) {
+    for (size_t index = 0; index < stage.program_inputs.size(); ++index) {
+      const Slot& slot = slots_[stage.program_inputs[index]];
+      execution.set_input(index, slot.shape, slot.data);
+    }
+    execution.run(control);
+    for (size_t index = 0; index < stage.outputs.size(); ++index) {
+      const ir::Value& value = network_.values[stage.outputs[index]];
+      Slot& slot = slots_[stage.outputs[index]];
+      const TensorView result = execution.output(index);
+      // Later stages were compiled for the shape that the file declared, if our rules gave none.
+      if (!ir::compatible(*result.shape, value.shape)) {
+        fail(ErrorKind::kInvalidModel, "tensor ", quote(value.name), " is declared as ",
+             value.shape, ", but is ", *result.shape);
+      }
+      if (stage.piece == nullptr) {
+        slot = {*result.shape, result.data};
+        continue;
+      }
+      const std::string difference = find_difference(value, slot.data, result.data);
+      if (!difference.empty()) {
+        fail(ErrorKind::kDevice, program_.host().label(),
+             " disagrees with the CPU engine: ", difference);
+      }
+    }
+  }
+
+  const SplitProgram& program_;
+  const Network& network_;
+  std::vector<Slot> slots_;
+  // By stage.
+  std::vector<Work> work_;
+  bool is_profiling_ = false;
+};
+
+std::unique_ptr<Execution> SplitProgram::instantiate() const {
+  return std::make_unique<SplitExecution>(*this);
+}
+
+}  // namespace
+
+std::unique_ptr<Executable> make_split_program(std::unique_ptr<Host> host, bool check,
+                                               const CpuCompiler& compile_for_cpu) {
+  return std::make_unique<SplitProgram>(std::move(host), check, compile_for_cpu);
+}
+
+}  // namespace npu::delegate
