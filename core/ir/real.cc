@@ -40,17 +40,6 @@ void store(void* data, int64_t index, T element) {
   std::memcpy(static_cast<std::byte*>(data) + index * sizeof(T), &element, sizeof(T));
 }
 
-// The low `bits` bits of `element`. Packed elements must be stored in order.
-void store_bits(int bits, void* data, int64_t index, int64_t element) {
-  if (bits == 8) return store(data, index, static_cast<uint8_t>(element));
-  if (bits == 16) return store(data, index, static_cast<uint16_t>(element));
-  if (bits == 32) return store(data, index, static_cast<uint32_t>(element));
-  if (bits == 64) return store(data, index, element);
-  uint8_t& byte = static_cast<uint8_t*>(data)[index * bits / 8];
-  const int shift = static_cast<int>(index * bits % 8);
-  byte = static_cast<uint8_t>((shift == 0 ? 0 : byte) | (element & ((1 << bits) - 1)) << shift);
-}
-
 // Calls body(first, last, scale, zero_point) for each run of elements that share a scale.
 template <class Body>
 void for_each_run(const Shape& shape, const Quantization& quantization, int64_t begin, int64_t end,
@@ -110,6 +99,16 @@ int64_t quantize_one(float real, float scale, int32_t zero_point, IntegerRange r
 
 bool has_real_values(Type type) {
   return type == Type::kPred || is_integer(type) || is_float(type);
+}
+
+void store_bits(int bits, void* data, int64_t index, int64_t element) {
+  if (bits == 8) return store(data, index, static_cast<uint8_t>(element));
+  if (bits == 16) return store(data, index, static_cast<uint16_t>(element));
+  if (bits == 32) return store(data, index, static_cast<uint32_t>(element));
+  if (bits == 64) return store(data, index, element);
+  uint8_t& byte = static_cast<uint8_t*>(data)[index * bits / 8];
+  const int shift = static_cast<int>(index * bits % 8);
+  byte = static_cast<uint8_t>((shift == 0 ? 0 : byte) | (element & ((1 << bits) - 1)) << shift);
 }
 
 int64_t integer_at(Type type, const void* data, int64_t index) {

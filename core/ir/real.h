@@ -26,6 +26,9 @@ void to_real(const Typespec& spec, const Quantization& quantization, const void*
 void from_real(const Typespec& spec, const Quantization& quantization, const float* real,
                int64_t begin, int64_t end, void* data);
 
+// Stores the low `bits` bits of `element`. Packed elements must be stored in order.
+void store_bits(int bits, void* data, int64_t index, int64_t element);
+
 // Element `index` of a tensor of any integer type, packed ones included.
 int64_t integer_at(Type type, const void* data, int64_t index);
 

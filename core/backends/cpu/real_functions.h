@@ -60,12 +60,38 @@ T real_function(const ir::Unary& unary, T x) {
                       (x + rounded(0.044715) * x * x * x);
       return x / 2 * (1 + rounded(std::tanh(double{inner})));
     }
+    case kSilu:
+      return rounded(wide / (1 + std::exp(-wide)));
+    case kSoftplus:
+      return rounded(std::max(wide, 0.0) + std::log1p(std::exp(-std::fabs(wide))));
     case kFloor:
       return std::floor(x);
     case kCeil:
       return std::ceil(x);
     case kRound:
       return std::nearbyint(x);
+    case kExpm1:
+      return rounded(std::expm1(wide));
+    case kLog1p:
+      return rounded(std::log1p(wide));
+    case kTan:
+      return rounded(std::tan(wide));
+    case kAsin:
+      return rounded(std::asin(wide));
+    case kAcos:
+      return rounded(std::acos(wide));
+    case kAtan:
+      return rounded(std::atan(wide));
+    case kSinh:
+      return rounded(std::sinh(wide));
+    case kCosh:
+      return rounded(std::cosh(wide));
+    case kAsinh:
+      return rounded(std::asinh(wide));
+    case kAcosh:
+      return rounded(std::acosh(wide));
+    case kAtanh:
+      return rounded(std::atanh(wide));
     default:
       return x;
   }

@@ -37,8 +37,7 @@ void cast_types(Operands& operands) {
   const Type to = operands.out[0].type;
   const auto is_number = [](Type type) { return has_real_values(type) || type == Type::kC64; };
   require(to != Type::kNone, "the type of its output is not declared");
-  require_support(is_number(from) && is_number(to) && bit_width(to) >= 8, "it converts ", from,
-                  " to ", to);
+  require_support(is_number(from) && is_number(to), "it converts ", from, " to ", to);
 }
 
 void fake_quantize_types(Operands& operands) {

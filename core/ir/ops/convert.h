@@ -13,7 +13,8 @@ extern const Op kQuantize;
 extern const Op kDequantize;
 
 // Stored values in the output's declared type, with no regard to scales. Integers wrap round. A
-// float becomes an integer by rounding toward zero and saturating, and NaN becomes 0.
+// float becomes an integer by rounding toward zero and saturating, and NaN becomes 0. It saturates
+// as an s64 on its way to an integer that is narrower than a byte.
 extern const Op kCast;
 
 // An f32 is rounded to the nearest of some evenly spaced levels. They span [min, max], moved a

@@ -34,10 +34,25 @@ enum class UnaryFunction : uint8_t {
   kGelu,
   // GELU's approximation by tanh.
   kGeluTanh,
+  // x * logistic(x).
+  kSilu,
+  // log(1 + exp(x)).
+  kSoftplus,
   kFloor,
   kCeil,
   // Ties go to even.
   kRound,
+  kExpm1,
+  kLog1p,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
   // Of a pred.
   kNot,
   // These three take a c64 and give an f32.
@@ -74,6 +89,8 @@ enum class BinaryFunction : uint8_t {
   kFloorDivide,
   // With the sign of the divisor.
   kFloorModulo,
+  // With the sign of the dividend.
+  kRemainder,
   kPower,
   kAtan2,
   // Bit by bit on integers; logical on preds.
@@ -82,6 +99,9 @@ enum class BinaryFunction : uint8_t {
   kXor,
   // The count is held to the type's width less one.
   kShiftRight,
+  // For these two, a count that is negative or past the type's width shifts every bit out.
+  kShiftOutRight,
+  kShiftOutLeft,
   // The rest give a pred.
   kEqual,
   kNotEqual,

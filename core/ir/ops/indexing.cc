@@ -33,16 +33,23 @@ void gather_shape(Operands& operands) {
 Shape shape_at_places(const Operands& operands) {
   const Shape& input = operands.in[0].shape;
   const Shape& places = operands.in[1].shape;
-  require(places.rank() > 0 && places[-1] <= input.rank(), "indices of shape ", places,
-          " do not name places in ", input);
+  const int64_t batch_axes = GatherPlaces::of(operands).batch_axes;
+  require(batch_axes >= 0 && places.rank() > batch_axes && input.rank() >= batch_axes &&
+              places[-1] <= input.rank() - batch_axes,
+          "indices of shape ", places, " do not name places in ", input);
+  const auto batch = static_cast<int>(batch_axes);
+  require(compatible(input.slice(0, batch), places.slice(0, batch)), "the shapes ", input, " and ",
+          places, " differ in their first ", counted(batch, "dimension"));
   if (places[-1] == kOpen) return Shape::unranked();
   return joined(places.slice(0, places.rank() - 1),
-                input.slice(static_cast<int>(places[-1]), input.rank()));
+                input.slice(batch + static_cast<int>(places[-1]), input.rank()));
 }
 
+template <class Attributes>
 void scatter_type(Operands& operands) {
-  if (operands.attributes<Scatter>().combine != Combine::kReplace) {
-    operands.supports(0, "its data", {kF32, kS8, kU8, kS32, kS64, kPred});
+  if (operands.attributes<Attributes>().combine != Combine::kReplace) {
+    operands.supports(0, "its data",
+                      {kF32, kF64, kS8, kU8, kS16, kU16, kS32, kU32, kS64, kU64, kPred});
   }
   operands.requires_same_type(2, 0);
   gather_type(operands);
@@ -53,6 +60,25 @@ void scatter_shape(Operands& operands) {
   const Shape& updates = operands.in[2].shape;
   require(updates.rank() == 0 || compatible(updates, wanted), "its updates must have the shape ",
           wanted, ", got ", updates);
+  keeps_first_shape(operands);
+}
+
+void gather_elements_shape(Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  const Shape& indices = operands.in[1].shape;
+  operands.requires_rank(1, "its indices", input.rank());
+  const int along = input.checked_axis(operands.attributes<AlongAxis>().axis);
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    require(axis == along || input[axis] == kOpen || indices[axis] <= input[axis],
+            "indices of shape ", indices, " reach outside axis ", axis, " of ", input);
+  }
+  operands.out[0].shape = indices;
+}
+
+void scatter_elements_shape(Operands& operands) {
+  gather_elements_shape(operands);
+  require(compatible(operands.in[2].shape, operands.in[1].shape),
+          "its updates must have the shape ", operands.in[1].shape, ", got ", operands.in[2].shape);
   keeps_first_shape(operands);
 }
 
@@ -130,12 +156,17 @@ void unique_shape(Operands& operands) {
 
 Gather Gather::resolved(const Shape& input, const Shape& indices) const {
   const Gather gather{input.checked_axis(axis),
-                      batch_axes < 0 ? batch_axes + indices.rank() : batch_axes};
+                      batch_axes < 0 ? batch_axes + indices.rank() : batch_axes, wraps_negative};
   require(gather.batch_axes >= 0 && gather.batch_axes <= gather.axis &&
               gather.batch_axes <= indices.rank(),
           "it cannot have ", batch_axes, " batch dimensions with axis ", axis,
           " and indices of shape ", indices);
   return gather;
+}
+
+GatherPlaces GatherPlaces::of(const Operands& operands) {
+  const auto* given = std::any_cast<GatherPlaces>(&operands.node->attributes);
+  return given != nullptr ? *given : GatherPlaces{};
 }
 
 const Op kGather{
@@ -155,8 +186,22 @@ const Op kGatherPlaces{
 const Op kScatter{
     .name = "scatter",
     .min_inputs = 3,
-    .type_rule = scatter_type,
+    .type_rule = scatter_type<Scatter>,
     .shape_rule = scatter_shape,
+};
+
+const Op kGatherElements{
+    .name = "gather_elements",
+    .min_inputs = 2,
+    .type_rule = gather_type,
+    .shape_rule = gather_elements_shape,
+};
+
+const Op kScatterElements{
+    .name = "scatter_elements",
+    .min_inputs = 3,
+    .type_rule = scatter_type<AlongAxis>,
+    .shape_rule = scatter_elements_shape,
 };
 
 const Op kUpdateSlice{

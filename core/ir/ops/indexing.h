@@ -1,6 +1,7 @@
 #pragma once
 
 // Operators that go where their data says. An index outside its axis is an invalid input.
+// Where an operator `wraps_negative`, such an index counts from the end.
 
 #include "ir/op.h"
 
@@ -10,13 +11,22 @@ namespace npu::ir {
 struct Gather {
   int64_t axis = 0;
   int64_t batch_axes = 0;
+  bool wraps_negative = false;
 
   // Checked, and counted from the front.
   Gather resolved(const Shape& input, const Shape& indices) const;
 };
 extern const Op kGather;
 
-// (x, places [..., n]). Each place has an index for the first n axes of x.
+// (x, places [..., n]). Each place has an index for the first n axes of x, after any
+// batch axes, which the two share.
+struct GatherPlaces {
+  int64_t batch_axes = 0;
+  bool wraps_negative = false;
+
+  // The attributes may be left out.
+  static GatherPlaces of(const Operands& operands);
+};
 extern const Op kGatherPlaces;
 
 // (x, places [..., n], updates): x with the updates combined into it, in order. They have the shape
@@ -26,8 +36,20 @@ struct Scatter {
   Combine combine = Combine::kReplace;
   // An update with a negative index is dropped.
   bool skips_negative = false;
+  bool wraps_negative = false;
 };
 extern const Op kScatter;
+
+// Indices of the rank of x. Each names the element at its own place, but for where that is along
+// `axis`. They wrap if negative.
+struct AlongAxis {
+  int64_t axis = 0;
+  Combine combine = Combine::kReplace;
+};
+// (x, indices).
+extern const Op kGatherElements;
+// (x, indices, updates of the indices' shape).
+extern const Op kScatterElements;
 
 // (x, update, start). The start is moved as far as it takes for the update to fit.
 extern const Op kUpdateSlice;

@@ -61,6 +61,11 @@ void broadcast_shape(Operands& operands) {
   }
 }
 
+void expand_both_shape(Operands& operands) {
+  const Shape sizes = spelled_shape(operands.in[1]);
+  if (sizes.has_rank()) operands.out[0].shape = broadcast(operands.in[0].shape, sizes);
+}
+
 void concatenate_type(Operands& operands) {
   operands.moves();
   for (size_t index = 0; index < operands.in.size(); ++index) {
@@ -144,6 +149,13 @@ void pad_shape(Operands& operands) {
     const auto [before, after] = added[axis];
     output[axis] = plus(input[axis], before + after);
     if (mode == PadMode::kFill || input[axis] == kOpen) continue;
+    if (mode == PadMode::kRepeatEdge || mode == PadMode::kWrap) {
+      require(input[axis] > 0 || before + after == 0, "axis ", axis, " of ", input,
+              " has no cell to repeat");
+      require_support(mode == PadMode::kRepeatEdge || std::max(before, after) <= input[axis],
+                      "it wraps more than once round axis ", axis, " of ", input);
+      continue;
+    }
     const int64_t most = std::max<int64_t>(input[axis] - (mode == PadMode::kMirror ? 1 : 0), 0);
     require(std::max(before, after) <= most, "it mirrors ", std::max(before, after),
             " cells of axis ", axis, " of ", input, ", which has ", most, " to mirror");
@@ -227,6 +239,7 @@ const Op kTranspose = planned_by_second_input("transpose", transpose_shape);
 const Op kReverse = planned_by_second_input("reverse", reverse_shape);
 const Op kTile = planned_by_second_input("tile", tile_shape);
 const Op kBroadcast = planned_by_second_input("broadcast", broadcast_shape);
+const Op kExpand = planned_by_second_input("expand", expand_both_shape);
 const Op kSpaceToBatch = planned_by_second_input("space_to_batch", batch_blocks_shape);
 const Op kBatchToSpace = planned_by_second_input("batch_to_space", batch_blocks_shape);
 

@@ -17,6 +17,8 @@ extern const Op kReverse;
 extern const Op kTile;
 // (x, shape).
 extern const Op kBroadcast;
+// (x, shape), where the shape may also broadcast to that of x.
+extern const Op kExpand;
 
 // An 8-bit input that is quantized otherwise than the output is rescaled.
 struct Concatenate {
@@ -27,7 +29,7 @@ extern const Op kConcatenate;
 extern const Op kSplit;
 
 // (x, amounts [rank, 2], optional fill). The fill is a stored value; by default it is a real zero.
-enum class PadMode { kFill, kMirror, kMirrorWithEdge };
+enum class PadMode { kFill, kMirror, kMirrorWithEdge, kRepeatEdge, kWrap };
 struct Pad {
   PadMode mode = PadMode::kFill;
 };

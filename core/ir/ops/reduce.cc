@@ -9,7 +9,8 @@ std::vector<int64_t> known_integers(const Value& value) {
 
 void arithmetic_type(Operands& operands) {
   operands.supports(0, "its input",
-                    {Type::kF32, Type::kU8, Type::kS8, Type::kS16, Type::kS32, Type::kS64});
+                    {Type::kF32, Type::kU8, Type::kS8, Type::kS16, Type::kS32, Type::kS64,
+                     Type::kU32, Type::kU64, Type::kF64});
   operands.requires_indices(1, "its axes");
   const Value& input = operands.in[0];
   operands.gives(input.type);
@@ -23,9 +24,9 @@ void arithmetic_type(Operands& operands) {
 }
 
 void supports_ordered_input(const Operands& operands) {
-  operands.supports(
-      0, "its input",
-      {Type::kF32, Type::kU8, Type::kS8, Type::kS16, Type::kS32, Type::kS64, Type::kPred});
+  operands.supports(0, "its input",
+                    {Type::kF32, Type::kU8, Type::kS8, Type::kS16, Type::kS32, Type::kS64,
+                     Type::kU64, Type::kF64, Type::kPred});
   if (operands.in[0].is_quantized()) require_per_tensor(operands.in[0], "its input");
 }
 
@@ -97,7 +98,8 @@ constexpr Op arg_extreme(const char* name) {
 }
 
 void cumulative_sum_type(Operands& operands) {
-  operands.supports(0, "its input", {Type::kF32, Type::kS32, Type::kS64});
+  operands.supports(0, "its input",
+                    {Type::kF32, Type::kF64, Type::kS32, Type::kU32, Type::kS64, Type::kU64});
   operands.requires_indices(1, "its axis");
   require_support(operands.in[0].zero_point() == 0, "its input has a zero point");
   operands.moves();

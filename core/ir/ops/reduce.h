@@ -33,6 +33,8 @@ struct CumulativeSum {
   // An element is left out of its own sum.
   bool exclusive = false;
   bool reverse = false;
+  // A running product instead.
+  bool multiplies = false;
 };
 extern const Op kCumulativeSum;
 
@@ -44,6 +46,11 @@ int single_axis(const Operands& operands);
 
 // (input, k) gives the k largest along the last axis, in falling order, and their indices: s32, or
 // s16 or s64 if so declared. The lowest index wins a tie, and NaN ranks above every number.
+struct TopK {
+  // The k least instead, in rising order.
+  bool smallest = false;
+};
+// Its attributes may be left out.
 extern const Op kTopK;
 
 }  // namespace npu::ir

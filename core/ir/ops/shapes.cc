@@ -135,7 +135,7 @@ void range_shape(Operands& operands) {
   }
   operands.out[0].shape = {kOpen};
   if (!in[0].data || !in[1].data || !in[2].data) return;
-  operands.out[0].shape[0] = dispatch<int32_t, int64_t, float>(in[0].type, [&]<class T>() {
+  operands.out[0].shape[0] = dispatch<int32_t, int64_t, float, double>(in[0].type, [&]<class T>() {
     return range_length(*in[0].data->data<T>(), *in[1].data->data<T>(), *in[2].data->data<T>());
   });
 }
@@ -233,7 +233,7 @@ const Op kRange{
     .planned_inputs = input_mask({0, 1, 2}),
     .type_rule =
         [](Operands& operands) {
-          operands.supports(0, "its start", {Type::kS32, Type::kS64, Type::kF32});
+          operands.supports(0, "its start", {Type::kS32, Type::kS64, Type::kF32, Type::kF64});
           operands.requires_same_type(1, 0);
           operands.requires_same_type(2, 0);
           operands.gives(operands.in[0].type);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "base/arithmetic.h"
 #include "ir/ops/movement.h"
@@ -64,6 +65,11 @@ struct Range {
   int64_t step;
 };
 
+// Far enough out to mean the same on any axis, and near enough not to overflow.
+int64_t held_index(int64_t index) {
+  return std::clamp(index, -4 * limits::kElements, 4 * limits::kElements);
+}
+
 Cells range_cells(const Range& range, int64_t size, bool end_is_offset) {
   const bool forward = range.step > 0;
   const int64_t low = forward ? 0 : -1;
@@ -112,10 +118,7 @@ Selection select_strided(const Operands& operands) {
   };
   for (int entry = 0; entry < entries; ++entry) {
     const auto has = [&](uint32_t mask) { return (mask >> entry & 1) != 0; };
-    // Far enough out to mean the same on any axis, and near enough not to overflow.
-    const auto at = [&](const std::vector<int64_t>& numbers) {
-      return std::clamp(numbers[entry], -4 * limits::kElements, 4 * limits::kElements);
-    };
+    const auto at = [&](const std::vector<int64_t>& numbers) { return held_index(numbers[entry]); };
     if (has(ellipsis)) {
       take_whole(input.rank() - named);
     } else if (has(masks.new_axis)) {
@@ -139,11 +142,51 @@ Selection select_strided(const Operands& operands) {
   return selected;
 }
 
-constexpr Op slicing(const char* name, int inputs) {
+Selection select_axes(const Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  const Shape& entries = operands.in[1].shape;
+  for (const size_t index : {1, 2, 3, 4}) {
+    const Value& given = operands.in[index];
+    require(!given.is_present() || (entries.rank() == 1 && compatible(given.shape, entries)),
+            "its starts, ends, axes and steps must be vectors of one length, got ", entries,
+            " and ", given.shape);
+  }
+  require(entries[0] <= input.rank(), "it slices ", entries[0], " axes of ", input);
+  auto axes = operands.in[3].integers();
+  if (!operands.in[3].is_present() && entries.is_fixed()) {
+    axes.emplace(entries[0]);
+    std::iota(axes->begin(), axes->end(), 0);
+  }
+  if (!axes) return {{}, Shape::open(input.rank())};
+  axis_mask(input, *axes);
+
+  const auto begin = operands.in[1].integers();
+  const auto end = operands.in[2].integers();
+  const auto step = operands.in[4].is_present() ? operands.in[4].integers()
+                                                : std::vector<int64_t>(axes->size(), 1);
+  Selection selected;
+  for (const int64_t size : input) take(selected, {0, size});
+  for (size_t entry = 0; entry < axes->size(); ++entry) {
+    const int axis = input.checked_axis((*axes)[entry]);
+    Cells cells;
+    if (begin && end && step && input[axis] != kOpen) {
+      require((*step)[entry] != 0, "its steps ", *step, " include 0");
+      cells = range_cells(
+          {held_index((*begin)[entry]), held_index((*end)[entry]), held_index((*step)[entry])},
+          input[axis], false);
+    }
+    selected.cells[axis] = cells;
+    selected.shape[axis] = cells.count;
+  }
+  return selected;
+}
+
+constexpr Op slicing(const char* name, int inputs, int optional_inputs = 0) {
   return {
       .name = name,
       .min_inputs = inputs,
-      .planned_inputs = (uint32_t{1} << inputs) - 2,
+      .max_inputs = inputs + optional_inputs,
+      .planned_inputs = (uint32_t{1} << (inputs + optional_inputs)) - 2,
       .type_rule = moves_by_indices,
       .shape_rule = [](Operands& operands) { operands.out[0].shape = selection(operands).shape; },
   };
@@ -153,11 +196,13 @@ constexpr Op slicing(const char* name, int inputs) {
 
 Selection selection(const Operands& operands) {
   if (operands.node->op == &kSlice) return select_slice(operands);
+  if (operands.node->op == &kSliceAxes) return select_axes(operands);
   return operands.node->op == &kCrop ? select_crop(operands) : select_strided(operands);
 }
 
 const Op kSlice = slicing("slice", 3);
 const Op kCrop = slicing("crop", 2);
 const Op kStridedSlice = slicing("strided_slice", 4);
+const Op kSliceAxes = slicing("slice_axes", 3, 2);
 
 }  // namespace npu::ir

@@ -24,6 +24,9 @@ struct StridedSlice {
   bool end_is_offset = false;
 };
 extern const Op kStridedSlice;
+// (x, begin, end, optional axes, optional step): a NumPy range on each of those axes, which by
+// default are the first.
+extern const Op kSliceAxes;
 
 struct Cells {
   int64_t first = 0;

@@ -17,6 +17,15 @@ NPU_INLINE F32 rsqrt(F32 x) { return 1 / sqrt(x); }
 // A comparison gives -1 where it holds.
 NPU_INLINE F32 sign(F32 x) { return convert<F32>((x < 0) - (x > 0)); }
 
+NPU_INLINE F32 silu(F32 x) { return x * logistic(x); }
+
+NPU_INLINE F32 softplus(F32 x) {
+  const F32 falling = exp_nonpositive(-abs(x));
+  const F32 sum = falling + 1;
+  // The second term makes up for what the sum lost in rounding.
+  return (x > 0 ? x : F32{}) + (log(sum) + (falling - (sum - 1)) / sum);
+}
+
 void clamp_floats(const Strip& strip, const ir::Unary& unary) {
   const auto low = splat<F32>(unary.bounds.min);
   const auto high = splat<F32>(unary.bounds.max);
@@ -56,6 +65,8 @@ ElementwiseMicrokernels::Unary choose_float_unary(ir::Unary::Function function) 
     case kElu: return elu;
     case kGelu: return unary<gelu>;
     case kGeluTanh: return unary<gelu_tanh>;
+    case kSilu: return unary<silu>;
+    case kSoftplus: return unary<softplus>;
     case kFloor: return unary<floor>;
     case kCeil: return unary<ceil>;
     case kRound: return unary<round_to_even>;

@@ -41,6 +41,8 @@ T float_function(Function function, T a, T b) {
       const T rest = std::fmod(a, b);
       return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
     }
+    case kRemainder:
+      return std::fmod(a, b);
     case kPower:
       return std::pow(a, b);
     default:
@@ -86,12 +88,19 @@ uint64_t integer_function(Function function, int bits, Wide a, Wide b) {
       return x ^ y;
     case kShiftRight:
       return a >> std::clamp<Wide>(b, 0, bits - 1);
+    case kShiftOutRight:
+      return y < static_cast<uint64_t>(bits) ? a >> y : a >> (bits - 1) >> 1;
+    case kShiftOutLeft:
+      return y < static_cast<uint64_t>(bits) ? x << y : 0;
     default:
       break;
   }
   // The CPU traps on both. A zero was refused already, unless the caller has since overwritten it.
-  if (b == 0 || std::cmp_equal(b, -1)) return function == kFloorModulo ? 0 : -x;
+  if (b == 0 || std::cmp_equal(b, -1)) {
+    return function == kFloorModulo || function == kRemainder ? 0 : -x;
+  }
   const Wide rest = a % b;
+  if (function == kRemainder) return rest;
   const bool rounds_down =
       function != kDivide && rest != 0 && std::cmp_less(rest, 0) != std::cmp_less(b, 0);
   if (function == kFloorModulo) return rounds_down ? rest + b : rest;
@@ -149,8 +158,8 @@ std::function<void(const Strip&)> plain_binary(const ir::Binary& binary, Type ty
 }
 
 Elementwise::Forbidden forbidden_operands(Function function, Type type) {
-  if (ir::is_integer(type) &&
-      (function == kDivide || function == kFloorDivide || function == kFloorModulo)) {
+  if (ir::is_integer(type) && (function == kDivide || function == kFloorDivide ||
+                               function == kFloorModulo || function == kRemainder)) {
     return {1, {0, 0}, "and an integer cannot be divided by that"};
   }
   if (ir::is_signed_integer(type) && function == kPower) {

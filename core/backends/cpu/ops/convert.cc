@@ -151,6 +151,13 @@ void narrow(Type type, const Strip& strip) {
   if (type == Type::kF32) return map_strip<Wide, float>(strip, same);
   if (type == Type::kF64) return map_strip<Wide, double>(strip, same);
   if (type == Type::kC64) return map_strip<Wide, std::complex<float>>(strip, to_float);
+  if (const int bits = ir::bit_width(type); bits < 8) {
+    for (int64_t i = 0; i < strip.count; ++i) {
+      ir::store_bits(bits, strip.out, i,
+                     to_integer<int64_t>(static_cast<const Wide*>(strip.in[0])[i]));
+    }
+    return;
+  }
   if (ir::is_integer(type)) {
     return dispatch_integer(type, [&]<class T>() {
       map_strip<Wide, T>(strip, [](Wide wide) { return to_integer<T>(wide); });
@@ -166,7 +173,7 @@ void cast_range(Type from, Type to, const Frame& frame, int64_t begin, int64_t e
   for (; begin < end; begin += std::ssize(wide)) {
     const int64_t count = std::min<int64_t>(std::ssize(wide), end - begin);
     widen(from, frame.in(0), begin, count, wide.data());
-    narrow<Wide>(to, {count, {wide.data()}, {1}, frame.out() + begin * ir::byte_width(to)});
+    narrow<Wide>(to, {count, {wide.data()}, {1}, frame.out() + begin * ir::bit_width(to) / 8});
   }
 }
 

@@ -2,8 +2,11 @@
 
 // What the operators that work along axes share, the fast sums and maxima above all.
 
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <functional>
+#include <type_traits>
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/microkernels.h"
@@ -26,6 +29,28 @@ struct Lines {
   // Where a line starts. Its elements are `inner` apart.
   int64_t start(int64_t line) const { return line / inner * length * inner + line % inner; }
 };
+
+// As ir::dispatch, over the types that are ranked. Predicates are the bytes that they are.
+template <class Body>
+auto dispatch_ordered(ir::Type type, const Body& body) {
+  return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t, uint64_t, double>(
+      type == ir::Type::kPred ? ir::Type::kU8 : type, body);
+}
+
+// An integer that sorts as the value does. NaNs, which would break the sort, go on top.
+template <class T>
+int64_t sort_key(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(value)) return INT64_MAX;
+    using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+    const int64_t magnitude = std::bit_cast<Bits>(std::abs(value));
+    return value < 0 ? -magnitude : magnitude;
+  } else if constexpr (std::is_same_v<T, uint64_t>) {
+    return static_cast<int64_t>(value) ^ INT64_MIN;
+  } else {
+    return value;
+  }
+}
 
 // Names a step after its operator, and after its type and microkernels if it uses any.
 Step named(Step step, const ir::Operands& operands, const Microkernels* fast = nullptr);

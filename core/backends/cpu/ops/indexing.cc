@@ -1,5 +1,6 @@
 #include "ir/ops/indexing.h"
 
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -33,7 +34,13 @@ struct Places {
   Type type;
   int64_t count;
   Shape axes;
+  bool wraps_negative = false;
   bool skips_negative = false;
+  // For ir::AlongAxis, where a row is one element: the indices' shape, the tensor's strides, and
+  // the axis on which an index stands in for its own position.
+  Shape grid;
+  Shape strides;
+  int along = 0;
 
   int64_t scratch_bytes() const { return count * int64_t{sizeof(int32_t)}; }
 
@@ -42,10 +49,28 @@ struct Places {
     auto* rows = frame.scratch<int32_t>();
     ir::dispatch<int32_t, int64_t, int16_t>(type, [&]<class T>() {
       const T* indices = frame.in<T>(1);
+      if (grid.rank() > 0) return resolve_elements(frame, indices, rows);
       in_order(frame, count,
                [&](int64_t place) { rows[place] = row_of(indices + place * axes.rank()); });
     });
     return rows;
+  }
+
+  template <class T>
+  void resolve_elements(const Frame& frame, const T* indices, int32_t* rows) const {
+    std::array<int64_t, limits::kRank> position{};
+    Shape steps = strides;
+    steps[along] = 0;
+    int64_t start = 0;
+    in_order(frame, count, [&](int64_t place) {
+      rows[place] = static_cast<int32_t>(start + row_of(indices + place) * strides[along]);
+      for (int axis = grid.rank() - 1; axis >= 0; --axis) {
+        start += steps[axis];
+        if (++position[axis] < grid[axis]) break;
+        start -= steps[axis] * grid[axis];
+        position[axis] = 0;
+      }
+    });
   }
 
   template <class T>
@@ -54,19 +79,33 @@ struct Places {
     for (const int64_t size : axes) {
       const int64_t index = *indices++;
       if (index < 0 && skips_negative) return kSkipped;
-      if (index < 0 || index >= size) {
+      if (index < (wraps_negative ? -size : 0) || index >= size) {
         fail(ErrorKind::kInvalidInput, "index ", index, " is outside an axis of size ", size);
       }
-      row = row * size + index;
+      row = row * size + (index < 0 ? index + size : index);
     }
     return static_cast<int32_t>(row);
   }
 };
 
-Places places_in_first_input(const Operands& operands) {
+Places places_in_first_input(const Operands& operands, int batch_axes, bool wraps_negative) {
   const Shape& places = operands.in[1].shape;
   return {operands.in[1].type, places.elements(0, places.rank() - 1),
-          operands.in[0].shape.slice(0, static_cast<int>(places[-1]))};
+          operands.in[0].shape.slice(batch_axes, batch_axes + static_cast<int>(places[-1])),
+          wraps_negative};
+}
+
+Places places_along_axis(const Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  const ir::Value& indices = operands.in[1];
+  const int axis = input.checked_axis(operands.attributes<ir::AlongAxis>().axis);
+  return {.type = indices.type,
+          .count = indices.elements(),
+          .axes = {input[axis]},
+          .wraps_negative = true,
+          .grid = indices.shape,
+          .strides = input.strides(),
+          .along = axis};
 }
 
 // The input is [batches, tables, rows, bytes], and the output [batches, tables, picks, bytes].
@@ -114,12 +153,19 @@ Step plan_gather(const Operands& operands, const Target& /*target*/) {
   const auto gather = operands.attributes<ir::Gather>().resolved(input, indices.shape);
   const auto axis = static_cast<int>(gather.axis);
   const auto batch = static_cast<int>(gather.batch_axes);
-  return gather_step({indices.type, indices.elements(), {input[axis]}}, input.elements(0, batch),
-                     input.elements(batch, axis), operands.out[0]);
+  return gather_step({indices.type, indices.elements(), {input[axis]}, gather.wraps_negative},
+                     input.elements(0, batch), input.elements(batch, axis), operands.out[0]);
 }
 
 Step plan_gather_places(const Operands& operands, const Target& /*target*/) {
-  return gather_step(places_in_first_input(operands), 1, 1, operands.out[0]);
+  const auto gather = ir::GatherPlaces::of(operands);
+  const auto batch = static_cast<int>(gather.batch_axes);
+  return gather_step(places_in_first_input(operands, batch, gather.wraps_negative),
+                     operands.in[0].shape.elements(0, batch), 1, operands.out[0]);
+}
+
+Step plan_gather_elements(const Operands& operands, const Target& /*target*/) {
+  return gather_step(places_along_axis(operands), 1, 1, operands.out[0]);
 }
 
 template <class T>
@@ -146,28 +192,25 @@ RowUpdate row_update(ir::Combine combine, Type type) {
       copy_row(row, updates, bytes);
     };
   }
-  return ir::dispatch<float, int8_t, uint8_t, int32_t, int64_t>(
-      type == Type::kPred ? Type::kU8 : type, []<class T>() -> RowUpdate {
-        return [](ir::Combine how, std::byte* row, const std::byte* updates, int64_t bytes) {
-          T* cells = reinterpret_cast<T*>(row);
-          for (size_t cell = 0; cell < bytes / sizeof(T); ++cell) {
-            cells[cell] = combined(how, cells[cell], reinterpret_cast<const T*>(updates)[cell]);
-          }
-        };
-      });
+  return ir::dispatch<float, double, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t,
+                      uint64_t>(type == Type::kPred ? Type::kU8 : type, []<class T>() -> RowUpdate {
+    return [](ir::Combine how, std::byte* row, const std::byte* updates, int64_t bytes) {
+      T* cells = reinterpret_cast<T*>(row);
+      for (size_t cell = 0; cell < bytes / sizeof(T); ++cell) {
+        cells[cell] = combined(how, cells[cell], reinterpret_cast<const T*>(updates)[cell]);
+      }
+    };
+  });
 }
 
-Step plan_scatter(const Operands& operands, const Target& /*target*/) {
+Step scatter_step(const Operands& operands, const Places& places, int64_t row_elements,
+                  ir::Combine combine) {
   const ir::Value& output = operands.out[0];
-  const auto& scatter = operands.attributes<ir::Scatter>();
-  Places places = places_in_first_input(operands);
-  places.skips_negative = scatter.skips_negative;
-  ir::Combine combine = scatter.combine;
   // The sum of predicates is whether any is true.
   if (output.type == Type::kPred && combine == ir::Combine::kAdd) combine = ir::Combine::kMaximum;
   const RowUpdate update = row_update(combine, output.type);
   const int64_t width = ir::byte_width(output.type);
-  const int64_t bytes = output.shape.elements(places.axes.rank(), output.shape.rank()) * width;
+  const int64_t bytes = row_elements * width;
   const bool is_scalar = operands.in[2].shape.rank() == 0;
   const int64_t piece = is_scalar ? width : 64 * width;
   const int64_t pieces = ceil_div(bytes, piece);
@@ -188,6 +231,20 @@ Step plan_scatter(const Operands& operands, const Target& /*target*/) {
     });
   };
   return step;
+}
+
+Step plan_scatter(const Operands& operands, const Target& /*target*/) {
+  const Shape& shape = operands.out[0].shape;
+  const auto& scatter = operands.attributes<ir::Scatter>();
+  Places places = places_in_first_input(operands, 0, scatter.wraps_negative);
+  places.skips_negative = scatter.skips_negative;
+  return scatter_step(operands, places, shape.elements(places.axes.rank(), shape.rank()),
+                      scatter.combine);
+}
+
+Step plan_scatter_elements(const Operands& operands, const Target& /*target*/) {
+  return scatter_step(operands, places_along_axis(operands), 1,
+                      operands.attributes<ir::AlongAxis>().combine);
 }
 
 Step plan_update_slice(const Operands& operands, const Target& target) {
@@ -356,6 +413,8 @@ KernelRows indexing_kernels() {
       {&ir::kGather, plain<plan_gather>},
       {&ir::kGatherPlaces, plain<plan_gather_places>},
       {&ir::kScatter, plain<plan_scatter>},
+      {&ir::kGatherElements, plain<plan_gather_elements>},
+      {&ir::kScatterElements, plain<plan_scatter_elements>},
       {&ir::kUpdateSlice, plain<plan_update_slice>},
       {&ir::kReverseSequence, plain<plan_reverse_sequence>},
       {&ir::kOneHot, plain<plan_one_hot>},

@@ -111,7 +111,7 @@ Copies split(const Operands& operands) {
 }
 
 // Pads one axis after another, from the innermost. A margin spans the padded size of the axes that
-// have been done: a fill does so in one piece, and a mirror with one for each piece so far.
+// have been done: a fill does so in one piece, and the other modes with one for each piece so far.
 Copies pad(const Operands& operands) {
   const Shape& input = operands.in[0].shape;
   const Shape from = input.strides();
@@ -131,17 +131,24 @@ Copies pad(const Operands& operands) {
         copies.push_back(std::move(copy));
       }
     };
-    const auto add_margin = [&](int64_t target, int64_t count, int64_t source) {
+    const auto add_margin = [&](int64_t target, int64_t count, bool is_before) {
       if (count == 0) return;
-      if (mode != ir::PadMode::kFill) return place(target, count, source, -1);
+      const int64_t last = input[axis] - 1;
+      if (mode == ir::PadMode::kRepeatEdge) return place(target, count, is_before ? 0 : last, 0);
+      if (mode == ir::PadMode::kWrap) {
+        return place(target, count, is_before ? input[axis] - count : 0, 1);
+      }
+      if (mode != ir::PadMode::kFill) {
+        return place(target, count, is_before ? count - 1 + skipped : last - skipped, -1);
+      }
       copies.push_back({.axes = {{count * to[axis], 0, 1}},
                         .to = target * to[axis],
                         .input = operands.in[2].is_present() ? 2 : Copy::kZero});
     };
     const auto [before, after] = margins[axis];
     place(before, input[axis], 0, 1);
-    add_margin(0, before, before - 1 + skipped);
-    add_margin(before + input[axis], after, input[axis] - 1 - skipped);
+    add_margin(0, before, true);
+    add_margin(before + input[axis], after, false);
   }
   return copies;
 }
@@ -250,6 +257,8 @@ KernelRows movement_kernels() {
       {&ir::kReverse, plain<plan_copies<reverse>>},
       {&ir::kTile, plain<plan_copies<tile>>},
       {&ir::kBroadcast, plain<plan_copies<broadcast>>},
+      {&ir::kExpand, plain<plan_copies<broadcast>>},
+      {&ir::kSliceAxes, plain<plan_copies<slice>>},
       {&ir::kSlice, plain<plan_copies<slice>>},
       {&ir::kCrop, plain<plan_copies<slice>>},
       {&ir::kStridedSlice, plain<plan_copies<slice>>},

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
-#include <type_traits>
 
 #include "backends/cpu/ops/fold.h"
 #include "ir/ops/reduce.h"
@@ -13,13 +10,6 @@ namespace npu::cpu {
 namespace {
 
 using ir::Type;
-
-// Predicates are ranked as the bytes that they are.
-template <class Body>
-auto dispatch_ordered(Type type, const Body& body) {
-  return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t>(
-      type == Type::kPred ? Type::kU8 : type, body);
-}
 
 void store_indices(const int32_t* indices, int64_t count, Type type, std::byte* output,
                    int64_t first) {
@@ -100,18 +90,6 @@ Step plan_arg_extreme(const ir::Operands& operands, const Target& target) {
   return named(plan_search(lines, index_type, 3, search), operands);
 }
 
-// An integer that sorts as the value does. NaNs, which would break the sort, go on top.
-template <class T>
-int64_t sort_key(T value) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (std::isnan(value)) return INT64_MAX;
-    const int64_t magnitude = std::bit_cast<int32_t>(std::abs(value));
-    return value < 0 ? -magnitude : magnitude;
-  } else {
-    return value;
-  }
-}
-
 struct Ranked {
   int64_t key;
   int32_t index;
@@ -122,14 +100,15 @@ struct Ranked {
 };
 
 // Leaves the k best in order. They gather in a buffer of 2k, which is halved whenever it fills, so
-// that most elements cost one comparison with the worst that was kept.
+// that most elements cost one comparison with the worst that was kept. A `flip` of all ones
+// turns the order round.
 template <class T>
-void select_top(const void* row, int64_t length, int64_t k, Ranked* kept) {
+void select_top(const void* row, int64_t length, int64_t k, int64_t flip, Ranked* kept) {
   const auto* in = static_cast<const T*>(row);
   int64_t count = 0;
   int64_t bar = 0;
   for (int64_t index = 0; index < length; ++index) {
-    const int64_t key = sort_key(in[index]);
+    const int64_t key = sort_key(in[index]) ^ flip;
     if (key <= bar && index >= 2 * k) continue;
     kept[count++] = {key, static_cast<int32_t>(index)};
     if (count == 2 * k) {
@@ -148,6 +127,8 @@ Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
   const int64_t k = operands.out[0].shape[-1];
   const int64_t width = ir::byte_width(operands.in[0].type);
   const Type index_type = operands.out[1].type;
+  const auto* order = std::any_cast<ir::TopK>(&operands.node->attributes);
+  const int64_t flip = order != nullptr && order->smallest ? -1 : 0;
   const auto select =
       dispatch_ordered(operands.in[0].type, []<class T>() { return &select_top<T>; });
   const auto run = [=](Frame& frame) {
@@ -156,7 +137,7 @@ Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
       auto* kept = frame.lane_scratch<Ranked>(lane);
       for (; row < end; ++row) {
         const std::byte* in = frame.in(0) + row * length * width;
-        select(in, length, k, kept);
+        select(in, length, k, flip, kept);
         for (int64_t place = 0; place < k; ++place) {
           copy_bytes(frame.out(0) + (row * k + place) * width, in + kept[place].index * width,
                      width);

@@ -154,6 +154,12 @@ class SumRescaler {
   ir::IntegerRange range_;
 };
 
+template <class Body>
+Step dispatch_summed(Type type, const Body& body) {
+  return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t, uint32_t, uint64_t,
+                      double>(type, body);
+}
+
 // Plain integers wrap, which only unsigned arithmetic may.
 template <class T>
 Step plan_reference_sum(const ir::Operands& operands, int64_t count, bool is_mean) {
@@ -163,8 +169,10 @@ Step plan_reference_sum(const ir::Operands& operands, int64_t count, bool is_mea
                         [=](double sum) { return sum / divisor; });
   } else if constexpr (sizeof(T) >= 4) {
     const int64_t divisor = is_mean ? std::max<int64_t>(count, 1) : 1;
-    return plan_fold<T>(operands, uint64_t{0}, std::plus<uint64_t>(),
-                        [=](uint64_t sum) { return static_cast<int64_t>(sum) / divisor; });
+    using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+    return plan_fold<T>(operands, uint64_t{0}, std::plus<uint64_t>(), [=](uint64_t sum) {
+      return static_cast<Wide>(sum) / static_cast<Wide>(divisor);
+    });
   } else {
     return plan_fold<T>(operands, int64_t{0}, std::plus<int64_t>(),
                         SumRescaler(operands, count, is_mean));
@@ -185,7 +193,7 @@ Step plan_sum(const ir::Operands& operands, const Target& target) {
     const SumRescaler finish(operands, count, kIsMean);
     return named(plan_byte_sums(*lines, type, finish, *target.fast), operands, target.fast);
   }
-  return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t>(
+  return dispatch_summed(
       type, [&]<class T>() { return plan_reference_sum<T>(operands, count, kIsMean); });
 }
 
@@ -214,15 +222,14 @@ Step plan_quantized_product(const ir::Operands& operands) {
 }
 
 Step plan_product(const ir::Operands& operands, const Target& /*target*/) {
-  return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t>(
-      operands.in[0].type, [&]<class T>() {
-        if constexpr (sizeof(T) < 4) {
-          return plan_quantized_product<T>(operands);
-        } else {
-          using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-          return plan_fold<T>(operands, Total{1}, std::multiplies<Total>(), std::identity());
-        }
-      });
+  return dispatch_summed(operands.in[0].type, [&]<class T>() {
+    if constexpr (sizeof(T) < 4) {
+      return plan_quantized_product<T>(operands);
+    } else {
+      using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+      return plan_fold<T>(operands, Total{1}, std::multiplies<Total>(), std::identity());
+    }
+  });
 }
 
 template <class T>
@@ -245,9 +252,8 @@ Step plan_extreme(const ir::Operands& operands, const Target& target) {
       (type == Type::kF32 || ir::is_8_bit_integer(type))) {
     return named(plan_maxima(*lines, operands.out[0], *target.fast), operands, target.fast);
   }
-  return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t>(
-      type == Type::kPred ? Type::kU8 : type,
-      [&]<class T>() { return plan_reference_extreme<T>(operands, kIsMax); });
+  return dispatch_ordered(type,
+                          [&]<class T>() { return plan_reference_extreme<T>(operands, kIsMax); });
 }
 
 template <class T>
@@ -262,12 +268,12 @@ Step plan_cumulative_sum_of(const ir::Operands& operands) {
     frame.parallel(lines.count(), cycles, [&](int64_t line, int64_t end, int) {
       for (; line < end; ++line) {
         const int64_t start = lines.start(line);
-        T sum = 0;
+        T sum = options.multiplies ? 1 : 0;
         for (int64_t step = 0; step < lines.length; ++step) {
           const int64_t at =
               start + (options.reverse ? lines.length - 1 - step : step) * lines.inner;
           const T before = sum;
-          sum += in[at];
+          sum = options.multiplies ? sum * in[at] : sum + in[at];
           out[at] = options.exclusive ? before : sum;
         }
       }
@@ -279,8 +285,9 @@ Step plan_cumulative_sum_of(const ir::Operands& operands) {
 Step plan_cumulative_sum(const ir::Operands& operands, const Target& /*target*/) {
   const Type type = operands.in[0].type;
   if (type == Type::kF32) return plan_cumulative_sum_of<float>(operands);
-  return type == Type::kS32 ? plan_cumulative_sum_of<uint32_t>(operands)
-                            : plan_cumulative_sum_of<uint64_t>(operands);
+  if (type == Type::kF64) return plan_cumulative_sum_of<double>(operands);
+  return ir::bit_width(type) == 32 ? plan_cumulative_sum_of<uint32_t>(operands)
+                                   : plan_cumulative_sum_of<uint64_t>(operands);
 }
 
 }  // namespace

@@ -38,17 +38,18 @@ Step plan_broadcast_shapes(const ir::Operands& operands, const Target& /*target*
 
 Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
   const int64_t count = operands.out[0].elements();
-  return ir::dispatch<int32_t, int64_t, float>(operands.out[0].type, [&]<class T>() -> Step {
-    const T start = *operands.in[0].data->data<T>();
-    const T step = *operands.in[2].data->data<T>();
-    return {.kernel = "range_reference", .run = [=](Frame& frame) {
-              // A running sum, whose rounding in floats is part of the answer.
-              T* values = frame.out<T>();
-              in_order(frame, count, [&](int64_t index) {
-                values[index] = index == 0 ? start : values[index - 1] + step;
-              });
-            }};
-  });
+  return ir::dispatch<int32_t, int64_t, float, double>(
+      operands.out[0].type, [&]<class T>() -> Step {
+        const T start = *operands.in[0].data->data<T>();
+        const T step = *operands.in[2].data->data<T>();
+        return {.kernel = "range_reference", .run = [=](Frame& frame) {
+                  // A running sum, whose rounding in floats is part of the answer.
+                  T* values = frame.out<T>();
+                  in_order(frame, count, [&](int64_t index) {
+                    values[index] = index == 0 ? start : values[index - 1] + step;
+                  });
+                }};
+      });
 }
 
 }  // namespace
