@@ -15,7 +15,8 @@ void write_slice_keys(const Frame& frame, ir::Type type, const Lines& lines, int
   const auto write = [&]<class T>() {
     in_order(frame, lines.count() * lines.length, [&](int64_t index) {
       const int64_t slice = index / lines.count();
-      keys[index] = sort_key(frame.in<T>(0)[lines.start(index % lines.count()) + slice * lines.inner]);
+      keys[index] =
+          sort_key(frame.in<T>(0)[lines.start(index % lines.count()) + slice * lines.inner]);
     });
   };
   if (type == ir::Type::kU16 || type == ir::Type::kU32) {

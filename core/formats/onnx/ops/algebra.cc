@@ -94,11 +94,12 @@ std::string result_labels(const std::vector<Term>& terms, const std::string* sub
 
 // With its axes in this order, and a size of 1 for each label that it lacks.
 Id arranged(NodeReader& reader, const Term& term, const std::string& labels) {
-  const Integers order =
-      axes_of(term, labels_where(labels, [&](char label) { return has_label(term.labels, label); }));
+  const Integers order = axes_of(
+      term, labels_where(labels, [&](char label) { return has_label(term.labels, label); }));
   const Id x = std::ranges::is_sorted(order) ? term.id : reader.transpose(term.id, order);
-  const Integers missing = axes_of(
-      {x, labels}, labels_where(labels, [&](char label) { return !has_label(term.labels, label); }));
+  const Integers missing =
+      axes_of({x, labels},
+              labels_where(labels, [&](char label) { return !has_label(term.labels, label); }));
   return missing.empty() ? x : reader.expand_dimensions(x, missing);
 }
 

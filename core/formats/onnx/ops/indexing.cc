@@ -62,10 +62,10 @@ void import_tensor_scatter(NodeReader& reader) {
     sizes[along] = -1;
     return reader.reshape(vector, sizes);
   };
-  Id places = laid_along(reader.compute(ir::kRange, {reader.integer(0),
-                                                     reader.dimension(update, axis),
-                                                     reader.integer(1)}),
-                         axis);
+  Id places = laid_along(
+      reader.compute(ir::kRange,
+                     {reader.integer(0), reader.dimension(update, axis), reader.integer(1)}),
+      axis);
   if (reader.has_input(2)) places = reader.plus(places, laid_along(reader.input(2), 0));
   if (mode == "circular") {
     places = reader.binary(BinaryFunction::kFloorModulo, places, reader.dimension(cache, axis));

@@ -145,9 +145,9 @@ void import_tile(NodeReader& reader) {
 }
 
 void import_reverse_sequence(NodeReader& reader) {
-  reader.give(reader.compute(
-      ir::kReverseSequence, {reader.input(0), reader.input(1)},
-      ir::ReverseSequence{reader.get_integer("time_axis", 0), reader.get_integer("batch_axis", 1)}));
+  reader.give(reader.compute(ir::kReverseSequence, {reader.input(0), reader.input(1)},
+                             ir::ReverseSequence{reader.get_integer("time_axis", 0),
+                                                 reader.get_integer("batch_axis", 1)}));
 }
 
 }  // namespace
