@@ -1,0 +1,1 @@
+"""A package, so that tests/onnx does not hide the `onnx` library."""
