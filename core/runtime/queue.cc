@@ -26,7 +26,7 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
 
   void submit(std::shared_ptr<Task> task, bool waits_for_room) {
     std::unique_lock lock(mutex_);
-    if (!waits_for_room && unfinished_ >= most_runners_ + capacity_) {
+    if (!waits_for_room && is_full()) {
       fail(ErrorKind::kLimit, "the queue is full, with ", counted(capacity_, "job"),
            " waiting; the context's option \"queue\" sets its size");
     }
@@ -73,6 +73,13 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
 
  private:
   using Tasks = std::list<std::shared_ptr<Task>>;
+
+  // A cancelled task gives up its room at once, however long its report has to wait.
+  bool is_full() const {
+    const int64_t room = most_runners_ + capacity_;
+    const auto is_stopped = [](const auto& task) { return task->control().is_stopped(); };
+    return unfinished_ >= room && unfinished_ - std::ranges::count_if(waiting_, is_stopped) >= room;
+  }
 
   // Takes the task out, and performs it with the lock released.
   void complete(Tasks::iterator position, std::unique_lock<std::mutex>& lock) {

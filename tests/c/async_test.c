@@ -106,6 +106,35 @@ static size_t fill_queue(npu_graph* graph, npu_job** jobs, size_t room) {
   fail(__FILE__, __LINE__, "the queue", "never filled");
 }
 
+static void hold_until_told(npu_job* job, npu_status status, void* user_data) {
+  (void)job;
+  (void)status;
+  wait_for(user_data, 1);
+}
+
+static void cancelled_jobs_take_no_room_while_callbacks_are_slow(void) {
+  const npu_option options[] = {{"threads", "1"}, {"queue", "2"}};
+  npu_context* context;
+  npu_graph* graph;
+  CHECK_OK(npu_context_create(options, COUNT(options), &context));
+  CHECK_OK(npu_graph_load(context, FIXTURE("endless.tflite"), NULL, 0, &graph));
+  counter told = 0;
+  npu_job* jobs[64];
+  for (size_t i = 0; i < COUNT(jobs); i++) {
+    jobs[i] = new_job(graph);
+    set_endless(jobs[i], true);
+    CHECK_OK(npu_job_submit(jobs[i], NPU_NO_TIMEOUT, 0, hold_until_told, &told));
+    CHECK_OK(npu_job_cancel(jobs[i]));
+  }
+  increment(&told);
+  for (size_t i = 0; i < COUNT(jobs); i++) {
+    CHECK_FAILS(NPU_CANCELLED, npu_job_wait(jobs[i], NPU_NO_TIMEOUT, NULL), "");
+    npu_job_release(jobs[i]);
+  }
+  npu_graph_release(graph);
+  npu_context_release(context);
+}
+
 static void full_queue_refuses_or_waits(void) {
   const npu_option options[] = {{"threads", "1"}, {"queue", "2"}};
   npu_context* context;
@@ -211,6 +240,7 @@ int main(void) {
   RUN(submitted_run_obeys_its_deadline);
   RUN(release_during_a_submitted_run);
   RUN(full_queue_refuses_or_waits);
+  RUN(cancelled_jobs_take_no_room_while_callbacks_are_slow);
   RUN(second_thread_on_a_job_is_an_error);
   RUN(release_during_a_blocking_run);
 }

@@ -82,6 +82,30 @@ static void fork_while_the_threads_are_busy(void) {
   npu_graph_release(graph);
 }
 
+static void stay_until_told(npu_job* job, npu_status status, void* user_data) {
+  (void)job;
+  (void)status;
+  increment(user_data);
+  wait_for(user_data, 2);
+}
+
+static void child_does_not_wait_for_the_parents_callback(void) {
+  npu_job* job = job_for(FIXTURE("slow.tflite"), 1);
+  counter stage = 0;
+  set_square(job, SIDE, 1);
+  CHECK_OK(npu_job_submit(job, NPU_NO_TIMEOUT, 0, stay_until_told, &stage));
+  wait_for(&stage, 1);
+  const pid_t child = fork_child();
+  if (child == 0) {
+    CHECK_FAILS(NPU_INVALID_ARGUMENT, npu_job_wait(job, NPU_NO_TIMEOUT, NULL), "forked");
+    _exit(EXIT_SUCCESS);
+  }
+  check_succeeds(child);
+  increment(&stage);
+  CHECK_OK(npu_job_wait(job, NPU_NO_TIMEOUT, NULL));
+  npu_job_release(job);
+}
+
 static void idle_context_uses_no_cpu(void) {
   npu_job* job = job_for(FIXTURE("slow.tflite"), 3);
   run_both_ways(job, 1);
@@ -97,5 +121,6 @@ int main(void) {
   RUN(exit_during_a_run);
   RUN(handles_work_in_a_forked_child);
   RUN(fork_while_the_threads_are_busy);
+  RUN(child_does_not_wait_for_the_parents_callback);
   RUN(idle_context_uses_no_cpu);
 }

@@ -1,4 +1,4 @@
-"""Writes .tflite files through the schema classes that TensorFlow ships.
+"""Writes .tflite files through the schema classes that LiteRT ships.
 
 It checks nothing, so that it can write odd and damaged files too. Whatever it has no argument for
 can be set on `Tensor.table` and `Subgraph.operators`, or by the `edit` hook of `Model.serialize`.
@@ -10,9 +10,9 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 from numpy.typing import ArrayLike, DTypeLike
-from tensorflow.lite.python import schema_py_generated as schema
 
 # Options tables that are not named after their operator.
 _SHARED_TABLES = {

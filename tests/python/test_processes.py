@@ -1,9 +1,20 @@
 """Pickling, fork, signals and interpreter exit."""
 
 import pickle
+import subprocess
+import sys
 
 import pytest
-from helpers import BLOCK, BLOCK_INPUT, BLOCK_OUTPUT, block_tensors, run_script, same
+from helpers import (
+    BLOCK,
+    BLOCK_INPUT,
+    BLOCK_OUTPUT,
+    DATA,
+    PATIENCE,
+    block_tensors,
+    run_script,
+    same,
+)
 
 import npu
 
@@ -85,6 +96,18 @@ def test_forked_children_of_a_busy_parent():
         print(set(codes))
     """)
     assert printed == "{0}"
+
+
+def test_futures_settle_under_gevent():
+    script = f"""if True:
+        from gevent import monkey
+        monkey.patch_all()
+        import npu
+        graph = npu.load({str(DATA / "endless.tflite")!r})
+        print([graph.submit([[-1]]).result()[0].item() for _ in range(3)])
+    """
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=PATIENCE)
+    assert (result.stdout, result.stderr) == (b"[-1.0, -1.0, -1.0]\n", b"")
 
 
 def test_ctrl_c_interrupts_a_run():

@@ -1,5 +1,6 @@
 """Submitted runs, and the thread that hands their results to futures."""
 
+import array
 import atexit
 import concurrent.futures
 import itertools
@@ -12,7 +13,7 @@ from . import _native
 from ._types import Array, unpack
 from .errors import CancelledError
 
-_TICKET_BYTES = 8
+_TICKETS_AT_ONCE = 1024
 _EXIT_WAIT_SECONDS = 5.0
 
 
@@ -94,7 +95,9 @@ class _Courier:
         selector.register(reader, selectors.EVENT_READ)
         while True:
             selector.select()
-            self._settle(int.from_bytes(os.read(reader, _TICKET_BYTES), sys.byteorder))
+            # Each read gives up the GIL, so one ticket at a time would fall behind busy threads.
+            for ticket in array.array("Q", os.read(reader, 8 * _TICKETS_AT_ONCE)):
+                self._settle(ticket)
 
     def _settle(self, ticket: int) -> None:
         try:

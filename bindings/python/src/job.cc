@@ -151,8 +151,11 @@ class Job {
   }
 
   py::list finish() {
-    const npu_status status =
-        without_gil([&] { return npu_job_wait(get(), NPU_NO_TIMEOUT, nullptr); });
+    // The run has almost always settled, and the GIL is slow to win back.
+    int32_t is_settled = 0;
+    npu_status status = npu_job_wait(get(), 0, &is_settled);
+    if (is_settled == 0)
+      status = without_gil([&] { return npu_job_wait(get(), NPU_NO_TIMEOUT, nullptr); });
     if (status != NPU_OK) throw Failure(status, npu_job_error(get()));
     return outputs();
   }
