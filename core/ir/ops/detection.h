@@ -14,6 +14,16 @@ namespace npu::ir {
 // overlap by less than the threshold. The lowest index wins a tie.
 extern const Op kNonMaxSuppression;
 
+// Takes (boxes [batch, n, 4], scores [batch, classes, n]) and optionally (the most to keep in each
+// class, overlap threshold, score threshold). It gives s64 [count, 3], unlike the others here with
+// no zeros after: a sample, a class and a box for each that is kept. An overlap that equals the
+// threshold does not suppress.
+struct SuppressByClass {
+  // A box is (x, y) of its centre, and then its width and height.
+  bool boxes_are_centred = false;
+};
+extern const Op kSuppressByClass;
+
 // The last stage of a single-shot detector. It takes (box codes [1, n, 4 or more], class scores
 // [1, n, classes], anchors [n, 4]), and gives f32 (boxes, classes, scores, count). Codes and
 // anchors are (y, x, height, width). The scores may open with one more class, the background.

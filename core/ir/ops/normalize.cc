@@ -39,6 +39,32 @@ void keeps_rows(Operands& operands) {
   keeps_first_shape(operands);
 }
 
+void scaled_normalize_type(Operands& operands) {
+  operands.supports(0, "its input", {Type::kF32});
+  if (operands.in[1].is_present()) operands.supports(1, "its scale", {Type::kF32});
+  if (operands.in[2].is_present()) operands.supports(2, "its bias", {Type::kF32});
+  operands.gives(Type::kF32);
+}
+
+void scaled_normalize_shape(Operands& operands) {
+  keeps_rows(operands);
+  const int64_t length = operands.in[0].shape[-1];
+  for (const int input : {1, 2}) {
+    const Shape& shape = operands.in[input].shape;
+    require(!operands.in[input].is_present() || compatible(shape.elements(), length),
+            input == 1 ? "its scale" : "its bias", " must have ", length, " elements, got ", shape);
+  }
+}
+
+void group_normalize_shape(Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  require(input.rank() >= 2, "its input must have at least 2 dimensions, got ", input);
+  scaled_normalize_shape(operands);
+  const int64_t groups = operands.attributes<GroupNormalize>().groups;
+  require(groups == 0 || (groups > 0 && (input[-1] == kOpen || input[-1] % groups == 0)), "its ",
+          input[-1], " channels do not divide into ", groups, " groups");
+}
+
 }  // namespace
 
 const Op kSoftmax{.name = "softmax", .type_rule = softmax_type, .shape_rule = keeps_rows};
@@ -75,6 +101,20 @@ const Op kLocalResponseNormalize{
           operands.gives(Type::kF32);
         },
     .shape_rule = keeps_rows,
+};
+
+const Op kLayerNormalize{
+    .name = "layer_normalize",
+    .max_inputs = 3,
+    .type_rule = scaled_normalize_type,
+    .shape_rule = scaled_normalize_shape,
+};
+
+const Op kGroupNormalize{
+    .name = "group_normalize",
+    .max_inputs = 3,
+    .type_rule = scaled_normalize_type,
+    .shape_rule = group_normalize_shape,
 };
 
 }  // namespace npu::ir

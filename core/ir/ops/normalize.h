@@ -29,4 +29,22 @@ struct LocalResponse {
 };
 extern const Op kLocalResponseNormalize;
 
+// (x, optional scale, optional bias): (x - mean) / sqrt(variance + epsilon) * scale + bias, in f32.
+// The scale and the bias each hold one row.
+struct LayerNormalize {
+  float epsilon;
+  // Otherwise the mean is taken to be 0, which makes it RMS normalization.
+  bool centres = true;
+};
+extern const Op kLayerNormalize;
+
+// (x [batch, space..., channels], optional scale [channels], optional bias [channels]): the same
+// over all of one sample's cells in each group of neighbouring channels.
+struct GroupNormalize {
+  float epsilon;
+  // 0 for a group for each channel.
+  int64_t groups = 0;
+};
+extern const Op kGroupNormalize;
+
 }  // namespace npu::ir

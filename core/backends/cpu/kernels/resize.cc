@@ -110,12 +110,30 @@ NPU_INLINE V fuse(V a, float b, V c) {
   });
 }
 
+[[gnu::flatten]] void sum_cells_f32(const CellSums& sums, const float* input, float* output) {
+  with_lanes_for<kLanes>(sums.channels, [=]<int kCount>() {
+    using V = Vector<float, kCount>;
+    for (int64_t cell = 0; cell < sums.cells; ++cell) {
+      const WeightedCell* terms = sums.terms + cell * sums.terms_each;
+      cover<kCount>(sums.channels, [=](int64_t channel) {
+        V sum{};
+        for (const WeightedCell* term = terms; term < terms + sums.terms_each; ++term) {
+          sum = multiply_add(load<V>(input + term->cell * sums.stride + channel),
+                             splat<V>(term->weight), sum);
+        }
+        store(output + cell * sums.stride + channel, sum);
+      });
+    }
+  });
+}
+
 }  // namespace
 
 const ResizeMicrokernels resize_family{
     .f32 = {stretch_f32, blend_f32},
     .s8 = {stretch_s8, blend_s8},
     .u8 = bilinear_u8,
+    .sum_cells_f32 = sum_cells_f32,
 };
 
 }  // namespace npu::cpu::NPU_ISA

@@ -26,6 +26,21 @@ struct Stretch {
   int64_t channels;
 };
 
+struct WeightedCell {
+  int32_t cell;
+  float weight;
+};
+
+// Output cells that are each a weighted sum of `terms_each` input cells, channel by channel.
+struct CellSums {
+  const WeightedCell* terms;
+  int64_t terms_each;
+  int64_t cells;
+  int64_t channels;
+  // Between neighbouring cells, of the input and the output alike.
+  int64_t stride;
+};
+
 struct ResizeMicrokernels {
   struct TwoPass {
     // Gives an element of 32 bits for each of the output's.
@@ -37,6 +52,8 @@ struct ResizeMicrokernels {
   // One pass, since the order of its float arithmetic decides the bytes.
   void (*u8)(const Stretch&, const uint8_t* low, const uint8_t* high, float weight,
              uint8_t* output);
+  // For any other filter.
+  void (*sum_cells_f32)(const CellSums&, const float* input, float* output);
 };
 
 }  // namespace npu::cpu

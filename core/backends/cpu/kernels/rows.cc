@@ -181,6 +181,70 @@ void softmax_f32(const float* input, int64_t rows, int64_t length, float beta, f
   });
 }
 
+template <int kCount>
+NPU_INLINE void normalize_row(const float* in, int64_t length, const RowNormalization how,
+                              float* out) {
+  using V = Vector<float, kCount>;
+  const auto count = static_cast<float>(length);
+  const auto read = [in](int64_t at) { return load<V>(in + at); };
+  const float mean = how.centres ? sum_row<float, kCount>(length, read) / count : 0;
+  const float squares = sum_row<float, kCount>(length, [=](int64_t at) {
+    const V difference = read(at) - mean;
+    return difference * difference;
+  });
+  const float factor = 1 / __builtin_sqrtf(squares / count + how.epsilon);
+  cover<kCount>(length, [=](int64_t at) {
+    V result = (read(at) - mean) * factor;
+    if (how.scale != nullptr) result *= load<V>(how.scale + at);
+    if (how.bias != nullptr) result += load<V>(how.bias + at);
+    store(out + at, result);
+  });
+}
+
+[[gnu::flatten]] void normalize_f32(const float* input, int64_t rows, int64_t length,
+                                    const RowNormalization& how, float* output) {
+  with_lanes_for<kLanes>(length, [=]<int kCount>() {
+    for (int64_t start = 0; start < rows * length; start += length) {
+      normalize_row<kCount>(input + start, length, how, output + start);
+    }
+  });
+}
+
+// One pass. Measuring from the first row keeps a large mean from swamping the squares.
+[[gnu::flatten]] void column_moments_f32(const float* input, int64_t rows, int64_t length,
+                                         float* moments) {
+  with_lanes_for<kLanes>(length, [=]<int kCount>() {
+    using V = Vector<float, kCount>;
+    cover<kCount>(length, [=](int64_t column) {
+      const V origin = load<V>(input + column);
+      V sum{};
+      V squares{};
+      for (int64_t row = 1; row < rows; ++row) {
+        const V difference = load<V>(input + row * length + column) - origin;
+        sum += difference;
+        squares += difference * difference;
+      }
+      const V shift = sum / static_cast<float>(rows);
+      store(moments + column, origin + shift);
+      store(moments + length + column, max(V{}, squares - sum * shift));
+    });
+  });
+}
+
+[[gnu::flatten]] void scale_columns_f32(const float* input, int64_t rows, int64_t length,
+                                        const float* terms, float* output) {
+  with_lanes_for<kLanes>(length, [=]<int kCount>() {
+    using V = Vector<float, kCount>;
+    for (int64_t start = 0; start < rows * length; start += length) {
+      cover<kCount>(length, [=](int64_t at) {
+        store(output + start + at,
+              multiply_add(load<V>(input + start + at) - load<V>(terms + at),
+                           load<V>(terms + length + at), load<V>(terms + 2 * length + at)));
+      });
+    }
+  });
+}
+
 }  // namespace
 
 const RowMicrokernels rows_family{
@@ -191,6 +255,9 @@ const RowMicrokernels rows_family{
     .column_arg_max_f32 = column_arg_max_f32,
     .column_arg_max_8 = column_arg_max_8,
     .softmax_f32 = softmax_f32,
+    .normalize_f32 = normalize_f32,
+    .column_moments_f32 = column_moments_f32,
+    .scale_columns_f32 = scale_columns_f32,
 };
 
 }  // namespace npu::cpu::NPU_ISA

@@ -9,6 +9,14 @@ namespace npu::cpu {
 // The most bytes that an 8-bit microkernel takes in a row or a column.
 inline constexpr int64_t kLongestByteRow = int64_t{1} << 23;
 
+// How rows are normalized. The scale and the bias are one row each, or null for none.
+struct RowNormalization {
+  const float* scale;
+  const float* bias;
+  float epsilon;
+  bool centres;
+};
+
 struct RowMicrokernels {
   void (*sum_f32)(const float* input, int64_t rows, int64_t length, float scale, float* sums);
   // Each byte is XORed with `flip`, and read as unsigned.
@@ -28,6 +36,15 @@ struct RowMicrokernels {
 
   // Beta is not negative.
   void (*softmax_f32)(const float* input, int64_t rows, int64_t length, float beta, float* output);
+
+  // The output of these does not overlap the input.
+  void (*normalize_f32)(const float* input, int64_t rows, int64_t length,
+                        const RowNormalization& how, float* output);
+  // Gives two rows: each column's mean, and the sum of its squared differences from that.
+  void (*column_moments_f32)(const float* input, int64_t rows, int64_t length, float* moments);
+  // (input - mean) * scale + bias, where `terms` has a row of each.
+  void (*scale_columns_f32)(const float* input, int64_t rows, int64_t length, const float* terms,
+                            float* output);
 };
 
 }  // namespace npu::cpu

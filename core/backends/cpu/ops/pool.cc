@@ -32,11 +32,17 @@ struct Geometry {
     rows = ir::sweep(pool.window.rows, input[1], pool.rows);
     columns = ir::sweep(pool.window.columns, input[2], pool.columns);
     channels = input[3];
+    counts_padding = pool.counts_padding;
     pixels = operands.out[0].shape.elements(0, 3);
   }
 
   int64_t most_cells() const {
     return std::min(rows.kernel, rows.input) * std::min(columns.kernel, columns.input);
+  }
+
+  // What an average divides by.
+  int64_t counted_cells(const Windows& windows) const {
+    return counts_padding ? rows.kernel * columns.kernel : windows.rows * windows.columns;
   }
 
   // The window of an output pixel, and up to `most` in all that are like it along the row.
@@ -63,6 +69,7 @@ struct Geometry {
   int64_t channels = 0;
   // Of the output, over the whole batch.
   int64_t pixels = 0;
+  bool counts_padding = false;
 };
 
 int64_t divide_ties_away(int64_t sum, int64_t count) {
@@ -70,7 +77,7 @@ int64_t divide_ties_away(int64_t sum, int64_t count) {
 }
 
 template <class T>
-auto pool_window(Kind kind, const Windows& window, const T* in) {
+auto pool_window(Kind kind, const Windows& window, int64_t counted_cells, const T* in) {
   using Total = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
   Total sum = 0;
   Total largest =
@@ -83,7 +90,7 @@ auto pool_window(Kind kind, const Windows& window, const T* in) {
     }
   }
   if (kind == Kind::kMax) return largest;
-  const auto cells = static_cast<Total>(window.rows * window.columns);
+  const auto cells = static_cast<Total>(counted_cells);
   if constexpr (std::is_integral_v<T>) {
     return divide_ties_away(sum, cells);
   } else {
@@ -103,7 +110,8 @@ Step plan_reference(Kind kind, const ir::Operands& operands) {
       for (; at < end; ++at) {
         int64_t start = 0;
         const Windows window = geometry.windows_at(at / geometry.channels, 1, start);
-        const auto value = pool_window(kind, window, frame.in<T>(0) + start + at % window.channels);
+        const auto value = pool_window(kind, window, geometry.counted_cells(window),
+                                       frame.in<T>(0) + start + at % window.channels);
         if constexpr (std::is_integral_v<T>) {
           frame.out<T>()[at] = static_cast<T>(std::clamp(value, range.min, range.max));
         } else {
@@ -128,7 +136,7 @@ Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const P
         Windows windows = geometry.windows_at(pixel, end - item, start);
         windows.channels = std::min(kChannelBlock, geometry.channels - channel);
         PoolBounds scaled = bounds;
-        scaled.scale = 1 / static_cast<float>(windows.rows * windows.columns);
+        scaled.scale = 1 / static_cast<float>(geometry.counted_cells(windows));
         pool(windows, scaled, frame.in(0) + (start + channel) * width,
              frame.out() + (pixel * geometry.channels + channel) * width);
         item += windows.count;
@@ -155,7 +163,7 @@ Step plan_fast(Kind kind, const ir::Operands& operands, const Microkernels& fast
                          extent_at(geometry.rows, 0).count == geometry.rows.input &&
                          extent_at(geometry.columns, 0).count == geometry.columns.input;
   if (is_float) {
-    return is_global && activation == ir::kNoActivation
+    return is_global && !geometry.counts_padding && activation == ir::kNoActivation
                ? plan_float_sums(image, 1 / static_cast<float>(image.length), fast)
                : plan_windows(geometry, fast.pool.sum_f32, bounds, width);
   }

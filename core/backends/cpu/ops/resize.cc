@@ -1,4 +1,4 @@
-#include "ir/ops/resize.h"
+#include "backends/cpu/ops/resize.h"
 
 #include <algorithm>
 #include <array>
@@ -11,6 +11,7 @@
 #include "backends/cpu/fixed_point.h"
 #include "backends/cpu/ops/fold.h"
 #include "base/arithmetic.h"
+#include "ir/ops/resize.h"
 
 namespace npu::cpu {
 namespace {
@@ -83,11 +84,11 @@ struct ColumnStrip {
 // first-level cache, and walks down each band.
 class Bands {
  public:
-  Bands(const ir::Operands& operands, Tap (Sampling::*tap)(int64_t) const)
-      : input_(operands.in[0].shape),
-        width_(ir::byte_width(operands.in[0].type)),
-        rows_(Sampling(operands, 1).taps(tap)),
-        columns_(Sampling(operands, 2).taps(tap)) {
+  explicit Bands(TapGrid grid)
+      : input_(grid.input.shape),
+        width_(ir::byte_width(grid.input.type)),
+        rows_(std::move(grid.rows)),
+        columns_(std::move(grid.columns)) {
     constexpr int64_t kBandElements = 3072;
     const int64_t most_cells =
         std::max<int64_t>(kBandElements / std::max<int64_t>(input_[3], 1), 1);
@@ -232,19 +233,6 @@ Step plan_fast_bilinear(Bands bands, Type type, const ResizeMicrokernels& fast) 
           }};
 }
 
-Step plan_bilinear(const ir::Operands& operands, const Target& target) {
-  const Type type = operands.in[0].type;
-  Bands bands(operands,
-              ir::is_signed_integer(type) ? &Sampling::in_fixed_point : &Sampling::in_float);
-  if (target.fast != nullptr && type != Type::kS16) {
-    return named(plan_fast_bilinear(std::move(bands), type, target.fast->resize), operands,
-                 target.fast);
-  }
-  const auto visit = ir::dispatch<float, uint8_t, int8_t, int16_t>(
-      type, []<class T>() { return &bilinear_reference<T>; });
-  return named(plan_strips(std::move(bands), 10, visit), operands);
-}
-
 // Copies each cell as two pieces that may overlap, since a size known to the compiler needs no
 // call. A piece of 0 is for cells that are large enough to repay one.
 template <int64_t kPiece>
@@ -259,9 +247,37 @@ void copy_cells(const ColumnStrip& strip, int64_t bytes) {
   }
 }
 
+TapGrid tap_grid(const ir::Operands& operands, Tap (Sampling::*tap)(int64_t) const) {
+  return {{operands.in[0].type, operands.in[0].shape},
+          Sampling(operands, 1).taps(tap),
+          Sampling(operands, 2).taps(tap)};
+}
+
+Step plan_bilinear(const ir::Operands& operands, const Target& target) {
+  const Type type = operands.in[0].type;
+  const auto tap = ir::is_signed_integer(type) ? &Sampling::in_fixed_point : &Sampling::in_float;
+  const Microkernels* fast = type == Type::kS16 ? nullptr : target.fast;
+  return named(plan_bilinear_taps(tap_grid(operands, tap), fast), operands, fast);
+}
+
 Step plan_nearest(const ir::Operands& operands, const Target& /*target*/) {
-  const int64_t width = ir::byte_width(operands.in[0].type);
-  const int64_t bytes = operands.in[0].shape[3] * width;
+  return plan_nearest_taps(tap_grid(operands, &Sampling::nearest));
+}
+
+}  // namespace
+
+Step plan_bilinear_taps(TapGrid grid, const Microkernels* fast) {
+  const Type type = grid.input.type;
+  Bands bands(std::move(grid));
+  if (fast != nullptr) return plan_fast_bilinear(std::move(bands), type, fast->resize);
+  const auto visit = ir::dispatch<float, uint8_t, int8_t, int16_t>(
+      type, []<class T>() { return &bilinear_reference<T>; });
+  return plan_strips(std::move(bands), 10, visit);
+}
+
+Step plan_nearest_taps(TapGrid grid) {
+  const int64_t width = ir::byte_width(grid.input.type);
+  const int64_t bytes = grid.input.shape[3] * width;
   const auto copy = bytes > 64   ? copy_cells<0>
                     : bytes > 32 ? copy_cells<32>
                     : bytes > 16 ? copy_cells<16>
@@ -278,14 +294,31 @@ Step plan_nearest(const ir::Operands& operands, const Target& /*target*/) {
       last = strip;
     }
   };
-  Step step =
-      plan_strips(Bands(operands, &Sampling::nearest), static_cast<double>(width) / 8, visit);
+  Step step = plan_strips(Bands(std::move(grid)), static_cast<double>(width) / 8, visit);
   step.kernel = "resize_nearest";
   step.kind = Step::Kind::kMove;
   return step;
 }
 
-}  // namespace
+void sum_cells(const Microkernels* fast, const CellSums& sums, const float* input, float* output) {
+  if (fast != nullptr) return fast->resize.sum_cells_f32(sums, input, output);
+  for (int64_t cell = 0; cell < sums.cells; ++cell) {
+    const std::span terms(sums.terms + cell * sums.terms_each, sums.terms_each);
+    for (int64_t channel = 0; channel < sums.channels; ++channel) {
+      float sum = 0;
+      for (const WeightedCell& term : terms) {
+        sum += input[term.cell * sums.stride + channel] * term.weight;
+      }
+      output[cell * sums.stride + channel] = sum;
+    }
+  }
+}
+
+double cubic_weight(double distance, double slope) {
+  const double x = std::abs(distance);
+  if (x <= 1) return ((slope + 2) * x - (slope + 3)) * x * x + 1;
+  return x < 2 ? slope * (x - 1) * (x - 2) * (x - 2) : 0;
+}
 
 KernelRows resize_kernels() {
   return {

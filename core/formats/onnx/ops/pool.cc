@@ -1,0 +1,166 @@
+#include "ir/ops/pool.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "formats/onnx/operators.h"
+#include "formats/onnx/window.h"
+#include "ir/ops/indexing.h"
+#include "ir/ops/reduce.h"
+
+namespace npu::onnx {
+namespace {
+
+using PoolResult = ir::GeneralPool::Result;
+
+// Rounding the output's size up lets the last window hang over the end, so long as it starts before
+// the padding does.
+int64_t ceiling_overhang(ir::GeneralPool::Axis axis, int64_t input) {
+  if (axis.slide.same_padding) return 0;
+  const int64_t span = axis.sweep_over(ir::kOpen).span(1);
+  const int64_t overhang =
+      std::clamp<int64_t>(span - 1 - axis.slide.pad_after, 0, axis.slide.stride - 1);
+  const int64_t room = input + axis.slide.pad_before + axis.slide.pad_after - span;
+  const bool fits_exactly = input != ir::kOpen && room >= 0 && room % axis.slide.stride == 0;
+  return fits_exactly ? 0 : overhang;
+}
+
+ir::GeneralPool read_pool(const NodeReader& reader, PoolResult result) {
+  const Integers sizes = reader.get_integers("kernel_shape");
+  const auto count = static_cast<int>(sizes.size());
+  require(count >= 1 && count <= limits::kRank - 2, "its kernel_shape is ", sizes);
+  const ir::Shape& input = reader.shape(reader.input(0));
+  require(compatible(input, ir::Shape::open(count + 2)), "its input must have ", count + 2,
+          " dimensions, got ", input);
+  const std::vector<ir::Slide> slides = read_slides(reader, count);
+  ir::GeneralPool pool{result};
+  for (int index = 0; index < count; ++index) {
+    require(sizes[index] >= 1, "its kernel_shape is ", sizes);
+    ir::GeneralPool::Axis axis{slides[index], sizes[index]};
+    if (reader.get_flag("ceil_mode")) {
+      axis.overhang = ceiling_overhang(axis, input.has_rank() ? input[index + 2] : ir::kOpen);
+    }
+    pool.axes.push_back(axis);
+  }
+  return pool;
+}
+
+bool fits_image_pool(const ir::GeneralPool& pool) {
+  const bool counts_padding = pool.result == PoolResult::kAverageWithPadding;
+  const auto fits = [=](const ir::GeneralPool::Axis& axis) {
+    return axis.slide.dilation == 1 && !(counts_padding && axis.overhang > 0) &&
+           std::max(axis.slide.pad_before, axis.slide.pad_after) < axis.size;
+  };
+  return (counts_padding || pool.result == PoolResult::kAverage ||
+          pool.result == PoolResult::kMax) &&
+         pool.axes.size() <= 2 && std::ranges::all_of(pool.axes, fits);
+}
+
+Id pool_image(Emitter& emit, Id x, ir::GeneralPool pool) {
+  const Integers added = pool.axes.size() == 1 ? Integers{1} : Integers{};
+  if (!added.empty()) pool.axes.emplace(pool.axes.begin());
+  for (ir::GeneralPool::Axis& axis : pool.axes) axis.slide.pad_after += axis.overhang;
+  const ir::Pool image{.window = {pool.axes[0].slide, pool.axes[1].slide},
+                       .rows = pool.axes[0].size,
+                       .columns = pool.axes[1].size,
+                       .counts_padding = pool.result == PoolResult::kAverageWithPadding};
+  const ir::Op& op = pool.result == PoolResult::kMax ? ir::kMaxPool : ir::kAveragePool;
+  return emit.squeeze(emit.compute(op, {emit.expand_dimensions(x, added)}, image), added);
+}
+
+Id pool_input(NodeReader& reader, const ir::GeneralPool& pool) {
+  const int rank = static_cast<int>(pool.axes.size()) + 2;
+  const Id x = reader.channels_last(reader.input(0), rank);
+  return reader.channels_first(fits_image_pool(pool) ? pool_image(reader, x, pool)
+                                                     : reader.compute(ir::kGeneralPool, {x}, pool),
+                               rank);
+}
+
+void import_max_pool(NodeReader& reader) {
+  ir::GeneralPool pool = read_pool(reader, PoolResult::kMax);
+  reader.give(pool_input(reader, pool));
+  if (!reader.wants_output(1)) return;
+  pool.result = reader.get_flag("storage_order") ? PoolResult::kColumnMajorIndexOfMax
+                                                 : PoolResult::kIndexOfMax;
+  reader.give(pool_input(reader, pool), 1);
+}
+
+void import_average_pool(NodeReader& reader) {
+  ir::GeneralPool pool = read_pool(reader, PoolResult::kAverage);
+  const bool pads = std::ranges::any_of(pool.axes, [](const ir::GeneralPool::Axis& axis) {
+    return axis.slide.same_padding || axis.slide.pad_before != 0 || axis.slide.pad_after != 0;
+  });
+  if (pads && reader.get_flag("count_include_pad")) pool.result = PoolResult::kAverageWithPadding;
+  require_support(reader.type(reader.input(0)) == Type::kF32, "the type of its input is ",
+                  reader.type(reader.input(0)), ", not f32");
+  reader.give(pool_input(reader, pool));
+}
+
+void import_lp_pool(NodeReader& reader) {
+  ir::GeneralPool pool = read_pool(reader, PoolResult::kNorm);
+  pool.power = reader.get_integer("p", 2);
+  reader.give(pool_input(reader, pool));
+}
+
+Id reduce_space(Emitter& emit, const ir::Op& op, Id x) {
+  require(emit.rank(x) >= 2, "its input must have at least 2 dimensions, got ", emit.shape(x));
+  Integers axes(emit.rank(x) - 2);
+  std::iota(axes.begin(), axes.end(), 2);
+  return emit.reduce(op, x, axes, true);
+}
+
+template <const ir::Op& kReduce>
+void import_global_pool(NodeReader& reader) {
+  reader.give(reduce_space(reader, kReduce, reader.input(0)));
+}
+
+void import_global_lp_pool(NodeReader& reader) {
+  const auto power = static_cast<double>(reader.get_integer("p", 2));
+  require(power >= 1, "its power is ", power);
+  const auto raise = [&](Id x, double exponent) {
+    return reader.binary(BinaryFunction::kPower, x, reader.scalar(exponent, reader.type(x)));
+  };
+  const Id powers = raise(reader.unary(UnaryFunction::kAbs, reader.input(0)), power);
+  reader.give(raise(reduce_space(reader, ir::kReduceSum, powers), 1 / power));
+}
+
+void import_max_unpool(NodeReader& reader) {
+  const Id x = reader.input(0);
+  Id sizes = reader.optional_input(2);
+  if (sizes == ir::kAbsent) {
+    Integers strides{1, 1};
+    Integers extras{0, 0};
+    for (const ir::GeneralPool::Axis& axis : read_pool(reader, PoolResult::kMax).axes) {
+      const ir::Sweep sweep = axis.sweep_over(ir::kOpen);
+      strides.push_back(sweep.stride);
+      extras.push_back(sweep.span(0) - axis.slide.pad_before - axis.slide.pad_after);
+    }
+    sizes = reader.plus(reader.times(reader.shape_of(x), reader.integers(strides)),
+                        reader.integers(extras));
+  }
+  const Id zeros = reader.broadcast(reader.scalar(0, reader.type(x)), sizes);
+  const Id filled =
+      reader.compute(ir::kScatter,
+                     {reader.reshape(zeros, {-1}), reader.reshape(reader.input(1), {-1, 1}),
+                      reader.reshape(x, {-1})},
+                     ir::Scatter{});
+  reader.give(reader.reshape_to(filled, sizes));
+}
+
+}  // namespace
+
+OperatorRows pool_operators() {
+  return {
+      {"AveragePool", "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
+       "", import_average_pool},
+      {"GlobalAveragePool", "", "", import_global_pool<ir::kMean>},
+      {"GlobalLpPool", "p", "", import_global_lp_pool},
+      {"GlobalMaxPool", "", "", import_global_pool<ir::kReduceMax>},
+      {"LpPool", "auto_pad ceil_mode dilations kernel_shape p pads strides", "", import_lp_pool},
+      {"MaxPool", "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", "",
+       import_max_pool},
+      {"MaxUnpool", "kernel_shape pads strides", "", import_max_unpool},
+  };
+}
+
+}  // namespace npu::onnx

@@ -1,0 +1,119 @@
+#include "ir/ops/recurrent.h"
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+
+#include "formats/onnx/choice.h"
+#include "formats/onnx/operators.h"
+
+namespace npu::onnx {
+namespace {
+
+using ir::Recurrent;
+using Squash = Recurrent::Squash;
+
+struct SquashForm {
+  Squash defaults;
+  // How many of alpha and beta it takes.
+  int parameters = 0;
+};
+
+SquashForm squash_form(std::string_view name) {
+  using Function = Squash::Function;
+  // Exporters do not agree on the case.
+  std::string lower(name);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return meaning_of<SquashForm>("activation", lower,
+                                {{"sigmoid", {{Function::kLogistic}}},
+                                 {"tanh", {{Function::kTanh}}},
+                                 {"relu", {{Function::kRelu}}},
+                                 {"affine", {{Function::kAffine, 1, 0}, 2}},
+                                 {"leakyrelu", {{Function::kLeakyRelu, 0.01F}, 1}},
+                                 {"thresholdedrelu", {{Function::kThresholdedRelu, 1}, 1}},
+                                 {"scaledtanh", {{Function::kScaledTanh, 1, 1}, 2}},
+                                 {"hardsigmoid", {{Function::kHardSigmoid, 0.2F, 0.5F}, 2}},
+                                 {"elu", {{Function::kElu, 1}, 1}},
+                                 {"softsign", {{Function::kSoftsign}}},
+                                 {"softplus", {{Function::kSoftplus}}}});
+}
+
+std::vector<Squash> read_squashes(const NodeReader& reader, const Recurrent& layer) {
+  std::vector<std::string_view> names = reader.get_texts("activations");
+  const bool is_plain = layer.cell == Recurrent::Cell::kPlain;
+  const int64_t count = layer.directions() * layer.squashes_each();
+  if (names.empty()) {
+    for (int64_t index = 0; index < count; ++index) {
+      names.emplace_back(index % layer.squashes_each() == 0 && !is_plain ? "sigmoid" : "tanh");
+    }
+  }
+  // RNN's default lists two, however many directions there are.
+  if (is_plain && names.size() == 2) names.resize(count);
+
+  const std::vector<float> alphas = reader.get_reals("activation_alpha");
+  const std::vector<float> betas = reader.get_reals("activation_beta");
+  auto alpha = alphas.begin();
+  auto beta = betas.begin();
+  std::vector<Squash> squashes;
+  for (const std::string_view name : names) {
+    SquashForm form = squash_form(name);
+    if (form.parameters >= 1 && alpha != alphas.end()) form.defaults.alpha = *alpha++;
+    if (form.parameters >= 2 && beta != betas.end()) form.defaults.beta = *beta++;
+    squashes.push_back(form.defaults);
+  }
+  return squashes;
+}
+
+template <Recurrent::Cell kCell>
+void import_recurrent(NodeReader& reader) {
+  using Direction = Recurrent::Direction;
+  Recurrent layer{.cell = kCell,
+                  .direction = read_choice<Direction>(reader, "direction",
+                                                      {{"forward", Direction::kForward},
+                                                       {"reverse", Direction::kBackward},
+                                                       {"bidirectional", Direction::kBoth}}),
+                  .limit = reader.get_real("clip", 0.0F),
+                  .couples_gates = reader.get_flag("input_forget"),
+                  .resets_sum = reader.get_flag("linear_before_reset")};
+  layer.squashes = read_squashes(reader, layer);
+
+  const bool is_batch_first = reader.get_flag("layout");
+  const auto swap_if_batch_first = [&](Id id) {
+    return is_batch_first && id != ir::kAbsent ? reader.transpose(id, {1, 0, 2}) : id;
+  };
+  const bool is_lstm = kCell == Recurrent::Cell::kLstm;
+  Ids inputs(is_lstm ? Recurrent::kInputs : Recurrent::kFirstCells);
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    inputs[input] = reader.optional_input(input);
+    if (input == Recurrent::kSequence || input == Recurrent::kFirstOutput ||
+        input == Recurrent::kFirstCells) {
+      inputs[input] = swap_if_batch_first(inputs[input]);
+    }
+  }
+  const Ids outputs = reader.compute_all(ir::kRecurrent, inputs, layer, {{}, {}, {}});
+  const int64_t cells = reader.shape(outputs[1])[2];
+  require(ir::compatible(cells, reader.get_integer("hidden_size", cells)), "its hidden_size is ",
+          reader.get_integer("hidden_size", cells), ", and its weights are for ", cells);
+  reader.give(is_batch_first ? reader.move_axis(outputs[0], 2, 0, 4) : outputs[0]);
+  reader.give(swap_if_batch_first(outputs[1]), 1);
+  if (is_lstm) reader.give(swap_if_batch_first(outputs[2]), 2);
+}
+
+}  // namespace
+
+OperatorRows recurrent_operators() {
+  return {
+      {"GRU",
+       "activation_alpha activation_beta activations clip direction hidden_size layout "
+       "linear_before_reset",
+       "", import_recurrent<Recurrent::Cell::kGru>},
+      {"LSTM",
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget "
+       "layout",
+       "", import_recurrent<Recurrent::Cell::kLstm>},
+      {"RNN", "activation_alpha activation_beta activations clip direction hidden_size layout", "",
+       import_recurrent<Recurrent::Cell::kPlain>},
+  };
+}
+
+}  // namespace npu::onnx

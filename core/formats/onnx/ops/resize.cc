@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <numeric>
+
+#include "formats/onnx/choice.h"
+#include "formats/onnx/operators.h"
+#include "ir/ops/resample.h"
+
+namespace npu::onnx {
+namespace {
+
+using ir::Resample;
+
+// Exporters pass an empty tensor for an input that they do not use.
+Id unless_empty(const NodeReader& reader, size_t input) {
+  const Id id = reader.optional_input(input);
+  return id != ir::kAbsent && reader.shape(id).elements() == 0 ? ir::kAbsent : id;
+}
+
+void resample_input(NodeReader& reader, Resample resample, Id scales, Id sizes, Id region) {
+  resample.filter = read_choice<ir::Filter>(reader, "mode",
+                                            {{"nearest", ir::Filter::kNearest},
+                                             {"linear", ir::Filter::kLinear},
+                                             {"bilinear", ir::Filter::kLinear},
+                                             {"cubic", ir::Filter::kCubic}});
+  Id x = reader.input(0);
+  const int rank = reader.rank(x);
+  if (resample.axes.empty()) {
+    resample.axes.resize(rank);
+    std::iota(resample.axes.begin(), resample.axes.end(), 0);
+  }
+  // The operator takes any layout, and this is the one that its neighbours and its kernels prefer.
+  const bool has_channels = rank >= 3;
+  if (has_channels) x = reader.channels_last(x, rank);
+  for (int64_t& axis : resample.axes) {
+    axis = reader.axis(x, axis);
+    if (has_channels && axis > 0) axis = axis == 1 ? rank - 1 : axis - 1;
+  }
+
+  const Type type = reader.type(x);
+  const bool only_moves = resample.filter == ir::Filter::kNearest && region == ir::kAbsent;
+  const bool rounds = !only_moves && ir::is_integer(type) && ir::bit_width(type) <= 16;
+  x = reader.compute(ir::kResample,
+                     {rounds ? reader.cast(x, Type::kF32) : x, scales, sizes, region}, resample);
+  if (rounds) x = reader.cast(reader.unary(UnaryFunction::kRound, x), type);
+  reader.give(has_channels ? reader.channels_first(x, rank) : x);
+}
+
+// Resize was the same in its first version.
+void import_upsample(NodeReader& reader) {
+  const Id scales =
+      reader.has("scales") ? reader.reals(reader.get_reals("scales")) : reader.input(1);
+  resample_input(reader,
+                 {.placement = Resample::Placement::kLeadingEdges,
+                  .rounding = Resample::Rounding::kUpIfShrinking},
+                 scales, ir::kAbsent, ir::kAbsent);
+}
+
+void import_resize(NodeReader& reader) {
+  if (reader.opset() < 11) return import_upsample(reader);
+  using Placement = Resample::Placement;
+  using Rounding = Resample::Rounding;
+  const Resample resample{
+      .axes = reader.get_integers("axes"),
+      .placement = read_choice<Placement>(reader, "coordinate_transformation_mode",
+                                          {{"half_pixel", Placement::kCentres},
+                                           {"half_pixel_symmetric", Placement::kSymmetricCentres},
+                                           {"pytorch_half_pixel", Placement::kCentresOrFirst},
+                                           {"tf_half_pixel_for_nn", Placement::kShiftedCentres},
+                                           {"asymmetric", Placement::kLeadingEdges},
+                                           {"align_corners", Placement::kCorners},
+                                           {"tf_crop_and_resize", Placement::kCrop}}),
+      .rounding = read_choice<Rounding>(reader, "nearest_mode",
+                                        {{"round_prefer_floor", Rounding::kTiesDown},
+                                         {"round_prefer_ceil", Rounding::kTiesUp},
+                                         {"floor", Rounding::kDown},
+                                         {"ceil", Rounding::kUp}}),
+      .fit = read_choice<Resample::Fit>(reader, "keep_aspect_ratio_policy",
+                                        {{"stretch", Resample::Fit::kStretch},
+                                         {"not_larger", Resample::Fit::kWithin},
+                                         {"not_smaller", Resample::Fit::kAround}}),
+      .cubic_slope = reader.get_real("cubic_coeff_a", -0.75F),
+      .antialias = reader.get_flag("antialias"),
+      .excludes_outside = reader.get_flag("exclude_outside"),
+      .fill = reader.get_real("extrapolation_value", 0.0F)};
+  const Id region = resample.placement == Placement::kCrop
+                        ? reader.cast(reader.input(1), Type::kF32)
+                        : ir::kAbsent;
+  resample_input(reader, resample, unless_empty(reader, 2), unless_empty(reader, 3), region);
+}
+
+}  // namespace
+
+OperatorRows resize_operators() {
+  return {
+      {"Resize",
+       "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+       "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+       "", import_resize},
+      {"Upsample", "mode scales", "", import_upsample},
+  };
+}
+
+}  // namespace npu::onnx
