@@ -15,12 +15,12 @@ from .harness import assert_same
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 NAMES = sorted(path.parent.name for path in CASES.glob("*/model.onnx"))
-PLAIN = set(range(TensorProto.FLOAT, TensorProto.COMPLEX128 + 1)) - {TensorProto.STRING}
+# Neither strings, 8-bit floats, nor types that are narrower than a byte.
+PLAIN = set(range(TensorProto.FLOAT, TensorProto.BFLOAT16 + 1)) - {TensorProto.STRING}
 MANUAL = Path(__file__).parents[2] / "docs/onnx.md"
 
 
 def is_plain_numeric(name):
-    """Whether all its inputs and outputs are tensors of NumPy's own number types."""
     graph = onnx.load(CASES / name / "model.onnx").graph
     return all(port.type.tensor_type.elem_type in PLAIN for port in [*graph.input, *graph.output])
 
