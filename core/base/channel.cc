@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/error.h"
 #include "base/system.h"
 
 namespace npu {
@@ -86,6 +87,9 @@ Channel::Outcome Channel::receive_bytes(void* to, size_t size, Clock::time_point
     if (got < 0) {
       if (!wait(deadline)) return Outcome::kTimedOut;
       continue;
+    }
+    if (attached != nullptr && (header.msg_flags & MSG_CTRUNC) != 0) {
+      fail(ErrorKind::kLimit, "cannot receive shared memory: too many open files");
     }
     const cmsghdr* rights = attached == nullptr ? nullptr : CMSG_FIRSTHDR(&header);
     if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&

@@ -28,10 +28,20 @@ class Options {
   // Refuses any key that was not asked for, listing those that were.
   void finish() const;
 
+  template <class Message>
+  friend void fields(Message& message, Options& options) {
+    message(options.entries_);
+  }
+
  private:
   struct Entry {
     std::string key;
     std::string value;
+
+    template <class Message>
+    friend void fields(Message& message, Entry& entry) {
+      message(entry.key, entry.value);
+    }
   };
   const char* noun_;
   std::vector<Entry> entries_;
