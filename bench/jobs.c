@@ -3,10 +3,11 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { SAMPLES = 20, CALLS = 20000, SIDE = 2048 };
+enum { SAMPLES = 20, CALLS = 20000, SIDE = 2048, RUNS = 5000, IMAGE_BYTES = 224 * 224 * 3 };
 
 static void expect(npu_status wanted, npu_status status) {
   if (status != wanted) {
@@ -69,6 +70,55 @@ static void call_cost(void) {
   npu_job_release(job);
 }
 
+/* One SLICE from MobileNetV2's input, u8[1,224,224,3], to as many bytes as its output has. */
+static npu_job* sized_like_mobilenet(const char* isolated) {
+  const npu_descriptor image = {.struct_size = sizeof image,
+                                .type = NPU_TYPE_U8,
+                                .rank = 1,
+                                .shape = (int64_t[]){IMAGE_BYTES}};
+  const npu_option bounds[] = {{"begin", "0"}, {"size", "1001"}};
+  npu_builder* builder;
+  npu_context* context;
+  npu_graph* graph;
+  npu_job* job;
+  uint32_t input, output;
+  check(npu_builder_create(&builder));
+  check(npu_builder_input(builder, &image, &input));
+  check(npu_builder_tensor(builder, &(npu_descriptor)NPU_INIT(npu_descriptor), &output));
+  check(npu_builder_add(builder, "slice", &input, 1, &output, 1, bounds, 2));
+  check(npu_context_create(&(npu_option){"threads", "1"}, 1, &context));
+  check(npu_builder_build(builder, context, &output, 1, &(npu_option){"isolated", isolated}, 1,
+                          &graph));
+  check(npu_job_create(graph, &job));
+  npu_graph_release(graph);
+  npu_context_release(context);
+  npu_builder_release(builder);
+  return job;
+}
+
+static double median_run_microseconds(npu_job* job) {
+  static char image[IMAGE_BYTES];
+  static double microseconds[RUNS];
+  const npu_tensor tensor = {.struct_size = sizeof tensor, .data = image, .size = sizeof image};
+  memset(image, 1, sizeof image); /* untouched pages would all be one page of zeros */
+  check(npu_job_bind_input(job, 0, &tensor));
+  for (int run = 0; run < RUNS; run++) {
+    const double start = now();
+    check(npu_job_run(job, NPU_NO_TIMEOUT));
+    microseconds[run] = (now() - start) * 1e6;
+  }
+  npu_job_release(job);
+  qsort(microseconds, RUNS, sizeof(double), ascending);
+  return microseconds[RUNS / 2];
+}
+
+static void isolation_cost(void) {
+  const double added = median_run_microseconds(sized_like_mobilenet("true")) -
+                       median_run_microseconds(sized_like_mobilenet("false"));
+  printf("C: added by isolation, with MobileNetV2's input and output sizes\t%.1f µs\t100 µs\n",
+         added);
+}
+
 static void cancel_delay(void) {
   static float image[SIDE][SIDE];
   const int64_t shape[] = {1, SIDE, SIDE, 1};
@@ -108,6 +158,7 @@ static void memory_growth(const char* label, int total, bool reload) {
 
 int main(void) {
   call_cost();
+  isolation_cost();
   cancel_delay();
   memory_growth("100,000 runs", 100000, false);
   memory_growth("1,000 loads", 1000, true);

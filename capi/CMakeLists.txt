@@ -18,9 +18,7 @@ if(NOT APPLE)
 endif()
 
 get_property(helpers GLOBAL PROPERTY NPU_HELPERS)
-if(helpers)
-  add_dependencies(npu ${helpers})
-endif()
+add_dependencies(npu ${helpers})
 
 # A binding installs its own copy of the library and its helpers, and nothing else of ours.
 if(NPU_BUILD_PYTHON OR NPU_BUILD_ELIXIR)

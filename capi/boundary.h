@@ -17,7 +17,8 @@ struct npu_context {
 };
 
 struct npu_graph {
-  explicit npu_graph(std::shared_ptr<npu::runtime::Graph> loaded);
+  npu_graph(const npu_context& context, const npu::runtime::Source& source,
+            const npu::runtime::LoadOptions& options);
 
   std::shared_ptr<npu::runtime::Graph> graph;
   std::vector<const char*> signatures;
@@ -46,6 +47,13 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 #define NPU_REQUIRED(pointer) ::npu::capi::required(pointer, #pointer)
+
+template <class T>
+const T& item_at(const std::vector<T>& items, size_t index, const char* noun, const char* owner) {
+  if (index < items.size()) return items[index];
+  fail(ErrorKind::kInvalidArgument, "there is no ", noun, " ", index, "; ", owner, " has ",
+       counted(items.size(), noun));
+}
 
 // Null is fine for an array of nothing.
 void check_array(const void* data, size_t count, const char* name);

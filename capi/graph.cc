@@ -1,20 +1,37 @@
-#include <utility>
-
 #include "boundary.h"
 
 using namespace npu;
 using namespace npu::capi;
 
-npu_graph::npu_graph(std::shared_ptr<runtime::Graph> loaded) : graph(std::move(loaded)) {
-  for (const std::string& name : graph->signatures()) signatures.push_back(name.c_str());
+namespace {
+
+npu_descriptor describe_port(const runtime::Port& port) {
+  npu_descriptor descriptor = to_descriptor(port.value, port.name, port.id);
+  descriptor.has_raw = port.vendor.is_present ? 1 : 0;
+  descriptor.raw_scale = port.vendor.scale;
+  descriptor.raw_zero_point = port.vendor.zero_point;
+  if (!port.vendor.has_named_type) {
+    descriptor.type = descriptor.real_type = NPU_TYPE_UNSPECIFIED;
+    descriptor.vendor_type = port.vendor.type;
+  }
+  return descriptor;
+}
+
+}  // namespace
+
+npu_graph::npu_graph(const npu_context& context, const runtime::Source& source,
+                     const runtime::LoadOptions& options)
+    : graph(std::make_shared<runtime::Graph>(context.context, source, options)) {
+  for (const std::string& name : graph->description().signatures)
+    signatures.push_back(name.c_str());
 }
 
 npu_status npu_graph_load(npu_context* context, const char* path, const npu_option* options,
                           size_t option_count, npu_graph** out_graph) {
   return guard([&] {
     npu_graph*& result = NPU_REQUIRED(out_graph);
-    result = new npu_graph(runtime::Graph::load(NPU_REQUIRED(context).context, &NPU_REQUIRED(path),
-                                                to_options(options, option_count)));
+    result = new npu_graph(NPU_REQUIRED(context), runtime::file_source(&NPU_REQUIRED(path)),
+                           runtime::LoadOptions(to_options(options, option_count)));
   });
 }
 
@@ -24,8 +41,10 @@ npu_status npu_graph_load_memory(npu_context* context, const void* data, size_t 
   return guard([&] {
     npu_graph*& result = NPU_REQUIRED(out_graph);
     check_array(data, size, "data");
-    result = new npu_graph(runtime::Graph::load(NPU_REQUIRED(context).context, data, to_size(size),
-                                                to_options(options, option_count)));
+    // The copy is aligned, and cannot change between being verified and being read.
+    const runtime::Source source{.read = [&] { return Buffer::copy_of(data, to_size(size)); }};
+    result = new npu_graph(NPU_REQUIRED(context), source,
+                           runtime::LoadOptions(to_options(options, option_count)));
   });
 }
 
@@ -34,27 +53,45 @@ void npu_graph_release(npu_graph* graph) { delete graph; }
 npu_status npu_graph_describe(const npu_graph* graph, npu_graph_info* out_info) {
   return guard([&] {
     const runtime::Graph& described = *NPU_REQUIRED(graph).graph;
+    const runtime::Description& whole = described.description();
     write_struct(npu_graph_info{.input_count = described.inputs().size(),
                                 .output_count = described.outputs().size(),
                                 .device = described.executable().device(),
-                                .signature = described.signature().c_str(),
+                                .signature = whole.signature.c_str(),
                                 .signatures = graph->signatures.data(),
-                                .signature_count = graph->signatures.size()},
+                                .signature_count = graph->signatures.size(),
+                                .fallback_reason = whole.fallback_reason.c_str(),
+                                .placement_count = whole.placements.size(),
+                                .isolated = described.is_isolated() ? 1 : 0,
+                                .worker_pid = described.worker_pid()},
                  out_info, "out_info");
+  });
+}
+
+npu_status npu_graph_placement(const npu_graph* graph, size_t index, npu_placement* out_placement) {
+  return guard([&] {
+    const auto& placements = NPU_REQUIRED(graph).graph->description().placements;
+    const Placement& placement = item_at(placements, index, "placement", "the graph");
+    write_struct(npu_placement{.index = placement.index,
+                               .op = placement.op.c_str(),
+                               .name = placement.name.c_str(),
+                               .device = placement.device.c_str(),
+                               .reason = placement.reason.c_str()},
+                 out_placement, "out_placement");
   });
 }
 
 npu_status npu_graph_input(const npu_graph* graph, size_t index, npu_descriptor* out_descriptor) {
   return guard([&] {
     const runtime::Port& port = NPU_REQUIRED(graph).graph->input(index);
-    write_struct(to_descriptor(port.value, port.name, port.id), out_descriptor, "out_descriptor");
+    write_struct(describe_port(port), out_descriptor, "out_descriptor");
   });
 }
 
 npu_status npu_graph_output(const npu_graph* graph, size_t index, npu_descriptor* out_descriptor) {
   return guard([&] {
     const runtime::Port& port = NPU_REQUIRED(graph).graph->output(index);
-    write_struct(to_descriptor(port.value, port.name, port.id), out_descriptor, "out_descriptor");
+    write_struct(describe_port(port), out_descriptor, "out_descriptor");
   });
 }
 

@@ -45,11 +45,7 @@ npu_status npu_report_describe(const npu_report* report, npu_report_info* out_in
 npu_status npu_report_step(const npu_report* report, size_t index, npu_step* out_step) {
   return guard([&] {
     const auto& steps = NPU_REQUIRED(report).report.schedule().steps;
-    if (index >= steps.size()) {
-      fail(ErrorKind::kInvalidArgument, "there is no step ", index, "; the report has ",
-           counted(steps.size(), "step"));
-    }
-    const StepRecord& step = steps[index];
+    const StepRecord& step = item_at(steps, index, "step", "the report");
     write_struct(npu_step{.op = step.source.op.c_str(),
                           .name = step.name.c_str(),
                           .kind = step.is_move ? "move" : "compute",

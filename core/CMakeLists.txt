@@ -30,9 +30,13 @@ npu_use_headers(npu_core protozero/pbf_reader.hpp libprotozero-dev)
 # Else its parser of numbers in strings, which we never call, would need FlatBuffers' library.
 target_compile_definitions(npu_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 
+npu_add_helper(npu-worker backends/isolated/helper/main.c)
+target_link_libraries(npu-worker PRIVATE ${CMAKE_DL_LIBS})
+
 # Parsing headers would be most of the build's time, so related files are compiled as one.
 set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(group base ir formats passes runtime backends backends/cpu/ops backends/cpu/ops/linear)
+foreach(group base ir formats passes runtime backends backends/cpu backends/cpu/ops
+              backends/cpu/ops/linear)
   file(GLOB_RECURSE members ${group}/*.cc)
   string(MAKE_C_IDENTIFIER ${group} name)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})

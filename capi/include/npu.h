@@ -138,7 +138,13 @@ typedef struct npu_descriptor {
   uint32_t axis_count;
   const float* axis_scales;
   const int32_t* axis_zero_points;
-  int64_t vendor_type; /* a device's own code for a type that has no npu_type; otherwise 0 */
+  /* A device's own code for a type that has no npu_type; otherwise 0. Such a tensor's type is
+   * NPU_TYPE_UNSPECIFIED, and it crosses as a flat run of bytes. */
+  int64_t vendor_type;
+  /* For a .cix has_raw is 1, and these are libnoe's: real = (q + raw_zero_point) / raw_scale. */
+  int64_t has_raw;
+  float raw_scale;
+  int32_t raw_zero_point;
 } npu_descriptor;
 
 /* Convert `count` elements between float and any real or integer type, by a descriptor's type,
@@ -182,9 +188,36 @@ NPU_API npu_status npu_context_describe(const npu_context* context, npu_context_
 /* The instruction sets that this build and this CPU both have, slowest first; past them, NULL. */
 NPU_API const char* npu_isa_name(size_t index);
 
+/* ---- Devices ---- */
+
+/* The CPU, and then each way to an NPU. */
+typedef struct npu_device_list npu_device_list;
+
+/* Tries each NPU in a worker process, which takes a moment. One that fails is listed with the
+ * reason. It takes the option "environment" of npu_graph_load. */
+NPU_API npu_status npu_device_list_create(const npu_option* options, size_t option_count,
+                                          npu_device_list** out_list);
+NPU_API void npu_device_list_release(npu_device_list* list);
+NPU_API size_t npu_device_list_count(const npu_device_list* list);
+
+/* The strings live as long as the list. */
+typedef struct npu_device {
+  size_t struct_size;
+  const char* name;   /* as the option "device" takes it */
+  const char* reason; /* why it is, or is not, usable */
+  const char* isa;    /* the CPU's instruction set; "" for an NPU */
+  int32_t usable;
+  uint32_t cores; /* those of the CPU that the process may use; 0 for an NPU */
+} npu_device;
+NPU_API npu_status npu_device_list_get(const npu_device_list* list, size_t index,
+                                       npu_device* out_device);
+
+/* The body of the program npu-worker, which is installed beside libnpu. No other should call it. */
+NPU_API int npu_worker_main(void);
+
 /* ---- Graphs ---- */
 
-/* A model, compiled and immutable. It keeps nothing of the file or the memory that it came from. */
+/* A model, compiled and immutable. It no longer needs the file or the memory that it came from. */
 typedef struct npu_graph npu_graph;
 
 /* outputs    The name of a tensor to return instead of the model's outputs; repeat for each.
@@ -192,7 +225,19 @@ typedef struct npu_graph npu_graph;
  * signature  Which of the model's signatures to run. Default: the first.
  * state      "INPUT=OUTPUT" has each job feed that output back to that input, starting from real
  *            zeros, and hides both; repeat for each pair.
- * device     "cpu". */
+ *
+ * device            "cpu", "noe" or "delegate:PATH". Default: "noe" for a .cix, or else "cpu".
+ * fallback          A model to run on the CPU instead, if the device or its library is absent.
+ * allow_cpu         A delegate that is absent leaves the model to the CPU. Default: false.
+ * delegate_options  "KEY=VALUE", for the delegate; repeat for each.
+ * delegate_check    Compares what the delegate computes with the CPU's result. Default: false.
+ *
+ * isolated          Runs the graph in a worker process, whose crash is NPU_DEVICE, and which is
+ *                   then started again. Default: true for an NPU, false for the CPU.
+ * grace_ms          How long a worker may go on after a timeout or a cancel. Default: 2000.
+ * load_timeout_ms   How long a worker may take to load, or to load again. Default: 60000.
+ * environment       "NAME=VALUE"; repeat for each. If given, these take the place of the process's
+ *                   variables, for the worker and for finding libnoe. */
 NPU_API npu_status npu_graph_load(npu_context* context, const char* path, const npu_option* options,
                                   size_t option_count, npu_graph** out_graph);
 NPU_API npu_status npu_graph_load_memory(npu_context* context, const void* data, size_t size,
@@ -204,13 +249,29 @@ typedef struct npu_graph_info {
   size_t struct_size;
   size_t input_count;
   size_t output_count;
-  const char* device;
+  const char* device;            /* where it runs: "cpu", "noe" or "delegate" */
   const char* signature;         /* the one that was loaded; "" if the model has none */
   const char* const* signatures; /* all that the model has */
   size_t signature_count;
+  const char* fallback_reason; /* why it runs on the CPU and not on its device; otherwise "" */
+  size_t placement_count;
+  int32_t isolated;
+  int32_t worker_pid; /* at this moment; 0 if there is no worker, as between two */
 } npu_graph_info;
 /* The strings live as long as the graph. */
 NPU_API npu_status npu_graph_describe(const npu_graph* graph, npu_graph_info* out_info);
+
+/* Where an operator of the model runs, and why. The strings live as long as the graph. */
+typedef struct npu_placement {
+  size_t struct_size;
+  int64_t index;    /* the operator's, in the model */
+  const char* op;   /* the model's own name for it */
+  const char* name; /* of its first output */
+  const char* device;
+  const char* reason;
+} npu_placement;
+NPU_API npu_status npu_graph_placement(const npu_graph* graph, size_t index,
+                                       npu_placement* out_placement);
 
 NPU_API npu_status npu_graph_input(const npu_graph* graph, size_t index,
                                    npu_descriptor* out_descriptor);
@@ -260,9 +321,9 @@ NPU_API npu_status npu_job_bind_output(npu_job* job, size_t index, void* data, s
 /* Timeouts are in nanoseconds from the call. Zero has already passed. */
 #define NPU_NO_TIMEOUT (-1)
 
-/* Runs on the caller's thread, helped by the context's. With fixed shapes and one thread, it
- * neither allocates nor blocks. A run that fails leaves recurrent state as it was; after a
- * timeout or a cancel, a job with such state refuses to run until it is reset. */
+/* Runs on the caller's thread, helped by the context's. With fixed shapes, one thread and no
+ * worker, it neither allocates nor blocks. A run that fails leaves recurrent state as it was; after
+ * a timeout or a cancel, a job with such state refuses to run until it is reset. */
 NPU_API npu_status npu_job_run(npu_job* job, int64_t timeout_ns);
 
 /* An output of the last run, with its shape. The pointers last until the job is next run or

@@ -95,7 +95,8 @@ std::shared_ptr<Graph> ComputeUnits::graph_for(Type type) {
     const std::lock_guard lock(bookkeeping_mutex());
     if (kept) return kept;
   }
-  auto made = std::make_shared<Graph>(context_, product_model(type), LoadOptions(Options()));
+  const Source source{.build = [&] { return product_model(type); }};
+  auto made = std::make_shared<Graph>(context_, source, LoadOptions(Options()));
   const std::lock_guard lock(bookkeeping_mutex());
   if (!kept) kept = made;
   return kept;

@@ -1,30 +1,17 @@
 #include "runtime/graph.h"
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
 
-#include "backends/cpu/program.h"
-#include "base/file.h"
-#include "formats/formats.h"
-#include "ir/check.h"
-#include "passes/passes.h"
+#include "backends/isolated/proxy.h"
+#include "runtime/cix.h"
 #include "runtime/report.h"
 #include "runtime/runner.h"
+#include "runtime/worker.h"
 
 namespace npu::runtime {
 namespace {
-
-void simplify(ir::Graph& graph, const cpu::Isa& isa) {
-  passes::prune(graph);
-  ir::check(graph);
-  passes::fold_constants(graph, [&](const ir::Operands& operands) {
-    return cpu::evaluate_constants(operands, isa.microkernels);
-  });
-  passes::fuse(graph);
-  passes::prune(graph);
-}
 
 const Port& port_at(const std::vector<Port>& ports, size_t index, const char* noun) {
   if (index >= ports.size()) {
@@ -47,99 +34,84 @@ void log_plan(const Graph& graph) {
   std::fputs(text.c_str(), stderr);
 }
 
-// `read` is called here so that the file's bytes are freed before weights are packed.
-template <class Read>
-std::shared_ptr<Graph> load_from(std::shared_ptr<Context> context, const std::string& path,
-                                 Options options, const Read& read) {
-  const LoadOptions load(std::move(options));
-  const auto evaluate = [fast = context->isa().microkernels](const ir::Operands& operands) {
-    return cpu::evaluate_constants(operands, fast);
-  };
+Compiled compile_anywhere(Context& context, const Source& source, Device device,
+                          const LoadOptions& options) {
+  const bool is_isolated = options.is_isolated.value_or(device != Device::kCpu);
+  Compiled compiled;
+  naming(source, [&] {
+    compiled = (is_isolated ? compile_in_worker : compile)(context, source, device, options);
+  });
+  return compiled;
+}
+
+Compiled compile_fallback(Context& context, const LoadOptions& options, const std::string& reason) {
   try {
-    ir::Model model = formats::import_model(read(), {load.signature, path, load.shapes, evaluate});
-    return std::make_shared<Graph>(std::move(context), std::move(model), load);
+    Compiled compiled =
+        compile_anywhere(context, file_source(options.fallback), Device::kCpu, options);
+    compiled.description.fallback_reason = reason;
+    for (Placement& placement : compiled.description.placements) placement.reason = reason;
+    return compiled;
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kInvalidModel && error.kind() != ErrorKind::kUnsupported) throw;
-    fail(error.kind(), path.empty() ? "the model in memory" : quote(path), ": ", error.detail());
+    throw Error(error.kind(), cat(error.detail(), " (this is the fallback, as ", reason, ")"),
+                error.system_error());
+  }
+}
+
+Compiled compile_or_fall_back(Context& context, const Source& source, const LoadOptions& options) {
+  const Device device = options.device_for(source.path);
+  try {
+    Compiled compiled = compile_anywhere(context, source, device, options);
+    if (device == Device::kNoe) label_cix(compiled.description, context, options);
+    return compiled;
+  } catch (const DeviceAbsent& absent) {
+    if (!options.fallback.empty()) return compile_fallback(context, options, absent.detail());
+    if (device != Device::kNoe) throw;
+    fail(ErrorKind::kDevice, absent.detail(),
+         ". Without an NPU, the option \"fallback\" names a model to run on the CPU instead");
   }
 }
 
 }  // namespace
 
-Graph::Graph(std::shared_ptr<Context> context, ir::Model model, const LoadOptions& options)
-    : context_(std::move(context)), signature_(model.signature), signatures_(model.signatures) {
-  options.apply(model);
-  const auto blamed =
-      options.shapes.empty() ? ErrorKind::kInvalidModel : ErrorKind::kInvalidArgument;
-  blaming(blamed, [&] { simplify(model.graph, context_->isa()); });
-  describe(model);
-
-  cpu::ThreadPool& pool = context_->pool();
-  executable_ = std::make_unique<cpu::Program>(
-      std::move(model.graph), cpu::Target{context_->isa().microkernels, pool.threads()}, &pool);
+Graph::Graph(std::shared_ptr<Context> context, const Source& source, const LoadOptions& options)
+    : context_(std::move(context)) {
+  Compiled compiled = compile_or_fall_back(*context_, source, options);
+  description_ = std::move(compiled.description);
+  executable_ = std::move(compiled.executable);
   // With fixed shapes this plans the graph, so that what is wrong with it shows at load.
-  return_runner(borrow_runner());
+  naming(source, [&] { return_runner(borrow_runner()); });
   log_plan(*this);
 }
 
 Graph::~Graph() = default;
 
-void Graph::describe(const ir::Model& model) {
-  inputs_ = input_ports(model);
-  outputs_ = output_ports(model);
-  for (const auto* ports : {&inputs_, &outputs_}) {
-    for (const Port& port : *ports) {
-      require_support(port.value.is_present(), port.label(),
-                      " is not a tensor of numbers, but a string, a resource or the like");
-    }
-  }
-  const ir::Graph& graph = model.graph;
-  for (size_t state = 0; state < graph.states.size(); ++state) {
-    const ir::Value& input = graph.values[graph.inputs[inputs_.size() + state]];
-    const ir::Value& output = graph.values[graph.outputs[outputs_.size() + state]];
-    const auto pair = cat("the state ", quote(input.name), " is ", input, ", and is fed from ",
-                          quote(output.name), ", which ");
-    if (input.type != output.type || !ir::compatible(input.shape, output.shape)) {
-      fail(ErrorKind::kInvalidArgument, pair, "is ", output);
-    }
-    if (input.is_quantized() && output.is_quantized() &&
-        input.quantization != output.quantization) {
-      fail(ErrorKind::kInvalidArgument, pair, "has another scale or zero point");
-    }
-    states_.push_back({graph.states[state], input.shape});
-  }
+bool Graph::is_isolated() const {
+  return dynamic_cast<const isolated::Proxy*>(executable_.get()) != nullptr;
 }
 
-std::shared_ptr<Graph> Graph::load(std::shared_ptr<Context> context, const std::string& path,
-                                   Options options) {
-  return load_from(std::move(context), path, std::move(options), [&] { return read_file(path); });
+int Graph::worker_pid() const {
+  const auto* proxy = dynamic_cast<const isolated::Proxy*>(executable_.get());
+  return proxy == nullptr ? 0 : proxy->worker_pid();
 }
 
-std::shared_ptr<Graph> Graph::load(std::shared_ptr<Context> context, const void* data, int64_t size,
-                                   Options options) {
-  // The copy is aligned, and cannot change between being verified and being read.
-  return load_from(std::move(context), "", std::move(options),
-                   [&] { return Buffer::copy_of(data, size); });
-}
+const Port& Graph::input(size_t index) const { return port_at(inputs(), index, "input"); }
 
-const Port& Graph::input(size_t index) const { return port_at(inputs_, index, "input"); }
-
-const Port& Graph::output(size_t index) const { return port_at(outputs_, index, "output"); }
+const Port& Graph::output(size_t index) const { return port_at(outputs(), index, "output"); }
 
 void Graph::check_input_count(size_t count) const {
-  if (count == inputs_.size()) return;
+  if (count == inputs().size()) return;
   std::vector<std::string> list;
-  for (const Port& port : inputs_) list.push_back(cat(quote(port.name), " ", port.value));
-  fail(ErrorKind::kInvalidInput, "the graph takes ", counted(inputs_.size(), "input"),
+  for (const Port& port : inputs()) list.push_back(cat(quote(port.name), " ", port.value));
+  fail(ErrorKind::kInvalidInput, "the graph takes ", counted(inputs().size(), "input"),
        list.empty() ? "" : cat(" (", join(list), ")"), ", got ", count);
 }
 
 Schedule Graph::plan(Options options) const {
   std::vector<ir::Shape> shapes;
-  for (const Port& port : inputs_) shapes.push_back(port.example);
-  for (const State& state : states_) shapes.push_back(state.initial.shape);
+  for (const Port& port : inputs()) shapes.push_back(port.example);
+  for (const State& state : states()) shapes.push_back(state.initial.shape);
   for (const std::string& text : options.take_all("shapes")) {
-    const auto [index, shape] = parse_input_shape(inputs_, text);
+    const auto [index, shape] = parse_input_shape(inputs(), text);
     shapes[index] = shape;
   }
   options.finish();

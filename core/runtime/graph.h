@@ -2,12 +2,9 @@
 
 #include <atomic>
 #include <memory>
-#include <string>
 #include <vector>
 
-#include "backends/backend.h"
-#include "runtime/context.h"
-#include "runtime/load_options.h"
+#include "runtime/compile.h"
 #include "runtime/pool.h"
 
 namespace npu::runtime {
@@ -17,27 +14,19 @@ class Runner;
 // A model compiled for a device. Immutable but for its pools.
 class Graph {
  public:
-  Graph(std::shared_ptr<Context> context, ir::Model model, const LoadOptions& options);
+  Graph(std::shared_ptr<Context> context, const Source& source, const LoadOptions& options);
   ~Graph();
-
-  static std::shared_ptr<Graph> load(std::shared_ptr<Context> context, const std::string& path,
-                                     Options options);
-  static std::shared_ptr<Graph> load(std::shared_ptr<Context> context, const void* data,
-                                     int64_t size, Options options);
-
-  struct State {
-    ir::Value initial;
-    // What the graph takes for it.
-    ir::Shape shape;
-  };
 
   Context& context() const { return *context_; }
   const Executable& executable() const { return *executable_; }
-  const std::vector<Port>& inputs() const { return inputs_; }
-  const std::vector<Port>& outputs() const { return outputs_; }
-  const std::vector<State>& states() const { return states_; }
-  const std::string& signature() const { return signature_; }
-  const std::vector<std::string>& signatures() const { return signatures_; }
+  const Description& description() const { return description_; }
+  const std::vector<Port>& inputs() const { return description_.inputs; }
+  const std::vector<Port>& outputs() const { return description_.outputs; }
+  const std::vector<State>& states() const { return description_.states; }
+
+  bool is_isolated() const;
+  // 0 while it has no worker.
+  int worker_pid() const;
 
   // An index out of range is an invalid argument.
   const Port& input(size_t index) const;
@@ -63,14 +52,8 @@ class Graph {
   void count_working_bytes(int64_t change) { working_bytes_ += change; }
 
  private:
-  void describe(const ir::Model& model);
-
   std::shared_ptr<Context> context_;
-  std::vector<Port> inputs_;
-  std::vector<Port> outputs_;
-  std::vector<State> states_;
-  std::string signature_;
-  std::vector<std::string> signatures_;
+  Description description_;
   std::unique_ptr<Executable> executable_;
   std::atomic<int64_t> working_bytes_{0};
   Pool<Execution> idle_executions_;

@@ -2,8 +2,14 @@
 
 #include <algorithm>
 
+#include "base/child_process.h"
+
 namespace npu::runtime {
 namespace {
+
+constexpr int64_t kUsualGraceMs = 2000;
+// Teflon takes 10 s to compile a small model.
+constexpr int64_t kUsualLoadLimitMs = 60'000;
 
 std::vector<Port> ports_of(const ir::Model& model, const std::vector<ir::ValueId>& ids,
                            const char* noun) {
@@ -38,6 +44,12 @@ ir::ValueId find_tensor(const ir::Model& model, std::string_view name) {
        list_names(outputs));
 }
 
+bool names_only_an_output(const ir::Model& model, const std::string& name) {
+  const auto is_named = [&](const Port& port) { return port.name == name; };
+  return std::ranges::any_of(output_ports(model), is_named) &&
+         std::ranges::none_of(input_ports(model), is_named);
+}
+
 void add_state(ir::Model& model, const std::string& pair) {
   const std::vector<Port> inputs = input_ports(model);
   // Either name may hold a "=" of its own.
@@ -69,21 +81,80 @@ void add_state(ir::Model& model, const std::string& pair) {
 }  // namespace
 
 LoadOptions::LoadOptions(Options options)
-    : outputs(options.take_all("outputs")),
+    : given(options),
+      outputs(options.take_all("outputs")),
       shapes(options.take_all("shapes")),
       states(options.take_all("state")),
       signature(options.take("signature").value_or("")) {
-  const std::string device = options.take("device").value_or("cpu");
-  if (device == "noe" || device.starts_with("delegate:")) {
-    fail(ErrorKind::kUnsupported, "this build has no device ", quote(device), "; it has \"cpu\"");
-  }
-  if (device != "cpu") options.reject("device", "\"cpu\"", device);
+  take_device(options);
+  take_isolation(options);
   options.finish();
+}
+
+void LoadOptions::take_device(Options& options) {
+  constexpr std::string_view kDelegate = "delegate:";
+  if (const auto name = options.take("device")) {
+    if (*name == "cpu") {
+      device = Device::kCpu;
+    } else if (*name == "noe") {
+      device = Device::kNoe;
+    } else if (name->starts_with(kDelegate) && name->size() > kDelegate.size()) {
+      device = Device::kDelegate;
+      delegate.library = name->substr(kDelegate.size());
+    } else {
+      options.reject("device", R"("cpu", "noe" or "delegate:PATH")", *name);
+    }
+  }
+  fallback = options.take("fallback").value_or("");
+  delegate.allow_cpu = options.take_flag("allow_cpu").value_or(false);
+  delegate.check = options.take_flag("delegate_check").value_or(false);
+  for (const std::string& pair : options.take_all("delegate_options")) {
+    const size_t split = pair.find('=');
+    if (split == std::string::npos) options.reject("delegate_options", "KEY=VALUE", pair);
+    delegate.options.emplace_back(pair.substr(0, split), pair.substr(split + 1));
+  }
+}
+
+void LoadOptions::take_isolation(Options& options) {
+  const auto take_time = [&](const char* key, int64_t least, int64_t usual) {
+    return std::chrono::milliseconds(options.take_integer(key, least, INT32_MAX).value_or(usual));
+  };
+  is_isolated = options.take_flag("isolated");
+  grace = take_time("grace_ms", 0, kUsualGraceMs);
+  load_limit = take_time("load_timeout_ms", 1, kUsualLoadLimitMs);
+  environment = options.take_all("environment");
+  for (const std::string& pair : environment) {
+    if (pair.find('=') == std::string::npos) options.reject("environment", "NAME=VALUE", pair);
+  }
+}
+
+Device LoadOptions::device_for(const std::string& path) const {
+  const bool is_cix = path.ends_with(".cix") || path.ends_with(".CIX");
+  if (is_cix && device.value_or(Device::kNoe) != Device::kNoe) {
+    fail(ErrorKind::kUnsupported, quote(path),
+         ": a .cix runs only on the device \"noe\"; elsewhere, load the model that it was made "
+         "from");
+  }
+  return device.value_or(is_cix ? Device::kNoe : Device::kCpu);
+}
+
+std::string LoadOptions::variable(std::string_view name) const {
+  const std::string start = cat(name, "=");
+  for (const std::string& pair : worker_settings().environment) {
+    if (pair.starts_with(start)) return pair.substr(start.size());
+  }
+  return "";
+}
+
+isolated::Settings LoadOptions::worker_settings() const {
+  return {environment.empty() ? current_environment() : environment, grace, load_limit};
 }
 
 void LoadOptions::apply(ir::Model& model) const {
   ir::Graph& graph = model.graph;
   for (const std::string& text : shapes) {
+    // Such a shape is meant for the .cix that this model stands in for.
+    if (!fallback.empty() && names_only_an_output(model, parse_named_shape(text).name)) continue;
     const auto [index, shape] = parse_input_shape(input_ports(model), text);
     graph.values[graph.inputs[index]].shape = shape;
   }
@@ -115,15 +186,20 @@ size_t find_input(std::span<const Port> inputs, std::string_view name, ErrorKind
   fail(kind, "the graph has no input ", quote(name), "; it has ", list_names(inputs));
 }
 
-InputShape parse_input_shape(std::span<const Port> inputs, const std::string& text) {
+NamedShape parse_named_shape(const std::string& text) {
   const size_t split = text.rfind('=');
   const auto dimensions =
       split == std::string::npos ? std::nullopt : parse_integers(text.substr(split + 1));
   if (!dimensions)
     Options().reject("shapes", "a name and dimensions, as in \"x=1,224,224,3\"", text);
-  const size_t index = find_input(inputs, text.substr(0, split), ErrorKind::kInvalidArgument);
   const ir::Shape shape(*dimensions);
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_size(shape); });
+  return {text.substr(0, split), shape};
+}
+
+InputShape parse_input_shape(std::span<const Port> inputs, const std::string& text) {
+  const auto [name, shape] = parse_named_shape(text);
+  const size_t index = find_input(inputs, name, ErrorKind::kInvalidArgument);
   const ir::Value& input = inputs[index].value;
   if (!ir::compatible(shape, input.shape)) {
     fail(ErrorKind::kInvalidArgument, inputs[index].label(), " is ", input,

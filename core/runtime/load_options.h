@@ -1,24 +1,50 @@
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "backends/delegate/delegate.h"
+#include "backends/isolated/settings.h"
 #include "base/options.h"
 #include "runtime/port.h"
 
 namespace npu::runtime {
 
+enum class Device : uint8_t { kCpu, kNoe, kDelegate };
+
 struct LoadOptions {
   explicit LoadOptions(Options options);
+
+  // The one that was asked for, or else the one for a file of this name.
+  Device device_for(const std::string& path) const;
+  // Of `environment` if that was given, else of this process. Empty if it is not set.
+  std::string variable(std::string_view name) const;
+  isolated::Settings worker_settings() const;
 
   // Changes the model's inputs and outputs as the options ask.
   void apply(ir::Model& model) const;
 
+  // From which a worker makes its own.
+  Options given;
   std::vector<std::string> outputs;
   std::vector<std::string> shapes;
   std::vector<std::string> states;
   std::string signature;
+
+  std::optional<Device> device;
+  std::string fallback;
+  delegate::Settings delegate;
+  std::optional<bool> is_isolated;
+  std::chrono::milliseconds grace{};
+  std::chrono::milliseconds load_limit{};
+  std::vector<std::string> environment;
+
+ private:
+  void take_device(Options& options);
+  void take_isolation(Options& options);
 };
 
 // The inputs that the caller gives: all but the states.
@@ -32,7 +58,13 @@ struct InputShape {
   size_t index;
   ir::Shape shape;
 };
-// Reads "NAME=1,224,224,3", and checks it against that input.
+struct NamedShape {
+  std::string name;
+  ir::Shape shape;
+};
+// Reads "NAME=1,224,224,3".
+NamedShape parse_named_shape(const std::string& text);
+// The same, checked against that input.
 InputShape parse_input_shape(std::span<const Port> inputs, const std::string& text);
 
 }  // namespace npu::runtime

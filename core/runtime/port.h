@@ -14,6 +14,18 @@ struct HostTensor {
   std::optional<ir::Typespec> spec;
 };
 
+// What a device's library says of a tensor, in its own terms.
+struct VendorInfo {
+  bool is_present = false;
+  float scale = 0;
+  int32_t zero_point = 0;
+  int64_t type = 0;
+  // If not, the value holds it as bytes.
+  bool has_named_type = true;
+  // If not, any shape with its number of elements would do.
+  bool has_shape = false;
+};
+
 // An input or an output, as the caller sees it.
 struct Port {
   // "input 0", for messages.
@@ -24,6 +36,7 @@ struct Port {
   ir::Value value;
   // The shape with its open dimensions at the sizes that the model suggests.
   ir::Shape example;
+  VendorInfo vendor;
 
   // 'input 0 "image"'.
   std::string label() const;

@@ -218,7 +218,9 @@ void Runner::collect_outputs(RunControl& control) {
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const Port& port = graph_.outputs()[index];
     Output& output = outputs_[index];
-    const TensorView view = execution_->output(index);
+    TensorView view = execution_->output(index);
+    // A vendor's library knows only its size.
+    if (port.vendor.is_present) view.shape = &port.value.shape;
     Result& result = output.result;
     result = {{crossing_type(port), *view.shape}, view.data};
     if (output.bound != nullptr) check_capacity(port, result.spec, output.capacity);
@@ -241,7 +243,7 @@ void Runner::collect_outputs(RunControl& control) {
 
 void Runner::advance_state() {
   for (size_t index = 0; index < states_.size(); ++index) {
-    const Graph::State& declared = graph_.states()[index];
+    const runtime::State& declared = graph_.states()[index];
     const ir::Shape& shape = *execution_->output(outputs_.size() + index).shape;
     if (!ir::compatible(shape, declared.shape)) {
       fail(ErrorKind::kInvalidInput, "the state ", quote(declared.initial.name), " is ",

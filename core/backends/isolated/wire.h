@@ -1,0 +1,84 @@
+#pragma once
+
+// What a host and its worker say to each other.
+//
+// The host opens with a message of the runtime's. The worker may answer kNeedsModel, and is then
+// sent the model's bytes. Every later request opens with its Request, and all but kStop get one
+// reply, which opens with a ReplyHeader. Tensors lie in two regions of shared memory, each made by
+// the side that writes it, and attached to a message whenever it has been replaced by a larger one.
+
+#include <cstdint>
+
+#include "backends/backend.h"
+#include "base/message.h"
+
+namespace npu::isolated {
+
+enum class Request : uint8_t { kRun, kStop, kPlan };
+enum class Reply : uint8_t { kDone, kFailed, kAbsent, kNeedsModel };
+
+struct ReplyHeader {
+  Reply reply = Reply::kDone;
+  bool is_worn_out = false;
+};
+
+struct RunHeader {
+  int64_t timeout_ns = -1;
+  bool profiles = false;
+};
+
+// A tensor in a region.
+struct Extent {
+  ir::Shape shape;
+  int64_t offset = 0;
+};
+
+template <class Message>
+void fields(Message& message, ReplyHeader& header) {
+  message(header.reply, header.is_worn_out);
+}
+
+template <class Message>
+void fields(Message& message, RunHeader& header) {
+  message(header.timeout_ns, header.profiles);
+}
+
+template <class Message>
+void fields(Message& message, Extent& extent) {
+  message(extent.shape, extent.offset);
+}
+
+}  // namespace npu::isolated
+
+namespace npu {
+
+void fields(MessageWriter& message, ir::Shape& shape);
+void fields(MessageReader& message, ir::Shape& shape);
+void fields(MessageWriter& message, ir::Constant& data);
+void fields(MessageReader& message, ir::Constant& data);
+
+template <class Message>
+void fields(Message& message, ir::Value& value) {
+  ir::Quantization& quantization = value.quantization;
+  message(value.type, value.shape, value.name, quantization.scales, quantization.zero_points,
+          quantization.axis, value.data);
+}
+
+template <class Message>
+void fields(Message& message, StepRecord& step) {
+  message(step.source.op, step.source.index, step.source.fused, step.name, step.is_move,
+          step.kernel, step.device, step.input_offsets, step.output_offsets, step.macs, step.bytes,
+          step.seconds);
+}
+
+template <class Message>
+void fields(Message& message, Schedule& schedule) {
+  message(schedule.steps, schedule.arena_bytes, schedule.complete);
+}
+
+template <class Message>
+void fields(Message& message, Placement& placement) {
+  message(placement.index, placement.op, placement.name, placement.device, placement.reason);
+}
+
+}  // namespace npu

@@ -1,0 +1,215 @@
+#include "backends/noe/session.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include "backends/noe/container.h"
+#include "backends/noe/tensor.h"
+#include "base/system.h"
+
+namespace npu::noe {
+namespace {
+
+constexpr const char* kDeviceFile = "/dev/aipu";
+constexpr uint32_t kMostTensors = 1 << 16;
+// For a run without a deadline: one kernel driver can lose a job, and the wait would never end.
+constexpr std::chrono::minutes kLongestWait(1);
+
+// libnoe 3.x opens its driver by name, which fails when their folder is off the loader's path.
+void point_to_driver_beside(const std::string& libnoe) {
+  const auto driver = std::filesystem::path(libnoe).replace_filename("libaipudrv.so");
+  if (driver.has_parent_path() && access(driver.c_str(), F_OK) == 0) {
+    setenv("AIPU_LIB_PATH", driver.c_str(), /*overwrite=*/0);
+  }
+}
+
+Descriptor file_holding(const Buffer& bytes) {
+  Descriptor file = anonymous_file(bytes.size());
+  for (int64_t done = 0; done < bytes.size();) {
+    const ssize_t written = pwrite(file.get(), bytes.data() + done, bytes.size() - done, done);
+    check_system_call(written > 0, "hold the model in memory");
+    done += written;
+  }
+  return file;
+}
+
+// A job that times out is lost, so in a worker it may use most of the grace period too.
+std::chrono::milliseconds time_to_wait(const RunControl& control, Clock::duration grace) {
+  if (control.deadline() == kNever) return kLongestWait;
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(control.deadline() - Clock::now());
+  const auto slack = std::chrono::ceil<std::chrono::milliseconds>(grace / 4 * 3);
+  // Zero would mean no limit.
+  return std::chrono::milliseconds(std::clamp<int64_t>((left + slack).count(), 1, INT32_MAX));
+}
+
+}  // namespace
+
+Session::Session(const Settings& settings)
+    : api_(settings.library), grace_(settings.grace), reuses_jobs_(api_.version != "0.6") {
+  // Only a worker has no other thread that may be reading the environment.
+  if (grace_) point_to_driver_beside(api_.file);
+  open_device();
+}
+
+void Session::open_device() {
+  const Status status = api_.init_context(&context_, 0);
+  if (status == Status::kSuccess) return;
+  const std::string failure = cat("noe_init_context failed: ", status);
+  if (status == Status::kOpenDeviceFailed && access(kDeviceFile, F_OK) != 0) {
+    throw DeviceAbsent(cat("the NPU's device ", kDeviceFile,
+                           " is missing; load its kernel module, aipu or armchina_npu (", failure,
+                           ")"));
+  }
+  if (access(kDeviceFile, R_OK | W_OK) != 0 && errno == EACCES) {
+    fail(ErrorKind::kDevice, failure, "; give this user the right to read and write ", kDeviceFile);
+  }
+  fail(ErrorKind::kDevice, failure, "; libnoe and the kernel driver must be from one release",
+       api_.version == "3.x" ? ", and libnoe needs libaipudrv.so, which AIPU_LIB_PATH may name"
+                             : "");
+}
+
+void Session::check(const char* call, Status status) const {
+  if (status == Status::kSuccess) return;
+  ErrorKind kind = is_timeout(status) ? ErrorKind::kTimeout : ErrorKind::kDevice;
+  if (!graph_ && (status == Status::kUnknownBinary || status == Status::kInvalidBinary)) {
+    kind = ErrorKind::kInvalidModel;
+  }
+  fail(kind, call, " failed: ", status);
+}
+
+std::string Session::describe() const {
+  // It takes no length, and writes no terminator.
+  std::array<char, 1024> target{};
+  const bool has_target =
+      api_.get_target != nullptr && api_.get_target(context_, target.data()) == Status::kSuccess;
+  return cat("libnoe ", api_.version, " (", api_.file, ") opened the NPU",
+             has_target ? cat(" ", target.data()) : "");
+}
+
+void Session::load(const Buffer& cix) {
+  check_container(cix);
+  // The call that takes bytes wants only a part of the file, so it is given a path to our copy.
+  file_ = file_holding(cix);
+  uint64_t graph = 0;
+  check("noe_load_graph", api_.load_graph(context_, path_of(file_).c_str(), &graph, nullptr));
+  graph_ = graph;
+}
+
+std::vector<Tensor> Session::tensors(Side side) const {
+  uint32_t count = 0;
+  check("noe_get_tensor_count", api_.get_tensor_count(context_, *graph_, side, &count));
+  if (count > kMostTensors) fail(ErrorKind::kDevice, "libnoe reports ", count, " tensors");
+  std::vector<Tensor> found;
+  for (uint32_t index = 0; index < count; ++index) {
+    TensorDescriptor descriptor{};
+    check("noe_get_tensor_descriptor",
+          api_.get_tensor_descriptor(context_, *graph_, side, index, &descriptor));
+    look_up_shape(api_, path_of(file_), side, index, found.emplace_back(to_tensor(descriptor)));
+  }
+  return found;
+}
+
+void Session::run(std::span<const void* const> inputs, std::span<void* const> outputs,
+                  RunControl& control) {
+  if (context_ == nullptr) fail(ErrorKind::kDevice, "libnoe was closed as the process exits");
+  count_lost_jobs();
+  try {
+    for (bool is_retry = false;; is_retry = true) {
+      const bool is_reused = job_.has_value();
+      const auto wait = time_to_wait(control, grace_.value_or(Clock::duration::zero()));
+      const Clock::time_point end = Clock::now() + wait;
+      const Status status = infer(inputs, static_cast<int32_t>(wait.count()));
+      if (status == Status::kSuccess) break;
+      const bool is_spurious = settle_failure(status, is_reused, Clock::now() < end);
+      control.check();
+      if (is_retry || !is_spurious) {
+        if (is_retry && refused_job_ && is_timeout(status)) {
+          // A new job did no better, so the first may have been running after all.
+          lost_jobs_.push_back(*std::exchange(refused_job_, std::nullopt));
+        }
+        check("noe_job_infer_sync", status);
+      }
+    }
+    for (uint32_t index = 0; index < outputs.size(); ++index) {
+      check("noe_get_tensor",
+            api_.get_tensor(context_, *job_, Side::kOutput, index, outputs[index]));
+    }
+  } catch (...) {
+    clean_job();
+    throw;
+  }
+  if (!reuses_jobs_) clean_job();
+}
+
+Status Session::infer(std::span<const void* const> inputs, int32_t timeout_ms) {
+  if (!job_) {
+    // Larger than any version's, and never null, which crashes them all.
+    std::array<uint64_t, 32> defaults{};
+    JobConfig config{defaults.data()};
+    uint64_t job = 0;
+    check("noe_create_job", api_.create_job(context_, *graph_, &job, &config));
+    job_ = job;
+  }
+  for (uint32_t index = 0; index < inputs.size(); ++index) {
+    check("noe_load_tensor", api_.load_tensor(context_, *job_, index, inputs[index]));
+  }
+  // libnoe gives up its wait when a signal is handled. A worker handles none.
+  std::optional<SignalsBlocked> quiet;
+  if (!grace_) quiet.emplace();
+  return api_.job_infer_sync(context_, *job_, timeout_ms);
+}
+
+// Disposes of the job, and says whether a new one may well succeed.
+bool Session::settle_failure(Status status, bool was_reused, bool had_time_left) {
+  // The end of a lost job wakes the wait for this one, which libnoe takes for an exception.
+  const bool was_woken = status == Status::kJobException && !lost_jobs_.empty();
+  if (!is_timeout(status) && status != Status::kDeviceAbnormal && !was_woken) {
+    clean_job();
+    return false;
+  }
+  const uint64_t job = *std::exchange(job_, std::nullopt);
+  // Some releases answer the second run of any job with a timeout.
+  const bool blames_reuse = is_timeout(status) && was_reused;
+  if (blames_reuse) reuses_jobs_ = false;
+  if (blames_reuse && had_time_left) {
+    refused_job_ = job;
+    return true;
+  }
+  lost_jobs_.push_back(job);
+  return was_woken;
+}
+
+void Session::clean_job() noexcept {
+  if (job_) api_.clean_job(context_, *std::exchange(job_, std::nullopt));
+}
+
+size_t Session::count_lost_jobs() {
+  if (api_.get_job_status == nullptr) return lost_jobs_.size();
+  std::erase_if(lost_jobs_, [&](uint64_t job) {
+    uint32_t state = 0;
+    const Status status = api_.get_job_status(context_, job, &state, /*timeout_ms=*/0);
+    const bool has_ended =
+        status == Status::kJobException || (status == Status::kSuccess && state != 0);
+    if (has_ended) api_.clean_job(context_, job);
+    return has_ended;
+  });
+  return lost_jobs_.size();
+}
+
+void Session::close() noexcept {
+  if (context_ == nullptr) return;
+  clean_job();
+  if (refused_job_) api_.clean_job(context_, *refused_job_);
+  if (graph_ && count_lost_jobs() == 0) api_.unload_graph(context_, *graph_);
+  api_.deinit_context(std::exchange(context_, nullptr));
+  lost_jobs_.clear();
+}
+
+}  // namespace npu::noe

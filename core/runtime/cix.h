@@ -1,0 +1,18 @@
+#pragma once
+
+// A .cix as a graph.
+
+#include "backends/noe/noe.h"
+#include "runtime/compile.h"
+
+namespace npu::runtime {
+
+noe::Settings noe_settings(const LoadOptions& options);
+
+// Its tensors have only the names and shapes that libnoe offers.
+Compiled compile_cix(const Source& source, const LoadOptions& options);
+
+// Gives the rest theirs, from the option "shapes" or from the fallback model.
+void label_cix(Description& description, const Context& context, const LoadOptions& options);
+
+}  // namespace npu::runtime

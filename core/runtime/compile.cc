@@ -1,0 +1,134 @@
+#include "runtime/compile.h"
+
+#include <utility>
+
+#include "backends/cpu/program.h"
+#include "base/file.h"
+#include "formats/formats.h"
+#include "ir/check.h"
+#include "passes/passes.h"
+#include "runtime/cix.h"
+
+namespace npu::runtime {
+namespace {
+
+Description describe_model(const ir::Model& model) {
+  Description whole{input_ports(model), output_ports(model), {}, model.signature, model.signatures};
+  for (const auto* ports : {&whole.inputs, &whole.outputs}) {
+    for (const Port& port : *ports) {
+      require_support(port.value.is_present(), port.label(),
+                      " is not a tensor of numbers, but a string, a resource or the like");
+    }
+  }
+  const ir::Graph& graph = model.graph;
+  for (size_t state = 0; state < graph.states.size(); ++state) {
+    const ir::Value& input = graph.values[graph.inputs[whole.inputs.size() + state]];
+    const ir::Value& output = graph.values[graph.outputs[whole.outputs.size() + state]];
+    const auto pair = cat("the state ", quote(input.name), " is ", input, ", and is fed from ",
+                          quote(output.name), ", which ");
+    if (input.type != output.type || !ir::compatible(input.shape, output.shape)) {
+      fail(ErrorKind::kInvalidArgument, pair, "is ", output);
+    }
+    if (input.is_quantized() && output.is_quantized() &&
+        input.quantization != output.quantization) {
+      fail(ErrorKind::kInvalidArgument, pair, "has another scale or zero point");
+    }
+    whole.states.push_back({graph.states[state], input.shape});
+  }
+  return whole;
+}
+
+// An operator of the file may have become several nodes, of which the last gives its result.
+std::vector<Placement> place_on_cpu(const ir::Graph& graph) {
+  std::vector<Placement> placements;
+  for (const ir::Node& node : graph.nodes) {
+    if (placements.empty() || placements.back().index != node.source.index) {
+      placements.push_back({node.source.index, node.source.op, "", "cpu", "the device is the CPU"});
+    }
+    if (!node.outputs.empty() && node.outputs[0] != ir::kAbsent) {
+      placements.back().name = graph.values[node.outputs[0]].name;
+    }
+  }
+  return placements;
+}
+
+std::unique_ptr<Executable> make_program(Context& context, ir::Graph graph) {
+  cpu::ThreadPool& pool = context.pool();
+  return std::make_unique<cpu::Program>(
+      std::move(graph), cpu::Target{context.isa().microkernels, pool.threads()}, &pool);
+}
+
+ErrorKind blame_for_shapes(const LoadOptions& options) {
+  return options.shapes.empty() ? ErrorKind::kInvalidModel : ErrorKind::kInvalidArgument;
+}
+
+Compiled compile_for_cpu(Context& context, ir::Model model, const LoadOptions& options) {
+  passes::prune(model.graph);
+  std::vector<Placement> placements = place_on_cpu(model.graph);
+  blaming(blame_for_shapes(options), [&] { simplify(model.graph, context.isa()); });
+  Compiled compiled{describe_model(model), make_program(context, std::move(model.graph))};
+  compiled.description.placements = std::move(placements);
+  return compiled;
+}
+
+Compiled compile_for_delegate(Context& context, ir::Model model, const LoadOptions& options) {
+  delegate::Compiled hosted = blaming(blame_for_shapes(options), [&] {
+    return delegate::compile(model, options.delegate, [&](ir::Graph part) {
+      simplify(part, context.isa());
+      return make_program(context, std::move(part));
+    });
+  });
+  Compiled compiled{describe_model(model), std::move(hosted.executable)};
+  compiled.description.placements = std::move(hosted.placements);
+  compiled.description.fallback_reason = std::move(hosted.fallback_reason);
+  return compiled;
+}
+
+}  // namespace
+
+void simplify(ir::Graph& graph, const cpu::Isa& isa) {
+  passes::prune(graph);
+  ir::check(graph);
+  passes::fold_constants(graph, [&](const ir::Operands& operands) {
+    return cpu::evaluate_constants(operands, isa.microkernels);
+  });
+  passes::fuse(graph);
+  passes::prune(graph);
+}
+
+ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options) {
+  if (source.build) return source.build();
+  const auto evaluate = [fast = context.isa().microkernels](const ir::Operands& operands) {
+    return cpu::evaluate_constants(operands, fast);
+  };
+  return formats::import_model(source.read(),
+                               {options.signature, source.path, options.shapes, evaluate});
+}
+
+Source file_source(const std::string& path) {
+  return {path, [path] { return read_file(path); }};
+}
+
+void naming(const Source& source, FunctionRef<void()> action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    const bool blames_file =
+        error.kind() == ErrorKind::kInvalidModel || error.kind() == ErrorKind::kUnsupported;
+    if (!blames_file || source.build) throw;
+    fail(error.kind(), source.path.empty() ? "the model in memory" : quote(source.path), ": ",
+         error.detail());
+  }
+}
+
+Compiled compile(Context& context, const Source& source, Device device,
+                 const LoadOptions& options) {
+  if (device == Device::kNoe) return compile_cix(source, options);
+  // The file's bytes are freed before weights are packed.
+  ir::Model model = import_model(context, source, options);
+  options.apply(model);
+  if (device == Device::kCpu) return compile_for_cpu(context, std::move(model), options);
+  return compile_for_delegate(context, std::move(model), options);
+}
+
+}  // namespace npu::runtime

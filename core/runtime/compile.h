@@ -1,0 +1,64 @@
+#pragma once
+
+// From a model to an Executable, in this process: the host's, or a worker's.
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "base/function_ref.h"
+#include "runtime/context.h"
+#include "runtime/load_options.h"
+
+namespace npu::runtime {
+
+// Where a model comes from.
+struct Source {
+  // Empty for a model in memory.
+  std::string path;
+  // Called late, or never if the device is absent.
+  std::function<Buffer()> read;
+  // Set for a graph from a builder, whose bytes are the builder's calls.
+  std::function<ir::Model()> build;
+};
+
+Source file_source(const std::string& path);
+
+// Puts the source's name before what `action` finds wrong with the model.
+void naming(const Source& source, FunctionRef<void()> action);
+
+struct State {
+  ir::Value initial;
+  // What the graph takes for it.
+  ir::Shape shape;
+};
+
+// A graph as its callers see it.
+struct Description {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<State> states;
+  std::string signature;
+  std::vector<std::string> signatures;
+  std::vector<Placement> placements;
+  // Why it runs on the CPU, if another device was asked for.
+  std::string fallback_reason;
+};
+
+struct Compiled {
+  Description description;
+  std::unique_ptr<Executable> executable;
+};
+
+// The result runs on the context's threads.
+Compiled compile(Context& context, const Source& source, Device device, const LoadOptions& options);
+
+// As the file has it, before the options are applied.
+ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options);
+
+// Checks a graph, works out its shapes, and runs the passes.
+void simplify(ir::Graph& graph, const cpu::Isa& isa);
+
+}  // namespace npu::runtime

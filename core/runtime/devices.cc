@@ -1,0 +1,48 @@
+#include "runtime/devices.h"
+
+#include "base/system.h"
+#include "runtime/worker.h"
+
+namespace npu::runtime {
+namespace {
+
+// Opening a device compiles nothing, so one that takes this long has hung.
+constexpr const char* kProbeLimitMs = "10000";
+
+DeviceInfo describe_cpu() {
+  DeviceInfo info{.name = "cpu", .cores = usable_cores()};
+  try {
+    info.isa = Context(Options()).isa().name;
+    info.reason = cat(counted(info.cores, "core"), " with ", info.isa, " kernels");
+    info.is_usable = true;
+  } catch (const Error& error) {
+    info.reason = error.detail();
+  }
+  return info;
+}
+
+DeviceInfo try_route(const std::string& name, const std::vector<std::string>& environment) {
+  Options options;
+  options.add("device", name);
+  options.add("load_timeout_ms", kProbeLimitMs);
+  for (const std::string& pair : environment) options.add("environment", pair);
+  const LoadOptions load(options);
+  try {
+    return {name, true, probe_in_worker(load.device_for(""), load)};
+  } catch (const Error& error) {
+    const bool hung = error.kind() == ErrorKind::kTimeout;
+    return {name, false,
+            hung ? cat("it did not answer in ", kProbeLimitMs, " ms") : error.detail()};
+  }
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> list_devices(Options options) {
+  const std::vector<std::string> environment = options.take_all("environment");
+  options.finish();
+  return {describe_cpu(), try_route("noe", environment),
+          try_route("delegate:" + delegate::find_teflon(), environment)};
+}
+
+}  // namespace npu::runtime

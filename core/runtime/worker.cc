@@ -1,0 +1,129 @@
+#include "runtime/worker.h"
+
+#include <filesystem>
+#include <optional>
+#include <utility>
+
+#include "backends/isolated/server.h"
+#include "base/helper_main.h"
+#include "runtime/cix.h"
+#include "runtime/recorded_builder.h"
+
+namespace npu::runtime {
+
+template <class Message>
+void fields(Message& message, Port& port) {
+  VendorInfo& vendor = port.vendor;
+  message(port.place, port.name, port.id, port.value, port.example, vendor.is_present, vendor.scale,
+          vendor.zero_point, vendor.type, vendor.has_named_type, vendor.has_shape);
+}
+
+template <class Message>
+void fields(Message& message, State& state) {
+  message(state.initial, state.shape);
+}
+
+template <class Message>
+void fields(Message& message, Description& whole) {
+  message(whole.inputs, whole.outputs, whole.states, whole.signature, whole.signatures,
+          whole.placements, whole.fallback_reason);
+}
+
+namespace {
+
+// The first message to a worker.
+struct Opening {
+  bool is_probe = false;
+  Device device = Device::kCpu;
+  Options load_options = Options();
+  Options context_options = Options();
+  std::string path;
+  bool is_built = false;
+  // The host's at load, so that relative paths mean the same after a restart.
+  std::string folder = current_folder();
+
+  static std::string current_folder() {
+    std::error_code deleted;
+    return std::filesystem::current_path(deleted);
+  }
+};
+
+template <class Message>
+void fields(Message& message, Opening& opening) {
+  message(opening.is_probe, opening.device, opening.load_options, opening.context_options,
+          opening.path, opening.is_built, opening.folder);
+}
+
+std::vector<ir::Type> types_of(const std::vector<Port>& ports, const std::vector<State>& states) {
+  std::vector<ir::Type> types;
+  types.reserve(ports.size() + states.size());
+  for (const Port& port : ports) types.push_back(port.value.type);
+  for (const State& state : states) types.push_back(state.initial.type);
+  return types;
+}
+
+std::string probe_here(Device device, const LoadOptions& options) {
+  if (device == Device::kNoe) return noe::probe(noe_settings(options));
+  const delegate::Probe found = delegate::probe(options.delegate.library);
+  if (!found.is_usable) fail(ErrorKind::kDevice, found.reason);
+  return found.reason;
+}
+
+void load_and_serve(const Channel& host, const Opening& opening) {
+  std::optional<Context> context;
+  Compiled compiled;
+  std::optional<isolated::Server> server;
+  isolated::answer(host, [&](MessageWriter& reply) {
+    Source source{opening.path, [&] { return isolated::fetch_model(host); }};
+    if (opening.is_built) source.build = [&] { return RecordedBuilder::replay(source.read()); };
+    compiled = compile(context.emplace(opening.context_options), source, opening.device,
+                       LoadOptions(opening.load_options));
+    const Description& whole = compiled.description;
+    server.emplace(*compiled.executable, types_of(whole.inputs, whole.states),
+                   types_of(whole.outputs, whole.states));
+    server->introduce(reply, MessageWriter()(whole));
+  });
+  if (server) server->serve(host);
+}
+
+void work_for(const Channel& host) {
+  Buffer message;
+  if (host.receive(message) != Channel::Outcome::kDone) return;
+  const auto opening = MessageReader(message.bytes()).read<Opening>();
+  // If it is gone, only a relative path will miss it, and say so.
+  std::error_code gone;
+  std::filesystem::current_path(opening.folder, gone);
+  if (!opening.is_probe) return load_and_serve(host, opening);
+  isolated::answer(host, [&](MessageWriter& reply) {
+    reply(probe_here(opening.device, LoadOptions(opening.load_options)));
+  });
+}
+
+}  // namespace
+
+Compiled compile_in_worker(Context& context, const Source& source, Device device,
+                           const LoadOptions& options) {
+  Opening opening{.device = device,
+                  .load_options = options.given,
+                  .path = source.path,
+                  .is_built = source.build != nullptr};
+  opening.context_options.add("threads", cat(context.pool().threads()));
+  opening.context_options.add("isa", context.isa().name);
+  auto proxy = std::make_unique<isolated::Proxy>(options.worker_settings(),
+                                                 MessageWriter()(opening), source.read);
+  auto description = proxy->description().read<Description>();
+  return {std::move(description), std::move(proxy)};
+}
+
+std::string probe_in_worker(Device device, const LoadOptions& options) {
+  const Opening opening{.is_probe = true, .device = device, .load_options = options.given};
+  const isolated::Settings settings = options.worker_settings();
+  const Buffer no_model;
+  return isolated::Connection(settings)
+      .open(MessageWriter()(opening).bytes(), [&]() -> const Buffer& { return no_model; })
+      .read<std::string>();
+}
+
+int worker_main() { return helper_main(work_for); }
+
+}  // namespace npu::runtime

@@ -1,0 +1,7 @@
+foreach(version 0.5 0.6 3.1)
+  string(REPLACE . "" digits ${version})
+  add_library(noe-${version} MODULE graph.c libnoe.c steering.c)
+  target_compile_definitions(noe-${version} PRIVATE _GNU_SOURCE NOE_VERSION=${digits})
+  target_link_libraries(noe-${version} PRIVATE m)
+  set_target_properties(noe-${version} PROPERTIES UNITY_BUILD OFF SUFFIX .so)
+endforeach()
