@@ -98,7 +98,7 @@ defmodule CixP1.GraphTest do
 
     test "picks a signature" do
       assert Graph.signatures(load("signatures")) == {:ok, ["affine", "combine"]}
-      assert Graph.info(load("block")) == {:ok, %{device: "cpu", signature: nil, signatures: []}}
+      assert {:ok, %{device: "cpu", signature: nil, signatures: []}} = Graph.info(load("block"))
 
       graph = load("signatures", signature: "combine")
       assert %{signature: "combine"} = ok!(Graph.info(graph))

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,14 @@ def same(actual, expected):
     assert_array_equal(actual, expected, strict=True)
 
 
-def run_script(script):
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+
+
+def run_script(script, stderr=""):
     """Runs Python code in a process of its own, which must end cleanly. Returns what it printed."""
     prelude = "import os, sys, threading, time, numpy as np, npu\nfrom helpers import *\n"
     result = subprocess.run(
@@ -60,5 +68,5 @@ def run_script(script):
         text=True,
         timeout=PATIENCE,
     )
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (0, stderr)
     return result.stdout.strip()

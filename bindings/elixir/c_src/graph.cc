@@ -4,6 +4,18 @@
 #include "tensor.h"
 
 namespace nif {
+namespace {
+
+std::optional<const char*> empty_as_nil(const char* text) {
+  return *text != '\0' ? std::optional(text) : std::nullopt;
+}
+
+template <typename Number>
+std::optional<Number> zero_as_nil(Number number) {
+  return number != 0 ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
 
 Side read(ErlNifEnv* env, Term term, As<Side> /*as*/) {
   return static_cast<Side>(read_integer(env, term, 0, 1));
@@ -38,6 +50,26 @@ std::vector<Term> isa_names(ErlNifEnv* env) {
   std::vector<Term> names;
   while (const char* name = npu_isa_name(names.size())) names.push_back(atom(env, name));
   return names;
+}
+
+std::vector<Term> device_list(ErlNifEnv* env, const Options& options) {
+  const auto view = options.view();
+  npu_device_list* made = nullptr;
+  check(npu_device_list_create(view.data(), view.size(), &made));
+  const auto list = share<npu_device_list_release>(made);
+  std::vector<Term> rows(npu_device_list_count(list.get()));
+  for (size_t index = 0; index < rows.size(); ++index) {
+    npu_device row = NPU_INIT(npu_device);
+    check(npu_device_list_get(list.get(), index, &row));
+    rows[index] = Map(env)
+                      .put("name", row.name)
+                      .put("usable", row.usable != 0)
+                      .put("reason", row.reason)
+                      .put("isa", atom(env, empty_as_nil(row.isa).value_or("nil")))
+                      .put("cores", zero_as_nil(row.cores))
+                      .term();
+  }
+  return rows;
 }
 
 Term context_new(ErlNifEnv* env, const Options& options) {
@@ -78,9 +110,29 @@ Term graph_info(ErlNifEnv* env, Graph* graph) {
   const npu_graph_info info = describe(handle.get());
   return Map(env)
       .put("device", info.device)
-      .put("signature", *info.signature != '\0' ? std::optional(info.signature) : std::nullopt)
+      .put("fallback_reason", empty_as_nil(info.fallback_reason))
+      .put("isolated", info.isolated != 0)
+      .put("worker_pid", zero_as_nil(info.worker_pid))
+      .put("signature", empty_as_nil(info.signature))
       .put("signatures", std::span(info.signatures, info.signature_count))
       .term();
+}
+
+std::vector<Term> graph_placement(ErlNifEnv* env, Graph* graph) {
+  const auto handle = graph->get();
+  std::vector<Term> rows(describe(handle.get()).placement_count);
+  for (size_t index = 0; index < rows.size(); ++index) {
+    npu_placement row = NPU_INIT(npu_placement);
+    check(npu_graph_placement(handle.get(), index, &row));
+    rows[index] = Map(env)
+                      .put("index", row.index)
+                      .put("op", row.op)
+                      .put("name", row.name)
+                      .put("device", row.device)
+                      .put("reason", row.reason)
+                      .term();
+  }
+  return rows;
 }
 
 size_t graph_tensor_count(ErlNifEnv* /*env*/, Graph* graph, Side side) {

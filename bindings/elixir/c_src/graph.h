@@ -28,6 +28,7 @@ size_t find_input(ErlNifEnv* env, const npu_graph* graph, Term key);
 
 const char* library_version(ErlNifEnv* env);
 std::vector<Term> isa_names(ErlNifEnv* env);
+std::vector<Term> device_list(ErlNifEnv* env, const Options& options);
 
 Term context_new(ErlNifEnv* env, const Options& options);
 Term context_info(ErlNifEnv* env, Context* context);
@@ -35,6 +36,7 @@ Term context_info(ErlNifEnv* env, Context* context);
 Term graph_load(ErlNifEnv* env, Context* context, const std::string& path, const Options& options);
 Term graph_load_binary(ErlNifEnv* env, Context* context, Binary model, const Options& options);
 Term graph_info(ErlNifEnv* env, Graph* graph);
+std::vector<Term> graph_placement(ErlNifEnv* env, Graph* graph);
 size_t graph_tensor_count(ErlNifEnv* env, Graph* graph, Side side);
 Term graph_tensor_descriptor(ErlNifEnv* env, Graph* graph, Side side, size_t index);
 Term graph_memory(ErlNifEnv* env, Graph* graph);

@@ -17,6 +17,7 @@ using enum Scheduler;
 ErlNifFunc functions[] = {
     bind<library_version>("version", kNormal),
     bind<isa_names>("isa_names", kNormal),
+    bind<device_list>("device_list", kDirtyIo),
     bind<resource_close>("close", kDirtyIo),
 
     bind<binary_readable_in_place>("binary_readable_in_place", kNormal),
@@ -32,6 +33,7 @@ ErlNifFunc functions[] = {
     bind<graph_load>("graph_load", kDirtyIo),
     bind<graph_load_binary>("graph_load_binary", kDirtyIo),
     bind<graph_info>("graph_info", kNormal),
+    bind<graph_placement>("graph_placement", kDirtyCpu),
     bind<graph_tensor_count>("graph_tensor_count", kNormal),
     bind<graph_tensor_descriptor>("graph_tensor_descriptor", kNormal),
     bind<graph_memory>("graph_memory", kDirtyIo),
@@ -58,7 +60,7 @@ ErlNifFunc functions[] = {
     bind<builder_tensor>("builder_tensor", kDirtyCpu),
     bind<builder_add>("builder_add", kDirtyCpu),
     bind<builder_describe>("builder_describe", kDirtyCpu),
-    bind<builder_build>("builder_build", kDirtyCpu),
+    bind<builder_build>("builder_build", kDirtyIo),
 
     bind<compute_run>("compute_run", kDirtyCpu),
     bind<compute_describe>("compute_describe", kNormal),

@@ -57,6 +57,7 @@ npu_descriptor Descriptor::view() const {
   }
   descriptor.scale = scale;
   descriptor.zero_point = zero_point;
+  descriptor.has_raw = has_raw ? 1 : 0;
   descriptor.axis = axis;
   descriptor.axis_count = static_cast<uint32_t>(axis_scales.size());
   descriptor.axis_scales = axis_scales.data();
@@ -100,6 +101,7 @@ Descriptor read(ErlNifEnv* env, Term term, As<Descriptor> /*as*/) {
   }
   descriptor.scale = static_cast<float>(field_or<double>(env, term, "scale", 0));
   descriptor.zero_point = field_or<int32_t>(env, term, "zero_point", 0);
+  descriptor.has_raw = !is_atom(env, field(env, term, "raw_scale"), "nil");
   descriptor.axis = field_or<int32_t>(env, term, "axis", 0);
   for (const double scale : field_or<std::vector<double>>(env, term, "axis_scales", {})) {
     descriptor.axis_scales.push_back(static_cast<float>(scale));
@@ -123,11 +125,7 @@ Term make_typespec(ErlNifEnv* env, npu_type type, std::span<const int64_t> shape
 }
 
 Term make_tensor(ErlNifEnv* env, Term data, npu_type type, std::span<const int64_t> shape) {
-  // A device's own type has no name, and crosses as bytes.
-  const auto size = static_cast<int64_t>(Binary{data}.bytes(env).size());
-  const Term typespec = npu_type_name(type) != nullptr
-                            ? make_typespec(env, type, shape)
-                            : make_typespec(env, NPU_TYPE_U8, {&size, 1});
+  const Term typespec = make_typespec(env, type, shape);
   return Map(env, kTensorModule).put("data", data).put("typespec", typespec).term();
 }
 
@@ -146,6 +144,9 @@ Term make_descriptor(ErlNifEnv* env, const npu_descriptor& descriptor) {
       .put("size", descriptor.size)
       .put("scale", descriptor.scale)
       .put("zero_point", descriptor.zero_point);
+  if (descriptor.has_raw != 0) {
+    map.put("raw_scale", descriptor.raw_scale).put("raw_zero_point", descriptor.raw_zero_point);
+  }
   if (descriptor.axis_count > 0) {
     map.put("axis", descriptor.axis)
         .put("axis_scales", std::span(descriptor.axis_scales, descriptor.axis_count))

@@ -35,6 +35,7 @@ struct Descriptor {
   std::optional<std::vector<int64_t>> shape;
   float scale = 0;
   int32_t zero_point = 0;
+  bool has_raw = false;
   int32_t axis = 0;
   std::vector<float> axis_scales;
   std::vector<int32_t> axis_zero_points;

@@ -28,6 +28,15 @@ defmodule CixP1 do
   @type run_option ::
           {:timeout_ms, timeout_ms()} | {:as, :binary | :tensor} | {:quantize, boolean()}
 
+  @typedoc "`name` is as the `:device` option takes it. Only the CPU has `isa` and `cores`."
+  @type device :: %{
+          name: String.t(),
+          usable: boolean(),
+          reason: String.t(),
+          isa: atom() | nil,
+          cores: pos_integer() | nil
+        }
+
   @doc """
   Runs a graph from its initial state, and returns every output.
 
@@ -96,6 +105,13 @@ defmodule CixP1 do
       end
     end
   end
+
+  @doc """
+  Lists the CPU, and then each way to an NPU, with why it is or is not usable. Each NPU is tried in a
+  worker process.
+  """
+  @spec devices() :: result([device()])
+  def devices, do: Nif.device_list(Options.with_environment([]))
 
   @doc "The version of the native library."
   @spec version() :: String.t()

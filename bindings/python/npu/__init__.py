@@ -9,6 +9,7 @@ from ._builder import Builder
 from ._compute import batched_gemm, conv1x1, count_operations, gemm
 from ._context import Context, isas
 from ._descriptor import Descriptor
+from ._devices import Device, Placement, devices
 from ._graph import Graph, load
 from ._job import Job
 from ._layers import Operand
@@ -36,6 +37,7 @@ __all__ = [
     "Context",
     "Cost",
     "Descriptor",
+    "Device",
     "DeviceError",
     "Error",
     "Graph",
@@ -48,6 +50,7 @@ __all__ = [
     "LimitError",
     "Memory",
     "Operand",
+    "Placement",
     "Report",
     "Step",
     "TimeoutError",
@@ -57,6 +60,7 @@ __all__ = [
     "conv1x1",
     "cost",
     "count_operations",
+    "devices",
     "gemm",
     "isas",
     "load",

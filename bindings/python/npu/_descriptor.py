@@ -24,7 +24,10 @@ class Descriptor:
         size: In bytes; 0 if the shape is open.
         scale: 1 if the tensor is not quantized. 0 if it is quantized along `axis`, with a pair in
             `axis_scales` and `axis_zero_points` for each index.
-        vendor_type: A device's own code for a type that has no name here; otherwise 0.
+        vendor_type: A device's own code for a type that has no name here; otherwise 0. Such a
+            tensor's `type` is None, and it crosses as a flat array of bytes.
+        raw_scale, raw_zero_point: For a .cix, the pair as libnoe reports it, which means
+            `real = (q + raw_zero_point) / raw_scale`. Otherwise None.
     """
 
     id: int = 0
@@ -39,11 +42,17 @@ class Descriptor:
     axis_scales: tuple[float, ...] = ()
     axis_zero_points: tuple[int, ...] = ()
     vendor_type: int = 0
+    raw_scale: float | None = None
+    raw_zero_point: int | None = None
+
+    @property
+    def _crossing_type(self) -> str | None:
+        return "u8" if self.type is None and self.raw_scale is not None else self.type
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The dtype of its arrays. bf16, f8 and sub-byte types need ml_dtypes."""
-        return dtype_of(self.type)
+        return dtype_of(self._crossing_type)
 
     @property
     def typespec(self) -> Typespec:
@@ -101,4 +110,4 @@ def slot_of(role: str, index: int, tensor: Descriptor, quantize: bool) -> Slot:
     if quantize and tensor.real_type != tensor.type:
         return Slot(f"with quantize=True, {label}", tensor.real_type, tensor.shape)
     is_quantized = tensor.real_type != tensor.type and str(tensor.type).startswith(("s", "u"))
-    return Slot(label, tensor.type, tensor.shape, is_quantized)
+    return Slot(label, tensor._crossing_type, tensor.shape, is_quantized)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from . import _futures, _native
 from ._context import Context, choose_context, native_context
 from ._descriptor import Descriptor, slot_of
+from ._devices import Placement
 from ._handle import Handle
 from ._inputs import encode
 from ._job import Job
@@ -28,7 +29,9 @@ class Graph(Handle[_native.Graph]):
 
     Attributes:
         inputs, outputs: Their descriptors, in the model's order.
-        device: Where it runs.
+        device: Where it runs: "cpu", "noe" or "delegate".
+        fallback_reason: Why it runs on the CPU and not on its device; otherwise None.
+        isolated: Whether it runs in a worker process.
         signature: The signature that was loaded; None if the model has none.
         signatures: All that the model has.
     """
@@ -39,7 +42,9 @@ class Graph(Handle[_native.Graph]):
         fields = self._native.describe()
         self.inputs = [Descriptor(**tensor) for tensor in fields["inputs"]]
         self.outputs = [Descriptor(**tensor) for tensor in fields["outputs"]]
-        self.device: str = fields["device"]
+        self.device = self._native.device
+        self.fallback_reason = self._native.fallback_reason or None
+        self.isolated: bool = fields["isolated"]
         self.signature: str | None = fields["signature"] or None
         self.signatures: list[str] = list(fields["signatures"])
         self._gives_arrays = all(is_numpy_type(output.type) for output in self.outputs)
@@ -102,6 +107,15 @@ class Graph(Handle[_native.Graph]):
             job.run(inputs, timeout)
             return job.profile()
 
+    def placement(self) -> list[Placement]:
+        """Where each operator of the model runs, and why."""
+        return [Placement(*row) for row in self._native.placement()]
+
+    @property
+    def worker_pid(self) -> int | None:
+        """The process that runs an isolated graph. None if there is none, as between two."""
+        return self._native.worker_pid or None
+
     def memory(self) -> Memory:
         """The memory that the graph and its jobs hold."""
         return Memory(*self._native.memory())
@@ -160,6 +174,8 @@ def load(
     threads: int | None = None,
     context: Context | None = None,
     device: str | None = None,
+    fallback: str | os.PathLike[str] | None = None,
+    isolated: bool | None = None,
     outputs: Sequence[str] | None = None,
     shapes: Shapes | None = None,
     signature: str | None = None,
@@ -171,13 +187,19 @@ def load(
     Args:
         model: A path, or the contents of a model file.
         threads: Makes a context for this graph alone, with so many threads.
-        device: Where to run it: "cpu".
+        device: "cpu", "noe" or "delegate:PATH". By default a .cix goes to "noe", and any other
+            model to "cpu".
+        fallback: A model to run on the CPU instead, if the device or its library is absent.
+        isolated: Runs it in a worker process, whose crash is a DeviceError. By default True for
+            an NPU and False for the CPU.
         outputs: The names of tensors, inner ones too, to return instead of the model's outputs.
         shapes: Fixes open dimensions, as in `{"image": (1, 224, 224, 3)}`.
         signature: Which of the model's signatures to run. By default the first.
         state: Pairs of an input and an output, as in `{"h_in": "h_out"}`. A job feeds each output
             back to its input, starting from zeros, and the caller sees neither.
-        **options: Further options of a format or a device. An unknown one is an error.
+        **options: Further options of a format or a device, such as `allow_cpu`,
+            `delegate_options`, `delegate_check`, `grace_ms`, `load_timeout_ms` and `environment`.
+            An unknown one is an error.
     """
     source: Source
     if isinstance(model, str | os.PathLike):
@@ -187,6 +209,13 @@ def load(
     else:
         raise invalid_argument(f"load takes a path or bytes, got {type(model).__name__}")
     pairs = encode_options(
-        device=device, outputs=outputs, shapes=shapes, signature=signature, state=state, **options
+        device=device,
+        fallback=fallback,
+        isolated=isolated,
+        outputs=outputs,
+        shapes=shapes,
+        signature=signature,
+        state=state,
+        **options,
     )
     return Graph(source, choose_context(threads, context), pairs)

@@ -1,5 +1,6 @@
 """Keyword arguments as the library's string options."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -13,6 +14,8 @@ Options: TypeAlias = list[tuple[str, str]]
 def _text(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     if isinstance(value, np.ndarray):
         return _text(value.tolist())
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):

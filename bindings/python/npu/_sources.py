@@ -17,27 +17,38 @@ class Source(Protocol):
 
 
 class BytesSource:
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, device: str | None = None) -> None:
         self._model = model
+        self._device = device
 
     def compile(self, context: _native.Context, options: Options) -> _native.Graph:
+        if self._device is not None and "device" not in dict(options):
+            options = [*options, ("device", self._device)]
         return context.load_memory(self._model, options)
 
 
 class FileSource:
-    """Pickles as the file's contents, so that the process that loads it needs no file."""
+    """Pickles as the file's contents, so that the process that loads it needs no file.
+
+    A file that was passed over for its fallback has not been read, and pickles as its path.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | os.PathLike[bytes]) -> None:
         self._path = os.fsencode(path)
         self._version: tuple[int, int] | None = None
         self._model: bytes | None = None
+        self._device: str | None = None
+        self._fell_back = False
 
     def compile(self, context: _native.Context, options: Options) -> _native.Graph:
         # Taken first, so that a file which is replaced during the load counts as changed.
         self._version = self._current_version()
         graph = context.load_file(self._path, options)
         self._path = os.path.realpath(self._path)
-        if self._version is not None and self._version[0] <= KEPT_BYTES:
+        # Only its name tells a .cix, so its bytes must say where they run.
+        self._device = "noe" if graph.device == "noe" else None
+        self._fell_back = "fallback" in dict(options) and graph.fallback_reason != ""
+        if not self._fell_back and self._version is not None and self._version[0] <= KEPT_BYTES:
             self._model = self._read()
         return graph
 
@@ -59,10 +70,12 @@ class FileSource:
         return model if self._current_version() == self._version else None
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._fell_back:
+            return FileSource, (self._path,)
         model = self._model or self._read()
         if model is None:
             raise pickle.PicklingError(
                 f"{os.fsdecode(self._path)} has changed or gone since the graph was loaded; "
                 "a graph that is loaded from bytes always pickles"
             )
-        return BytesSource, (model,)
+        return BytesSource, (model, self._device)

@@ -57,10 +57,48 @@ py::dict describe_graph(const Closable<Graph>& self) {
   py::dict fields;
   fields["inputs"] = inputs;
   fields["outputs"] = outputs;
-  fields["device"] = text(graph->info.device);
+  fields["isolated"] = graph->info.isolated != 0;
   fields["signature"] = text(graph->info.signature);
   fields["signatures"] = texts(graph->info.signatures, graph->info.signature_count);
   return fields;
+}
+
+py::str device(const Closable<Graph>& self) { return text(self.open()->info.device); }
+
+py::str fallback_reason(const Closable<Graph>& self) {
+  return text(self.open()->info.fallback_reason);
+}
+
+int worker_pid(const Closable<Graph>& self) {
+  auto info = NPU_INIT(npu_graph_info);
+  check(npu_graph_describe(self.open()->handle.get(), &info));
+  return info.worker_pid;
+}
+
+py::list placement(const Closable<Graph>& self) {
+  const auto graph = self.open();
+  py::list rows;
+  for (size_t i = 0; i < graph->info.placement_count; ++i) {
+    auto row = NPU_INIT(npu_placement);
+    check(npu_graph_placement(graph->handle.get(), i, &row));
+    rows.append(
+        py::make_tuple(row.index, text(row.op), text(row.name), row.device, text(row.reason)));
+  }
+  return rows;
+}
+
+py::list devices() {
+  npu_device_list* made = nullptr;
+  check(without_gil([&] { return npu_device_list_create(nullptr, 0, &made); }));
+  const Owned<npu_device_list, npu_device_list_release> list(made);
+  py::list rows;
+  for (size_t i = 0; i < npu_device_list_count(list.get()); ++i) {
+    auto row = NPU_INIT(npu_device);
+    check(npu_device_list_get(list.get(), i, &row));
+    rows.append(
+        py::make_tuple(text(row.name), row.usable != 0, text(row.reason), row.isa, row.cores));
+  }
+  return rows;
 }
 
 py::tuple memory(const Closable<Graph>& self) {
@@ -97,6 +135,10 @@ size_t Graph::find_input(const std::string& name) const {
 void define_graph(py::module_& module) {
   define_ports(define_closable<Graph>(module, "Graph"))
       .def("describe", describe_graph)
+      .def_property_readonly("device", device)
+      .def_property_readonly("fallback_reason", fallback_reason)
+      .def_property_readonly("worker_pid", worker_pid)
+      .def("placement", placement)
       .def("memory", memory)
       .def("trim", trim)
       .def("plan", plan)
@@ -106,6 +148,7 @@ void define_graph(py::module_& module) {
       .def("describe", describe_context)
       .def("load_file", load_file)
       .def("load_memory", load_memory);
+  module.def("devices", devices);
 }
 
 }  // namespace npu::python

@@ -123,6 +123,7 @@ Declaration::Declaration(py::handle descriptor)
   }
   descriptor_.scale = descriptor.attr("scale").cast<float>();
   descriptor_.zero_point = descriptor.attr("zero_point").cast<int32_t>();
+  descriptor_.has_raw = descriptor.attr("raw_scale").is_none() ? 0 : 1;
   if (axis_scales_.size() != axis_zero_points_.size()) {
     refuse("each scale needs a zero point, got " + std::to_string(axis_scales_.size()) +
            " scales and " + std::to_string(axis_zero_points_.size()) + " zero points");
@@ -149,6 +150,10 @@ py::dict descriptor_fields(const npu_descriptor& descriptor) {
   fields["axis_scales"] = numbers(descriptor.axis_scales, descriptor.axis_count);
   fields["axis_zero_points"] = numbers(descriptor.axis_zero_points, descriptor.axis_count);
   fields["vendor_type"] = descriptor.vendor_type;
+  if (descriptor.has_raw != 0) {
+    fields["raw_scale"] = descriptor.raw_scale;
+    fields["raw_zero_point"] = descriptor.raw_zero_point;
+  }
   return fields;
 }
 

@@ -8,14 +8,25 @@ defmodule CixP1.Graph do
   alias CixP1.{Context, Nif, Options, Report}
 
   @enforce_keys [:resource, :context, :path]
-  defstruct @enforce_keys
+  defstruct @enforce_keys ++ [device: "cpu", fallback_reason: nil]
 
-  @typedoc "`path` is `nil` for a graph from a binary or a builder."
-  @type t :: %__MODULE__{resource: reference(), context: Context.t(), path: Path.t() | nil}
+  @typedoc """
+  `path` is `nil` for a graph from a binary or a builder. `device` is where it runs: `"cpu"`, `"noe"`
+  or `"delegate"`. If that is the CPU in place of another device, `fallback_reason` says why.
+  """
+  @type t :: %__MODULE__{
+          resource: reference(),
+          context: Context.t(),
+          path: Path.t() | nil,
+          device: String.t(),
+          fallback_reason: String.t() | nil
+        }
 
   @typedoc """
   An open dimension is `nil`, and makes `size` 0. A shape of unknown rank is `nil`. A tensor that is
-  quantized along an axis has scale 0, and the three `axis` keys.
+  quantized along an axis has scale 0, and the three `axis` keys. A tensor of a `.cix` also has the
+  pair as libnoe reports it, which means `real = (q + raw_zero_point) / raw_scale`, and its
+  `data_type` is libnoe's number if the type has no name.
   """
   @type descriptor :: %{
           :id => non_neg_integer(),
@@ -25,12 +36,28 @@ defmodule CixP1.Graph do
           :size => non_neg_integer(),
           :scale => float(),
           :zero_point => integer(),
+          optional(:raw_scale) => float(),
+          optional(:raw_zero_point) => integer(),
           optional(:axis) => integer(),
           optional(:axis_scales) => [float()],
           optional(:axis_zero_points) => [integer()]
         }
 
-  @type info :: %{device: String.t(), signature: String.t() | nil, signatures: [String.t()]}
+  @type info :: %{
+          device: String.t(),
+          fallback_reason: String.t() | nil,
+          isolated: boolean(),
+          worker_pid: pos_integer() | nil,
+          signature: String.t() | nil,
+          signatures: [String.t()]
+        }
+  @type placement :: %{
+          index: integer(),
+          op: String.t(),
+          name: String.t(),
+          device: String.t(),
+          reason: String.t()
+        }
   @type memory :: %{
           weights: non_neg_integer(),
           arenas: non_neg_integer(),
@@ -44,7 +71,16 @@ defmodule CixP1.Graph do
     * `:shapes` - fixes open dimensions: `%{"image" => [1, 224, 224, 3]}`.
     * `:signature` - which of the model's signatures to run. Default: the first.
     * `:state` - `%{input => output}` has each job feed that output back, and hides both.
-    * `:device` - `"cpu"`.
+    * `:device` - `"cpu"`, `"noe"` or `"delegate:PATH"`. Default: `"noe"` for a `.cix`, else `"cpu"`.
+    * `:fallback` - a model to run on the CPU instead, if the device or its library is absent.
+    * `:allow_cpu` - if `true`, a delegate that is absent leaves the model to the CPU.
+    * `:delegate_options` - a map or keyword list, handed to the delegate.
+    * `:delegate_check` - if `true`, what the delegate computes is compared with the CPU's result.
+    * `:isolated` - runs it in a worker process, whose crash is a `device` error. Default: `true`
+      for an NPU, `false` for the CPU.
+    * `:grace_ms`, `:load_timeout_ms` - how long a worker may go on after a timeout or a cancel
+      (2000), and how long it may take to load (60000).
+    * `:environment` - all of the worker's variables. Default: `System.get_env/0`.
   """
   @spec load(Context.t(), String.t(), keyword()) :: CixP1.result(t())
   def load(%Context{} = context, path, options \\ []) when is_binary(path) do
@@ -61,8 +97,11 @@ defmodule CixP1.Graph do
   @spec create(Context.t(), Path.t() | nil, keyword(), function()) :: CixP1.result(t())
   def create(context, path, options, native) do
     with {:ok, encoded} <- Options.encode(options),
-         {:ok, resource} <- native.(context.resource, encoded),
-         do: {:ok, %__MODULE__{resource: resource, context: context, path: path}}
+         {:ok, resource} <- native.(context.resource, Options.with_environment(encoded)),
+         {:ok, info} <- Nif.graph_info(resource) do
+      graph = %__MODULE__{resource: resource, context: context, path: path}
+      {:ok, %{graph | device: info.device, fallback_reason: info.fallback_reason}}
+    end
   end
 
   @spec input_count(t()) :: CixP1.result(non_neg_integer())
@@ -87,9 +126,19 @@ defmodule CixP1.Graph do
   @spec output_descriptors(t()) :: CixP1.result([descriptor()])
   def output_descriptors(%__MODULE__{} = graph), do: descriptors(graph, Nif.tensor_type_output())
 
-  @doc "The device that runs the graph, the signature that was loaded, and all that the model has."
+  @doc "Where the graph runs, the signature that was loaded, and all that the model has."
   @spec info(t()) :: CixP1.result(info())
   def info(%__MODULE__{resource: resource}), do: Nif.graph_info(resource)
+
+  @doc "The operating system's id of an isolated graph's worker. `nil` if it has none, as between two."
+  @spec worker_pid(t()) :: CixP1.result(pos_integer() | nil)
+  def worker_pid(%__MODULE__{} = graph) do
+    with {:ok, info} <- info(graph), do: {:ok, info.worker_pid}
+  end
+
+  @doc "Where each operator of the model runs, and why."
+  @spec placement(t()) :: CixP1.result([placement()])
+  def placement(%__MODULE__{resource: resource}), do: Nif.graph_placement(resource)
 
   @doc "The names that the `:signature` option of `load/3` takes."
   @spec signatures(t()) :: CixP1.result([String.t()])

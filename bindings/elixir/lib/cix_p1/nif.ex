@@ -44,6 +44,7 @@ defmodule CixP1.Nif do
 
   native version() :: result(String.t())
   native isa_names() :: result([atom()])
+  native device_list(options()) :: result([CixP1.device()])
   native close(reference()) :: :ok
 
   native binary_readable_in_place(binary()) :: result(boolean())
@@ -59,6 +60,7 @@ defmodule CixP1.Nif do
   native graph_load(reference(), String.t(), options()) :: result(reference())
   native graph_load_binary(reference(), binary(), options()) :: result(reference())
   native graph_info(reference()) :: result(Graph.info())
+  native graph_placement(reference()) :: result([Graph.placement()])
   native graph_tensor_count(reference(), tensor_type()) :: result(non_neg_integer())
 
   native graph_tensor_descriptor(reference(), tensor_type(), integer()) ::

@@ -57,6 +57,15 @@ defmodule CixP1.Options do
 
   def encode(other), do: not_keywords(other)
 
+  @doc "A worker starts with the VM's variables, as a port does. C code never sees `put_env`."
+  @spec with_environment([{String.t(), String.t()}]) :: [{String.t(), String.t()}]
+  def with_environment(encoded) do
+    if List.keymember?(encoded, "environment", 0),
+      do: encoded,
+      else:
+        encoded ++ for({name, value} <- System.get_env(), do: {"environment", "#{name}=#{value}"})
+  end
+
   @spec brief(term()) :: String.t()
   def brief(term), do: inspect(term, limit: 8, printable_limit: 40)
 
@@ -70,7 +79,7 @@ defmodule CixP1.Options do
   defp check(flag, value), do: takes(flag, "true or false", value)
 
   defp texts(key, pairs)
-       when key in [:shapes, :state] and
+       when key in [:shapes, :state, :delegate_options, :environment] and
               (is_list(pairs) or (is_map(pairs) and not is_struct(pairs))) do
     Enum.map(pairs, &assignment/1)
   end
