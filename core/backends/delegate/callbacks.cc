@@ -4,7 +4,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
-#include <utility>
+#include <exception>
 
 #include "backends/delegate/host.h"
 
@@ -13,22 +13,8 @@ namespace {
 
 using tfl::Status;
 
-template <class Action>
-Status answer(const Action& action) noexcept {
-  try {
-    action();
-    return Status::kOk;
-  } catch (const Error& error) {
-    note_complaint(error.detail());
-  } catch (const std::exception& exception) {
-    note_complaint(exception.what());
-  }
-  return Status::kError;
-}
-
-Status refuse_subgraphs() noexcept {
-  note_complaint("it called AcquireSubgraphContext, but a delegate is shown only the main graph");
-  return Status::kError;
+[[noreturn]] void refuse_call(const char* name) {
+  fail(ErrorKind::kUnsupported, "it called ", name, ", which this host does not provide");
 }
 
 [[gnu::format(printf, 2, 3)]] void report_error(tfl::Context* /*context*/, const char* format,
@@ -45,6 +31,21 @@ Status refuse_subgraphs() noexcept {
 
 Host& Callbacks::host_of(const tfl::Context* context) {
   return *reinterpret_cast<const Host::Context*>(context)->host;
+}
+
+template <class Action>
+Status Callbacks::answer(const tfl::Context* context, const Action& action) noexcept {
+  Host& host = host_of(context);
+  try {
+    action(host);
+    return Status::kOk;
+  } catch (const Error& error) {
+    note_complaint(error.detail());
+  } catch (const std::exception& exception) {
+    note_complaint(exception.what());
+  }
+  host.has_refused_ = true;
+  return Status::kError;
 }
 
 void Callbacks::install(tfl::Context& shown) {
@@ -70,18 +71,21 @@ void Callbacks::install(tfl::Context& shown) {
     }
     return Status::kError;
   };
-  shown.get_eval_tensor = [](const tfl::Context*, int) -> void* {
-    note_complaint("it called GetEvalTensor, which only TFLite Micro has");
+  shown.get_eval_tensor = [](const tfl::Context* context, int) -> void* {
+    answer(context, [](Host&) { refuse_call("GetEvalTensor"); });
     return nullptr;
   };
-  shown.acquire_subgraph = [](tfl::Context*, int, tfl::Context**) { return refuse_subgraphs(); };
-  shown.release_subgraph = [](tfl::Context*, int) { return refuse_subgraphs(); };
+  shown.acquire_subgraph = [](tfl::Context* context, int, tfl::Context**) {
+    return answer(context, [](Host&) { refuse_call("AcquireSubgraphContext"); });
+  };
+  shown.release_subgraph = [](tfl::Context* context, int) {
+    return answer(context, [](Host&) { refuse_call("ReleaseSubgraphContext"); });
+  };
 }
 
 void Callbacks::install_for_nodes(tfl::Context& shown) {
   shown.get_execution_plan = [](tfl::Context* context, tfl::IntArray** plan) {
-    return answer([&] {
-      Host& host = host_of(context);
+    return answer(context, [&](Host& host) {
       std::vector<int32_t> nodes;
       for (const Piece& piece : host.plan_) nodes.push_back(piece.node);
       *plan = host.keep(nodes);
@@ -89,8 +93,8 @@ void Callbacks::install_for_nodes(tfl::Context& shown) {
   };
   shown.get_node = [](tfl::Context* context, int index, tfl::Node** node,
                       tfl::Registration** registration) {
-    return answer([&] {
-      auto& nodes = host_of(context).nodes_;
+    return answer(context, [&](Host& host) {
+      auto& nodes = host.nodes_;
       if (index < 0 || index >= std::ssize(nodes)) {
         fail(ErrorKind::kDevice, "there is no node ", index, " among ", nodes.size());
       }
@@ -102,12 +106,11 @@ void Callbacks::install_for_nodes(tfl::Context& shown) {
                            const tfl::IntArray* claimed, tfl::Delegate* delegate) {
     tfl::Registration kernel{};
     std::memcpy(&kernel, &given, tfl::kTrustedRegistrationBytes);
-    return answer([&] { host_of(context).replace(kernel, *claimed, delegate); });
+    return answer(context, [&](Host& host) { host.replace(kernel, *claimed, delegate); });
   };
   shown.preview_partitions = [](tfl::Context* context, const tfl::IntArray* claimed,
                                 tfl::DelegateParams** partitions, int* count) {
-    return answer([&] {
-      Host& host = host_of(context);
+    return answer(context, [&](Host& host) {
       std::vector<tfl::DelegateParams>& preview = host.previews_.emplace_back();
       for (const Piece& piece : host.cut(*claimed)) {
         if (piece.node == Piece::kNew) preview.push_back(host.describe(piece.operations, nullptr));
@@ -121,38 +124,38 @@ void Callbacks::install_for_nodes(tfl::Context& shown) {
 void Callbacks::install_for_memory(tfl::Context& shown) {
   shown.get_tensor = [](const tfl::Context* context, int index) {
     tfl::Tensor* tensor = nullptr;
-    answer([&] { tensor = &host_of(context).tensors_.at(index); });
+    answer(context, [&](Host& host) { tensor = &host.tensors_.at(index); });
     return tensor;
   };
   shown.add_tensors = [](tfl::Context* context, int count, int* first) {
-    return answer([&] {
-      TensorTable& tensors = host_of(context).tensors_;
+    return answer(context, [&](Host& host) {
+      TensorTable& tensors = host.tensors_;
       const int32_t index = tensors.add(count);
       if (first != nullptr) *first = index;
       context->tensors_size = tensors.all().size();
     });
   };
   shown.resize_tensor = [](tfl::Context* context, tfl::Tensor* tensor, tfl::IntArray* dims) {
-    return answer([&] { host_of(context).tensors_.resize(*tensor, OwnedArray<int32_t>(dims)); });
+    return answer(context,
+                  [&](Host& host) { host.tensors_.resize(*tensor, OwnedArray<int32_t>(dims)); });
   };
   shown.resize_tensor_explicit = [](tfl::Context* context, tfl::Tensor* tensor, int rank,
                                     const int* dims) {
-    return answer([&] {
+    return answer(context, [&](Host& host) {
       if (rank < 0) fail(ErrorKind::kDevice, "a tensor cannot have rank ", rank);
-      host_of(context).tensors_.resize(*tensor, make_array(std::span(dims, rank)));
+      host.tensors_.resize(*tensor, make_array(std::span(dims, rank)));
     });
   };
   shown.allocate_for_eval = [](tfl::Context* context, size_t bytes, void** memory) {
-    return answer([&] { *memory = host_of(context).tensors_.allocate(bytes); });
+    return answer(context, [&](Host& host) { *memory = host.tensors_.allocate(bytes); });
   };
   shown.allocate_persistent = [](tfl::Context* context, size_t bytes) {
     void* memory = nullptr;
-    answer([&] { memory = host_of(context).tensors_.allocate(bytes); });
+    answer(context, [&](Host& host) { memory = host.tensors_.allocate(bytes); });
     return memory;
   };
   shown.request_scratch = [](tfl::Context* context, size_t bytes, int* index) {
-    return answer([&] {
-      Host& host = host_of(context);
+    return answer(context, [&](Host& host) {
       host.scratch_.push_back(host.tensors_.allocate(bytes));
       *index = static_cast<int>(host.scratch_.size() - 1);
     });

@@ -82,14 +82,61 @@ Compiled compile_without_delegate(ir::Model& model, std::string reason,
   return {std::move(program), std::move(placements), std::move(reason)};
 }
 
-std::unique_ptr<Host> start_host(const ir::Model& model, const Settings& settings,
-                                 const CpuCompiler& compile_for_cpu) {
-  const Trust trust = question(settings);
-  Network network = analyse(model, OpenShapes::kFixAsSuggested, compile_for_cpu);
-  screen(network, trust);
+// If not, the delegate is spared the questions, and its device a second opening.
+bool trust_matters(const Network& network) {
+  std::vector<bool> is_claimed;
+  for (const Operation& operation : network.operations) {
+    if (blind_spot(network, operation) != nullptr) return true;
+    is_claimed.push_back(is_claimed_blindly(operation));
+  }
+  const auto cut = [&](Trust trust) {
+    return cut_into_partitions(network, undivided_plan(network), is_claimed, trust);
+  };
+  return cut(Trust::kClaimsBlindly) != cut(Trust::kChecksClaims);
+}
+
+Network analyse_for_delegate(const ir::Model& model, const CpuCompiler& compile_for_cpu) {
+  try {
+    return analyse(model, OpenShapes::kFixAsSuggested, compile_for_cpu);
+  } catch (const Error& error) {
+    // The sizes that a file suggests need not work.
+    if (error.kind() != ErrorKind::kInvalidModel) throw;
+    return analyse(model, OpenShapes::kKeep, compile_for_cpu);
+  }
+}
+
+std::unique_ptr<Host> hand_over(Network network, const Settings& settings, Trust trust) {
+  for (Operation& operation : network.operations) {
+    const char* fault = trust == Trust::kClaimsBlindly ? blind_spot(network, operation) : nullptr;
+    if (fault == nullptr) continue;
+    operation.withheld = cat("the delegate claims operators unchecked, and ", fault);
+  }
   auto host = std::make_unique<Host>(settings, std::move(network), trust);
   host->hand_over();
   return host;
+}
+
+// Whether a partition of early Teflon's operators has more inputs than it would upload.
+bool needs_trust(const Host& host) {
+  const Network& network = host.network();
+  const auto is_fed = [&](ir::ValueId id) { return !network.values[id].data; };
+  return std::ranges::any_of(host.plan(), [&](const Piece& piece) {
+    const Host::Partition* partition = host.partition(piece);
+    return partition != nullptr && is_claimed_blindly(network.operations[piece.operations[0]]) &&
+           std::ranges::count_if(partition->boundary.inputs, is_fed) > 1;
+  });
+}
+
+std::unique_ptr<Host> start_host(const ir::Model& model, const Settings& settings,
+                                 const CpuCompiler& compile_for_cpu) {
+  Network network = analyse_for_delegate(model, compile_for_cpu);
+  screen(network);
+  if (trust_matters(network)) return hand_over(std::move(network), settings, question(settings));
+  std::unique_ptr<Host> host = hand_over(network, settings, Trust::kChecksClaims);
+  // It may have claimed less than was foreseen, and so have other partitions.
+  if (!needs_trust(*host) || question(settings) == Trust::kChecksClaims) return host;
+  host.reset();
+  return hand_over(std::move(network), settings, Trust::kClaimsBlindly);
 }
 
 }  // namespace

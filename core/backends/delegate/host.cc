@@ -29,6 +29,7 @@ Host::Host(const Settings& settings, Network network, Trust trust)
     : network_(std::move(network)),
       trust_(trust),
       tensors_(network_.values),
+      plan_(undivided_plan(network_)),
       refusals_(network_.operations.size(), "the delegate did not claim it"),
       plugin_(settings) {
   context_.host = this;
@@ -54,10 +55,8 @@ Host::~Host() {
 }
 
 void Host::show_operation(const Operation& operation) {
-  const auto id = static_cast<OperationId>(nodes_.size());
   const ir::TfliteOperator& op = operation.shown;
   Node& node = nodes_.emplace_back(op.inputs, op.outputs);
-  if (!operation.nodes.empty()) plan_.push_back({{id}, id});
 
   // Teflon aborts on some operators as soon as it looks at them, so they go by another name.
   const bool is_disguised = operation.nodes.empty() || !operation.withheld.empty();
@@ -74,7 +73,7 @@ void Host::show_operation(const Operation& operation) {
 }
 
 std::string Host::call_prepare() {
-  std::string problem = attempt(label() + " found no device, or cannot prepare this model", [&] {
+  std::string problem = attempt("its Prepare failed", [&] {
     return plugin_.delegate()->prepare(&context_.shown, plugin_.delegate()) == tfl::Status::kOk;
   });
   phase_ = Phase::kIdle;
@@ -92,9 +91,11 @@ std::vector<OperationId> Host::ask() {
 void Host::hand_over() {
   const std::lock_guard lock(delegate_mutex());
   phase_ = Phase::kClaiming;
-  // NXP's delegate looks for its Ethos-U only now.
-  if (std::string problem = call_prepare(); !problem.empty())
-    throw DeviceAbsent(std::move(problem));
+  if (const std::string problem = call_prepare(); !problem.empty()) {
+    if (has_refused_) fail(ErrorKind::kDevice, label(), " cannot be hosted: ", problem);
+    // NXP's delegate looks for its Ethos-U only now.
+    throw DeviceAbsent(cat(label(), " found no device, or rejects the model: ", problem));
+  }
   plan_ = sift(plan_, [&](Piece& piece) { return prepare(nodes_[piece.node]); });
 
   for (const Piece& piece : plan_) {

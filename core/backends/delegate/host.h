@@ -102,6 +102,8 @@ class Host {
 
   enum class Phase { kIdle, kAsking, kClaiming } phase_ = Phase::kIdle;
   std::vector<OperationId> answers_;
+  // Whether a callback has had to refuse the delegate.
+  bool has_refused_ = false;
   // Last, so that it is destroyed first.
   Plugin plugin_;
 };
@@ -112,6 +114,9 @@ struct Callbacks {
 
  private:
   static Host& host_of(const tfl::Context* context);
+  // Runs `action` on the host, and turns its error into a complaint and a status.
+  template <class Action>
+  static tfl::Status answer(const tfl::Context* context, const Action& action) noexcept;
   static void install_for_nodes(tfl::Context& context);
   static void install_for_memory(tfl::Context& context);
 };

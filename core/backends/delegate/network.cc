@@ -173,7 +173,10 @@ Network analyse(const ir::Model& model, OpenShapes open_shapes,
     if (open_shapes == OpenShapes::kKeep || id >= std::ssize(model.declarations)) continue;
     ir::Shape& shape = graph.values[id].shape;
     const ir::Shape& suggested = model.declarations[id].example;
-    if (!shape.is_fixed() && ir::compatible(shape, suggested)) shape = ir::merge(shape, suggested);
+    for (int axis = 0; axis < shape.rank() && shape.rank() == suggested.rank(); ++axis) {
+      // Converters write 1 for any open size, which is a fair guess only for a batch.
+      if (axis == 0 || suggested[axis] > 1) shape[axis] = ir::merge(shape[axis], suggested[axis]);
+    }
   }
   std::vector<Operation> operations = list_operations(graph, *model.tflite);
   drop_unneeded(operations, graph);

@@ -115,6 +115,14 @@ class Cutter {
 
 }  // namespace
 
+std::vector<Piece> undivided_plan(const Network& network) {
+  std::vector<Piece> plan;
+  for (OperationId id = 0; id < std::ssize(network.operations); ++id) {
+    if (!network.operations[id].nodes.empty()) plan.push_back({{id}, id});
+  }
+  return plan;
+}
+
 std::vector<Piece> cut_into_partitions(const Network& network, std::vector<Piece> plan,
                                        const std::vector<bool>& is_claimed, Trust trust) {
   return Cutter(network, std::move(plan), is_claimed, trust).cut();

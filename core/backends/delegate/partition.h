@@ -15,7 +15,12 @@ struct Piece {
   std::vector<OperationId> operations;
   // The node that the delegate knows it as, which for one of the file's is its OperationId.
   int32_t node = kNew;
+
+  bool operator==(const Piece&) const = default;
 };
+
+// Each operation that has work to do, in the file's order.
+std::vector<Piece> undivided_plan(const Network& network);
 
 // Gathers the pieces whose nodes are claimed into few new ones, and returns the whole plan in an
 // order that it can run in. A claimed operation that no partition can hold stays as it is.

@@ -138,26 +138,6 @@ std::string why_options_withhold(const Network& network, const ir::TfliteOperato
   return "";
 }
 
-// What early Teflon would get wrong.
-const char* blind_spot(const Network& network, const ir::TfliteOperator& op) {
-  if (!is_convolution(op) && op.code != Code::kAdd) return nullptr;
-  const ir::Value& first = network.values[op.inputs[0]];
-  const ir::Value& second = network.values[op.inputs[1]];
-  for (const ir::Value* value : {&first, &second, &network.values[op.outputs[0]]}) {
-    if (value->type != ir::Type::kU8 || value->quantization.scales.size() != 1) {
-      return "it is not u8 with one scale for each tensor";
-    }
-  }
-  if (is_dilated(op)) return "it is dilated";
-  if (activation_matters(network, op)) return "its fused activation narrows the output's range";
-  if (op.code == Code::kAdd) {
-    if (first.data || second.data) return "it adds a constant";
-    return first.shape == second.shape ? nullptr : "it broadcasts";
-  }
-  const bool has_weights = second.data && network.values[op.inputs[2]].data;
-  return has_weights ? nullptr : "its weights are not constant";
-}
-
 void supply_bias(Network& network, ir::TfliteOperator& op) {
   op.inputs.resize(3, ir::kAbsent);
   if (op.inputs[2] != ir::kAbsent) return;
@@ -202,7 +182,7 @@ bool has_operands(const ir::TfliteOperator& op, int64_t inputs) {
          std::count(op.inputs.begin(), op.inputs.begin() + inputs, ir::kAbsent) == 0;
 }
 
-std::string screen_operation(Network& network, Operation& operation, Trust trust) {
+std::string screen_operation(Network& network, Operation& operation) {
   ir::TfliteOperator& op = operation.shown;
   if (!op.is_complete) return "delegates are not shown this kind of operator";
   const bool is_linear = is_convolution(op) || op.code == Code::kFullyConnected;
@@ -216,20 +196,43 @@ std::string screen_operation(Network& network, Operation& operation, Trust trust
   if (is_dilated(op)) op.version = std::max(op.version, 2);
 
   std::string reason = why_operands_withhold(network, operation);
-  if (reason.empty()) reason = why_options_withhold(network, op);
-  if (!reason.empty() || trust == Trust::kChecksClaims) return reason;
-  const char* fault = blind_spot(network, op);
-  return fault == nullptr ? "" : cat("the delegate claims operators unchecked, and ", fault);
+  if (!reason.empty()) return reason;
+  return why_options_withhold(network, op);
 }
 
 enum Question : OperationId { kDilatedConvolution, kOddActivation, kPool };
 
 }  // namespace
 
-void screen(Network& network, Trust trust) {
+void screen(Network& network) {
   for (Operation& operation : network.operations) {
-    if (!operation.nodes.empty()) operation.withheld = screen_operation(network, operation, trust);
+    if (!operation.nodes.empty()) operation.withheld = screen_operation(network, operation);
   }
+}
+
+bool is_claimed_blindly(const Operation& operation) {
+  const bool is_offered = !operation.nodes.empty() && operation.withheld.empty();
+  return is_offered && (is_convolution(operation.shown) || operation.shown.code == Code::kAdd);
+}
+
+const char* blind_spot(const Network& network, const Operation& operation) {
+  if (!is_claimed_blindly(operation)) return nullptr;
+  const ir::TfliteOperator& op = operation.shown;
+  const ir::Value& first = network.values[op.inputs[0]];
+  const ir::Value& second = network.values[op.inputs[1]];
+  for (const ir::Value* value : {&first, &second, &network.values[op.outputs[0]]}) {
+    if (value->type != ir::Type::kU8 || value->quantization.scales.size() != 1) {
+      return "it is not u8 with one scale for each tensor";
+    }
+  }
+  if (is_dilated(op)) return "it is dilated";
+  if (activation_matters(network, op)) return "its fused activation narrows the output's range";
+  if (op.code == Code::kAdd) {
+    if (first.data || second.data) return "it adds a constant";
+    return first.shape == second.shape ? nullptr : "it broadcasts";
+  }
+  const bool has_weights = second.data && network.values[op.inputs[2]].data;
+  return has_weights ? nullptr : "its weights are not constant";
 }
 
 bool can_show(const ir::Value& value) { return why_operand_is_hidden(value).empty(); }

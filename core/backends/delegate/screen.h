@@ -18,7 +18,13 @@ enum class Trust {
 
 // Says which operations are withheld and why, and gives the others the operands that Teflon
 // assumes.
-void screen(Network& network, Trust trust);
+void screen(Network& network);
+
+// Whether a delegate that claims blindly would claim the operation, and what it would then get
+// wrong.
+bool is_claimed_blindly(const Operation& operation);
+// Null for nothing.
+const char* blind_spot(const Network& network, const Operation& operation);
 
 // Whether the tensor is safe to show. Teflon reads every one, used or not.
 bool can_show(const ir::Value& value);

@@ -140,8 +140,8 @@ class SplitProgram final : public Executable {
   std::unique_ptr<Execution> instantiate() const override;
   int64_t weight_bytes() const override { return weight_bytes_; }
 
-  // The inputs' shapes were fixed at load.
-  Schedule plan(std::span<const ir::Shape> /*input_shapes*/) const override {
+  Schedule plan(std::span<const ir::Shape> input_shapes) const override {
+    const Network& network = host_->network();
     Schedule schedule;
     for (const Stage& stage : stages_) {
       if (stage.piece != nullptr) {
@@ -150,7 +150,9 @@ class SplitProgram final : public Executable {
       }
       std::vector<ir::Shape> shapes;
       for (const ir::ValueId id : stage.program_inputs) {
-        shapes.push_back(host_->network().values[id].shape);
+        const auto input = std::ranges::find(network.inputs, id) - network.inputs.begin();
+        shapes.push_back(input < std::ssize(input_shapes) ? input_shapes[input]
+                                                          : network.values[id].shape);
       }
       append_schedule(schedule, stage.program->plan(shapes));
     }
