@@ -1,6 +1,8 @@
 #pragma once
 
-// Lowerings that ONNX's own operators share with those of other domains.
+// Lowerings that several families of operators share.
+
+#include <optional>
 
 #include "formats/onnx/node_reader.h"
 #include "ir/ops/normalize.h"
@@ -9,5 +11,45 @@ namespace npu::onnx {
 
 // Over `axis` and all after it. The scale and the bias broadcast, and may be absent.
 Id normalize_layer(Emitter& emit, Id x, int64_t axis, Id scale, Id bias, ir::LayerNormalize how);
+
+// 0, 1, ... up to a count that is an integer tensor of one element, as s64.
+Id count_up(Emitter& emit, Id count);
+
+// [batch, sequence, heads * size] to [batch, heads, sequence, size], and back.
+Id split_heads(Emitter& emit, Id x, int64_t heads);
+Id join_heads(Emitter& emit, Id x);
+
+// A mask to add to scores: 0 where `allowed`, and otherwise `penalty`.
+Id additive_mask(Emitter& emit, Id allowed, float penalty);
+// How far each key is ahead of each query, as f32 [queries, keys]. `offset` is the first query's
+// place among the keys, and broadcasts.
+Id key_leads(Emitter& emit, Id queries, Id keys, Id offset);
+
+struct Attention {
+  // [batch, heads, sequence, size]. Neighbouring heads of queries may share their keys and values.
+  Id queries;
+  Id keys;
+  Id values;
+  // By default, one over the root of the size.
+  std::optional<float> scale;
+  // Scores are squeezed to within this by tanh. 0 for none.
+  float cap = 0;
+  // Added to the scores.
+  Id mask = ir::kAbsent;
+
+  void add_mask(Emitter& emit, Id more) {
+    mask = mask == ir::kAbsent ? more : emit.plus(mask, more);
+  }
+};
+struct Attended {
+  // Before the cap and the mask.
+  Id scores;
+  Id weights;
+  Id result;
+};
+Attended attend(Emitter& emit, Attention attention);
+
+// Turns pairs of channels of x, by tables [batch, sequence, pairs]. It reads the attributes.
+Id rotate_pairs(NodeReader& reader, Id x, Id cosines, Id sines);
 
 }  // namespace npu::onnx

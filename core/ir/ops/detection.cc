@@ -88,6 +88,28 @@ void detect_shape(Operands& operands) {
   operands.out[3].shape = {1};
 }
 
+void suppress_by_class_type(Operands& operands) {
+  for (const int input : {0, 1, 2, 3, 4}) {
+    if (!operands.in[input].is_present()) continue;
+    operands.supports(input, kSuppressionRoles[input], {input == 2 ? Type::kS64 : Type::kF32});
+  }
+  operands.gives(Type::kS64);
+}
+
+void suppress_by_class_shape(Operands& operands) {
+  const Shape& boxes = operands.in[0].shape;
+  const Shape& scores = operands.in[1].shape;
+  require(scores.rank() == 3 && compatible(boxes, {scores[0], scores[2], 4}),
+          "its boxes and scores must be [batch,n,4] and [batch,classes,n], got ", boxes, " and ",
+          scores);
+  for (const int input : {2, 3, 4}) {
+    if (operands.in[input].is_present()) {
+      requires_one_number(operands.in[input], kSuppressionRoles[input]);
+    }
+  }
+  operands.out[0].shape = {kOpen, 3};
+}
+
 }  // namespace
 
 const Op kNonMaxSuppression{
@@ -98,6 +120,15 @@ const Op kNonMaxSuppression{
     .planned_inputs = input_mask({2}),
     .type_rule = suppression_type,
     .shape_rule = suppression_shape,
+};
+
+const Op kSuppressByClass{
+    .name = "suppress_by_class",
+    .min_inputs = 2,
+    .max_inputs = 5,
+    .sized_by_running = true,
+    .type_rule = suppress_by_class_type,
+    .shape_rule = suppress_by_class_shape,
 };
 
 const Op kDetect{

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "ir/ops/reduce.h"
+
 namespace npu::ir {
 namespace {
 
@@ -30,7 +32,45 @@ void fourier_shape(Operands& operands) {
   operands.out[0].shape = shape;
 }
 
+void any_fourier_type(Operands& operands) {
+  operands.supports(0, "its input", {Type::kF32});
+  if (operands.in[1].is_present()) operands.requires_indices(1, "its length");
+  operands.gives(Type::kF32);
+}
+
+void any_fourier_shape(Operands& operands) {
+  const auto& fourier = operands.attributes<Fourier>();
+  Shape shape = operands.in[0].shape;
+  require(shape.rank() >= 2 && (compatible(shape[-1], 1) || shape[-1] == 2),
+          "its input must end in an axis of 1 for real numbers or 2 for complex ones, got ", shape);
+  require(!fourier.one_sided || fourier.inverse || compatible(shape[-1], 1),
+          "it is one-sided, and its input is complex");
+  if (operands.in[1].is_present()) requires_one_number(operands.in[1], "its length");
+  const int64_t length = fourier_length(operands);
+  const bool halves = fourier.one_sided && !fourier.inverse && length != kOpen;
+  shape[-2] = halves ? length / 2 + 1 : length;
+  shape[-1] = fourier.one_sided && fourier.inverse ? 1 : 2;
+  operands.out[0].shape = shape;
+}
+
 }  // namespace
+
+int64_t fourier_length(const Operands& operands) {
+  const auto& fourier = operands.attributes<Fourier>();
+  int64_t length = operands.in[0].shape[-2];
+  if (operands.in[1].is_present()) {
+    const auto given = operands.in[1].integers();
+    if (!given) return kOpen;
+    length = given->front();
+  } else if (length == kOpen) {
+    return kOpen;
+  } else if (fourier.one_sided && fourier.inverse) {
+    length = 2 * (length - 1);
+  }
+  require(length >= 1 && length <= limits::kWindow, "its length is ", length,
+          ", not between 1 and ", limits::kWindow);
+  return length;
+}
 
 const Op kRealFourier{
     .name = "real_fourier",
@@ -38,6 +78,14 @@ const Op kRealFourier{
     .planned_inputs = input_mask({1}),
     .type_rule = fourier_type,
     .shape_rule = fourier_shape,
+};
+
+const Op kFourier{
+    .name = "fourier",
+    .max_inputs = 2,
+    .planned_inputs = input_mask({1}),
+    .type_rule = any_fourier_type,
+    .shape_rule = any_fourier_shape,
 };
 
 }  // namespace npu::ir

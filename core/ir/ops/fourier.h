@@ -17,5 +17,7 @@ struct Fourier {
   bool one_sided = false;
 };
 extern const Op kFourier;
+// Of the whole signal. It may be open.
+int64_t fourier_length(const Operands& operands);
 
 }  // namespace npu::ir

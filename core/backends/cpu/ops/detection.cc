@@ -1,4 +1,4 @@
-// Both operators draw candidates from a heap, best first, and stop once their outputs are full. So
+// These operators draw candidates from a heap, best first, and stop once their outputs are full. So
 // only the few boxes that are drawn get decoded and compared, and nothing is sorted.
 
 #include "ir/ops/detection.h"
@@ -22,6 +22,11 @@ struct Box {
   float top, left, bottom, right;
 
   float area() const { return (bottom - top) * (right - left); }
+  // For a box that may be given by any two opposite corners.
+  Box upright() const {
+    return {std::min(top, bottom), std::min(left, right), std::max(top, bottom),
+            std::max(left, right)};
+  }
 };
 
 float overlap(const Box& a, const Box& b) {
@@ -72,11 +77,8 @@ void suppress(Frame& frame, int32_t boxes, int64_t most) {
   const float score_threshold = *frame.in<float>(4);
   const float sigma = frame.in(5) == nullptr ? 0 : *frame.in<float>(5);
   if (!(sigma >= 0)) fail(ErrorKind::kInvalidInput, "its sigma is ", sigma, ", not 0 or more");
-  // Any two opposite corners may be given.
   const auto box_at = [corners = frame.in<Box>(0)](int32_t index) {
-    const Box& box = corners[index];
-    return Box{std::min(box.top, box.bottom), std::min(box.left, box.right),
-               std::max(box.top, box.bottom), std::max(box.left, box.right)};
+    return corners[index].upright();
   };
 
   auto* end = frame.scratch<Candidate>();
@@ -119,6 +121,87 @@ Step plan_suppression(const ir::Operands& operands, const Target& /*target*/) {
   return named({.scratch_bytes = boxes * int64_t{sizeof(Candidate)},
                 .run = [=](Frame& frame) { suppress(frame, boxes, most); }},
                operands);
+}
+
+class ClassSuppressor {
+ public:
+  explicit ClassSuppressor(const ir::Operands& operands)
+      : is_centred_(operands.attributes<ir::SuppressByClass>().boxes_are_centred),
+        lists_(operands.in[1].elements() == 0 ? 0 : operands.in[1].shape.elements(0, 2)),
+        classes_(operands.in[1].shape[1]),
+        boxes_(operands.in[1].shape[2]) {}
+
+  // Candidates and kept boxes for one class, and then the place in the scores of all that are kept.
+  int64_t scratch_bytes() const {
+    return boxes_ * (int64_t{sizeof(Candidate) + sizeof(Box)} + lists_ * int64_t{sizeof(int32_t)});
+  }
+
+  void operator()(Frame& frame) const {
+    const float threshold = frame.in(3) != nullptr ? *frame.in<float>(3) : 0;
+    if (!(threshold >= 0 && threshold <= 1)) {
+      fail(ErrorKind::kInvalidInput, "its overlap threshold is ", threshold,
+           ", not between 0 and 1");
+    }
+    auto* places = reinterpret_cast<int32_t*>(kept_boxes(frame) + boxes_);
+    int64_t count = 0;
+    for (int64_t list = 0; list < lists_; ++list) {
+      count += suppress_list(frame, list, threshold, places + count);
+    }
+    auto* out = reinterpret_cast<int64_t*>(frame.allocate_output(0, {Type::kS64, {count, 3}}));
+    for (const int32_t place : std::span(places, count)) {
+      *out++ = place / boxes_ / classes_;
+      *out++ = place / boxes_ % classes_;
+      *out++ = place % boxes_;
+    }
+  }
+
+ private:
+  Box* kept_boxes(const Frame& frame) const {
+    return reinterpret_cast<Box*>(frame.scratch<Candidate>() + boxes_);
+  }
+
+  Box decode(const Box& stored) const {
+    if (!is_centred_) return stored.upright();
+    const auto [x, y, width, height] = stored;
+    return {y - height / 2, x - width / 2, y + height / 2, x + width / 2};
+  }
+
+  int64_t suppress_list(const Frame& frame, int64_t list, float threshold, int32_t* places) const {
+    frame.check_stop();
+    const int64_t most = frame.in(2) != nullptr ? *frame.in<int64_t>(2) : 0;
+    const auto* least = frame.in<float>(4);
+    const float* scores = frame.in<float>(1) + list * boxes_;
+    auto* end = frame.scratch<Candidate>();
+    for (int32_t box = 0; box < boxes_; ++box) {
+      if (least != nullptr ? scores[box] > *least : !std::isnan(scores[box])) {
+        *end++ = {scores[box], box};
+      }
+    }
+    Queue queue(frame.scratch<Candidate>(), end);
+    Box* kept = kept_boxes(frame);
+    int64_t count = 0;
+    for (int64_t drawn = 1; count < most && !queue.empty(); ++drawn) {
+      if (drawn % 64 == 0) frame.check_stop();
+      const int32_t index = queue.pop().box;
+      const Box box = decode(frame.in<Box>(0)[list / classes_ * boxes_ + index]);
+      const auto hides = [&](const Box& better) { return overlap(box, better) > threshold; };
+      if (std::any_of(kept, kept + count, hides)) continue;
+      kept[count] = box;
+      places[count++] = static_cast<int32_t>(list * boxes_ + index);
+    }
+    return count;
+  }
+
+  bool is_centred_;
+  // One for each class of each sample.
+  int64_t lists_;
+  int64_t classes_;
+  int64_t boxes_;
+};
+
+Step plan_class_suppression(const ir::Operands& operands, const Target& /*target*/) {
+  const ClassSuppressor suppressor(operands);
+  return named({.scratch_bytes = suppressor.scratch_bytes(), .run = suppressor}, operands);
 }
 
 // One of a detector's inputs, as rows of real numbers.
@@ -317,6 +400,7 @@ Step plan_detect(const ir::Operands& operands, const Target& target) {
 KernelRows detection_kernels() {
   return {
       {&ir::kNonMaxSuppression, plain<plan_suppression>},
+      {&ir::kSuppressByClass, plain<plan_class_suppression>},
       {&ir::kDetect, plain<plan_detect>},
   };
 }

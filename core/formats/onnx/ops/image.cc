@@ -1,0 +1,218 @@
+#include <algorithm>
+
+#include "formats/onnx/choice.h"
+#include "formats/onnx/layers.h"
+#include "formats/onnx/operators.h"
+#include "formats/onnx/window.h"
+#include "ir/ops/detection.h"
+#include "ir/ops/indexing.h"
+#include "ir/ops/sample.h"
+#include "ir/ops/slice.h"
+
+namespace npu::onnx {
+namespace {
+
+void import_grid_sample(NodeReader& reader) {
+  using Outside = ir::SampleGrid::Outside;
+  const ir::SampleGrid sample{read_choice<ir::Filter>(reader, "mode",
+                                                      {{"linear", ir::Filter::kLinear},
+                                                       {"bilinear", ir::Filter::kLinear},
+                                                       {"nearest", ir::Filter::kNearest},
+                                                       {"cubic", ir::Filter::kCubic},
+                                                       {"bicubic", ir::Filter::kCubic}}),
+                              read_choice<Outside>(reader, "padding_mode",
+                                                   {{"zeros", Outside::kZero},
+                                                    {"border", Outside::kEdge},
+                                                    {"reflection", Outside::kMirror}}),
+                              reader.get_flag("align_corners")};
+  const int rank = reader.rank(reader.input(reader.shape(reader.input(0)).has_rank() ? 0 : 1));
+  const Id x = reader.channels_last(reader.input(0), rank);
+  reader.give(
+      reader.channels_first(reader.compute(ir::kSampleGrid, {x, reader.input(1)}, sample), rank));
+}
+
+int64_t vector_length(const Emitter& emit, Id id, std::string_view role) {
+  require(emit.rank(id) == 1, role, " must have 1 dimension, got ", emit.shape(id));
+  require_support(emit.shape(id)[0] != ir::kOpen, "the length of ", role,
+                  " is not known until it runs");
+  return emit.shape(id)[0];
+}
+
+Id entry_of(Emitter& emit, Id vector, int64_t index) {
+  return emit.slice(vector, 0, index, index + 1);
+}
+
+// The shape that lays a vector along an axis, with `after` more behind it.
+Integers along_axis_before(int64_t after) {
+  Integers sizes(after + 1, 1);
+  sizes[0] = -1;
+  return sizes;
+}
+
+void import_affine_grid(NodeReader& reader) {
+  const Id theta = reader.input(0);
+  const int64_t axes = vector_length(reader, reader.input(1), "its size") - 2;
+  require(axes == 2 || axes == 3, "its size must have 4 or 5 entries, got ", axes + 2);
+  require(ir::compatible(reader.shape(theta), {ir::kOpen, axes, axes + 1}),
+          "its theta must have the shape ", ir::Shape{ir::kOpen, axes, axes + 1}, ", got ",
+          reader.shape(theta));
+  const Type type = reader.type(theta);
+  const Id one = reader.scalar(1, type);
+  const auto column = [&](int64_t index) {
+    return reader.expand_dimensions(reader.gather(theta, reader.integer(index), 2),
+                                    axes == 2 ? Integers{1, 2} : Integers{1, 2, 3});
+  };
+  Id grid = column(axes);
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const Id count = entry_of(reader, reader.input(1), 2 + axis);
+    const Id size = reader.cast(count, type);
+    const Id twice =
+        reader.times(reader.cast(count_up(reader, count), type), reader.scalar(2, type));
+    const Id from_edge = reader.get_flag("align_corners")
+                             ? reader.over(twice, reader.binary(BinaryFunction::kMaximum,
+                                                                reader.minus(size, one), one))
+                             : reader.over(reader.plus(twice, one), size);
+    const Id places = reader.reshape(reader.minus(from_edge, one), along_axis_before(axes - axis));
+    grid = reader.plus(grid, reader.times(places, column(axes - 1 - axis)));
+  }
+  reader.give(grid);
+}
+
+void import_roi_align(NodeReader& reader) {
+  const ir::AlignRegions align{
+      .rows = reader.get_integer("output_height", 1),
+      .columns = reader.get_integer("output_width", 1),
+      .samples = reader.get_integer("sampling_ratio", 0),
+      .scale = reader.get_real("spatial_scale", 1.0F),
+      .half_pixel = reader.opset() >= 16 &&
+                    read_choice<bool>(reader, "coordinate_transformation_mode",
+                                      {{"half_pixel", true}, {"output_half_pixel", false}}),
+      .takes_max = read_choice<bool>(reader, "mode", {{"avg", false}, {"max", true}})};
+  const Ids inputs{reader.channels_last(reader.input(0), 4), reader.input(1), reader.input(2)};
+  reader.give(reader.channels_first(reader.compute(ir::kAlignRegions, inputs, align), 4));
+}
+
+void import_non_max_suppression(NodeReader& reader) {
+  reader.give(reader.compute(ir::kSuppressByClass, reader.inputs(),
+                             ir::SuppressByClass{reader.get_flag("center_point_box")}));
+}
+
+template <bool kToSpace>
+void import_block_shuffle(NodeReader& reader) {
+  const int64_t size = reader.get_integer("blocksize");
+  require(size >= 1 && size <= limits::kWindow, "its blocksize is ", size);
+  // In the IR each cell of a block keeps its channels together.
+  const bool regroups = read_choice<bool>(reader, "mode", {{"DCR", false}, {"CRD", true}});
+  const auto regroup = [&](Id x, int64_t major, int64_t minor) {
+    if (!regroups) return x;
+    const Id split = reader.reshape(x, {0, 0, 0, major, minor});
+    return reader.reshape(reader.move_axis(split, 3, 4, 5), {0, 0, 0, -1});
+  };
+  Id x = reader.channels_last(reader.input(0), 4);
+  x = kToSpace ? reader.compute(ir::kDepthToSpace, {regroup(x, -1, size * size)}, ir::Blocks{size})
+               : regroup(reader.compute(ir::kSpaceToDepth, {x}, ir::Blocks{size}), size * size, -1);
+  reader.give(reader.channels_first(x, 4));
+}
+
+// Adds each cell of each block, with all of its samples and channels, into the padded image.
+void import_col2im(NodeReader& reader) {
+  const Id x = reader.input(0);
+  const int64_t axes = vector_length(reader, reader.input(1), "its image_shape");
+  require(axes >= 1 && vector_length(reader, reader.input(2), "its block_shape") == axes,
+          "its image_shape and block_shape are ", reader.shape(reader.input(1)), " and ",
+          reader.shape(reader.input(2)));
+  require_support(2 * axes <= limits::kRank, "its image has ", axes, " dimensions");
+  const std::vector<ir::Slide> slides = read_slides(reader, static_cast<int>(axes));
+  const auto times = [&](Id id, int64_t factor) {
+    return reader.times(id, reader.integer(factor));
+  };
+  const auto plus = [&](Id id, int64_t term) { return reader.plus(id, reader.integer(term)); };
+
+  Ids sizes;
+  Id cells = reader.integers({1});
+  Id taps = cells;
+  Id blocks = cells;
+  Id places = reader.integer(0);
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const ir::Slide& slide = slides[axis];
+    ir::sweep(slide, ir::kOpen, ir::kOpen);
+    const Id size =
+        plus(entry_of(reader, reader.input(1), axis), slide.pad_before + slide.pad_after);
+    const Id block = entry_of(reader, reader.input(2), axis);
+    const Id room = reader.minus(size, plus(times(plus(block, -1), slide.dilation), 1));
+    const Id count = reader.over(plus(room, slide.stride), reader.integer(slide.stride));
+    const auto steps = [&](Id many, int64_t step, int64_t after) {
+      return reader.reshape(times(count_up(reader, many), step), along_axis_before(after));
+    };
+    places = reader.plus(reader.times(places, size),
+                         reader.plus(steps(block, slide.dilation, 2 * axes - 1 - axis),
+                                     steps(count, slide.stride, axes - 1 - axis)));
+    sizes.push_back(size);
+    cells = reader.times(cells, size);
+    taps = reader.times(taps, block);
+    blocks = reader.times(blocks, count);
+  }
+
+  const Id planes =
+      reader.concatenate({reader.dimension(x, 0), reader.over(reader.dimension(x, 1), taps)});
+  const Id columns = reader.reshape_to(x, reader.concatenate({planes, reader.times(taps, blocks)}));
+  const Id zeros =
+      reader.broadcast(reader.scalar(0, reader.type(x)), reader.concatenate({cells, planes}));
+  const Id sums = reader.compute(
+      ir::kScatter, {zeros, reader.reshape(places, {-1, 1}), reader.move_axis(columns, 2, 0, 3)},
+      ir::Scatter{ir::Combine::kAdd});
+  sizes.insert(sizes.begin(), planes);
+  Id image = reader.reshape_to(reader.move_axis(sums, 0, 2, 3), reader.concatenate(sizes));
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const ir::Slide& slide = slides[axis];
+    if (slide.pad_before + slide.pad_after == 0) continue;
+    image = reader.slice(image, axis + 2, slide.pad_before,
+                         slide.pad_after > 0 ? -slide.pad_after : INT64_MAX);
+  }
+  reader.give(image);
+}
+
+void import_center_crop_pad(NodeReader& reader) {
+  const Id x = reader.input(0);
+  Integers axes = reader.get_integers("axes");
+  const int64_t count = vector_length(reader, reader.input(1), "its shape");
+  require(count == (axes.empty() ? reader.rank(x) : std::ssize(axes)), "its shape has ", count,
+          " entries, and it needs one for each of its axes");
+  Ids growth(reader.rank(x), reader.integers({0}));
+  for (int64_t entry = 0; entry < count; ++entry) {
+    const int axis = reader.axis(x, axes.empty() ? entry : axes[entry]);
+    growth[axis] = reader.minus(reader.cast(entry_of(reader, reader.input(1), entry), Type::kS64),
+                                reader.dimension(x, axis));
+  }
+  if (growth.empty()) return reader.give(x);
+  const auto on_both_sides = [&](Id amounts) {
+    const Id total = reader.expand_dimensions(
+        reader.binary(BinaryFunction::kMaximum, amounts, reader.integer(0)), {1});
+    const Id before = reader.over(total, reader.integer(2));
+    return reader.concatenate({before, reader.minus(total, before)}, 1);
+  };
+  const Id more = reader.concatenate(growth);
+  const Id cropped =
+      reader.compute(ir::kCrop, {x, on_both_sides(reader.minus(reader.integer(0), more))});
+  reader.give(reader.compute(ir::kPad, {cropped, on_both_sides(more)}, ir::Pad{}));
+}
+
+}  // namespace
+
+OperatorRows image_operators() {
+  return {
+      {"AffineGrid", "align_corners", "", import_affine_grid},
+      {"CenterCropPad", "axes", "", import_center_crop_pad},
+      {"Col2Im", "dilations pads strides", "", import_col2im},
+      {"DepthToSpace", "blocksize mode", "", import_block_shuffle<true>},
+      {"GridSample", "align_corners mode padding_mode", "1 to 3 dimensions", import_grid_sample},
+      {"NonMaxSuppression", "center_point_box", "", import_non_max_suppression},
+      {"RoiAlign",
+       "coordinate_transformation_mode mode output_height output_width sampling_ratio "
+       "spatial_scale",
+       "", import_roi_align},
+      {"SpaceToDepth", "blocksize mode", "", import_block_shuffle<false>},
+  };
+}
+
+}  // namespace npu::onnx
