@@ -210,16 +210,19 @@ NPU_INLINE void normalize_row(const float* in, int64_t length, const RowNormaliz
   });
 }
 
-// One pass. Measuring from the first row keeps a large mean from swamping the squares.
+// One pass. Measuring from the mean of a few rows keeps a large mean from swamping the squares.
 [[gnu::flatten]] void column_moments_f32(const float* input, int64_t rows, int64_t length,
                                          float* moments) {
   with_lanes_for<kLanes>(length, [=]<int kCount>() {
     using V = Vector<float, kCount>;
     cover<kCount>(length, [=](int64_t column) {
-      const V origin = load<V>(input + column);
+      const int64_t few = min<int64_t>(rows, 8);
+      V origin{};
+      for (int64_t row = 0; row < few; ++row) origin += load<V>(input + row * length + column);
+      origin /= static_cast<float>(few);
       V sum{};
       V squares{};
-      for (int64_t row = 1; row < rows; ++row) {
+      for (int64_t row = 0; row < rows; ++row) {
         const V difference = load<V>(input + row * length + column) - origin;
         sum += difference;
         squares += difference * difference;

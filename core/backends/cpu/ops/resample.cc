@@ -84,8 +84,10 @@ class AxisFilter {
     switch (options_.placement) {
       case Resample::Placement::kCentres:
         return centre - 0.5F;
-      case Resample::Placement::kSymmetricCentres:
-        return input / 2 * (1 - output / (along_.scale * input)) + centre - 0.5F;
+      case Resample::Placement::kSymmetricCentres: {
+        const float offset = input / 2 * (1 - output / (along_.scale * input));
+        return static_cast<float>(offset + (index + 0.5) / along_.scale - 0.5);
+      }
       case Resample::Placement::kCentresOrFirst:
         return output > 1 ? centre - 0.5F : 0;
       case Resample::Placement::kShiftedCentres:

@@ -1,0 +1,205 @@
+"""Resizing, sampling, suppression, and the operators that move blocks of an image."""
+
+import numpy as np
+import pytest
+
+import npu
+
+from .harness import Const, Open, check, check_op, floats, ints, node, run_op
+
+PLACEMENTS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric"]
+FILTERS = [
+    *(
+        {"mode": "nearest", "nearest_mode": rounding}
+        for rounding in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+    ),
+    {"mode": "linear"},
+    {"mode": "cubic"},
+    {"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": 1},
+]
+
+
+def reals(*numbers):
+    return np.float32(numbers)
+
+
+@pytest.mark.parametrize("placement", [*PLACEMENTS, "align_corners"])
+@pytest.mark.parametrize("how", FILTERS)
+def test_resize(rng, placement, how):
+    options = {"coordinate_transformation_mode": placement, "atol": 1e-4, **how}
+    for channels, scales in [(1, (2, 2)), (3, (0.6, 1.7)), (19, (1, 3)), (300, (0.4, 1))]:
+        x = floats(rng, 2, channels, 9, 11)
+        check_op("Resize", Open(x), None, Const(reals(1, 1, *scales)), **options)
+    check_op("Resize", floats(rng, 1, 3, 9, 11), None, None, ints(1, 3, 13, 5), **options)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("size", [(7, 9), (50, 13), (3, 4)])
+def test_resize_with_antialiasing(rng, mode, size):
+    x, sizes = floats(rng, 1, 3, 40, 37), Const(ints(1, 3, *size))
+    check_op("Resize", x, None, None, sizes, mode=mode, antialias=1, exclude_outside=1, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "mode, shape, scales",
+    [
+        ("linear", (5, 7), (2, 1.5)),
+        ("linear", (2, 20, 9), (1, 1, 2.5)),
+        ("linear", (1, 3, 4, 5, 6), (1, 1, 2, 0.5, 1.5)),
+        ("linear", (1, 6, 7, 3), (1, 2, 2, 1)),
+        ("nearest", (7,), (3,)),
+        ("nearest", (2, 3, 4, 5), (2, 2, 0.5, 3)),
+        ("nearest", (1, 2, 3, 4, 5), (1, 1, 2, 2, 2)),
+        ("nearest", (1, 2, 3, 4), (1, 1, 1, 1)),
+    ],
+)
+def test_resize_any_axes(rng, mode, shape, scales):
+    check_op("Resize", Open(floats(rng, *shape)), None, reals(*scales), mode=mode)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32])
+def test_resize_integers(rng, dtype):
+    x = rng.integers(0, 100, (1, 3, 4, 5, 6)).astype(dtype)
+    check_op("Resize", x, None, Const(reals(1, 1, 2, 2, 2)))
+    if dtype != np.int32:
+        check_op("Resize", x[0], None, Const(reals(1, 1, 2, 2)), mode="linear", steps=1)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_older_resizes(rng, mode):
+    x = floats(rng, 1, 3, 8, 9)
+    check_op("Upsample", x, scales=[1.0, 1.0, 2.0, 3.0], mode=mode, opset=7)
+    check_op("Upsample", x, Const(reals(1, 1, 1.5, 2)), mode=mode, opset=9)
+    check_op("Resize", x, Const(reals(1, 1, 0.6, 1.5)), mode=mode, opset=10)
+    check_op("Resize", x, Const(reals()), Const(reals()), ints(1, 3, 5, 20), mode=mode, opset=11)
+    check_op("Resize", x, reals(), Open(reals()), ints(1, 3, 5, 20), mode=mode, opset=11)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_crop(rng, mode):
+    x, region = floats(rng, 2, 3, 8, 9), reals(0, 0, -0.2, 0.9, 1, 1, 0.7, 0.15)
+    how = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}
+    (y,) = check_op("Resize", x, region, None, ints(2, 3, 6, 5), mode=mode, **how)
+    assert (y[:, :, 0] == 7).all()
+
+
+def test_resize_to_the_size_of_another_image(rng):
+    nodes = [
+        node("Shape", ["x"], "outer", end=2),
+        node("Shape", ["like"], "inner", start=2),
+        node("Concat", ["outer", "inner"], "sizes", axis=0),
+        node("Resize", ["x", "", "", "sizes"], mode="linear"),
+    ]
+    inputs = {"x": floats(rng, 1, 4, 5, 6), "like": floats(rng, 1, 1, 11, 13)}
+    check(nodes, inputs, shapes={"x": [None, 4, None, None], "like": [None] * 4})
+
+
+def test_resize_to_nothing(rng):
+    (y,) = run_op("Resize", floats(rng, 1, 1, 4, 4), None, reals(1, 1, 0.1, 2), mode="cubic")
+    assert y.shape == (1, 1, 0, 8)
+
+
+@pytest.mark.parametrize(
+    "scales, message",
+    [((1, 0), "scale on axis 1 is 0"), ((1, np.nan), "nan"), ((1, 1e30), "longer than")],
+)
+def test_bad_scales(rng, scales, message):
+    with pytest.raises(npu.InvalidInputError, match=message):
+        run_op("Resize", floats(rng, 4, 4), None, reals(*scales))
+    with pytest.raises(npu.InvalidModelError, match=message):
+        run_op("Resize", floats(rng, 4, 4), None, Const(reals(*scales)))
+
+
+def test_bad_resizes(rng):
+    x = floats(rng, 4, 4)
+    with pytest.raises(npu.InvalidModelError, match="either 2 scales or 2 sizes, got 3 and 0"):
+        run_op("Resize", x, None, reals(1, 1, 1))
+    with pytest.raises(npu.InvalidModelError, match='mode is "area", not one of nearest'):
+        run_op("Resize", x, None, reals(1, 1), mode="area")
+    with pytest.raises(npu.InvalidInputError, match="no cells to sample"):
+        run_op("Resize", floats(rng, 0, 4), None, None, ints(2, 2))
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_grid_sample(rng, mode, padding_mode, align_corners):
+    options = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
+    grid = floats(rng, 2, 6, 7, 2)
+    check_op("GridSample", Open(floats(rng, 2, 21, 5, 8)), grid, atol=1e-4, **options)
+    if mode != "cubic":
+        grid = floats(rng, 1, 3, 4, 5, 3)
+        check_op("GridSample", floats(rng, 1, 2, 4, 5, 6), grid, atol=1e-4, **options)
+
+
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_wild_places_stay_in_the_image(mode, padding_mode):
+    grid = reals(np.nan, 0, np.inf, 0, 0, -np.inf, 3e38, -1e20).reshape(1, 1, 4, 2)
+    x = np.ones((1, 1, 3, 3), np.float32)
+    (y,) = run_op("GridSample", x, grid, mode=mode, padding_mode=padding_mode)
+    assert np.isin(y.round(5), [0] if padding_mode == "zeros" else [0, 1]).all()
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("size", [(2, 3, 5, 6), (2, 1, 3, 4, 5)])
+def test_affine_grid(rng, size, align_corners):
+    theta = floats(rng, 2, len(size) - 2, len(size) - 1)
+    check_op("AffineGrid", Open(theta), Const(ints(*size)), align_corners=align_corners, opset=20)
+
+
+@pytest.mark.parametrize("sampling_ratio", [0, 2, 5])
+@pytest.mark.parametrize("mode", ["avg", "max"])
+@pytest.mark.parametrize("opset", [10, 16])
+def test_roi_align(rng, opset, mode, sampling_ratio):
+    corners = rng.uniform(-8, 40, (9, 2))
+    regions = np.float32(np.hstack([corners, corners + rng.uniform(0.1, 50, (9, 2))]))
+    check_op(
+        "RoiAlign",
+        Open(floats(rng, 2, 19, 20, 24)),
+        Open(regions),
+        Open(rng.integers(0, 2, 9)),
+        output_height=3,
+        output_width=4,
+        spatial_scale=0.5,
+        sampling_ratio=sampling_ratio,
+        mode=mode,
+        opset=opset,
+    )
+
+
+def test_bad_regions(rng):
+    x = floats(rng, 1, 2, 4, 4)
+    with pytest.raises(npu.InvalidInputError, match="region 0 is in sample 1, and the batch has 1"):
+        run_op("RoiAlign", x, reals([0, 0, 2, 2]), ints(1))
+    for size in [1e9, np.inf, np.nan]:
+        with pytest.raises(npu.InvalidInputError, match="samples in a bin"):
+            run_op("RoiAlign", x, reals([0, 0, size, size]), ints(0))
+
+
+@pytest.mark.parametrize("centred", [0, 1])
+@pytest.mark.parametrize("limits", [[], [5], [2**63 - 1, 0.3], [40, 0.5, 0.6], [3, 0.5, 2.0]])
+def test_non_max_suppression(rng, centred, limits):
+    boxes, scores = rng.random((2, 300, 4), np.float32), rng.random((2, 3, 300), np.float32)
+    limits = [ints(n) if isinstance(n, int) else reals(n) for n in limits]
+    check_op("NonMaxSuppression", Open(boxes), Open(scores), *limits, center_point_box=centred)
+
+
+def test_suppression_of_no_boxes(rng):
+    check_op("NonMaxSuppression", Open(floats(rng, 1, 0, 4)), Open(floats(rng, 1, 2, 0)), ints(5))
+
+
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_blocks(rng, mode):
+    x = floats(rng, 2, 18, 4, 5)
+    (y,) = check_op("DepthToSpace", Open(x), blocksize=3, mode=mode)
+    check_op("SpaceToDepth", Open(y), blocksize=3, mode=mode, opset=28, expected=[x])
+
+
+def test_col2im(rng):
+    x, window = floats(rng, 2, 3 * 6, 4 * 5), {"strides": [2, 1], "dilations": [1, 2]}
+    check_op("Col2Im", Open(x), Const(ints(7, 8)), Const(ints(2, 3)), pads=[1, 0, 1, 1], **window)
+
+
+def test_center_crop_pad(rng):
+    check_op("CenterCropPad", Open(floats(rng, 9, 4, 6)), Const(ints(11, 4)), axes=[-1, 0])
