@@ -50,11 +50,31 @@ void check_product_types(Operands& operands, std::initializer_list<Type> weight_
   require_centred_if_wide(output, "its output");
 }
 
+void check_integer_product_types(Operands& operands) {
+  operands.supports(0, "its input", {Type::kU8, Type::kS8, Type::kS16, Type::kF32});
+  operands.supports(1, "its weights", {Type::kU8, Type::kS8, Type::kS16});
+  if (operands.in[0].type == Type::kF32) operands.gives(Type::kF32);
+  const Type result = operands.out[0].type;
+  if (result != Type::kF32 && !is_8_bit_integer(result)) operands.gives(Type::kS32);
+  if (operands.in.size() < 3 || !operands.in[2].is_present()) return;
+  if (result != Type::kF32 || operands.in[2].type != Type::kF32) {
+    operands.supports(2, "its bias", {Type::kS32});
+  }
+}
+
+void check_scale_count(const Operands& operands, int64_t channels) {
+  const auto& integer = integer_product(*operands.node);
+  const int64_t scales = integer ? std::ssize(integer->weight_scales) : 1;
+  require(scales == 1 || compatible(scales, channels), "its weights ", operands.in[1].shape,
+          " have ", counted(channels, "output channel"), " and ", counted(scales, "scale"));
+}
+
 void check_linear_types(Operands& operands) {
-  check_product_types(operands, {Type::kU8, Type::kS8});
   const auto& linear = operands.attributes<Linear>();
   sweep(linear.window.rows, kOpen, kOpen);
   sweep(linear.window.columns, kOpen, kOpen);
+  if (linear.integer) return check_integer_product_types(operands);
+  check_product_types(operands, {Type::kU8, Type::kS8});
   if (!operands.in[2].is_present()) return;
   const Type input = operands.in[0].type;
   const bool is_wide = input == Type::kS16 && linear.wide_sums;
@@ -71,6 +91,7 @@ int64_t output_channels(const Operands& operands) {
   require(!bias.is_present() || compatible(bias.elements(), channels), "its weights ",
           operands.in[1].shape, " have ", counted(channels, "output channel"), ", and its bias is ",
           bias.shape);
+  check_scale_count(operands, channels);
   return channels;
 }
 
@@ -173,6 +194,7 @@ void infer_fully_connected(Operands& operands) {
 }
 
 void check_matmul_types(Operands& operands) {
+  if (operands.attributes<MatMul>().integer) return check_integer_product_types(operands);
   const bool gives_sums = operands.in[0].type == Type::kS8 && operands.in[1].type == Type::kS8 &&
                           (operands.out[0].type == Type::kS32 || !operands.in[0].is_quantized());
   if (gives_sums) {
@@ -197,10 +219,16 @@ void infer_matmul(Operands& operands) {
   Shape output = broadcast(a.slice(0, a.rank() - 2), b.slice(0, b.rank() - 2));
   output.push_back(a[matmul.transpose_a ? -1 : -2]);
   output.push_back(b[matmul.transpose_b ? -2 : -1]);
+  check_scale_count(operands, output[-1]);
   operands.out[0].shape = output;
 }
 
 }  // namespace
+
+const std::optional<IntegerProduct>& integer_product(const Node& node) {
+  return node.op == &kMatMul ? std::any_cast<const MatMul&>(node.attributes).integer
+                             : std::any_cast<const Linear&>(node.attributes).integer;
+}
 
 int output_channel_axis(const Operands& operands) {
   if (operands.node->op == &kMatMul) {

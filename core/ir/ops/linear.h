@@ -2,11 +2,30 @@
 
 // Convolutions and matrix products. Images are [batch, rows, columns, channels].
 
+#include <optional>
+#include <vector>
+
 #include "ir/op.h"
 #include "ir/ops/activation.h"
+#include "ir/ops/quantized.h"
 #include "ir/ops/window.h"
 
 namespace npu::ir {
+
+// ONNX's arithmetic, as in quantized.h. The operands are plain u8 or s8, or s16 that are centred
+// already, and their products are summed in 32 bits with an s32 bias. With the factor input scale *
+// weight scale / output scale, in floats, a result is by its declared type
+//   s32     the sum
+//   f32     sum * factor, to which an f32 bias is added
+//   8 bits  sum * factor + zero point, rounded to even; an activation is in stored values
+// An f32 input is first quantized whole, as by kChooseScale.
+struct IntegerProduct {
+  Scaling input;
+  // One, or one for each output channel.
+  std::vector<float> weight_scales{1};
+  int32_t weight_zero_point = 0;
+  Scaling output;
+};
 
 // The attributes of the four operators that take (input, weights, optional bias).
 struct Linear {
@@ -25,6 +44,8 @@ struct Linear {
   bool keep_dimensions = false;
   // kConvolution: what to pack the weights for, if the input's channels are not known at load.
   int64_t expected_groups = 1;
+  // Without it, integers follow TFLite and their own quantization.
+  std::optional<IntegerProduct> integer;
 };
 
 // Weights [out, rows, columns, in]. An input with G times `in` channels makes G groups. In f32 it
@@ -46,8 +67,12 @@ struct MatMul {
   bool transpose_b = false;
   // As in Linear.
   bool asymmetric_inputs = false;
+  std::optional<IntegerProduct> integer;
 };
 extern const Op kMatMul;
+
+// Of any of the five operators.
+const std::optional<IntegerProduct>& integer_product(const Node& node);
 
 // The axis of the weights, or of a product's second operand, that counts output channels.
 int output_channel_axis(const Operands& operands);

@@ -10,6 +10,7 @@
 
 #include <type_traits>
 
+#include "backends/cpu/kernels/round_to_even.h"
 #include "backends/cpu/kernels/tile_rows.h"
 #include "backends/cpu/kernels/words.h"
 
@@ -22,6 +23,7 @@ class BlockConstants {
   using Longs = typename V::Longs;
   using Wrapping = typename V::Wrapping;
   using Words = typename V::Words;
+  using Reals = Vector<float, V::kSums>;
 
  public:
   static void pack(const Channel* channels, int64_t count, Finish finish, void* packed) {
@@ -59,8 +61,7 @@ class BlockConstants {
     for (int half = 0; half < 2; ++half) {
       Sums result = halves[half];
       if (epilogue.finish == Finish::kScaledToFloat) {
-        using Reals = Vector<float, V::kSums>;
-        const Reals scale = (Reals)mantissa_[half] * tile.row_scales[row];
+        const Reals scale = (Reals)mantissa_[half] * (tile.row_scales ? tile.row_scales[row] : 1);
         result = (Sums)clamp(convert<Reals>(result) * scale + (Reals)shift_[half],
                              splat<Reals>(epilogue.real_min), splat<Reals>(epilogue.real_max));
       }
@@ -80,7 +81,8 @@ class BlockConstants {
   void set(int64_t index, const Channel& channel, Finish finish) {
     const int half = V::half_of(index);
     const int lane = V::lane_of(index);
-    if (finish == Finish::kScaledToFloat) {
+    if (finish == Finish::kScaledToFloat || finish == Finish::kBytesToEven) {
+      bias_[half][lane] = static_cast<int32_t>(channel.bias);
       mantissa_[half][lane] = bit_cast<int32_t>(channel.real_scale);
       shift_[half][lane] = bit_cast<int32_t>(channel.real_bias);
       return;
@@ -106,6 +108,10 @@ class BlockConstants {
 
   template <Finish kFinish>
   NPU_INLINE Sums rescale(Sums sums, int half) const {
+    if constexpr (kFinish == Finish::kBytesToEven) {
+      return round_within(convert<Reals>(sums) * (Reals)mantissa_[half], splat<Reals>(-256.0F),
+                          splat<Reals>(256.0F));
+    }
     Sums signs = sums;
     if constexpr (kFinish == Finish::kBytes) {
       const Sums limit = splat<Sums>(INT32_MAX) >> left_[half];
@@ -141,8 +147,8 @@ class BlockConstants {
     store_first(output, V::pack(results[0], results[1]), count);
   }
 
-  // For kScaledToFloat, mantissa_ holds the scale and shift_ the bias, as floats. For kWordsWide
-  // the bias is in offset_.
+  // For kScaledToFloat and kBytesToEven, mantissa_ holds the scale and shift_ the bias, as floats.
+  // For kWordsWide the bias is in offset_.
   Sums bias_[2];
   Sums mantissa_[2];
   Sums odd_mantissa_[2];
@@ -152,12 +158,13 @@ class BlockConstants {
   Sums left_[2];
 };
 
-// Writes rows of results. kFinish is one of the three 8-bit ones, or any other for the rest.
+// Writes rows of results. kFinish is one of the 8-bit ones, or any other for the rest.
 template <int kBytes, Finish kFinish>
 class RowWriter {
   using V = WordVectors<kBytes>;
   using Words = typename V::Words;
-  static constexpr bool kIsBytes = kFinish >= Finish::kBytesRectified && kFinish <= Finish::kBytes;
+  static constexpr bool kIsBytes =
+      kFinish >= Finish::kBytesRectified && kFinish <= Finish::kBytesToEven;
 
  public:
   NPU_INLINE explicit RowWriter(const Tile& tile)
@@ -214,6 +221,8 @@ NPU_INLINE void with_finish(const Tile& tile, const Body& body) {
       return body.template operator()<Finish::kBytesSigned>();
     case Finish::kBytes:
       return body.template operator()<Finish::kBytes>();
+    case Finish::kBytesToEven:
+      return body.template operator()<Finish::kBytesToEven>();
     default:
       return body.template operator()<Finish::kSums>();
   }

@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/integer_finish.h"
 #include "backends/cpu/kernels/lanes.h"
 #include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/kernels/strip.h"
 #include "backends/cpu/kernels/tile_rows.h"
 
 namespace npu::cpu::NPU_ISA {
@@ -61,6 +62,15 @@ void pack_weights(const WeightBlock& block, void* packed) {
   const auto* from = static_cast<const uint8_t*>(block.data);
   const auto load_row = [&](int64_t k) {
     if (k >= block.depth) return Words{};
+    if (block.element == Element::kS16) {
+      const int16_t* words = static_cast<const int16_t*>(block.data) + k * block.depth_stride;
+      if (block.column_stride == 1) return load_first<Words>(words, block.columns);
+      Words gathered{};
+      for (int64_t column = 0; column < block.columns; ++column) {
+        gathered[column] = words[column * block.column_stride];
+      }
+      return gathered;
+    }
     const uint8_t* row = from + k * block.depth_stride;
     if (block.column_stride == 1 && block.columns == V::kChannels) {
       return centred(load<typename V::Bytes>(row));
@@ -214,6 +224,15 @@ void quantize(const float* from, int64_t count, float inverse_scale, int32_t zer
     store_first(to + at, convert_values(load_first<F32>(from + at, count - at)), count - at);
 }
 
+void quantize_to_even(const float* from, int64_t count, float scale, int32_t zero_point,
+                      int16_t* to) {
+  const auto low = splat<F32>(static_cast<float>(-zero_point));
+  const auto high = splat<F32>(static_cast<float>(UINT8_MAX - zero_point));
+  map_vectors<float>({count, {from}, {1}, to}, [=](F32 values) {
+    return from_lanes<int16_t>(round_within(values / scale, low, high));
+  });
+}
+
 template <class Weight, int kBytes>
 constexpr TileMicrokernel describe(const char* name, int rows, int speed,
                                    void (*run)(const Tile&)) {
@@ -256,6 +275,6 @@ constexpr TileMicrokernel kDepthwise[] = {
 }  // namespace
 
 constinit const IntegerLinearMicrokernels integer_linear_family{
-    list_of(kGemms), list_of(kDepthwise), centre, find_range, quantize};
+    list_of(kGemms), list_of(kDepthwise), centre, find_range, quantize, quantize_to_even};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -34,6 +34,8 @@ enum class Finish : uint8_t {
   kBytesRectified,
   kBytesSigned,
   kBytes,
+  // To 8 bits, by the channel's real scale.
+  kBytesToEven,
   kWords,
   // To 16 bits by way of 64, for exponents up to 14.
   kWordsWide,
@@ -76,7 +78,7 @@ struct Tile {
   const int32_t* output_offsets;
   int64_t columns;
   Epilogue epilogue;
-  // kScaledToFloat: one for each row.
+  // kScaledToFloat: one for each row, or null.
   const float* row_scales;
   // kFloat: if not null, it is laid out as the output is, and added before the clamp.
   const float* addend;
@@ -144,6 +146,9 @@ struct IntegerLinearMicrokernels {
   // As SampleQuantization says.
   void (*quantize)(const float* from, int64_t count, float inverse_scale, int32_t zero_point,
                    int16_t* to);
+  // To u8 as ONNX does it, less the zero point.
+  void (*quantize_to_even)(const float* from, int64_t count, float scale, int32_t zero_point,
+                           int16_t* to);
 };
 
 }  // namespace npu::cpu

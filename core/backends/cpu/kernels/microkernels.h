@@ -16,6 +16,7 @@
 #include "backends/cpu/kernels/lstm.h"
 #include "backends/cpu/kernels/pool.h"
 #include "backends/cpu/kernels/resize.h"
+#include "backends/cpu/kernels/rounded.h"
 #include "backends/cpu/kernels/rows.h"
 
 namespace npu::cpu {

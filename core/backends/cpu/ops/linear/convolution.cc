@@ -2,6 +2,7 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/cpu/choose_scale.h"
 #include "backends/cpu/ops/linear/form.h"
 #include "backends/cpu/ops/linear/kernels.h"
 #include "backends/cpu/ops/linear/tiling.h"
@@ -147,6 +148,15 @@ class PackedConvolution final : public Kernel {
     const int64_t size = sample_size(shape);
     float* scales = frame.scratch<float>();
     auto* quantized = reinterpret_cast<int16_t*>(scales + shape.batch * shape.output_pixels());
+    if (arithmetic_.quantizes_whole_input) {
+      const ir::Scaling how = choose_scale(frame, shape.batch * size, &fast_);
+      std::fill_n(scales, shape.batch * shape.output_pixels(), how.scale);
+      frame.parallel(shape.batch * size, 0.8, [&](int64_t begin, int64_t end, int) {
+        fast_.integer_linear.quantize_to_even(frame.in<float>(0) + begin, end - begin, how.scale,
+                                              how.zero_point, quantized + begin);
+      });
+      return reinterpret_cast<const std::byte*>(quantized);
+    }
     frame.parallel(shape.batch, static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
       for (int64_t sample = begin; sample < end; ++sample) {
         const float* real = frame.in<float>(0) + sample * size;

@@ -21,13 +21,14 @@ Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps c
   panel_bytes_ = form.is_depthwise ? packed_block_bytes(*form.kernel, runs())
                                    : runs() * packed_block_bytes(*form.kernel, run_length_);
   const ir::Value& weights = operands.in[1];
-  packed_ = cache.pack(weights.data,
-                       {reinterpret_cast<intptr_t>(form.kernel), form.groups, form.joins_columns,
-                        static_cast<int64_t>(weights.type), weights.zero_point(), layout.channels,
-                        layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
-                        layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
-                        columns.step, columns.count, rows.are_zero || columns.are_zero},
-                       [&] { return pack(operands, form); });
+  packed_ =
+      cache.pack(weights.data,
+                 {reinterpret_cast<intptr_t>(form.kernel), form.groups, form.joins_columns,
+                  static_cast<int64_t>(weights.type), weight_zero_point(operands), layout.channels,
+                  layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
+                  layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
+                  columns.step, columns.count, rows.are_zero || columns.are_zero},
+                 [&] { return pack(operands, form); });
 }
 
 std::vector<Filter::Panel> Filter::cut_into_panels(const Form& form, const WeightLayout& layout) {
@@ -56,7 +57,7 @@ Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
       const int64_t first = panel.output_channel * layout.channel_stride + tap * layout.tap_stride;
       form.kernel->pack_weights(
           {weights.data->data() + first * ir::byte_width(weights.type), to_element(weights.type),
-           weights.zero_point(), panel.columns, layout.channel_stride, depth, depth_stride},
+           weight_zero_point(operands), panel.columns, layout.channel_stride, depth, depth_stride},
           to);
       to += packed_block_bytes(*form.kernel, depth);
     };

@@ -81,7 +81,7 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Micr
   const Arithmetic arithmetic(operands);
   const ir::Value& weights = operands.in[1];
   const bool has_fed_bias = arithmetic.bias_type != ir::Type::kNone && !operands.in[2].data;
-  if (!weights.data || weights.elements() == 0 || weights.type == ir::Type::kS16 || has_fed_bias)
+  if (!weights.data || weights.elements() == 0 || needs_wide_weights(operands) || has_fed_bias)
     return std::nullopt;
 
   // Without the input's rank, no rule has yet compared the weights with anything.
@@ -117,7 +117,9 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Micr
   if (arithmetic.kind == Kind::kRescaledWide && !fits_wide_finish(operands, arithmetic))
     return std::nullopt;
 
-  const bool weights_fit_s8 = weights.zero_point() == (weights.type == ir::Type::kU8 ? 128 : 0);
+  const bool weights_fit_s8 =
+      weights.type != ir::Type::kS16 &&
+      arithmetic.weights.zero_point() == (weights.type == ir::Type::kU8 ? 128 : 0);
   const TileMicrokernel& kernel = choose_microkernel(
       fast, arithmetic,
       {is_depthwise, layout.channels / groups, weights_fit_s8 && has_few_pixels(operands)});

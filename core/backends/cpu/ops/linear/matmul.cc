@@ -107,7 +107,7 @@ class BlockedProducts {
                                          arithmetic_.input_zero_point, rows * depth,
                                          reinterpret_cast<int16_t*>(to));
     }
-    ir::dispatch<float, int8_t, uint8_t>(arithmetic_.input_type, [&]<class T>() {
+    ir::dispatch<float, int8_t, uint8_t, int16_t>(arithmetic_.input_type, [&]<class T>() {
       using Staged = std::conditional_t<std::is_floating_point_v<T>, float, int16_t>;
       for (int64_t k = 0; k < depth; ++k) {
         const T* column = reinterpret_cast<const T*>(a) + k * shape_.a_depth_stride;
@@ -190,8 +190,9 @@ class BlockedProducts {
 
 Step plan_products(const ir::Operands& operands, const Target& target) {
   const int64_t macs = Products(operands).macs();
-  if (macs == 0 || operands.in[0].type == ir::Type::kS16 ||
-      Arithmetic(operands).kind == Kind::kDynamic) {
+  const bool is_wide =
+      operands.in[0].type == ir::Type::kS16 && !ir::integer_product(*operands.node);
+  if (macs == 0 || is_wide || Arithmetic(operands).kind == Kind::kDynamic) {
     return plan_linear_reference(operands, target);
   }
   const BlockedProducts products(operands, target);

@@ -16,6 +16,9 @@ Finish choose_finish(const Arithmetic& arithmetic) {
       return Finish::kFloat;
     case Kind::kDynamic:
       return Finish::kScaledToFloat;
+    case Kind::kScaled:
+      return arithmetic.output_type == ir::Type::kF32 ? Finish::kScaledToFloat
+                                                      : Finish::kBytesToEven;
     case Kind::kSums:
       return Finish::kSums;
     case Kind::kRescaledWide:

@@ -14,6 +14,7 @@ Arithmetic::Kind kind_of(const ir::Operands& operands, const ir::Linear& linear)
   const Type input = operands.in[0].type;
   if (input == Type::kF32) return operands.in[1].type == Type::kF32 ? kFloat : kDynamic;
   if (operands.out[0].type == Type::kS32) return kSums;
+  if (linear.integer) return kScaled;
   return input == Type::kS16 && linear.wide_sums ? kRescaledWide : kRescaled;
 }
 
@@ -22,7 +23,8 @@ Arithmetic::Kind kind_of(const ir::Operands& operands, const ir::Linear& linear)
 ir::Linear linear_attributes(const ir::Operands& operands) {
   if (!is_op(operands, ir::kMatMul)) return operands.attributes<ir::Linear>();
   return {.rounds_scale_product = !operands.in[1].quantization.is_per_axis(),
-          .asymmetric_inputs = operands.attributes<ir::MatMul>().asymmetric_inputs};
+          .asymmetric_inputs = operands.attributes<ir::MatMul>().asymmetric_inputs,
+          .integer = operands.attributes<ir::MatMul>().integer};
 }
 
 Arithmetic::Arithmetic(const ir::Operands& operands) {
@@ -40,6 +42,16 @@ Arithmetic::Arithmetic(const ir::Operands& operands) {
   activation = linear.activation;
   asymmetric_inputs = linear.asymmetric_inputs;
   has_addend = is_op(operands, ir::kConvolution) && operands.in[3].is_present();
+  quantizes_whole_input = kind == Kind::kDynamic && linear.integer;
+  if (const auto& integer = linear.integer) {
+    input_zero_point = integer->input.zero_point;
+    output_zero_point = integer->output.zero_point;
+    weights = {integer->weight_scales,
+               std::vector(integer->weight_scales.size(), integer->weight_zero_point)};
+    for (float& scale : weights.scales)
+      scale = integer->input.scale * scale / integer->output.scale;
+    if (ir::is_8_bit_integer(output_type)) output_range = activation.range_in(output);
+  }
   if (kind != Kind::kRescaled && kind != Kind::kRescaledWide) return;
 
   output_range = activation.range_in(output);

@@ -26,6 +26,8 @@ struct Arithmetic {
     kRescaled,
     // 64-bit sums, rounded once.
     kRescaledWide,
+    // Sums times a float, as f32 or rounded to even.
+    kScaled,
   };
 
   explicit Arithmetic(const ir::Operands& operands);
@@ -42,9 +44,12 @@ struct Arithmetic {
   ir::Type output_type;
   int32_t input_zero_point;
   int32_t output_zero_point;
+  // Under an IntegerProduct, its scales are the factors.
   ir::Quantization weights;
   ir::Activation activation;
   bool asymmetric_inputs;
+  // kDynamic: the whole input is one sample, and is quantized as ONNX does it.
+  bool quantizes_whole_input;
   bool has_addend;
   ir::IntegerRange output_range{};
   std::vector<Multiplier> multipliers;
@@ -52,6 +57,17 @@ struct Arithmetic {
 
 // An operator's attributes, with those that a matrix product implies.
 ir::Linear linear_attributes(const ir::Operands& operands);
+
+// Whether the weights use all of 16 bits, so that only the reference can sum their products.
+inline bool needs_wide_weights(const ir::Operands& operands) {
+  return operands.in[1].type == ir::Type::kS16 && !ir::integer_product(*operands.node);
+}
+
+// The zero point that all the weights share.
+inline int32_t weight_zero_point(const ir::Operands& operands) {
+  const auto& integer = ir::integer_product(*operands.node);
+  return integer ? integer->weight_zero_point : operands.in[1].zero_point();
+}
 
 // A convolution over fixed shapes. A fully connected layer is one over images of a single pixel, as
 // is a product with one matrix for the whole batch.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/choose_scale.h"
 #include "backends/cpu/ops/linear/kernels.h"
 #include "backends/cpu/ops/linear/problem.h"
 #include "ir/real.h"
@@ -46,8 +47,8 @@ using Accumulate = decltype(&accumulate<float, float>);
 
 Accumulate choose_accumulate(const Arithmetic& arithmetic) {
   if (arithmetic.kind == Kind::kFloat) return accumulate<float, float>;
-  if (arithmetic.kind == Kind::kDynamic) return accumulate<int16_t, int8_t>;
-  return ir::dispatch<uint8_t, int8_t, int16_t>(arithmetic.input_type, [&]<class X>() {
+  const Type input = arithmetic.kind == Kind::kDynamic ? Type::kS16 : arithmetic.input_type;
+  return ir::dispatch<uint8_t, int8_t, int16_t>(input, [&]<class X>() {
     return ir::dispatch<uint8_t, int8_t, int16_t>(
         arithmetic.weight_type, []<class W>() -> Accumulate { return accumulate<X, W>; });
   });
@@ -56,27 +57,34 @@ Accumulate choose_accumulate(const Arithmetic& arithmetic) {
 // Writes result `index`, which is in `channel` of a sample that has `sample_scale`.
 void finish(const Arithmetic& arithmetic, const Frame& frame, Sum sum, int64_t channel,
             float sample_scale, int64_t index) {
-  const bool has_bias = arithmetic.bias_type != Type::kNone;
+  const int64_t bias = ir::is_integer(arithmetic.bias_type)
+                           ? ir::integer_at(arithmetic.bias_type, frame.in(2), channel)
+                           : 0;
+  const int64_t total = sum.integer + saturate<62>(bias);
+  const auto wrapped = static_cast<int32_t>(total);
   if (arithmetic.output_type == Type::kF32) {
     const float product =
         arithmetic.kind == Kind::kFloat
             ? static_cast<float>(sum.real)
-            : static_cast<float>(sum.integer) * (arithmetic.weights.scale(channel) * sample_scale);
-    float result = product + (has_bias ? frame.in<float>(2)[channel] : 0);
+            : static_cast<float>(wrapped) * (arithmetic.weights.scale(channel) * sample_scale);
+    float result = product + (arithmetic.bias_type == Type::kF32 ? frame.in<float>(2)[channel] : 0);
     if (arithmetic.has_addend) result += frame.in<float>(3)[index];
     frame.out<float>()[index] = arithmetic.activation.apply(result);
     return;
   }
-  const int64_t bias = has_bias ? ir::integer_at(arithmetic.bias_type, frame.in(2), channel) : 0;
-  const int64_t total = sum.integer + saturate<62>(bias);
   if (arithmetic.kind == Kind::kSums) {
-    frame.out<int32_t>()[index] = static_cast<int32_t>(total);
+    frame.out<int32_t>()[index] = wrapped;
+    return;
+  }
+  if (arithmetic.kind == Kind::kScaled) {
+    frame.out<uint8_t>()[index] = static_cast<uint8_t>(
+        ir::round_to_even(static_cast<float>(wrapped) * arithmetic.weights.scale(channel),
+                          arithmetic.output_zero_point, arithmetic.output_range));
     return;
   }
   const Multiplier multiplier = arithmetic.multiplier(channel);
-  const int64_t scaled = arithmetic.kind == Kind::kRescaledWide
-                             ? multiplier.rescale_wide(total)
-                             : multiplier.rescale(static_cast<int32_t>(total));
+  const int64_t scaled = arithmetic.kind == Kind::kRescaledWide ? multiplier.rescale_wide(total)
+                                                                : multiplier.rescale(wrapped);
   const int64_t result = std::clamp(scaled + arithmetic.output_zero_point,
                                     arithmetic.output_range.min, arithmetic.output_range.max);
   if (arithmetic.output_type == Type::kS16) {
@@ -102,10 +110,23 @@ struct Samples {
     return are_quantized ? frame.scratch<float>()[sample] : 1;
   }
 
+  void quantize_as_one(const Frame& frame) const {
+    const ir::Scaling how = choose_scale(frame, count * size, nullptr);
+    std::fill_n(frame.scratch<float>(), count, how.scale);
+    frame.parallel(count * size, 20, [&](int64_t begin, int64_t end, int) {
+      for (int64_t at = begin; at < end; ++at) {
+        const float steps = frame.in<float>(0)[at] / how.scale;
+        quantized(frame)[at] = static_cast<int16_t>(
+            ir::round_to_even(steps, how.zero_point, {0, UINT8_MAX}) - how.zero_point);
+      }
+    });
+  }
+
   // `locate` gives a sample's elements.
   template <class Locate>
-  void quantize(const Frame& frame, bool asymmetric, const Locate& locate) const {
+  void quantize(const Frame& frame, const Arithmetic& arithmetic, const Locate& locate) const {
     if (!are_quantized) return;
+    if (arithmetic.quantizes_whole_input) return quantize_as_one(frame);
     frame.parallel(count, 10.0 * static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
       for (int64_t sample = begin; sample < end; ++sample) {
         const Strand strand = locate(sample);
@@ -117,7 +138,7 @@ struct Samples {
           least = std::min(least, value);
           greatest = std::max(greatest, std::isnan(value) ? INFINITY : value);
         }
-        const SampleQuantization how(least, greatest, asymmetric);
+        const SampleQuantization how(least, greatest, arithmetic.asymmetric_inputs);
         frame.scratch<float>()[sample] = how.scale;
         for (int64_t k = 0; k < size; ++k) {
           const float steps =
@@ -179,7 +200,7 @@ Step plan_convolution(const ir::Operands& operands) {
           .macs = shape.macs(),
           .scratch_bytes = samples.scratch_bytes(),
           .run = [=](Frame& frame) {
-            samples.quantize(frame, arithmetic.asymmetric_inputs, [&](int64_t image) {
+            samples.quantize(frame, arithmetic, [&](int64_t image) {
               return Strand{nullptr, image * samples.size, 1};
             });
             frame.parallel(results, cycles, [&](int64_t begin, int64_t end, int) {
@@ -219,7 +240,7 @@ Step plan_matrices(const ir::Operands& operands) {
           .macs = shape.macs(),
           .scratch_bytes = samples.scratch_bytes(),
           .run = [=](Frame& frame) {
-            samples.quantize(frame, arithmetic.asymmetric_inputs, locate);
+            samples.quantize(frame, arithmetic, locate);
             frame.parallel(results, 100 + 4.0 * shape.depth, [&](int64_t begin, int64_t end, int) {
               for (int64_t index = begin; index < end; ++index) compute(frame, index);
             });
