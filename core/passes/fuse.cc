@@ -131,7 +131,9 @@ class Fuser {
   void fuse_padding(ir::Node& node) {
     if (node.op != &ir::kConvolution && node.op != &ir::kDepthwiseConvolution) return;
     const ir::Node* pad = writers_[node.inputs[0]];
-    if (pad == nullptr) return;
+    const auto& integer = ir::integer_product(node);
+    // Such a convolution pads with its zero point, and the Pad of a plain integer with 0.
+    if (pad == nullptr || (integer && integer->input.zero_point != 0)) return;
     const ir::Operands padding = ir::gather_operands(*pad, graph_.values);
     const auto margins = ir::zero_padding(padding);
     const ir::Shape& padded = graph_.values[node.inputs[0]].shape;

@@ -7,6 +7,7 @@
 #include "formats/formats.h"
 #include "ir/check.h"
 #include "passes/passes.h"
+#include "passes/quantized.h"
 #include "runtime/cix.h"
 
 namespace npu::runtime {
@@ -89,6 +90,9 @@ Compiled compile_for_delegate(Context& context, ir::Model model, const LoadOptio
 void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::prune(graph);
   ir::check(graph);
+  passes::fuse_quantized(graph, [](const ir::Operands& operands) {
+    return cpu::evaluate_constants(operands, nullptr);
+  });
   passes::fold_constants(graph, [&](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, isa.microkernels);
   });

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/check.h"
+#include "ir/ops/quantized.h"
 #include "ir/ops/shapes.h"
 
 namespace npu::onnx {
@@ -26,9 +27,7 @@ bool is_small_and_constant(const ir::Operands& operands) {
     return !in.is_present() || (in.data && is_small(in));
   };
   // Dequantized weights must stay as they are for the pass that runs their readers in integers.
-  const auto is_quantized = [](const ir::Value& value) { return value.is_quantized(); };
-  const bool dequantizes = std::ranges::any_of(operands.in, is_quantized) &&
-                           !std::ranges::all_of(operands.out, is_quantized);
+  const bool dequantizes = &op == &ir::kDequantizeLinear;
   return !op.sized_by_running && !dequantizes && std::ranges::all_of(operands.in, is_known) &&
          std::ranges::all_of(operands.out, is_small);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "formats/onnx/operators.h"
 #include "formats/onnx/scope.h"
 #include "formats/onnx/tensor.h"
 
@@ -36,6 +37,17 @@ NodeReader::NodeReader(Scope& scope, const proto::Node& node, ir::Source source,
       node_(node),
       inputs_(std::move(inputs)),
       outputs_(node.outputs.size()) {}
+
+Id NodeReader::lower_as(std::string_view name, const Ids& inputs) {
+  const OperatorRow* row = find_operator(name);
+  require_support(row != nullptr, name, " is not implemented");
+  require(wants_output(0), "it has no output");
+  std::vector<Operand> operands;
+  for (const Id id : inputs) operands.push_back({id, id == ir::kAbsent ? Type::kNone : type(id)});
+  NodeReader other(scope_, node_, source(), std::move(operands));
+  row->import(other);
+  return other.outputs()[0].id;
+}
 
 int64_t NodeReader::opset() const { return scope_.opset(node_.domain); }
 

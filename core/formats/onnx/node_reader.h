@@ -61,6 +61,9 @@ class NodeReader : public Emitter {
   // vector if it is the attribute, or kAbsent.
   Id integers_or_input(std::string_view name, size_t input);
 
+  // The first output of another operator, given this node's attributes and these inputs.
+  Id lower_as(std::string_view name, const Ids& inputs);
+
  private:
   const proto::Attribute* find(std::string_view name) const;
 

@@ -1,0 +1,202 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <unordered_map>
+
+#include "ir/ops/convert.h"
+#include "ir/ops/elementwise.h"
+#include "ir/ops/indexing.h"
+#include "ir/ops/movement.h"
+#include "ir/ops/reduce.h"
+#include "ir/ops/shapes.h"
+#include "passes/quantized/rules.h"
+
+namespace npu::passes::quantized {
+namespace {
+
+constexpr int kTableSize = 256;
+
+// A value whose every element follows from the element at the same place in one 8-bit tensor.
+struct Tabulated {
+  Id source;
+  // By the bits of that element.
+  ir::Value results;
+};
+
+class Absorber {
+ public:
+  Absorber(ir::Graph& graph, Evaluator evaluate) : sweep_(graph), evaluate_(evaluate) {}
+
+  void run() {
+    sweep_.run([&](const ir::Node& node) -> Ids {
+      if (node.op != &ir::kQuantizeLinear) {
+        tabulate(node);
+        return {};
+      }
+      const ir::Operands operands = sweep_.operands(node);
+      const std::optional<ir::Quantization> scales = constant_quantization(operands);
+      if (!scales || scales->is_per_axis()) return {};
+      const std::optional<Id> result = absorb(node.inputs[0],
+                                              {operands.out[0].type,
+                                               {scales->scale(), scales->zero_point()},
+                                               operands.attributes<ir::QuantizeLinear>().range},
+                                              0);
+      return result ? Ids{*result} : Ids{};
+    });
+  }
+
+ private:
+  // The value on the grid, if there is a better way to that than to work it out in floats.
+  std::optional<Id> absorb(Id real, const Grid& grid, int depth) {
+    const ir::Node* node = sweep_.writer(real);
+    if (node == nullptr || depth > kLongestSearch || !ir::is_8_bit_integer(grid.type)) {
+      return std::nullopt;
+    }
+    const bool is_needed_anyway = !sweep_.has_one_reader(real);
+    if (const auto sum = is_needed_anyway ? std::nullopt : absorb_binary(*node, grid)) return sum;
+    if (const auto table = tables_.find(real); table != tables_.end()) {
+      return look_up(table->second, grid);
+    }
+    if (is_needed_anyway) return std::nullopt;
+    if (const auto* unary = std::any_cast<ir::Unary>(&node->attributes)) {
+      if (unary->function != ir::UnaryFunction::kClamp) return std::nullopt;
+      const int32_t top = grid.nearest(unary->bounds.max);
+      const Grid narrowed{
+          grid.type, grid.scaling, {std::min(grid.nearest(unary->bounds.min), top), top}};
+      const std::optional<Id> absorbed = absorb(node->inputs[0], narrowed, depth + 1);
+      return absorbed ? *absorbed : add_quantize(sweep_, node->inputs[0], narrowed);
+    }
+    if (node->op == &ir::kMean) return absorb_mean(*node, grid);
+    if (is_product(*node)) return add_integer_product(sweep_, *node, grid);
+    return absorb_movement(*node, grid, depth);
+  }
+
+  // Quantizing keeps order, so it also passes through a pool of maxima.
+  std::optional<Id> absorb_movement(const ir::Node& node, const Grid& grid, int depth) {
+    const MovedInputs moved = moved_inputs(node);
+    if (node.outputs.size() != 1) return std::nullopt;
+    Ids inputs = node.inputs;
+    bool has_gained = false;
+    for (size_t index = moved.first; index < moved.last; ++index) {
+      const std::optional<Id> absorbed = absorb(inputs[index], grid, depth + 1);
+      has_gained |= absorbed.has_value();
+      inputs[index] = absorbed ? *absorbed : add_quantize(sweep_, inputs[index], grid);
+    }
+    if (!has_gained) return std::nullopt;
+    if (node.op == &ir::kPad) {
+      const Id fill = node.input(2) == ir::kAbsent ? sweep_.scalar(0) : node.input(2);
+      inputs = {inputs[0], inputs[1], add_quantize(sweep_, fill, grid)};
+    }
+    return sweep_.add_like(node, inputs)[0];
+  }
+
+  std::optional<Stored> stored_bytes(Id real) const {
+    std::optional<Stored> stored = stored_form(sweep_, real);
+    return stored && stored->is_per_tensor() && ir::is_8_bit_integer(stored->type) ? stored
+                                                                                   : std::nullopt;
+  }
+
+  std::optional<Id> absorb_binary(const ir::Node& node, const Grid& grid) {
+    const auto* binary = std::any_cast<ir::Binary>(&node.attributes);
+    if (binary == nullptr || binary->activation != ir::kNoActivation) return std::nullopt;
+    const bool multiplies = binary->function == ir::BinaryFunction::kMultiply;
+    if (!multiplies && binary->function != ir::BinaryFunction::kAdd) return std::nullopt;
+    const std::optional<Stored> a = stored_bytes(node.inputs[0]);
+    const std::optional<Stored> b = stored_bytes(node.inputs[1]);
+    if (!a || !b || a->type != grid.type || b->type != grid.type) return std::nullopt;
+    ir::Node fused = node;
+    fused.op = &ir::kQuantizedBinary;
+    fused.attributes =
+        ir::QuantizedBinary{multiplies, a->scaling(), b->scaling(), grid.scaling, grid.range};
+    return sweep_.add_like(fused, {a->id, b->id})[0];
+  }
+
+  // Floats add whole numbers exactly, in any order, up to 2^24: that is 65,793 elements at worst.
+  std::optional<Id> absorb_mean(const ir::Node& node, const Grid& grid) {
+    const std::optional<Stored> stored = stored_bytes(node.inputs[0]);
+    const ir::Operands operands = sweep_.operands(node);
+    if (!stored || !operands.in[0].shape.has_rank() || !operands.in[1].data) return std::nullopt;
+    std::vector<int64_t> axes;
+    for (int axis = 0; axis < operands.in[0].shape.rank(); ++axis) {
+      if ((ir::reduced_axes(operands) >> axis & 1) != 0) axes.push_back(axis);
+    }
+    const Id centred = add_dequantize(
+        sweep_,
+        {stored->id, stored->type, ir::Quantization::per_tensor(1, stored->scaling().zero_point)});
+    ir::Node sum = node;
+    sum.op = &ir::kReduceSum;
+    const Id sums = sweep_.add_like(sum, {centred, node.inputs[1]})[0];
+
+    const auto list = [&](const std::vector<int64_t>& numbers) {
+      return sweep_.constant(ir::make_integers(numbers));
+    };
+    const auto combine = [&](ir::BinaryFunction function, Id a, Id b) {
+      return sweep_.add(ir::kBinary, {a, b}, ir::Binary{function});
+    };
+    const Id sizes =
+        sweep_.add(ir::kGather, {sweep_.add(ir::kShapeOf, {stored->id}), list(axes)}, ir::Gather{});
+    const Id count =
+        sweep_.add(ir::kReduceProduct,
+                   {sweep_.add(ir::kCast, {sizes}, {}, ir::Type::kF32), list({0})}, ir::Reduce{});
+    const Id factor =
+        combine(ir::BinaryFunction::kDivide, sweep_.scalar(stored->scaling().scale),
+                combine(ir::BinaryFunction::kMultiply, sweep_.scalar(grid.scaling.scale), count));
+    return add_quantize(sweep_, combine(ir::BinaryFunction::kMultiply, sums, factor),
+                        {grid.type, {1, grid.scaling.zero_point}, grid.range});
+  }
+
+  Id look_up(const Tabulated& table, const Grid& grid) {
+    ir::LookUp look_up{grid.type};
+    bool changes_nothing = sweep_.value(table.source).type == grid.type;
+    for (int bits = 0; bits < kTableSize; ++bits) {
+      look_up.table[bits] =
+          static_cast<uint8_t>(grid.nearest(table.results.data->data<float>()[bits]));
+      changes_nothing &= look_up.table[bits] == bits;
+    }
+    return changes_nothing ? table.source : sweep_.add(ir::kLookUp, {table.source}, look_up);
+  }
+
+  // Works an elementwise node out for all 256 bytes, if its inputs are tables or constants.
+  void tabulate(const ir::Node& node) {
+    const bool dequantizes = node.op == &ir::kDequantizeLinear;
+    if (!dequantizes && node.op != &ir::kUnary && node.op != &ir::kBinary &&
+        node.op != &ir::kSelect) {
+      return;
+    }
+    ir::Operands operands = sweep_.operands(node);
+    Id source = ir::kAbsent;
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      ir::Value& input = operands.in[index];
+      const auto table = tables_.find(node.inputs[index]);
+      if (dequantizes && index == 0) {
+        if (!ir::is_8_bit_integer(input.type)) return;
+        std::array<uint8_t, kTableSize> bytes;
+        std::iota(bytes.begin(), bytes.end(), 0);
+        source = node.inputs[0];
+        input = ir::make_constant(input.type, {kTableSize}, bytes.data());
+      } else if (table == tables_.end()) {
+        if (!input.data || input.elements() != 1) return;
+        input.shape = {};
+      } else {
+        if (source != ir::kAbsent && source != table->second.source) return;
+        source = table->second.source;
+        input = table->second.results;
+      }
+    }
+    ir::Value& output = operands.out[0];
+    if (source == ir::kAbsent || output.shape != sweep_.value(source).shape) return;
+    output.shape = {kTableSize};
+    output.data = evaluate_(operands)[0];
+    tables_[node.outputs[0]] = {source, output};
+  }
+
+  Sweep sweep_;
+  Evaluator evaluate_;
+  std::unordered_map<Id, Tabulated> tables_;
+};
+
+}  // namespace
+
+void absorb_quantizing(ir::Graph& graph, Evaluator evaluate) { Absorber(graph, evaluate).run(); }
+
+}  // namespace npu::passes::quantized
