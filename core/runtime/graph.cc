@@ -78,6 +78,7 @@ Graph::Graph(std::shared_ptr<Context> context, const Source& source, const LoadO
   Compiled compiled = compile_or_fall_back(*context_, source, options);
   description_ = std::move(compiled.description);
   executable_ = std::move(compiled.executable);
+  proxy_ = dynamic_cast<const isolated::Proxy*>(executable_.get());
   // With fixed shapes this plans the graph, so that what is wrong with it shows at load.
   naming(source, [&] { return_runner(borrow_runner()); });
   log_plan(*this);
@@ -85,14 +86,7 @@ Graph::Graph(std::shared_ptr<Context> context, const Source& source, const LoadO
 
 Graph::~Graph() = default;
 
-bool Graph::is_isolated() const {
-  return dynamic_cast<const isolated::Proxy*>(executable_.get()) != nullptr;
-}
-
-int Graph::worker_pid() const {
-  const auto* proxy = dynamic_cast<const isolated::Proxy*>(executable_.get());
-  return proxy == nullptr ? 0 : proxy->worker_pid();
-}
+int Graph::worker_pid() const { return is_isolated() ? proxy_->worker_pid() : 0; }
 
 const Port& Graph::input(size_t index) const { return port_at(inputs(), index, "input"); }
 

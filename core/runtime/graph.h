@@ -7,6 +7,10 @@
 #include "runtime/compile.h"
 #include "runtime/pool.h"
 
+namespace npu::isolated {
+class Proxy;
+}
+
 namespace npu::runtime {
 
 class Runner;
@@ -24,7 +28,7 @@ class Graph {
   const std::vector<Port>& outputs() const { return description_.outputs; }
   const std::vector<State>& states() const { return description_.states; }
 
-  bool is_isolated() const;
+  bool is_isolated() const { return proxy_ != nullptr; }
   // 0 while it has no worker.
   int worker_pid() const;
 
@@ -55,6 +59,8 @@ class Graph {
   std::shared_ptr<Context> context_;
   Description description_;
   std::unique_ptr<Executable> executable_;
+  // The same object, if it is isolated.
+  const isolated::Proxy* proxy_ = nullptr;
   std::atomic<int64_t> working_bytes_{0};
   Pool<Execution> idle_executions_;
   Pool<Runner> idle_runners_;

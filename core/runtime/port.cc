@@ -48,6 +48,11 @@ ir::Shape Port::shape_for(const HostTensor& tensor, ir::Type type) const {
       type == value.type && (!given || (given->type == type && given->shape == value.shape));
   if (is_as_declared && tensor.size > 0 && tensor.size == value.byte_size()) return value.shape;
 
+  const bool is_merely_flat = vendor.is_present && !vendor.has_shape;
+  if (is_merely_flat && given && given->type == type && given->elements() == value.elements() &&
+      given->byte_size() == tensor.size) {
+    return value.shape;
+  }
   if (given && (given->type != type || !given->shape.is_fixed() ||
                 !ir::compatible(given->shape, value.shape))) {
     refuse(*this, type, to_text(*given));

@@ -160,6 +160,7 @@ int main(void) {
   char folder[] = NPU_NOE_BUILD "/steering-XXXXXX";
   CHECK(mkdtemp(folder) && chdir(folder) == 0);
   setenv("NOE_STAND_IN_FOLDER", folder, 1);
+  set_fault("calls", 0);
   const char* libraries[] = {NPU_NOE_BUILD "/libnoe-0.5.so", NPU_NOE_BUILD "/libnoe-0.6.so",
                              NPU_NOE_BUILD "/libnoe-3.1.so"};
   for (size_t version = 0; version < COUNT(libraries); version++) {
@@ -176,7 +177,7 @@ int main(void) {
   RUN(no_child_is_left);
 
   const bytes calls = read_file("calls");
-  CHECK(strstr(calls.data, "misuse") == NULL);
+  CHECK(strstr(calls.data, "deinit_context") && !strstr(calls.data, "misuse"));
   free(calls.data);
   CHECK(unlink("calls") == 0 && rmdir(folder) == 0);
 }

@@ -23,6 +23,9 @@ read -ra flags < <(PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --cflags --libs 
 "${CC:-cc}" -std=c99 -pedantic -Wall -Wextra -Werror "$examples/classify.c" "${flags[@]}" -o classify
 LD_LIBRARY_PATH=$libdir classifies ./classify
 
+# The worker has moved with it.
+[[ -x $libdir/npu-worker ]]
+
 # It exports exactly what the header declares, under a symbol version.
 diff <(grep -oP '^NPU_API .*?\K\bnpu_\w+(?=\()' prefix/include/npu.h | sort) \
   <(nm -D --defined-only "$library" | awk '$2 != "A" { print $3 }' | sed 's/$/ (no version)/; s/@@.*//' | sort)

@@ -47,6 +47,11 @@ defmodule CixP1.DependencyTest do
       def main do
         input = #{inspect(digit_input(3), limit: :infinity)}
         {:ok, [{digit, _score}]} = CixP1.Examples.classify(#{inspect(digits_model())}, input, 1)
+
+        # The worker must be found wherever the application is.
+        {:ok, context} = CixP1.Context.new()
+        {:ok, graph} = CixP1.Graph.load(context, #{inspect(digits_model())}, isolated: true)
+        {:ok, [_scores]} = CixP1.run(graph, [input], timeout_ms: :infinity)
         IO.puts(digit)
       end
     end

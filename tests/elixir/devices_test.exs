@@ -18,11 +18,12 @@ defmodule CixP1.DevicesTest do
     folder = scratch_folder()
     library = Path.join(tags.libraries, "libnoe-#{tags[:version] || "3.1"}.so")
     System.put_env(%{"NPU_NOE_LIBRARY" => library, "NOE_STAND_IN_FOLDER" => folder})
+    File.touch!(steering("calls"))
 
     on_exit(fn ->
-      calls = File.read(steering("calls"))
+      calls = File.read!(steering("calls"))
       Enum.each(~w(NPU_NOE_LIBRARY NOE_STAND_IN_FOLDER), &System.delete_env/1)
-      with {:ok, log} <- calls, do: refute(log =~ "misuse")
+      refute calls =~ "misuse"
     end)
   end
 
@@ -146,7 +147,7 @@ defmodule CixP1.DevicesTest do
     assert [cpu, noe, %{name: "delegate:" <> _path}] = ok!(CixP1.devices())
     assert %{name: "cpu", usable: true, isa: isa, cores: cores} = cpu
     assert isa in Context.isas() and cores >= 1
-    assert %{name: "noe", usable: true, isa: nil, cores: nil, reason: "libnoe 3.x" <> _} = noe
+    assert %{name: "noe", usable: true, isa: nil, cores: nil, reason: "libnoe 3.1" <> _} = noe
 
     set_fault("init_status", 4)
     assert [_cpu, %{usable: false, reason: reason}, _delegate] = ok!(CixP1.devices())

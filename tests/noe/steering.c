@@ -1,4 +1,5 @@
 /* The folder through which a test steers the stand-in, and sees how it was called. */
+#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,8 +17,9 @@ static const char* in_folder(const char* name, char* path) {
 
 void note(const char* format, ...) {
   char path[PATH_MAX];
-  FILE* calls = fopen(in_folder("calls", path), "a");
-  if (!calls) return;
+  const int log = open(in_folder("calls", path), O_WRONLY | O_APPEND);
+  if (log < 0) return;
+  FILE* calls = fdopen(log, "a");
   va_list values;
   va_start(values, format);
   vfprintf(calls, format, values);

@@ -19,6 +19,7 @@ class StandIn:
         self.version = version
         self.library = library
         self.folder = folder
+        (folder / "calls").touch()
 
     def cix(self, *tensors):
         path = self.folder / "model.cix"
@@ -33,8 +34,7 @@ class StandIn:
         (self.folder / fault).unlink()
 
     def calls(self):
-        log = self.folder / "calls"
-        return log.read_text().splitlines() if log.exists() else []
+        return (self.folder / "calls").read_text().splitlines()
 
     def count(self, call):
         return self.calls().count(call)

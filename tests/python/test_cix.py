@@ -53,6 +53,14 @@ def test_descriptors_keep_their_one_meaning(noe):
     same(graph.run([IMAGE.ravel()], quantize=True)[0], SCORES.ravel())
 
 
+def test_a_flat_input_takes_any_shape_of_its_size(noe):
+    same(npu.load(CIX).run([IMAGE], quantize=True)[0], SCORES.ravel())
+    with pytest.raises(npu.InvalidInputError, match=r"takes s8\[12\].* got s8\[2,5\]"):
+        npu.load(CIX).run([np.zeros((2, 5), np.int8)])
+    with pytest.raises(npu.InvalidInputError, match=r"takes s8\[3,4\].* got s8\[4,3\]"):
+        npu.load(CIX, shapes={"x": (3, 4)}).run([np.zeros((4, 3), np.int8)])
+
+
 def test_a_zero_point_outside_the_type(noe):
     graph = npu.load(noe.cix("input 0 2 2 2 10", "output 1 11 8 1 0"))
     same(graph.inputs[0].quantize([5, 6]), np.array([0, 2], np.uint8))
@@ -362,7 +370,7 @@ def test_devices(noe):
     assert (cpu.name, cpu.usable, cpu.isa) == ("cpu", True, npu.Context().isa)
     assert 1 <= cpu.cores <= os.cpu_count()
     assert (cix.name, cix.usable, cix.isa, cix.cores) == ("noe", True, None, None)
-    assert cix.reason.startswith(f"libnoe {noe.version.replace('3.1', '3.x')} ")
+    assert cix.reason.startswith(f"libnoe {noe.version} ")
     assert cix.reason.endswith(" X2_1204MP3")
     assert teflon.name.startswith("delegate:") and teflon.name.endswith("libteflon.so")
     assert noe.calls() == ["init_context", "deinit_context"]

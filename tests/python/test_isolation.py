@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,8 @@ def status_of(pid):
 
 
 def parent_of(pid):
-    return int(status_of(pid)[1])
+    status = status_of(pid)
+    return status and int(status[1])
 
 
 def has_ended(pid):
@@ -155,6 +157,18 @@ def test_the_cpu_engine_stops_without_being_killed():
     assert graph.worker_pid == worker
 
 
+def test_a_stopped_worker_is_a_hang():
+    graph = npu.load(BLOCK, isolated=True, grace_ms=0)
+    worker = graph.worker_pid
+    os.kill(worker, signal.SIGSTOP)
+    eventually(lambda: status_of(worker)[0] == "T")
+    while graph.worker_pid == worker:
+        with suppress(npu.TimeoutError):
+            graph.run([BLOCK_INPUT], timeout=0.02)
+    same(graph.run([BLOCK_INPUT])[0], BLOCK_OUTPUT)
+    assert status_of(worker) is None
+
+
 def test_a_call_that_ends_within_the_grace_period_keeps_its_worker(noe):
     graph = npu.load(CIX, grace_ms=LONG_MS)
     worker = graph.worker_pid
@@ -229,8 +243,8 @@ def test_vendor_output_goes_to_stderr(noe):
 
 def test_nothing_is_left_behind(noe):
     def holdings():
-        tasks = Path("/proc/self/task")
-        children = {pid for path in tasks.glob("*/children") for pid in path.read_text().split()}
+        processes = filter(str.isdigit, os.listdir("/proc"))
+        children = {pid for pid in processes if parent_of(pid) == os.getpid()}
         regions = Path("/proc/self/maps").read_text().count("memfd:npu")
         return children, len(os.listdir("/proc/self/fd")), regions
 

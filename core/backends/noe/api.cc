@@ -67,8 +67,8 @@ Api::Api(const std::string& named) {
   look_up(get_tensor_shape, "noe_get_tensor_shape");
 
   // It has no call that tells, and the ioctl that might would abort the command pool on 0.6.
-  version = library.find(kOnlyInVersion06) != nullptr ? "0.6" : "0.5";
-  if (get_tensor_shape != nullptr) version = "3.x";
+  if (library.find(kOnlyInVersion06) != nullptr) version = Version::k06;
+  if (get_tensor_shape != nullptr) version = Version::k31OrLater;
 }
 
 }  // namespace npu::noe

@@ -33,8 +33,8 @@ struct Api {
 
   // As it was opened.
   std::string file;
-  // As far as its symbols tell: "0.5", "0.6" or "3.x".
-  std::string version;
+  // As far as its symbols tell.
+  enum class Version { k05OrUnknown, k06, k31OrLater } version = Version::k05OrUnknown;
 
   // Before 3.x it takes no device, and does not mind being passed one.
   Status (*init_context)(Context**, uint32_t device);

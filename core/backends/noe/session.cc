@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
-#include <system_error>
 #include <utility>
 
 #include "backends/noe/container.h"
@@ -52,7 +51,9 @@ std::chrono::milliseconds time_to_wait(const RunControl& control, Clock::duratio
 }  // namespace
 
 Session::Session(const Settings& settings)
-    : api_(settings.library), grace_(settings.grace), reuses_jobs_(api_.version != "0.6") {
+    : api_(settings.library),
+      grace_(settings.grace),
+      reuses_jobs_(api_.version != Api::Version::k06) {
   // Only a worker has no other thread that may be reading the environment.
   if (grace_) point_to_driver_beside(api_.file);
   open_device();
@@ -62,17 +63,18 @@ void Session::open_device() {
   const Status status = api_.init_context(&context_, 0);
   if (status == Status::kSuccess) return;
   const std::string failure = cat("noe_init_context failed: ", status);
-  if (status == Status::kOpenDeviceFailed && access(kDeviceFile, F_OK) != 0) {
+  const int obstacle = access(kDeviceFile, R_OK | W_OK) == 0 ? 0 : errno;
+  if (status == Status::kOpenDeviceFailed && obstacle == ENOENT) {
     throw DeviceAbsent(cat("the NPU's device ", kDeviceFile,
                            " is missing; load its kernel module, aipu or armchina_npu (", failure,
                            ")"));
   }
-  if (access(kDeviceFile, R_OK | W_OK) != 0 && errno == EACCES) {
+  if (obstacle == EACCES) {
     fail(ErrorKind::kDevice, failure, "; give this user the right to read and write ", kDeviceFile);
   }
-  fail(ErrorKind::kDevice, failure, "; libnoe and the kernel driver must be from one release",
-       api_.version == "3.x" ? ", and libnoe needs libaipudrv.so, which AIPU_LIB_PATH may name"
-                             : "");
+  const bool needs_driver = api_.version == Api::Version::k31OrLater;
+  fail(ErrorKind::kDevice, failure, "; the kernel driver must be loaded, and from libnoe's release",
+       needs_driver ? ", and libnoe needs libaipudrv.so, which AIPU_LIB_PATH may name" : "");
 }
 
 void Session::check(const char* call, Status status) const {
@@ -89,8 +91,9 @@ std::string Session::describe() const {
   std::array<char, 1024> target{};
   const bool has_target =
       api_.get_target != nullptr && api_.get_target(context_, target.data()) == Status::kSuccess;
-  return cat("libnoe ", api_.version, " (", api_.file, ") opened the NPU",
-             has_target ? cat(" ", target.data()) : "");
+  constexpr std::array kVersions{"0.5 or an unknown version", "0.6", "3.1 or later"};
+  return cat("libnoe ", kVersions[static_cast<size_t>(api_.version)], " (", api_.file,
+             ") opened the NPU", has_target ? cat(" ", target.data()) : "");
 }
 
 void Session::load(const Buffer& cix) {
