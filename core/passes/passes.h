@@ -19,6 +19,14 @@ using Evaluator = FunctionRef<std::vector<ir::Constant>(const ir::Operands&)>;
 // Replaces what follows from constants and fixed shapes by its value, and refines shapes with it.
 void fold_constants(ir::Graph& graph, Evaluator evaluate);
 
+// Carries transposes forward through the operators that can work in any order of axes, until they
+// cancel or something needs them. It also drops copies.
+void cancel_transposes(ir::Graph& graph, Evaluator evaluate);
+
+// Replaces f32 arithmetic that spells out an activation, a normalization or attention by one node,
+// and folds scales and shifts into weights. This changes the last bits of results.
+void fuse_patterns(ir::Graph& graph, Evaluator evaluate);
+
 // Moves padding, clamps and residual sums into the operators beside them, where that changes no bit
 // of a result.
 void fuse(ir::Graph& graph);

@@ -133,7 +133,7 @@ Id spread(Emitter& emit, Id x, int axis, const ir::Slide& slide, int64_t kernel)
   return emit.slice(x, axis, std::max<int64_t>(-before, 0), after < 0 ? after : INT64_MAX);
 }
 
-// For groups and volumes, which the IR's transposed convolution lacks.
+// For groups, volumes and dilations, which the fast transposed convolution lacks.
 Id convolve_spread(Emitter& emit, Convolution convolution, const std::vector<ir::Slide>& slides) {
   const int rank = emit.rank(convolution.weights);
   Id weights = convolution.weights;
@@ -200,7 +200,9 @@ Id convolve_transposed(NodeReader& reader, Convolution convolution) {
   settle_transposed_padding(reader, convolution.input, convolution.weights, slides);
   convolution.linear.expected_groups = read_groups(reader);
   convolution.input = reader.channels_last(convolution.input, rank);
-  if (convolution.linear.expected_groups > 1 || rank == 5) {
+  const auto is_dilated = [](const ir::Slide& slide) { return slide.dilation > 1; };
+  if (convolution.linear.expected_groups > 1 || rank == 5 ||
+      std::ranges::any_of(slides, is_dilated)) {
     return reader.channels_first(convolve_spread(reader, convolution, slides), rank);
   }
   convolution.weights = reader.move_axis(convolution.weights, 0, rank - 1, rank);

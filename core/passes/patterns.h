@@ -1,0 +1,18 @@
+#pragma once
+
+// Each looks for a pattern of f32 operators that ends at the node, and if it finds one, writes what
+// replaces it and returns true.
+
+#include "passes/rewriter.h"
+
+namespace npu::passes {
+
+// SiLU, hard swish and both forms of GELU.
+bool fuse_gated_activation(const ir::Node& node, Rewriter& rewriter);
+// Layer and RMS normalization.
+bool fuse_normalization(const ir::Node& node, Rewriter& rewriter);
+// A scale or a shift for each channel, such as batch normalization, goes into the layer before it.
+bool fold_affine(const ir::Node& node, Rewriter& rewriter);
+bool fuse_attention(const ir::Node& node, Rewriter& rewriter);
+
+}  // namespace npu::passes
