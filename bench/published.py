@@ -1,0 +1,81 @@
+"""Published models, fetched from Hugging Face by name and exported as their users export them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from onnxruntime.quantization import quantize_static
+
+from .measure import ROOT
+
+Inputs = dict[str, NDArray[Any]]
+
+
+def _made_once(name: str, make: Callable[[Path], object]) -> Path:
+    path = ROOT / "build/models" / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        make(partial := path.with_suffix(".partial"))
+        partial.rename(path)
+    return path
+
+
+def image(seed: int, batch: int = 1) -> Inputs:
+    """Smooth patches of colour, which a network tells apart better than it does noise."""
+    patches = np.random.default_rng(seed).standard_normal((batch, 3, 14, 14), np.float32)
+    return {"image": patches.repeat(16, 2).repeat(16, 3)}
+
+
+def tokens(length: int, batch: int = 1) -> Inputs:
+    """Each sentence after the first ends in more padding."""
+    ids = np.random.default_rng(length).integers(1000, 30000, (batch, length))
+    mask = np.arange(length) < length - np.arange(batch)[:, None] * (length // batch)
+    return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": ids * 0}
+
+
+def resnet18() -> Path:
+    def export(path: Path) -> None:
+        import timm
+        import torch
+
+        weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+        network = timm.create_model("resnet18", checkpoint_path=weights).eval()
+        torch.onnx.export(
+            network,
+            (torch.from_numpy(image(0, batch=2)["image"]),),
+            path,
+            input_names=["image"],
+            dynamic_shapes=({0: "batch"},),
+            external_data=False,
+            verbose=False,
+        )
+
+    return _made_once("resnet18.onnx", export)
+
+
+class _Calibration:
+    def __init__(self) -> None:
+        self._images = map(image, range(4))
+
+    def get_next(self) -> Inputs | None:
+        return next(self._images, None)
+
+    def __len__(self) -> int:
+        return 4
+
+
+def resnet18_qdq() -> Path:
+    return _made_once(
+        "resnet18_qdq.onnx", lambda path: quantize_static(resnet18(), path, _Calibration())
+    )
+
+
+def minilm() -> Path:
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+def minilm_dynamic() -> Path:
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))

@@ -1,0 +1,84 @@
+"""Convolutions and matrix products."""
+
+import numpy as np
+import pytest
+
+import npu
+
+from .harness import Const, Open, check_op, floats, run_op
+
+CLOSE = {"rtol": 1e-4, "atol": 1e-4}
+
+
+def draw(rng, low, high, count):
+    return rng.integers(low, high + 1, count).tolist()
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_conv(rng, axes, seed):
+    groups, fan_in, fan_out = draw(rng, 1, 3, 3)
+    kernel = draw(rng, 1, 3, axes)
+    options = {"strides": draw(rng, 1, 3, axes), "group": groups}
+    if rng.random() < 0.6:
+        options |= {"pads": draw(rng, 0, 2, 2 * axes), "dilations": draw(rng, 1, 2, axes)}
+    else:
+        options["auto_pad"] = rng.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])
+    x = floats(rng, 2, groups * fan_in, *draw(rng, 5, 8, axes))
+    weights = floats(rng, groups * fan_out, fan_in, *kernel)
+    bias = [Const(floats(rng, groups * fan_out))] if rng.random() < 0.5 else []
+    is_open = rng.random() < 0.4 and (axes < 3 or "pads" in options)
+    stored = weights if rng.random() < 0.2 else Const(weights)
+    check_op("Conv", Open(x) if is_open else x, stored, *bias, **options, **CLOSE)
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_conv_transpose(rng, axes, seed):
+    groups, fan_in, fan_out = rng.choice([1, 1, 3]).item(), *draw(rng, 1, 3, 2)
+    strides, kernel, sizes = draw(rng, 1, 3, axes), draw(rng, 3, 4, axes), draw(rng, 3, 5, axes)
+    options = {"strides": strides, "group": groups}
+    form = rng.choice(["pads", "pads", "SAME_UPPER", "SAME_LOWER", "output_shape"])
+    if form == "pads":
+        options |= {
+            "pads": draw(rng, 0, 2, 2 * axes),
+            "dilations": draw(rng, 1, rng.integers(1, 3), axes),
+            "output_padding": [rng.integers(stride).item() for stride in strides],
+        }
+    elif form == "output_shape":
+        full = (np.array(sizes) - 1) * strides + kernel
+        options["output_shape"] = (full - draw(rng, 0, 2, axes)).tolist()
+    else:
+        options["auto_pad"] = form
+    x = floats(rng, 2, groups * fan_in, *sizes)
+    weights, bias = floats(rng, groups * fan_in, fan_out, *kernel), floats(rng, groups * fan_out)
+    is_open = form != "output_shape" and rng.random() < 0.5
+    operands = Open(x) if is_open else x, Const(weights), Const(bias)
+    check_op("ConvTranspose", *operands, **options, **CLOSE)
+
+
+@pytest.mark.parametrize("addend", [None, (), (5,), (1, 5), (3, 1), (3, 5)])
+@pytest.mark.parametrize("transposes", [(0, 0), (0, 1), (1, 0), (1, 1)])
+@pytest.mark.parametrize("factors", [(1.0, 1.0), (0.5, 2.0)])
+def test_gemm_with_stored_weights(rng, addend, transposes, factors):
+    a, b = floats(rng, 3, 4), floats(rng, 4, 5)
+    a, b = (m.T.copy() if flag else m for m, flag in zip((a, b), transposes, strict=True))
+    c = [] if addend is None else [Const(floats(rng, *addend))]
+    options = dict(zip(["transA", "transB", "alpha", "beta"], transposes + factors, strict=True))
+    check_op("Gemm", Open(a), Const(b), *c, **options)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((4,), (4,)), ((4,), (2, 4, 3)), ((2, 3, 4), (4,)), ((2, 1, 3, 4), (5, 4, 2))]
+)
+def test_matmul_broadcasts_as_numpy_does(rng, shapes):
+    a, b = (floats(rng, *shape) for shape in shapes)
+    check_op("MatMul", Open(a), Const(b))
+    check_op("MatMul", a, Open(b))
+
+
+def test_groups_that_do_not_fit_the_input_are_an_error(rng):
+    with pytest.raises(npu.InvalidModelError, match="has 4 channels, and its weights take 2"):
+        run_op("Conv", floats(rng, 1, 4, 3, 3), Const(floats(rng, 2, 2, 1, 1)))
+    with pytest.raises(npu.Error, match="channels"):
+        run_op("Conv", Open(floats(rng, 1, 4, 3, 3)), Const(floats(rng, 2, 2, 1, 1)))
