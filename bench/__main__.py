@@ -20,13 +20,16 @@ def processor() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    parser.add_argument("filter", nargs="?", default="", help="models, gemm, jobs, or a case")
+    parser.add_argument(
+        "filter", nargs="?", default="", help="models, tflite, onnx, gemm, jobs, or a case"
+    )
     parser.add_argument("--c-program", type=Path, help="jobs.c, compiled")
     arguments = parser.parse_args()
 
     print(f"{processor()}, {os.cpu_count()} CPUs, {platform.system()} {platform.machine()}.")
     print(
         f"npu {version('npu-runtime')} on {npu.Context().isa}, LiteRT {version('ai-edge-litert')}, "
+        f"ONNX Runtime {version('onnxruntime')}, "
         f"NumPy {version('numpy')}, Python {platform.python_version()}."
     )
     models.report(arguments.filter)

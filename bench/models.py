@@ -1,17 +1,23 @@
-"""Whole models beside LiteRT with XNNPACK. A run sets the inputs, runs and reads the outputs."""
+"""Whole models beside LiteRT with XNNPACK, or ONNX Runtime, each with its default settings.
+
+A run sets the inputs, runs and reads the outputs.
+"""
 
 import os
 import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
 import npu
 
+from . import published
 from .measure import ROOT, THREADS, Work, interleaved, print_table
 
 
@@ -22,21 +28,33 @@ class Case:
     inputs: list[NDArray[Any]]
 
 
-def _cases(wanted: str) -> list[Case]:
+_PUBLISHED = {
+    "resnet18": (published.resnet18, published.image(0)),
+    "resnet18_qdq": (published.resnet18_qdq, published.image(0)),
+    "minilm_16_tokens": (published.minilm, published.tokens(16)),
+    "minilm_128_tokens": (published.minilm, published.tokens(128)),
+    "minilm_dynamic_128_tokens": (published.minilm_dynamic, published.tokens(128)),
+}
+
+
+def _cases(kind: str, wanted: str) -> Iterator[Case]:
     def chosen(name: str) -> bool:
-        return wanted in f"models/{name}" and not name.endswith(".inner")
+        return wanted in f"models/{kind}/{name}" and not name.endswith(".inner")
 
     data = os.environ.get("NPU_TEST_DATA")
-    if not data:
-        digits = Case("digits", ROOT / "examples/digits.tflite", [np.zeros((1, 8, 8, 1), np.int8)])
-        return [digits] if chosen(digits.name) else []
-    cases = []
-    for path in sorted(Path(data).glob("models/*/model.tflite")):
+    if not data and kind == "tflite" and chosen("digits"):
+        yield Case("digits", ROOT / "examples/digits.tflite", [np.zeros((1, 8, 8, 1), np.int8)])
+    for path in sorted(Path(data).glob(f"models/*/model.{kind}")) if data else []:
         if chosen(path.parent.name):
             count = len(list(path.parent.glob("input_*.npy")))
             inputs = [np.load(path.parent / f"input_{index}.npy") for index in range(count)]
-            cases.append(Case(path.parent.name, path, inputs))
-    return cases
+            yield Case(path.parent.name, path, inputs)
+    for name, (fetch, named_inputs) in _PUBLISHED.items():
+        if kind == "onnx" and chosen(name):
+            try:
+                yield Case(name, fetch(), list(named_inputs.values()))
+            except published.UnavailableError as error:
+                print(f"Leaving out {name}: {error}", file=sys.stderr)
 
 
 def _ours(case: Case, threads: int) -> Work:
@@ -63,9 +81,25 @@ def _litert(case: Case, threads: int) -> Work:
     return run
 
 
-def _cells(case: Case, threads: int) -> list[str]:
+def _onnx_runtime(case: Case, threads: int) -> Work:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(case.path, options, providers=["CPUExecutionProvider"])
+    feeds = {port.name: x for port, x in zip(session.get_inputs(), case.inputs, strict=True)}
+    return lambda: session.run(None, feeds)
+
+
+_PEERS: dict[str, tuple[str, Callable[[Case, int], Work]]] = {
+    "tflite": ("LiteRT", _litert),
+    "onnx": ("ONNX Runtime", _onnx_runtime),
+}
+
+
+def _cells(case: Case, kind: str, threads: int) -> list[str]:
+    peer, prepare_peer = _PEERS[kind]
     runnable = {}
-    for name, prepare in {"npu": _ours, "LiteRT": _litert}.items():
+    for name, prepare in {"npu": _ours, peer: prepare_peer}.items():
         try:
             work = prepare(case, threads)
             work()
@@ -74,14 +108,15 @@ def _cells(case: Case, threads: int) -> list[str]:
             if threads == THREADS[0]:
                 print(f"{name} refuses {case.name}: {str(error).splitlines()[0]}", file=sys.stderr)
     seconds = dict(zip(runnable, interleaved(list(runnable.values()), threads), strict=True))
-    times = [f"{seconds[name] * 1e3:.3f}" if name in seconds else "-" for name in ("npu", "LiteRT")]
-    return [*times, f"{seconds['LiteRT'] / seconds['npu']:.2f}" if len(seconds) == 2 else "-"]
+    times = [f"{seconds[name] * 1e3:.3f}" if name in seconds else "-" for name in ("npu", peer)]
+    return [*times, f"{seconds[peer] / seconds['npu']:.2f}" if len(seconds) == 2 else "-"]
 
 
 def report(wanted: str) -> None:
-    if cases := _cases(wanted):
-        print_table(
-            "Median milliseconds on 1 and 2 threads. A ratio above 1 means that npu is faster.",
-            ["Model", *(f"{name} ({n})" for n in THREADS for name in ("npu", "LiteRT", "Ratio"))],
-            ([case.name, *(cell for n in THREADS for cell in _cells(case, n))] for case in cases),
-        )
+    for kind, (peer, _) in _PEERS.items():
+        if cases := list(_cases(kind, wanted)):
+            print_table(
+                "Median milliseconds on 1 and 2 threads. A ratio above 1 means that npu is faster.",
+                ["Model", *(f"{name} ({n})" for n in THREADS for name in ("npu", peer, "Ratio"))],
+                ([c.name, *(cell for n in THREADS for cell in _cells(c, kind, n))] for c in cases),
+            )

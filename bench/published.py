@@ -6,12 +6,24 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 from numpy.typing import NDArray
 from onnxruntime.quantization import quantize_static
 
 from .measure import ROOT
 
 Inputs = dict[str, NDArray[Any]]
+
+
+class UnavailableError(Exception):
+    pass
+
+
+def _fetch(repository: str, file: str) -> Path:
+    try:
+        return Path(hf_hub_download(repository, file))
+    except (OSError, EntryNotFoundError) as error:
+        raise UnavailableError(f"Hugging Face did not give {repository}/{file}: {error}") from error
 
 
 def _made_once(name: str, make: Callable[[Path], object]) -> Path:
@@ -41,8 +53,8 @@ def resnet18() -> Path:
         import timm
         import torch
 
-        weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
-        network = timm.create_model("resnet18", checkpoint_path=weights).eval()
+        weights = _fetch("timm/resnet18.a1_in1k", "model.safetensors")
+        network = timm.create_model("resnet18", checkpoint_path=str(weights)).eval()
         torch.onnx.export(
             network,
             (torch.from_numpy(image(0, batch=2)["image"]),),
@@ -63,9 +75,6 @@ class _Calibration:
     def get_next(self) -> Inputs | None:
         return next(self._images, None)
 
-    def __len__(self) -> int:
-        return 4
-
 
 def resnet18_qdq() -> Path:
     return _made_once(
@@ -74,8 +83,8 @@ def resnet18_qdq() -> Path:
 
 
 def minilm() -> Path:
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return _fetch("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
 
 def minilm_dynamic() -> Path:
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))
+    return _fetch("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")

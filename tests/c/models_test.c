@@ -22,7 +22,8 @@ typedef struct recording {
 
 static npu_type npy_type(const char* header) {
   static const char* const names[][2] = {{"'|u1'", "u8"},  {"'|i1'", "s8"},  {"'<i2'", "s16"},
-                                         {"'<i4'", "s32"}, {"'<i8'", "s64"}, {"'<f4'", "f32"}};
+                                         {"'<i4'", "s32"}, {"'<i8'", "s64"}, {"'<f4'", "f32"},
+                                         {"'<f2'", "f16"}};
   npu_type type = NPU_TYPE_UNSPECIFIED;
   for (size_t i = 0; i < COUNT(names); i++) {
     if (strstr(header, names[i][0])) CHECK_OK(npu_type_from_name(names[i][1], &type));
@@ -67,6 +68,15 @@ static void read_recording(const char* folder, recording* out) {
   free(text.data);
 }
 
+static double from_half(uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const int fraction = bits & 1023;
+  const double size = exponent == 31  ? NAN
+                      : exponent == 0 ? ldexp(fraction, -24)
+                                      : ldexp(1024 + fraction, exponent - 25);
+  return bits >> 15 ? -size : size;
+}
+
 static double element(const npu_tensor* tensor, size_t index) {
   switch (tensor->type) {
     case NPU_TYPE_U8:
@@ -79,6 +89,8 @@ static double element(const npu_tensor* tensor, size_t index) {
       return ((const int32_t*)tensor->data)[index];
     case NPU_TYPE_S64:
       return (double)((const int64_t*)tensor->data)[index];
+    case NPU_TYPE_F16:
+      return from_half(((const uint16_t*)tensor->data)[index]);
     default:
       return ((const float*)tensor->data)[index];
   }
@@ -165,7 +177,7 @@ int main(int argc, char** argv) {
     return SKIPPED;
   }
   char pattern[PATH_SIZE];
-  snprintf(pattern, sizeof pattern, "%s/models/*%s*/model.tflite", data, argc > 1 ? argv[1] : "");
+  snprintf(pattern, sizeof pattern, "%s/models/*%s*/model.*", data, argc > 1 ? argv[1] : "");
   glob_t found;
   CHECK(glob(pattern, 0, NULL, &found) == 0);
   int failures = 0;

@@ -5,22 +5,22 @@ defmodule CixP1.RecordingsTest do
   @moduletag skip: skip_without_shared_data()
   @moduletag timeout: 600_000
 
-  models = if shared("models"), do: Path.wildcard(shared("models/*/model.tflite")), else: []
+  models = if shared("models"), do: Path.wildcard(shared("models/*/model.*")), else: []
 
   test "the shared folder holds models" do
-    assert Path.wildcard(shared("models/*/model.tflite")) != []
+    assert Path.wildcard(shared("models/*/model.*")) != []
   end
 
   for model <- models, folder = Path.dirname(model), isa <- Context.isas() do
-    @tag folder: folder, isa: isa, model: Path.basename(folder)
-    test "#{Path.basename(folder)} on #{isa}", %{folder: folder, isa: isa} do
+    @tag folder: folder, path: model, isa: isa, model: Path.basename(folder)
+    test "#{Path.basename(folder)} on #{isa}", %{folder: folder, path: path, isa: isa} do
       inputs = CixP1.Recording.tensors(folder, "input")
       expected = CixP1.Recording.tensors(folder, "output")
       tolerances = CixP1.Recording.tolerances(folder)
 
       for threads <- 1..3 do
         context = context(isa: isa, threads: threads)
-        graph = ok!(Graph.load(context, Path.join(folder, "model.tflite")))
+        graph = ok!(Graph.load(context, path))
         outputs = ok!(CixP1.run(graph, inputs, as: :tensor, timeout_ms: :infinity))
         Graph.close(graph)
 
@@ -34,6 +34,23 @@ defmodule CixP1.RecordingsTest do
         end
       end
     end
+  end
+
+  test "silero_vad streams through a job that carries its state" do
+    folder = shared("models/silero_vad")
+    path = Path.join(folder, "model.onnx")
+    [sound, %Tensor{data: data} = state, rate] = CixP1.Recording.tensors(folder, "input")
+    plain = ok!(Graph.load(context(), path))
+    job = ok!(Job.new(ok!(Graph.load(context(), path, state: %{"state" => "stateN"}))))
+
+    Enum.reduce(1..4, %{state | data: <<0::size(bit_size(data))>>}, fn _turn, state ->
+      [speech, next] = ok!(CixP1.run(plain, [sound, state, rate], as: :tensor))
+      :ok = Job.load_inputs(job, [sound, rate])
+      :ok = Job.infer(job)
+      assert Job.get_outputs(job) == {:ok, [speech.data]}
+      assert next != state
+      next
+    end)
   end
 
   test "a model compiled for an Edge TPU is refused as such" do

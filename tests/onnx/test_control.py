@@ -15,7 +15,7 @@ def parse(text, opset=18):
 
 
 def steps(model, **options):
-    return [step.op for step in npu.load(model, **options).plan().steps]
+    return [step.op for step in npu.load(model, **options).plan()]
 
 
 NESTED = """

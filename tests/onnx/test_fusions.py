@@ -36,7 +36,7 @@ def kernels(write, inputs, shapes=None):
     write(formula)
     model = build(formula.nodes, inputs, formula.constants, shapes=shapes)
     check_model(model, inputs, rtol=1e-4, atol=1e-4)
-    steps = npu.load(model).plan(shapes={n: x.shape for n, x in inputs.items()}).steps
+    steps = npu.load(model).plan(shapes={n: x.shape for n, x in inputs.items()})
     return [step.kernel for step in steps if step.kernel != "view"]
 
 

@@ -9,7 +9,7 @@ from .harness import build, check_model, floats, ints, node
 
 
 def transposes(model):
-    return sum("transpose" in step.kernel for step in npu.load(model).plan().steps)
+    return sum("transpose" in step.kernel for step in npu.load(model).plan())
 
 
 class Network:

@@ -1,12 +1,14 @@
 """Real models against their recordings."""
 
 import numpy as np
+import onnxruntime
 import pytest
+
 from helpers import BLOCK, SHARED, block_tensors, same
 
 import npu
 
-MODELS = sorted(SHARED.glob("models/*/model.tflite")) if SHARED else []
+MODELS = sorted(SHARED.glob("models/*/model.*")) if SHARED else []
 
 
 def recorded(folder, role):
@@ -31,6 +33,22 @@ def test_model_matches_its_recording(model, isa):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
             error = np.abs(got.astype(np.float64) - want).max(initial=0)
             assert error <= limit, f"output {index} at {threads} threads"
+
+
+@pytest.mark.shared
+def test_silero_vad_streams_through_a_job():
+    folder = SHARED / "models/silero_vad"
+    chunk, state, rate = recorded(folder, "input")
+    peer = onnxruntime.InferenceSession(folder / "model.onnx")
+    job = npu.load(folder / "model.onnx", state={"state": "stateN"}).job()
+    for _ in range(2):
+        state = np.zeros_like(state)
+        for turn in range(12):
+            sound = np.roll(chunk, 37 * turn) * np.float32(turn % 4)
+            expected, state = peer.run(None, {"input": sound, "state": state, "sr": rate})
+            [speech] = job.run([sound, rate])
+            np.testing.assert_allclose(speech, expected, rtol=0, atol=1e-5)
+        job.reset()
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
