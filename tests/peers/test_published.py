@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-
-import npu
 from bench import published
 from tests.onnx.harness import assert_same, run_onnxruntime
+
+import npu
 
 
 def fetched(fetch):

@@ -3,7 +3,6 @@
 import numpy as np
 import onnxruntime
 import pytest
-
 from helpers import BLOCK, SHARED, block_tensors, same
 
 import npu
