@@ -69,7 +69,7 @@ ir::Slide to_slide(schema::Padding padding, int64_t stride, int64_t dilation = 1
 struct OperatorRow {
   // A builtin's name in the schema, or a custom operator's own.
   const char* name;
-  // The types that it runs in, and any limits, for docs/operators.md.
+  // The types that it runs in, and any limits, for docs/tflite.md.
   const char* support;
   void (*import)(OperatorReader&);
   bool is_custom = false;
