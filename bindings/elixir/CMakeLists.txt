@@ -9,6 +9,7 @@ if(NOT EXISTS ${NPU_ERTS_INCLUDE_DIR}/erl_nif.h)
 endif()
 
 add_library(cix_p1_nif MODULE
+  c_src/brief.cc
   c_src/builder.cc
   c_src/compute.cc
   c_src/graph.cc

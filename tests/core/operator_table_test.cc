@@ -23,7 +23,9 @@ TEST_CASE("docs/tflite.md has the importer's table") {
   check_page("tflite.md", tflite::operator_table());
 }
 
-TEST_CASE("docs/onnx.md has the importer's table") { check_page("onnx.md", onnx::operator_table()); }
+TEST_CASE("docs/onnx.md has the importer's table") {
+  check_page("onnx.md", onnx::operator_table());
+}
 
 }  // namespace
 }  // namespace npu::test

@@ -1,6 +1,7 @@
 // Contexts and graphs.
 #pragma once
 
+#include "brief.h"
 #include "resource.h"
 #include "term.h"
 
@@ -14,7 +15,10 @@ struct Context final : SharedHandle<npu_context> {
 
 struct Graph final : SharedHandle<npu_graph> {
   static constexpr const char* kName = "graph";
-  explicit Graph(npu_graph* graph) : SharedHandle(kName, share<npu_graph_release>(graph)) {}
+  explicit Graph(npu_graph* graph)
+      : SharedHandle(kName, share<npu_graph_release>(graph)), is_brief(nif::is_brief(graph)) {}
+
+  const bool is_brief;
 };
 
 // Numbered as CixP1.Nif.tensor_type_input/0 and tensor_type_output/0 say.

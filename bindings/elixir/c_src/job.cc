@@ -286,7 +286,17 @@ void Job::process_down(const ErlNifMonitor& monitor) {
 
 Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool quantize,
                bool as_tensors, const Request& request) {
-  auto owner = std::make_unique<Job>(graph->get(), quantize, false);
+  const std::shared_ptr<npu_graph> handle = graph->get();
+  const bool caller_waits = request.flags == NPU_SUBMIT_WAIT_FOR_ROOM;
+  if (caller_waits && graph->is_brief) {
+    if (const auto outputs = run_briefly(env, handle.get(), inputs, quantize, as_tensors)) {
+      ErlNifPid caller{};
+      const Term reply = pair(env, request.tag, pair(env, atom(env, "ok"), *outputs));
+      enif_send(env, enif_self(env, &caller), nullptr, reply.raw);
+      return request.tag;
+    }
+  }
+  auto owner = std::make_unique<Job>(handle, quantize, false);
   Job& job = *owner;
   job.load_inputs(env, std::move(inputs));
   const Term term = Resource::adopt(env, std::move(owner));
@@ -296,7 +306,7 @@ Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool qu
     job.close();  // a refused run does not hold its inputs until the next garbage collection
     throw;
   }
-  if (request.flags == NPU_SUBMIT_WAIT_FOR_ROOM) job.linger();
+  if (caller_waits) job.linger();
   return term;
 }
 

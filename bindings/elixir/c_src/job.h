@@ -92,6 +92,7 @@ class Job final : public Resource {
   std::atomic<bool> has_replied_ = false;
 };
 
+// Gives the job, or the tag if the reply has been sent already.
 Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool quantize,
                bool as_tensors, const Request& request);
 

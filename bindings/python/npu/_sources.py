@@ -3,10 +3,12 @@
 import os
 import pickle
 import stat
+from pathlib import Path
 from typing import Any, Protocol
 
 from . import _native
 from ._options import Options
+from .errors import InvalidModelError
 
 # A model file up to this size is kept in memory. A larger one is read again for a pickle.
 KEPT_BYTES = 16 << 20
@@ -27,6 +29,22 @@ class BytesSource:
         return context.load_memory(self._model, options)
 
 
+class CopiedSource(BytesSource):
+    """A file's contents. A model with external data also needs the folder that it came from."""
+
+    def __init__(self, model: bytes, device: str | None, path: bytes) -> None:
+        super().__init__(model, device)
+        self._path = Path(os.fsdecode(path))
+
+    def compile(self, context: _native.Context, options: Options) -> _native.Graph:
+        try:
+            return super().compile(context, options)
+        except InvalidModelError:
+            if not self._path.is_file() or self._path.read_bytes() != self._model:
+                raise
+        return context.load_file(os.fsencode(self._path), options)
+
+
 class FileSource:
     """Pickles as the file's contents, so that the process that loads it needs no file.
 
@@ -34,7 +52,7 @@ class FileSource:
     """
 
     def __init__(self, path: str | os.PathLike[str] | os.PathLike[bytes]) -> None:
-        self._path = os.fsencode(path)
+        self._path = self._given_path = os.fsencode(path)
         self._version: tuple[int, int] | None = None
         self._model: bytes | None = None
         self._device: str | None = None
@@ -44,6 +62,7 @@ class FileSource:
         # Taken first, so that a file which is replaced during the load counts as changed.
         self._version = self._current_version()
         graph = context.load_file(self._path, options)
+        self._given_path = os.path.abspath(self._path)
         self._path = os.path.realpath(self._path)
         # Only its name tells a .cix, so its bytes must say where they run.
         self._device = "noe" if graph.device == "noe" else None
@@ -78,4 +97,4 @@ class FileSource:
                 f"{os.fsdecode(self._path)} has changed or gone since the graph was loaded; "
                 "a graph that is loaded from bytes always pickles"
             )
-        return BytesSource, (model, self._device)
+        return CopiedSource, (model, self._device, self._given_path)

@@ -1,0 +1,75 @@
+#include "brief.h"
+
+#include <memory>
+
+#include "graph.h"
+
+namespace nif {
+namespace {
+
+// Small enough that no step is shared with the context's threads, which a scheduler must not wait
+// for.
+constexpr uint64_t kBriefMacs = 32 << 10;
+constexpr uint64_t kBriefBytes = 16 << 10;
+constexpr size_t kBriefSteps = 32;
+constexpr size_t kBriefInputBytes = 4 << 10;
+constexpr int64_t kBriefNanoseconds = 200'000;
+
+}  // namespace
+
+bool is_brief(const npu_graph* graph) {
+  const npu_graph_info whole = describe(graph);
+  npu_report* report = nullptr;
+  if (whole.isolated != 0 || std::string_view(whole.device) != "cpu" ||
+      npu_graph_plan(graph, nullptr, 0, &report) != NPU_OK) {
+    return false;
+  }
+  const std::unique_ptr<npu_report, void (*)(npu_report*)> owner(report, npu_report_release);
+  npu_report_info plan = NPU_INIT(npu_report_info);
+  check(npu_report_describe(report, &plan));
+  if (plan.complete == 0 || plan.step_count > kBriefSteps || plan.macs > kBriefMacs) return false;
+  uint64_t bytes = 0;
+  for (size_t index = 0; index < whole.output_count; ++index) {
+    bytes += describe(graph, Side::kOutput, index).size;
+  }
+  for (size_t index = 0; index < plan.step_count; ++index) {
+    npu_step step = NPU_INIT(npu_step);
+    check(npu_report_step(report, index, &step));
+    bytes += step.bytes;
+  }
+  return bytes <= kBriefBytes;
+}
+
+std::optional<std::vector<Term>> run_briefly(ErlNifEnv* env, npu_graph* graph,
+                                             const std::vector<Tensor>& inputs, bool quantize,
+                                             bool as_tensors) {
+  check(npu_graph_check_input_count(graph, inputs.size()));
+  npu_job* job = nullptr;
+  check(npu_job_create(graph, &job));
+  const std::unique_ptr<npu_job, void (*)(npu_job*)> owner(job, npu_job_release);
+  if (quantize) check(npu_job_set_option(job, "quantize", "true"));
+  size_t bytes = 0;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const npu_tensor input = inputs[index].view(env);
+    bytes += input.size;
+    if (bytes > kBriefInputBytes) return std::nullopt;
+    check(npu_job_bind_input(job, index, &input));
+  }
+  const npu_status status = npu_job_run(job, kBriefNanoseconds);
+  // A share of the process's time slice, so that a loop of such runs lets others in.
+  enif_consume_timeslice(env, status == NPU_TIMEOUT ? 100 : 2);
+  if (status == NPU_TIMEOUT) return std::nullopt;
+  check(status);
+
+  std::vector<Term> outputs(describe(graph).output_count);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    npu_tensor tensor = NPU_INIT(npu_tensor);
+    check(npu_job_get_output(job, index, &tensor));
+    const Term data = copy_to_binary(env, tensor.data, tensor.size);
+    const std::span shape(tensor.shape, static_cast<size_t>(tensor.rank));
+    outputs[index] = as_tensors ? make_tensor(env, data, tensor.type, shape) : data;
+  }
+  return outputs;
+}
+
+}  // namespace nif
