@@ -93,9 +93,12 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::fuse_quantized(graph, [](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, nullptr);
   });
-  passes::fold_constants(graph, [&](const ir::Operands& operands) {
+  const auto evaluate = [&](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, isa.microkernels);
-  });
+  };
+  passes::fold_constants(graph, evaluate);
+  passes::cancel_transposes(graph, evaluate);
+  passes::fuse_patterns(graph, evaluate);
   passes::fuse(graph);
   passes::prune(graph);
 }
