@@ -32,6 +32,11 @@ target_compile_definitions(npu_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 
 npu_add_helper(npu-worker backends/isolated/helper/main.c)
 target_link_libraries(npu-worker PRIVATE ${CMAKE_DL_LIBS})
+# A sanitizer looks for the C++ runtime at start-up, before libnpu would bring it.
+if(NPU_SANITIZE)
+  set_target_properties(npu-worker PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_options(npu-worker PRIVATE LINKER:--no-as-needed)
+endif()
 
 # Parsing headers would be most of the build's time, so related files are compiled as one.
 set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)

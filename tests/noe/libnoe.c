@@ -179,7 +179,8 @@ static void suffer_faults(void) {
     signal(signal_number, SIG_DFL); /* a sanitizer has a handler of its own */
     raise(signal_number);
   }
-  for (const bool hangs = take_file("hang"); hangs;) pause();
+  if (!take_file("hang")) return;
+  while (true) pause();
 }
 
 static uint32_t wait_for_npu(context* self, const job* waited, int32_t timeout_ms) {

@@ -8,7 +8,7 @@ defmodule CixP1.Nif do
 
   import CixP1.Nif.Stub
 
-  alias CixP1.{Builder, Compute, Context, Cost, Graph, Report, Tensor, Typespec}
+  alias CixP1.{Builder, Compute, Context, Cost, Graph, Options, Report, Tensor, Typespec}
 
   # A cross build compiles this module on a host that cannot load the library.
   @compile {:autoload, false}
@@ -35,7 +35,7 @@ defmodule CixP1.Nif do
   def context_new, do: context_new([])
 
   @spec graph_load(reference(), String.t()) :: result(reference())
-  def graph_load(context, path), do: graph_load(context, path, [])
+  def graph_load(context, path), do: graph_load(context, path, Options.with_environment([]))
 
   @doc false
   @spec ok!(result(value)) :: value when value: term()
