@@ -210,28 +210,47 @@ NPU_INLINE void normalize_row(const float* in, int64_t length, const RowNormaliz
   });
 }
 
-// One pass. Measuring from the mean of a few rows keeps a large mean from swamping the squares.
+// Takes the moments of a few rows in registers, and merges them with those of the `before` rows
+// that came first. So memory is read once and in order, and a large mean does not swamp the
+// squares.
+template <int kRows>
+NPU_INLINE void merge_moments(const float* input, int64_t before, int64_t length, float* moments) {
+  const float share = kRows / static_cast<float>(before + kRows);
+  const float weight = share * static_cast<float>(before);
+  const auto merge = [=](int64_t column, int64_t count) {
+    const auto read = [=](const float* row) {
+      return count == kLanes ? load<F32>(row + column) : load_first<F32>(row + column, count);
+    };
+    F32 cells[kRows];
+    F32 mean{};
+    NPU_UNROLL
+    for (int row = 0; row < kRows; ++row) mean += cells[row] = read(input + row * length);
+    mean *= 1.0F / kRows;
+    F32 squares{};
+    NPU_UNROLL
+    for (const F32& cell : cells) squares = multiply_add(cell - mean, cell - mean, squares);
+    if (before > 0) {
+      const F32 earlier = read(moments);
+      const F32 shift = mean - earlier;
+      mean = earlier + shift * share;
+      squares = squares + shift * shift * weight + read(moments + length);
+    }
+    store_first(moments + column, mean, count);
+    store_first(moments + length + column, squares, count);
+  };
+  int64_t column = 0;
+  for (; column + kLanes <= length; column += kLanes) merge(column, kLanes);
+  if (column < length) merge(column, length - column);
+}
+
 [[gnu::flatten]] void column_moments_f32(const float* input, int64_t rows, int64_t length,
                                          float* moments) {
-  with_lanes_for<kLanes>(length, [=]<int kCount>() {
-    using V = Vector<float, kCount>;
-    cover<kCount>(length, [=](int64_t column) {
-      const int64_t few = min<int64_t>(rows, 8);
-      V origin{};
-      for (int64_t row = 0; row < few; ++row) origin += load<V>(input + row * length + column);
-      origin /= static_cast<float>(few);
-      V sum{};
-      V squares{};
-      for (int64_t row = 0; row < rows; ++row) {
-        const V difference = load<V>(input + row * length + column) - origin;
-        sum += difference;
-        squares += difference * difference;
-      }
-      const V shift = sum / static_cast<float>(rows);
-      store(moments + column, origin + shift);
-      store(moments + length + column, max(V{}, squares - sum * shift));
-    });
-  });
+  constexpr int kRows = 8;
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) {
+    merge_moments<kRows>(input + row * length, row, length, moments);
+  }
+  for (; row < rows; ++row) merge_moments<1>(input + row * length, row, length, moments);
 }
 
 [[gnu::flatten]] void scale_columns_f32(const float* input, int64_t rows, int64_t length,
