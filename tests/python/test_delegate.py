@@ -62,6 +62,12 @@ def test_plans_and_profiles_show_partitions(isolated):
     assert all(step.seconds > 0 for step in profile)
 
 
+def test_a_partition_counts_the_same_work_as_the_cpu():
+    [step] = load(BLOCK).plan()
+    assert (step.op, step.fused) == ("CONV_2D", ("3 more",))
+    assert step.macs == npu.load(BLOCK).plan().macs > 0
+
+
 @BOTH_WAYS
 def test_options_pass_through_unchanged(tmp_path, isolated):
     options = {"dump": str(tmp_path / "seen"), "ops": "add", "odd key": "a=b, c:d", "empty": ""}
