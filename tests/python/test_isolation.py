@@ -119,6 +119,56 @@ def test_threads_each_get_their_own_answer():
         list(executor.map(add, range(1000)))
 
 
+def test_no_wrong_answer_amid_kills_and_deadlines():
+    graph = npu.load(DATA / "signatures.tflite", signature="combine", isolated=True, grace_ms=5)
+
+    def attempt(seed):
+        rng = np.random.default_rng(seed)
+        a, b = rng.random((2, rng.integers(1, 3000), 3), np.float32)
+        if seed % 50 == 0 and (worker := graph.worker_pid):
+            with suppress(ProcessLookupError):
+                os.kill(worker, rng.choice([signal.SIGKILL, signal.SIGTERM]))
+        try:
+            _, product = graph.run([a, b], timeout=rng.random() / 1000 if seed % 3 == 0 else None)
+        except (npu.TimeoutError, npu.DeviceError):
+            return False
+        same(product, a * b)
+        return True
+
+    with ThreadPoolExecutor(4) as executor:
+        assert sum(executor.map(attempt, range(600))) >= 300
+
+
+def test_running_out_of_descriptors_is_an_error_that_passes():
+    run_script("""
+        import contextlib, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        outcomes = set()
+        for spare in range(10):
+            graph = npu.load(BLOCK, isolated=True)
+            hoard = []
+            with contextlib.suppress(OSError):
+                while True:
+                    hoard.append(os.dup(1))
+            for _ in range(spare):
+                os.close(hoard.pop())
+            for make in [lambda: graph, lambda: npu.load(BLOCK, isolated=True)]:
+                try:
+                    same(make().run([BLOCK_INPUT])[0], BLOCK_OUTPUT)
+                    outcomes.add("ran")
+                except npu.Error as error:
+                    assert "many open files" in str(error), error
+                    outcomes.add("refused")
+            for descriptor in hoard:
+                os.close(descriptor)
+            # A restart that began while there were none may fail once more.
+            with contextlib.suppress(npu.DeviceError):
+                graph.run([BLOCK_INPUT])
+            same(graph.run([BLOCK_INPUT])[0], BLOCK_OUTPUT)
+        assert outcomes == {"ran", "refused"}
+    """)
+
+
 def test_a_killed_worker_comes_back_with_the_model_and_the_state(tmp_path):
     path = Path(shutil.copy(DATA / "accumulator.tflite", tmp_path))
     graph = npu.load(path, isolated=True)
