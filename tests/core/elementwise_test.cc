@@ -175,6 +175,31 @@ TEST_CASE("conversions from and to floats equal their references") {
   }
 }
 
+TEST_CASE("the arithmetic of indices and masks equals its reference") {
+  Random random(9);
+  for (int round = 0; round < 120; ++round) {
+    const Type type = random.pick({Type::kS32, Type::kS64, Type::kPred});
+    const ir::Binary binary{type == Type::kPred
+                                ? random.pick({kAnd, kOr})
+                                : random.pick({kAdd, kSubtract, kMultiply, kMaximum, kMinimum,
+                                               kEqual, kNotEqual, kLess, kGreaterEqual})};
+    const ir::Shape full = any_shape(random);
+    const auto any = [&] { return random.tensor(type, part_of(random, full)); };
+    check_vectorized({&ir::kBinary, {any(), any()}, {{}}, binary, 3});
+    check_vectorized({&ir::kCast, {any()}, {declared(Type::kF32, {})}});
+    if (type == Type::kPred) check_vectorized({&ir::kUnary, {any()}, {{}}, ir::Unary{kNot}});
+  }
+}
+
+TEST_CASE("floats round to halves as their reference does") {
+  Random random(10);
+  for (const double magnitude : {1e-7, 1e-4, 1.0, 1e5}) {
+    check_vectorized({&ir::kCast,
+                      {random.tensor(Type::kF32, any_shape(random), {}, magnitude)},
+                      {declared(Type::kF16, {})}});
+  }
+}
+
 TEST_CASE("select equals its reference") {
   Random random(7);
   for (int round = 0; round < 40; ++round) {

@@ -92,18 +92,26 @@ void float_arithmetic(const Strip& strip, const ir::Activation& activation) {
   });
 }
 
-template <Function kFunction>
+// T is unsigned, so that it wraps.
+template <class T, Function kFunction>
 void word_arithmetic(const Strip& strip, const ir::Activation& /*activation*/) {
-  zip_vectors<uint32_t>(strip, [](U32 a, U32 b) {
+  zip_vectors<T, kVectorBytes / sizeof(T)>(strip, [](auto a, auto b) {
     return kFunction == Function::kAdd ? a + b : (kFunction == Function::kSubtract ? a - b : a * b);
   });
 }
 
 template <class T, Function kFunction>
 void comparison(const Strip& strip, const ir::Activation& /*activation*/) {
-  zip_vectors<T>(strip, [](Vector<T> a, Vector<T> b) {
+  constexpr int kCount = kVectorBytes / sizeof(T);
+  zip_vectors<T, kCount>(strip, [](Vector<T, kCount> a, Vector<T, kCount> b) {
     using enum ir::BinaryFunction;
-    const auto pred = [](S32 holds) { return from_lanes<uint8_t>(holds & 1); };
+    const auto pred = [](auto holds) {
+      if constexpr (sizeof(T) == 4) {
+        return from_lanes<uint8_t>(holds & 1);
+      } else {
+        return convert<Vector<uint8_t, kCount>>(holds & 1);
+      }
+    };
     if constexpr (kFunction == kEqual) return pred(a == b);
     if constexpr (kFunction == kNotEqual) return pred(a != b);
     if constexpr (kFunction == kLess) return pred(a < b);
@@ -124,6 +132,30 @@ ElementwiseMicrokernels::Binary choose_comparison(Function function) {
   return function == kGreaterEqual ? comparison<T, kGreaterEqual> : nullptr;
 }
 
+template <class Signed, class Unsigned>
+ElementwiseMicrokernels::Binary choose_for_words(Function function) {
+  using enum ir::BinaryFunction;
+  if (function == kAdd) return word_arithmetic<Unsigned, kAdd>;
+  if (function == kSubtract) return word_arithmetic<Unsigned, kSubtract>;
+  return function == kMultiply ? word_arithmetic<Unsigned, kMultiply>
+                               : choose_comparison<Signed>(function);
+}
+
+// Any byte but 0 is true.
+using Preds = Vector<int8_t, kVectorBytes>;
+
+template <Function kFunction>
+void logic(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<int8_t, kVectorBytes>(strip, [](Preds a, Preds b) -> Preds {
+    if constexpr (kFunction == Function::kAnd) return (a != 0) & (b != 0) & 1;
+    return ((a | b) != 0) & 1;
+  });
+}
+
+void negate_preds(const Strip& strip) {
+  map_vectors<int8_t, kVectorBytes>(strip, [](Preds x) -> Preds { return (x == 0) & 1; });
+}
+
 template <class T, bool kIsMaximum>
 void extreme(const Strip& strip, const ir::Activation& /*activation*/) {
   zip_vectors<T, kVectorBytes / sizeof(T)>(
@@ -136,6 +168,7 @@ ElementwiseMicrokernels::Binary choose_extreme(ir::Type type) {
   if (type == ir::Type::kS8) return extreme<int8_t, kIsMaximum>;
   if (type == ir::Type::kU8) return extreme<uint8_t, kIsMaximum>;
   if (type == ir::Type::kS32) return extreme<int32_t, kIsMaximum>;
+  if (type == ir::Type::kS64) return extreme<int64_t, kIsMaximum>;
   if (type == ir::Type::kS16) return extreme<int16_t, kIsMaximum>;
   return nullptr;
 }
@@ -144,12 +177,10 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
   using enum ir::BinaryFunction;
   if (function == kMaximum) return choose_extreme<true>(type);
   if (function == kMinimum) return choose_extreme<false>(type);
-  if (type == ir::Type::kS32) {
-    if (function == kAdd) return word_arithmetic<kAdd>;
-    if (function == kSubtract) return word_arithmetic<kSubtract>;
-    return function == kMultiply ? word_arithmetic<kMultiply>
-                                 : choose_comparison<int32_t>(function);
-  }
+  if (type == ir::Type::kS32) return choose_for_words<int32_t, uint32_t>(function);
+  if (type == ir::Type::kS64) return choose_for_words<int64_t, uint64_t>(function);
+  if (type == ir::Type::kPred && function == kAnd) return logic<kAnd>;
+  if (type == ir::Type::kPred && function == kOr) return logic<kOr>;
   if (type != ir::Type::kF32) return nullptr;
   // clang-format off
   switch (function) {
@@ -162,6 +193,47 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
     default: return choose_comparison<float>(function);
   }
   // clang-format on
+}
+
+// To nearest, with ties going to even.
+NPU_INLINE Vector<int16_t> to_halves(F32 x) {
+#if NPU_VECTOR_BYTES == 64
+  return bit_cast<Vector<int16_t>>(_mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT));
+#elif NPU_VECTOR_BYTES == 32
+  return bit_cast<Vector<int16_t>>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+#else
+  const S32 bits = bit_cast<S32>(abs(x));
+  // The exponent's bias goes from 127 to 15.
+  const S32 normal = (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
+  // Floats near a half are spaced as subnormal halves are, so the sum does the rounding.
+  const S32 subnormal = bit_cast<S32>(abs(x) + 0.5F) - bit_cast<int32_t>(0.5F);
+  const S32 finite = abs(x) < 0x1p-14F ? subnormal : min(normal, splat<S32>(0x7C00));
+  const S32 magnitude = bits > 0x7F800000 ? splat<S32>(0x7E00) : finite;
+  return from_lanes<int16_t>(magnitude | (bit_cast<S32>(x) >> 16 & INT16_MIN));
+#endif
+}
+
+void floats_to_halves(const Strip& strip) {
+  map_vectors<float>(strip, [](F32 x) { return to_halves(x); });
+}
+
+void preds_to_floats(const Strip& strip) {
+  map_vectors<uint8_t>(strip,
+                       [](Vector<uint8_t> x) { return convert<F32>((to_lanes(x) != 0) & 1); });
+}
+
+template <class T>
+void words_to_floats(const Strip& strip) {
+  constexpr int kCount = kVectorBytes / sizeof(T);
+  map_vectors<T, kCount>(strip, [](auto x) { return convert<Vector<float, kCount>>(x); });
+}
+
+ElementwiseMicrokernels::Cast choose_cast(ir::Type from, ir::Type to) {
+  if (from == ir::Type::kF32 && to == ir::Type::kF16) return floats_to_halves;
+  if (to != ir::Type::kF32) return nullptr;
+  if (from == ir::Type::kS32) return words_to_floats<int32_t>;
+  if (from == ir::Type::kS64) return words_to_floats<int64_t>;
+  return from == ir::Type::kPred ? preds_to_floats : nullptr;
 }
 
 void float_square(const Strip& strip) {
@@ -255,7 +327,8 @@ void look_up(const Strip& strip, const uint8_t* table) {
 
 }  // namespace
 
-const ElementwiseMicrokernels elementwise_family{choose_float_unary, choose_binary, float_square,
-                                                 float_cube,         select_words,  look_up};
+const ElementwiseMicrokernels elementwise_family{choose_float_unary, choose_binary, choose_cast,
+                                                 negate_preds,       float_square,  float_cube,
+                                                 select_words,       look_up};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -37,9 +37,12 @@ struct QuantizedPair;
 struct ElementwiseMicrokernels {
   using Unary = void (*)(const Strip&, const ir::Unary&);
   using Binary = void (*)(const Strip&, const ir::Activation&);
+  using Cast = void (*)(const Strip&);
 
   Unary (*float_unary)(ir::UnaryFunction);
   Binary (*binary)(ir::BinaryFunction, ir::Type);
+  Cast (*cast)(ir::Type from, ir::Type to);
+  void (*negate_preds)(const Strip&);
   void (*float_square)(const Strip&);
   void (*float_cube)(const Strip&);
   // (pred, where true, where false), for elements of 4 bytes.

@@ -184,6 +184,9 @@ Step plan_cast(const ir::Operands& operands, const Target& target) {
   if (to == Type::kF32 && target.fast != nullptr && target.fast->scaled.dequantize(from)) {
     return to_real_step("cast", operands, {}, target);
   }
+  if (const auto fast = target.fast ? target.fast->elementwise.cast(from, to) : nullptr) {
+    return elementwise_step(operands, {elementwise_name("cast", from, target.fast), 0.5, fast});
+  }
   const auto cast = from == Type::kU64                         ? cast_range<uint64_t>
                     : ir::is_float(from) || from == Type::kC64 ? cast_range<double>
                                                                : cast_range<int64_t>;

@@ -113,6 +113,22 @@ Step plan_float_sums(const Lines& lines, float scale, const Microkernels& fast) 
   return plan_passes(lines, sizeof(float), fold);
 }
 
+Step plan_row_extremes(const Lines& lines, float sign, const Microkernels& fast) {
+  const auto fold = [&fast, sign](const Windows& windows, const void* in, void* out, bool) {
+    const auto* row = static_cast<const float*>(in);
+    for (int64_t index = 0; index < windows.count; ++index, row += windows.step) {
+      // The search would stop at a NaN that opens the row.
+      const float* end = row + windows.columns;
+      const float* first = std::find_if_not(row, end, [](float x) { return std::isnan(x); });
+      int32_t best = 0;
+      if (first != end) fast.rows.arg_max_f32(first, 1, end - first, sign, &best);
+      static_cast<float*>(out)[index] =
+          first != end ? first[best] : -sign * ir::Activation::kInfinity;
+    }
+  };
+  return plan_passes(lines, sizeof(float), fold);
+}
+
 Step plan_maxima(const Lines& lines, const ir::Value& output, const Microkernels& fast) {
   const auto pool = output.type == ir::Type::kF32 ? fast.pool.max_f32 : fast.pool.max_8;
   PoolBounds bounds = kUnbounded;

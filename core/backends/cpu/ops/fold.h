@@ -87,6 +87,9 @@ using SumFinisher = std::function<void(int64_t* sums, int64_t count)>;
 Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
                     const Microkernels& fast);
 
+// Of f32 lines that are rows: their maxima if `sign` is 1, and their minima if it is -1.
+Step plan_row_extremes(const Lines& lines, float sign, const Microkernels& fast);
+
 // For f32 or 8 bits.
 Step plan_maxima(const Lines& lines, const ir::Value& output, const Microkernels& fast);
 

@@ -248,6 +248,11 @@ template <bool kIsMax>
 Step plan_extreme(const ir::Operands& operands, const Target& target) {
   const Type type = operands.in[0].type;
   const std::optional<Lines> lines = reduced_axes_of(operands).lines(operands.in[0].elements());
+  // Shorter rows are quicker to pool, several at a time.
+  if (target.fast != nullptr && type == Type::kF32 && lines && lines->inner == 1 &&
+      lines->length >= 32) {
+    return named(plan_row_extremes(*lines, kIsMax ? 1 : -1, *target.fast), operands, target.fast);
+  }
   if (kIsMax && target.fast != nullptr && lines &&
       (type == Type::kF32 || ir::is_8_bit_integer(type))) {
     return named(plan_maxima(*lines, operands.out[0], *target.fast), operands, target.fast);

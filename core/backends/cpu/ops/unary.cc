@@ -74,6 +74,10 @@ std::unique_ptr<Kernel> make_unary(const ir::Operands& operands, const Target& t
     }
     return make_elementwise_kernel(std::move(mapped));
   }
+  if (target.fast != nullptr && input.type == Type::kPred) {
+    return make_elementwise_kernel({elementwise_name(name, input.type, target.fast), 0.1,
+                                    target.fast->elementwise.negate_preds});
+  }
   if (target.fast != nullptr && input.type == Type::kF32) {
     if (const auto fast = target.fast->elementwise.float_unary(unary.function)) {
       return make_elementwise_kernel({elementwise_name(name, input.type, target.fast),
