@@ -56,11 +56,21 @@ def test_pad(rng, form, operand, mode):
     check_op("Pad", form(x), operand(ints(2, 1, 0, 3)), None, operand(ints(-1, 0)), mode=mode)
 
 
+@pytest.mark.parametrize("mode", ["reflect", "wrap"])
+def test_pads_wider_than_their_axis(rng, mode):
+    x = floats(rng, 1, 3, 5)
+    pads = np.array([[2, 0], [7, 3], [1, 2]])
+    check_op("Pad", x, Const(pads.T.ravel()), mode=mode, expected=[np.pad(x, pads, mode)])
+    with pytest.raises(npu.Error, match=r"Pad.*axis 0 of \[1,3,5\]"):
+        run_op("Pad", Open(x), Const(pads.T.ravel()), mode=mode)
+
+
 @any_operand
 def test_negative_pads_crop(rng, operand):
     x = floats(rng, 5, 6)
     check_op("Pad", x, operand(ints(-1, 2, 1, -3)), operand(np.float32(7)))
     check_op("Pad", x, operand(ints(-1, 2, 1, -3)), mode="edge")
+    check_op("Pad", x, operand(ints(-6, 0, 3, 0)), expected=[np.zeros((2, 6), np.float32)])
 
 
 @any_form

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "formats/onnx/operators.h"
 #include "ir/ops/indexing.h"
@@ -117,23 +118,67 @@ Id read_pad_amounts(NodeReader& reader) {
                         ir::Scatter{.wraps_negative = true});
 }
 
+// Reflects or wraps an axis of this size any number of times, which kPad does only once.
+Id pad_by_gathering(NodeReader& reader, Id x, int axis, int64_t size, ir::Margin margin,
+                    ir::PadMode mode) {
+  const Id positions = reader.compute(
+      ir::kRange,
+      {reader.integer(-margin.before), reader.integer(size + margin.after), reader.integer(1)});
+  const Id period =
+      reader.integer(mode == ir::PadMode::kWrap ? size : std::max<int64_t>(2 * size - 2, 1));
+  Id cells = reader.binary(BinaryFunction::kFloorModulo, positions, period);
+  if (mode == ir::PadMode::kMirror) {
+    cells = reader.binary(BinaryFunction::kMinimum, cells, reader.minus(period, cells));
+  }
+  return reader.gather(x, cells, axis);
+}
+
+// Pads the axes whose margins are known to be too wide for kPad, and takes those out of `amounts`.
+Id pad_short_axes(NodeReader& reader, Id x, Id& amounts, ir::PadMode mode) {
+  const ir::Shape& shape = reader.shape(x);
+  const ir::Value& given = reader.value(amounts);
+  if (!given.data || given.type != Type::kS64 || given.shape[0] != shape.rank()) return x;
+  Integers rest;
+  int axis = 0;
+  for (ir::Margin margin : ir::margins(given)) {
+    const int64_t size = shape[axis];
+    if (size > 0 && std::max(margin.before, margin.after) >= size) {
+      x = pad_by_gathering(reader, x, axis, size, std::exchange(margin, {}), mode);
+    }
+    rest.insert(rest.end(), {margin.before, margin.after});
+    ++axis;
+  }
+  amounts = reader.constant(ir::make_constant(Type::kS64, given.shape, rest.data()));
+  return x;
+}
+
 void import_pad(NodeReader& reader) {
   Id x = reader.input(0);
   const ir::PadMode mode = read_pad_mode(reader);
   Id amounts = read_pad_amounts(reader);
   const std::optional<Integers> known =
       reader.type(amounts) == Type::kS64 ? reader.value(amounts).integers() : std::nullopt;
+  Id crops = ir::kAbsent;
   if (!known || std::ranges::any_of(*known, [](int64_t amount) { return amount < 0; })) {
     const Id added = reader.binary(BinaryFunction::kMaximum, amounts, reader.integer(0));
-    x = reader.compute(ir::kCrop, {x, reader.minus(added, amounts)});
+    crops = reader.minus(added, amounts);
     amounts = added;
+  }
+  const auto cropped = [&](Id id) {
+    return crops == ir::kAbsent ? id : reader.compute(ir::kCrop, {id, crops});
+  };
+  // Only what is left is repeated, whereas a crop may reach into the fill of the other side.
+  if (mode != ir::PadMode::kFill) x = cropped(x);
+  if (mode == ir::PadMode::kMirror || mode == ir::PadMode::kWrap) {
+    x = pad_short_axes(reader, x, amounts, mode);
   }
   Id fill = reader.optional_input(2);
   if (reader.has("value")) fill = reader.scalar(reader.get_real("value"), reader.type(x));
   if (fill != ir::kAbsent && (mode != ir::PadMode::kFill || reader.shape(fill).elements() == 0)) {
     fill = ir::kAbsent;
   }
-  reader.give(reader.compute(ir::kPad, {x, amounts, fill}, ir::Pad{mode}));
+  x = reader.compute(ir::kPad, {x, amounts, fill}, ir::Pad{mode});
+  reader.give(mode == ir::PadMode::kFill ? cropped(x) : x);
 }
 
 void import_expand(NodeReader& reader) {
@@ -156,7 +201,8 @@ OperatorRows movement_operators() {
   return {
       {"Concat", "axis", "", import_concatenate},
       {"Expand", "", "", import_expand},
-      {"Pad", "mode pads value", "Reflects or wraps an axis once at most", import_pad},
+      {"Pad", "mode pads value",
+       "Reflects or wraps more than once only if pads and sizes are fixed", import_pad},
       {"ReverseSequence", "batch_axis time_axis", "", import_reverse_sequence},
       {"Slice", "starts ends axes", "", import_slice},
       {"Split", "axis split num_outputs", "", import_split},
