@@ -5,13 +5,14 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
 import npu
 
-from .harness import assert_same
+from .harness import assert_same, run_onnxruntime
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 NAMES = sorted(path.parent.name for path in CASES.glob("*/model.onnx"))
@@ -39,20 +40,55 @@ def tolerances(folder):
     return {"rtol": stated.get("rtol", 1e-3), "atol": stated.get("atol", 1e-7)}
 
 
+def ask_onnxruntime(model, inputs):
+    names = [port.name for port in onnx.load_from_string(model).graph.input]
+    return run_onnxruntime(model, dict(zip(names, inputs, strict=True)))
+
+
+def invert_in_double(_model, inputs):
+    numbers = np.fft.ifft(np.float64(inputs[0]) @ [1, 1j], axis=1)
+    return [np.float32(np.stack([numbers.real, numbers.imag], -1))]
+
+
+def saturate_the_product(_model, inputs):
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = (np.float64(x) for x in inputs)
+    steps = np.rint((a - a_zero) @ (b - b_zero) * (a_scale * b_scale / y_scale))
+    return [np.clip(steps + y_zero, -128, 127).astype(np.int8)]
+
+
+# Recordings that are at fault, and what gives the right answer. They do not count as passed.
+FAULTY = {
+    "test_dft_inverse": ("it has 2e-7 for an exact 0", invert_in_double),
+    "test_dft_inverse_opset19": ("it has 2e-7 for an exact 0", invert_in_double),
+    "test_l2normalization_axis_0": ("it has NaN for a vector of zeros", ask_onnxruntime),
+    "test_maxunpool_export_with_output_shape": ("it misplaces the indices", ask_onnxruntime),
+    "test_resize_downsample_scales_cubic_align_corners": ("it misses a corner", ask_onnxruntime),
+    "test_resize_downsample_scales_linear_align_corners": ("it misses a corner", ask_onnxruntime),
+    **{
+        f"test_qlinearmatmul_{rank}_int8_{scales}": ("it wraps round", saturate_the_product)
+        for rank in ("2D", "3D")
+        for scales in ("float16", "float32")
+    },
+}
+
+
 @functools.cache
 def refusal(name):
     """Why the case is refused, or None if it passes. A wrong answer raises."""
     folder = CASES / name
+    model = (folder / "model.onnx").read_bytes()
+    fault, oracle = FAULTY.get(name, (None, None))
     try:
-        with npu.load((folder / "model.onnx").read_bytes()) as graph:
+        with npu.load(model) as graph:
             recordings = list(folder.glob("test_data_set_*"))
             assert recordings
             for recording in recordings:
-                actual = graph.run(read_tensors(recording, "input"))
-                assert_same(actual, read_tensors(recording, "output"), **tolerances(folder))
+                inputs = read_tensors(recording, "input")
+                expected = oracle(model, inputs) if oracle else read_tensors(recording, "output")
+                assert_same(graph.run(inputs), expected, **tolerances(folder))
     except npu.UnsupportedError as error:
         return str(error)
-    return None
+    return fault and f"the recording is at fault: {fault}"
 
 
 @pytest.mark.parametrize("name", NAMES)
