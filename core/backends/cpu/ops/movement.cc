@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cpu/kernels/microkernels.h"
 #include "backends/cpu/loops.h"
 #include "backends/cpu/strided_copy.h"
 #include "ir/ops/slice.h"
@@ -201,6 +202,15 @@ Step plan_copies(const Operands& operands, const Target& target) {
                    std::ranges::all_of(operands.out, is_empty) ? Copies{} : kCopies(operands));
 }
 
+// Named apart from other copies, so that a report shows what changes of layout cost.
+Step plan_transpose(const Operands& operands, const Target& target) {
+  Step step = plan_copies<transpose>(operands, target);
+  if (!step.is_view) {
+    step.kernel = cat("transpose_", target.fast != nullptr ? target.fast->isa : "reference");
+  }
+  return step;
+}
+
 // Stretches of a concatenation's output rows that are still in their input's quantization.
 struct Rescaling {
   int64_t start;
@@ -253,7 +263,7 @@ Step plan_concatenate(const Operands& operands, const Target& target) {
 
 KernelRows movement_kernels() {
   return {
-      {&ir::kTranspose, plain<plan_copies<transpose>>},
+      {&ir::kTranspose, plain<plan_transpose>},
       {&ir::kReverse, plain<plan_copies<reverse>>},
       {&ir::kTile, plain<plan_copies<tile>>},
       {&ir::kBroadcast, plain<plan_copies<broadcast>>},
