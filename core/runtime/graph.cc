@@ -79,6 +79,9 @@ Graph::Graph(std::shared_ptr<Context> context, const Source& source, const LoadO
   description_ = std::move(compiled.description);
   executable_ = std::move(compiled.executable);
   proxy_ = dynamic_cast<const isolated::Proxy*>(executable_.get());
+  if (is_isolated() || std::string_view(executable_->device()) != "cpu") {
+    own_queue_.emplace(context_->pool().threads(), context_->queue().capacity());
+  }
   // With fixed shapes this plans the graph, so that what is wrong with it shows at load.
   naming(source, [&] { return_runner(borrow_runner()); });
   log_plan(*this);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/compile.h"
@@ -22,6 +23,9 @@ class Graph {
   ~Graph();
 
   Context& context() const { return *context_; }
+  // Runs that wait for a device or a worker have a queue of their own, so that they keep none of
+  // the context's threads from other graphs.
+  Queue& queue() { return own_queue_ ? *own_queue_ : context_->queue(); }
   const Executable& executable() const { return *executable_; }
   const Description& description() const { return description_; }
   const std::vector<Port>& inputs() const { return description_.inputs; }
@@ -61,6 +65,7 @@ class Graph {
   std::unique_ptr<Executable> executable_;
   // The same object, if it is isolated.
   const isolated::Proxy* proxy_ = nullptr;
+  std::optional<Queue> own_queue_;
   std::atomic<int64_t> working_bytes_{0};
   Pool<Execution> idle_executions_;
   Pool<Runner> idle_runners_;

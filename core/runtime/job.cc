@@ -78,7 +78,7 @@ void Job::submit(int64_t timeout_ns, bool waits_for_room, Callback callback) {
     runner_->check_ready();
     control_.arm(timeout_ns);
     callback_ = std::move(callback);
-    graph_->context().queue().submit(self, waits_for_room);
+    graph_->queue().submit(self, waits_for_room);
     was_submitted_ = true;
   } catch (...) {
     --unreported_;
@@ -132,7 +132,7 @@ void Job::cancel() {
   // The cancelled run's callback may release the job before this returns.
   const std::shared_ptr<Job> self = shared_from_this();
   control_.cancel();
-  if (unreported_ > 0) graph_->context().queue().notice_cancel();
+  if (unreported_ > 0) graph_->queue().notice_cancel();
 }
 
 std::shared_ptr<const Error> Job::error() const {

@@ -250,6 +250,14 @@ def test_queued_runs_survive_a_crash(noe):
         same(future.result(PATIENCE)[0], ANSWER)
 
 
+def test_a_stalled_device_holds_up_no_other_graph(noe):
+    context = npu.Context(threads=1)
+    stalled = stall(noe, npu.load(CIX, context=context), "hang")
+    other = npu.load(BLOCK, context=context).submit([BLOCK_INPUT])
+    same(other.result(PATIENCE)[0], BLOCK_OUTPUT)
+    stalled.cancel()
+
+
 def crash(noe, graph):
     noe.set("crash", signal.SIGKILL)
     with pytest.raises(npu.DeviceError, match="SIGKILL"):
