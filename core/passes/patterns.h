@@ -1,6 +1,6 @@
 #pragma once
 
-// Each looks for a pattern of f32 operators that ends at the node, and if it finds one, writes what
+// Each looks for a pattern of operators that ends at the node, and if it finds one, writes what
 // replaces it and returns true.
 
 #include "passes/rewriter.h"
@@ -14,5 +14,7 @@ bool fuse_normalization(const ir::Node& node, Rewriter& rewriter);
 // A scale or a shift for each channel, such as batch normalization, goes into the layer before it.
 bool fold_affine(const ir::Node& node, Rewriter& rewriter);
 bool fuse_attention(const ir::Node& node, Rewriter& rewriter);
+// One constant index, which is how exporters write x[:, 0], needs only a strided copy.
+bool slice_instead_of_gather(const ir::Node& node, Rewriter& rewriter);
 
 }  // namespace npu::passes

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "backends/cpu/ops/linear/packing.h"
+#include "backends/cpu/ops/linear/deep_tile.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -206,12 +206,11 @@ class TiledAttention {
   // The tile has its input, its rows and their offsets.
   static void multiply(const TileMicrokernel& kernel, Tile tile, const std::byte* panels,
                        int64_t columns, float* output, bool accumulates) {
-    alignas(kAlignment) static constexpr float kNoBias[kMostColumns] = {};
     const int32_t only_run = 0;
     tile.run_offsets = &only_run;
     tile.runs = 1;
     tile.channels = kNoBias;
-    tile.epilogue = {Finish::kFloat, ir::kNoActivation.min, ir::kNoActivation.max};
+    tile.epilogue = kUnclamped;
     for (int64_t column = 0; column < columns; column += kernel.columns) {
       tile.weights = panels;
       tile.output = output + column;
