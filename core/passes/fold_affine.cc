@@ -32,12 +32,16 @@ struct AffineLayer {
   std::vector<int64_t> factor_shape;
 };
 
+bool normalizes(const ir::Node& node) {
+  return node.op == &ir::kLayerNormalize || node.op == &ir::kGroupNormalize;
+}
+
 std::optional<AffineLayer> affine_layer(const Rewriter& rewriter, ValueId id) {
   const ir::Node* writer = rewriter.writer(id);
   if (writer == nullptr || rewriter.readers(id) != 1) return std::nullopt;
   const auto* linear = std::any_cast<ir::Linear>(&writer->attributes);
   const auto* matmul = std::any_cast<ir::MatMul>(&writer->attributes);
-  const bool is_norm = writer->op == &ir::kLayerNormalize;
+  const bool is_norm = normalizes(*writer);
   if (linear == nullptr && matmul == nullptr && !is_norm) return std::nullopt;
   for (const ValueId parameter : {writer->input(1), writer->input(2)}) {
     if (parameter == ir::kAbsent) continue;
@@ -80,7 +84,7 @@ void apply_to_layer(AffineLayer& layer, BinaryFunction function, ValueId constan
   };
   const ValueId row = reshape(constant, {-1});
   if (function == BinaryFunction::kMultiply || function == BinaryFunction::kDivide) {
-    const ValueId weights = node.op == &ir::kLayerNormalize ? row_of(1, 1) : node.inputs[1];
+    const ValueId weights = normalizes(node) ? row_of(1, 1) : node.inputs[1];
     node.inputs[1] = combine(weights, reshape(row, layer.factor_shape));
     if (node.inputs[2] == ir::kAbsent) return;
   }
@@ -127,7 +131,7 @@ bool fold_operand(const ir::Node& node, size_t side, Rewriter& rewriter) {
       affine_layer(rewriter, squeeze != nullptr ? squeeze->inputs[0] : x);
   if (!layer || layer->channels <= 0 ||
       (numbers.size() != 1 && std::ssize(numbers) != layer->channels) ||
-      (layer->node.op == &ir::kLayerNormalize && binary.activation != ir::kNoActivation)) {
+      (normalizes(layer->node) && binary.activation != ir::kNoActivation)) {
     return false;
   }
 

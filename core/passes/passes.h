@@ -19,6 +19,10 @@ using Evaluator = FunctionRef<std::vector<ir::Constant>(const ir::Operands&)>;
 // Replaces what follows from constants and fixed shapes by its value, and refines shapes with it.
 void fold_constants(ir::Graph& graph, Evaluator evaluate);
 
+// Replaces a group normalization that is spelled out with reshapes. It goes before the next pass,
+// which those would stop.
+void fuse_groups(ir::Graph& graph, Evaluator evaluate);
+
 // Carries transposes forward through the operators that can work in any order of axes, until they
 // cancel or something needs them. It also drops copies.
 void cancel_transposes(ir::Graph& graph, Evaluator evaluate);

@@ -97,6 +97,7 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
     return cpu::evaluate_constants(operands, isa.microkernels);
   };
   passes::fold_constants(graph, evaluate);
+  passes::fuse_groups(graph, evaluate);
   passes::cancel_transposes(graph, evaluate);
   passes::fuse_patterns(graph, evaluate);
   passes::fuse(graph);

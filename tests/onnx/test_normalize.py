@@ -5,7 +5,8 @@ import pytest
 
 import npu
 
-from .harness import Const, Open, check_op, floats, run_op
+from .harness import Const, Open, check_op, floats, ints, run_op
+from .test_fusions import kernels
 
 LENGTHS = [1, 2, 3, 7, 8, 15, 16, 17, 33, 384]
 
@@ -70,6 +71,31 @@ def test_group_normalization(rng, groups):
     expected = [(normalized(x.reshape(2, groups, -1), -1) * scale + bias).reshape(x.shape)]
     each = Const(scale.ravel()), Const(bias.ravel())
     check_op("GroupNormalization", Open(x), *each, num_groups=groups, opset=18, expected=expected)
+
+
+def exported_groups(rng, sizes=(0, 4, -1), gain=1, restored=None):
+    """As PyTorch writes GroupNorm, here between two convolutions."""
+
+    def write(f):
+        x = f.Conv("x", floats(rng, 8, 3, 1, 1))
+        y = f.InstanceNormalization(f.Reshape(x, ints(*sizes)), [gain] * 4, [0] * 4)
+        y = f.Reshape(y, f.Shape(x) if restored is None else ints(*restored))
+        y = f.Add(f.Mul(y, floats(rng, 8, 1, 1)), floats(rng, 8, 1, 1))
+        f.Conv(y, floats(rng, 3, 8, 1, 1))
+
+    return write
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 5, 6), (None, 3, 5, 6), (None, 3, None, None)])
+def test_exported_group_normalization_is_one_step(rng, shape):
+    steps = kernels(exported_groups(rng), {"x": floats(rng, 2, 3, 5, 6)}, {"x": shape})
+    assert len(steps) == 5
+    assert steps[2].startswith("group_normalize")
+
+
+@pytest.mark.parametrize("change", [{"sizes": (1, 4, -1)}, {"gain": 2}, {"restored": (2, 8, 6, 5)}])
+def test_near_misses_of_group_normalization(rng, change):
+    assert len(kernels(exported_groups(rng, **change), {"x": floats(rng, 2, 3, 5, 6)})) > 5
 
 
 def test_a_large_mean_does_not_swamp_the_variance(rng):
