@@ -27,6 +27,13 @@ def test_slice(rng, form, operand):
         check_op("Slice", form(x), *map(operand, [starts, ends, axes, steps]))
 
 
+@any_form
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3, 4)])
+def test_transpose_reverses_by_default(rng, form, shape):
+    x = floats(rng, *shape)
+    check_op("Transpose", form(x), expected=[x.T])
+
+
 def test_operands_that_were_once_attributes(rng):
     x = floats(rng, 4, 1, 6)
     check_op("Slice", x, starts=[1, -4], ends=[9, -1], axes=[0, 2], opset=9)

@@ -51,7 +51,7 @@ def invert_in_double(_model, inputs):
 
 
 def saturate_the_product(_model, inputs):
-    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = (np.float64(x) for x in inputs)
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = (x.astype(float) for x in inputs)
     steps = np.rint((a - a_zero) @ (b - b_zero) * (a_scale * b_scale / y_scale))
     return [np.clip(steps + y_zero, -128, 127).astype(np.int8)]
 

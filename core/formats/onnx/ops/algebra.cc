@@ -84,7 +84,8 @@ std::string result_labels(const std::vector<Term>& terms, const std::string* sub
     std::ranges::sort(letters);
     return ellipsis + letters;
   }
-  std::string labels = spelled_subscript(*subscript, [&](int64_t) { return ellipsis; });
+  std::string labels =
+      spelled_subscript(*subscript, [&](int64_t) { return std::string_view(ellipsis); });
   for (const char label : labels) {
     require(has_label(all, label) && labels.find(label) == labels.rfind(label), "the subscript ",
             quote(*subscript), " repeats a letter, or has one that no input has");

@@ -16,6 +16,12 @@ namespace {
 void import_transpose(NodeReader& reader) {
   const Id x = reader.input(0);
   Integers permutation = reader.get_integers("perm");
+  if (permutation.empty() && !reader.shape(x).has_rank()) {
+    const Id back = reader.integer(-1);
+    const Id last = reader.plus(reader.shape_of(reader.shape_of(x)), back);
+    return reader.give(
+        reader.compute(ir::kTranspose, {x, reader.compute(ir::kRange, {last, back, back})}));
+  }
   if (permutation.empty()) {
     permutation.resize(reader.rank(x));
     std::iota(permutation.rbegin(), permutation.rend(), 0);
@@ -60,8 +66,9 @@ std::optional<Id> constant_slice(NodeReader& reader, const Ids& operands) {
   const ir::Shape& shape = reader.shape(operands[0]);
   const int64_t count = reader.shape(operands[1]).elements();
   if (count < 0 || count > limits::kRank) return {};
+  // Starts, ends, axes and steps.
   Integers lists[] = {{}, {}, Integers(count), Integers(count, 1)};
-  auto& [starts, ends, axes, steps] = lists;
+  Integers& axes = lists[2];
   std::iota(axes.begin(), axes.end(), 0);
   for (size_t index = 1; index < operands.size(); ++index) {
     if (operands[index] == ir::kAbsent) continue;
@@ -83,9 +90,10 @@ std::optional<Id> constant_slice(NodeReader& reader, const Ids& operands) {
     for (int64_t i = 0; i < count; ++i) entries[frame.checked_axis(axes[i])] = numbers[i];
     return reader.integers(entries);
   };
-  return reader.compute(ir::kStridedSlice,
-                        {operands[0], spread(starts, 0), spread(ends, INT64_MAX), spread(steps, 1)},
-                        ir::StridedSlice{.no_begin = whole, .no_end = whole});
+  return reader.compute(
+      ir::kStridedSlice,
+      {operands[0], spread(lists[0], 0), spread(lists[1], INT64_MAX), spread(lists[3], 1)},
+      ir::StridedSlice{.no_begin = whole, .no_end = whole});
 }
 
 void import_slice(NodeReader& reader) {
