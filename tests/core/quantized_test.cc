@@ -1,5 +1,6 @@
 #include "ir/ops/quantized.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -98,6 +99,35 @@ TEST_CASE("ONNX's integer products match the reference to the bit, in floats too
       CAPTURE(seed);
       check_fast(integer_product_problem(random, *op), 0);
     }
+  }
+}
+
+TEST_CASE("multiplying bytes is exact, although some pairs of weights would saturate") {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const Type input = random.pick({Type::kU8, Type::kS8, Type::kF32});
+    const Type stored = random_byte_type(random);
+    const int64_t groups = random.pick({1, 1, 2});
+    const ir::Shape shape{groups * random.pick({31, 32, 64, 90}), 3, 3, random.integer(7, 21)};
+    ir::IntegerProduct product{.weight_zero_point = stored == Type::kU8 ? 128 : 0};
+    if (input != Type::kF32) product.input.zero_point = random.zero_point(input);
+    std::vector<uint8_t> weights(shape.elements());
+    for (uint8_t& weight : weights) {
+      weight = static_cast<uint8_t>(product.weight_zero_point + random.integer(-64, 64));
+    }
+    for (int64_t pair = 0; pair < shape.elements() / 1500; ++pair) {
+      std::fill_n(weights.begin() + random.integer(0, shape.elements() - 2), 2,
+                  static_cast<uint8_t>(product.weight_zero_point + random.pick({-128, 127})));
+    }
+    const ir::Slide slide{.dilation = random.integer(1, 2), .same_padding = true};
+    const std::string kernels = check_against_reference(
+        {&ir::kConvolution,
+         {random.tensor(input, {1, random.integer(1, 7), 5, groups * shape[3]}),
+          ir::make_constant(stored, shape, weights.data())},
+         {{}},
+         ir::Linear{.window = {slide, slide}, .integer = product}});
+    CHECK_EQ(kernels.starts_with("gemm_u8s8"), kernels.find("avx") != std::string::npos);
   }
 }
 

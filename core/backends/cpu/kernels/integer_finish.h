@@ -56,28 +56,32 @@ class BlockConstants {
       return finish_wide(halves, epilogue, tile.columns,
                          static_cast<int16_t*>(tile.output) + offset);
     }
-    Sums results[2];
-    NPU_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      Sums result = halves[half];
-      if (epilogue.finish == Finish::kScaledToFloat) {
-        const Reals scale = (Reals)mantissa_[half] * (tile.row_scales ? tile.row_scales[row] : 1);
-        result = (Sums)clamp(convert<Reals>(result) * scale + (Reals)shift_[half],
-                             splat<Reals>(epilogue.real_min), splat<Reals>(epilogue.real_max));
-      }
-      NPU_UNROLL
-      for (int64_t four = 0; four < V::kSums / 4; ++four) {
-        __builtin_memcpy(reinterpret_cast<char*>(results) + 16 * (2 * four + half),
-                         reinterpret_cast<char*>(&result) + 16 * four, 16);
-      }
-    }
-    int32_t* output = static_cast<int32_t*>(tile.output) + offset;
-    if (tile.columns <= V::kSums) return store_first(output, results[0], tile.columns);
-    store(output, results[0]);
-    store_first(output + V::kSums, results[1], tile.columns - V::kSums);
+    store_sums(tile, row, low, high);
+  }
+
+  NPU_INLINE void finish_reals(const Tile& tile, int64_t row, Sums low, Sums high) const {
+    const float row_scale = tile.row_scales != nullptr ? tile.row_scales[row] : 1;
+    const auto real = [&](Sums sums, int half) NPU_INLINE_LAMBDA {
+      const Reals scale = (Reals)mantissa_[half] * row_scale;
+      return (Sums)clamp(convert<Reals>(sums) * scale + (Reals)shift_[half],
+                         splat<Reals>(tile.epilogue.real_min),
+                         splat<Reals>(tile.epilogue.real_max));
+    };
+    store_sums(tile, row, real(low, 0), real(high, 1));
   }
 
  private:
+  NPU_INLINE static void store_sums(const Tile& tile, int64_t row, Sums low, Sums high) {
+    int32_t* output = static_cast<int32_t*>(tile.output) + tile.output_offsets[row];
+    const int64_t columns = tile.columns;
+    const Sums first = V::template in_channel_order<0>(low, high);
+    const Sums second = V::template in_channel_order<1>(low, high);
+    if (columns <= V::kSums) return store_first(output, first, columns);
+    store(output, first);
+    if (columns == V::kChannels) return store(output + V::kSums, second);
+    store_first(output + V::kSums, second, columns - V::kSums);
+  }
+
   void set(int64_t index, const Channel& channel, Finish finish) {
     const int half = V::half_of(index);
     const int lane = V::lane_of(index);
@@ -158,7 +162,8 @@ class BlockConstants {
   Sums left_[2];
 };
 
-// Writes rows of results. kFinish is one of the 8-bit ones, or any other for the rest.
+// Writes rows of results. kFinish is one of the 8-bit ones, kScaledToFloat, or any other for the
+// rest.
 template <int kBytes, Finish kFinish>
 class RowWriter {
   using V = WordVectors<kBytes>;
@@ -184,7 +189,9 @@ class RowWriter {
     keep_in_register(high_sums);
     const auto low = (typename V::Sums)low_sums;
     const auto high = (typename V::Sums)high_sums;
-    if constexpr (!kIsBytes) {
+    if constexpr (kFinish == Finish::kScaledToFloat) {
+      constants_.finish_reals(tile_, row, low, high);
+    } else if constexpr (!kIsBytes) {
       constants_.finish_rare(tile_, row, low, high);
     } else {
       const auto bytes =
@@ -223,6 +230,8 @@ NPU_INLINE void with_finish(const Tile& tile, const Body& body) {
       return body.template operator()<Finish::kBytes>();
     case Finish::kBytesToEven:
       return body.template operator()<Finish::kBytesToEven>();
+    case Finish::kScaledToFloat:
+      return body.template operator()<Finish::kScaledToFloat>();
     default:
       return body.template operator()<Finish::kSums>();
   }

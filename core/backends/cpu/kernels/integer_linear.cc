@@ -143,6 +143,88 @@ void gemm(const Tile& tile) {
       tile.rows, [&]<int kCount>(int64_t row) { gemm_rows<Weight, kBytes, kCount>(tile, row); });
 }
 
+void flip_signs(const void* from, int64_t count, void* to) {
+  map_vectors<uint8_t, kVectorBytes>(
+      {count, {from}, {1}, to}, [](Vector<uint8_t, kVectorBytes> bytes) { return bytes ^ 0x80; });
+}
+
+#if NPU_VECTOR_BYTES >= 32
+// Each step has four weights for each of the low channels, then for each of the high ones.
+template <int kBytes>
+void pack_byte_weights(const WeightBlock& block, void* packed) {
+  using V = WordVectors<kBytes>;
+  const int64_t steps = (block.depth + kByteStepDepth - 1) / kByteStepDepth;
+  __builtin_memset(packed, 0, steps * 2 * kBytes);
+  for (int64_t column = 0; column < block.columns; ++column) {
+    const auto* from = static_cast<const uint8_t*>(block.data) + column * block.column_stride;
+    auto* to = static_cast<uint8_t*>(packed) + V::half_of(column) * kBytes +
+               V::lane_of(column) * kByteStepDepth;
+    for (int64_t k = 0; k < block.depth; ++k) {
+      to[k / kByteStepDepth * 2 * kBytes + k % kByteStepDepth] =
+          static_cast<uint8_t>(from[k * block.depth_stride] - block.zero_point);
+    }
+  }
+}
+
+template <int kBytes, int kRows>
+[[gnu::noinline]] void byte_gemm_rows(const Tile& tile, int64_t first_row) {
+  using V = WordVectors<kBytes>;
+  using Words = typename V::Words;
+  using Wrapping = typename V::Wrapping;
+  const auto& constants = *static_cast<const BlockConstants<kBytes>*>(tile.channels);
+  const auto start = [&](int half) NPU_INLINE_LAMBDA {
+    return constants.bias(half) - load<Wrapping>(tile.spills.sums + half * V::kSums) *
+                                      static_cast<uint32_t>(tile.input_zero_point);
+  };
+  Wrapping low[kRows];
+  Wrapping high[kRows];
+  const uint8_t* inputs[kRows];
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    inputs[row] = static_cast<const uint8_t*>(tile.input) + tile.input_offsets[first_row + row];
+    low[row] = start(0);
+    high[row] = start(1);
+  }
+  const auto ones = splat<Words>(int16_t{1});
+  const auto add_step = [&](int64_t k, const int32_t* weights) NPU_INLINE_LAMBDA {
+    const auto low_weights = load<Words>(weights);
+    const auto high_weights = load<Words>(weights + V::kSums);
+    NPU_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const auto four = (Words)splat<typename V::Sums>(load<int32_t>(inputs[row] + k));
+      low[row] = V::add_products(low[row], V::byte_pair_products(four, low_weights), ones);
+      high[row] = V::add_products(high[row], V::byte_pair_products(four, high_weights), ones);
+    }
+  };
+  const auto* weights = static_cast<const int32_t*>(tile.weights);
+  int64_t run = 0;
+  do {
+    int64_t k = tile.run_offsets[run];
+    const int64_t end = k + tile.run_length;
+    do {
+      add_step(k, weights);
+      weights += V::kChannels;
+      keep_in_register(k += kByteStepDepth);
+    } while (k < end);
+  } while (++run < tile.runs);
+  for (const int32_t* step = tile.spills.steps; step < tile.spills.end; step += 2 + V::kChannels) {
+    add_step(tile.run_offsets[step[0]] + step[1], step + 2);
+  }
+
+  with_finish(tile, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
+    const RowWriter<kBytes, kFinish> writer(tile);
+    NPU_UNROLL
+    for (int row = 0; row < kRows; ++row) writer.write(first_row + row, low[row], high[row]);
+  });
+}
+
+template <int kBytes, int kRows>
+void byte_gemm(const Tile& tile) {
+  in_row_groups<kRows>(tile.rows,
+                       [&]<int kCount>(int64_t row) { byte_gemm_rows<kBytes, kCount>(tile, row); });
+}
+#endif
+
 // kTaps is 0 where the count is not fixed. Taps go in pairs; the odd one out pairs with itself, and
 // a weight of zero.
 template <int kBytes, int kTaps, Finish kFinish>
@@ -224,15 +306,6 @@ void quantize(const float* from, int64_t count, float inverse_scale, int32_t zer
     store_first(to + at, convert_values(load_first<F32>(from + at, count - at)), count - at);
 }
 
-void quantize_to_even(const float* from, int64_t count, float scale, int32_t zero_point,
-                      int16_t* to) {
-  const auto low = splat<F32>(static_cast<float>(-zero_point));
-  const auto high = splat<F32>(static_cast<float>(UINT8_MAX - zero_point));
-  map_vectors<float>({count, {from}, {1}, to}, [=](F32 values) {
-    return from_lanes<int16_t>(round_within(values / scale, low, high));
-  });
-}
-
 template <class Weight, int kBytes>
 constexpr TileMicrokernel describe(const char* name, int rows, int speed,
                                    void (*run)(const Tile&)) {
@@ -262,6 +335,28 @@ constexpr TileMicrokernel kGemms[] = {
 #endif
 };
 
+#if NPU_VECTOR_BYTES >= 32
+template <int kRows>
+constexpr TileMicrokernel describe_byte_gemm(const char* name) {
+  TileMicrokernel kernel =
+      describe<int8_t, kVectorBytes>(name, kRows, 100, byte_gemm<kVectorBytes, kRows>);
+  kernel.depth_multiple = kByteStepDepth;
+  kernel.pack_weights = pack_byte_weights<kVectorBytes>;
+  return kernel;
+}
+
+constexpr TileMicrokernel kByteGemmRows[] = {
+#if NPU_VECTOR_BYTES == 64
+    describe_byte_gemm<8>("gemm_u8s8_8x32"),
+#else
+    describe_byte_gemm<4>("gemm_u8s8_4x16"),
+#endif
+};
+constexpr TileMicrokernels kByteGemms = list_of(kByteGemmRows);
+#else
+constexpr TileMicrokernels kByteGemms{};
+#endif
+
 constexpr TileMicrokernel kDepthwise[] = {
 #if NPU_VECTOR_BYTES == 64
     describe<int16_t, 64>("depthwise_s16_32", 1, 100, depthwise<64>),
@@ -275,6 +370,6 @@ constexpr TileMicrokernel kDepthwise[] = {
 }  // namespace
 
 constinit const IntegerLinearMicrokernels integer_linear_family{
-    list_of(kGemms), list_of(kDepthwise), centre, find_range, quantize, quantize_to_even};
+    list_of(kGemms), list_of(kDepthwise), kByteGemms, flip_signs, centre, find_range, quantize};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -5,6 +5,7 @@
 // Output channels are cut into panels of a kernel's `columns`. Each kernel owns the layout of its
 // packed weights and channel constants, so callers know only their sizes. Integer kernels multiply
 // 16-bit operands from which the zero points have been taken, and so treat u8, s8 and s16 alike.
+// The one exception multiplies bytes.
 
 #include <cstdint>
 
@@ -60,6 +61,18 @@ struct Epilogue {
   int16_t zero_point;
 };
 
+// A kernel that multiplies bytes takes so many at a time from each row.
+inline constexpr int kByteStepDepth = 4;
+
+// What such a kernel needs beside a panel's weights; see ops/linear/spills.h.
+struct Spills {
+  // Of each column's weights, in the order of a packed step.
+  const int32_t* sums;
+  // Each is a run, a place in that run, and a packed step of weights.
+  const int32_t* steps;
+  const int32_t* end;
+};
+
 // One panel of results for some rows, which are pixels or rows of a matrix. Row r reads `runs`
 // stretches of `run_length` elements, at input + input_offsets[r] + run_offsets[run]. For a
 // depthwise kernel a run is one tap, and holds an element for each column.
@@ -82,6 +95,9 @@ struct Tile {
   const float* row_scales;
   // kFloat: if not null, it is laid out as the output is, and added before the clamp.
   const float* addend;
+  // For kernels that multiply bytes, whose input still has its zero point.
+  int32_t input_zero_point;
+  Spills spills;
 };
 inline constexpr int64_t kInputSlack = 32;
 
@@ -139,6 +155,10 @@ struct FloatLinearMicrokernels {
 struct IntegerLinearMicrokernels {
   TileMicrokernels gemm;
   TileMicrokernels depthwise;
+  // u8 by weights that fit an s8. There are none where that is no faster than words.
+  TileMicrokernels byte_gemm;
+  // From s8 to the u8 that is 128 more.
+  void (*flip_signs)(const void* from, int64_t count, void* to);
   // to[i] = from[i] - zero_point, for an integer element.
   void (*centre)(const void* from, Element element, int32_t zero_point, int64_t count, int16_t* to);
   // The least and the greatest value, 0 included. A NaN counts as infinity.
@@ -146,9 +166,6 @@ struct IntegerLinearMicrokernels {
   // As SampleQuantization says.
   void (*quantize)(const float* from, int64_t count, float inverse_scale, int32_t zero_point,
                    int16_t* to);
-  // To u8 as ONNX does it, less the zero point.
-  void (*quantize_to_even)(const float* from, int64_t count, float scale, int32_t zero_point,
-                           int16_t* to);
 };
 
 }  // namespace npu::cpu

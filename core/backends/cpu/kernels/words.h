@@ -43,6 +43,22 @@ struct WordVectors {
     return static_cast<int>(channel / 8 * 4 + channel % 4);
   }
 
+  // The first half of a block's channels, or the second, in their own order.
+  template <int kHalf>
+  NPU_INLINE static Sums in_channel_order(Sums low, Sums high) {
+    constexpr int k = kHalf * kSums / 2;
+    if constexpr (kBytes == 64) {
+      return __builtin_shufflevector(low, high, k, k + 1, k + 2, k + 3, k + 16, k + 17, k + 18,
+                                     k + 19, k + 4, k + 5, k + 6, k + 7, k + 20, k + 21, k + 22,
+                                     k + 23);
+    } else if constexpr (kBytes == 32) {
+      return __builtin_shufflevector(low, high, k, k + 1, k + 2, k + 3, k + 8, k + 9, k + 10,
+                                     k + 11);
+    } else {
+      return kHalf == 0 ? low : high;
+    }
+  }
+
   // sum + a[2i] * b[2i] + a[2i+1] * b[2i+1], wrapping round.
   NPU_INLINE static Wrapping add_products(Wrapping sum, Words a, Words b) {
     return sum + (Wrapping)pair_products(a, b);
@@ -51,6 +67,8 @@ struct WordVectors {
 #if NPU_VECTOR_BYTES >= 32
   // clang-format off
   NPU_INLINE static Sums pair_products(Words a, Words b) { NPU_X86_BINARY(Sums, madd_epi16, 0xffff, a, b) }
+  // Of the u8 in `a` and the s8 in `b`. Saturates.
+  NPU_INLINE static Words byte_pair_products(Words a, Words b) { NPU_X86_BINARY(Words, maddubs_epi16, ~0U, a, b) }
   NPU_INLINE static Words interleave_low(Words a, Words b) { NPU_X86_BINARY(Words, unpacklo_epi16, ~0U, a, b) }
   NPU_INLINE static Words interleave_high(Words a, Words b) { NPU_X86_BINARY(Words, unpackhi_epi16, ~0U, a, b) }
   // Saturates.

@@ -19,6 +19,12 @@ struct alignas(kAlignment) Staged {
   std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
 };
 
+// The input as staging reads it.
+struct StagingSource {
+  const std::byte* data;
+  int32_t zero_point;
+};
+
 class PackedConvolution final : public Kernel {
  public:
   PackedConvolution(const ir::Operands& operands, const Target& target, const Filter::Form& form)
@@ -64,8 +70,9 @@ class PackedConvolution final : public Kernel {
       step.scratch_bytes = shape.batch * (4 * shape.output_pixels() + 2 * sample_size(shape));
     }
     step.run = [this, shape, passes = std::move(passes)](Frame& frame) {
-      const std::byte* input =
-          arithmetic_.kind == Kind::kDynamic ? quantize(frame, shape) : frame.in(0);
+      const StagingSource input = arithmetic_.kind == Kind::kDynamic
+                                      ? quantize(frame, shape)
+                                      : StagingSource{frame.in(0), arithmetic_.input_zero_point};
       for (const auto& [filter, tiling] : passes) run_pass(frame, shape, *filter, tiling, input);
     };
     return step;
@@ -99,7 +106,7 @@ class PackedConvolution final : public Kernel {
               .rows = shape.rows,
               .columns = shape.columns,
               .channels = form_.is_depthwise ? channels : shape.input_channels,
-              .element_bytes = staged_bytes(arithmetic_),
+              .element_bytes = form_.multiplies_bytes ? 1 : staged_bytes(arithmetic_),
               .output_image_stride = shape.output_pixels() * channels,
               .output_row_stride = shape.columns.output * channels,
               .output_pixel_stride = channels,
@@ -144,18 +151,21 @@ class PackedConvolution final : public Kernel {
   }
 
   // Fills scratch memory with a scale for each output pixel, and then the quantized input.
-  const std::byte* quantize(const Frame& frame, const Convolution& shape) const {
+  StagingSource quantize(const Frame& frame, const Convolution& shape) const {
     const int64_t size = sample_size(shape);
     float* scales = frame.scratch<float>();
     auto* quantized = reinterpret_cast<int16_t*>(scales + shape.batch * shape.output_pixels());
     if (arithmetic_.quantizes_whole_input) {
       const ir::Scaling how = choose_scale(frame, shape.batch * size, &fast_);
       std::fill_n(scales, shape.batch * shape.output_pixels(), how.scale);
+      auto* bytes = reinterpret_cast<std::byte*>(quantized);
+      const auto zero_point = static_cast<uint8_t>(how.zero_point);
       frame.parallel(shape.batch * size, 0.8, [&](int64_t begin, int64_t end, int) {
-        fast_.integer_linear.quantize_to_even(frame.in<float>(0) + begin, end - begin, how.scale,
-                                              how.zero_point, quantized + begin);
+        const Strip strip{
+            end - begin, {frame.in<float>(0) + begin, &how.scale, &zero_point}, {1}, bytes + begin};
+        fast_.rounded.quantize(ir::Type::kU8)(strip, 0, UINT8_MAX);
       });
-      return reinterpret_cast<const std::byte*>(quantized);
+      return {bytes, how.zero_point};
     }
     frame.parallel(shape.batch, static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
       for (int64_t sample = begin; sample < end; ++sample) {
@@ -169,22 +179,32 @@ class PackedConvolution final : public Kernel {
         std::fill_n(scales + sample * shape.output_pixels(), shape.output_pixels(), how.scale);
       }
     });
-    return reinterpret_cast<const std::byte*>(quantized);
+    return {reinterpret_cast<const std::byte*>(quantized), 0};
   }
 
   // The type of what stage() reads.
   ir::Type source_type() const {
+    if (arithmetic_.quantizes_whole_input) return ir::Type::kU8;
     return arithmetic_.kind == Kind::kDynamic ? ir::Type::kS16 : arithmetic_.input_type;
   }
 
-  void convert(const std::byte* from, int64_t count, std::byte* to) const {
+  // For a microkernel that multiplies bytes: the u8 that a zero is staged as.
+  int32_t byte_zero(const StagingSource& input) const {
+    return input.zero_point + (source_type() == ir::Type::kS8 ? 128 : 0);
+  }
+
+  void convert(const std::byte* from, int32_t zero_point, int64_t count, std::byte* to) const {
     if (arithmetic_.kind == Kind::kFloat) return copy_bytes(to, from, count * 4);
-    fast_.integer_linear.centre(from, to_element(source_type()), arithmetic_.input_zero_point,
-                                count, reinterpret_cast<int16_t*>(to));
+    if (form_.multiplies_bytes) {
+      if (source_type() == ir::Type::kU8) return copy_bytes(to, from, count);
+      return fast_.integer_linear.flip_signs(from, count, to);
+    }
+    fast_.integer_linear.centre(from, to_element(source_type()), zero_point, count,
+                                reinterpret_cast<int16_t*>(to));
   }
 
   void stage(const Convolution& shape, const Tiling& tiling, const Tiling::Place& place,
-             int64_t tap_row, int64_t tap_column, const std::byte* input, std::byte* to) const {
+             int64_t tap_row, int64_t tap_column, const StagingSource& input, std::byte* to) const {
     const Pass& pass = tiling.pass;
     const int64_t source_pixel_bytes = shape.input_channels * ir::byte_width(source_type());
     const int64_t pixel_bytes = pass.channels * pass.element_bytes;
@@ -194,32 +214,33 @@ class PackedConvolution final : public Kernel {
     const int64_t inside = std::clamp<int64_t>(pass.columns.input - left, before, width) - before;
     const int64_t top = pass.rows.source(place.row, tap_row);
     const int64_t first_pixel = place.image * shape.input_pixels() + left + before;
+    const int padding = form_.multiplies_bytes ? byte_zero(input) : 0;
     // Rows that a stride steps over are never read.
     const int64_t step = pass.rows.kernel == 1 ? pass.rows.stride : 1;
     const int64_t row_bytes = tiling.row_stride() * pass.element_bytes;
     for (int64_t row = top; row < top + pass.rows.span(place.rows);
          row += step, to += step * row_bytes) {
       if (!pass.rows.is_inside(row) || inside == 0) {
-        std::memset(to, 0, width * pixel_bytes);
+        std::memset(to, padding, width * pixel_bytes);
         continue;
       }
       std::byte* middle = to + before * pixel_bytes;
       const int64_t count = inside * shape.input_channels;
-      if (before > 0) std::memset(to, 0, before * pixel_bytes);
-      convert(input + (first_pixel + row * shape.columns.input) * source_pixel_bytes, count,
-              middle);
+      if (before > 0) std::memset(to, padding, before * pixel_bytes);
+      convert(input.data + (first_pixel + row * shape.columns.input) * source_pixel_bytes,
+              input.zero_point, count, middle);
       if (pass.channels != shape.input_channels) {
         auto* words = reinterpret_cast<int16_t*>(middle);
         repeat_each(words, count, pass.channels / shape.input_channels, words);
       }
       const int64_t after = width - before - inside;
-      if (after > 0) std::memset(middle + inside * pixel_bytes, 0, after * pixel_bytes);
+      if (after > 0) std::memset(middle + inside * pixel_bytes, padding, after * pixel_bytes);
     }
   }
 
   // The unit of work is one panel of one tile.
   void run_pass(const Frame& frame, const Convolution& shape, const Filter& filter,
-                const Tiling& tiling, const std::byte* input) const {
+                const Tiling& tiling, const StagingSource& input) const {
     const Pass& pass = tiling.pass;
     const auto panels = std::ssize(panels_);
     const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
@@ -233,7 +254,7 @@ class PackedConvolution final : public Kernel {
         const int64_t pixel = place.image * shape.input_pixels() +
                               pass.rows.source(place.row, 0) * shape.columns.input +
                               pass.columns.source(place.column, 0);
-        source = input + pixel * pass.channels * pass.element_bytes;
+        source = input.data + pixel * pass.channels * pass.element_bytes;
       } else if (std::exchange(staged.tile, index) != index) {
         std::byte* plane = staged.data();
         for (int64_t row = 0; row < pass.plane_rows; ++row) {
@@ -252,7 +273,8 @@ class PackedConvolution final : public Kernel {
                 .runs = filter.runs(),
                 .run_length = filter.run_length(),
                 .output_offsets = tiling.offsets(place).output.data(),
-                .epilogue = epilogue_};
+                .epilogue = epilogue_,
+                .input_zero_point = byte_zero(input)};
       // An image's pixels all have the same scale, so it is no matter that a tile's are scattered.
       if (arithmetic_.kind == Kind::kDynamic) {
         tile.row_scales = frame.scratch<float>() + origin / shape.output_channels;
@@ -264,6 +286,7 @@ class PackedConvolution final : public Kernel {
         tile.channels = channels_.data() + at * form_.kernel->channel_bytes;
         tile.output = frame.out() + (origin + panel.output_channel) * output_bytes;
         tile.columns = panel.columns;
+        if (form_.multiplies_bytes) tile.spills = filter.spills(at);
         if (arithmetic_.has_addend)
           tile.addend = frame.in<float>(3) + origin + panel.output_channel;
         form_.kernel->run(tile);

@@ -1,6 +1,7 @@
 #include "backends/cpu/ops/linear/filter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/weight_cache.h"
 #include "base/arithmetic.h"
@@ -20,6 +21,7 @@ Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps c
   run_length_ = layout.depth * (joins_columns_ ? columns.count : 1);
   panel_bytes_ = form.is_depthwise ? packed_block_bytes(*form.kernel, runs())
                                    : runs() * packed_block_bytes(*form.kernel, run_length_);
+  panels_ = {std::ssize(cut_into_panels(form, layout)), panel_bytes_, runs(), form.kernel->columns};
   const ir::Value& weights = operands.in[1];
   packed_ =
       cache.pack(weights.data,
@@ -72,7 +74,7 @@ Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
       pack_from(row * layout.columns + column, run_length_, layout.depth_stride);
     }
   }
-  return packed;
+  return form.multiplies_bytes ? panels_.spill(std::move(packed)) : std::move(packed);
 }
 
 std::vector<int32_t> Filter::run_offsets(int64_t row_step, int64_t column_step) const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/ops/linear/packing.h"
+#include "backends/cpu/ops/linear/spills.h"
 
 namespace npu::cpu {
 
@@ -38,6 +39,8 @@ class Filter {
     bool joins_columns;
     // For wide dilations: each tap gets a staged copy of its own, as in an im2col matrix.
     bool stages_taps_apart;
+    // The input is staged as u8 with its zero point, instead of as centred words.
+    bool multiplies_bytes;
   };
 
   Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps columns,
@@ -53,6 +56,8 @@ class Filter {
   std::vector<int32_t> run_offsets(int64_t row_step, int64_t column_step) const;
   int64_t panel_bytes() const { return panel_bytes_; }
   const std::byte* panel(int64_t index) const { return packed_->data() + index * panel_bytes_; }
+  // Only if it multiplies bytes.
+  Spills spills(int64_t index) const { return panels_.spills_of(*packed_, index); }
 
  private:
   Buffer pack(const ir::Operands& operands, const Form& form) const;
@@ -62,6 +67,7 @@ class Filter {
   bool joins_columns_;
   int64_t run_length_;
   int64_t panel_bytes_;
+  PackedPanels panels_;
   ir::Constant packed_;
 };
 

@@ -126,7 +126,17 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Micr
   const bool joins_columns = layout.columns > 1 && groups == 1 &&
                              is_op(operands, ir::kConvolution) &&
                              linear.window.columns.dilation == 1 && !stages_taps_apart;
-  return Filter::Form{&kernel, is_depthwise, groups, joins_columns, stages_taps_apart};
+  const TileMicrokernel* byte_kernel = fast.integer_linear.byte_gemm.begin;
+  const bool multiplies_bytes =
+      byte_kernel != nullptr && weights_fit_s8 && linear.integer && !is_depthwise &&
+      arithmetic.input_type != ir::Type::kS16 && !is_op(operands, ir::kTransposedConvolution) &&
+      kernel.columns == byte_kernel->columns && spills_rarely(operands, *byte_kernel);
+  return Filter::Form{multiplies_bytes ? byte_kernel : &kernel,
+                      is_depthwise,
+                      groups,
+                      joins_columns,
+                      stages_taps_apart,
+                      multiplies_bytes};
 }
 
 }  // namespace npu::cpu
