@@ -128,11 +128,10 @@ void import_qlinear_conv(NodeReader& reader) {
   const Rescaling how{reader.input(1), reader.input(4), reader.input(6), reader.input(7),
                       reader.rank(reader.input(3)) - 2};
   const auto multiply = [&](const ir::IntegerProduct& product, Type type) {
-    return convolve(reader, {factors.first.id,
-                             factors.second.id,
-                             reader.optional_input(8),
-                             {.integer = product},
-                             typed(type)});
+    Convolution convolution{factors.first.id, factors.second.id, reader.optional_input(8)};
+    convolution.linear.integer = product;
+    convolution.declared = typed(type);
+    return convolve(reader, convolution);
   };
   reader.give(rescaled_product(reader, plain_sums(factors.first, factors.second), how, multiply));
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "backends/cpu/choose_scale.h"
+#include "backends/cpu/ops/linear/deep_tile.h"
 #include "backends/cpu/ops/linear/form.h"
 #include "backends/cpu/ops/linear/kernels.h"
 #include "backends/cpu/ops/linear/tiling.h"
@@ -289,7 +290,8 @@ class PackedConvolution final : public Kernel {
         if (form_.multiplies_bytes) tile.spills = filter.spills(at);
         if (arithmetic_.has_addend)
           tile.addend = frame.in<float>(3) + origin + panel.output_channel;
-        form_.kernel->run(tile);
+        arithmetic_.kind == Kind::kFloat ? run_float_tile(*form_.kernel, tile)
+                                         : form_.kernel->run(tile);
       }
     };
     const int64_t depth = filter.runs() * filter.run_length() * (form_.is_depthwise ? 2 : 1);
