@@ -1,3 +1,4 @@
 add_subdirectory(core)
 add_subdirectory(noe)
 add_subdirectory(c)
+add_subdirectory(delegate)

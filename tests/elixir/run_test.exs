@@ -12,6 +12,20 @@ defmodule CixP1.RunTest do
     end
   end
 
+  test "a tiny graph answers while every thread of the queue is taken" do
+    context = context(threads: 1)
+    endless = load("endless", context: context)
+    hogs = for _ <- 1..8, do: ok!(CixP1.async(endless, [forever()], timeout_ms: :infinity))
+    add = load("add", context: context)
+    inputs = [f32([1, 2, 3, 4]), f32([1, 1, 1, 1])]
+
+    # A run that loses its core for long enough joins the queue after all, and times out there.
+    eventually(fn -> CixP1.run(add, inputs, timeout_ms: 1) == {:ok, [f32([2, 3, 4, 5])]} end)
+    assert_error(CixP1.run(add, [f32([1]), f32([1])], timeout_ms: 1), "invalid input")
+    Enum.each(hogs, &CixP1.cancel/1)
+    assert_empty_mailbox()
+  end
+
   test "takes a tensor as well as its bytes" do
     input = Tensor.new(block_bytes("input"), :u8, {1, 9, 7, 8})
     assert CixP1.run(load("block"), [input]) == {:ok, [block_bytes("output")]}

@@ -1,5 +1,7 @@
 #include "brief.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <memory>
 
 #include "graph.h"
@@ -12,23 +14,23 @@ namespace {
 constexpr uint64_t kBriefMacs = 32 << 10;
 constexpr uint64_t kBriefBytes = 16 << 10;
 constexpr size_t kBriefSteps = 32;
-constexpr size_t kBriefInputBytes = 4 << 10;
+
 constexpr int64_t kBriefNanoseconds = 200'000;
 
 }  // namespace
 
-bool is_brief(const npu_graph* graph) {
+size_t brief_input_bytes(const npu_graph* graph) {
   const npu_graph_info whole = describe(graph);
   npu_report* report = nullptr;
   if (whole.isolated != 0 || std::string_view(whole.device) != "cpu" ||
       npu_graph_plan(graph, nullptr, 0, &report) != NPU_OK) {
-    return false;
+    return 0;
   }
   const std::unique_ptr<npu_report, void (*)(npu_report*)> owner(report, npu_report_release);
   npu_report_info plan = NPU_INIT(npu_report_info);
   check(npu_report_describe(report, &plan));
-  if (plan.complete == 0 || plan.step_count > kBriefSteps || plan.macs > kBriefMacs) return false;
-  uint64_t bytes = 0;
+  if (plan.complete == 0 || plan.step_count > kBriefSteps) return 0;
+  uint64_t bytes = 1;
   for (size_t index = 0; index < whole.output_count; ++index) {
     bytes += describe(graph, Side::kOutput, index).size;
   }
@@ -37,10 +39,19 @@ bool is_brief(const npu_graph* graph) {
     check(npu_report_step(report, index, &step));
     bytes += step.bytes;
   }
-  return bytes <= kBriefBytes;
+  // The plan took open dimensions as 1, and the work grows with them.
+  size_t input_bytes = 0;
+  for (size_t index = 0; index < whole.input_count; ++index) {
+    const npu_descriptor input = describe(graph, Side::kInput, index);
+    std::vector<int64_t> least(input.shape, input.shape + std::max(input.rank, 0));
+    for (int64_t& size : least) size = std::abs(size);
+    input_bytes += byte_size(input.real_type, least);
+  }
+  const uint64_t growth = std::min(kBriefBytes / bytes, kBriefMacs / (plan.macs + 1));
+  return std::min<uint64_t>(input_bytes * growth, kBriefBytes);
 }
 
-std::optional<std::vector<Term>> run_briefly(ErlNifEnv* env, npu_graph* graph,
+std::optional<std::vector<Term>> run_briefly(ErlNifEnv* env, npu_graph* graph, size_t most_bytes,
                                              const std::vector<Tensor>& inputs, bool quantize,
                                              bool as_tensors) {
   check(npu_graph_check_input_count(graph, inputs.size()));
@@ -52,7 +63,7 @@ std::optional<std::vector<Term>> run_briefly(ErlNifEnv* env, npu_graph* graph,
   for (size_t index = 0; index < inputs.size(); ++index) {
     const npu_tensor input = inputs[index].view(env);
     bytes += input.size;
-    if (bytes > kBriefInputBytes) return std::nullopt;
+    if (bytes > most_bytes) return std::nullopt;
     check(npu_job_bind_input(job, index, &input));
   }
   const npu_status status = npu_job_run(job, kBriefNanoseconds);

@@ -16,9 +16,10 @@ struct Context final : SharedHandle<npu_context> {
 struct Graph final : SharedHandle<npu_graph> {
   static constexpr const char* kName = "graph";
   explicit Graph(npu_graph* graph)
-      : SharedHandle(kName, share<npu_graph_release>(graph)), is_brief(nif::is_brief(graph)) {}
+      : SharedHandle(kName, share<npu_graph_release>(graph)),
+        brief_bytes(brief_input_bytes(graph)) {}
 
-  const bool is_brief;
+  const size_t brief_bytes;
 };
 
 // Numbered as CixP1.Nif.tensor_type_input/0 and tensor_type_output/0 say.

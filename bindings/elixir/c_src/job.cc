@@ -288,8 +288,9 @@ Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool qu
                bool as_tensors, const Request& request) {
   const std::shared_ptr<npu_graph> handle = graph->get();
   const bool caller_waits = request.flags == NPU_SUBMIT_WAIT_FOR_ROOM;
-  if (caller_waits && graph->is_brief) {
-    if (const auto outputs = run_briefly(env, handle.get(), inputs, quantize, as_tensors)) {
+  if (caller_waits && graph->brief_bytes > 0) {
+    if (const auto outputs =
+            run_briefly(env, handle.get(), graph->brief_bytes, inputs, quantize, as_tensors)) {
       ErlNifPid caller{};
       const Term reply = pair(env, request.tag, pair(env, atom(env, "ok"), *outputs));
       enif_send(env, enif_self(env, &caller), nullptr, reply.raw);
