@@ -297,6 +297,16 @@ def test_qdq_absorbs_a_clip(fixed, dtype, bounds, op):
     assert fixed.kernels() == ["add" if op == "Add" else "gemm"]
 
 
+def test_qdq_bias_at_the_top_of_32_bits_does_not_wrap_round(fixed):
+    """ONNX Runtime's quantizer writes these for dead channels, and its fused kernel overflows."""
+    scale = np.float32(2**-15)
+    x = fixed.add("DequantizeLinear", fixed.input(np.full((1, 1, 2, 2), 255, U8)), scale)
+    weights = fixed.add("DequantizeLinear", np.full((1, 1, 1, 1), 127, S8), scale)
+    bias = fixed.add("DequantizeLinear", np.int32([2**31 - 100]), scale * scale)
+    fixed.add("QuantizeLinear", fixed.add("Conv", x, weights, bias), np.float32(0.1))
+    fixed.check(expected=[np.full((1, 1, 2, 2), 20, U8)])
+
+
 def test_qdq_moves_integers_and_not_floats(fixed):
     halves = fixed.add("Split", fixed.real_input(S8, 1, 4, 5, 6), outputs=2, axis=1, num_outputs=2)
     padded = fixed.add("Pad", halves[0], ints(0, 1, 0, 0, 0, 0, 0, 0))
