@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -404,3 +405,36 @@ def test_a_package_without_its_worker(tmp_path):
     script = f"import npu; npu.load({str(BLOCK)!r}, isolated=True)"
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert f'io: cannot start "{tmp_path}/npu/npu-worker"' in result.stderr.decode()
+
+
+@pytest.mark.parametrize("last", ["close", "del", "job"])
+def test_other_threads_run_while_a_worker_closes(noe, last):
+    graph = npu.load(CIX, grace_ms=LONG_MS)
+    holder = graph.job() if last == "job" else graph
+    os.kill(graph.worker_pid, signal.SIGSTOP)
+    # Unless this thread gets the GIL, the worker is killed with its device open.
+    waker = threading.Timer(0.1, os.kill, (graph.worker_pid, signal.SIGCONT))
+    waker.start()
+    del graph
+    if last == "close":
+        holder.close()
+    del holder
+    waker.join()
+    assert noe.calls()[-1] == "deinit_context"
+
+
+def test_a_daemon_thread_may_be_closing_a_worker_at_exit():
+    output = run_script("""
+        import signal
+        class SlowExit:
+            def __del__(self, sleep=time.sleep, write=os.write):
+                sleep(0.6)
+                write(1, b"outlived it")
+        left_open = npu.load(BLOCK, isolated=True)
+        graph = npu.load(BLOCK, isolated=True, grace_ms=300)
+        os.kill(graph.worker_pid, signal.SIGSTOP)
+        threading.Thread(target=graph.close, daemon=True).start()
+        eventually(lambda: graph.closed)
+        slow = SlowExit()
+    """)
+    assert output == "outlived it"

@@ -126,6 +126,15 @@ Graph::Graph(npu_graph* owned) : handle(owned) {
   for (size_t i = 0; i < inputs.size(); ++i) check(npu_graph_input(owned, i, &inputs[i]));
 }
 
+// A worker may take its whole grace period to close. Jobs keep this alive, so the wait is here.
+Graph::~Graph() {
+  if (info.isolated == 0) return;
+  without_gil([&] {
+    handle.reset();
+    return NPU_OK;
+  });
+}
+
 size_t Graph::find_input(const std::string& name) const {
   size_t index = 0;
   check(npu_graph_find_input(handle.get(), c_string(name), &index));

@@ -9,6 +9,9 @@ using Context = Owned<npu_context, npu_context_release>;
 // A graph, with what each run needs to know of it.
 struct Graph {
   explicit Graph(npu_graph* owned);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph();
 
   [[nodiscard]] const Graph& graph() const { return *this; }
   [[nodiscard]] size_t find_input(const std::string& name) const;

@@ -41,7 +41,8 @@ inline void check(npu_status status) {
 
 // Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
 // stack, which would drop our references without the GIL. Such a thread sleeps here instead.
-inline void retake_gil(PyThreadState* thread) {
+// Inlined into a destructor, which may not throw, the trap could be optimized away.
+[[gnu::noinline]] inline void retake_gil(PyThreadState* thread) {
   struct Trap {
     bool armed = true;
     ~Trap() {
