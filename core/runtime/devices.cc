@@ -6,7 +6,7 @@
 namespace npu::runtime {
 namespace {
 
-// Opening a device compiles nothing, so one that takes this long has hung.
+// A probe compiles one small operator at most, so one that takes this long has hung.
 constexpr const char* kProbeLimitMs = "10000";
 
 DeviceInfo describe_cpu() {

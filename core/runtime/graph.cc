@@ -44,13 +44,25 @@ Compiled compile_anywhere(Context& context, const Source& source, Device device,
   return compiled;
 }
 
+Compiled explain_cpu(Compiled compiled, const std::string& reason) {
+  compiled.description.fallback_reason = reason;
+  for (Placement& placement : compiled.description.placements) placement.reason = reason;
+  return compiled;
+}
+
+// Still in a worker, in case the model was to blame.
+Compiled compile_after_crash(Context& context, const Source& source, LoadOptions options,
+                             const Error& crash) {
+  options.is_isolated = true;
+  return explain_cpu(
+      compile_anywhere(context, source, Device::kCpu, options),
+      cat("the delegate ", quote(options.delegate.library), " is not usable: ", crash.detail()));
+}
+
 Compiled compile_fallback(Context& context, const LoadOptions& options, const std::string& reason) {
   try {
-    Compiled compiled =
-        compile_anywhere(context, file_source(options.fallback), Device::kCpu, options);
-    compiled.description.fallback_reason = reason;
-    for (Placement& placement : compiled.description.placements) placement.reason = reason;
-    return compiled;
+    return explain_cpu(
+        compile_anywhere(context, file_source(options.fallback), Device::kCpu, options), reason);
   } catch (const Error& error) {
     throw Error(error.kind(), cat(error.detail(), " (this is the fallback, as ", reason, ")"),
                 error.system_error());
@@ -63,6 +75,9 @@ Compiled compile_or_fall_back(Context& context, const Source& source, const Load
     Compiled compiled = compile_anywhere(context, source, device, options);
     if (device == Device::kNoe) label_cix(compiled.description, context, options);
     return compiled;
+  } catch (const isolated::DiedLoading& crash) {
+    if (device != Device::kDelegate || !options.delegate.allow_cpu) throw;
+    return compile_after_crash(context, source, options, crash);
   } catch (const DeviceAbsent& absent) {
     if (!options.fallback.empty()) return compile_fallback(context, options, absent.detail());
     if (device != Device::kNoe) throw;

@@ -11,6 +11,8 @@ namespace {
 
 using tfl::Status;
 
+int delegates_alive = 0;
+
 bool is_convolution(Code code) {
   return code == Code::kConvolution || code == Code::kDepthwiseConvolution;
 }
@@ -54,6 +56,10 @@ void inspect(const Device& device, const tfl::Context& context, const tfl::Node&
            "a convolution's activation is none, RELU or RELU6");
     insist(options.row_stride == options.column_stride && options.row_stride <= 2,
            "strides are equal, and 1 or 2");
+  }
+  if (device.has("asserts") && code == Code::kAdd) {
+    insist(*static_cast<const Fused*>(node.builtin_data) <= Fused::kRelu6,
+           "an addition's activation is at most a clamp");
   }
   if (!device.has("operands")) return;
   for (const int32_t index : inputs) {
@@ -217,6 +223,7 @@ extern "C" [[gnu::visibility("default")]] tfl::Delegate* tflite_plugin_create_de
     char** keys, char** values, size_t count, void (*report_error)(const char*)) {
   auto device = std::make_unique<Device>();
   device->options["ops"] = "conv,depthwise,add";
+  if (const char* fault = std::getenv("TEST_DELEGATE_FAULT")) device->options["fault"] = fault;
   for (size_t index = 0; index < count; ++index) device->options[keys[index]] = values[index];
   device->log("create");
   if (device->fails("no_device")) return nullptr;
@@ -224,6 +231,8 @@ extern "C" [[gnu::visibility("default")]] tfl::Delegate* tflite_plugin_create_de
     report_error("no such option: fault\n");
     return nullptr;
   }
+  const bool is_alone = test_delegate::delegates_alive++ == 0;
+  test_delegate::insist(is_alone || !device->has("alone"), "no other delegate object is alive");
   device->base.data = device.get();
   if (!device->fails("opaque")) device->base.prepare = test_delegate::prepare_delegate;
   device->base.copy_from_handle = test_delegate::copy_from_device;
@@ -237,4 +246,5 @@ extern "C" [[gnu::visibility("default")]] void tflite_plugin_destroy_delegate(
     tfl::Delegate* delegate) {
   const std::unique_ptr<Device> device(&test_delegate::device_of(delegate));
   test_delegate::insist(device->partitions_alive == 0, "partitions are freed before the delegate");
+  --test_delegate::delegates_alive;
 }

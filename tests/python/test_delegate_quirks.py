@@ -131,6 +131,23 @@ def test_a_delegate_is_questioned_only_if_the_answer_matters(dtype, objects, tmp
     assert calls == ["create"] * objects + ["init", "prepare"]
 
 
+@pytest.mark.parametrize(("quirks", "last"), [("alone", "delegate"), ("alone,early", "cpu")])
+def test_a_late_question_meets_no_other_delegate_and_compiles_nothing_twice(quirks, last, tmp_path):
+    net = Net()
+    x = net.conv(net.conv(net.conv(net.image())))
+    # Only once the last convolution is declined has the addition two inputs.
+    options = {"quirks": quirks, "skip": "3", "log": str(tmp_path / "calls")}
+    placed = devices(check(net.giving(net.add(x, net.conv(x))), options))
+    assert placed[-3:] == ["delegate", "cpu", last]
+    calls = (tmp_path / "calls").read_text().split()
+    assert (calls[:3], calls.count("init")) == (["create"] * 3, 2 if last == "delegate" else 1)
+
+
+@pytest.mark.parametrize(("quirks", "device"), [("asserts", "delegate"), ("asserts,early", "cpu")])
+def test_the_questions_hold_nothing_that_screening_hides(quirks, device):
+    assert check(WRONG_ANSWERS["scales"][1], {"quirks": quirks}).device == device
+
+
 @pytest.mark.parametrize("quirk", ["early", "no_activation"])
 def test_an_activation_that_the_range_implies_is_offered(quirk):
     relu6 = {"quant": Quant(6 / 255, 0), "fused_activation_function": "RELU6"}
@@ -258,11 +275,29 @@ def test_the_list_of_devices_tries_teflon(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
     teflon = npu.devices()[-1]
     assert (teflon.usable, teflon.reason) == (True, "it found its device")
+    for fault, reason in [
+        ("init_crash", "SIGABRT"),
+        ("init_null", "could not compile"),
+        ("prepare", "1000 bytes do not fit"),
+        ("claim", "cannot open /dev/ethosu0"),
+    ]:
+        monkeypatch.setenv("TEST_DELEGATE_FAULT", fault)
+        teflon = npu.devices()[-1]
+        assert not teflon.usable and reason in teflon.reason
 
 
 def test_a_crash_while_compiling_is_an_error():
     with pytest.raises(npu.DeviceError, match="SIGABRT"):
         load(BLOCK, {"fault": "init_crash"})
+
+
+@pytest.mark.parametrize("source", [BLOCK, BLOCK.read_bytes()], ids=["file", "bytes"])
+def test_a_crash_while_compiling_leaves_the_model_to_the_cpu_if_allowed(source):
+    graph = load(source, {"fault": "init_crash"}, allow_cpu=True)
+    assert (graph.device, graph.isolated) == ("cpu", True)
+    assert "SIGABRT" in graph.fallback_reason
+    assert {row.reason for row in graph.placement()} == {graph.fallback_reason}
+    all_same(graph.run([BLOCK_INPUT]), [BLOCK_OUTPUT])
 
 
 def test_a_crash_while_running_is_an_error():

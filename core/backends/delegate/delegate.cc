@@ -10,7 +10,7 @@ namespace npu::delegate {
 namespace {
 
 // A library has no version to ask for, so a delegate object of its own is asked what it would
-// claim.
+// claim. No other may be alive meanwhile, since etnaviv has state for the whole process.
 Trust question(const Settings& settings) {
   return judge(Host(settings, make_questionnaire(), Trust::kChecksClaims).ask());
 }
@@ -116,27 +116,23 @@ std::unique_ptr<Host> hand_over(Network network, const Settings& settings, Trust
   return host;
 }
 
-// Whether a partition of early Teflon's operators has more inputs than it would upload.
-bool needs_trust(const Host& host) {
-  const Network& network = host.network();
-  const auto is_fed = [&](ir::ValueId id) { return !network.values[id].data; };
-  return std::ranges::any_of(host.plan(), [&](const Piece& piece) {
-    const Host::Partition* partition = host.partition(piece);
-    return partition != nullptr && is_claimed_blindly(network.operations[piece.operations[0]]) &&
-           std::ranges::count_if(partition->boundary.inputs, is_fed) > 1;
-  });
-}
-
 std::unique_ptr<Host> start_host(const ir::Model& model, const Settings& settings,
                                  const CpuCompiler& compile_for_cpu) {
   Network network = analyse_for_delegate(model, compile_for_cpu);
   screen(network);
-  if (trust_matters(network)) return hand_over(std::move(network), settings, question(settings));
-  std::unique_ptr<Host> host = hand_over(network, settings, Trust::kChecksClaims);
-  // It may have claimed less than was foreseen, and so have other partitions.
-  if (!needs_trust(*host) || question(settings) == Trust::kChecksClaims) return host;
-  host.reset();
-  return hand_over(std::move(network), settings, Trust::kClaimsBlindly);
+  if (!trust_matters(network)) {
+    std::unique_ptr<Host> host = hand_over(network, settings, Trust::kUnknown);
+    // It may claim less than was foreseen, and so have other partitions.
+    if (!host->needs_trust()) return host;
+  }
+  return hand_over(std::move(network), settings, question(settings));
+}
+
+// Creating a delegate proves little: on a Vivante GPU without NN cores, only `init` fails.
+void try_compiling(const Settings& settings, Trust trust) {
+  const std::unique_ptr<Host> host = hand_over(make_plain_convolution(), settings, trust);
+  if (host->partition(host->plan()[0]) != nullptr || host->refusal(0) == Host::kNotClaimed) return;
+  fail(ErrorKind::kDevice, host->label(), " failed on a plain convolution: ", host->refusal(0));
 }
 
 }  // namespace
@@ -177,7 +173,9 @@ std::string find_teflon() {
 
 Probe probe(const std::string& library) {
   try {
-    if (question({library}) == Trust::kChecksClaims) return {true, "it found its device"};
+    const Trust trust = question({library});
+    try_compiling({library}, trust);
+    if (trust == Trust::kChecksClaims) return {true, "it found its device"};
     return {true,
             "it found its device, but claims operators unchecked, as Mesa 24.2 and 24.3 do, so it "
             "is given only plain u8 convolutions and additions"};

@@ -50,7 +50,7 @@ struct Probe {
   bool is_usable = false;
   std::string reason;
 };
-// Loads the library and has it look for its device.
+// Loads the library, and has it look for its device and compile one convolution.
 Probe probe(const std::string& library);
 
 }  // namespace npu::delegate

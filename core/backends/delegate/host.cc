@@ -30,7 +30,7 @@ Host::Host(const Settings& settings, Network network, Trust trust)
       trust_(trust),
       tensors_(network_.values),
       plan_(undivided_plan(network_)),
-      refusals_(network_.operations.size(), "the delegate did not claim it"),
+      refusals_(network_.operations.size(), kNotClaimed),
       plugin_(settings) {
   context_.host = this;
   context_.shown.tensors = tensors_.all().data();
@@ -91,7 +91,9 @@ std::vector<OperationId> Host::ask() {
 void Host::hand_over() {
   const std::lock_guard lock(delegate_mutex());
   phase_ = Phase::kClaiming;
-  if (const std::string problem = call_prepare(); !problem.empty()) {
+  const std::string problem = call_prepare();
+  if (needs_trust_) return;
+  if (!problem.empty()) {
     if (has_refused_) fail(ErrorKind::kDevice, label(), " cannot be hosted: ", problem);
     // NXP's delegate looks for its Ethos-U only now.
     throw DeviceAbsent(cat(label(), " found no device, or rejects the model: ", problem));
@@ -135,6 +137,14 @@ std::vector<Piece> Host::cut(const tfl::IntArray& claimed) const {
   return cut_into_partitions(network_, plan_, is_claimed, trust_);
 }
 
+// Whether it is a new partition of early Teflon's operators, with more inputs than that uploads.
+bool Host::takes_trust(const Piece& piece) const {
+  const auto is_fed = [&](ir::ValueId id) { return !network_.values[id].data; };
+  return piece.node == Piece::kNew &&
+         is_claimed_blindly(network_.operations[piece.operations[0]]) &&
+         std::ranges::count_if(boundary_of(network_, piece.operations).inputs, is_fed) > 1;
+}
+
 void Host::replace(const tfl::Registration& kernel, const tfl::IntArray& claimed,
                    tfl::Delegate* delegate) {
   if (phase_ == Phase::kAsking) {
@@ -146,6 +156,13 @@ void Host::replace(const tfl::Registration& kernel, const tfl::IntArray& claimed
     fail(ErrorKind::kDevice, "its kernel has no invoke function");
   }
   std::vector<Piece> plan = cut(claimed);
+  if (trust_ == Trust::kUnknown &&
+      std::ranges::any_of(plan, [&](const Piece& piece) { return takes_trust(piece); })) {
+    // Before `init`, which takes seconds.
+    needs_trust_ = true;
+    phase_ = Phase::kAsking;
+    return;
+  }
   // The reason stands for those that end up in no partition.
   for (const int32_t id : claimed) {
     if (!is_operation(id)) continue;

@@ -31,6 +31,8 @@ class Host {
   std::vector<OperationId> ask();
   // This has it compile its partitions.
   void hand_over();
+  // Whether hand_over() gave up, since it met a partition that Trust::kUnknown does not allow.
+  bool needs_trust() const { return needs_trust_; }
 
   const Network& network() const { return network_; }
   const std::string& label() const { return plugin_.label(); }
@@ -38,6 +40,7 @@ class Host {
   // Null if the piece is the CPU's.
   const Partition* partition(const Piece& piece) const;
   // Why an operation that was offered is left to the CPU.
+  static constexpr const char* kNotClaimed = "the delegate did not claim it";
   const std::string& refusal(OperationId id) const { return refusals_[id]; }
   int64_t bytes() const { return tensors_.bytes(); }
 
@@ -71,6 +74,7 @@ class Host {
   tfl::DelegateParams describe(const std::vector<OperationId>& partition, tfl::Delegate* delegate);
 
   std::vector<Piece> cut(const tfl::IntArray& claimed) const;
+  bool takes_trust(const Piece& piece) const;
   void replace(const tfl::Registration& kernel, const tfl::IntArray& claimed,
                tfl::Delegate* delegate);
   std::string initialize(Piece& piece, const tfl::Registration& kernel, tfl::Delegate* delegate);
@@ -104,6 +108,7 @@ class Host {
   std::vector<OperationId> answers_;
   // Whether a callback has had to refuse the delegate.
   bool has_refused_ = false;
+  bool needs_trust_ = false;
   // Last, so that it is destroyed first.
   Plugin plugin_;
 };

@@ -14,6 +14,8 @@ enum class Trust {
   kChecksClaims,
   // It claims by operator code alone, as Teflon did in Mesa 24.2 and 24.3.
   kClaimsBlindly,
+  // It has not been asked, so it is given only partitions that would suit both kinds.
+  kUnknown,
 };
 
 // Says which operations are withheld and why, and gives the others the operands that Teflon
@@ -32,5 +34,8 @@ bool can_show(const ir::Value& value);
 // Operators that tell delegates apart by which of them they claim. They are never run.
 Network make_questionnaire();
 Trust judge(std::span<const OperationId> claimed);
+
+// A network that every Teflon can compile, if its device works.
+Network make_plain_convolution();
 
 }  // namespace npu::delegate

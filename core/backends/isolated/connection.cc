@@ -36,7 +36,7 @@ MessageReader Connection::open(std::span<const std::byte> opening,
       send(message);
       return receive(reply, control);
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kDevice) fail(error.kind(), error.detail(), " while loading");
+      if (error.kind() == ErrorKind::kDevice) throw DiedLoading(error);
       if (error.kind() != ErrorKind::kTimeout) throw;
       fail(error.kind(), "npu-worker did not finish loading within ", settings_.load_limit.count(),
            " ms; the option \"load_timeout_ms\" sets that limit");

@@ -8,6 +8,13 @@
 
 namespace npu::isolated {
 
+// The worker crashed or exited before it had loaded its model.
+class DiedLoading : public Error {
+ public:
+  explicit DiedLoading(const Error& ending)
+      : Error(ending.kind(), ending.detail() + " while loading") {}
+};
+
 // How often a waiting thread looks for a cancel, which wakes nobody.
 inline constexpr std::chrono::milliseconds kLookInterval(4);
 
