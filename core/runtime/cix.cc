@@ -1,6 +1,8 @@
 #include "runtime/cix.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <functional>
 #include <utility>
 
 namespace npu::runtime {
@@ -54,31 +56,79 @@ void give_shape(Port& port, const ir::Shape& shape, const std::string& origin) {
   port.vendor.has_shape = true;
 }
 
-// A name that no tensor has goes to the first one that has no shape yet, and that many elements.
-void apply_named_shape(const std::vector<Port*>& ports, const NamedShape& given) {
-  const auto first = [&](const auto& matches) {
-    const auto found = std::ranges::find_if(ports, matches);
-    return found == ports.end() ? nullptr : *found;
-  };
-  const auto fits = [&](const Port* port) {
-    return fitted(given.shape, port->value.elements()).has_value();
-  };
-  Port* port = first([&](const Port* known) { return known->name == given.name; });
-  if (!port) port = first([&](const Port* known) { return plain_name(*known) == given.name; });
-  if (!port) port = first([&](const Port* other) { return lacks_shape(other) && fits(other); });
-  if (!port) port = first(fits);
-  if (!port) {
-    std::vector<std::string> sizes;
-    sizes.reserve(ports.size());
-    for (const Port* other : ports) {
-      sizes.push_back(cat(other->label(), " has ", other->value.elements()));
-    }
-    fail(ErrorKind::kInvalidArgument, "the option \"shapes\" gives ", quote(given.name),
-         " the shape ", given.shape, ", and the .cix has no tensor of that name or of ",
-         given.shape.elements(), " elements: ", join(sizes));
+std::vector<Port*> both_sides(Description& description) {
+  std::vector<Port*> ports;
+  for (auto* side : {&description.inputs, &description.outputs}) {
+    for (Port& port : *side) ports.push_back(&port);
   }
-  if (port->name.empty()) port->name = given.name;
-  give_shape(*port, given.shape, "the option \"shapes\"");
+  return ports;
+}
+
+// `originals` are the fallback's ports, if it was read.
+Port* port_named(const std::string& name, const std::vector<Port*>& ports,
+                 const std::vector<Port*>& originals) {
+  for (const auto* known : {&ports, &originals}) {
+    for (size_t index = 0; index < known->size(); ++index) {
+      const Port& port = *(*known)[index];
+      if (port.name == name || port.value.name == name) return ports[index];
+    }
+  }
+  const auto found =
+      std::ranges::find(ports, name, [](const Port* port) { return plain_name(*port); });
+  return found == ports.end() ? nullptr : *found;
+}
+
+// The one port that the shape fits. Those that have no shape yet come first.
+Port* port_fitting(const NamedShape& given, std::vector<Port*> ports, const char* whole) {
+  std::vector<std::string> listed;
+  listed.reserve(ports.size());
+  for (const Port* port : ports) listed.push_back(cat(port->label(), " is ", port->value.shape));
+  std::erase_if(ports, [&](const Port* port) {
+    const ir::Shape& shape = port->value.shape;
+    return shape.is_fixed() ? !fitted(given.shape, shape.elements())
+                            : !ir::compatible(given.shape, shape);
+  });
+  if (std::ranges::any_of(ports, lacks_shape)) std::erase_if(ports, std::not_fn(lacks_shape));
+  if (ports.size() == 1) return ports[0];
+
+  const std::string problem = cat("the option \"shapes\" gives ", quote(given.name), " the shape ",
+                                  given.shape, ", and ", whole, " has no tensor of that name");
+  if (ports.empty()) {
+    fail(ErrorKind::kInvalidArgument, problem, " or of ", given.shape.elements(), " elements",
+         listed.empty() ? "" : ": ", join(listed));
+  }
+  listed.clear();
+  for (const Port* port : ports) listed.push_back(quote(plain_name(*port)));
+  fail(ErrorKind::kInvalidArgument, problem, ", so it is ambiguous; name one of ", join(listed));
+}
+
+// The port that each entry of the option "shapes" is for. An unknown name may take only a port that
+// no other entry has.
+std::vector<Port*> match_shapes(const std::vector<std::string>& entries,
+                                const std::vector<Port*>& ports,
+                                const std::vector<Port*>& originals, const char* whole) {
+  std::vector<Port*> matches;
+  matches.reserve(entries.size());
+  for (const std::string& text : entries) {
+    matches.push_back(port_named(parse_named_shape(text).name, ports, originals));
+  }
+  for (size_t index = 0; index < entries.size(); ++index) {
+    if (matches[index] != nullptr) continue;
+    std::vector<Port*> left = ports;
+    std::erase_if(left, [&](const Port* port) { return std::ranges::count(matches, port) > 0; });
+    matches[index] = port_fitting(parse_named_shape(entries[index]), std::move(left), whole);
+  }
+  return matches;
+}
+
+void apply_shapes_option(const LoadOptions& options, const std::vector<Port*>& ports,
+                         const std::vector<Port*>& originals) {
+  const std::vector<Port*> matches = match_shapes(options.shapes, ports, originals, "the .cix");
+  for (size_t index = 0; index < matches.size(); ++index) {
+    const NamedShape given = parse_named_shape(options.shapes[index]);
+    if (matches[index]->name.empty()) matches[index]->name = given.name;
+    give_shape(*matches[index], given.shape, "the option \"shapes\"");
+  }
 }
 
 void copy_names(std::vector<Port>& ports, const std::vector<Port>& originals) {
@@ -88,12 +138,17 @@ void copy_names(std::vector<Port>& ports, const std::vector<Port>& originals) {
   }
 }
 
+// Its numbers may be real values, such as pixels, or plain integers. Only the original tells.
+bool is_unscaled_integer(const Port* port) {
+  const ir::Value& value = port->value;
+  return port->vendor.has_named_type && ir::is_integer(value.type) && value.scale() == 1 &&
+         value.zero_point() == 0;
+}
+
 // With the option "quantize", the tensor then crosses as the original does.
 void copy_meaning(Port& port, const Port& original) {
+  if (!is_unscaled_integer(&port) || !original.value.is_present()) return;
   ir::Value& value = port.value;
-  const bool is_unscaled = value.scale() == 1 && value.zero_point() == 0;
-  if (!port.vendor.has_named_type || !ir::is_integer(value.type) || !is_unscaled) return;
-  if (!original.value.is_present()) return;
   value.quantization = real_type(original.value) == ir::Type::kF32
                            ? ir::Quantization::per_tensor(1, 0)
                            : ir::Quantization();
@@ -144,6 +199,15 @@ ir::Model import_original(const Description& cix, const Context& context,
   return model;
 }
 
+// A board whose library gives every shape need not have the file.
+bool consults_fallback(const std::vector<Port*>& ports, const LoadOptions& options) {
+  if (options.fallback.empty()) return false;
+  if (std::ranges::any_of(ports, lacks_shape)) return true;
+  std::error_code unreachable;
+  return (!options.shapes.empty() || std::ranges::any_of(ports, is_unscaled_integer)) &&
+         std::filesystem::exists(options.fallback, unreachable);
+}
+
 }  // namespace
 
 noe::Settings noe_settings(const LoadOptions& options) {
@@ -162,27 +226,20 @@ Compiled compile_cix(const Source& source, const LoadOptions& options) {
 }
 
 void label_cix(Description& description, const Context& context, const LoadOptions& options) {
-  std::vector<Port*> ports;
-  for (auto* side : {&description.inputs, &description.outputs}) {
-    for (Port& port : *side) ports.push_back(&port);
-  }
-  const auto apply_shapes_option = [&] {
-    for (const std::string& text : options.shapes) {
-      apply_named_shape(ports, parse_named_shape(text));
-    }
-  };
-
-  if (options.fallback.empty() || std::ranges::none_of(ports, lacks_shape)) {
-    apply_shapes_option();
+  const std::vector<Port*> ports = both_sides(description);
+  if (!consults_fallback(ports, options)) {
+    apply_shapes_option(options, ports, {});
   } else {
     naming(file_source(options.fallback), [&] {
       ir::Model model = import_original(description, context, options);
-      copy_names(description.inputs, input_ports(model));
-      copy_names(description.outputs, output_ports(model));
-      apply_shapes_option();
+      Description original{input_ports(model), output_ports(model)};
+      copy_names(description.inputs, original.inputs);
+      copy_names(description.outputs, original.outputs);
+      apply_shapes_option(options, ports, both_sides(original));
       const std::string origin = cat("the fallback ", quote(options.fallback));
-      copy_shapes(description.inputs, input_ports(model), origin);
-      infer_outputs(model, description.inputs, context);
+      copy_shapes(description.inputs, original.inputs, origin);
+      if (std::ranges::any_of(ports, lacks_shape))
+        infer_outputs(model, description.inputs, context);
       copy_shapes(description.outputs, output_ports(model), origin);
     });
   }
@@ -192,6 +249,20 @@ void label_cix(Description& description, const Context& context, const LoadOptio
     port->example = port->value.shape;
   }
   if (!description.outputs.empty()) description.placements[0].name = description.outputs[0].name;
+}
+
+LoadOptions options_for_fallback(const ir::Model& model, LoadOptions options) {
+  Description original{input_ports(model), output_ports(model)};
+  const std::vector<std::string> entries = std::exchange(options.shapes, {});
+  const std::vector<Port*> matches = match_shapes(entries, both_sides(original), {}, "the model");
+  for (size_t index = 0; index < entries.size(); ++index) {
+    const std::string& text = entries[index];
+    for (const Port& input : original.inputs) {
+      if (&input != matches[index]) continue;
+      options.shapes.push_back(input.name + text.substr(text.rfind('=')));
+    }
+  }
+  return options;
 }
 
 }  // namespace npu::runtime

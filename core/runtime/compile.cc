@@ -134,7 +134,8 @@ Compiled compile(Context& context, const Source& source, Device device,
   if (device == Device::kNoe) return compile_cix(source, options);
   // The file's bytes are freed before weights are packed.
   ir::Model model = import_model(context, source, options);
-  options.apply(model);
+  const bool is_fallback = !options.fallback.empty() && source.path == options.fallback;
+  (is_fallback ? options_for_fallback(model, options) : options).apply(model);
   if (device == Device::kCpu) return compile_for_cpu(context, std::move(model), options);
   return compile_for_delegate(context, std::move(model), options);
 }

@@ -44,12 +44,6 @@ ir::ValueId find_tensor(const ir::Model& model, std::string_view name) {
        list_names(outputs));
 }
 
-bool names_only_an_output(const ir::Model& model, const std::string& name) {
-  const auto is_named = [&](const Port& port) { return port.name == name; };
-  return std::ranges::any_of(output_ports(model), is_named) &&
-         std::ranges::none_of(input_ports(model), is_named);
-}
-
 void add_state(ir::Model& model, const std::string& pair) {
   const std::vector<Port> inputs = input_ports(model);
   // Either name may hold a "=" of its own.
@@ -153,8 +147,6 @@ isolated::Settings LoadOptions::worker_settings() const {
 void LoadOptions::apply(ir::Model& model) const {
   ir::Graph& graph = model.graph;
   for (const std::string& text : shapes) {
-    // Such a shape is meant for the .cix that this model stands in for.
-    if (!fallback.empty() && names_only_an_output(model, parse_named_shape(text).name)) continue;
     const auto [index, shape] = parse_input_shape(input_ports(model), text);
     graph.values[graph.inputs[index]].shape = shape;
   }

@@ -42,6 +42,16 @@ void check_capacity(const Port& port, const ir::Typespec& spec, int64_t capacity
        " bytes, got a buffer of ", capacity);
 }
 
+// A vendor's library knows only an output's size. The buffer has the size that the run reported.
+const ir::Shape& labelled_shape(const Port& port, const ir::Shape& reported) {
+  const int64_t size = ir::Typespec{port.value.type, reported}.byte_size();
+  if (size != port.value.byte_size()) {
+    fail(ErrorKind::kDevice, port.label(), " is ", port.value, " (", port.value.byte_size(),
+         " bytes), and the device gave ", size, " bytes");
+  }
+  return port.value.shape;
+}
+
 }  // namespace
 
 Runner::Runner(Graph& graph)
@@ -82,7 +92,8 @@ void Runner::set_option(std::string_view key, std::string_view value) {
 }
 
 ir::Type Runner::crossing_type(const Port& port) const {
-  return takes_real_values_ ? real_type(port.value) : port.value.type;
+  // A type without a name has no layout that we know, so it stays bytes.
+  return takes_real_values_ && port.vendor.has_named_type ? real_type(port.value) : port.value.type;
 }
 
 bool Runner::needs_preparing(const Input& input, const Port& port) const {
@@ -219,8 +230,7 @@ void Runner::collect_outputs(RunControl& control) {
     const Port& port = graph_.outputs()[index];
     Output& output = outputs_[index];
     TensorView view = execution_->output(index);
-    // A vendor's library knows only its size.
-    if (port.vendor.is_present) view.shape = &port.value.shape;
+    if (port.vendor.is_present) view.shape = &labelled_shape(port, *view.shape);
     Result& result = output.result;
     result = {{crossing_type(port), *view.shape}, view.data};
     if (output.bound != nullptr) check_capacity(port, result.spec, output.capacity);

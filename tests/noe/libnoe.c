@@ -47,7 +47,10 @@ static job* job_of(context* self, uint64_t id) {
   return &self->jobs[index];
 }
 
-static bool is_on_npu(const job* self) { return self->state == SCHEDULED && has_file("hold"); }
+static bool is_on_npu(const job* self) {
+  if (self->state == REFUSED && has_file("hold_refused")) return true;
+  return (self->state == SCHEDULED || self->state == REFUSED) && has_file("hold");
+}
 
 static bool nap(void) { return nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL) == 0; }
 
@@ -193,7 +196,7 @@ static uint32_t wait_for_npu(context* self, const job* waited, int32_t timeout_m
     if (milliseconds() >= end) return TIMEOUT;
     if (!nap()) return ABNORMAL;
   }
-  if (!is_behind_another) return number_in("infer_status");
+  if (!is_behind_another || has_file("hold_refused")) return number_in("infer_status");
   return EXCEPTION;
 }
 

@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -58,7 +59,7 @@ def test_a_flat_input_takes_any_shape_of_its_size(noe):
     with pytest.raises(npu.InvalidInputError, match=r"takes s8\[12\].* got s8\[2,5\]"):
         npu.load(CIX).run([np.zeros((2, 5), np.int8)])
     with pytest.raises(npu.InvalidInputError, match=r"takes s8\[3,4\].* got s8\[4,3\]"):
-        npu.load(CIX, shapes={"x": (3, 4)}).run([np.zeros((4, 3), np.int8)])
+        npu.load(CIX, shapes={"input_0": (3, 4)}).run([np.zeros((4, 3), np.int8)])
 
 
 def test_a_zero_point_outside_the_type(noe):
@@ -95,6 +96,14 @@ def test_a_type_without_a_name_crosses_as_bytes(noe, number):
     assert (x.name, x.type, x.vendor_type, x.shape, x.size) == ("x", None, number, (3,), 3)
     for data in [b"\1\2\3", np.array([1, 2, 3], x.dtype)]:
         same(graph.run([data])[0], np.array([2, 4, 6], np.uint8))
+
+
+@pytest.mark.parametrize("number", [0, 0x21])
+def test_a_scaled_type_without_a_name_stays_bytes_with_quantize(noe, number):
+    graph = npu.load(noe.cix(f"input 0 {number} 3 2 0", f"output 1 {number} 3 2 0"))
+    assert graph.inputs[0].scale == 0.5
+    for data in [b"\1\2\3", np.uint8([1, 2, 3])]:
+        same(graph.run([data], quantize=True)[0], np.uint8([2, 4, 6]))
 
 
 @pytest.mark.parametrize("tensor", ["0 11 6 1 0", "0 3 4 -1 0", "0 3 4 nan 0"])
@@ -150,6 +159,14 @@ def test_names_and_shapes_from_the_option(noe):
         npu.load(CIX, shapes={"pixels": (5, 2)})
 
 
+def test_an_unknown_name_must_fit_one_tensor(noe):
+    with pytest.raises(npu.InvalidArgumentError, match=r'ambiguous.*"input_0", "output_0"'):
+        npu.load(CIX, shapes={"scores": (1, 12), "image": (1, 3, 2, 2)})
+    path = noe.cix("input 0 3 12 16 12", "output 1 3 6 8 100")
+    graph = npu.load(path, shapes={"scores": (1, 6), "image": (3, 4)})
+    assert (graph.inputs[0].name, graph.outputs[0].name) == ("image", "scores")
+
+
 def test_a_fallback_that_is_another_model(noe):
     with pytest.raises(npu.InvalidArgumentError, match=r"12 elements.*block.tflite.*has 504"):
         npu.load(CIX, fallback=BLOCK)
@@ -158,13 +175,22 @@ def test_a_fallback_that_is_another_model(noe):
 
 
 @each_version
-@pytest.mark.parametrize("shapes", [None, {"image": (1, 3, 2, 2), "scores": (1, 12)}])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        None,
+        {"image": (1, 3, 2, 2), "scores": (1, 12)},
+        {"input_0": (1, 3, 2, 2), "output_0": (1, 12)},
+        {"logits": (1, 12), "input_0": (1, 3, 2, 2)},
+    ],
+)
 def test_one_program_on_the_board_and_on_a_laptop(noe, monkeypatch, shapes):
     def program():
         graph = npu.load(CIX, fallback=ONNX, shapes=shapes)
         [scores] = graph.run({"image": IMAGE}, quantize=True)
         same(scores, SCORES)
         assert graph.outputs[0].name == "scores"
+        assert shapes is None or graph.inputs[0].shape == IMAGE.shape
         same(pickle.loads(pickle.dumps(graph)).run([IMAGE], quantize=True)[0], SCORES)
         return graph.device
 
@@ -173,15 +199,65 @@ def test_one_program_on_the_board_and_on_a_laptop(noe, monkeypatch, shapes):
     assert program() == "cpu"
 
 
-def test_an_unscaled_tensor_crosses_as_its_original_does(noe):
-    graph = npu.load(noe.cix("input 0 7 48 1 0", "output 1 7 48 1 0"), fallback=ONNX)
+def test_the_fallbacks_names_serve_beside_the_librarys(noe):
+    path = noe.cix("input 0 3 12 16 12 in 1 3 2 2", "output 1 3 12 8 100 out 1 12")
+    graph = npu.load(path, fallback=ONNX, shapes={"image": IMAGE.shape})
+    assert shapes_of(graph) == {"in": IMAGE.shape, "out": SCORES.shape}
+
+
+def test_a_shape_that_fits_nothing_in_the_fallback(noe, monkeypatch):
+    monkeypatch.setenv("NPU_NOE_LIBRARY", str(noe.folder / "absent.so"))
+    with pytest.raises(npu.InvalidArgumentError, match=r'"input_1".* no tensor of that name'):
+        npu.load(CIX, fallback=ONNX, shapes={"input_1": (5, 2)})
+
+
+with_and_without_shapes = pytest.mark.parametrize("has_shapes", [False, True])
+
+
+@with_and_without_shapes
+def test_an_unscaled_tensor_takes_floats_if_its_original_does(noe, has_shapes):
+    x, y = ("image 1 3 2 2", "scores 1 12") if has_shapes else ("", "")
+    graph = npu.load(noe.cix(f"input 0 7 48 1 0 {x}", f"output 1 7 48 1 0 {y}"), fallback=ONNX)
     same(graph.run([IMAGE * 4], quantize=True)[0], SCORES * 4)
+
+
+def doubling_onnx(noe, kind):
+    parser = pytest.importorskip("onnx.parser")
+    model = parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 17]>
+        twice ({kind}[1, 4] x) => ({kind}[1, 4] y) {{ y = Add(x, x) }}""")
+    path = noe.folder / "model.onnx"
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+@with_and_without_shapes
+def test_an_unscaled_tensor_takes_integers_if_its_original_does(noe, has_shapes):
+    x, y = ("x 1 4", "y 1 4") if has_shapes else ("", "")
+    original = doubling_onnx(noe, "uint8")
+    path = noe.cix(f"input 0 2 4 1 0 {x}", f"output 1 2 4 1 0 {y}")
+    for graph in (npu.load(path, fallback=original), npu.load(original)):
+        same(graph.run([np.uint8([[1, 2, 3, 4]])], quantize=True)[0], np.uint8([[2, 4, 6, 8]]))
+
+
+def test_narrowed_integers_cross_in_the_descriptors_type(noe):
+    original = doubling_onnx(noe, "int64")
+    board = npu.load(noe.cix("input 0 7 16 1 0", "output 1 7 16 1 0"), fallback=original)
+    ids = np.int64([[1, 2, 3, 4]])
+    with pytest.raises(npu.InvalidInputError, match=r"takes s32\[1,4\].*s64"):
+        board.run([ids], quantize=True)
+    for graph in (board, npu.load(original)):
+        [doubled] = graph.run([ids.astype(graph.inputs[0].dtype)], quantize=True)
+        assert doubled.tolist() == [[2, 4, 6, 8]]
 
 
 @each_mode
 def test_without_the_library(noe, monkeypatch, isolated):
     monkeypatch.setenv("NPU_NOE_LIBRARY", str(noe.folder / "absent.so"))
-    with pytest.raises(npu.DeviceError, match=r"libnoe is missing.*absent.so.*fallback"):
+    with pytest.raises(
+        npu.DeviceError,
+        match=r"libnoe is missing.*absent.so.*loader's path.*/usr/share/cix/lib.*fallback",
+    ):
         npu.load(CIX, isolated=isolated)
     # Reading it would be an error.
     os.mkfifo(noe.folder / "model.cix")
@@ -227,6 +303,8 @@ def test_found_on_the_loaders_path(noe, monkeypatch, name):
     shutil.copy(noe.library, noe.folder / name)
     monkeypatch.delenv("NPU_NOE_LIBRARY")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(noe.folder))
+    check_run(npu.load(CIX))
+    monkeypatch.setenv("NPU_NOE_LIBRARY", str(noe.folder / "absent.so"))
     check_run(npu.load(CIX))
 
 
@@ -289,6 +367,30 @@ def test_a_library_that_cannot_reuse_jobs(noe, isolated):
         for _ in range(20):
             check_run(graph)
     assert noe.count("create_job") == noe.count("clean_job") == 20
+
+
+def test_a_job_that_refused_reuse_is_not_cleaned_while_it_is_scheduled(noe):
+    noe.set("break_reuse")
+    noe.set("hold_refused")
+    with npu.load(CIX) as graph:
+        check_run(graph)
+        check_run(graph)
+    assert (noe.count("create_job"), noe.count("clean_job"), noe.count("unload_graph")) == (2, 1, 0)
+
+
+def test_the_end_of_a_job_that_refused_reuse_fails_no_run(noe):
+    noe.set("break_reuse")
+    with npu.load(CIX) as graph:
+        check_run(graph)
+        noe.set("hold")
+        following = graph.submit([Q_IMAGE])
+        eventually(lambda: noe.count("job_infer_sync") == 2)
+        # The stand-in must be in its wait by then.
+        time.sleep(0.05)
+        noe.clear("hold")
+        same(following.result(PATIENCE)[0], Q_SCORES)
+        check_run(graph)
+    assert noe.count("create_job") == noe.count("clean_job")
 
 
 @each_version

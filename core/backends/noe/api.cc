@@ -13,8 +13,9 @@ constexpr const char* kCixFolder = "/usr/share/cix/lib";
 constexpr const char* kOnlyInVersion06 =
     "_Z27noe_load_share_weight_graphPK15context_handlerPKcPPmPj";
 
-std::vector<std::string> usual_places() {
+std::vector<std::string> places_to_try(const std::string& named) {
   std::vector<std::string> places;
+  if (!named.empty()) places.push_back(named);
   for (const std::string& folder : {std::string(), cat(kCixFolder, "/")}) {
     for (const char* version : {"", ".3", ".0", ".3.1.0", ".0.6.0", ".0.5.0"}) {
       places.push_back(cat(folder, "libnoe.so", version));
@@ -24,18 +25,15 @@ std::vector<std::string> usual_places() {
 }
 
 Library open_libnoe(const std::string& named, std::string& opened) {
-  for (const std::string& place : named.empty() ? usual_places() : std::vector{named}) {
+  for (const std::string& place : places_to_try(named)) {
     opened = place;
     if (const std::optional<Library> library = Library::open(place)) return *library;
   }
-  if (!named.empty()) {
-    throw DeviceAbsent(cat("the CIX library libnoe is missing: NPU_NOE_LIBRARY names ",
-                           quote(named), ", which was not found; correct it or unset it"));
-  }
   throw DeviceAbsent(
-      cat("the CIX library libnoe is missing: it is neither on the loader's path "
-          "nor in ",
-          kCixFolder, "; install the package cix-noe-umd, or set NPU_NOE_LIBRARY to its path"));
+      cat("the CIX library libnoe is missing: it is not ",
+          named.empty() ? "" : cat("at ", quote(named), ", which NPU_NOE_LIBRARY names, nor "),
+          "on the loader's path, nor in ", kCixFolder,
+          "; install the package cix-noe-umd, or set NPU_NOE_LIBRARY to its path"));
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ struct JobConfig {
 
 // Members are named as the functions are, without "noe_".
 struct Api {
-  // `named` is $NPU_NOE_LIBRARY. If it is empty, the loader's path is searched, and then CIX's own
+  // `named` is $NPU_NOE_LIBRARY. It is tried first, then the loader's path, and then CIX's own
   // folder. Throws DeviceAbsent if there is no such library.
   explicit Api(const std::string& named);
 

@@ -124,7 +124,7 @@ void Session::run(std::span<const void* const> inputs, std::span<void* const> ou
   if (context_ == nullptr) fail(ErrorKind::kDevice, "libnoe was closed as the process exits");
   count_lost_jobs();
   try {
-    for (bool is_retry = false;; is_retry = true) {
+    for (int wakings = 0;;) {
       const bool is_reused = job_.has_value();
       const auto wait = time_to_wait(control, grace_.value_or(Clock::duration::zero()));
       const Clock::time_point end = Clock::now() + wait;
@@ -132,13 +132,9 @@ void Session::run(std::span<const void* const> inputs, std::span<void* const> ou
       if (status == Status::kSuccess) break;
       const bool is_spurious = settle_failure(status, is_reused, Clock::now() < end);
       control.check();
-      if (is_retry || !is_spurious) {
-        if (is_retry && refused_job_ && is_timeout(status)) {
-          // A new job did no better, so the first may have been running after all.
-          lost_jobs_.push_back(*std::exchange(refused_job_, std::nullopt));
-        }
-        check("noe_job_infer_sync", status);
-      }
+      // Only the first try can blame reuse, so this ends.
+      if (status == Status::kJobException) ++wakings;
+      if (!is_spurious || wakings > 1) check("noe_job_infer_sync", status);
     }
     for (uint32_t index = 0; index < outputs.size(); ++index) {
       check("noe_get_tensor",
@@ -177,16 +173,12 @@ bool Session::settle_failure(Status status, bool was_reused, bool had_time_left)
     clean_job();
     return false;
   }
-  const uint64_t job = *std::exchange(job_, std::nullopt);
+  // However soon a timeout came, the job stays scheduled.
+  lost_jobs_.push_back(*std::exchange(job_, std::nullopt));
   // Some releases answer the second run of any job with a timeout.
   const bool blames_reuse = is_timeout(status) && was_reused;
   if (blames_reuse) reuses_jobs_ = false;
-  if (blames_reuse && had_time_left) {
-    refused_job_ = job;
-    return true;
-  }
-  lost_jobs_.push_back(job);
-  return was_woken;
+  return was_woken || (blames_reuse && had_time_left);
 }
 
 void Session::clean_job() noexcept {
@@ -209,7 +201,6 @@ size_t Session::count_lost_jobs() {
 void Session::close() noexcept {
   if (context_ == nullptr) return;
   clean_job();
-  if (refused_job_) api_.clean_job(context_, *refused_job_);
   if (graph_ && count_lost_jobs() == 0) api_.unload_graph(context_, *graph_);
   api_.deinit_context(std::exchange(context_, nullptr));
   lost_jobs_.clear();

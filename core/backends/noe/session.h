@@ -49,8 +49,6 @@ class Session {
   // We stopped waiting for these, and the NPU may still be writing to their buffers. They cannot be
   // cancelled, used again or cleaned.
   std::vector<uint64_t> lost_jobs_;
-  // One that would not run a second time.
-  std::optional<uint64_t> refused_job_;
 };
 
 }  // namespace npu::noe
