@@ -31,6 +31,7 @@ class Case:
 _PUBLISHED = {
     "resnet18": (published.resnet18, published.image(0)),
     "resnet18_qdq": (published.resnet18_qdq, published.image(0)),
+    "resnet18_qdq_u8": (published.resnet18_qdq_u8, published.image(0)),
     "minilm_16_tokens": (published.minilm, published.tokens(16)),
     "minilm_128_tokens": (published.minilm, published.tokens(128)),
     "minilm_dynamic_128_tokens": (published.minilm_dynamic, published.tokens(128)),

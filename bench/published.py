@@ -8,7 +8,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from numpy.typing import NDArray
-from onnxruntime.quantization import quantize_static
+from onnxruntime.quantization import QuantType, quantize_static
 
 from .measure import ROOT
 
@@ -76,10 +76,21 @@ class _Calibration:
         return next(self._images, None)
 
 
+def _quantized(name: str, activations: QuantType) -> Path:
+    def quantize(path: Path) -> None:
+        quantize_static(resnet18(), path, _Calibration(), activation_type=activations)
+
+    return _made_once(name, quantize)
+
+
 def resnet18_qdq() -> Path:
-    return _made_once(
-        "resnet18_qdq.onnx", lambda path: quantize_static(resnet18(), path, _Calibration())
-    )
+    """With the quantizer's defaults."""
+    return _quantized("resnet18_qdq.onnx", QuantType.QInt8)
+
+
+def resnet18_qdq_u8() -> Path:
+    """The form that ONNX Runtime runs wholly in integers on x86."""
+    return _quantized("resnet18_qdq_u8.onnx", QuantType.QUInt8)
 
 
 def minilm() -> Path:

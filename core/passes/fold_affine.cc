@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "ir/ops/linear.h"
-#include "ir/ops/movement.h"
+
 #include "ir/ops/normalize.h"
 #include "ir/ops/shapes.h"
 #include "passes/patterns.h"
@@ -14,14 +14,24 @@ namespace {
 
 using ir::BinaryFunction;
 
+// Weights that several layers share are not worth a scaled copy each past this size.
+constexpr int64_t kMostCopiedBytes = 64 << 10;
+
+bool is_finite(const ir::Value& constant) {
+  const std::span numbers(constant.data->data<float>(), constant.elements());
+  return std::ranges::all_of(numbers, [](float number) { return std::isfinite(number); });
+}
+
+bool scales(BinaryFunction function) {
+  return function == BinaryFunction::kMultiply || function == BinaryFunction::kDivide;
+}
+
 // A finite f32 constant that varies along the last axis alone, and adds no axes to `other`.
 bool is_per_channel(const ir::Value& value, const ir::Shape& other) {
   if (!value.data || value.type != ir::Type::kF32) return false;
   const int rank = value.shape.rank();
-  const std::span numbers(value.data->data<float>(), value.elements());
   return rank <= std::max(other.rank(), 1) && other.rank() != 0 &&
-         (rank == 0 || value.elements() == value.shape[-1]) &&
-         std::ranges::all_of(numbers, [](float number) { return std::isfinite(number); });
+         (rank == 0 || value.elements() == value.shape[-1]) && is_finite(value);
 }
 
 // A layer whose inputs are (x, weights, bias), where scaling the last two scales the result.
@@ -83,7 +93,7 @@ void apply_to_layer(AffineLayer& layer, BinaryFunction function, ValueId constan
     return rewriter.add(ir::make_constant(ir::Type::kF32, {layer.channels}, numbers.data()));
   };
   const ValueId row = reshape(constant, {-1});
-  if (function == BinaryFunction::kMultiply || function == BinaryFunction::kDivide) {
+  if (scales(function)) {
     const ValueId weights = normalizes(node) ? row_of(1, 1) : node.inputs[1];
     node.inputs[1] = combine(weights, reshape(row, layer.factor_shape));
     if (node.inputs[2] == ir::kAbsent) return;
@@ -124,28 +134,33 @@ bool fold_operand(const ir::Node& node, size_t side, Rewriter& rewriter) {
       !is_per_channel(constant, rewriter.shape(x))) {
     return false;
   }
-  const std::span numbers(constant.data->data<float>(), constant.elements());
-  if (function == BinaryFunction::kDivide && std::ranges::count(numbers, 0.0F) > 0) return false;
+
   const ir::Node* squeeze = squeezed_convolution(rewriter, x);
   std::optional<AffineLayer> layer =
       affine_layer(rewriter, squeeze != nullptr ? squeeze->inputs[0] : x);
   if (!layer || layer->channels <= 0 ||
-      (numbers.size() != 1 && std::ssize(numbers) != layer->channels) ||
+      (constant.elements() != 1 && constant.elements() != layer->channels) ||
       (normalizes(layer->node) && binary.activation != ir::kNoActivation)) {
     return false;
   }
 
   ir::Node& fused = layer->node;
+  const ValueId weights = fused.inputs[1];
+  if (scales(function) && weights != ir::kAbsent && rewriter.readers(weights) > 1 &&
+      rewriter.value(weights).byte_size() > kMostCopiedBytes) {
+    return false;
+  }
   if (const auto* matmul = std::any_cast<ir::MatMul>(&fused.attributes)) {
-    if (!matmul->transpose_b) {
-      const ValueId swapped = rewriter.integers(std::array<int64_t, 2>{1, 0});
-      fused.inputs[1] = rewriter.emit(ir::kTranspose, {fused.inputs[1], swapped}, {}, fused.source);
-    }
+    if (!matmul->transpose_b) fused.inputs[1] = rewriter.transposed(fused.inputs[1], fused.source);
     fused.op = &ir::kFullyConnected;
     fused.attributes = ir::Linear{.keep_dimensions = true};
     layer->factor_shape = {-1, 1};
   }
   apply_to_layer(*layer, function, node.inputs[1 - side], rewriter);
+  // An overflow in the weights would turn products with zero into NaN.
+  for (const ValueId id : {scales(function) ? fused.inputs[1] : ir::kAbsent, fused.inputs[2]}) {
+    if (id != ir::kAbsent && !is_finite(rewriter.value(id))) return false;
+  }
   if (auto* linear = std::any_cast<ir::Linear>(&fused.attributes))
     linear->activation = binary.activation;
   fused.source = joined(fused.source, node.source);

@@ -27,13 +27,11 @@ bool is_foldable(const ir::Operands& operands) {
   return allowed_bytes >= 0;
 }
 
-}  // namespace
-
-void fold_constants(ir::Graph& graph, Evaluator evaluate) {
+void fold_graph(ir::Graph& graph, Evaluator evaluate, bool always_runs) {
   std::vector<int> readers = ir::count_readers(graph);
   std::vector<ir::Node> kept;
   for (ir::Node& node : graph.nodes) {
-    for (ir::Graph& subgraph : node.subgraphs) fold_constants(subgraph, evaluate);
+    for (ir::Graph& subgraph : node.subgraphs) fold_graph(subgraph, evaluate, false);
     const ir::Operands operands = ir::infer(node, graph.values);
     if (!is_foldable(operands)) {
       kept.push_back(std::move(node));
@@ -45,6 +43,10 @@ void fold_constants(ir::Graph& graph, Evaluator evaluate) {
         graph.values[node.outputs[output]].data = results[output];
       }
     } catch (const Error& error) {
+      if (!always_runs && error.kind() == ErrorKind::kInvalidInput) {
+        kept.push_back(std::move(node));
+        continue;
+      }
       // What a run would call bad input is here the model's own constant.
       fail(error.kind() == ErrorKind::kInvalidInput ? ErrorKind::kInvalidModel : error.kind(),
            ir::describe(node, graph.values), ": ", error.detail());
@@ -55,5 +57,9 @@ void fold_constants(ir::Graph& graph, Evaluator evaluate) {
   }
   graph.nodes = std::move(kept);
 }
+
+}  // namespace
+
+void fold_constants(ir::Graph& graph, Evaluator evaluate) { fold_graph(graph, evaluate, true); }
 
 }  // namespace npu::passes

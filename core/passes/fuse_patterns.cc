@@ -60,8 +60,8 @@ ValueId averaged_row(const Rewriter& rewriter, ValueId id) {
     return ir::kAbsent;
   }
   const auto axes = rewriter.value(mean->inputs[1]).integers();
-  const bool is_last = axes && axes->size() == 1 &&
-                       (axes->front() == -1 || axes->front() + 1 == rewriter.shape(id).rank());
+  const int last = std::max(rewriter.shape(id).rank() - 1, -1);
+  const bool is_last = axes && axes->size() == 1 && (axes->front() == -1 || axes->front() == last);
   return is_last ? mean->inputs[0] : ir::kAbsent;
 }
 

@@ -96,7 +96,9 @@ class StoredNode {
     if (!is_known(1) || !is_known(2) || !is_known(3) || masks.new_axis != 0 || masks.single != 0) {
       return false;
     }
-    ir::StridedSlice moved{.no_begin = ~0U, .no_end = ~0U, .end_is_offset = masks.end_is_offset};
+    ir::StridedSlice moved = masks;
+    moved.no_begin = moved.no_end = ~0U;
+    moved.ellipsis = 0;
     std::vector<std::vector<int64_t>> subscript(3, std::vector<int64_t>(rank(), 1));
     for (int64_t entry = 0, axis = 0; entry < entries; ++entry, ++axis) {
       if ((masks.ellipsis >> entry & 1) != 0) {
@@ -208,7 +210,9 @@ const Deferred* leading_operand(const ir::Node& node, const Rewriter& rewriter,
 bool rewrite_on_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layouts) {
   for (const ValueIds* ids : {&node.inputs, &node.outputs}) {
     for (const ValueId id : *ids) {
-      if (id != ir::kAbsent && rewriter.value(id).quantization.is_per_axis()) return false;
+      if (id == ir::kAbsent) continue;
+      const ir::Value& value = rewriter.value(id);
+      if (value.quantization.is_per_axis() || ir::bit_width(value.type) < 8) return false;
     }
   }
   const ir::Op* op = node.op;

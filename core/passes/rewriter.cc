@@ -1,9 +1,11 @@
 #include "passes/rewriter.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "ir/check.h"
+#include "ir/ops/movement.h"
 
 namespace npu::passes {
 
@@ -65,6 +67,14 @@ ValueId Rewriter::emit(const ir::Op& op, ValueIds inputs, std::any attributes,
   return output;
 }
 
+ValueId Rewriter::transposed(ValueId matrix, const ir::Source& source) {
+  if (const auto found = transposed_.find(matrix); found != transposed_.end()) return found->second;
+  const ValueId result =
+      emit(ir::kTranspose, {matrix, integers(std::array<int64_t, 2>{1, 0})}, {}, source);
+  if (readers(matrix) > 1) hold(transposed_[matrix] = result);
+  return result;
+}
+
 void Rewriter::emit(ir::Node node) {
   for (const ValueId id : node.inputs) {
     if (id != ir::kAbsent) ++readers_[id];
@@ -100,6 +110,9 @@ void Rewriter::release(ValueIds ids) {
 }
 
 ir::Source joined(ir::Source source, const ir::Source& absorbed) {
+  // The list is copied with each node that joins it.
+  constexpr size_t kMostListed = 32;
+  if (source.fused.size() >= kMostListed) return source;
   // One source operator often becomes several nodes.
   if (absorbed.index != source.index || absorbed.op != source.op)
     source.fused.push_back(absorbed.op);

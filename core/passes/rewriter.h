@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "passes/passes.h"
@@ -37,6 +38,8 @@ class Rewriter {
   // With a new output that is like `declared`. A node on constants is computed instead.
   ValueId emit(const ir::Op& op, ValueIds inputs, std::any attributes, const ir::Source& source,
                ir::Value declared = {});
+  // Of a constant matrix. Layers that share one go on sharing the result.
+  ValueId transposed(ValueId matrix, const ir::Source& source);
   // With the outputs that it names.
   void emit(ir::Node node);
   // Later nodes read `to` where they read `from`.
@@ -54,6 +57,7 @@ class Rewriter {
   std::vector<int> readers_;
   std::vector<ir::Node*> writers_;
   ValueIds forwarded_;
+  std::unordered_map<ValueId, ValueId> transposed_;
   std::vector<bool> is_output_;
 };
 

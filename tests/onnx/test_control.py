@@ -154,3 +154,29 @@ def test_a_function_that_calls_itself_is_refused():
 def test_an_unknown_operator_in_a_branch_is_named():
     with pytest.raises(npu.UnsupportedError, match=r"If .*local\.Mystery"):
         npu.load(parse(NESTED.replace("MatMul", "local.Mystery")))
+
+
+def test_a_loop_that_declares_its_count_as_a_vector(rng):
+    model = parse("""
+    g (float[3, 2] x) => (float[] rows) <int64[1] count = {3}, bool[1] on = {1}> {
+      rows = Loop(count, on) <body = b (int64[1] i, bool[1] go) => (bool[1] more, float[] row) {
+        more = Identity(go)
+        row = Gather(x, i)
+      }>
+    }""")
+    check_model(model, {"x": floats(rng, 3, 2)})
+
+
+def test_a_bad_constant_index_fails_only_the_run_that_reaches_it():
+    graph = npu.load(
+        parse("""
+        g (bool c) => (float y) <int64[1] size = {2000}, int64 far = {5000}, float one = {1}> {
+          table = ConstantOfShape(size)
+          y = If(c) <
+            then_branch = t () => (float r) { r = Gather(table, far) },
+            else_branch = e () => (float r) { r = Neg(one) }>
+        }""")
+    )
+    assert graph.run([False]) == [-1]
+    with pytest.raises(npu.InvalidInputError, match="index 5000"):
+        graph.run([True])

@@ -167,3 +167,10 @@ def test_operators_of_the_newest_opsets(rng):
 def test_is_infinite(negative, positive):
     x = np.append(EXTREMES, -EXTREMES)
     check_op("IsInf", x, detect_negative=negative, detect_positive=positive)
+
+
+@pytest.mark.parametrize("op", ["Max", "Min"])
+def test_a_nan_wins_from_either_side(op):
+    a, b = np.float32([np.nan, 1, 2]), np.float32([0, np.nan, 3])
+    for operands in [(a, b), (a, Const(b)), (a, Const(np.float32(1))), (Const(b[2:]), a, b)]:
+        check_op(op, *operands)

@@ -162,3 +162,27 @@ def test_attention_clears_rows_that_are_masked_whole(rng):
     inputs = {"q": floats(rng, 5, 4), "k": floats(rng, 4, 5), "v": floats(rng, 5, 3), "mask": mask}
     [kernel] = kernels(write, inputs)
     assert kernel.startswith("attention")
+
+
+def test_a_scale_that_would_overflow_the_weights_stays_outside():
+    def write(f):
+        f.Mul(f.MatMul("x", np.float32([[2], [0.5]])), -3e38)
+
+    assert len(kernels(write, {"x": np.float32([[0, 1]])})) == 2
+
+
+@pytest.mark.parametrize("op", ["MatMul", "Gemm", "Conv"])
+def test_layers_that_share_weights_hold_them_once(rng, op):
+    trailing = (1, 1) if op == "Conv" else ()
+    weights = floats(rng, 192, 192, *trailing) / 16
+    f, x = Formula(), "x"
+    f.constants["w"] = weights
+    for layer in range(12):
+        scale = floats(rng, 192, *trailing)
+        x = getattr(f, "Add" if layer % 2 else "Mul")(getattr(f, op)(x, "w"), scale)
+        x = f.Tanh(x)
+    inputs = {"x": floats(rng, 2, 192, *trailing)}
+    model = build(f.nodes, inputs, f.constants)
+    check_model(model, inputs, rtol=1e-4, atol=1e-4)
+    # With a bias and without one, a product may be packed in two ways.
+    assert npu.load(model).memory().weights < 3 * weights.nbytes

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import npu
 
@@ -176,3 +177,14 @@ def test_a_network_changes_layout_at_its_ends_and_shuffles_channels_in_place(rng
     model = build(nodes, inputs, constants, shapes={"x": [batch, 6, 5, 8]})
     check_model(model, inputs, rtol=1e-4, atol=1e-4)
     assert transposes(model) == 3
+
+
+def test_a_convolution_into_four_bits(rng):
+    nodes = [
+        node("Conv", ["x", "w"], "a"),
+        node("QuantizeLinear", ["a", "one"], output_dtype=TensorProto.INT4),
+    ]
+    x = np.rint(2 * floats(rng, 1, 2, 3, 3))
+    weights = np.eye(2, dtype=np.float32).reshape(2, 2, 1, 1)
+    [y] = npu.load(build(nodes, {"x": x}, {"w": weights, "one": np.float32(1)})).run([x])
+    np.testing.assert_array_equal(y.astype(np.float32), x.clip(-8, 7))

@@ -220,3 +220,8 @@ def test_one_hot_wraps_negative_indices_from_opset_11():
 def test_a_malformed_node_is_named(rng, op, operands, attributes, complaint):
     with pytest.raises(npu.InvalidModelError, match=f"{op}.*{complaint}"):
         run_op(op, floats(rng, 3, 4), *map(Const, operands), **attributes)
+
+
+@pytest.mark.parametrize("given", [Const, np.asarray])
+def test_a_backward_slice_from_before_the_start_takes_the_first_cell(rng, given):
+    check_op("Slice", floats(rng, 5), *(given(ints(n)) for n in (-99, -99, 0, -1)))

@@ -29,14 +29,31 @@ def test_resnet18():
     assert sum("transpose" in kernel for kernel in kernels_of(graph, inputs)) == 1
 
 
-def test_resnet18_qdq_runs_in_integers_and_gives_the_same_bytes_everywhere():
-    path = fetched(published.resnet18_qdq)
-    inputs = published.image(7, 2)
+def integer_results(path, inputs):
+    """The same on every instruction set."""
+    graphs = [npu.load(path, context=npu.Context(isa=isa)) for isa in npu.isas()]
+    results = [graph.run(inputs) for graph in graphs]
+    for result in results:
+        assert_same(result, results[0], rtol=0, atol=0)
+    assert not any("gemm_f32" in kernel for kernel in kernels_of(graphs[-1], inputs))
+    return results[0]
+
+
+def test_resnet18_qdq_in_u8_gives_onnx_runtimes_bytes():
+    path, inputs = fetched(published.resnet18_qdq_u8), published.image(7, 2)
     expected = run_onnxruntime(path, inputs, optimize=True)
-    for isa in npu.isas():
-        graph = npu.load(path, context=npu.Context(isa=isa))
-        assert_same(graph.run(inputs), expected, rtol=0, atol=0, label=isa)
-        assert not any("gemm_f32" in kernel for kernel in kernels_of(graph, inputs))
+    assert_same(integer_results(path, inputs), expected, rtol=0, atol=0)
+
+
+def test_resnet18_qdq_in_s8_is_as_near_onnx_runtime_as_that_is_to_itself():
+    # On x86 it runs half of these convolutions in floats. What that changes shows in the u8 form,
+    # which it can run either way.
+    path, inputs = fetched(published.resnet18_qdq), published.image(7, 4)
+    twin = fetched(published.resnet18_qdq_u8)
+    [floats], [integers] = (run_onnxruntime(twin, inputs, optimize) for optimize in (False, True))
+    [ours], [theirs] = integer_results(path, inputs), run_onnxruntime(path, inputs, optimize=True)
+    assert np.linalg.norm(ours - theirs) <= 1.5 * np.linalg.norm(floats - integers)
+    np.testing.assert_array_equal(ours.argmax(1), theirs.argmax(1))
 
 
 def test_minilm_at_changing_lengths():

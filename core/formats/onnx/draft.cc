@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/check.h"
+#include "ir/ops/movement.h"
 #include "ir/ops/quantized.h"
 #include "ir/ops/shapes.h"
 
@@ -68,6 +69,17 @@ ir::Operands Draft::apply_rules(ir::Node& node, std::vector<ir::Value> values) c
 }
 
 Ids Draft::add_node(ir::Node node, std::vector<ir::Value> outputs) {
+  const bool rearranges = (node.op == &ir::kTranspose || node.op == &ir::kExpandDimensions) &&
+                          node.input(0) != ir::kAbsent && node.input(1) != ir::kAbsent &&
+                          is_static(node.inputs[0]) && values_[node.inputs[1]].data &&
+                          values_[node.inputs[1]].type == ir::Type::kS64;
+  if (!rearranges) return append(std::move(node), std::move(outputs));
+  const std::tuple key(node.op, node.inputs[0], *values_[node.inputs[1]].integers());
+  if (!rearranged_.contains(key)) rearranged_[key] = append(std::move(node), std::move(outputs))[0];
+  return {rearranged_[key]};
+}
+
+Ids Draft::append(ir::Node node, std::vector<ir::Value> outputs) {
   if (node.op == &ir::kReshape) settle_reshape(node);
   for (ir::Value& output : outputs) {
     output.name.clear();

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -57,6 +58,7 @@ class Draft {
   };
 
   Id add(ir::Value value);
+  Ids append(ir::Node node, std::vector<ir::Value> outputs);
   ir::Operands apply_rules(ir::Node& node, std::vector<ir::Value> values) const;
   void bring_writer(const ir::Node& writer);
   void settle_reshape(ir::Node& node);
@@ -69,6 +71,8 @@ class Draft {
   Ids inputs_;
   std::map<Id, Id> captures_;
   std::unordered_map<Id, Id> brought_;
+  // So that layers which share weights also share them once they are rearranged.
+  std::map<std::tuple<const ir::Op*, Id, std::vector<int64_t>>, Id> rearranged_;
   Dimensions dimensions_;
 };
 

@@ -129,10 +129,10 @@ Operand NodeReader::get_tensor(std::string_view name) {
   const proto::Attribute* attribute = find(name);
   if (attribute != nullptr && attribute->sparse_tensors.size() == 1) {
     const proto::SparseTensor& tensor = attribute->sparse_tensors[0];
-    return {constant(read_tensor(tensor, scope_.model_path())), element_type(tensor.values.type)};
+    return {scope_.add_tensor(tensor), element_type(tensor.values.type)};
   }
   const proto::Tensor& tensor = only_value(attribute, &proto::Attribute::tensors, name, "a tensor");
-  return {constant(read_tensor(tensor, scope_.model_path())), element_type(tensor.type)};
+  return {scope_.add_tensor(tensor), element_type(tensor.type)};
 }
 
 const proto::Graph& NodeReader::get_graph(std::string_view name) const {

@@ -115,7 +115,7 @@ void Scope::read_initializer(const Stored& tensor, std::string_view name, int64_
   // Some tools save an initializer twice.
   names_.erase(name);
   try {
-    define(name, {draft_.add_constant(read_tensor(tensor, model_path())), element_type(type)});
+    define(name, {add_tensor(tensor), element_type(type)});
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnsupported) throw;
     define(name, {draft_.add_opaque({"initializer"}, {}, 1, error.detail())[0]});

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "formats/onnx/node_reader.h"
+#include "formats/onnx/tensor.h"
 
 namespace npu::onnx {
 
@@ -20,6 +21,8 @@ struct Library {
   // By domain, name and overload.
   using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
   std::map<Key, const proto::Function*> functions;
+  // A function or a loop is lowered many times, and its tensors decoded once.
+  std::unordered_map<const void*, ir::Value> tensors;
   // Calls within calls multiply, so a small file can stand for any number.
   int64_t nodes_read = 0;
 };
@@ -34,7 +37,12 @@ class Scope {
   Scope(const Scope& outer, Draft& draft);
 
   Draft& draft() const { return draft_; }
-  const std::string& model_path() const { return library_.request.path; }
+  template <class Stored>
+  Id add_tensor(const Stored& tensor) const {
+    ir::Value& value = library_.tensors[&tensor];
+    if (!value.data) value = read_tensor(tensor, library_.request.path);
+    return draft_.add_constant(value);
+  }
   int64_t opset(std::string_view domain) const;
   // What a function's attribute reference stands for, which may be nothing.
   const proto::Attribute* resolve(const proto::Attribute& attribute) const;

@@ -70,16 +70,17 @@ int64_t held_index(int64_t index) {
   return std::clamp(index, -4 * limits::kElements, 4 * limits::kElements);
 }
 
-Cells range_cells(const Range& range, int64_t size, bool end_is_offset) {
+Cells range_cells(const Range& range, int64_t size, const StridedSlice& rules) {
   const bool forward = range.step > 0;
   const int64_t low = forward ? 0 : -1;
   const int64_t high = low + size;
   const auto place = [&](int64_t index) {
     return std::clamp(index < 0 ? index + size : index, low, high);
   };
-  const int64_t first = range.begin ? place(*range.begin) : (forward ? low : high);
+  int64_t first = range.begin ? place(*range.begin) : (forward ? low : high);
+  if (rules.begins_inside && size > 0) first = std::max<int64_t>(first, 0);
   const int64_t end =
-      range.end ? place(*range.end + (end_is_offset ? first : 0)) : (forward ? high : low);
+      range.end ? place(*range.end + (rules.end_is_offset ? first : 0)) : (forward ? high : low);
   const int64_t span = std::max<int64_t>(forward ? end - first : first - end, 0);
   const int64_t count = ceil_div(span, std::abs(range.step));
   return {count > 0 ? first : 0, count, count > 1 ? range.step : 1};
@@ -133,7 +134,7 @@ Selection select_strided(const Operands& operands) {
       require(range.step != 0, "its steps ", *step, " include 0");
       if (!has(masks.no_begin)) range.begin = at(*begin);
       if (!has(masks.no_end)) range.end = at(*end);
-      take(selected, range_cells(range, next_size(), masks.end_is_offset));
+      take(selected, range_cells(range, next_size(), masks));
     } else {
       take(selected, {});
     }
@@ -173,7 +174,7 @@ Selection select_axes(const Operands& operands) {
       require((*step)[entry] != 0, "its steps ", *step, " include 0");
       cells = range_cells(
           {held_index((*begin)[entry]), held_index((*end)[entry]), held_index((*step)[entry])},
-          input[axis], false);
+          input[axis], {.begins_inside = true});
     }
     selected.cells[axis] = cells;
     selected.shape[axis] = cells.count;

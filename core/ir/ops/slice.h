@@ -22,9 +22,11 @@ struct StridedSlice {
   // The entry is a plain index, which drops its axis.
   uint32_t single = 0;
   bool end_is_offset = false;
+  // As in ONNX: going backward, a begin before the first cell is that cell, and not nothing.
+  bool begins_inside = false;
 };
 extern const Op kStridedSlice;
-// (x, begin, end, optional axes, optional step): a NumPy range on each of those axes, which by
+// (x, begin, end, optional axes, optional step): ONNX's range on each of those axes, which by
 // default are the first.
 extern const Op kSliceAxes;
 

@@ -175,7 +175,9 @@ class Absorber {
         source = node.inputs[0];
         input = ir::make_constant(input.type, {kTableSize}, bytes.data());
       } else if (table == tables_.end()) {
-        if (!input.data || input.elements() != 1) return;
+        // Without ranks, the comparison below would miss that a constant adds axes.
+        const bool may_add_axes = input.shape.rank() > 0 && !operands.out[0].shape.has_rank();
+        if (!input.data || input.elements() != 1 || may_add_axes) return;
         input.shape = {};
       } else {
         if (source != ir::kAbsent && source != table->second.source) return;

@@ -199,8 +199,15 @@ Results operands_between(const NodeReader& reader, size_t first, size_t last) {
 
 void import_loop(NodeReader& reader) {
   const bool has_condition = reader.has_input(1);
-  const auto turn = [&](Emitter& inside, const Results& inputs) {
-    Results results = Scope(reader.scope(), inside.draft()).read(reader.get_graph("body"), inputs);
+  const proto::Graph& body = reader.get_graph("body");
+  const auto turn = [&](Emitter& inside, Results inputs) {
+    // The count and the condition are scalars, unless the body declares them as vectors.
+    for (size_t index = 0; index < std::min<size_t>(body.inputs.size(), 2); ++index) {
+      const auto& declared = body.inputs[index].dimensions;
+      if (declared && declared->size() == 1)
+        inputs[index].id = inside.reshape(inputs[index].id, {1});
+    }
+    Results results = Scope(reader.scope(), inside.draft()).read(body, inputs);
     require(!results.empty(), "its body gives no condition");
     return results;
   };

@@ -206,6 +206,7 @@ OperatorRows image_operators() {
       {"Col2Im", "dilations pads strides", "", import_col2im},
       {"DepthToSpace", "blocksize mode", "", import_block_shuffle<true>},
       {"GridSample", "align_corners mode padding_mode", "1 to 3 dimensions", import_grid_sample},
+      {"com.microsoft.GridSample", "align_corners mode padding_mode", "", import_grid_sample},
       {"NonMaxSuppression", "center_point_box", "", import_non_max_suppression},
       {"RoiAlign",
        "coordinate_transformation_mode mode output_height output_width sampling_ratio "

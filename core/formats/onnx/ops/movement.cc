@@ -93,7 +93,7 @@ std::optional<Id> constant_slice(NodeReader& reader, const Ids& operands) {
   return reader.compute(
       ir::kStridedSlice,
       {operands[0], spread(lists[0], 0), spread(lists[1], INT64_MAX), spread(lists[3], 1)},
-      ir::StridedSlice{.no_begin = whole, .no_end = whole});
+      ir::StridedSlice{.no_begin = whole, .no_end = whole, .begins_inside = true});
 }
 
 void import_slice(NodeReader& reader) {

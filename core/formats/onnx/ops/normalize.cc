@@ -1,5 +1,6 @@
 #include "ir/ops/normalize.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "formats/onnx/layers.h"
@@ -11,7 +12,7 @@ namespace npu::onnx {
 namespace {
 
 bool is_last_axis(const Emitter& emit, Id x, int64_t axis) {
-  return axis == -1 || emit.axis(x, axis) == emit.rank(x) - 1;
+  return axis == -1 || emit.axis(x, axis) == emit.shape(x).rank() - 1;
 }
 
 // Runs `on_rows` with `axis` and all after it made one.
@@ -23,6 +24,15 @@ Id over_trailing_axes(Emitter& emit, Id x, int64_t axis, const OnRows& on_rows) 
   return emit.reshape_to(on_rows(emit.reshape(x, sizes)), emit.shape_of(x));
 }
 
+// If the rank is unknown, all axes after the first `kept` are made one while `lower` works.
+template <class Lower>
+Id with_a_rank(Emitter& emit, Id x, int kept, const Lower& lower) {
+  if (emit.shape(x).has_rank()) return lower(x, emit.rank(x));
+  Integers sizes(kept, 0);
+  sizes.push_back(-1);
+  return emit.reshape_to(lower(emit.reshape(x, sizes), kept + 1), emit.shape_of(x));
+}
+
 template <Id (*kOnRows)(Emitter&, Id)>
 void import_along_axis(NodeReader& reader) {
   const Id x = reader.input(0);
@@ -31,10 +41,11 @@ void import_along_axis(NodeReader& reader) {
     return reader.give(
         over_trailing_axes(reader, x, axis, [&](Id rows) { return kOnRows(reader, rows); }));
   }
-  const int rank = reader.rank(x);
   const int from = reader.axis(x, axis);
-  reader.give(
-      reader.move_axis(kOnRows(reader, reader.move_axis(x, from, -1, rank)), -1, from, rank));
+  reader.give(with_a_rank(reader, x, from + 1, [&](Id ranked, int rank) {
+    return reader.move_axis(kOnRows(reader, reader.move_axis(ranked, from, -1, rank)), -1, from,
+                            rank);
+  }));
 }
 
 Id softmax_rows(Emitter& emit, Id x) { return emit.compute(ir::kSoftmax, {x}, ir::Softmax{}); }
@@ -64,15 +75,16 @@ void import_batch_normalization(NodeReader& reader) {
   };
   const Id variance =
       reader.plus(parameter(4), reader.scalar(read_epsilon(reader), reader.type(x)));
-  Id factor = reader.over(parameter(1), reader.unary(UnaryFunction::kSqrt, variance));
-  Id shift = reader.minus(parameter(2), reader.times(parameter(3), factor));
-  if (reader.get_flag("spatial", true) && reader.rank(x) > 2) {
-    Integers sizes(reader.rank(x) - 1, 1);
+  const Id factor = reader.over(parameter(1), reader.unary(UnaryFunction::kSqrt, variance));
+  const Id shift = reader.minus(parameter(2), reader.times(parameter(3), factor));
+  if (!reader.get_flag("spatial", true))
+    return reader.give(reader.plus(reader.times(x, factor), shift));
+  reader.give(with_a_rank(reader, x, 2, [&](Id ranked, int rank) {
+    Integers sizes(std::max(rank - 1, 1), 1);
     sizes[0] = -1;
-    factor = reader.reshape(factor, sizes);
-    shift = reader.reshape(shift, sizes);
-  }
-  reader.give(reader.plus(reader.times(x, factor), shift));
+    return reader.plus(reader.times(ranked, reader.reshape(factor, sizes)),
+                       reader.reshape(shift, sizes));
+  }));
 }
 
 void normalize_channels(NodeReader& reader, const ir::Op& op, Ids parameters, std::any attributes) {

@@ -64,7 +64,15 @@ std::vector<Squash> read_squashes(const NodeReader& reader, const Recurrent& lay
   return squashes;
 }
 
-template <Recurrent::Cell kCell>
+// Stored as [directions, depth, gates], with a scale for each direction or also for each gate.
+Id widened_weights(NodeReader& reader, size_t weights, size_t scales) {
+  const auto real = [&](size_t input) { return reader.cast(reader.input(input), Type::kF32); };
+  const auto by_column = [&](size_t input) { return reader.reshape(real(input), {0, 1, -1}); };
+  const Id centred = reader.minus(real(weights), by_column(scales + 1));
+  return reader.transpose(reader.times(centred, by_column(scales)), {0, 2, 1});
+}
+
+template <Recurrent::Cell kCell, bool kIsQuantized = false>
 void import_recurrent(NodeReader& reader) {
   using Direction = Recurrent::Direction;
   Recurrent layer{.cell = kCell,
@@ -90,6 +98,10 @@ void import_recurrent(NodeReader& reader) {
       inputs[input] = swap_if_batch_first(inputs[input]);
     }
   }
+  if (kIsQuantized) {
+    inputs[1] = widened_weights(reader, 1, 8);
+    inputs[2] = widened_weights(reader, 2, 10);
+  }
   const Ids outputs = reader.compute_all(ir::kRecurrent, inputs, layer, {{}, {}, {}});
   const int64_t cells = reader.shape(outputs[1])[2];
   require(ir::compatible(cells, reader.get_integer("hidden_size", cells)), "its hidden_size is ",
@@ -111,6 +123,10 @@ OperatorRows recurrent_operators() {
        "activation_alpha activation_beta activations clip direction hidden_size input_forget "
        "layout",
        "", import_recurrent<Recurrent::Cell::kLstm>},
+      {"com.microsoft.DynamicQuantizeLSTM",
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+       "In f32, on weights that are widened at load",
+       import_recurrent<Recurrent::Cell::kLstm, true>},
       {"RNN", "activation_alpha activation_beta activations clip direction hidden_size layout", "",
        import_recurrent<Recurrent::Cell::kPlain>},
   };

@@ -112,8 +112,10 @@ void import_arg_extreme(NodeReader& reader) {
 
 void import_top_k(NodeReader& reader) {
   const Id x = reader.input(0);
-  const int rank = reader.rank(x);
-  const int axis = reader.shape(x).checked_axis(reader.get_integer("axis", -1));
+  // The last axis need not move, whatever the rank.
+  const int64_t given = reader.get_integer("axis", -1);
+  const int rank = given == -1 ? 1 : reader.rank(x);
+  const int axis = given == -1 ? 0 : reader.axis(x, given);
   const Id k = reader.opset() < 10 ? reader.integer(reader.get_integer("k")) : reader.input(1);
   const Ids top = reader.compute_all(
       ir::kTopK, {reader.move_axis(rankable(reader, x), axis, rank - 1, rank), k},

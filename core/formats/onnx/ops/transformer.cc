@@ -100,8 +100,23 @@ Id attend_with_masks(NodeReader& reader, Attention attention, Id key_mask, Id pa
   return join_heads(reader, attend(reader, attention).result);
 }
 
+// What is read of QAttention, in the order that MatMulIntegerToFloat takes it.
+Id project_in_integers(NodeReader& reader) {
+  Ids operands;
+  for (const size_t input : {0, 1, 3, 4, 6, 7, 2}) operands.push_back(reader.optional_input(input));
+  return reader.lower_as("com.microsoft.MatMulIntegerToFloat", operands);
+}
+
+template <bool kIsQuantized>
 void import_packed_attention(NodeReader& reader) {
-  enum { kWeights = 1, kBias, kKeyMask, kPast, kScoreBias, kPastLength };
+  enum {
+    kWeights = 1,
+    kBias,
+    kKeyMask = kIsQuantized ? 5 : 3,
+    kPast = kIsQuantized ? 8 : 4,
+    kScoreBias,
+    kPastLength
+  };
   require_support(!reader.get_flag("do_rotary"), "it has a rotary embedding");
   require_support(!reader.get_flag("past_present_share_buffer") && !reader.has_input(kPastLength),
                   "its past and its present share a buffer");
@@ -117,9 +132,12 @@ void import_packed_attention(NodeReader& reader) {
               sizes[0] + sizes[1] + sizes[2] == columns,
           "its hidden sizes are ", sizes, ", and its weights have ", columns, " columns");
 
+  const Id all = kIsQuantized ? project_in_integers(reader) : ir::kAbsent;
   const auto project = [&](int64_t first, int64_t size) {
-    Id x = reader.matmul(reader.input(0), reader.slice(weights, 1, first, first + size));
-    if (reader.has_input(kBias)) {
+    Id x = kIsQuantized
+               ? reader.slice(all, -1, first, first + size)
+               : reader.matmul(reader.input(0), reader.slice(weights, 1, first, first + size));
+    if (!kIsQuantized && reader.has_input(kBias)) {
       x = reader.plus(x, reader.slice(reader.input(kBias), 0, first, first + size));
     }
     return split_heads(reader, x, reader.get_integer("num_heads"));
@@ -184,7 +202,10 @@ OperatorRows transformer_operators() {
       {"com.microsoft.Attention",
        "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
        "rotary_embedding_dim scale unidirectional",
-       "No rotary embedding or shared buffer", import_packed_attention},
+       "No rotary embedding or shared buffer", import_packed_attention<false>},
+      {"com.microsoft.QAttention",
+       "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+       "No rotary embedding or shared buffer", import_packed_attention<true>},
       {"com.microsoft.BiasGelu", "", "", import_biased_gelu<UnaryFunction::kGelu>},
       {"com.microsoft.EmbedLayerNormalization", "epsilon mask_index_type", "",
        import_embed_normalization},
