@@ -10,6 +10,7 @@ npu_descriptor describe_port(const runtime::Port& port) {
   descriptor.has_raw = port.vendor.is_present ? 1 : 0;
   descriptor.raw_scale = port.vendor.scale;
   descriptor.raw_zero_point = port.vendor.zero_point;
+  descriptor.is_spike_train = port.is_spike_train ? 1 : 0;
   if (!port.vendor.has_named_type) {
     descriptor.type = descriptor.real_type = NPU_TYPE_UNSPECIFIED;
     descriptor.vendor_type = port.vendor.type;

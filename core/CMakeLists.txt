@@ -70,3 +70,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
               -mtune=skylake-avx512 -mprefer-vector-width=512)
   target_compile_definitions(npu_core PRIVATE NPU_HAS_X86_KERNELS)
 endif()
+
+add_subdirectory(formats/nir/helper)

@@ -15,6 +15,7 @@ add_library(cix_p1_nif MODULE
   c_src/graph.cc
   c_src/job.cc
   c_src/nif.cc
+  c_src/nir.cc
   c_src/report.cc
   c_src/resource.cc
   c_src/tensor.cc

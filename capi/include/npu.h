@@ -145,6 +145,7 @@ typedef struct npu_descriptor {
   int64_t has_raw;
   float raw_scale;
   int32_t raw_zero_point;
+  int64_t is_spike_train; /* of a NIR graph: an input also takes pred, integers, or no batch */
 } npu_descriptor;
 
 /* Convert `count` elements between float and any real or integer type, by a descriptor's type,
@@ -225,6 +226,8 @@ typedef struct npu_graph npu_graph;
  * signature  Which of the model's signatures to run. Default: the first.
  * state      "INPUT=OUTPUT" has each job feed that output back to that input, starting from real
  *            zeros, and hides both; repeat for each pair.
+ * dt         For NIR: the length of a step, in the unit of its time constants. Default: 1e-4.
+ * reset      For NIR: "value" (the default), "subtract", "snntorch" or "snntorch_immediate".
  *
  * device            "cpu", "noe" or "delegate:PATH". Default: "noe" for a .cix, or else "cpu".
  * fallback          A model to run on the CPU instead, if the device or its library is absent.
@@ -453,6 +456,68 @@ NPU_API npu_status npu_builder_build(const npu_builder* builder, npu_context* co
                                      const uint32_t* outputs, size_t output_count,
                                      const npu_option* options, size_t option_count,
                                      npu_graph** out_graph);
+
+/* ---- NIR documents ---- */
+
+/* A spiking network's file as a tree of groups, arrays and strings; docs/nir.md shows the layout.
+ * A path joins names with "/", and "" is the root. Any number of threads may read a document while
+ * none changes it. Files need a build with HDF5, and are otherwise NPU_UNSUPPORTED. */
+typedef struct npu_nir npu_nir;
+
+NPU_API npu_status npu_nir_create(npu_nir** out_document);
+/* Reads a graph as it is stored: edges, shapes and fields are not checked.
+ * max_bytes  The most that its arrays and strings may take. Default: 256 MiB.
+ * max_nodes  The most nodes and other groups that it may have. Default: 20000. */
+NPU_API npu_status npu_nir_read(const char* path, const npu_option* options, size_t option_count,
+                                npu_nir** out_document);
+NPU_API npu_status npu_nir_read_memory(const void* data, size_t size, const npu_option* options,
+                                       size_t option_count, npu_nir** out_document);
+NPU_API void npu_nir_release(npu_nir* document);
+
+typedef int32_t npu_nir_kind;
+enum { NPU_NIR_ABSENT = 0, NPU_NIR_GROUP = 1, NPU_NIR_ARRAY = 2, NPU_NIR_STRINGS = 3 };
+
+typedef struct npu_nir_entry {
+  size_t struct_size;
+  npu_nir_kind kind;
+  npu_type type;    /* of an array */
+  size_t count;     /* a group's members, or the elements of an array or of strings */
+  const void* data; /* of an array */
+  size_t size;      /* in bytes */
+  const int64_t* shape;
+  int64_t rank;
+} npu_nir_entry;
+/* The pointers from these two are valid until the document next changes. */
+NPU_API npu_status npu_nir_get(const npu_nir* document, const char* path, npu_nir_entry* out_entry);
+/* One of the strings at the path, or the name of a group's member, in bytewise order. */
+NPU_API npu_status npu_nir_text(const npu_nir* document, const char* path, size_t index,
+                                const char** out_text);
+
+/* Each puts a copy in the group at the path `group`, in place of any member of that name. What a
+ * file cannot hold is NPU_INVALID_ARGUMENT. A new group is empty. */
+NPU_API npu_status npu_nir_set_group(npu_nir* document, const char* group, const char* name);
+NPU_API npu_status npu_nir_set_array(npu_nir* document, const char* group, const char* name,
+                                     const npu_tensor* array);
+NPU_API npu_status npu_nir_set_strings(npu_nir* document, const char* group, const char* name,
+                                       const char* const* strings, const int64_t* shape,
+                                       int32_t rank);
+NPU_API npu_status npu_nir_remove(npu_nir* document, const char* group, const char* name);
+
+/* Compares names, types, shapes and bits, so NaN equals itself. */
+NPU_API npu_status npu_nir_equal(const npu_nir* a, const npu_nir* b, int32_t* out_equal);
+
+enum {
+  /* Writes what validation refuses as NPU_INVALID_MODEL: an edge to a missing node, a duplicate
+   * edge, an unknown type, a missing field. */
+  NPU_NIR_PRESERVE = 1
+};
+/* Validates and saves. If that fails, a file that was at the path stays as it was. */
+NPU_API npu_status npu_nir_write(const npu_nir* document, const char* path, uint32_t flags);
+
+/* Takes the options of npu_graph_load, which itself loads a NIR file. */
+NPU_API npu_status npu_nir_build(const npu_nir* document, npu_context* context,
+                                 const npu_option* options, size_t option_count,
+                                 npu_graph** out_graph);
 
 /* ---- Compute units ---- */
 

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "formats/nir/importer.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/proto.h"
 #include "formats/tflite/importer.h"
@@ -19,7 +20,7 @@ constexpr Lookalike kLookalikes[] = {
     {"version https://git-lfs", "a Git LFS pointer, not the model itself; run `git lfs pull`"},
     {"PK\x03\x04", "a zip archive (such as .keras, .pt or .task), not a model"},
     {"\x1f\x8b", "a gzip archive, not a model; unpack it first"},
-    {"\x89HDF", "an HDF5 file, not a model"},
+    {"\x89HDF", "an HDF5 file whose signature is damaged"},
     {"<!DOCTYPE", "a web page, not a model; download the raw file"},
     {"<!doctype", "a web page, not a model; download the raw file"},
     {"\xff\xd8\xff", "a JPEG image, not a model"},
@@ -29,10 +30,14 @@ constexpr Lookalike kLookalikes[] = {
 }  // namespace
 
 ir::Model import_model(const Buffer& bytes, const Request& request) {
+  if ((request.dt || request.reset) && !nir::has_magic(bytes.bytes())) {
+    fail(ErrorKind::kInvalidArgument, R"(the options "dt" and "reset" are for NIR graphs alone)");
+  }
   if (tflite::has_magic(bytes.bytes()))
     return tflite::import_model(bytes.bytes(), request.signature);
   const std::string_view text(bytes.data<char>(), bytes.size());
   if (onnx::proto::opens_like_model(text)) return onnx::import_model(text, request);
+  if (nir::has_magic(bytes.bytes())) return nir::import_model(bytes.bytes(), request);
 
   require(bytes.size() > 0, "it is empty");
   for (const auto& [start, description] : kLookalikes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,10 @@ struct Request {
   std::vector<std::string> shapes;
   // Computes a node whose inputs are constants.
   std::function<std::vector<ir::Constant>(const ir::Operands&)> evaluate;
+  // For NIR: the options of these names.
+  std::vector<std::string> outputs;
+  std::optional<double> dt;
+  std::optional<std::string> reset;
 };
 
 }  // namespace npu::formats

@@ -18,6 +18,8 @@ struct Declaration {
   Shape shape = Shape::unranked();
   // Sizes that the file suggests for the open dimensions.
   Shape example = Shape::unranked();
+  // Of a spiking network: see runtime/spike_train.h.
+  bool is_spike_train = false;
 };
 
 // An importer's result.

@@ -109,8 +109,9 @@ ir::Model import_model(const Context& context, const Source& source, const LoadO
   const auto evaluate = [fast = context.isa().microkernels](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, fast);
   };
-  return formats::import_model(source.read(),
-                               {options.signature, source.path, options.shapes, evaluate});
+  return formats::import_model(
+      source.read(), {options.signature, source.path, options.shapes, evaluate, options.outputs,
+                      options.dt, options.reset});
 }
 
 Source file_source(const std::string& path) {

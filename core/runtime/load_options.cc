@@ -79,7 +79,9 @@ LoadOptions::LoadOptions(Options options)
       outputs(options.take_all("outputs")),
       shapes(options.take_all("shapes")),
       states(options.take_all("state")),
-      signature(options.take("signature").value_or("")) {
+      signature(options.take("signature").value_or("")),
+      dt(options.take_real("dt")),
+      reset(options.take("reset")) {
   take_device(options);
   take_isolation(options);
   options.finish();

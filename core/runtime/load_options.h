@@ -33,6 +33,8 @@ struct LoadOptions {
   std::vector<std::string> shapes;
   std::vector<std::string> states;
   std::string signature;
+  std::optional<double> dt;
+  std::optional<std::string> reset;
 
   std::optional<Device> device;
   std::string fallback;

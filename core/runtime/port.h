@@ -36,6 +36,7 @@ struct Port {
   ir::Value value;
   // The shape with its open dimensions at the sizes that the model suggests.
   ir::Shape example;
+  bool is_spike_train = false;
   VendorInfo vendor;
 
   // 'input 0 "image"'.

@@ -101,32 +101,36 @@ bool Runner::needs_preparing(const Input& input, const Port& port) const {
          !is_aligned(input.data, input.spec.type);
 }
 
-void Runner::bind_input(size_t index, const HostTensor& tensor) {
+Fit Runner::fit_input(size_t index, const HostTensor& tensor) const {
   const Port& port = graph_.input(index);
-  accept_input(index, port.shape_for(tensor, crossing_type(port)), tensor.data);
+  if (port.is_spike_train) return fit_spike_train(port, tensor, graph_.outputs());
+  return {{crossing_type(port), port.shape_for(tensor, crossing_type(port))}};
 }
 
-void Runner::accept_input(size_t index, const ir::Shape& shape, const void* data) {
+void Runner::bind_input(size_t index, const HostTensor& tensor) {
+  accept_input(index, fit_input(index, tensor), tensor.data);
+}
+
+void Runner::accept_input(size_t index, const Fit& fit, const void* data) {
   const Port& port = graph_.inputs()[index];
   Input& input = inputs_[index];
   input.is_set = false;
-  input.spec.type = crossing_type(port);
-  input.spec.shape = shape;
+  input.spec = fit.spec;
+  input.omitted_axes = fit.omitted_axes;
   input.data = data;
   if (needs_preparing(input, port)) {
-    input.prepared.resize(ir::Typespec{port.value.type, shape}.byte_size());
+    input.prepared.resize(ir::Typespec{port.value.type, fit.spec.shape}.byte_size());
   }
   input.is_set = true;
 }
 
 void Runner::set_input(size_t index, const HostTensor& tensor) {
-  const Port& port = graph_.input(index);
   // Checked first, so that a misfit leaves the last input as it was.
-  const ir::Shape shape = port.shape_for(tensor, crossing_type(port));
+  const Fit fit = fit_input(index, tensor);
   Buffer& copy = inputs_[index].copy;
   const bool grows = tensor.size > copy.capacity();
   copy.assign(tensor.data, tensor.size);
-  accept_input(index, shape, copy.data());
+  accept_input(index, fit, copy.data());
   if (grows) recount();
 }
 
@@ -147,6 +151,7 @@ void Runner::check_ready() const {
     if (!inputs_[index].is_set) {
       fail(ErrorKind::kInvalidInput, port.label(), " takes ", port.value, ", and has not been set");
     }
+    if (port.is_spike_train) check_in_step(graph_.inputs()[0], inputs_[0], port, inputs_[index]);
   }
   check_no_overlap();
 }
@@ -199,7 +204,11 @@ void Runner::feed_inputs(RunControl& control) {
     const Port& port = graph_.inputs()[index];
     const Input& input = inputs_[index];
     const void* data = needs_preparing(input, port) ? input.prepared.data() : input.data;
-    if (input.spec.type != port.value.type) {
+    if (port.is_spike_train && input.spec.type != port.value.type) {
+      in_pieces(input.spec.elements(), control, [&](int64_t begin, int64_t end) {
+        ir::to_real(input.spec, {}, input.data, begin, end, input.prepared.data<float>());
+      });
+    } else if (input.spec.type != port.value.type) {
       const ir::Typespec stored{port.value.type, input.spec.shape};
       in_pieces(stored.elements(), control, [&](int64_t begin, int64_t end) {
         ir::from_real(stored, port.value.quantization, static_cast<const float*>(input.data), begin,
@@ -233,6 +242,7 @@ void Runner::collect_outputs(RunControl& control) {
     if (port.vendor.is_present) view.shape = &labelled_shape(port, *view.shape);
     Result& result = output.result;
     result = {{crossing_type(port), *view.shape}, view.data};
+    if (port.is_spike_train) omit_axes(result.spec.shape, inputs_[0].omitted_axes);
     if (output.bound != nullptr) check_capacity(port, result.spec, output.capacity);
 
     if (result.spec.type != port.value.type) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/graph.h"
+#include "runtime/spike_train.h"
 
 namespace npu::runtime {
 
@@ -41,10 +42,8 @@ class Runner {
   int64_t working_bytes() const;
 
  private:
-  struct Input {
+  struct Input : Fit {
     bool is_set = false;
-    // As the caller gave it.
-    ir::Typespec spec;
     const void* data = nullptr;
     Buffer copy;
     // For data that is misaligned, or that has yet to be quantized.
@@ -64,7 +63,8 @@ class Runner {
   };
 
   ir::Type crossing_type(const Port& port) const;
-  void accept_input(size_t index, const ir::Shape& shape, const void* data);
+  Fit fit_input(size_t index, const HostTensor& tensor) const;
+  void accept_input(size_t index, const Fit& fit, const void* data);
   bool needs_preparing(const Input& input, const Port& port) const;
   void check_no_overlap() const;
   void feed_inputs(RunControl& control);

@@ -8,7 +8,7 @@ target_compile_options(c_test_support PUBLIC -Wpedantic)
 target_compile_definitions(c_test_support PUBLIC _GNU_SOURCE
                            NPU_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data")
 
-set(tests abi async builder compute errors graph job models stress)
+set(tests abi async builder compute errors graph job models nir stress)
 # Under an emulator, the system cannot start a worker that was built for the target.
 if(NOT CMAKE_CROSSCOMPILING)
   list(APPEND tests devices)
@@ -38,3 +38,12 @@ if(TARGET c_devices_test)
   add_dependencies(c_devices_test noe-0.5 noe-0.6 noe-3.1)
 endif()
 set_tests_properties(c.models PROPERTIES TIMEOUT 3000 COST 100)
+
+if(TARGET npu-hdf5)
+  target_compile_definitions(c_nir_test PRIVATE NPU_HAS_HDF5)
+  add_executable(nir_inspect ${PROJECT_SOURCE_DIR}/examples/nir_inspect.c)
+  target_link_libraries(nir_inspect PRIVATE npu::npu)
+  add_test(NAME c.nir_example COMMAND nir_inspect WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(c.nir_example PROPERTIES PASS_REGULAR_EXPRESSION
+                       "r: f32.10. 4 4 4 4 4 4 4 4 [.].*v_reset: absent.*Saved and verified")
+endif()

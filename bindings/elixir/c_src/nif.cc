@@ -5,6 +5,7 @@
 #include "compute.h"
 #include "graph.h"
 #include "job.h"
+#include "nir.h"
 #include "report.h"
 #include "tensor.h"
 
@@ -61,6 +62,12 @@ ErlNifFunc functions[] = {
     bind<builder_add>("builder_add", kDirtyCpu),
     bind<builder_describe>("builder_describe", kDirtyCpu),
     bind<builder_build>("builder_build", kDirtyIo),
+
+    bind<nir_read>("nir_read", kDirtyIo),
+    bind<nir_read_binary>("nir_read_binary", kDirtyIo),
+    bind<nir_write>("nir_write", kDirtyIo),
+    bind<nir_equal>("nir_equal", kDirtyCpu),
+    bind<nir_build>("nir_build", kDirtyIo),
 
     bind<compute_run>("compute_run", kDirtyCpu),
     bind<compute_describe>("compute_describe", kNormal),

@@ -4,7 +4,7 @@ graph = npu.load("model.tflite")
 [scores] = graph.run([image])
 """
 
-from . import _native
+from . import _native, nir
 from ._builder import Builder
 from ._compute import batched_gemm, conv1x1, count_operations, gemm
 from ._context import Context, isas
@@ -64,4 +64,5 @@ __all__ = [
     "gemm",
     "isas",
     "load",
+    "nir",
 ]

@@ -26,6 +26,7 @@ class Descriptor:
             `axis_scales` and `axis_zero_points` for each index.
         vendor_type: A device's own code for a type that has no name here; otherwise 0. Such a
             tensor's `type` is None, and it crosses as a flat array of bytes.
+        is_spike_train: Of a NIR graph: an input also takes bools, integers, or no batch.
         raw_scale, raw_zero_point: For a .cix, the pair as libnoe reports it, which means
             `real = (q + raw_zero_point) / raw_scale`. Otherwise None.
     """
@@ -42,6 +43,7 @@ class Descriptor:
     axis_scales: tuple[float, ...] = ()
     axis_zero_points: tuple[int, ...] = ()
     vendor_type: int = 0
+    is_spike_train: bool = False
     raw_scale: float | None = None
     raw_zero_point: int | None = None
 
@@ -110,4 +112,4 @@ def slot_of(role: str, index: int, tensor: Descriptor, quantize: bool) -> Slot:
     if quantize and tensor.real_type != tensor.type:
         return Slot(f"with quantize=True, {label}", tensor.real_type, tensor.shape)
     is_quantized = tensor.real_type != tensor.type and str(tensor.type).startswith(("s", "u"))
-    return Slot(label, tensor._crossing_type, tensor.shape, is_quantized)
+    return Slot(label, tensor._crossing_type, tensor.shape, is_quantized, tensor.is_spike_train)

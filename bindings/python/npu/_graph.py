@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from . import _futures, _native
+from . import _futures, _native, nir
 from ._context import Context, choose_context, native_context
 from ._descriptor import Descriptor, slot_of
 from ._devices import Placement
@@ -17,6 +17,7 @@ from ._reports import Memory, Report, read_report
 from ._sources import BytesSource, FileSource, Source
 from ._types import Array, is_numpy_type, spell, unpack
 from .errors import invalid_argument, invalid_input
+from .nir._files import GraphSource
 
 Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any]
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
@@ -169,7 +170,7 @@ class Graph(Handle[_native.Graph]):
 
 
 def load(
-    model: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview | nir.Graph,
     *,
     threads: int | None = None,
     context: Context | None = None,
@@ -185,7 +186,7 @@ def load(
     """Loads and compiles a model, on a shared context unless `threads` or `context` is given.
 
     Args:
-        model: A path, or the contents of a model file.
+        model: A path, the contents of a model file, or an `npu.nir.Graph`.
         threads: Makes a context for this graph alone, with so many threads.
         device: "cpu", "noe" or "delegate:PATH". By default a .cix goes to "noe", and any other
             model to "cpu".
@@ -199,13 +200,15 @@ def load(
             back to its input, starting from zeros, and the caller sees neither.
         **options: Further options of a format or a device, such as `allow_cpu`,
             `delegate_options`, `delegate_check`, `grace_ms`, `load_timeout_ms` and `environment`.
-            An unknown one is an error.
+            A NIR graph takes `dt` and `reset`. An unknown one is an error.
     """
     source: Source
     if isinstance(model, str | os.PathLike):
         source = FileSource(model)
     elif isinstance(model, bytes | bytearray | memoryview):
         source = BytesSource(bytes(model))
+    elif isinstance(model, nir.Graph):
+        source = GraphSource(model)
     else:
         raise invalid_argument(f"load takes a path or bytes, got {type(model).__name__}")
     pairs = encode_options(

@@ -20,6 +20,7 @@ class Slot(NamedTuple):
     type: str | None
     shape: Shape | None = None
     quantized: bool = False
+    takes_spikes: bool = False
 
     def refusal(self, got: str) -> InvalidInputError:
         wanted = self.type if self.shape is None else spell(self.type, self.shape)
@@ -91,7 +92,7 @@ def convert(value: object, slot: Slot) -> Array:
     given = type_of(array.dtype)
     if given == slot.type:
         return array
-    if (given, slot.type) == ("f64", "f32"):
+    if (given, slot.type) == ("f64", "f32") or (slot.takes_spikes and array.dtype.kind in "biu"):
         return array.astype(np.float32)
     raise slot.refusal(f"{spell(given, array.shape)} ({array.dtype.name}): {_remedy(array, slot)}")
 

@@ -42,6 +42,7 @@ void define_module(py::module_& module) {
   define_job(module);
   define_builder(module);
   define_compute(module);
+  define_nir(module);
 }
 
 }  // namespace

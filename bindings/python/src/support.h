@@ -21,6 +21,7 @@ void define_builder(py::module_& module);
 void define_compute(py::module_& module);
 void define_graph(py::module_& module);
 void define_job(py::module_& module);
+void define_nir(py::module_& module);
 void define_tensors(py::module_& module);
 
 // Reaches Python as the npu.Error of its status.

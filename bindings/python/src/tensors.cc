@@ -150,6 +150,7 @@ py::dict descriptor_fields(const npu_descriptor& descriptor) {
   fields["axis_scales"] = numbers(descriptor.axis_scales, descriptor.axis_count);
   fields["axis_zero_points"] = numbers(descriptor.axis_zero_points, descriptor.axis_count);
   fields["vendor_type"] = descriptor.vendor_type;
+  fields["is_spike_train"] = descriptor.is_spike_train != 0;
   if (descriptor.has_raw != 0) {
     fields["raw_scale"] = descriptor.raw_scale;
     fields["raw_zero_point"] = descriptor.raw_zero_point;

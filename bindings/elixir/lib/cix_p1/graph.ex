@@ -71,6 +71,7 @@ defmodule CixP1.Graph do
     * `:shapes` - fixes open dimensions: `%{"image" => [1, 224, 224, 3]}`.
     * `:signature` - which of the model's signatures to run. Default: the first.
     * `:state` - `%{input => output}` has each job feed that output back, and hides both.
+    * `:dt`, `:reset` - for a NIR graph: the length of a step, and how a neuron is reset.
     * `:device` - `"cpu"`, `"noe"` or `"delegate:PATH"`. Default: `"noe"` for a `.cix`, else `"cpu"`.
     * `:fallback` - a model to run on the CPU instead, if the device or its library is absent.
     * `:allow_cpu` - if `true`, a delegate that is absent leaves the model to the CPU.

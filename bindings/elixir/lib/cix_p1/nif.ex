@@ -101,6 +101,12 @@ defmodule CixP1.Nif do
   native builder_describe(reference(), Builder.id()) :: result(Graph.descriptor())
   native builder_build(reference(), reference(), ids(), options()) :: result(reference())
 
+  native nir_read(String.t(), options()) :: result(CixP1.NIR.Tree.t())
+  native nir_read_binary(binary(), options()) :: result(CixP1.NIR.Tree.t())
+  native nir_write(CixP1.NIR.Tree.t(), String.t(), validate :: boolean()) :: status()
+  native nir_equal(CixP1.NIR.Tree.t(), CixP1.NIR.Tree.t()) :: result(boolean())
+  native nir_build(reference(), CixP1.NIR.Tree.t(), options()) :: result(reference())
+
   native compute_run(reference(), Compute.unit(), Tensor.t(), Tensor.t()) :: result(Tensor.t())
   native compute_describe(Compute.unit(), Typespec.t(), Typespec.t()) :: result(Compute.info())
   native cost_estimate(non_neg_integer(), number(), number() | nil) :: result(Cost.t())

@@ -18,6 +18,7 @@
 #include "backends/cpu/kernels/resize.h"
 #include "backends/cpu/kernels/rounded.h"
 #include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/kernels/spiking.h"
 
 namespace npu::cpu {
 

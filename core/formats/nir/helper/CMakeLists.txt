@@ -1,0 +1,19 @@
+# HDF5 is linked into this program alone. Without it, graphs that are built in memory still run.
+option(NPU_HDF5 "Read and write NIR files, if HDF5 is installed" ON)
+if(NPU_HDF5)
+  # CMake's own FindHDF5 asks the host's h5cc, and so would hand a cross build the host's library.
+  find_path(NPU_HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial)
+  find_library(NPU_HDF5_LIBRARY NAMES hdf5_serial hdf5 PATH_SUFFIXES hdf5/serial)
+endif()
+if(NOT (NPU_HDF5 AND NPU_HDF5_INCLUDE_DIR AND NPU_HDF5_LIBRARY))
+  message(NOTICE "Building without HDF5, so NIR files cannot be read or written. "
+                 "For them, install it: sudo apt-get install libhdf5-dev")
+  return()
+endif()
+
+# With its own document.cc, it need not link the unit that holds every importer.
+npu_add_helper(npu-hdf5 ../document.cc main.cc reader.cc support.cc writer.cc)
+target_include_directories(npu-hdf5 SYSTEM PRIVATE ${NPU_HDF5_INCLUDE_DIR})
+target_link_libraries(npu-hdf5 PRIVATE npu_core ${NPU_HDF5_LIBRARY})
+target_compile_definitions(npu-hdf5 PRIVATE $<$<BOOL:${NPU_SANITIZE}>:NPU_SANITIZED>)
+set_property(SOURCE ../file.cc TARGET_DIRECTORY npu_core APPEND PROPERTY COMPILE_DEFINITIONS NPU_HAS_HDF5)

@@ -1,0 +1,211 @@
+#include "formats/nir/network.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+#include "formats/nir/layers.h"
+#include "formats/nir/structure.h"
+
+namespace npu::nir {
+namespace {
+
+class Flattener {
+ public:
+  explicit Flattener(Network& network) : network_(network) {}
+
+  void add_graph(const Entry& graph, const std::string& path) {
+    for (const Entry& node : graph.find("nodes")->members) {
+      const std::string name = path_within(path, node.name);
+      if (type_of(node) == kGraphType) {
+        graph_paths_[&node] = name;
+        add_graph(node, name);
+        continue;
+      }
+      const size_t number = numbers_[&node] = network_.nodes.size();
+      network_.nodes.push_back({name, &node, type_of(node), {}});
+      if (path.empty() && type_of(node) == "Input") network_.inputs.push_back(number);
+      if (path.empty() && type_of(node) == "Output") network_.outputs.push_back(number);
+    }
+    for (const NamedEdge& edge : edges_of(graph, path)) {
+      const size_t source = number_of(*edge.source, "Output");
+      network_.nodes[number_of(*edge.target, "Input")].links.push_back({source});
+    }
+  }
+
+ private:
+  // An edge meets a nested graph at its one node of the type `port`.
+  size_t number_of(const Entry& node, std::string_view port) const {
+    if (type_of(node) != kGraphType) return numbers_.at(&node);
+    std::vector<const Entry*> ports;
+    for (const Entry& inner : node.find("nodes")->members) {
+      if (type_of(inner) == port) ports.push_back(&inner);
+    }
+    require(ports.size() == 1, "an edge meets ", describe_node(graph_paths_.at(&node), kGraphType),
+            ", which has ", counted(ports.size(), cat(port, " node")), ", not 1");
+    return numbers_.at(ports[0]);
+  }
+
+  Network& network_;
+  std::unordered_map<const Entry*, size_t> numbers_;
+  std::unordered_map<const Entry*, std::string> graph_paths_;
+};
+
+// Nothing here recurses, since a chain of nodes may be longer than a caller's stack allows.
+class Scheduler {
+ public:
+  Scheduler(Network& network, std::span<const size_t> wanted)
+      : network_(network), nodes_(network.nodes), exits_(nodes_.size()), stage_of_(nodes_.size()) {
+    std::vector<bool> is_taken(nodes_.size());
+    needed_ = with_sources({wanted.begin(), wanted.end()}, is_taken);
+    std::sort(needed_.begin(), needed_.end());
+    for (const size_t target : needed_) {
+      for (Network::Link& link : nodes_[target].links)
+        exits_[link.source].push_back({target, &link});
+    }
+  }
+
+  void run() {
+    walk_from_inputs();
+    find_stages();
+    for (const size_t node : needed_) {
+      for (const Network::Link& link : nodes_[node].links) {
+        if (link.closes) delay_spikes_instead(link.source);
+      }
+    }
+    for (Network::Stage& stage : network_.stages) put_in_order(stage);
+  }
+
+ private:
+  struct Exit {
+    size_t target;
+    Network::Link* link;
+  };
+
+  // These nodes and all that they depend on, but for those that are taken already.
+  std::vector<size_t> with_sources(std::vector<size_t> pending, std::vector<bool>& is_taken) const {
+    std::vector<size_t> found;
+    while (!pending.empty()) {
+      const size_t node = pending.back();
+      pending.pop_back();
+      if (is_taken[node]) continue;
+      is_taken[node] = true;
+      found.push_back(node);
+      for (const Network::Link& link : nodes_[node].links) pending.push_back(link.source);
+    }
+    return found;
+  }
+
+  // Depth first. A link back to a node on the current path closes a cycle.
+  void walk_from_inputs() {
+    enum class Mark { kUnseen, kOnPath, kDone };
+    std::vector<Mark> marks(nodes_.size());
+    std::vector<size_t>& order = network_.shape_order;
+    for (const size_t input : network_.inputs) {
+      require(nodes_[input].links.empty(), "an edge leads into ",
+              describe_node(nodes_[input].name, "Input"));
+      std::vector<std::pair<size_t, size_t>> path{{input, 0}};
+      while (!path.empty()) {
+        const auto [node, next] = path.back();
+        marks[node] = next < exits_[node].size() ? Mark::kOnPath : Mark::kDone;
+        if (marks[node] == Mark::kDone) {
+          order.push_back(node);
+          path.pop_back();
+          continue;
+        }
+        ++path.back().second;
+        const Exit& exit = exits_[node][next];
+        if (marks[exit.target] == Mark::kUnseen) path.emplace_back(exit.target, 0);
+        if (marks[exit.target] == Mark::kOnPath) exit.link->closes = exit.link->is_delayed = true;
+      }
+    }
+    std::reverse(order.begin(), order.end());
+
+    // A loose end is the likelier cause, and more help than a node that merely follows it.
+    for (const bool only_loose_ends : {true, false}) {
+      for (const size_t node : needed_) {
+        if (marks[node] == Mark::kDone || (only_loose_ends && !nodes_[node].links.empty()))
+          continue;
+        fail(ErrorKind::kInvalidModel, describe_node(nodes_[node].name, nodes_[node].type),
+             ": no path of edges leads to it from an Input node");
+      }
+    }
+  }
+
+  // Kosaraju's second pass, which gives the strongly connected components in order.
+  void find_stages() {
+    std::vector<bool> is_taken(nodes_.size());
+    for (const size_t first : network_.shape_order) {
+      if (is_taken[first]) continue;
+      Network::Stage stage{with_sources({first}, is_taken)};
+      for (const size_t node : stage.nodes) {
+        stage_of_[node] = network_.stages.size();
+        for (const Network::Link& link : nodes_[node].links) stage.is_cycle |= link.closes;
+      }
+      network_.stages.push_back(std::move(stage));
+    }
+  }
+
+  // Moves a delay back against the flow until it holds a neuron's output, so that a recurrent bias
+  // acts at once. It stays after a node that also lies on a forward path, which has no latency.
+  void delay_spikes_instead(size_t last) {
+    for (std::vector<size_t> pending{last}; !pending.empty();) {
+      const size_t node = pending.back();
+      pending.pop_back();
+      std::vector<Network::Link>& links = nodes_[node].links;
+      if (is_neuron(nodes_[node].type) ||
+          std::any_of(links.begin(), links.end(),
+                      [](const auto& link) { return link.closes || link.is_delayed; }) ||
+          !std::all_of(exits_[node].begin(), exits_[node].end(),
+                       [](const Exit& exit) { return exit.link->is_delayed; })) {
+        continue;
+      }
+      for (const Exit& exit : exits_[node]) exit.link->is_delayed = false;
+      for (Network::Link& link : links) {
+        link.is_delayed = stage_of_[link.source] == stage_of_[node];
+        if (link.is_delayed) pending.push_back(link.source);
+      }
+    }
+  }
+
+  void put_in_order(Network::Stage& stage) const {
+    std::unordered_map<size_t, size_t> awaited;
+    std::vector<size_t> ready;
+    for (const size_t node : stage.nodes) {
+      for (const Network::Link& link : nodes_[node].links) {
+        awaited[node] += !link.is_delayed && stage_of_[link.source] == stage_of_[node] ? 1 : 0;
+      }
+      if (awaited[node] == 0) ready.push_back(node);
+    }
+    for (size_t next = 0; next < ready.size(); ++next) {
+      for (const Exit& exit : exits_[ready[next]]) {
+        if (exit.link->is_delayed || stage_of_[exit.target] != stage_of_[ready[next]]) continue;
+        if (--awaited[exit.target] == 0) ready.push_back(exit.target);
+      }
+    }
+    stage.nodes = std::move(ready);
+  }
+
+  Network& network_;
+  std::vector<Network::Node>& nodes_;
+  std::vector<size_t> needed_;
+  std::vector<std::vector<Exit>> exits_;
+  std::vector<size_t> stage_of_;
+};
+
+}  // namespace
+
+Network::Network(const Entry& root) {
+  check_skeleton(root);
+  Flattener(*this).add_graph(*root.find("node"), "");
+}
+
+void Network::schedule(std::span<const size_t> wanted) {
+  // What is recorded must not change where the delays fall, so the outputs always count.
+  std::vector<size_t> ends(wanted.begin(), wanted.end());
+  ends.insert(ends.end(), outputs.begin(), outputs.end());
+  Scheduler(*this, ends).run();
+}
+
+}  // namespace npu::nir
