@@ -9,7 +9,7 @@ from pathlib import Path
 
 import npu
 
-from . import gemm, jobs, models
+from . import gemm, jobs, models, nir
 
 
 def processor() -> str:
@@ -21,7 +21,7 @@ def processor() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument(
-        "filter", nargs="?", default="", help="models, tflite, onnx, gemm, jobs, or a case"
+        "filter", nargs="?", default="", help="models, tflite, onnx, nir, gemm, jobs, or a case"
     )
     parser.add_argument("--c-program", type=Path, help="jobs.c, compiled")
     arguments = parser.parse_args()
@@ -33,6 +33,7 @@ def main() -> None:
         f"NumPy {version('numpy')}, Python {platform.python_version()}."
     )
     models.report(arguments.filter)
+    nir.report(arguments.filter)
     gemm.report(arguments.filter)
     if arguments.filter in "jobs":
         jobs.report(arguments.c_program)

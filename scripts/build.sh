@@ -16,6 +16,7 @@ has() {
     flatbuffers-compiler) command -v flatc ;;
     libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;
     libprotozero-dev) c++ -E -xc++ - <<<'#include <protozero/version.hpp>' ;;
+    libhdf5-dev) pkg-config --exists hdf5 ;;
     doctest-dev) c++ -E -xc++ - <<<'#include <doctest/doctest.h>' ;;
     erlang-dev) test -f "$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include/erl_nif.h" ;;
     erlang-dialyzer) command -v dialyzer ;;
@@ -55,7 +56,7 @@ configure() {
 # Builds the library alone, or the given target.
 build_library() {
   need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler \
-    libprotozero-dev doctest-dev
+    libprotozero-dev libhdf5-dev doctest-dev
   step "Building libnpu"
   configure build -DNPU_BUILD_TESTS=ON -DCMAKE_INSTALL_PREFIX="$NPU_PREFIX" \
     -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER
@@ -76,6 +77,12 @@ build_python() {
   # Without isolation the build folder can be used again.
   pip_install --no-build-isolation --config-settings=build-dir=build/python \
     --config-settings=cmake.define.NPU_WERROR=ON ".${1:+[$1]}"
+}
+
+build_python_with_peers() {
+  build_python "$1,peers"
+  # It asks for an older nir than it needs, and for a driver for its own chips.
+  pip_install --no-deps sinabs==3.1.3
 }
 
 compile_c() {
