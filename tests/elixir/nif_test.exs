@@ -18,6 +18,8 @@ defmodule CixP1.NifTest do
     x = ok!(Nif.builder_input(builder, floats))
     y = ok!(Nif.builder_tensor(builder, %{}))
     request = {make_ref(), nil, :wait}
+    network = Path.join(root(), "examples/nir_sample.nir")
+    tree = ok!(Nif.nir_read(network, []))
 
     [
       close: [ok!(Nif.builder_new())],
@@ -57,6 +59,11 @@ defmodule CixP1.NifTest do
       builder_input: [builder, bytes],
       builder_constant: [builder, floats, matrix.data],
       builder_tensor: [builder, floats],
+      nir_read: [network, []],
+      nir_read_binary: [File.read!(network), []],
+      nir_write: [tree, Path.join(scratch_folder(), "copy.nir"), true],
+      nir_equal: [tree, tree],
+      nir_build: [context, tree, []],
       compute_run: [context, :gemm, matrix, matrix],
       compute_describe: [:gemm, matrix.typespec, matrix.typespec],
       cost_estimate: [1, 1.0, 1.0]

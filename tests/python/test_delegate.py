@@ -249,7 +249,11 @@ def test_mobilenet_v2_matches_its_recording(name, options, at_least, isolated):
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.parent.name)
+@pytest.mark.parametrize(
+    "model",
+    [path for path in MODELS if path.suffix == ".tflite"],
+    ids=lambda model: model.parent.name,
+)
 def test_every_model_survives_a_split(model):
     inputs, expected = recorded(model.parent, "input"), recorded(model.parent, "output")
     tolerances = [float(line) for line in (model.parent / "tolerance.txt").read_text().split()]
