@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/child_process.h"
+#include "runtime/spike_train.h"
 
 namespace npu::runtime {
 namespace {
@@ -192,9 +193,12 @@ NamedShape parse_named_shape(const std::string& text) {
 }
 
 InputShape parse_input_shape(std::span<const Port> inputs, const std::string& text) {
-  const auto [name, shape] = parse_named_shape(text);
+  auto [name, shape] = parse_named_shape(text);
   const size_t index = find_input(inputs, name, ErrorKind::kInvalidArgument);
   const ir::Value& input = inputs[index].value;
+  if (inputs[index].is_spike_train) {
+    shape = with_omitted_axes(inputs[index], {input.type, shape}).spec.shape;
+  }
   if (!ir::compatible(shape, input.shape)) {
     fail(ErrorKind::kInvalidArgument, inputs[index].label(), " is ", input,
          ", so the option \"shapes\" cannot make it ", shape);

@@ -103,7 +103,7 @@ bool Runner::needs_preparing(const Input& input, const Port& port) const {
 
 Fit Runner::fit_input(size_t index, const HostTensor& tensor) const {
   const Port& port = graph_.input(index);
-  if (port.is_spike_train) return fit_spike_train(port, tensor, graph_.outputs());
+  if (port.is_spike_train) return fit_spike_train(port, tensor);
   return {{crossing_type(port), port.shape_for(tensor, crossing_type(port))}};
 }
 
@@ -116,7 +116,7 @@ void Runner::accept_input(size_t index, const Fit& fit, const void* data) {
   Input& input = inputs_[index];
   input.is_set = false;
   input.spec = fit.spec;
-  input.omitted_axes = fit.omitted_axes;
+  input.omitted = fit.omitted;
   input.data = data;
   if (needs_preparing(input, port)) {
     input.prepared.resize(ir::Typespec{port.value.type, fit.spec.shape}.byte_size());
@@ -242,7 +242,7 @@ void Runner::collect_outputs(RunControl& control) {
     if (port.vendor.is_present) view.shape = &labelled_shape(port, *view.shape);
     Result& result = output.result;
     result = {{crossing_type(port), *view.shape}, view.data};
-    if (port.is_spike_train) omit_axes(result.spec.shape, inputs_[0].omitted_axes);
+    if (port.is_spike_train) omit_axes(port, inputs_[0].omitted, result.spec.shape);
     if (output.bound != nullptr) check_capacity(port, result.spec, output.capacity);
 
     if (result.spec.type != port.value.type) {

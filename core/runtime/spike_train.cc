@@ -1,7 +1,5 @@
 #include "runtime/spike_train.h"
 
-#include <algorithm>
-
 namespace npu::runtime {
 namespace {
 
@@ -19,44 +17,47 @@ ir::Shape with_unit_axes(const ir::Shape& shape, int at, int count) {
 
 }  // namespace
 
-Fit fit_spike_train(const Port& input, const HostTensor& tensor, std::span<const Port> outputs) {
+Fit with_omitted_axes(const Port& input, const ir::Typespec& given) {
+  const bool has_axis = has_exported_batch_axis(input);
+  const int count = input.value.shape.rank() - given.shape.rank();
+  if (given.shape.rank() == 0 || count < 1 || count > (has_axis ? 2 : 1)) return {given};
+  // A 1 after the steps is the node's own axis, which may well be a lone channel.
+  const bool is_replaced = has_axis && count == 1 && given.shape[1] != 1;
+  const ir::Shape shape = with_unit_axes(given.shape, is_replaced ? 2 : 1, count);
+  if (!ir::compatible(shape, input.value.shape)) return {given};
+  return {{given.type, shape}, {.batch = !is_replaced, .exported_axis = is_replaced || count == 2}};
+}
+
+Fit fit_spike_train(const Port& input, const HostTensor& tensor) {
   if (!tensor.spec) return {{input.value.type, input.shape_for(tensor, input.value.type)}};
   const ir::Typespec& given = *tensor.spec;
   const bool converts = given.type == ir::Type::kPred || ir::is_integer(given.type);
   const ir::Type type = converts ? given.type : input.value.type;
 
   HostTensor whole = tensor;
-  const int omitted = input.value.shape.rank() - given.shape.rank();
-  const bool replaces_axis = has_exported_batch_axis(input) &&
-                             std::all_of(outputs.begin(), outputs.end(), has_exported_batch_axis);
-  if (given.type == type && given.shape.rank() > 0 && omitted > 0 &&
-      omitted <= (replaces_axis ? 2 : 1)) {
-    const ir::Shape shape =
-        with_unit_axes(given.shape, replaces_axis && omitted == 1 ? 2 : 1, omitted);
-    if (ir::compatible(shape, input.value.shape)) whole.spec->shape = shape;
-  }
+  const Fit fit = given.type == type ? with_omitted_axes(input, given) : Fit{given};
+  whole.spec = fit.spec;
   if (converts && !ir::compatible(whole.spec->shape, input.value.shape)) {
     // The refusal should name the input's own type.
     input.shape_for(tensor, input.value.type);
   }
-  return {{type, input.shape_for(whole, type)}, omitted};
+  return {{type, input.shape_for(whole, type)}, fit.omitted};
 }
 
 void check_in_step(const Port& first_port, const Fit& first, const Port& port, const Fit& fit) {
   const auto steps_and_batch = [](const Fit& of) {
-    return of.spec.shape.slice(0, of.omitted_axes > 0 && of.spec.shape[1] == 1 ? 1 : 2);
+    return of.spec.shape.slice(0, of.omitted.batch ? 1 : 2);
   };
   if (steps_and_batch(first) == steps_and_batch(fit)) return;
   fail(ErrorKind::kInvalidInput, port.label(), " must have the steps and the batch of ",
        first_port.label(), ", ", steps_and_batch(first), ", got ", steps_and_batch(fit));
 }
 
-void omit_axes(ir::Shape& output, int count) {
-  if (count == 0) return;
-  const int first = output[1] == 1 ? 1 : 2;
-  ir::Shape kept = output.slice(0, first);
-  for (int axis = first + count; axis < output.rank(); ++axis) kept.push_back(output[axis]);
-  output = kept;
+void omit_axes(const Port& output, Fit::Omitted omitted, ir::Shape& shape) {
+  ir::Shape kept = shape.slice(0, omitted.batch ? 1 : 2);
+  const int first = omitted.exported_axis && has_exported_batch_axis(output) ? 3 : 2;
+  for (int axis = first; axis < shape.rank(); ++axis) kept.push_back(shape[axis]);
+  shape = kept;
 }
 
 }  // namespace npu::runtime

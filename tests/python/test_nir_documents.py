@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import inspect
 import os
 import pickle
 import shutil
@@ -160,6 +161,42 @@ def test_edits_are_saved(path):
         assert file["version"][()] == b"2"
 
 
+@pytest.mark.parametrize(
+    "name", sorted(set(nir.__all__) - {"Graph", "NIRGraph", "Node", "read", "write"})
+)
+def test_nodes_take_the_references_arguments(name):
+    names = [
+        key for key in inspect.signature(getattr(reference, name)).parameters if key != "metadata"
+    ]
+    given = {key: [index] for index, key in enumerate(names)}
+    node = getattr(nir, name)(*given.values())
+    assert len(node.FIELDS) == len(names)
+    assert {key: getattr(node, key).tolist() for key in names} == given
+    assert getattr(nir, name)(**given) == node
+
+
+def test_a_shape_may_be_given_under_the_name_of_its_port():
+    assert nir.Input({"input": [3]}) == nir.Input(shape=[3])
+    assert nir.Output(output_type={"output": [3]}) == nir.Output([3])
+    assert nir.Flatten({"input": [3]}) == nir.Flatten([3])
+    with pytest.raises(TypeError, match="once"):
+        nir.Input([3], input_type=[3])
+
+
+@pytest.mark.parametrize("version", [None, "1.0.7", "9"])
+def test_only_the_outermost_version_counts(version, path):
+    graph = chain([1], inner=chain([1]))
+    graph.nodes["inner"].version = version
+    nir.write(path, graph)
+    read = nir.read(path)
+    assert read == graph
+    assert read.nodes == graph.nodes
+    graph.version = "other"
+    assert read != graph
+    graph.nodes["inner"].edges.clear()
+    assert read.nodes != graph.nodes
+
+
 def test_equality_compares_bits():
     def graph(tau):
         return chain([1], lif=lif(tau=tau))
@@ -180,6 +217,10 @@ def test_equality_compares_bits():
         (lambda g: delattr(g.nodes["readout"], "tau"), r'"readout" \(LIF\) lacks its "tau"'),
         (lambda g: setattr(g.nodes["fc1"], "type", "Attention"), "Attention.*does not define"),
         (lambda g: g.nodes.update(p=nir.SumPool2d([2, 2, 2], 1, 0)), "3 extents, not 2"),
+        (
+            lambda g: g.nodes.update(c=nir.Conv2d([1, 2, 3], [[[[1]]]], 1, 0, 1, 1, [0])),
+            '"input_shape".*3 extents, not 2',
+        ),
     ],
 )
 def test_validation_refuses_what_preservation_writes(spoil, cause, path):

@@ -50,9 +50,9 @@ def test_a_batch_axis_and_no_input_shape(saved):
     """neuromorphs/NIR#69 and #59"""
     graph = chain(
         [1, 1, 3, 3],
-        conv=nir.Conv2d(np.ones((2, 1, 2, 2)), np.zeros(2), [1, 1], [0, 0], [1, 1], 1),
+        conv=nir.Conv2d(None, np.ones((2, 1, 2, 2)), [1, 1], [0, 0], [1, 1], 1, np.zeros(2)),
         n=nir.IF(np.ones((1, 2, 2, 2)), np.full((1, 2, 2, 2), 3)),
-        flat=nir.Flatten(1, -1, input_type=[0, 0, 0, 0]),
+        flat=nir.Flatten([0, 0, 0, 0], 1, -1),
     )
     same(run(saved(graph), np.ones((1, 5, 1, 1, 3, 3))), np.ones((1, 5, 1, 8), np.float32))
 
@@ -123,8 +123,8 @@ def test_flatten_may_count_a_batch_axis_and_a_convolution_may_lack_a_bias(start_
     """norse/norse#438"""
     graph = chain(
         [1, 1, 2],
-        conv=nir.Conv2d([[[[1]]], [[[2]]]], bias, 1, 0, 1, 1),
-        flat=nir.Flatten(start_dim),
+        conv=nir.Conv2d(None, [[[[1]]], [[[2]]]], 1, 0, 1, 1, bias),
+        flat=nir.Flatten(None, start_dim),
         fc=nir.Linear([[1, 10, 100, 1000]]),
     )
     assert run(graph, [[[[1, 3]]]]).tolist() == [[6231]]

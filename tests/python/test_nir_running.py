@@ -131,9 +131,9 @@ def random_convolution(rng, shape, keeps_shape=False):
         stride, padding = np.ones(axes, int), "same"
     weight = eighths(rng, outputs, channels // groups, *kernel)
     if axes == 2:
-        return nir.Conv2d(weight, eighths(rng, outputs), stride, padding, dilation, groups)
+        return nir.Conv2d(None, weight, stride, padding, dilation, groups, eighths(rng, outputs))
     padding = padding if isinstance(padding, str) else padding[0]
-    return nir.Conv1d(weight, eighths(rng, outputs), stride[0], padding, dilation[0], groups)
+    return nir.Conv1d(None, weight, stride[0], padding, dilation[0], groups, eighths(rng, outputs))
 
 
 def random_synapses(rng, shape, keeps_shape=False):
@@ -169,7 +169,7 @@ def random_network(rng):
             nir.Delay(rng.integers(0, 4, shape) * DT),
             nir.Scale(eighths(rng, *shape)),
             nir.I(1),
-            nir.Flatten(rng.integers(len(shape)), -1),
+            nir.Flatten(None, rng.integers(len(shape)), -1),
         ]
         if len(shape) == 3 and min(shape[1:]) > 1:
             extras += [nir.SumPool2d([2, 1], [1, 2], [1, 0]), nir.AvgPool2d(2, 2, 1)]
@@ -215,10 +215,10 @@ def test_sums_have_the_same_bits_on_every_instruction_set_and_in_any_pieces():
     rng = np.random.default_rng(0)
     graph = chain(
         [2, 25, 25],
-        conv=nir.Conv2d(rng.normal(size=(20, 2, 3, 3)), rng.normal(size=20), 2, 1, 1, 1),
+        conv=nir.Conv2d(None, rng.normal(size=(20, 2, 3, 3)), 2, 1, 1, 1, rng.normal(size=20)),
         lif=lif(),
         pool=nir.SumPool2d(2, 2, 0),
-        flat=nir.Flatten(0, -1),
+        flat=nir.Flatten(None, 0, -1),
         fc=nir.Linear(rng.normal(size=(70, 720))),
     )
     x = spikes(0, 45, 5, 2, 25, 25) * rng.random((45, 1, 1, 1, 1), np.float32)
@@ -263,7 +263,9 @@ def test_cycles_without_neurons_and_repeated_edges():
 
 
 def test_a_long_chain_and_a_long_series():
-    graph = chain([1], **{f"s{index}": nir.Flatten(0, 0) for index in range(1000)}, sum=nir.I(1))
+    graph = chain(
+        [1], **{f"s{index}": nir.Flatten(None, 0, 0) for index in range(1000)}, sum=nir.I(1)
+    )
     same(run(graph, np.ones((2500, 1), bool))[:, 0], np.arange(1, 2501, dtype=np.float32))
 
 
@@ -330,12 +332,12 @@ def test_a_long_run_stops_at_its_timeout(batch):
         (lif(r="one"), "not real numbers"),
         (nir.Linear(np.ones((3, 5))), r"takes \[5\], but its input is \[2,4,4\]"),
         (nir.Linear(np.full((3, 4), np.nan)), "holds nan"),
-        (nir.Conv2d(np.ones((1, 3, 1, 1))), "does not fit its input"),
-        (nir.Conv2d(np.ones((1, 2, 5, 5))), "window spans 5"),
-        (nir.Conv2d(np.ones((1, 2, 3, 3)), stride=2, padding="same"), "stride of 1"),
+        (nir.Conv2d(None, np.ones((1, 3, 1, 1))), "does not fit its input"),
+        (nir.Conv2d(None, np.ones((1, 2, 5, 5))), "window spans 5"),
+        (nir.Conv2d(None, np.ones((1, 2, 3, 3)), stride=2, padding="same"), "stride of 1"),
         (nir.SumPool2d(2, 0, 0), "stride is 0"),
         (nir.SumPool2d(2.5, 1, 0), "not a whole number"),
-        (nir.Flatten(2, 1), "merges axes 2 to 1"),
+        (nir.Flatten(None, 2, 1), "merges axes 2 to 1"),
         (nir.Delay(-1), "not a length of time"),
         (nir.Delay(1e6), "the most allowed"),
         (nir.Node(), "not one that NIR defines"),
@@ -373,3 +375,84 @@ def test_graphs_that_do_not_connect_are_refused():
 def test_bad_options(model, options, cause):
     with pytest.raises(npu.InvalidArgumentError, match=cause):
         npu.load(model, **options)
+
+
+@pytest.mark.parametrize("node", [nir.Delay(1600.0), nir.SumPool2d([4095, 4095], 1, 2047)])
+def test_histories_and_windows_count_among_all_cells(node):
+    with pytest.raises(npu.LimitError, match=r"histories and windows.*67108864"):
+        npu.load(chain([1, 1, 1], **{f"n{index}": node for index in range(5)}))
+
+
+def test_what_is_recorded_does_not_move_a_delay():
+    graph = chain([1], n=nir.IF(1, 0.5))
+    graph.nodes |= {"w": nir.Affine([[0.0]], [1.0]), "tap": nir.Scale(1)}
+    graph.edges += [("n", "w"), ("w", "n"), ("w", "tap")]
+    for outputs in (["output"], ["output", "tap"], ["n"]):
+        assert npu.load(graph, outputs=outputs).run([[[0]] * 3])[0].tolist() == [[0], [1], [1]]
+
+
+def test_nodes_that_are_not_recorded_need_not_be_able_to_run():
+    graph = chain([1], sum=nir.I(1))
+    graph.nodes |= {"loose": nir.Output([1]), "source": nir.Scale(1), "bad": lif(tau=None)}
+    graph.edges += [("sum", "bad"), ("source", "bad"), ("bad", "bad")]
+    assert run(graph, [[1], [1]], outputs=["output"]).tolist() == [[1], [2]]
+    with pytest.raises(npu.InvalidModelError, match=r'"loose".*no path of edges'):
+        npu.load(graph)
+
+
+def test_a_batch_replaces_an_exported_axis_that_only_some_outputs_have():
+    graph = chain(
+        [1, 2, 4, 4],
+        same=nir.Scale(1),
+        flat=nir.Flatten(None, 0, -1),
+        fc=nir.Linear(np.ones((3, 32))),
+    )
+    graph = npu.load(graph, outputs=["same", "output"])
+    x = spikes(0, 5, 6, 2, 4, 4)
+    sums = np.repeat(x.sum((2, 3, 4))[..., None], 3, -1)
+    for given, expected in [(x, sums), (x[:, 0], sums[:, 0]), (x[:, :1], sums[:, 0])]:
+        copy, y = graph.run([given])
+        same(copy, given)
+        same(y, expected)
+
+
+@pytest.mark.parametrize(
+    ("neurons", "declared", "shape"),
+    [
+        (lif(r=np.ones(24)), [], (24,)),
+        (lif(), [1, 24], (24,)),
+        (lif(), [24], (24,)),
+        (lif(), [], (2, 12)),
+        (lif(r=np.ones(12)), [], (2, 12)),
+    ],
+)
+def test_a_flatten_is_read_one_way_whatever_is_recorded(neurons, declared, shape):
+    graph = chain([2, 3, 4], flat=nir.Flatten(None, 1, -1), gain=nir.Scale(1), n=neurons)
+    graph.nodes["output"].output_type = declared
+    x = spikes(0, 5, 3, 2, 3, 4)
+    same(run(graph, x, outputs=["flat"]), x.reshape(5, 3, *shape))
+    recorded = npu.load(graph, outputs=["flat", "gain", "n:v", "output"]).run([x])
+    assert [y.shape for y in recorded] == [(5, 3, *shape)] * 4
+
+
+@pytest.mark.parametrize(("own", "given"), [([3], [4, 3]), ([1, 3], [4, 2, 3]), ([1, 3], [4, 3])])
+def test_the_option_shapes_takes_what_a_run_takes(own, given):
+    graph, x = chain(own, sum=nir.I(1)), spikes(0, *given)
+    same(run(graph, x, shapes={"input": given}), x.cumsum(0))
+    with pytest.raises(npu.InvalidArgumentError, match=r"cannot make it \[4,5\]"):
+        npu.load(graph, shapes={"input": [4, 5]})
+
+
+@pytest.mark.parametrize("source", [str, nir.read])
+def test_an_isolated_graph_gives_the_same(source):
+    options = {"dt": 2e-4, "reset": "subtract", "outputs": ["output", "hidden/lif:v"]}
+    here, apart = (npu.load(source(SAMPLE), isolated=flag, **options) for flag in (False, True))
+    assert apart.worker_pid is not None
+    x = spikes(0, 60, 3, 4, rate=0.6)
+    for given in (x, x[:, 1].astype(bool)):
+        job = apart.job()
+        chunks = [job.run([chunk]) for chunk in np.split(given, [7])]
+        for index, expected in enumerate(here.run([given])):
+            assert expected.any()
+            same(apart.run([given])[index], expected)
+            same(np.concatenate([chunk[index] for chunk in chunks]), expected)

@@ -89,6 +89,7 @@ class Lowering {
       : simulation_(simulation_for(request)),
         network_(root),
         layers_(network_.nodes.size()),
+        counts_batch_axis_(network_.nodes.size()),
         output_names_(request.outputs) {
     if (output_names_.empty()) {
       for (const size_t node : network_.outputs) output_names_.push_back(network_.nodes[node].name);
@@ -103,15 +104,20 @@ class Lowering {
   }
 
   ir::Model run() {
-    for (const size_t node : network_.shape_order) naming(node, [&] { work_out_layer(node); });
+    work_out_layers();
+    if (settle_flattens()) work_out_layers();
     int64_t cells = 0;
     for (const size_t node : network_.shape_order) {
+      if (!network_.nodes[node].is_needed) {
+        layers_[node] = {};
+        continue;
+      }
       naming(node, [&] { check_sources(node); });
-      cells += layers_[node].output.width();
+      cells += layers_[node].output.width() + layers_[node].held_cells;
     }
     if (cells > kMostNetworkCells) {
-      fail(ErrorKind::kLimit, "the graph's nodes have ", cells, " cells, and the most allowed is ",
-           kMostNetworkCells);
+      fail(ErrorKind::kLimit, "the graph's nodes have ", cells,
+           " cells with their histories and windows, and the most allowed is ", kMostNetworkCells);
     }
 
     Scope top;
@@ -160,17 +166,73 @@ class Lowering {
                              network_.nodes[node].name);
   }
 
-  void work_out_layer(size_t index) {
-    const Network::Node& node = network_.nodes[index];
+  bool is_input(size_t index) const { return network_.nodes[index].links.empty(); }
+
+  bool has_shape(size_t index) const {
+    return is_input(index) ? network_.nodes[index].is_needed : layers_[index].emit != nullptr;
+  }
+
+  // Nothing if none of its sources has a shape.
+  std::optional<Form> summed_form(size_t index) const {
     std::optional<Form> sum;
-    for (const Network::Link& link : node.links) {
-      if (link.closes) continue;
+    for (const Network::Link& link : network_.nodes[index].links) {
+      if (link.closes || !has_shape(link.source)) continue;
       const Form& source = layers_[link.source].output;
       if (!sum) sum = source;
       if (sum->other_reading == source.shape) sum->shape = source.shape;
     }
-    layers_[index] = sum ? make_layer(*node.entry, *sum, simulation_)
-                         : Layer{.output = declared_form(*node.entry)};
+    return sum;
+  }
+
+  void work_out_layer(size_t index) {
+    const Entry& entry = *network_.nodes[index].entry;
+    Layer& layer = layers_[index] = {};
+    if (is_input(index)) {
+      layer.output = declared_form(entry);
+    } else if (const std::optional<Form> sum = summed_form(index)) {
+      layer = make_layer(entry, *sum, simulation_);
+    }
+    Form& output = layer.output;
+    if (counts_batch_axis_[index] && output.other_reading) {
+      output = Form{*output.other_reading, output.layout};
+    }
+  }
+
+  // Nodes that will not run may still settle a shape, which must not depend on what is recorded.
+  void work_out_layers() {
+    for (const size_t node : network_.shape_order) {
+      try {
+        naming(node, [&] { work_out_layer(node); });
+      } catch (const Error&) {
+        if (network_.nodes[node].is_needed) throw;
+      }
+    }
+  }
+
+  // Hands back to each Flatten what later nodes make of its output. True if any is to be reread.
+  bool settle_flattens() {
+    std::vector<Misfits> misfits(layers_.size());
+    bool is_any_reread = false;
+    for (auto at = network_.shape_order.rbegin(); at != network_.shape_order.rend(); ++at) {
+      const Network::Node& node = network_.nodes[*at];
+      const std::optional<Form> sum = summed_form(*at);
+      if (!sum || !layers_[*at].emit) continue;
+      Misfits found = sum->other_reading ? misfits_of(*node.entry, *sum, simulation_) : Misfits{};
+      if (node.type != "Flatten") {
+        found.add(misfits[*at]);
+      } else if (misfits[*at].as_written && !misfits[*at].other) {
+        counts_batch_axis_[*at] = true;
+        is_any_reread = true;
+      }
+      for (const Network::Link& link : node.links) {
+        const Form& source = layers_[link.source].output;
+        if (!source.other_reading) continue;
+        misfits[link.source].add(found);
+        misfits[link.source].as_written |=
+            source.shape != sum->shape && source.other_reading == sum->shape;
+      }
+    }
+    return is_any_reread;
   }
 
   void check_sources(size_t index) const {
@@ -244,6 +306,7 @@ class Lowering {
     std::set<Signal> entering;
     std::set<Signal> leaving;
     for (const size_t target : network_.shape_order) {
+      if (!network_.nodes[target].is_needed) continue;
       for (const Network::Link& link : network_.nodes[target].links) {
         if (inside.contains(link.source) == inside.contains(target)) continue;
         (inside.contains(target) ? entering : leaving).insert({link.source});
@@ -293,6 +356,8 @@ class Lowering {
   Network network_;
   // By node. That of an Input of the outermost graph has only its output.
   std::vector<Layer> layers_;
+  // By node: it is a Flatten whose axes turned out to count one.
+  std::vector<bool> counts_batch_axis_;
   std::vector<std::string> output_names_;
   std::vector<Signal> outputs_;
 };

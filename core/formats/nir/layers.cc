@@ -89,15 +89,22 @@ Layer flatten_layer(const Entry& node, const Form& input) {
 }
 
 // Exporters often get an Output's shape wrong, so it only settles a doubt.
+bool declares_other_reading(const Entry& node, const Form& input) {
+  const Entry* entry = node.find("shape");
+  if (!input.other_reading || entry == nullptr || entry->type != ir::Type::kS64) return false;
+  const auto* first = entry->data.data<int64_t>();
+  std::vector<int64_t> declared(first, first + count_elements(entry->shape));
+  const auto is_declared = [&](const ir::Shape& shape) {
+    return std::equal(shape.begin(), shape.end(), declared.begin(), declared.end());
+  };
+  if (is_declared(*input.other_reading)) return true;
+  std::erase(declared, 1);
+  return is_declared(squeezed(*input.other_reading)) && !is_declared(squeezed(input.shape));
+}
+
 Layer output_layer(const Entry& node, const Form& input) {
   Form output = input;
-  const Entry* declared = node.find("shape");
-  if (input.other_reading && declared != nullptr && declared->type == ir::Type::kS64 &&
-      std::equal(input.other_reading->begin(), input.other_reading->end(),
-                 declared->data.data<int64_t>(),
-                 declared->data.data<int64_t>() + count_elements(declared->shape))) {
-    output.shape = *input.other_reading;
-  }
+  if (declares_other_reading(node, input)) output.shape = *input.other_reading;
   return passing_layer(input, output);
 }
 
@@ -131,18 +138,22 @@ Layer delay_layer(const Entry& node, const Form& input, double dt) {
     }
     return static_cast<int32_t>(steps);
   };
-  return {input.layout, input, [=](Emitter& emitter, ir::ValueId series, bool) {
-            std::vector<int32_t> lags = cell_values(delay, input, to_steps);
-            const int32_t longest = *std::max_element(lags.begin(), lags.end());
-            if (longest == 0) return Emitted{series};
-            lags.resize(input.width(), longest);
-            const ir::ValueId history = emitter.state(longest * input.width());
-            const ir::ValueId constant =
-                emitter.constant(ir::make_constant(ir::Type::kS32, {input.width()}, lags.data()));
-            const auto results = emitter.add_many(ir::kDelay, {series, constant, history}, 2);
-            emitter.carry(history, results[1]);
-            return Emitted{results[0]};
-          }};
+  int32_t longest = 0;
+  for (int64_t index = 0; index < delay.shape().elements(); ++index) {
+    longest = std::max(longest, to_steps(delay[index]));
+  }
+  const auto emit = [=](Emitter& emitter, ir::ValueId series, bool) {
+    if (longest == 0) return Emitted{series};
+    std::vector<int32_t> lags = cell_values(delay, input, to_steps);
+    lags.resize(input.width(), longest);
+    const ir::ValueId history = emitter.state(longest * input.width());
+    const ir::ValueId constant =
+        emitter.constant(ir::make_constant(ir::Type::kS32, {input.width()}, lags.data()));
+    const auto results = emitter.add_many(ir::kDelay, {series, constant, history}, 2);
+    emitter.carry(history, results[1]);
+    return Emitted{results[0]};
+  };
+  return {input.layout, input, emit, longest * input.width()};
 }
 
 struct NeuronType {
@@ -270,6 +281,19 @@ Layer make_layer(const Entry& node, const Form& input, const Simulation& simulat
   Layer layer = layer_for_either_reading(node, input, simulation);
   check_cells(layer.output.shape);
   return layer;
+}
+
+Misfits misfits_of(const Entry& node, const Form& input, const Simulation& simulation) {
+  if (type_of(node) == "Output") return {.as_written = declares_other_reading(node, input)};
+  const auto is_refused = [&](const ir::Shape& shape) {
+    try {
+      layer_as_read(node, {shape, input.layout}, simulation);
+      return false;
+    } catch (const Error&) {
+      return true;
+    }
+  };
+  return {is_refused(input.shape), is_refused(input.other_reading.value())};
 }
 
 Form declared_form(const Entry& node) {

@@ -57,10 +57,22 @@ struct Layer {
   // It borrows the document. Memory in proportion to the shapes is taken only here, by which time
   // all of them have been checked.
   std::function<Emitted(Emitter&, ir::ValueId input, bool with_voltage)> emit;
+  // What it takes besides its output, in a history or a window.
+  int64_t held_cells = 0;
+};
+
+// Which readings of a shape in doubt are ruled out.
+struct Misfits {
+  bool as_written = false;
+  bool other = false;
+
+  void add(Misfits more) { *this = {as_written || more.as_written, other || more.other}; }
 };
 
 // Errors do not name the node.
 Layer make_layer(const Entry& node, const Form& input, const Simulation& simulation);
+// For an input with another reading.
+Misfits misfits_of(const Entry& node, const Form& input, const Simulation& simulation);
 // For the outermost graph's Input.
 Form declared_form(const Entry& node);
 

@@ -1,6 +1,7 @@
 #include "formats/nir/network.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <unordered_map>
 #include <utility>
 
@@ -56,11 +57,16 @@ class Flattener {
 class Scheduler {
  public:
   Scheduler(Network& network, std::span<const size_t> wanted)
-      : network_(network), nodes_(network.nodes), exits_(nodes_.size()), stage_of_(nodes_.size()) {
+      : network_(network),
+        nodes_(network.nodes),
+        exits_(nodes_.size()),
+        stage_of_(nodes_.size(), kUnreached) {
     std::vector<bool> is_taken(nodes_.size());
     needed_ = with_sources({wanted.begin(), wanted.end()}, is_taken);
     std::sort(needed_.begin(), needed_.end());
-    for (const size_t target : needed_) {
+    for (const size_t node : needed_) nodes_[node].is_needed = true;
+    for (const size_t node : network.inputs) nodes_[node].is_needed = true;
+    for (size_t target = 0; target < nodes_.size(); ++target) {
       for (Network::Link& link : nodes_[target].links)
         exits_[link.source].push_back({target, &link});
     }
@@ -69,15 +75,19 @@ class Scheduler {
   void run() {
     walk_from_inputs();
     find_stages();
-    for (const size_t node : needed_) {
+    for (size_t node = 0; node < nodes_.size(); ++node) {
       for (const Network::Link& link : nodes_[node].links) {
         if (link.closes) delay_spikes_instead(link.source);
       }
     }
+    std::erase_if(network_.stages,
+                  [&](const auto& stage) { return !nodes_[stage.nodes[0]].is_needed; });
     for (Network::Stage& stage : network_.stages) put_in_order(stage);
   }
 
  private:
+  static constexpr size_t kUnreached = SIZE_MAX;
+
   struct Exit {
     size_t target;
     Network::Link* link;
@@ -135,7 +145,8 @@ class Scheduler {
 
   // Kosaraju's second pass, which gives the strongly connected components in order.
   void find_stages() {
-    std::vector<bool> is_taken(nodes_.size());
+    std::vector<bool> is_taken(nodes_.size(), true);
+    for (const size_t node : network_.shape_order) is_taken[node] = false;
     for (const size_t first : network_.shape_order) {
       if (is_taken[first]) continue;
       Network::Stage stage{with_sources({first}, is_taken)};
@@ -201,11 +212,6 @@ Network::Network(const Entry& root) {
   Flattener(*this).add_graph(*root.find("node"), "");
 }
 
-void Network::schedule(std::span<const size_t> wanted) {
-  // What is recorded must not change where the delays fall, so the outputs always count.
-  std::vector<size_t> ends(wanted.begin(), wanted.end());
-  ends.insert(ends.end(), outputs.begin(), outputs.end());
-  Scheduler(*this, ends).run();
-}
+void Network::schedule(std::span<const size_t> wanted) { Scheduler(*this, wanted).run(); }
 
 }  // namespace npu::nir

@@ -26,6 +26,8 @@ struct Network {
     std::string type;
     // In the order of the file's edges.
     std::vector<Link> links;
+    // It is an input, or what is wanted depends on it.
+    bool is_needed = false;
   };
   // Nodes that go through time together: a lone one, or all that share cycles.
   struct Stage {
@@ -35,16 +37,16 @@ struct Network {
 
   explicit Network(const Entry& root);
 
-  // Fills in the rest for the nodes that `wanted` depend on.
+  // Fills in the rest. What is wanted has no bearing on where the delays fall.
   void schedule(std::span<const size_t> wanted);
 
   std::vector<Node> nodes;
   // The outermost graph's Input and Output nodes, in order of name.
   std::vector<size_t> inputs;
   std::vector<size_t> outputs;
-  // Each node comes after the sources of its links that do not close a cycle.
+  // All that the inputs reach, each after the sources of its links that do not close a cycle.
   std::vector<size_t> shape_order;
-  // Each node comes after the sources of its links that are not delayed.
+  // The needed nodes, each after the sources of its links that are not delayed.
   std::vector<Stage> stages;
 };
 

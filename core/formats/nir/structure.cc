@@ -92,7 +92,7 @@ void validate_fields(const Entry& node, const std::string& label) {
               *field, ", not numbers");
     }
   }
-  for (const char* name : {"kernel_size", "stride", "padding", "dilation"}) {
+  for (const char* name : {"kernel_size", "stride", "padding", "dilation", "input_shape"}) {
     const Entry* field = node.find(name);
     if (type->axes == 0 || field == nullptr) continue;
     const int64_t count = count_elements(field->shape);

@@ -166,7 +166,7 @@ Layer pool_layer(const Entry& node, const Form& input, bool averages) {
     }
     return Emitted{emitter.as_series(result, series, {output.width()})};
   };
-  return {images.channel_last(), output, emit};
+  return {images.channel_last(), output, emit, shape.elements()};
 }
 
 }  // namespace npu::nir

@@ -39,35 +39,48 @@ class Node:
 
     # In the order that the constructor takes them.
     FIELDS: ClassVar[tuple[str, ...]] = ()
+    # Where NIR's Python package names a field otherwise than its files do: the two names.
+    ALIASES: ClassVar[tuple[tuple[str, str], ...]] = ()
 
     type: str
     fields: dict[str, Any]
     metadata: dict[str, Any]
     # What a file had for the entries that are shown in a simpler form, so as to write it back.
     _stored: dict[str, Any]
+    # It was read from within a graph, where a file has no place for a version.
+    _was_nested: bool = False
 
     def __init__(
         self, *values: object, metadata: Mapping[str, Any] | None = None, **fields: object
     ) -> None:
         name = type(self).__name__
         vars(self).update(type=name, fields={}, metadata=dict(metadata or {}), _stored={})
-        given = dict(zip(self.FIELDS, values, strict=False))
-        if len(values) > len(self.FIELDS) or not set(fields) <= set(self.FIELDS) - set(given):
+        names = [*self.FIELDS[: len(values)], *map(self._field_name, fields)]
+        if len(set(names) & set(self.FIELDS)) != len(values) + len(fields):
             raise TypeError(f"{name} takes each of {self.FIELDS} once, and nothing else")
-        for field, value in (given | fields).items():
+        for field, value in zip(names, [*values, *fields.values()], strict=True):
             setattr(self, field, value)
 
     def __init_subclass__(cls) -> None:
         if cls.FIELDS:
             _CLASSES.setdefault(cls.__name__, cls)
 
+    @classmethod
+    def _field_name(cls, name: str) -> str:
+        return dict(cls.ALIASES).get(name, name)
+
     def __getattr__(self, name: str) -> Any:
+        name = self._field_name(name)
         fields = vars(self).get("fields", {})
         if name not in fields and name not in self.FIELDS:
             raise AttributeError(f"{type(self).__name__} has no field {name!r}")
         return fields.get(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        name = self._field_name(name)
+        if name in ("shape", "input_type") and isinstance(value, Mapping) and len(value) == 1:
+            # NIR's Python package also takes a shape under the name of its port.
+            value = value.get("input", value.get("output", value))
         if name in vars(self):
             vars(self)[name] = value
         elif name not in self.FIELDS and name not in self.fields:
@@ -81,12 +94,13 @@ class Node:
         setattr(self, name, None)
 
     def __dir__(self) -> Iterable[str]:
-        return {*super().__dir__(), *self.FIELDS, *self.fields}
+        return {*super().__dir__(), *self.FIELDS, *dict(self.ALIASES), *self.fields}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Node):
             return NotImplemented
-        return _native.nir_equal(file_tree(self), file_tree(other))
+        is_whole = not (self._was_nested or other._was_nested)
+        return _native.nir_equal(file_tree(self, is_whole), file_tree(other, is_whole))
 
     def __repr__(self) -> str:
         def brief(value: Any) -> str:
@@ -126,7 +140,7 @@ class Graph(Node):
         nodes: By name.
         edges: Pairs of a source's name and a target's, in order.
         version: Of the package that wrote the file; None if it does not say. Only the outermost
-            graph's is saved.
+            graph's is saved, so equality leaves it out for one that was read from within another.
     """
 
     nodes: dict[str, Node]
@@ -188,6 +202,7 @@ def _from_group(group: dict[str, Any]) -> Node:
     name = _only(group["type"])
     node = Graph() if name == "NIRGraph" else _CLASSES.get(name, Node)()
     node._take(group)
+    vars(node).update(_was_nested=True)
     return node
 
 
@@ -200,8 +215,8 @@ def from_file(file: dict[str, Any]) -> Graph:
     return graph
 
 
-def file_tree(node: Node) -> Tree:
+def file_tree(node: Node, is_whole: bool = True) -> Tree:
     try:
-        return to_tree(node._to_file())
+        return to_tree(node._to_file() if is_whole else Node._to_file(node))
     except RecursionError:
         raise invalid_argument("the graph or its metadata contains itself") from None

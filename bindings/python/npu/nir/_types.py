@@ -1,18 +1,20 @@
-"""NIR's types of node. Each takes its fields by name or in order, and `metadata`."""
+"""NIR's types of node. Each takes its fields by name or in NIR's order, and `metadata`."""
 
 from ._graph import Node
 
 
 class Input(Node):
-    """Where a graph is entered."""
+    """Where a graph is entered. A file has its input_type as `shape`, which also names it."""
 
     FIELDS = ("shape",)
+    ALIASES = (("input_type", "shape"),)
 
 
 class Output(Node):
-    """Where a graph is left."""
+    """Where a graph is left. A file has its output_type as `shape`, which also names it."""
 
     FIELDS = ("shape",)
+    ALIASES = (("output_type", "shape"),)
 
 
 class Linear(Node):
@@ -36,13 +38,13 @@ class Scale(Node):
 class Conv1d(Node):
     """A convolution over (channels, length)."""
 
-    FIELDS = ("weight", "bias", "stride", "padding", "dilation", "groups", "input_shape")
+    FIELDS = ("input_shape", "weight", "stride", "padding", "dilation", "groups", "bias")
 
 
 class Conv2d(Node):
     """A convolution over (channels, rows, columns)."""
 
-    FIELDS = ("weight", "bias", "stride", "padding", "dilation", "groups", "input_shape")
+    FIELDS = ("input_shape", "weight", "stride", "padding", "dilation", "groups", "bias")
 
 
 class SumPool2d(Node):
@@ -60,7 +62,7 @@ class AvgPool2d(Node):
 class Flatten(Node):
     """Merges the axes from start_dim to end_dim."""
 
-    FIELDS = ("start_dim", "end_dim", "input_type")
+    FIELDS = ("input_type", "start_dim", "end_dim")
 
 
 class Delay(Node):
