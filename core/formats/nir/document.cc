@@ -13,7 +13,7 @@ constexpr std::string_view kEncodedMagic = "\x89npu-nir";
 template <class Members>
 auto place_among(Members& members, std::string_view name) {
   return std::partition_point(members.begin(), members.end(),
-                              [&](const Entry& member) { return member.name < name; });
+                              [&](const Entry& member) { return name.compare(member.name) > 0; });
 }
 
 void check_holdable(const Entry& entry) {

@@ -159,7 +159,8 @@ class GroupNormalizer {
       measure(in + start, cells_in(block), cells_.inner, moments(frame, sample, block));
     });
     const int64_t groups = options_.groups;
-    const auto cycles = static_cast<double>(10 * blocks_ * (cells_.inner / groups) + 80);
+    const int64_t group_width = cells_.inner / groups;
+    const auto cycles = static_cast<double>(10 * blocks_ * group_width + 80);
     frame.parallel(cells_.outer * groups, cycles, [&](int64_t item, int64_t end, int) {
       for (; item < end; ++item) merge_group(frame, item / groups, item % groups);
     });
