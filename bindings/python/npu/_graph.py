@@ -64,10 +64,10 @@ class Graph(Handle[_native.Graph]):
             timeout: In seconds. Zero has already passed, and None is no limit.
             quantize: Quantized inputs and outputs cross as real values.
         """
-        outputs = self._native.run(inputs, timeout, quantize)
+        outputs = _native.run_graph(self._native, inputs, timeout, quantize)
         if outputs is None:
             encoded = self._encode(inputs, quantize, self._native)
-            outputs = self._native.run(encoded, timeout, quantize)
+            outputs = _native.run_graph(self._native, encoded, timeout, quantize)
             assert outputs is not None
         return outputs if self._gives_arrays else [unpack(output) for output in outputs]
 

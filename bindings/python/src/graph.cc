@@ -1,6 +1,5 @@
 #include "graph.h"
 
-#include "job.h"
 #include "reports.h"
 #include "tensors.h"
 
@@ -150,8 +149,7 @@ void define_graph(py::module_& module) {
       .def("placement", placement)
       .def("memory", memory)
       .def("trim", trim)
-      .def("plan", plan)
-      .def("run", run_once);
+      .def("plan", plan);
   define_closable<Context>(module, "Context")
       .def(py::init(&create_context))
       .def("describe", describe_context)

@@ -1,9 +1,10 @@
-#include "job.h"
+
 
 #include <atomic>
 #include <cerrno>
 #include <cmath>
 
+#include "graph.h"
 #include "reports.h"
 #include "tensors.h"
 
@@ -238,8 +239,6 @@ void cancel(const JobHandle& self) {
   check(npu_job_cancel(job->get()));
 }
 
-}  // namespace
-
 py::object run_once(const Closable<Graph>& self, py::handle inputs, std::optional<double> timeout,
                     bool quantize) {
   const int64_t timeout_ns = nanoseconds(timeout);
@@ -255,7 +254,33 @@ py::object run_once(const Closable<Graph>& self, py::handle inputs, std::optiona
   return job.run(timeout_ns);
 }
 
+// pybind11's dispatch is slow beside a tiny run, so this call goes round it.
+PyObject* run_graph(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
+  try {
+    if (count != 4) throw py::type_error("run_graph takes 4 arguments");
+    const auto& graph = py::handle(arguments[0]).cast<const Closable<Graph>&>();
+    py::detail::make_caster<std::optional<double>> timeout;
+    if (!timeout.load(arguments[2], true)) throw py::type_error("timeout takes seconds or None");
+    py::detail::make_caster<bool> quantize;
+    if (!quantize.load(arguments[3], true)) throw py::type_error("quantize takes a bool");
+    return run_once(graph, arguments[1], timeout, quantize).release().ptr();
+  } catch (const std::exception&) {
+    // Thrown again inside a function of pybind11's, which turns it into a Python error.
+    const py::cpp_function rethrow(
+        [error = std::current_exception()] { std::rethrow_exception(error); });
+    return PyObject_CallNoArgs(rethrow.ptr());
+  }
+}
+
+PyMethodDef direct_calls[] = {
+    {"run_graph", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(run_graph)),
+     METH_FASTCALL, nullptr},
+    {}};
+
+}  // namespace
+
 void define_job(py::module_& module) {
+  if (PyModule_AddFunctions(module.ptr(), direct_calls) != 0) throw py::error_already_set();
   module.def("set_main_thread", [](unsigned long identity) { main_thread = identity; });
   define_ports(define_closable<Job>(module, "Job"))
       .def(py::init(&create_job))

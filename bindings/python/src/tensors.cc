@@ -1,6 +1,8 @@
 #include "tensors.h"
 
 #include <algorithm>
+#include <array>
+#include <span>
 
 namespace npu::python {
 namespace {
@@ -45,6 +47,19 @@ void copy(py::array& array, const npu_tensor& tensor) {
     return NPU_OK;
   };
   tensor.size < kLongCopy ? call() : without_gil(call);
+}
+
+// py::array's own constructor allocates twice more.
+py::array empty_array(const py::dtype& dtype, std::span<const int64_t> shape) {
+  std::array<Py_intptr_t, 32> sizes;
+  if (shape.size() > sizes.size()) refuse("the tensor has more dimensions than NumPy allows");
+  std::ranges::copy(shape, sizes.begin());
+  const auto& numpy = py::detail::npy_api::get();
+  PyObject* array = numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, dtype.inc_ref().ptr(),
+                                                static_cast<int>(shape.size()), sizes.data(),
+                                                nullptr, nullptr, 0, nullptr);
+  if (array == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::array>(array);
 }
 
 size_t byte_size(const std::string& type, const std::vector<int64_t>& shape) {
@@ -159,12 +174,12 @@ py::dict descriptor_fields(const npu_descriptor& descriptor) {
 }
 
 py::object to_python(const npu_tensor& tensor, py::handle owner) {
-  std::vector<int64_t> shape(tensor.shape, tensor.shape + std::max(tensor.rank, 0));
+  const std::span shape(tensor.shape, static_cast<size_t>(std::max(tensor.rank, 0)));
   const auto dtype = py::reinterpret_borrow<py::dtype>(dtype_of(tensor.type));
   if (!dtype) {
     py::array bytes = py::array_t<uint8_t>(static_cast<py::ssize_t>(tensor.size));
     copy(bytes, tensor);
-    return py::cast(Encoded{std::move(bytes), tensor.type, std::move(shape)});
+    return py::cast(Encoded{std::move(bytes), tensor.type, {shape.begin(), shape.end()}});
   }
   if (owner) {
     auto array = py::reinterpret_borrow<py::array>(owner);
@@ -175,7 +190,7 @@ py::object to_python(const npu_tensor& tensor, py::handle owner) {
       return is_whole ? array : py::array(dtype, shape, tensor.data, owner);
     }
   }
-  py::array array(dtype, shape);
+  py::array array = empty_array(dtype, shape);
   copy(array, tensor);
   return array;
 }
