@@ -111,7 +111,10 @@ ir::Shape to_shape(const int64_t* dimensions, int32_t rank) {
 runtime::HostTensor to_tensor(const npu_tensor* tensor, const char* name, bool needs_data) {
   const npu_tensor given = read_struct(tensor, name);
   if (needs_data) check_array(given.data, given.size, "the tensor's data");
-  runtime::HostTensor result{given.data, to_size(given.size), std::nullopt};
+  // Braces would also clear the room for a shape, which is slow beside a tiny run.
+  runtime::HostTensor result;
+  result.data = given.data;
+  result.size = to_size(given.size);
   if (given.type != NPU_TYPE_UNSPECIFIED) {
     result.spec = {to_type(given.type), to_shape(given.shape, given.rank)};
   }

@@ -66,13 +66,17 @@ void write_struct_bytes(const void* from, void* to, size_t known_size, const cha
 // The caller's struct, which may be from an older or a newer header.
 template <class Struct>
 Struct read_struct(const Struct* from, const char* name) {
+  if (from != nullptr && from->struct_size == sizeof(Struct)) return *from;
   Struct known{};
   read_struct_bytes(from, &known, sizeof known, name);
   return known;
 }
 template <class Struct>
 void write_struct(const Struct& from, Struct* to, const char* name) {
-  write_struct_bytes(&from, to, sizeof from, name);
+  if (to == nullptr || to->struct_size != sizeof from)
+    return write_struct_bytes(&from, to, sizeof from, name);
+  *to = from;
+  to->struct_size = sizeof from;
 }
 
 Options to_options(const npu_option* options, size_t count, const char* noun = "option");

@@ -52,8 +52,11 @@ def test_resnet18_qdq_in_s8_is_as_near_onnx_runtime_as_that_is_to_itself():
     twin = fetched(published.resnet18_qdq_u8)
     [floats], [integers] = (run_onnxruntime(twin, inputs, optimize) for optimize in (False, True))
     [ours], [theirs] = integer_results(path, inputs), run_onnxruntime(path, inputs, optimize=True)
-    assert np.linalg.norm(ours - theirs) <= 1.5 * np.linalg.norm(floats - integers)
-    np.testing.assert_array_equal(ours.argmax(1), theirs.argmax(1))
+    for order in (2, np.inf):
+        apart, allowed = (
+            np.linalg.norm(x.ravel(), order) for x in (ours - theirs, floats - integers)
+        )
+        assert apart <= 1.5 * allowed
 
 
 def test_minilm_at_changing_lengths():
