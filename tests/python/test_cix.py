@@ -390,7 +390,7 @@ def test_the_end_of_a_job_that_refused_reuse_fails_no_run(noe):
         noe.clear("hold")
         same(following.result(PATIENCE)[0], Q_SCORES)
         check_run(graph)
-    assert noe.count("create_job") == noe.count("clean_job")
+    eventually(lambda: noe.count("create_job") == noe.count("clean_job"))
 
 
 @each_version
@@ -425,7 +425,8 @@ def test_a_job_that_timed_out_is_left_until_it_ends(noe):
         assert noe.count("clean_job") == 0
         noe.clear("hold")
         same(following.result(PATIENCE)[0], Q_SCORES)
-    assert noe.count("create_job") == noe.count("clean_job")
+    # The thread that reported the submitted run may be the last to let go of the graph.
+    eventually(lambda: noe.count("create_job") == noe.count("clean_job"))
 
 
 def test_lost_jobs_do_not_pile_up_in_a_worker(noe):
