@@ -39,6 +39,7 @@ if(NPU_SANITIZE MATCHES "address|undefined")
 endif()
 
 include(GNUInstallDirs)
+include(cmake/target.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/helpers.cmake)
 
