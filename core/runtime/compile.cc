@@ -9,6 +9,7 @@
 #include "passes/passes.h"
 #include "passes/quantized.h"
 #include "runtime/cix.h"
+#include "runtime/outline.h"
 
 namespace npu::runtime {
 namespace {
@@ -39,16 +40,11 @@ Description describe_model(const ir::Model& model) {
   return whole;
 }
 
-// An operator of the file may have become several nodes, of which the last gives its result.
 std::vector<Placement> place_on_cpu(const ir::Graph& graph) {
-  std::vector<Placement> placements;
-  for (const ir::Node& node : graph.nodes) {
-    if (placements.empty() || placements.back().index != node.source.index) {
-      placements.push_back({node.source.index, node.source.op, "", "cpu", "the device is the CPU"});
-    }
-    if (!node.outputs.empty() && node.outputs[0] != ir::kAbsent) {
-      placements.back().name = graph.values[node.outputs[0]].name;
-    }
+  std::vector<Placement> placements = list_operators(graph);
+  for (Placement& placement : placements) {
+    placement.device = "cpu";
+    placement.reason = "the device is the CPU";
   }
   return placements;
 }

@@ -1,0 +1,64 @@
+#include "runtime/outline.h"
+
+#include <utility>
+#include <vector>
+
+namespace npu::runtime {
+namespace {
+
+int64_t count_constant_bytes(const ir::Graph& graph) {
+  int64_t bytes = 0;
+  for (const ir::Value& value : graph.values) {
+    if (value.data) bytes += static_cast<int64_t>(value.data->size());
+  }
+  for (const ir::Node& node : graph.nodes) {
+    for (const ir::Graph& subgraph : node.subgraphs) bytes += count_constant_bytes(subgraph);
+  }
+  return bytes;
+}
+
+// No rule has run, so the file's word is all there is where the importer worked no shape out.
+std::vector<Port> as_declared(std::vector<Port> ports, const ir::Model& model) {
+  for (Port& port : ports) {
+    if (!port.value.shape.has_rank() && port.id < std::ssize(model.declarations)) {
+      port.value.shape = model.declarations[port.id].shape;
+    }
+    ir::check_value(port.value);
+  }
+  return ports;
+}
+
+}  // namespace
+
+// An operator of the file may have become several nodes, of which the last gives its result.
+std::vector<Placement> list_operators(const ir::Graph& graph) {
+  std::vector<Placement> operators;
+  for (const ir::Node& node : graph.nodes) {
+    if (operators.empty() || operators.back().index != node.source.index) {
+      operators.push_back({node.source.index, node.source.op});
+    }
+    if (!node.outputs.empty() && node.outputs[0] != ir::kAbsent) {
+      operators.back().name = graph.values[node.outputs[0]].name;
+    }
+  }
+  return operators;
+}
+
+Outline read_outline(const Context& context, const Source& source, const LoadOptions& options) {
+  Outline outline;
+  naming(source, [&] {
+    require_support(options.device_for(source.path) != Device::kNoe,
+                    "only libnoe can read a .cix, by loading it");
+    ir::Model model = import_model(context, source, options);
+    options.apply(model);
+    outline.constant_bytes = count_constant_bytes(model.graph);
+    outline.description = {.inputs = as_declared(input_ports(model), model),
+                           .outputs = as_declared(output_ports(model), model),
+                           .signature = std::move(model.signature),
+                           .signatures = std::move(model.signatures),
+                           .placements = list_operators(model.graph)};
+  });
+  return outline;
+}
+
+}  // namespace npu::runtime
