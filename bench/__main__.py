@@ -9,7 +9,7 @@ from pathlib import Path
 
 import npu
 
-from . import gemm, jobs, models, nir
+from . import gemm, jobs, models, nir, peak, targets
 
 
 def processor() -> str:
@@ -32,9 +32,10 @@ def main() -> None:
         f"ONNX Runtime {version('onnxruntime')}, "
         f"NumPy {version('numpy')}, Python {platform.python_version()}."
     )
-    models.report(arguments.filter)
+    print(f"{peak.describe()}.")
+    results = models.report(arguments.filter)
     nir.report(arguments.filter)
-    gemm.report(arguments.filter)
+    targets.report(results + gemm.report(arguments.filter))
     if arguments.filter in "jobs":
         jobs.report(arguments.c_program)
 

@@ -5,31 +5,38 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import npu
 
-from .measure import THREADS, interleaved, print_table
+from . import peak
+from .measure import THREADS, Result, interleaved, print_table
 
-SIZES = (256, 512, 1024, 2048)
+_SIZES = {f"gemm_{size}": size for size in (256, 512, 1024, 2048)}
+NAMES = tuple(_SIZES)
 
 
-def _cells(size: int, threads: int) -> list[str]:
+def _cells(result: Result, threads: int) -> list[str]:
+    size = _SIZES[result.name]
     a, b, out = np.random.default_rng(size).standard_normal((3, size, size), np.float32)
     with npu.Context(threads=threads) as context, threadpool_limits(threads):
-        ours, theirs = interleaved(
+        times = interleaved(
             [lambda: npu.gemm(a, b, context=context, out=out), lambda: np.matmul(a, b, out=out)],
             threads,
         )
-    rates = (f"{2 * size**3 / seconds / 1e9:.1f}" for seconds in (ours, theirs))
-    return [*rates, f"{theirs / ours:.2f}"]
+    result.ours[threads], result.theirs[threads] = times
+    rates = (f"{2 * result.float_macs / seconds / 1e9:.1f}" for seconds in times)
+    return [*rates, f"{result.ratio(threads):.2f}", peak.share(result, threads)]
 
 
-def report(wanted: str) -> None:
-    if sizes := [size for size in SIZES if wanted in f"gemm_{size}"]:
+def report(wanted: str) -> list[Result]:
+    results = [Result(name, "OpenBLAS", n**3) for name, n in _SIZES.items() if wanted in name]
+    if results:
         libraries = ", ".join(
             f"{info['internal_api']} {info['version']} for {info.get('architecture')}"
             for info in threadpool_info()
             if info["user_api"] == "blas"
         )
+        columns = ("npu", "NumPy", "Ratio", "Of peak")
         print_table(
             f"GFLOP/s on 1 and 2 threads. NumPy uses {libraries}.",
-            ["Product", *(f"{name} ({n})" for n in THREADS for name in ("npu", "NumPy", "Ratio"))],
-            ([f"gemm_{size}", *(c for n in THREADS for c in _cells(size, n))] for size in sizes),
+            ["Product", *(f"{name} ({n})" for n in THREADS for name in columns)],
+            ([r.name, *(cell for n in THREADS for cell in _cells(r, n))] for r in results),
         )
+    return results

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
@@ -14,6 +15,22 @@ _BLOCK_SECONDS = 0.1
 _PAUSE_SECONDS = 0.12
 
 Work = Callable[[], object]
+
+
+@dataclass
+class Result:
+    """One case's median seconds by count of threads. A runtime that refuses it has none."""
+
+    name: str
+    peer: str
+    float_macs: int = 0
+    integer_macs: int = 0
+    ours: dict[int, float] = field(default_factory=dict)
+    theirs: dict[int, float] = field(default_factory=dict)
+
+    def ratio(self, threads: int) -> float:
+        """0 if only the peer runs it."""
+        return self.theirs[threads] / self.ours[threads] if threads in self.ours else 0
 
 
 def _block(work: Work) -> list[float]:

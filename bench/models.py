@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 import npu
 
-from . import published
-from .measure import ROOT, THREADS, Work, interleaved, print_table
+from . import peak, published
+from .measure import ROOT, THREADS, Result, Work, interleaved, print_table
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,26 @@ _PUBLISHED = {
 }
 
 
-def _cases(kind: str, wanted: str) -> Iterator[Case]:
-    def chosen(name: str) -> bool:
-        return wanted in f"models/{kind}/{name}" and not name.endswith(".inner")
-
+def recorded_cases(kind: str = "*") -> Iterator[Case]:
     data = os.environ.get("NPU_TEST_DATA")
-    if not data and kind == "tflite" and chosen("digits"):
-        yield Case("digits", ROOT / "examples/digits.tflite", [np.zeros((1, 8, 8, 1), np.int8)])
     for path in sorted(Path(data).glob(f"models/*/model.{kind}")) if data else []:
-        if chosen(path.parent.name):
+        if not path.parent.name.endswith(".inner"):
             count = len(list(path.parent.glob("input_*.npy")))
             inputs = [np.load(path.parent / f"input_{index}.npy") for index in range(count)]
             yield Case(path.parent.name, path, inputs)
+
+
+def names(kind: str) -> list[str]:
+    return [*(case.name for case in recorded_cases(kind)), *(_PUBLISHED if kind == "onnx" else ())]
+
+
+def _cases(kind: str, wanted: str) -> Iterator[Case]:
+    def chosen(name: str) -> bool:
+        return wanted in f"models/{kind}/{name}"
+
+    if not names(kind) and chosen("digits"):
+        yield Case("digits", ROOT / "examples/digits.tflite", [np.zeros((1, 8, 8, 1), np.int8)])
+    yield from (case for case in recorded_cases(kind) if chosen(case.name))
     for name, (fetch, named_inputs) in _PUBLISHED.items():
         if kind == "onnx" and chosen(name):
             try:
@@ -58,7 +66,7 @@ def _cases(kind: str, wanted: str) -> Iterator[Case]:
                 print(f"Leaving out {name}: {error}", file=sys.stderr)
 
 
-def _ours(case: Case, threads: int) -> Work:
+def run_ours(case: Case, threads: int) -> Work:
     graph = npu.load(case.path, threads=threads)
     return lambda: graph.run(case.inputs)
 
@@ -97,10 +105,17 @@ _PEERS: dict[str, tuple[str, Callable[[Case, int], Work]]] = {
 }
 
 
-def _cells(case: Case, kind: str, threads: int) -> list[str]:
+def _count_macs(case: Case, result: Result) -> None:
+    with npu.load(case.path, threads=1) as graph:
+        steps = list(graph.profile(case.inputs))
+    result.float_macs = sum(step.macs for step in steps if "f32" in step.kernel)
+    result.integer_macs = sum(step.macs for step in steps) - result.float_macs
+
+
+def _cells(case: Case, kind: str, threads: int, result: Result) -> list[str]:
     peer, prepare_peer = _PEERS[kind]
     runnable = {}
-    for name, prepare in {"npu": _ours, peer: prepare_peer}.items():
+    for name, prepare in {"npu": run_ours, peer: prepare_peer}.items():
         try:
             work = prepare(case, threads)
             work()
@@ -109,15 +124,31 @@ def _cells(case: Case, kind: str, threads: int) -> list[str]:
             if threads == THREADS[0]:
                 print(f"{name} refuses {case.name}: {str(error).splitlines()[0]}", file=sys.stderr)
     seconds = dict(zip(runnable, interleaved(list(runnable.values()), threads), strict=True))
-    times = [f"{seconds[name] * 1e3:.3f}" if name in seconds else "-" for name in ("npu", peer)]
-    return [*times, f"{seconds[peer] / seconds['npu']:.2f}" if len(seconds) == 2 else "-"]
+    if peer in seconds:
+        result.theirs[threads] = seconds[peer]
+    if "npu" in seconds:
+        result.ours[threads] = seconds["npu"]
+        _count_macs(case, result)
+    return [
+        *(f"{seconds[name] * 1e3:.3f}" if name in seconds else "-" for name in ("npu", peer)),
+        f"{result.ratio(threads):.2f}" if len(seconds) == 2 else "-",
+        peak.share(result, threads) if "npu" in seconds else "-",
+    ]
 
 
-def report(wanted: str) -> None:
+def report(wanted: str) -> list[Result]:
+    results = []
+
+    def row(case: Case, kind: str) -> list[str]:
+        results.append(result := Result(case.name, _PEERS[kind][0]))
+        return [case.name, *(cell for n in THREADS for cell in _cells(case, kind, n, result))]
+
     for kind, (peer, _) in _PEERS.items():
         if cases := list(_cases(kind, wanted)):
+            columns = ("npu", peer, "Ratio", "Of peak")
             print_table(
                 "Median milliseconds on 1 and 2 threads. A ratio above 1 means that npu is faster.",
-                ["Model", *(f"{name} ({n})" for n in THREADS for name in ("npu", peer, "Ratio"))],
-                ([c.name, *(cell for n in THREADS for cell in _cells(c, kind, n))] for c in cases),
+                ["Model", *(f"{name} ({n})" for n in THREADS for name in columns)],
+                (row(case, kind) for case in cases),
             )
+    return results
