@@ -7,6 +7,7 @@
 #include "ir/ops/movement.h"
 #include "ir/ops/pool.h"
 #include "passes/passes.h"
+#include "passes/sizes.h"
 
 namespace npu::passes {
 namespace {
@@ -43,7 +44,10 @@ bool add_margin(ir::Slide& slide, ir::Margin margin, int64_t padded_size, int64_
 class Fuser {
  public:
   explicit Fuser(ir::Graph& graph)
-      : graph_(graph), readers_(ir::count_readers(graph)), writers_(graph.values.size()) {}
+      : graph_(graph),
+        sizes_(graph),
+        readers_(ir::count_readers(graph)),
+        writers_(graph.values.size()) {}
 
   void run() {
     for (ir::Node& node : graph_.nodes) {
@@ -107,8 +111,7 @@ class Fuser {
   void fuse_residual(ir::Node& sum) {
     const auto* binary = std::any_cast<ir::Binary>(&sum.attributes);
     if (binary == nullptr || binary->function != ir::Binary::Function::kAdd) return;
-    const ir::Shape& shape = graph_.values[sum.inputs[0]].shape;
-    if (!shape.is_fixed() || shape != graph_.values[sum.inputs[1]].shape) return;
+    if (!sizes_.are_same(sum.inputs[0], sum.inputs[1])) return;
     for (const int side : {1, 0}) {
       ir::Node* writer = writers_[sum.inputs[side]];
       if (writer == nullptr || writer->op != &ir::kConvolution || readers_[sum.inputs[side]] != 1 ||
@@ -156,6 +159,7 @@ class Fuser {
   }
 
   ir::Graph& graph_;
+  const Sizes sizes_;
   std::vector<int> readers_;
   std::vector<ir::Node*> writers_;
 };

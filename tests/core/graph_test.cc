@@ -112,6 +112,28 @@ TEST_CASE("a residual sum fuses into its convolution") {
   }
 }
 
+TEST_CASE("a residual sum of open shapes fuses only if it cannot broadcast") {
+  Random random(7);
+  const ir::Value image = random.tensor(Type::kF32, {2, 3, 3, 4});
+  const auto nodes_left = [&](ir::Slide other_slide, bool has_own_input) {
+    Sketch graph;
+    const ir::Value open = ir::make_value(Type::kF32, {ir::kOpen, ir::kOpen, ir::kOpen, 4});
+    const auto convolve = [&](ValueId x, int64_t taps, ir::Slide slide) {
+      const ValueId weights = graph.add_value(random.tensor(Type::kF32, {4, taps, taps, 4}));
+      return graph.node(ir::kConvolution, {x, weights}, ir::Linear{.window = {slide, slide}});
+    };
+    const ValueId first = graph.input(open);
+    const ValueId second = graph.input(open);
+    const ValueId wide = convolve(first, 3, {.stride = 2, .pad_before = 1, .pad_after = 1});
+    graph.outputs = {graph.add(convolve(wide, 3, {.same_padding = true}),
+                               convolve(has_own_input ? second : first, 1, other_slide))};
+    return check_passes_change_no_bit(graph, {image, random.tensor(Type::kF32, {1, 3, 3, 4})});
+  };
+  CHECK_EQ(nodes_left({.stride = 2}, false), 3);
+  CHECK_EQ(nodes_left({.stride = 3}, false), 4);
+  CHECK_EQ(nodes_left({.stride = 2}, true), 4);
+}
+
 TEST_CASE("a convolution with a group for each channel becomes depthwise") {
   Random random(6);
   const ir::Value image =
