@@ -19,6 +19,7 @@
 #include "backends/cpu/kernels/rounded.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/kernels/spiking.h"
+#include "backends/cpu/kernels/winograd.h"
 
 namespace npu::cpu {
 

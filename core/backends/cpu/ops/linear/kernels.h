@@ -13,6 +13,10 @@ Step plan_linear_reference(const ir::Operands& operands, const Target& target);
 // For constant weights, packed at load. Null for the cases that are left to the others.
 std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands, const Target& target);
 
+// For f32 and 3 by 3 taps. Null where it would not be faster.
+std::unique_ptr<Kernel> make_winograd_convolution(const ir::Operands& operands,
+                                                  const Target& target);
+
 Step plan_float_depthwise(const ir::Operands& operands, const Target& target);
 
 // Applies a depth multiplier to an input. It goes backward, so that `to` may be `from`.
