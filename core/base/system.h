@@ -1,7 +1,7 @@
 #pragma once
 
 // What threads and processes need from the operating system. Linux-only calls are kept in
-// system.cc, each beside its POSIX alternative.
+// system.cc and cores.cc, each beside its POSIX alternative.
 
 #include <csignal>
 #include <cstdint>
@@ -15,9 +15,6 @@
 #include "base/run_control.h"
 
 namespace npu {
-
-// The cores that this process may run on, within its cgroup's CPU quota.
-int usable_cores();
 
 // Holds back this thread's signals for as long as it lives.
 class SignalsBlocked {

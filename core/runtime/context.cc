@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/cores.h"
 #include "base/error.h"
 #include "base/limits.h"
-#include "base/system.h"
 
 namespace npu::runtime {
 namespace {
@@ -29,7 +29,7 @@ int choose_threads(Options& options) {
     return static_cast<int>(*threads);
   }
   const std::string_view forced = environment("NPU_THREADS");
-  if (forced.empty()) return std::min(usable_cores(), limits::kThreads);
+  if (forced.empty()) return std::min(usable_fast_cores(), limits::kThreads);
   const int64_t threads = parse_integer(forced).value_or(0);
   if (threads < 1 || threads > limits::kThreads) {
     fail(ErrorKind::kInvalidArgument, "NPU_THREADS takes a whole number from 1 to ",

@@ -1,6 +1,6 @@
 #include "runtime/devices.h"
 
-#include "base/system.h"
+#include "base/cores.h"
 #include "runtime/worker.h"
 
 namespace npu::runtime {

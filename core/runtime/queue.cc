@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/cores.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -31,7 +32,8 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
            " waiting; the context's option \"queue\" sets its size");
     }
     if (unreported_ >= runners_ && runners_ < most_runners_) {
-      start_thread("npu-job", [self = shared_from_this()] { self->run_tasks(); }).detach();
+      const auto body = [self = shared_from_this()] { self->run_tasks(); };
+      TeamCores(most_runners_).apply(start_thread("npu-job", body)).detach();
       ++runners_;
     }
     const bool must_wait = unreported_ >= runners_;

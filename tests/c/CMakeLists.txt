@@ -19,7 +19,7 @@ if(NOT NPU_SANITIZE)
   include(CheckFunctionExists)
   check_function_exists(__libc_malloc NPU_HAS_GLIBC)
   if(NPU_HAS_GLIBC)
-    list(APPEND tests realtime)
+    list(APPEND tests cores realtime)
   endif()
   if(LINUX AND NOT CMAKE_CROSSCOMPILING)
     add_test(NAME c.installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed_test.sh

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/cores.h"
 #include "base/system.h"
 
 namespace npu::cpu {
@@ -106,9 +107,10 @@ class ThreadPool::Crew {
   void start_workers() {
     const std::lock_guard lock(mutex_);
     workers_.reserve(batches_.size());
+    const TeamCores cores(static_cast<int>(batches_.size()));
     while (workers_.size() + 1 < batches_.size()) {
       const int lane = static_cast<int>(workers_.size()) + 1;
-      workers_.push_back(start_thread("npu-compute", [this, lane] { work(lane); }));
+      workers_.push_back(cores.apply(start_thread("npu-compute", [this, lane] { work(lane); })));
     }
     started_.store(true, std::memory_order_release);
   }
