@@ -296,6 +296,39 @@ NPU_API npu_status npu_graph_memory(const npu_graph* graph, npu_memory* out_memo
 /* Gives the pooled memory back to the system. */
 NPU_API npu_status npu_graph_trim(npu_graph* graph);
 
+/* ---- Outlines ---- */
+
+/* What a model's file declares. Nothing is compiled, so it describes a model that cannot run. */
+typedef struct npu_outline npu_outline;
+
+/* Takes the options of npu_graph_load. A .cix is NPU_UNSUPPORTED, since only libnoe reads one. */
+NPU_API npu_status npu_outline_read(npu_context* context, const char* path,
+                                    const npu_option* options, size_t option_count,
+                                    npu_outline** out_outline);
+NPU_API void npu_outline_release(npu_outline* outline);
+
+/* Pointers from an outline live as long as it does. */
+typedef struct npu_outline_info {
+  size_t struct_size;
+  size_t input_count;
+  size_t output_count;
+  size_t operator_count;
+  size_t constant_size;          /* bytes of weights and other constants, before any packing */
+  const char* signature;         /* the one that is described; "" if the model has none */
+  const char* const* signatures; /* all that the model has */
+  size_t signature_count;
+} npu_outline_info;
+NPU_API npu_status npu_outline_describe(const npu_outline* outline, npu_outline_info* out_info);
+
+/* A string, a resource or the like has the type NPU_TYPE_UNSPECIFIED. */
+NPU_API npu_status npu_outline_input(const npu_outline* outline, size_t index,
+                                     npu_descriptor* out_descriptor);
+NPU_API npu_status npu_outline_output(const npu_outline* outline, size_t index,
+                                      npu_descriptor* out_descriptor);
+/* Its device and reason are "". */
+NPU_API npu_status npu_outline_operator(const npu_outline* outline, size_t index,
+                                        npu_placement* out_placement);
+
 /* ---- Jobs ---- */
 
 /* All that changes in a run: inputs, working memory, outputs and recurrent state. A graph pools

@@ -13,6 +13,7 @@ from ._devices import Device, Placement, devices
 from ._graph import Graph, load
 from ._job import Job
 from ._layers import Operand
+from ._outline import Outline, outline
 from ._reports import Cost, Memory, Report, Step, cost
 from ._types import Typespec
 from .errors import (
@@ -50,6 +51,7 @@ __all__ = [
     "LimitError",
     "Memory",
     "Operand",
+    "Outline",
     "Placement",
     "Report",
     "Step",
@@ -65,4 +67,5 @@ __all__ = [
     "isas",
     "load",
     "nir",
+    "outline",
 ]

@@ -40,6 +40,7 @@ void define_module(py::module_& module) {
   define_tensors(module);
   define_graph(module);
   define_job(module);
+  define_outline(module);
   define_builder(module);
   define_compute(module);
   define_nir(module);

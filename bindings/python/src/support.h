@@ -22,6 +22,7 @@ void define_compute(py::module_& module);
 void define_graph(py::module_& module);
 void define_job(py::module_& module);
 void define_nir(py::module_& module);
+void define_outline(py::module_& module);
 void define_tensors(py::module_& module);
 
 // Reaches Python as the npu.Error of its status.
