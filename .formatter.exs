@@ -2,7 +2,7 @@
   inputs: [
     "{mix,.formatter}.exs",
     "{bindings,tests}/elixir/**/*.{ex,exs}",
-    "{bench,examples}/*.exs"
+    "{bench,examples,tests/nerves}/*.exs"
   ],
   locals_without_parens: [native: 1]
 ]

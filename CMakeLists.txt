@@ -44,7 +44,8 @@ include(cmake/dependencies.cmake)
 include(cmake/helpers.cmake)
 
 if(NPU_PREFIX AND (NPU_BUILD_PYTHON OR NPU_BUILD_ELIXIR))
-  find_package(npu ${PROJECT_VERSION} EXACT REQUIRED CONFIG PATHS ${NPU_PREFIX} NO_DEFAULT_PATH)
+  find_package(npu ${PROJECT_VERSION} EXACT REQUIRED CONFIG PATHS ${NPU_PREFIX} NO_DEFAULT_PATH
+               NO_CMAKE_FIND_ROOT_PATH)
 else()
   add_subdirectory(core)
   add_subdirectory(capi)

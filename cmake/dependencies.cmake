@@ -1,5 +1,5 @@
-# Gives `target` one folder of the host's headers. The folder is staged alone in the build tree,
-# so that a cross build never sees the rest of the host's /usr/include.
+# Gives `target` one folder of the host's headers. The folder is copied alone into the build tree,
+# so that a cross build never sees the rest of the host's /usr/include. GCC would resolve a link.
 function(npu_use_headers target header debian_package)
   cmake_path(GET header PARENT_PATH folder)
   find_path(NPU_${folder}_ROOT ${header} PATHS /usr/include /usr/local/include /opt/homebrew/include
@@ -8,8 +8,11 @@ function(npu_use_headers target header debian_package)
     message(FATAL_ERROR "${header} is missing. Install it: sudo apt-get install ${debian_package}")
   endif()
   set(stage ${PROJECT_BINARY_DIR}/staged/${folder})
-  file(MAKE_DIRECTORY ${stage})
-  file(CREATE_LINK ${NPU_${folder}_ROOT}/${folder} ${stage}/${folder} SYMBOLIC)
+  set(root ${NPU_${folder}_ROOT})
+  file(GLOB_RECURSE headers RELATIVE ${root} ${root}/${folder}/*)
+  foreach(name IN LISTS headers)
+    configure_file(${root}/${name} ${stage}/${name} COPYONLY)
+  endforeach()
   target_include_directories(${target} SYSTEM PRIVATE ${stage})
 endfunction()
 

@@ -10,7 +10,7 @@ defmodule Mix.Tasks.Compile.Npu do
   @sources ~w(CMakeLists.txt cmake/** capi/** core/** bindings/elixir/CMakeLists.txt
               bindings/elixir/c_src/*)
   # CMake reads these only when it first configures a folder.
-  @toolchain ~w(CC CXX CFLAGS CXXFLAGS LDFLAGS CMAKE_GENERATOR CMAKE_TOOLCHAIN_FILE)
+  @toolchain ~w(CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_GENERATOR CMAKE_TOOLCHAIN_FILE)
 
   @impl true
   @spec run([String.t()]) :: {:ok | :noop, []}
@@ -38,7 +38,7 @@ defmodule Mix.Tasks.Compile.Npu do
   defp build do
     Mix.shell().info("Compiling native code with CMake")
     jobs = System.get_env("CMAKE_BUILD_PARALLEL_LEVEL", "#{System.schedulers_online()}")
-    cmake(["-S", @root, "-B", build_dir() | definitions()])
+    show_notices(cmake(["-S", @root, "-B", build_dir() | definitions()]))
     cmake(["--build", build_dir(), "--parallel", jobs])
     cmake(["--install", build_dir(), "--prefix", priv()])
   end
@@ -47,8 +47,22 @@ defmodule Mix.Tasks.Compile.Npu do
     System.find_executable("cmake") ||
       Mix.raise("cmake is missing. Install it: sudo apt-get install cmake")
 
-    {output, status} = System.cmd("cmake", args, stderr_to_stdout: true)
+    {output, status} = System.cmd("cmake", args, env: compiler_flags(), stderr_to_stdout: true)
     if status != 0, do: Mix.raise("cmake #{Enum.join(args, " ")} failed:\n\n#{output}")
+    output
+  end
+
+  # CMake does not read CPPFLAGS.
+  defp compiler_flags do
+    for name <- ~w(CFLAGS CXXFLAGS),
+        do: {name, "#{System.get_env("CPPFLAGS")} #{System.get_env(name)}"}
+  end
+
+  # CMake opens each line of mere progress with two dashes.
+  defp show_notices(output) do
+    for line <- String.split(output, "\n", trim: true),
+        not String.starts_with?(line, "-- "),
+        do: Mix.shell().info(line)
   end
 
   defp definitions do
@@ -58,8 +72,29 @@ defmodule Mix.Tasks.Compile.Npu do
       "-DNPU_BUILD_ELIXIR=ON",
       "-DNPU_PREFIX=#{prefix()}",
       "-DNPU_ERTS_INCLUDE_DIR=#{System.get_env("ERTS_INCLUDE_DIR", host_headers)}"
-      | OptionParser.split(System.get_env("NPU_CMAKE_ARGS", ""))
-    ]
+    ] ++ archiver() ++ nerves_target() ++ OptionParser.split(System.get_env("NPU_CMAKE_ARGS", ""))
+  end
+
+  defp archiver do
+    case System.get_env("AR", "") do
+      "" -> []
+      program -> ["-DCMAKE_AR=#{System.find_executable(program) || program}"]
+    end
+  end
+
+  # A Nerves system that was built locally sets no CMAKE_TOOLCHAIN_FILE, and CMake would then take
+  # the target for the host and search the host's folders.
+  defp nerves_target do
+    case System.get_env("NERVES_SDK_SYSROOT", "") do
+      "" ->
+        []
+
+      sysroot ->
+        modes = [INCLUDE: "ONLY", LIBRARY: "ONLY", PROGRAM: "NEVER"]
+
+        ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_FIND_ROOT_PATH=#{sysroot}"] ++
+          for {kind, mode} <- modes, do: "-DCMAKE_FIND_ROOT_PATH_MODE_#{kind}=#{mode}"
+    end
   end
 
   defp prefix do

@@ -1,13 +1,25 @@
 # HDF5 is linked into this program alone. Without it, graphs that are built in memory still run.
 option(NPU_HDF5 "Read and write NIR files, if HDF5 is installed" ON)
+
+# A cross build's search may reach the host's folders, and its linker refuses what it finds there.
+function(npu_check_library_links result library)
+  try_compile(links SOURCE_FROM_CONTENT empty.c "int main(void) { return 0; }"
+              LINK_LIBRARIES ${library} NO_CACHE)
+  set(${result} ${links} PARENT_SCOPE)
+endfunction()
+
 if(NPU_HDF5)
   # CMake's own FindHDF5 asks the host's h5cc, and so would hand a cross build the host's library.
   find_path(NPU_HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial)
-  find_library(NPU_HDF5_LIBRARY NAMES hdf5_serial hdf5 PATH_SUFFIXES hdf5/serial)
+  find_library(NPU_HDF5_LIBRARY NAMES hdf5_serial hdf5 PATH_SUFFIXES hdf5/serial
+               VALIDATOR npu_check_library_links)
 endif()
 if(NOT (NPU_HDF5 AND NPU_HDF5_INCLUDE_DIR AND NPU_HDF5_LIBRARY))
-  message(NOTICE "Building without HDF5, so NIR files cannot be read or written. "
-                 "For them, install it: sudo apt-get install libhdf5-dev")
+  set(remedy "install it: sudo apt-get install libhdf5-dev")
+  if(CMAKE_CROSSCOMPILING)
+    set(remedy "add it to the target's sysroot.")
+  endif()
+  message(NOTICE "Building without HDF5, so NIR files cannot be read or written. For them, ${remedy}")
   return()
 endif()
 
