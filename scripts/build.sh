@@ -12,6 +12,8 @@ step() { printf '\n== %s\n' "$*"; }
 # Looks for what a package provides, so that a tool which came from elsewhere counts too.
 has() {
   case $1 in
+    g++-*) command -v "${1#g++-}-g++" ;;
+    qemu-user) command -v qemu-aarch64 ;;
     ninja-build) command -v ninja ;;
     flatbuffers-compiler) command -v flatc ;;
     libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;

@@ -1,5 +1,6 @@
 /* Real models against their recordings, on every instruction set at 1, 2 and 3 threads.
- * An argument keeps only the cases whose path holds it. */
+ * An argument keeps only the cases whose path holds it. A second, for an emulator, names the
+ * instruction set that must be this CPU's best, and runs that alone, at 2 threads. */
 #include <glob.h>
 #include <math.h>
 #include <unistd.h>
@@ -130,32 +131,41 @@ static bool matches(npu_graph* graph, const recording* recorded) {
   return right;
 }
 
+static bool matches_on(const char* isa, int threads, const char* path, const recording* recorded) {
+  npu_context* context = context_with(isa, threads);
+  npu_graph* graph = NULL;
+  if (npu_graph_load(context, path, NULL, 0, &graph)) printf("  %s\n", npu_last_error());
+  const bool right = graph && matches(graph, recorded);
+  npu_graph_release(graph);
+  npu_context_release(context);
+  if (!right) printf("  FAILED on %s with %d threads\n", isa, threads);
+  return right;
+}
+
 static bool matches_everywhere(const char* path, const recording* recorded) {
   for (size_t isa = 0; npu_isa_name(isa); isa++) {
     for (int threads = 1; threads <= 3; threads++) {
-      npu_context* context = context_with(npu_isa_name(isa), threads);
-      npu_graph* graph = NULL;
-      if (npu_graph_load(context, path, NULL, 0, &graph)) printf("  %s\n", npu_last_error());
-      const bool right = graph && matches(graph, recorded);
-      npu_graph_release(graph);
-      npu_context_release(context);
-      if (!right) {
-        printf("  FAILED on %s with %d threads\n", npu_isa_name(isa), threads);
-        return false;
-      }
+      if (!matches_on(npu_isa_name(isa), threads, path, recorded)) return false;
     }
   }
   return true;
 }
 
-static bool check_case(const char* path) {
+static const char* best_isa(void) {
+  size_t last = 0;
+  while (npu_isa_name(last + 1)) last++;
+  return npu_isa_name(last);
+}
+
+static bool check_case(const char* path, const char* only_isa) {
   char folder[PATH_SIZE / 2];
   snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(path, '/') - path), path);
   puts(strrchr(folder, '/') + 1);
   fflush(stdout);
   recording recorded;
   read_recording(folder, &recorded);
-  const bool right = matches_everywhere(path, &recorded);
+  const bool right =
+      only_isa ? matches_on(only_isa, 2, path, &recorded) : matches_everywhere(path, &recorded);
   for (size_t i = 0; i < recorded.input_count; i++) free(recorded.inputs[i].file.data);
   for (size_t i = 0; i < recorded.output_count; i++) free(recorded.outputs[i].file.data);
   return right;
@@ -171,6 +181,10 @@ static void check_edge_tpu_model_is_refused(const char* data) {
 }
 
 int main(int argc, char** argv) {
+  const char* only_isa = argc > 2 ? argv[2] : NULL;
+  if (only_isa && strcmp(only_isa, best_isa()) != 0) {
+    fail(__FILE__, __LINE__, "this CPU's best instruction set is not the one expected", best_isa());
+  }
   const char* data = getenv("NPU_TEST_DATA");
   if (!data || !*data) {
     puts("NPU_TEST_DATA is not set");
@@ -181,7 +195,7 @@ int main(int argc, char** argv) {
   glob_t found;
   CHECK(glob(pattern, 0, NULL, &found) == 0);
   int failures = 0;
-  for (size_t i = 0; i < found.gl_pathc; i++) failures += !check_case(found.gl_pathv[i]);
+  for (size_t i = 0; i < found.gl_pathc; i++) failures += !check_case(found.gl_pathv[i], only_isa);
   globfree(&found);
   check_edge_tpu_model_is_refused(data);
   return failures ? EXIT_FAILURE : EXIT_SUCCESS;

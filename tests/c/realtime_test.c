@@ -5,7 +5,6 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "support.h"
@@ -35,8 +34,7 @@ int posix_memalign(void** out, size_t alignment, size_t size) {
 }
 
 void* mmap(void* at, size_t size, int protection, int flags, int file, off_t offset) {
-  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-  return counted((void*)syscall(SYS_mmap, at, size, protection, flags, file, offset));
+  return counted(mmap64(at, size, protection, flags, file, offset));
 }
 
 static size_t thread_count(void) {
