@@ -47,28 +47,28 @@ foreach(group base ir formats formats/onnx passes runtime backends backends/cpu 
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})
 endforeach()
 
-# Compiles every microkernel for one instruction set. They are optimized even in a debug build,
-# since they rely on inlining.
-function(npu_add_isa isa vector_bytes)
-  add_library(npu_${isa} OBJECT ${microkernel_sources})
-  target_include_directories(npu_${isa} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_compile_definitions(npu_${isa} PRIVATE NPU_ISA=${isa} NPU_VECTOR_BYTES=${vector_bytes})
-  target_compile_options(npu_${isa} PRIVATE -O2 -fno-math-errno -Wno-psabi ${ARGN})
-  set_target_properties(npu_${isa} PROPERTIES UNITY_BUILD_MODE GROUP)
+include(${PROJECT_SOURCE_DIR}/cmake/microkernels.cmake)
+function(npu_add_isa isa)
+  npu_compile_microkernels(${ARGV})
   target_sources(npu_core PRIVATE $<TARGET_OBJECTS:npu_${isa}>)
 endfunction()
 
-set_source_files_properties(${microkernel_sources} PROPERTIES UNITY_GROUP others)
-file(GLOB linear_sources backends/cpu/kernels/*_linear.cc)
-set_source_files_properties(${linear_sources} PROPERTIES UNITY_GROUP linear)
-
-npu_add_isa(portable 16)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
-  npu_add_isa(avx2 32 ${avx2_flags} -mtune=haswell)
-  npu_add_isa(avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
-              -mtune=skylake-avx512 -mprefer-vector-width=512)
+npu_add_isa(portable BYTES 16)
+if(NPU_ARCH STREQUAL x86_64)
+  set(avx512_flags ${NPU_AVX2_FLAGS} -mavx512f -mavx512bw -mavx512dq -mavx512vl
+                   -mtune=skylake-avx512 -mprefer-vector-width=512)
+  npu_add_isa(avx2 BYTES 32 FLAGS ${NPU_AVX2_FLAGS} -mtune=haswell)
+  npu_add_isa(avx512 BYTES 64 FLAGS ${avx512_flags})
+  npu_add_isa(avx512vnni BYTES 64 FLAGS ${avx512_flags} -mavx512vnni -DNPU_VNNI
+              BASE avx512 FAMILIES integer_linear byte_linear)
   target_compile_definitions(npu_core PRIVATE NPU_HAS_X86_KERNELS)
+elseif(NPU_ARCH STREQUAL aarch64)
+  # GCC's first scheduling pass would hoist loads until a tile's sums no longer fit the registers.
+  set(neon_flags -DNPU_NEON $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  npu_add_isa(neon BYTES 16 FLAGS ${neon_flags})
+  npu_add_isa(dotprod BYTES 16 FLAGS ${neon_flags} -DNPU_DOTPROD BASE neon FAMILIES byte_linear)
+  npu_add_isa(i8mm BYTES 16 FLAGS ${neon_flags} -DNPU_I8MM BASE neon FAMILIES byte_linear)
+  target_compile_definitions(npu_core PRIVATE NPU_HAS_ARM_KERNELS)
 endif()
 
 add_subdirectory(formats/nir/helper)

@@ -18,6 +18,7 @@ has() {
     flatbuffers-compiler) command -v flatc ;;
     libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;
     libprotozero-dev) c++ -E -xc++ - <<<'#include <protozero/version.hpp>' ;;
+    libsimde-dev) c++ -E -xc++ - <<<'#include <simde/hedley.h>' ;;
     libhdf5-dev) pkg-config --exists hdf5 ;;
     doctest-dev) c++ -E -xc++ - <<<'#include <doctest/doctest.h>' ;;
     erlang-dev) test -f "$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include/erl_nif.h" ;;
@@ -58,7 +59,7 @@ configure() {
 # Builds the library alone, or the given target.
 build_library() {
   need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler \
-    libprotozero-dev libhdf5-dev doctest-dev
+    libprotozero-dev libhdf5-dev doctest-dev libsimde-dev
   step "Building libnpu"
   configure build -DNPU_BUILD_TESTS=ON -DCMAKE_INSTALL_PREFIX="$NPU_PREFIX" \
     -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER

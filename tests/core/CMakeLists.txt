@@ -8,7 +8,18 @@ target_compile_definitions(core_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
 npu_use_headers(core_tests doctest/doctest.h doctest-dev)
 add_test(NAME core COMMAND core_tests)
 
-foreach(isa avx2 avx512)
+# Lets any x86 with AVX2 run the source of avx512vnni. A sanitizer would take minutes to compile it.
+if(NPU_ARCH STREQUAL x86_64 AND NOT NPU_SANITIZE)
+  npu_compile_microkernels(emulated_vnni BYTES 64 FLAGS ${NPU_AVX2_FLAGS} -O1 -DNPU_VNNI
+                           -include ${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx512.h)
+  npu_use_headers(npu_emulated_vnni simde/simde-common.h libsimde-dev)
+  # What clang-tidy would find here, it finds in avx512vnni.
+  set_target_properties(npu_emulated_vnni PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(core_tests PRIVATE npu_emulated_vnni)
+  target_compile_definitions(core_tests PRIVATE NPU_EMULATES_VNNI)
+endif()
+
+foreach(isa avx2 avx512 avx512vnni)
   if(TARGET npu_${isa})
     add_test(NAME core.symbols.${isa} COMMAND_EXPAND_LISTS
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isa_symbols_test.sh ${isa} "$<TARGET_OBJECTS:npu_${isa}>")

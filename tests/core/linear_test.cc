@@ -41,6 +41,16 @@ ir::Slide random_slide(Random& random, bool dilates) {
   return slide;
 }
 
+// As training leaves them: most near the middle, so that x86 multiplies bytes, and a few anywhere.
+void gather_weights(Random& random, ir::Value& weights) {
+  std::vector<uint8_t> bytes = elements<uint8_t>(weights);
+  const int middle = weights.type == Type::kU8 ? 128 : 0;
+  for (uint8_t& byte : bytes) {
+    if (random.chance(0.99)) byte = static_cast<uint8_t>(middle + random.integer(-50, 50));
+  }
+  weights.data = ir::make_constant(weights.type, weights.shape, bytes.data()).data;
+}
+
 // Fills in data, scales, a bias and an activation. Mostly the output's scale spreads the sums over
 // its range; now and then it is absurd.
 Problem linear_problem(Random& random, const ir::Op& op, Types types, const ir::Shape& input_shape,
@@ -79,6 +89,7 @@ Problem linear_problem(Random& random, const ir::Op& op, Types types, const ir::
                    random.tensor(types.weights, weight_shape, weights)},
                   {output},
                   linear};
+  if (types.weights != Type::kF32 && random.chance()) gather_weights(random, problem.inputs[1]);
   if (&op == &ir::kMatMul || random.chance(0.2)) return problem;
 
   const int64_t reach = random.pick({1000, 100000, INT32_MAX});
@@ -101,7 +112,8 @@ Problem window_problem(Random& random, const ir::Op& op, Types types) {
   const int64_t columns = is_square ? rows : random.integer(1, 4);
   const int64_t groups = &op == &ir::kConvolution ? random.pick({1, 1, 1, 2, 3}) : 1;
   const bool is_depthwise = &op == &ir::kDepthwiseConvolution;
-  const int64_t depth = is_depthwise ? awkward_size(random) : random.integer(1, 9);
+  const int64_t depth =
+      is_depthwise ? awkward_size(random) : random.integer(1, 9) * random.pick({1, 1, 4});
   const int64_t channels =
       is_depthwise ? depth * random.pick({1, 1, 1, 2, 3}) : awkward_size(random) * groups;
   const int64_t largest = is_transposed ? 4 : random.pick({3, 9, 9, 30});
@@ -241,9 +253,9 @@ TEST_CASE("every sum near a rounding edge is rescaled as the reference does") {
 }
 
 TEST_CASE("each microkernel in the table is chosen for some layer") {
-  for (const cpu::Isa& isa : cpu::available_isas().subspan(1)) {
+  for (const cpu::Isa& isa : fast_isas()) {
     std::set<std::string> chosen;
-    for (const Types types : {kAllTypes[1], kAllTypes[2]}) {
+    for (const Types types : kAllTypes) {
       for (int64_t channels = 8; channels <= 64; channels += 8) {
         for (const int64_t side : {1, 9}) {
           Random random(channels + side);
@@ -261,7 +273,8 @@ TEST_CASE("each microkernel in the table is chosen for some layer") {
     }
     const cpu::Microkernels& table = *isa.microkernels;
     for (const cpu::TileMicrokernels& list :
-         {table.float_linear.gemm, table.integer_linear.gemm, table.integer_linear.depthwise}) {
+         {table.float_linear.gemm, table.integer_linear.gemm, table.integer_linear.depthwise,
+          table.byte_linear.gemm}) {
       for (const cpu::TileMicrokernel* kernel = list.begin; kernel != list.end; ++kernel) {
         const std::string name = cat(kernel->name, "_", isa.name);
         CHECK_MESSAGE(chosen.contains(name), name);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/kernels/microkernels.h"
 #include "ir/ops/linear.h"
 #include "support.h"
 
@@ -109,7 +110,7 @@ TEST_CASE("multiplying bytes is exact, although some pairs of weights would satu
     const Type input = random.pick({Type::kU8, Type::kS8, Type::kF32});
     const Type stored = random_byte_type(random);
     const int64_t groups = random.pick({1, 1, 2});
-    const ir::Shape shape{groups * random.pick({31, 32, 64, 90}), 3, 3, random.integer(7, 21)};
+    const ir::Shape shape{groups * random.pick({31, 32, 64, 90}), 3, 3, random.integer(15, 32)};
     ir::IntegerProduct product{.weight_zero_point = stored == Type::kU8 ? 128 : 0};
     if (input != Type::kF32) product.input.zero_point = random.zero_point(input);
     std::vector<uint8_t> weights(shape.elements());
@@ -121,13 +122,16 @@ TEST_CASE("multiplying bytes is exact, although some pairs of weights would satu
                   static_cast<uint8_t>(product.weight_zero_point + random.pick({-128, 127})));
     }
     const ir::Slide slide{.dilation = random.integer(1, 2), .same_padding = true};
-    const std::string kernels = check_against_reference(
-        {&ir::kConvolution,
-         {random.tensor(input, {1, random.integer(1, 7), 5, groups * shape[3]}),
-          ir::make_constant(stored, shape, weights.data())},
-         {{}},
-         ir::Linear{.window = {slide, slide}, .integer = product}});
-    CHECK_EQ(kernels.starts_with("gemm_u8s8"), kernels.find("avx") != std::string::npos);
+    const Problem problem{&ir::kConvolution,
+                          {random.tensor(input, {1, random.integer(1, 7), 5, groups * shape[3]}),
+                           ir::make_constant(stored, shape, weights.data())},
+                          {{}},
+                          ir::Linear{.window = {slide, slide}, .integer = product}};
+    check_against_reference(problem);
+    for (const cpu::Isa& isa : fast_isas()) {
+      const cpu::TileMicrokernels& list = isa.microkernels->byte_linear.gemm;
+      CHECK_EQ(run(problem, isa).kernels.find("8s8_") != std::string::npos, list.begin != list.end);
+    }
   }
 }
 

@@ -15,6 +15,10 @@
 #include "ir/check.h"
 #include "ir/real.h"
 
+namespace npu::cpu::emulated_vnni {
+extern const Microkernels kMicrokernels;
+}
+
 namespace npu::test {
 namespace {
 
@@ -157,13 +161,28 @@ Outcome run(const Problem& problem, const cpu::Isa& isa, int threads) {
   return run(std::move(graph), fed, isa, threads);
 }
 
+const std::vector<cpu::Isa>& fast_isas() {
+  static const std::vector<cpu::Isa> isas = [] {
+    const auto native = cpu::available_isas().subspan(1);
+    std::vector<cpu::Isa> all(native.begin(), native.end());
+#ifdef NPU_EMULATES_VNNI
+    const std::string_view best = all.back().name;
+    if (best == "avx2" || best == "avx512") {
+      all.insert(all.end() - 1, {"emulated_vnni", &cpu::emulated_vnni::kMicrokernels});
+    }
+#endif
+    return all;
+  }();
+  return isas;
+}
+
 std::string check_against_reference(const Problem& problem, double tolerance) {
   std::vector<std::string> operands;
   for (const ir::Value& input : problem.inputs) operands.push_back(cat(input));
   INFO("inputs: ", join(operands));
   const Outcome expected = run(problem, cpu::available_isas().front());
   std::string kernels;
-  for (const cpu::Isa& isa : cpu::available_isas().subspan(1)) {
+  for (const cpu::Isa& isa : fast_isas()) {
     const Outcome alone = run(problem, isa, 1);
     const Outcome shared = run(problem, isa, 3);
     kernels = alone.kernels;

@@ -58,6 +58,9 @@ struct Outcome {
   std::string kernels;
 };
 
+// All but the reference, slowest first. On an x86 without VNNI, an emulation of it is among them.
+const std::vector<cpu::Isa>& fast_isas();
+
 // Checks, compiles and runs a graph twice. The inputs and outputs end where unreadable pages begin.
 Outcome run(ir::Graph graph, const std::vector<ir::Value>& inputs, const cpu::Isa& isa,
             int threads = 1);

@@ -70,7 +70,7 @@ TEST_CASE("vector functions are as accurate as their header says") {
   std::vector<float> ys(xs.size());
   for (const Claim& claim : claims) {
     std::transform(xs.begin(), xs.end(), exact.begin(), claim.exact);
-    for (const cpu::Isa& isa : cpu::available_isas().subspan(1)) {
+    for (const cpu::Isa& isa : fast_isas()) {
       isa.microkernels->elementwise.float_unary(claim.function)(
           {std::ssize(xs), {xs.data()}, {1}, ys.data()}, ir::Unary{claim.function});
       double worst = 0;

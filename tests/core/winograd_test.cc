@@ -72,7 +72,7 @@ TEST_CASE("an input that is not finite turns only nearby Winograd results, and o
     problem.inputs[0].data->data<float>()[spoiled * kChannels] =
         random.pick({NAN, INFINITY, -INFINITY});
     const auto expected = elements<float>(run(problem, cpu::available_isas().front()).outputs[0]);
-    for (const cpu::Isa& isa : cpu::available_isas().subspan(1)) {
+    for (const cpu::Isa& isa : fast_isas()) {
       const Outcome outcome = run(problem, isa);
       REQUIRE(outcome.kernels.starts_with("winograd"));
       const auto got = elements<float>(outcome.outputs[0]);

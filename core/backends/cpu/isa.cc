@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arm_features.h"
 #include "base/error.h"
 
 namespace npu::cpu {
@@ -11,6 +12,10 @@ namespace npu::cpu {
 namespace portable { extern const Microkernels kMicrokernels; }
 namespace avx2 { extern const Microkernels kMicrokernels; }
 namespace avx512 { extern const Microkernels kMicrokernels; }
+namespace avx512vnni { extern const Microkernels kMicrokernels; }
+namespace neon { extern const Microkernels kMicrokernels; }
+namespace dotprod { extern const Microkernels kMicrokernels; }
+namespace i8mm { extern const Microkernels kMicrokernels; }
 // clang-format on
 
 namespace {
@@ -41,8 +46,16 @@ Detected detect() {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
       detected.add("avx512", &avx512::kMicrokernels);
+      if (__builtin_cpu_supports("avx512vnni")) {
+        detected.add("avx512vnni", &avx512vnni::kMicrokernels);
+      }
     }
   }
+#elif defined(NPU_HAS_ARM_KERNELS)
+  detected.add("neon", &neon::kMicrokernels);
+  const ArmFeatures features = find_arm_features();
+  if (features.dotprod) detected.add("dotprod", &dotprod::kMicrokernels);
+  if (features.i8mm) detected.add("i8mm", &i8mm::kMicrokernels);
 #endif
   return detected;
 }

@@ -201,6 +201,8 @@ NPU_INLINE Vector<int16_t> to_halves(F32 x) {
   return bit_cast<Vector<int16_t>>(_mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT));
 #elif NPU_VECTOR_BYTES == 32
   return bit_cast<Vector<int16_t>>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(NPU_NEON)
+  return bit_cast<Vector<int16_t>>(vcvt_f16_f32(x));
 #else
   const S32 bits = bit_cast<S32>(abs(x));
   // The exponent's bias goes from 127 to 15.
@@ -313,6 +315,21 @@ void look_up(const Strip& strip, const uint8_t* table) {
     }
     return bit_cast<Bytes>(found[0]);
   });
+}
+
+#elif defined(NPU_NEON)
+
+// A lookup reaches four registers, and leaves alone the lanes whose index is past them.
+void look_up(const Strip& strip, const uint8_t* table) {
+  const uint8x16x4_t first = vld1q_u8_x4(table);
+  const uint8x16x4_t second = vld1q_u8_x4(table + 64);
+  const uint8x16x4_t third = vld1q_u8_x4(table + 128);
+  const uint8x16x4_t fourth = vld1q_u8_x4(table + 192);
+  map_vectors<uint8_t, 16>(
+      strip, [&](uint8x16_t bytes) __attribute__((always_inline)) {
+        return vqtbx4q_u8(vqtbl4q_u8(first, bytes), second, bytes ^ 64) |
+               vqtbx4q_u8(vqtbl4q_u8(third, bytes ^ 128), fourth, bytes ^ 192);
+      });
 }
 
 #else

@@ -1,5 +1,6 @@
 NPU_MICROKERNEL_FAMILY(FloatLinearMicrokernels, float_linear)
 NPU_MICROKERNEL_FAMILY(IntegerLinearMicrokernels, integer_linear)
+NPU_MICROKERNEL_FAMILY(ByteLinearMicrokernels, byte_linear)
 NPU_MICROKERNEL_FAMILY(CopyMicrokernels, copy)
 NPU_MICROKERNEL_FAMILY(PoolMicrokernels, pool)
 NPU_MICROKERNEL_FAMILY(RowMicrokernels, rows)

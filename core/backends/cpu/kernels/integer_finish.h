@@ -6,7 +6,7 @@
 // divisions compose, so both are one shift by 31 + s of v * m + 2^30 + 2^(30+s) - (v < 0) * 2^31.
 // (Where v < 0 but t = 0 the result is 0 either way.) For s >= 1 that is a shift of the product's
 // upper half. Ratios of 1/2 and more have no second rounding; they double v, and drop the last
-// term.
+// term. Arm has an instruction for each of the two roundings.
 
 #include <type_traits>
 
@@ -32,6 +32,15 @@ class BlockConstants {
     __builtin_memcpy(packed, &block, sizeof block);
   }
 
+  // What rescale() reads, vector by vector, since GCC would put a plain copy on the stack.
+  NPU_INLINE explicit BlockConstants(const BlockConstants* from)
+      : mantissa_{from->mantissa_[0], from->mantissa_[1]},
+        odd_mantissa_{from->odd_mantissa_[0], from->odd_mantissa_[1]},
+        shift_{from->shift_[0], from->shift_[1]},
+        offset_{{from->offset_[0][0], from->offset_[0][1]},
+                {from->offset_[1][0], from->offset_[1][1]}},
+        left_{from->left_[0], from->left_[1]} {}
+
   // What the sums start from.
   NPU_INLINE Wrapping bias(int half) const { return (Wrapping)bias_[half]; }
 
@@ -42,24 +51,24 @@ class BlockConstants {
   }
 
   // The finishes that real networks spend little time in.
-  [[gnu::noinline]] void finish_rare(const Tile& tile, int64_t row, Sums low, Sums high) const {
+  [[gnu::noinline]] void finish_rare(const Tile& tile, int64_t offset, int64_t columns, Sums low,
+                                     Sums high) const {
     const Epilogue& epilogue = tile.epilogue;
-    const int64_t offset = tile.output_offsets[row];
     if (epilogue.finish == Finish::kWords) {
       return store_first(static_cast<int16_t*>(tile.output) + offset,
                          rescale<Finish::kBytes>(low, high, splat<Words>(epilogue.min),
                                                  splat<Words>(epilogue.max), Words{}),
-                         tile.columns);
+                         columns);
     }
     const Sums halves[2] = {low, high};
     if (epilogue.finish == Finish::kWordsWide) {
-      return finish_wide(halves, epilogue, tile.columns,
-                         static_cast<int16_t*>(tile.output) + offset);
+      return finish_wide(halves, epilogue, columns, static_cast<int16_t*>(tile.output) + offset);
     }
-    store_sums(tile, row, low, high);
+    store_sums(tile, offset, columns, low, high);
   }
 
-  NPU_INLINE void finish_reals(const Tile& tile, int64_t row, Sums low, Sums high) const {
+  NPU_INLINE void finish_reals(const Tile& tile, int64_t row, int64_t offset, int64_t columns,
+                               Sums low, Sums high) const {
     const float row_scale = tile.row_scales != nullptr ? tile.row_scales[row] : 1;
     const auto real = [&](Sums sums, int half) NPU_INLINE_LAMBDA {
       const Reals scale = (Reals)mantissa_[half] * row_scale;
@@ -67,13 +76,15 @@ class BlockConstants {
                          splat<Reals>(tile.epilogue.real_min),
                          splat<Reals>(tile.epilogue.real_max));
     };
-    store_sums(tile, row, real(low, 0), real(high, 1));
+    store_sums(tile, offset, columns, real(low, 0), real(high, 1));
   }
 
  private:
-  NPU_INLINE static void store_sums(const Tile& tile, int64_t row, Sums low, Sums high) {
-    int32_t* output = static_cast<int32_t*>(tile.output) + tile.output_offsets[row];
-    const int64_t columns = tile.columns;
+  BlockConstants() = default;
+
+  NPU_INLINE static void store_sums(const Tile& tile, int64_t offset, int64_t columns, Sums low,
+                                    Sums high) {
+    int32_t* output = static_cast<int32_t*>(tile.output) + offset;
     const Sums first = V::template in_channel_order<0>(low, high);
     const Sums second = V::template in_channel_order<1>(low, high);
     if (columns <= V::kSums) return store_first(output, first, columns);
@@ -104,6 +115,11 @@ class BlockConstants {
     if (lane % 2 == 1) odd_mantissa_[half][lane - 1] = channel.mantissa;
     // From 2^16 on, every sum but 0 saturates.
     const int exponent = channel.mantissa == 0 ? -1 : min(channel.exponent, 16);
+    if constexpr (kIsNeon) {
+      shift_[half][lane] = min(exponent, 0);
+      left_[half][lane] = max(exponent, 0);
+      return;
+    }
     const int right = max(-exponent, 1);
     shift_[half][lane] = right - 1;
     left_[half][lane] = exponent < 0 ? 0 : exponent + 1;
@@ -116,6 +132,14 @@ class BlockConstants {
       return round_within(convert<Reals>(sums) * (Reals)mantissa_[half], splat<Reals>(-256.0F),
                           splat<Reals>(256.0F));
     }
+#ifdef NPU_NEON
+    if constexpr (kFinish == Finish::kBytes) sums = vqshlq_s32(sums, left_[half]);
+    Sums high = vqrdmulhq_s32(sums, mantissa_[half]);
+    // The shift takes ties upward, so a negative number that is shifted at all loses 1 first.
+    if constexpr (kFinish == Finish::kBytes) high += (high & shift_[half]) >> 31;
+    if constexpr (kFinish == Finish::kBytesSigned) high = vsraq_n_s32(high, high, 31);
+    return vrshlq_s32(high, shift_[half]);
+#else
     Sums signs = sums;
     if constexpr (kFinish == Finish::kBytes) {
       const Sums limit = splat<Sums>(INT32_MAX) >> left_[half];
@@ -130,6 +154,7 @@ class BlockConstants {
       odd -= (Longs)V::odd_lanes(signs) & kSignBit;
     }
     return V::upper_halves(even, odd) >> shift_[half];
+#endif
   }
 
   NPU_INLINE void finish_wide(const Sums (&halves)[2], const Epilogue& epilogue, int64_t count,
@@ -153,7 +178,7 @@ class BlockConstants {
 
   // For kScaledToFloat and kBytesToEven, mantissa_ holds the scale and shift_ the bias, as floats.
   // For kWordsWide the bias is in offset_.
-  Sums bias_[2];
+  Sums bias_[2]{};
   Sums mantissa_[2];
   Sums odd_mantissa_[2];
   Sums shift_[2];
@@ -162,8 +187,8 @@ class BlockConstants {
   Sums left_[2];
 };
 
-// Writes rows of results. kFinish is one of the 8-bit ones, kScaledToFloat, or any other for the
-// rest.
+// Writes rows of results, for one block of a panel's columns. kFinish is one of the 8-bit ones,
+// kScaledToFloat, or any other for the rest.
 template <int kBytes, Finish kFinish>
 class RowWriter {
   using V = WordVectors<kBytes>;
@@ -172,15 +197,16 @@ class RowWriter {
       kFinish >= Finish::kBytesRectified && kFinish <= Finish::kBytesToEven;
 
  public:
-  NPU_INLINE explicit RowWriter(const Tile& tile)
+  NPU_INLINE explicit RowWriter(const Tile& tile, int64_t block = 0)
       : tile_(tile),
-        constants_(*static_cast<const BlockConstants<kBytes>*>(tile.channels)),
+        constants_(static_cast<const BlockConstants<kBytes>*>(tile.channels) + block),
         min_(splat<Words>(tile.epilogue.min)),
         max_(splat<Words>(tile.epilogue.max)),
         zero_point_(splat<Words>(tile.epilogue.zero_point)),
-        output_(static_cast<uint8_t*>(tile.output)),
+        first_column_(block * V::kChannels),
+        output_(static_cast<uint8_t*>(tile.output) + first_column_),
         offsets_(tile.output_offsets),
-        columns_(tile.columns) {}
+        columns_(min<int64_t>(tile.columns - first_column_, V::kChannels)) {}
 
   NPU_INLINE void write(int64_t row, typename V::Wrapping low_sums,
                         typename V::Wrapping high_sums) const {
@@ -190,12 +216,12 @@ class RowWriter {
     const auto low = (typename V::Sums)low_sums;
     const auto high = (typename V::Sums)high_sums;
     if constexpr (kFinish == Finish::kScaledToFloat) {
-      constants_.finish_reals(tile_, row, low, high);
+      constants_->finish_reals(tile_, row, offsets_[row] + first_column_, columns_, low, high);
     } else if constexpr (!kIsBytes) {
-      constants_.finish_rare(tile_, row, low, high);
+      constants_->finish_rare(tile_, offsets_[row] + first_column_, columns_, low, high);
     } else {
       const auto bytes =
-          V::narrow(constants_.template rescale<kFinish>(low, high, min_, max_, zero_point_));
+          V::narrow(constants().template rescale<kFinish>(low, high, min_, max_, zero_point_));
       if (__builtin_expect(columns_ == V::kChannels, 1)) {
         store(output_ + offsets_[row], bytes);
       } else {
@@ -205,14 +231,23 @@ class RowWriter {
   }
 
  private:
+  NPU_INLINE const BlockConstants<kBytes>& constants() const {
+    if constexpr (kCopies) {
+      return constants_;
+    } else {
+      return *constants_;
+    }
+  }
+
   const Tile& tile_;
   // A copy, which no store of bytes can alias, stays in registers where there are enough.
   static constexpr bool kCopies = kIsBytes && kRegisters >= 32;
-  std::conditional_t<kCopies, const BlockConstants<kBytes>, const BlockConstants<kBytes>&>
+  std::conditional_t<kCopies, const BlockConstants<kBytes>, const BlockConstants<kBytes>*>
       constants_;
   const Words min_;
   const Words max_;
   const Words zero_point_;
+  const int64_t first_column_;
   uint8_t* const output_;
   const int32_t* const offsets_;
   const int64_t columns_;

@@ -80,6 +80,12 @@ NPU_INLINE void store_byte_lanes(uint8_t* to, Vector<int32_t, kCount> lanes) {
     return;
   }
 #endif
+#ifdef NPU_NEON
+  if constexpr (kCount == 4) {
+    const auto words = (int8x8_t)vmovn_s32(lanes);
+    return store(to, ((int32x2_t)vuzp1_s8(words, words))[0]);
+  }
+#endif
   if constexpr (kCount == 16) {
     store(to, convert<Vector<uint8_t, kCount>>(lanes));
   } else {

@@ -3,9 +3,9 @@
 // The microkernels of convolutions and matrix products.
 //
 // Output channels are cut into panels of a kernel's `columns`. Each kernel owns the layout of its
-// packed weights and channel constants, so callers know only their sizes. Integer kernels multiply
-// 16-bit operands from which the zero points have been taken, and so treat u8, s8 and s16 alike.
-// The one exception multiplies bytes.
+// packed weights and channel constants, so callers know only their sizes. Integer kernels either
+// multiply 16-bit words from which the zero points have been taken, and so treat u8, s8 and s16
+// alike, or multiply bytes and then correct for the zero points.
 
 #include <cstdint>
 
@@ -61,10 +61,7 @@ struct Epilogue {
   int16_t zero_point;
 };
 
-// A kernel that multiplies bytes takes so many at a time from each row.
-inline constexpr int kByteStepDepth = 4;
-
-// What such a kernel needs beside a panel's weights; see ops/linear/spills.h.
+// What a kernel that multiplies bytes needs beside a panel's weights; see ops/linear/spills.h.
 struct Spills {
   // Of each column's weights, in the order of a packed step.
   const int32_t* sums;
@@ -77,7 +74,7 @@ struct Spills {
 // stretches of `run_length` elements, at input + input_offsets[r] + run_offsets[run]. For a
 // depthwise kernel a run is one tap, and holds an element for each column.
 //
-// Integer kernels may read, and then ignore, up to kInputSlack elements past a run.
+// A kernel reads, and then ignores, the elements from a run's end to its `depth_multiple`.
 struct Tile {
   const void* input;
   const int32_t* input_offsets;
@@ -95,9 +92,13 @@ struct Tile {
   const float* row_scales;
   // kFloat: if not null, it is laid out as the output is, and added before the clamp.
   const float* addend;
+  // If not null, the weights of the next call, which the kernel may fetch while it multiplies.
+  const void* next_weights;
   // For kernels that multiply bytes, whose input still has its zero point.
   int32_t input_zero_point;
   Spills spills;
+  // Added to each row's sums, if not null.
+  const uint32_t* row_terms;
 };
 inline constexpr int64_t kInputSlack = 32;
 
@@ -106,11 +107,11 @@ struct TileMicrokernel {
   // How many rows it works on at once; any count is allowed.
   int rows;
   int columns;
-  // Relative speed, when all its columns are in use.
+  // Relative to the best kernel on words or on floats, at 100, when all its columns are in use.
   int speed;
   // Each packed block's depth is padded to a multiple of this.
   int depth_multiple;
-  // Of one packed weight. Where that is 1, every weight less its zero point must fit an s8.
+  // Of one packed weight. If that is 1 and it multiplies words, the centred weights must fit an s8.
   int weight_bytes;
   // Of one panel's packed channels.
   int channel_bytes;
@@ -155,10 +156,6 @@ struct FloatLinearMicrokernels {
 struct IntegerLinearMicrokernels {
   TileMicrokernels gemm;
   TileMicrokernels depthwise;
-  // u8 by weights that fit an s8. There are none where that is no faster than words.
-  TileMicrokernels byte_gemm;
-  // From s8 to the u8 that is 128 more.
-  void (*flip_signs)(const void* from, int64_t count, void* to);
   // to[i] = from[i] - zero_point, for an integer element.
   void (*centre)(const void* from, Element element, int32_t zero_point, int64_t count, int16_t* to);
   // The least and the greatest value, 0 included. A NaN counts as infinity.
@@ -166,6 +163,19 @@ struct IntegerLinearMicrokernels {
   // As SampleQuantization says.
   void (*quantize)(const float* from, int64_t count, float inverse_scale, int32_t zero_point,
                    int16_t* to);
+};
+
+// All empty where bytes are no faster than words. Weights are packed as s8, so u8 ones lose 128.
+struct ByteLinearMicrokernels {
+  TileMicrokernels gemm;
+  // kU8 or kS8.
+  Element input;
+  // Whether two neighbouring products are added in 16 bits, so that some weights must be spilled.
+  bool saturates;
+  // Between s8 and the u8 that is 128 more.
+  void (*flip_signs)(const void* from, int64_t count, void* to);
+  // Tile::row_terms, for packed weights whose zero point is not 0.
+  void (*find_row_terms)(const Tile& tile, int32_t weight_zero_point, uint32_t* terms);
 };
 
 }  // namespace npu::cpu

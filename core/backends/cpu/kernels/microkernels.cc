@@ -8,7 +8,7 @@ namespace npu::cpu::NPU_ISA {
 extern const Microkernels kMicrokernels;
 constinit const Microkernels kMicrokernels{
     NPU_SPELL_VALUE(NPU_ISA),
-#define NPU_MICROKERNEL_FAMILY(Family, member) member##_family,
+#define NPU_MICROKERNEL_FAMILY(Family, member) NPU_ISA::member##_family,
 #include "backends/cpu/kernels/families.inc"
 #undef NPU_MICROKERNEL_FAMILY
 };

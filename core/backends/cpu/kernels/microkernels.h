@@ -31,10 +31,19 @@ struct Microkernels {
 };
 
 #ifdef NPU_ISA
-namespace NPU_ISA {
+namespace NPU_BASE_ISA {
 #define NPU_MICROKERNEL_FAMILY(Family, member) extern const Family member##_family;
 #include "backends/cpu/kernels/families.inc"
 #undef NPU_MICROKERNEL_FAMILY
+}  // namespace NPU_BASE_ISA
+
+// An instruction set that only adds integer products takes its other families from its base.
+namespace NPU_ISA {
+using namespace NPU_BASE_ISA;
+extern const ByteLinearMicrokernels byte_linear_family;
+#ifdef NPU_VNNI
+extern const IntegerLinearMicrokernels integer_linear_family;
+#endif
 }  // namespace NPU_ISA
 #endif
 

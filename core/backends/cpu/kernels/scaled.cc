@@ -29,6 +29,9 @@ class Rescaler {
 
  private:
   NPU_INLINE S32 multiply_high(S32 value) const {
+#ifdef NPU_NEON
+    return vqrdmulhq_s32(value, mantissa_);
+#else
     using S64 = Vector<int64_t, kLanes / 2>;
     using U64 = Vector<uint64_t, kLanes / 2>;
     const auto times = [&](U64 pairs) {
@@ -46,6 +49,7 @@ class Rescaler {
     const auto pairs = bit_cast<U64>(value);
     return bit_cast<S32>((times(pairs) >> 31 & UINT32_MAX) |
                          (times(pairs >> 32) << 1 & ~uint64_t{UINT32_MAX}));
+#endif
   }
 
   S32 mantissa_;
@@ -103,6 +107,35 @@ void exact(const Strip& strip, const QuantizedPair& pair) {
   zip_centred<T>(strip, pair, Formula<kFunction>(pair));
 }
 
+#ifdef NPU_NEON
+struct Quarters {
+  S32 of[4];
+};
+
+NPU_INLINE Quarters to_quarters(int16x8_t low, int16x8_t high) {
+  return {vmovl_s16(vget_low_s16(low)), vmovl_high_s16(low), vmovl_s16(vget_low_s16(high)),
+          vmovl_high_s16(high)};
+}
+NPU_INLINE Quarters to_quarters(int8x16_t bytes) {
+  return to_quarters(vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes));
+}
+NPU_INLINE Quarters to_quarters(uint8x16_t bytes) {
+  return to_quarters((int16x8_t)vmovl_u8(vget_low_u8(bytes)), (int16x8_t)vmovl_high_u8(bytes));
+}
+
+// Saturates.
+template <class T>
+NPU_INLINE Vector<T, 16> from_quarters(const Quarters& lanes, int16x8_t zero_point) {
+  const auto low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(lanes.of[0]), lanes.of[1]), zero_point);
+  const auto high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(lanes.of[2]), lanes.of[3]), zero_point);
+  if constexpr (T(-1) < 0) {
+    return vqmovn_high_s16(vqmovn_s16(low), high);
+  } else {
+    return vqmovun_high_s16(vqmovun_s16(low), high);
+  }
+}
+#endif
+
 // With the scales that calibration gives, about one vector in a hundred needs the exact formula.
 template <class T, Function kFunction>
 void sum(const Strip& strip, const QuantizedPair& pair) {
@@ -112,6 +145,31 @@ void sum(const Strip& strip, const QuantizedPair& pair) {
   const auto offset = splat<S32>(pair.estimate.offset);
   const auto margin = splat<S32>(pair.estimate.margin);
   const auto shift = splat<S32>(pair.estimate.shift);
+#ifdef NPU_NEON
+  // Sixteen at a time, since widening, narrowing and the test of the margin cost the same for four.
+  using Bytes = Vector<T, 16>;
+  const auto zero_point = vdupq_n_s16(static_cast<int16_t>(pair.result_zero_point));
+  const auto low = splat<Bytes>(static_cast<T>(pair.min));
+  const auto high = splat<Bytes>(static_cast<T>(pair.max));
+  zip_vectors<T, 16>(
+      strip, [&](Bytes a_bytes, Bytes b_bytes) __attribute__((always_inline)) {
+        const Quarters a = to_quarters(a_bytes);
+        const Quarters b = to_quarters(b_bytes);
+        Quarters results;
+        U32 least = splat<U32>(UINT32_MAX);
+        NPU_UNROLL
+        for (int at = 0; at < 4; ++at) {
+          const S32 estimate = a.of[at] * first + b.of[at] * second + offset;
+          least = min(least, (U32)(estimate & margin));
+          results.of[at] = estimate >> shift;
+        }
+        if (vminvq_u32(least) == 0) [[unlikely]] {
+          NPU_UNROLL
+          for (int at = 0; at < 4; ++at) results.of[at] = formula(a.of[at], b.of[at]);
+        }
+        return clamp(from_quarters<T>(results, zero_point), low, high);
+      });
+#else
   zip_centred<T>(
       strip, pair, [&](S32 a, S32 b) __attribute__((always_inline)) {
         const S32 estimate = a * first + b * second + offset;
@@ -120,6 +178,7 @@ void sum(const Strip& strip, const QuantizedPair& pair) {
         }
         return estimate >> shift;
       });
+#endif
 }
 
 template <class T>
@@ -173,6 +232,8 @@ NPU_INLINE F32 from_half(Vector<int16_t> halves) {
   return _mm512_maskz_cvtph_ps(UINT16_MAX, bit_cast<__m256i>(halves));
 #elif NPU_VECTOR_BYTES == 32
   return _mm256_cvtph_ps(bit_cast<__m128i>(halves));
+#elif defined(NPU_NEON)
+  return vcvt_f32_f16(bit_cast<float16x4_t>(halves));
 #else
   const S32 bits = to_lanes(halves);
   const S32 magnitude = bits & 0x7FFF;

@@ -7,6 +7,8 @@
 
 #if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(NPU_NEON)
+#include <arm_neon.h>
 #endif
 
 #define NPU_INLINE [[gnu::always_inline]] inline
@@ -16,6 +18,11 @@
 namespace npu::cpu::NPU_ISA {
 
 inline constexpr int kVectorBytes = NPU_VECTOR_BYTES;
+#ifdef NPU_NEON
+inline constexpr bool kIsNeon = true;
+#else
+inline constexpr bool kIsNeon = false;
+#endif
 // Elements of 32 bits in a vector.
 inline constexpr int kLanes = kVectorBytes / 4;
 
@@ -145,6 +152,11 @@ template <class V>
 NPU_INLINE V clamp(V value, V low, V high) {
   return min(high, max(low, value));
 }
+#ifdef NPU_NEON
+NPU_INLINE F32 clamp(F32 value, F32 low, F32 high) {
+  return vminq_f32(high, vmaxq_f32(low, value));
+}
+#endif
 
 // a * b + c, rounded once where the CPU can. For float results only, as the two ways differ.
 template <class V>
@@ -155,6 +167,8 @@ NPU_INLINE V multiply_add(V a, V b, V c) {
 #if NPU_VECTOR_BYTES >= 32
   if constexpr (sizeof(V) == 32) return _mm256_fmadd_ps(a, b, c);
   if constexpr (sizeof(V) == 16) return _mm_fmadd_ps(a, b, c);
+#elif defined(NPU_NEON)
+  if constexpr (sizeof(V) == 16) return vfmaq_f32(c, a, b);
 #endif
   return a * b + c;
 }

@@ -28,6 +28,14 @@ NPU_INLINE S32 to_lanes(Vector<uint8_t> x) {
 NPU_INLINE S32 to_lanes(Vector<int16_t> x) {
   return bit_cast<S32>(_mm256_cvtepi16_epi32(bit_cast<__m128i>(x)));
 }
+#elif defined(NPU_NEON)
+NPU_INLINE S32 to_lanes(Vector<int16_t> x) { return vmovl_s16(x); }
+NPU_INLINE S32 to_lanes(Vector<int8_t> x) {
+  return to_lanes(vget_low_s16(vmovl_s8((int8x8_t)vdup_n_s32(bit_cast<int32_t>(x)))));
+}
+NPU_INLINE S32 to_lanes(Vector<uint8_t> x) {
+  return (S32)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)vdup_n_s32(bit_cast<int32_t>(x)))));
+}
 #else
 template <class V>
 NPU_INLINE S32 to_lanes(V x) {
@@ -53,6 +61,13 @@ NPU_INLINE Vector<T> from_lanes(S32 lanes) {
     return bit_cast<Vector<T>>(_mm512_maskz_cvtepi32_epi16(UINT16_MAX, bit_cast<__m512i>(lanes)));
   } else {
     return bit_cast<Vector<T>>(_mm512_maskz_cvtepi32_epi8(UINT16_MAX, bit_cast<__m512i>(lanes)));
+  }
+#elif defined(NPU_NEON)
+  const int16x4_t words = vmovn_s32(lanes);
+  if constexpr (sizeof(T) == 2) {
+    return bit_cast<Vector<T>>(words);
+  } else {
+    return bit_cast<Vector<T>>(((int32x2_t)vuzp1_s8((int8x8_t)words, (int8x8_t)words))[0]);
   }
 #else
   return convert<Vector<T>>(convert<Vector<int16_t>>(lanes));

@@ -11,7 +11,7 @@
 
 namespace npu::cpu::NPU_ISA {
 
-inline constexpr int kRegisters = kVectorBytes == 64 ? 32 : 16;
+inline constexpr int kRegisters = kVectorBytes == 64 || kIsNeon ? 32 : 16;
 
 template <int kCount>
 constexpr TileMicrokernels list_of(const TileMicrokernel (&kernels)[kCount]) {
@@ -35,6 +35,13 @@ NPU_INLINE void in_row_groups(int64_t rows, const Body& body) {
   if (kRows > 1 && row < rows) body.template operator()<1>(row);
 }
 
+// Calls body<kIndex>() for each index below kCount, for instructions that name a lane.
+template <int kCount, class Body>
+NPU_INLINE void for_each_index(const Body& body) {
+  if constexpr (kCount > 1) for_each_index<kCount - 1>(body);
+  body.template operator()<kCount - 1>();
+}
+
 // Hides a value from the optimizer, which would otherwise give each row's address its own register
 // and increment, or reorder sums until they no longer fit the registers.
 template <class T>
@@ -42,7 +49,9 @@ NPU_INLINE void keep_in_register(T& value) {
   if constexpr (sizeof(T) <= sizeof(void*)) {
     asm("" : "+r"(value));
   } else {
-#if defined(__x86_64__)
+#if defined(NPU_NEON)
+    asm("" : "+w"(value));
+#elif defined(__x86_64__) && (NPU_VECTOR_BYTES < 64 || defined(__AVX512F__))
     asm("" : "+v"(value));
 #endif
   }

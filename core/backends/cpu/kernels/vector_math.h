@@ -21,6 +21,8 @@ NPU_INLINE bool any_lane_lacks(S32 value, S32 bits) {
   return _mm512_testn_epi32_mask(bit_cast<__m512i>(value), bit_cast<__m512i>(bits)) != 0;
 #elif NPU_VECTOR_BYTES == 32
   return _mm256_movemask_epi8(bit_cast<__m256i>((value & bits) == 0)) != 0;
+#elif defined(NPU_NEON)
+  return vminvq_u32((U32)(value & bits)) == 0;
 #else
   const auto halves = bit_cast<Vector<uint64_t, 2> >((value & bits) == 0);
   return (halves[0] | halves[1]) != 0;

@@ -24,6 +24,12 @@ namespace npu::cpu::NPU_ISA {
   NPU_X86_512(Result, _mm512_maskz_##name(all_lanes, (__m512i)(a), (__m512i)(b)))       \
   if constexpr (kBytes == 32) return (Result)_mm256_##name((__m256i)(a), (__m256i)(b)); \
   if constexpr (kBytes == 16) return (Result)_mm_##name((__m128i)(a), (__m128i)(b));
+#define NPU_X86_TERNARY(name, sum, a, b)                                           \
+  NPU_X86_512(Wrapping, _mm512_##name((__m512i)(sum), (__m512i)(a), (__m512i)(b))) \
+  if constexpr (kBytes == 32)                                                      \
+    return (Wrapping)_mm256_##name((__m256i)(sum), (__m256i)(a), (__m256i)(b));    \
+  if constexpr (kBytes == 16)                                                      \
+    return (Wrapping)_mm_##name((__m128i)(sum), (__m128i)(a), (__m128i)(b));
 #endif
 
 template <int kBytes>
@@ -61,7 +67,11 @@ struct WordVectors {
 
   // sum + a[2i] * b[2i] + a[2i+1] * b[2i+1], wrapping round.
   NPU_INLINE static Wrapping add_products(Wrapping sum, Words a, Words b) {
+#ifdef NPU_VNNI
+    NPU_X86_TERNARY(dpwssd_epi32, sum, a, b)
+#else
     return sum + (Wrapping)pair_products(a, b);
+#endif
   }
 
 #if NPU_VECTOR_BYTES >= 32
@@ -75,6 +85,15 @@ struct WordVectors {
   NPU_INLINE static Words pack(Sums low, Sums high) { NPU_X86_BINARY(Words, packs_epi32, ~0U, low, high) }
   NPU_INLINE static Longs multiply_even(Sums a, Sums b) { NPU_X86_BINARY(Longs, mul_epi32, 0xff, a, b) }
   // clang-format on
+
+  // Adds four products of the u8 in `a` and the s8 in `b` to each lane.
+  NPU_INLINE static Wrapping add_byte_products(Wrapping sum, Words a, Words b) {
+#ifdef NPU_VNNI
+    NPU_X86_TERNARY(dpbusd_epi32, sum, a, b)
+#else
+    return add_products(sum, byte_pair_products(a, b), splat<Words>(int16_t{1}));
+#endif
+  }
 
   // The odd lanes, in the even ones.
   NPU_INLINE static Sums odd_lanes(Sums sums) {
@@ -123,10 +142,14 @@ struct WordVectors {
     return __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
   }
   NPU_INLINE static Words pack(Sums low, Sums high) {
+#ifdef NPU_NEON
+    return vqmovn_high_s32(vqmovn_s32(low), high);
+#else
     const auto saturate = [](Sums sums) {
       return (Words)clamp(sums, splat<Sums>(INT16_MIN), splat<Sums>(INT16_MAX));
     };
     return __builtin_shufflevector(saturate(low), saturate(high), 0, 2, 4, 6, 8, 10, 12, 14);
+#endif
   }
   NPU_INLINE static Longs multiply_even(Sums a, Sums b) {
     return Longs{int64_t{a[0]} * b[0], int64_t{a[2]} * b[2]};
@@ -138,7 +161,11 @@ struct WordVectors {
     return __builtin_shufflevector((Sums)even, (Sums)odd, 1, 5, 3, 7);
   }
   NPU_INLINE static Words widen_signed(Bytes bytes) {
+#ifdef NPU_NEON
+    return vmovl_s8((int8x8_t)bytes);
+#else
     return convert<Words>((Vector<int8_t, kChannels>)bytes);
+#endif
   }
   NPU_INLINE static Bytes narrow(Words words) { return convert<Bytes>(words); }
 #endif
@@ -146,5 +173,6 @@ struct WordVectors {
 
 #undef NPU_X86_512
 #undef NPU_X86_BINARY
+#undef NPU_X86_TERNARY
 
 }  // namespace npu::cpu::NPU_ISA

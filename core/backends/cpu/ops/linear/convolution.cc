@@ -14,9 +14,11 @@ namespace {
 
 using Kind = Arithmetic::Kind;
 
-// A lane's scratch memory: which tile it holds, and then that tile's staged input.
+// A lane's scratch memory: which tile it holds, that tile's staged input, and its row terms.
 struct alignas(kAlignment) Staged {
   int64_t tile;
+  // The first channel of the group that the row terms are for.
+  int64_t summed_channel;
   std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
 };
 
@@ -34,6 +36,7 @@ class PackedConvolution final : public Kernel {
         arithmetic_(operands),
         epilogue_(make_epilogue(arithmetic_)),
         form_(form),
+        packed_zero_point_(form.multiplies_bytes ? signed_weight_zero_point(operands) : 0),
         panels_(Filter::cut_into_panels(form, WeightLayout(operands))) {
     pack_filters(operands, *target.weights);
     const bool has_bias = arithmetic_.bias_type != ir::Type::kNone;
@@ -64,7 +67,8 @@ class PackedConvolution final : public Kernel {
       if (pass.batch * pass.rows.output * pass.columns.output == 0) continue;
       const Tiling tiling(pass, filters_[index], *form_.kernel, std::ssize(panels_), threads_);
       step.lane_scratch_bytes =
-          std::max(step.lane_scratch_bytes, int64_t{sizeof(Staged)} + tiling.staged_bytes());
+          std::max(step.lane_scratch_bytes, int64_t{sizeof(Staged)} + tiling.staged_bytes() +
+                                                tiling.pixels() * int64_t{sizeof(uint32_t)});
       passes.emplace_back(&filters_[index], tiling);
     }
     if (arithmetic_.kind == Kind::kDynamic) {
@@ -137,8 +141,10 @@ class PackedConvolution final : public Kernel {
     const auto stays_inside = [](const ir::Sweep& sweep) {
       return sweep.pad_before <= 0 && sweep.span(sweep.output) - sweep.pad_before <= sweep.input;
     };
-    pass.is_staged =
-        arithmetic_.kind != Kind::kFloat || !stays_inside(pass.rows) || !stays_inside(pass.columns);
+    const bool is_readable = arithmetic_.kind == Kind::kFloat ||
+                             (form_.multiplies_bytes && !flips_signs() &&
+                              filters_[phase].run_length() % form_.kernel->depth_multiple == 0);
+    pass.is_staged = !is_readable || !stays_inside(pass.rows) || !stays_inside(pass.columns);
 
     // Pixel by pixel, the whole batch is one long row.
     const auto is_identity = [](const ir::Sweep& sweep) {
@@ -189,16 +195,18 @@ class PackedConvolution final : public Kernel {
     return arithmetic_.kind == Kind::kDynamic ? ir::Type::kS16 : arithmetic_.input_type;
   }
 
-  // For a microkernel that multiplies bytes: the u8 that a zero is staged as.
+  // These two are for a microkernel that multiplies bytes.
+  bool flips_signs() const { return to_element(source_type()) != fast_.byte_linear.input; }
   int32_t byte_zero(const StagingSource& input) const {
-    return input.zero_point + (source_type() == ir::Type::kS8 ? 128 : 0);
+    if (!flips_signs()) return input.zero_point;
+    return input.zero_point + (source_type() == ir::Type::kS8 ? 128 : -128);
   }
 
   void convert(const std::byte* from, int32_t zero_point, int64_t count, std::byte* to) const {
     if (arithmetic_.kind == Kind::kFloat) return copy_bytes(to, from, count * 4);
     if (form_.multiplies_bytes) {
-      if (source_type() == ir::Type::kU8) return copy_bytes(to, from, count);
-      return fast_.integer_linear.flip_signs(from, count, to);
+      if (!flips_signs()) return copy_bytes(to, from, count);
+      return fast_.byte_linear.flip_signs(from, count, to);
     }
     fast_.integer_linear.centre(from, to_element(source_type()), zero_point, count,
                                 reinterpret_cast<int16_t*>(to));
@@ -243,7 +251,7 @@ class PackedConvolution final : public Kernel {
   void run_pass(const Frame& frame, const Convolution& shape, const Filter& filter,
                 const Tiling& tiling, const StagingSource& input) const {
     const Pass& pass = tiling.pass;
-    const auto panels = std::ssize(panels_);
+    const int64_t panels = std::ssize(panels_);
     const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
     for (int lane = 0; lane < threads_; ++lane) frame.lane_scratch<Staged>(lane)->tile = -1;
 
@@ -251,12 +259,14 @@ class PackedConvolution final : public Kernel {
       const Tiling::Place place = tiling.place(index);
       Staged& staged = *frame.lane_scratch<Staged>(lane);
       const std::byte* source = staged.data();
+      const bool is_new = std::exchange(staged.tile, index) != index;
+      if (is_new) staged.summed_channel = -1;
       if (!pass.is_staged) {
         const int64_t pixel = place.image * shape.input_pixels() +
                               pass.rows.source(place.row, 0) * shape.columns.input +
                               pass.columns.source(place.column, 0);
         source = input.data + pixel * pass.channels * pass.element_bytes;
-      } else if (std::exchange(staged.tile, index) != index) {
+      } else if (is_new) {
         std::byte* plane = staged.data();
         for (int64_t row = 0; row < pass.plane_rows; ++row) {
           for (int64_t column = 0; column < pass.plane_columns; ++column) {
@@ -284,10 +294,18 @@ class PackedConvolution final : public Kernel {
         const Filter::Panel& panel = panels_[at];
         tile.input = source + panel.input_channel * pass.element_bytes;
         tile.weights = filter.panel(at);
+        tile.next_weights = at + 1 < panels ? filter.panel(at + 1) : nullptr;
         tile.channels = channels_.data() + at * form_.kernel->channel_bytes;
         tile.output = frame.out() + (origin + panel.output_channel) * output_bytes;
         tile.columns = panel.columns;
         if (form_.multiplies_bytes) tile.spills = filter.spills(at);
+        if (packed_zero_point_ != 0) {
+          auto* terms = reinterpret_cast<uint32_t*>(staged.data() + tiling.staged_bytes());
+          if (std::exchange(staged.summed_channel, panel.input_channel) != panel.input_channel) {
+            fast_.byte_linear.find_row_terms(tile, packed_zero_point_, terms);
+          }
+          tile.row_terms = terms;
+        }
         if (arithmetic_.has_addend)
           tile.addend = frame.in<float>(3) + origin + panel.output_channel;
         arithmetic_.kind == Kind::kFloat ? run_float_tile(*form_.kernel, tile)
@@ -311,6 +329,8 @@ class PackedConvolution final : public Kernel {
   const Arithmetic arithmetic_;
   const Epilogue epilogue_;
   const Filter::Form form_;
+  // What is left in the packed weights, and must be made up for by row terms.
+  const int32_t packed_zero_point_;
   const std::vector<Filter::Panel> panels_;
   std::vector<Filter> filters_;
   Buffer channels_;

@@ -21,7 +21,8 @@ Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps c
   run_length_ = layout.depth * (joins_columns_ ? columns.count : 1);
   panel_bytes_ = form.is_depthwise ? packed_block_bytes(*form.kernel, runs())
                                    : runs() * packed_block_bytes(*form.kernel, run_length_);
-  panels_ = {std::ssize(cut_into_panels(form, layout)), panel_bytes_, runs(), form.kernel->columns};
+  panels_ = {std::ssize(cut_into_panels(form, layout)), panel_bytes_, runs(), form.kernel->columns,
+             form.kernel->depth_multiple};
   const ir::Value& weights = operands.in[1];
   packed_ =
       cache.pack(weights.data,
@@ -50,11 +51,11 @@ Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
   const ir::Value& weights = operands.in[1];
   const std::vector<Panel> panels = cut_into_panels(form, layout);
   const int64_t bytes = std::ssize(panels) * panel_bytes_;
-  if (rows_.are_zero || columns_.are_zero) return Buffer::zeros(bytes);
-
-  Buffer packed(bytes);
+  const bool is_zero = rows_.are_zero || columns_.are_zero;
+  Buffer packed = is_zero ? Buffer::zeros(bytes) : Buffer(bytes);
   std::byte* to = packed.data();
   for (const Panel& panel : panels) {
+    if (is_zero) break;
     const auto pack_from = [&](int64_t tap, int64_t depth, int64_t depth_stride) {
       const int64_t first = panel.output_channel * layout.channel_stride + tap * layout.tap_stride;
       form.kernel->pack_weights(
@@ -74,7 +75,8 @@ Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
       pack_from(row * layout.columns + column, run_length_, layout.depth_stride);
     }
   }
-  return form.multiplies_bytes ? panels_.spill(std::move(packed)) : std::move(packed);
+  return form.multiplies_bytes ? panels_.spill(std::move(packed), form.spills_weights)
+                               : std::move(packed);
 }
 
 std::vector<int32_t> Filter::run_offsets(int64_t row_step, int64_t column_step) const {

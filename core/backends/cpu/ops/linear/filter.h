@@ -39,8 +39,9 @@ class Filter {
     bool joins_columns;
     // For wide dilations: each tap gets a staged copy of its own, as in an im2col matrix.
     bool stages_taps_apart;
-    // The input is staged as u8 with its zero point, instead of as centred words.
+    // The input is read as bytes with their zero point, instead of as centred words.
     bool multiplies_bytes;
+    bool spills_weights;
   };
 
   Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps columns,

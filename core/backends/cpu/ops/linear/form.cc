@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/arithmetic.h"
 #include "ir/real.h"
 
 namespace npu::cpu {
@@ -15,6 +16,7 @@ constexpr double kMostSpannedElements = 1 << 15;
 // Past this, the cells that a stride steps over are too many to stage.
 constexpr double kMostWindowElements = 1 << 22;
 constexpr int64_t kMostPhases = 1024;
+constexpr double kRowTermDepth = 8;
 // With no more pixels than this, a layer waits for its weights rather than for its arithmetic.
 constexpr int64_t kFewPixels = 64;
 
@@ -75,6 +77,34 @@ bool has_few_pixels(const ir::Operands& operands) {
   return pixels <= kFewPixels;
 }
 
+// TFLite's dynamic range gives each sample its own zero point, which only staging as words can
+// take.
+bool has_byte_operands(const Arithmetic& arithmetic) {
+  return ir::is_8_bit_integer(arithmetic.weight_type) &&
+         (ir::is_8_bit_integer(arithmetic.input_type) || arithmetic.quantizes_whole_input);
+}
+
+// Null if none would beat the kernel on words.
+const TileMicrokernel* choose_byte_kernel(const ir::Operands& operands,
+                                          const ByteLinearMicrokernels& bytes,
+                                          const TileMicrokernel& words, int64_t columns,
+                                          int64_t run_length) {
+  const auto time_of = [&](const TileMicrokernel& kernel) {
+    return relative_time(kernel, columns) *
+           static_cast<double>(round_up(run_length, kernel.depth_multiple));
+  };
+  const TileMicrokernel* best =
+      std::min_element(bytes.gemm.begin, bytes.gemm.end,
+                       [&](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
+  if (best == bytes.gemm.end) return nullptr;
+  if (!bytes.saturates) return best;
+  double time = time_of(*best) * (1 + spilled_share(operands, *best));
+  // Summing each row of the input is like so many more steps of depth.
+  if (signed_weight_zero_point(operands) != 0)
+    time *= 1 + kRowTermDepth / static_cast<double>(run_length);
+  return time < time_of(words) ? best : nullptr;
+}
+
 }  // namespace
 
 std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Microkernels& fast) {
@@ -118,25 +148,26 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Micr
     return std::nullopt;
 
   const bool weights_fit_s8 =
-      weights.type != ir::Type::kS16 &&
-      arithmetic.weights.zero_point() == (weights.type == ir::Type::kU8 ? 128 : 0);
+      weights.type != ir::Type::kS16 && signed_weight_zero_point(operands) == 0;
   const TileMicrokernel& kernel = choose_microkernel(
       fast, arithmetic,
       {is_depthwise, layout.channels / groups, weights_fit_s8 && has_few_pixels(operands)});
   const bool joins_columns = layout.columns > 1 && groups == 1 &&
                              is_op(operands, ir::kConvolution) &&
                              linear.window.columns.dilation == 1 && !stages_taps_apart;
-  const TileMicrokernel* byte_kernel = fast.integer_linear.byte_gemm.begin;
-  const bool multiplies_bytes =
-      byte_kernel != nullptr && weights_fit_s8 && linear.integer && !is_depthwise &&
-      arithmetic.input_type != ir::Type::kS16 && !is_op(operands, ir::kTransposedConvolution) &&
-      kernel.columns == byte_kernel->columns && spills_rarely(operands, *byte_kernel);
-  return Filter::Form{multiplies_bytes ? byte_kernel : &kernel,
-                      is_depthwise,
-                      groups,
-                      joins_columns,
-                      stages_taps_apart,
-                      multiplies_bytes};
+  const int64_t run_length = layout.depth * (joins_columns ? layout.columns : 1);
+  const TileMicrokernel* byte_kernel =
+      is_depthwise || !has_byte_operands(arithmetic)
+          ? nullptr
+          : choose_byte_kernel(operands, fast.byte_linear, kernel, layout.channels / groups,
+                               run_length);
+  return Filter::Form{.kernel = byte_kernel != nullptr ? byte_kernel : &kernel,
+                      .is_depthwise = is_depthwise,
+                      .groups = groups,
+                      .joins_columns = joins_columns,
+                      .stages_taps_apart = stages_taps_apart,
+                      .multiplies_bytes = byte_kernel != nullptr,
+                      .spills_weights = byte_kernel != nullptr && fast.byte_linear.saturates};
 }
 
 }  // namespace npu::cpu

@@ -78,13 +78,16 @@ const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithm
                                 : wishes.is_depthwise           ? fast.integer_linear.depthwise
                                                                 : fast.integer_linear.gemm;
   const auto cost = [&](const TileMicrokernel& kernel) {
-    const double time =
-        static_cast<double>(round_up(wishes.columns, kernel.columns)) / kernel.speed;
+    const double time = relative_time(kernel, wishes.columns);
     if (kernel.weight_bytes > 1) return time;
     return wishes.wants_narrow_weights ? time / 1.5 : 1e300;
   };
   return *std::min_element(list.begin, list.end,
                            [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
+}
+
+double relative_time(const TileMicrokernel& kernel, int64_t columns) {
+  return static_cast<double>(round_up(columns, kernel.columns)) / kernel.speed;
 }
 
 int64_t packed_block_bytes(const TileMicrokernel& kernel, int64_t depth) {

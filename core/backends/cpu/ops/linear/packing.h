@@ -35,6 +35,9 @@ struct KernelWishes {
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
                                           const KernelWishes& wishes);
 
+// What ranks the kernels of one list, or those on bytes against those on words.
+double relative_time(const TileMicrokernel& kernel, int64_t columns);
+
 // Of a block of one panel.
 int64_t packed_block_bytes(const TileMicrokernel& kernel, int64_t depth);
 

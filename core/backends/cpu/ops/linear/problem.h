@@ -69,6 +69,11 @@ inline int32_t weight_zero_point(const ir::Operands& operands) {
   return integer ? integer->weight_zero_point : operands.in[1].zero_point();
 }
 
+// The same, once 8-bit weights are taken as s8.
+inline int32_t signed_weight_zero_point(const ir::Operands& operands) {
+  return weight_zero_point(operands) - (operands.in[1].type == ir::Type::kU8 ? 128 : 0);
+}
+
 // A convolution over fixed shapes. A fully connected layer is one over images of a single pixel, as
 // is a product with one matrix for the whole batch.
 struct Convolution {

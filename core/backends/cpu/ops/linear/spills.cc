@@ -1,6 +1,8 @@
 #include "backends/cpu/ops/linear/spills.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstdlib>
 #include <utility>
 #include <vector>
@@ -12,17 +14,15 @@ namespace npu::cpu {
 namespace {
 
 constexpr int64_t kMostSampledPairs = 1 << 14;
-// A step on bytes takes three quarters of the time of two on words.
-constexpr double kMostSpillsPerStep = 0.25;
 
 bool may_saturate(int64_t first, int64_t second) { return std::abs(first + second) > 128; }
 
 }  // namespace
 
-bool spills_rarely(const ir::Operands& operands, const TileMicrokernel& kernel) {
+double spilled_share(const ir::Operands& operands, const TileMicrokernel& kernel) {
   const WeightLayout layout(operands);
   const ir::Value& weights = operands.in[1];
-  const int32_t zero_point = weight_zero_point(operands);
+  const int32_t zero_point = weights.type == ir::Type::kU8 ? 128 : 0;
   const auto weight = [&](int64_t index) {
     return ir::integer_at(weights.type, weights.data->data(), index) - zero_point;
   };
@@ -33,13 +33,14 @@ bool spills_rarely(const ir::Operands& operands, const TileMicrokernel& kernel) 
   for (int64_t index = 0; index < starts; index += stride, ++sampled) {
     spilled += may_saturate(weight(index), weight(index + layout.depth_stride)) ? 1 : 0;
   }
-  return spilled * 2 * kernel.columns <= kMostSpillsPerStep * sampled;
+  return 1 - std::pow(1 - spilled / std::max(sampled, 1.0), 2 * kernel.columns);
 }
 
 // After the panels come the start of each one's record and the end of the last, and then the
 // records: Spills::sums, and Spills::steps.
-Buffer PackedPanels::spill(Buffer panels) const {
-  const int64_t steps_per_run = bytes_each / (runs * columns * kByteStepDepth);
+Buffer PackedPanels::spill(Buffer panels, bool saturates) const {
+  const int64_t steps_per_run = bytes_each / (runs * columns * step_depth);
+  const int step_bits = std::countr_zero(static_cast<uint64_t>(step_depth));
   std::vector<int64_t> starts{0};
   std::vector<int32_t> records;
   auto* weights = panels.data<int8_t>();
@@ -48,12 +49,12 @@ Buffer PackedPanels::spill(Buffer panels) const {
     records.resize(sums + columns);
     for (int64_t step = 0; step < runs * steps_per_run; ++step) {
       bool has_spilled = false;
-      for (int64_t at = 0; at < columns * kByteStepDepth; at += 2, weights += 2) {
-        records[sums + at / kByteStepDepth] += weights[0] + weights[1];
-        if (!may_saturate(weights[0], weights[1])) continue;
+      for (int64_t at = 0; at < columns * step_depth; at += 2, weights += 2) {
+        records[sums + (at >> step_bits)] += weights[0] + weights[1];
+        if (!saturates || !may_saturate(weights[0], weights[1])) continue;
         if (!std::exchange(has_spilled, true)) {
           records.push_back(static_cast<int32_t>(step / steps_per_run));
-          records.push_back(static_cast<int32_t>(step % steps_per_run * kByteStepDepth));
+          records.push_back(static_cast<int32_t>(step % steps_per_run * step_depth));
           records.resize(records.size() + columns);
         }
         reinterpret_cast<int8_t*>(records.data() + records.size() - columns)[at] =

@@ -2,9 +2,10 @@
 
 // Weights for the microkernels that multiply bytes.
 //
-// x86 adds the products of two neighbouring bytes in 16 bits, with saturation. That is exact for
-// any input unless the two weights add up to more than 128 either way, which few pairs of trained
-// weights do. One weight of each such pair is spilled: it is zeroed, and applied by an extra step.
+// Without VNNI, x86 adds the products of two neighbouring bytes in 16 bits, with saturation. That
+// is exact for any input unless the two weights add up to more than 128 either way, which few pairs
+// of trained weights do. One weight of each such pair is spilled: it is zeroed, and applied by an
+// extra step.
 
 #include <cstdint>
 
@@ -14,9 +15,8 @@
 
 namespace npu::cpu {
 
-// Whether the extra steps would cost clearly less than multiplying bytes saves. It looks at a
-// sample.
-bool spills_rarely(const ir::Operands& operands, const TileMicrokernel& kernel);
+// The share of steps that would need an extra one, by a sample of the weights.
+double spilled_share(const ir::Operands& operands, const TileMicrokernel& kernel);
 
 // Packed panels of `runs` blocks each.
 struct PackedPanels {
@@ -24,9 +24,10 @@ struct PackedPanels {
   int64_t bytes_each;
   int64_t runs;
   int64_t columns;
+  int64_t step_depth;
 
-  // The panels made safe, followed by what spills_of reads.
-  Buffer spill(Buffer panels) const;
+  // The panels, made safe if the kernel saturates, followed by what spills_of reads.
+  Buffer spill(Buffer panels, bool saturates) const;
   Spills spills_of(const Buffer& spilled, int64_t panel) const;
 };
 

@@ -87,7 +87,7 @@ int64_t Tiling::plane_elements() const {
 }
 
 int64_t Tiling::staged_bytes() const {
-  return (staged_elements() + kInputSlack) * pass.element_bytes;
+  return round_up((staged_elements() + kInputSlack) * pass.element_bytes, kAlignment);
 }
 
 Tiling::Place Tiling::place(int64_t tile) const {
