@@ -16,7 +16,7 @@ defmodule CixP1.MixProject do
     ]
   end
 
-  def application, do: []
+  def application, do: [mod: {CixP1.Application, []}]
 
   # npu.h holds the one copy of the version.
   defp version do

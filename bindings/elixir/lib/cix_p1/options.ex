@@ -103,9 +103,12 @@ defmodule CixP1.Options do
 
   defp join(texts, joiner), do: if(:error in texts, do: :error, else: Enum.join(texts, joiner))
 
-  defp takes(key, wanted, value),
+  @spec takes(atom(), String.t(), term()) :: {:error, String.t()}
+  def takes(key, wanted, value),
     do: invalid("option #{inspect(key)} takes #{wanted}, got #{brief(value)}")
 
-  defp not_keywords(other), do: invalid("options are a keyword list, got #{brief(other)}")
+  @spec not_keywords(term()) :: {:error, String.t()}
+  def not_keywords(other), do: invalid("options are a keyword list, got #{brief(other)}")
+
   defp invalid(detail), do: {:error, "invalid argument: " <> detail}
 end

@@ -1,0 +1,10 @@
+defmodule CixP1.Application do
+  @moduledoc false
+  use Application
+
+  @impl true
+  @spec start(Application.start_type(), term()) :: Supervisor.on_start()
+  def start(_type, _arguments) do
+    Supervisor.start_link([CixP1.Server.Group], strategy: :one_for_one)
+  end
+end
