@@ -1,7 +1,11 @@
 #include "runtime/outline.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 #include <vector>
+
+#include "passes/passes.h"
 
 namespace npu::runtime {
 namespace {
@@ -15,6 +19,13 @@ int64_t count_constant_bytes(const ir::Graph& graph) {
     for (const ir::Graph& subgraph : node.subgraphs) bytes += count_constant_bytes(subgraph);
   }
   return bytes;
+}
+
+void add_operators(const ir::Graph& graph, std::vector<Placement>& operators) {
+  std::ranges::move(list_operators(graph), std::back_inserter(operators));
+  for (const ir::Node& node : graph.nodes) {
+    for (const ir::Graph& subgraph : node.subgraphs) add_operators(subgraph, operators);
+  }
 }
 
 // No rule has run, so the file's word is all there is where the importer worked no shape out.
@@ -51,12 +62,13 @@ Outline read_outline(const Context& context, const Source& source, const LoadOpt
                     "only libnoe can read a .cix, by loading it");
     ir::Model model = import_model(context, source, options);
     options.apply(model);
+    passes::prune(model.graph);
     outline.constant_bytes = count_constant_bytes(model.graph);
     outline.description = {.inputs = as_declared(input_ports(model), model),
                            .outputs = as_declared(output_ports(model), model),
                            .signature = std::move(model.signature),
-                           .signatures = std::move(model.signatures),
-                           .placements = list_operators(model.graph)};
+                           .signatures = std::move(model.signatures)};
+    add_operators(model.graph, outline.description.placements);
   });
   return outline;
 }

@@ -9,7 +9,7 @@ namespace npu::runtime {
 
 // What a file declares, which can be told even of a model that no device here can run.
 struct Outline {
-  // Its placements have no device and no reason.
+  // Its placements have no device and no reason. Those of loops and branches come last.
   Description description;
   int64_t constant_bytes = 0;
 };
