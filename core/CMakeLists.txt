@@ -40,7 +40,7 @@ endif()
 
 # Parsing headers would be most of the build's time, so related files are compiled as one.
 set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(group base ir formats formats/onnx passes runtime backends backends/cpu backends/cpu/ops
+foreach(group base ir formats formats/onnx passes runtime vision backends backends/cpu backends/cpu/ops
               backends/cpu/ops/linear)
   file(GLOB_RECURSE members ${group}/*.cc)
   string(MAKE_C_IDENTIFIER ${group} name)

@@ -577,6 +577,131 @@ typedef struct npu_compute_info {
 NPU_API npu_status npu_compute_describe(const char* unit, const npu_tensor* a, const npu_tensor* b,
                                         npu_compute_info* out_info);
 
+/* ---- Vision ---- */
+
+/* From a camera's frame to a model's input, and from its outputs to classes and boxes. These calls
+ * work on the caller's thread, and keep no state. docs/vision.md gives the rules in full. */
+
+typedef struct npu_frame {
+  size_t struct_size;
+  const void* data;
+  size_t size; /* in bytes; with no stride, exactly those of the frame */
+  /* "rgb" (the default), "bgr", "rgba", "bgra", "gray", "nv12", "i420" or "yuyv" */
+  const char* format;
+  /* Of YUV: "bt601" (the default), "bt709", "bt601_full" or "bt709_full" */
+  const char* color;
+  size_t width;
+  size_t height;
+  size_t stride;        /* bytes from one row to the next. Default: the rows are dense */
+  size_t chroma_offset; /* where the second plane starts. Default: height * stride */
+} npu_frame;
+
+/* A place in the picture is at x * scale_x + offset_x in the tensor, and likewise for y. */
+typedef struct npu_transform {
+  size_t struct_size;
+  int32_t width; /* of the picture */
+  int32_t height;
+  int32_t tensor_width;
+  int32_t tensor_height;
+  double scale_x;
+  double scale_y;
+  double offset_x;
+  double offset_y;
+} npu_transform;
+
+/* Resizes a frame, and writes it as the tensor that `input` describes: [1,H,W,C] or [1,C,H,W], with
+ * 1 or 3 channels. The bytes are the same on every instruction set. out_transform may be NULL.
+ * fit     "stretch" (the default), "crop" for the middle, or "letterbox".
+ * pad     The level of a letterbox's bars. Default: 114.
+ * mean    An element's real value is (level - mean) / std, for levels from 0 to 255. Each takes one
+ * std     number, or one for each of the tensor's channels. With neither, the levels span the whole
+ *         of an 8-bit type, and 0 to 1 in a float.
+ * order   Of the tensor's channels: "rgb" (the default) or "bgr".
+ * layout  "nhwc" or "nchw". Default: whichever the shape has.
+ * size    "WIDTH,HEIGHT", for an input that leaves them open. Default: the frame's. */
+NPU_API npu_status npu_vision_prepare(const npu_context* context, const npu_frame* frame,
+                                      const npu_descriptor* input, const npu_option* options,
+                                      size_t option_count, void* out_data, size_t capacity,
+                                      npu_transform* out_transform);
+
+typedef struct npu_vision_plan {
+  size_t struct_size;
+  size_t size; /* in bytes */
+  int64_t shape[4];
+  int64_t rank;
+} npu_vision_plan;
+/* The tensor that npu_vision_prepare would write. Reads no pixels. */
+NPU_API npu_status npu_vision_describe(const npu_frame* frame, const npu_descriptor* input,
+                                       const npu_option* options, size_t option_count,
+                                       npu_vision_plan* out_plan);
+
+/* A run's outputs, each with its descriptor. Raw bytes take the descriptor's type and shape. */
+typedef struct npu_vision_outputs {
+  size_t struct_size;
+  size_t count;
+  const npu_descriptor* const* descriptors;
+  const npu_tensor* const* tensors;
+  /* Optional. A background that the list has and the model lacks is passed over. */
+  const char* const* labels;
+  size_t label_count;
+  /* Only for an SSD with no post-processing: each anchor's y, x, height and width, from 0 to 1. */
+  const float* anchors;
+  size_t anchor_count;
+} npu_vision_outputs;
+
+/* This struct never grows. */
+typedef struct npu_vision_result {
+  const char* label; /* one of those given, or static; NULL if none were given */
+  int32_t index;     /* the class */
+  float score;
+  float box[4]; /* left, top, right and bottom in the picture's pixels; zeros from top-k */
+} npu_vision_result;
+
+/* The best `capacity` classes in one output, best first.
+ * activation  "none", "softmax" or "sigmoid". Default: "auto", a softmax unless the values lie
+ *             from 0 to 1 already. */
+NPU_API npu_status npu_vision_top_k(const npu_vision_outputs* outputs, const npu_option* options,
+                                    size_t option_count, npu_vision_result* out_results,
+                                    size_t capacity, size_t* out_count);
+
+/* The best `capacity` boxes from SSD or YOLOv8, after non-max suppression. The shapes tell which
+ * it is, and any other is NPU_UNSUPPORTED.
+ * threshold   The lowest score. Default: 0.5 for SSD, 0.25 for YOLOv8.
+ * iou         A box is dropped if it overlaps a better one by more than this. Default: 0.45.
+ * agnostic    Boxes of different classes suppress each other too. Default: false.
+ * boxes       For YOLOv8: "pixels" or "normalized". Default: whichever the values show.
+ * layout      For YOLOv8: "anchors_last" or "anchors_first". Default: they are the longer axis.
+ * activation  For SSD with anchors: as above, with a sigmoid for "auto". */
+NPU_API npu_status npu_vision_detect(const npu_vision_outputs* outputs,
+                                     const npu_transform* transform, const npu_option* options,
+                                     size_t option_count, npu_vision_result* out_results,
+                                     size_t capacity, size_t* out_count);
+
+/* Labels, and the mean and std of the first input, as a file states them. */
+typedef struct npu_metadata npu_metadata;
+
+/* From a TFLite or ONNX model. What a file does not state is empty. */
+NPU_API npu_status npu_metadata_read(const char* path, npu_metadata** out_metadata);
+NPU_API npu_status npu_metadata_read_memory(const void* data, size_t size,
+                                            npu_metadata** out_metadata);
+/* From UTF-8 text, or from a model. A file with no labels is NPU_INVALID_INPUT. */
+NPU_API npu_status npu_metadata_read_labels(const char* path, npu_metadata** out_metadata);
+NPU_API npu_status npu_metadata_read_labels_memory(const void* data, size_t size,
+                                                   npu_metadata** out_metadata);
+NPU_API void npu_metadata_release(npu_metadata* metadata);
+
+/* The pointers live as long as the metadata. */
+typedef struct npu_metadata_info {
+  size_t struct_size;
+  const char* const* labels;
+  size_t label_count;
+  const float* mean;
+  size_t mean_count;
+  const float* std;
+  size_t std_count;
+} npu_metadata_info;
+NPU_API npu_status npu_metadata_describe(const npu_metadata* metadata, npu_metadata_info* out_info);
+
 #ifdef __cplusplus
 }
 #endif

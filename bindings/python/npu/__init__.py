@@ -4,7 +4,7 @@ graph = npu.load("model.tflite")
 [scores] = graph.run([image])
 """
 
-from . import _native, nir
+from . import _native, nir, vision
 from ._builder import Builder
 from ._compute import batched_gemm, conv1x1, count_operations, gemm
 from ._context import Context, isas
@@ -68,4 +68,5 @@ __all__ = [
     "load",
     "nir",
     "outline",
+    "vision",
 ]

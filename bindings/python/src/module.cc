@@ -44,6 +44,7 @@ void define_module(py::module_& module) {
   define_builder(module);
   define_compute(module);
   define_nir(module);
+  define_vision(module);
 }
 
 }  // namespace

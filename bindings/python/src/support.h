@@ -24,6 +24,7 @@ void define_job(py::module_& module);
 void define_nir(py::module_& module);
 void define_outline(py::module_& module);
 void define_tensors(py::module_& module);
+void define_vision(py::module_& module);
 
 // Reaches Python as the npu.Error of its status.
 struct Failure : std::runtime_error {

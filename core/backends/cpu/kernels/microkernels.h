@@ -14,6 +14,7 @@
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/linear.h"
 #include "backends/cpu/kernels/lstm.h"
+#include "backends/cpu/kernels/pixels.h"
 #include "backends/cpu/kernels/pool.h"
 #include "backends/cpu/kernels/resize.h"
 #include "backends/cpu/kernels/rounded.h"

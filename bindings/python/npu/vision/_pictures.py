@@ -1,0 +1,61 @@
+"""Image files, through Pillow."""
+
+import errno
+import io
+import os
+from typing import IO, TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import CLASSES, IOError, LimitError, invalid_argument, invalid_input
+from ._metadata import File
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Picture: TypeAlias = "File | IO[bytes] | Image"
+
+
+def _as_rgb(image: "Image") -> NDArray[np.uint8]:
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(image) or image
+    if image.mode == "F":
+        raise ValueError("its pixels are floats, whose range is not known")
+    if image.mode.startswith("I"):
+        # Pillow's own conversion would clip at 255.
+        levels = np.clip(np.asarray(image), 0, 65535).astype(np.uint32)
+        image = Image.fromarray(((levels + 128) // 257).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return np.array(image.convert("RGB"))
+
+
+def open(picture: Picture) -> NDArray[np.uint8]:
+    """Decodes a path, a file, its bytes or a Pillow image, to RGB of the shape (height, width, 3).
+
+    It is turned upright by its EXIF tag, and what is transparent becomes white.
+    """
+    from PIL import Image
+
+    name = f'"{os.fsdecode(picture)}"' if isinstance(picture, str | os.PathLike) else "the picture"
+    if isinstance(picture, bytes | bytearray | memoryview):
+        picture = io.BytesIO(picture)
+    if not isinstance(picture, str | os.PathLike | Image.Image) and not hasattr(picture, "read"):
+        raise invalid_argument(f"a picture is needed, got {type(picture).__name__}")
+    try:
+        if isinstance(picture, Image.Image):
+            return _as_rgb(picture)
+        with Image.open(picture) as image:
+            return _as_rgb(image)
+    except Image.DecompressionBombError as error:
+        raise LimitError(f"limit: {name}: {error}") from error
+    except Image.UnidentifiedImageError as error:
+        raise invalid_input(f"{name} is not an image file that Pillow reads") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        if not isinstance(error, OSError) or error.errno in (None, errno.EINVAL):
+            raise invalid_input(f"{name} cannot be decoded: {error}") from error
+        kind = CLASSES.get(("io", error.errno or 0), IOError)
+        raise kind(f"io: cannot read {name}: {error.strerror}") from error

@@ -1,0 +1,51 @@
+#pragma once
+
+// Weighted sums of rows of bytes, for preparing pictures. They are exact in 32 bits and rounded
+// once, so every instruction set gives the same bytes.
+
+#include <cstdint>
+
+namespace npu::cpu {
+
+// The shortest row that these take: the widest vector.
+inline constexpr int64_t kPixelRun = 64;
+inline constexpr int kFilterBits = 14;
+inline constexpr int kMixBits = 13;
+
+// Each of `count` target rows is a weighted sum of `taps` source rows in succession.
+struct PixelFilter {
+  const uint8_t* source;
+  int64_t source_stride;
+  uint8_t* target;
+  int64_t target_stride;
+  int64_t length;
+  int64_t count;
+  int64_t taps;
+  // The first source row of each target row.
+  const int32_t* starts;
+  // Those of a target row are not negative, add up to 2^kFilterBits, and are padded to an even
+  // number with a zero.
+  const int16_t* weights;
+};
+
+// A channel of one colour space from the three of another. The bias includes the rounding.
+struct ColorRecipe {
+  int16_t weights[3];
+  int32_t bias;
+};
+
+// `count` rows of kPixelRun bytes, which are dense in the sources. Results saturate.
+struct PixelMix {
+  const uint8_t* sources[3];
+  uint8_t* target;
+  int64_t target_stride;
+  int64_t count;
+  ColorRecipe recipe;
+};
+
+struct PixelMicrokernels {
+  void (*filter)(const PixelFilter& filter);
+  void (*mix)(const PixelMix& mix);
+};
+
+}  // namespace npu::cpu

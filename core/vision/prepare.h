@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/isa.h"
+#include "base/options.h"
+#include "ir/value.h"
+#include "vision/resampler.h"
+#include "vision/transform.h"
+
+namespace npu::vision {
+
+// Turns a frame into a model's input. npu_vision_prepare lists the options.
+class Preparation {
+ public:
+  Preparation(const Frame& frame, const ir::Value& input, Options options);
+
+  // The input's, with no dimension left open.
+  const ir::Typespec& spec() const { return spec_; }
+  Transform transform() const;
+  // Writes spec().byte_size() bytes, which need no alignment.
+  void run(const cpu::Isa& isa, void* tensor) const;
+
+ private:
+  Frame frame_;
+  ir::Typespec spec_;
+  std::vector<Channel> channels_;
+  bool is_planar_;
+  AxisFit across_;
+  AxisFit down_;
+  uint8_t pad_;
+  // For each channel, the tensor's element for each of the 256 levels.
+  std::vector<std::byte> tables_;
+};
+
+}  // namespace npu::vision

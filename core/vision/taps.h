@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace npu::vision {
+
+// A stretch of one axis of a picture, in pixels, which need not be whole.
+struct Extent {
+  double start;
+  double length;
+};
+
+// A bilinear resize along one axis, laid out as cpu::PixelFilter reads it. When shrinking, the
+// triangle widens to cover every source sample, which keeps fine patterns from aliasing.
+struct Taps {
+  // Makes `count` samples from `extent` of an axis that has `size`.
+  Taps(int64_t size, Extent extent, int64_t count);
+
+  const int16_t* weights_of(int64_t index) const { return &weights[index * (taps + taps % 2)]; }
+
+  int64_t taps = 1;
+  // The source samples that are read: [first, last].
+  int64_t first = 0;
+  int64_t last = 0;
+  // Counted from `first`.
+  std::vector<int32_t> starts;
+  std::vector<int16_t> weights;
+};
+
+}  // namespace npu::vision

@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "vision/choice.h"
+#include "vision/detect.h"
+
+namespace npu::vision {
+namespace {
+
+enum class BoxUnit { kPixels, kNormalized };
+enum class YoloLayout { kAnchorsLast, kAnchorsFirst };
+
+// Each anchor has these, for its centre and its size, and then a score for each class.
+constexpr int64_t kBoxFields = 4;
+
+struct YoloGrid {
+  int64_t anchors;
+  int64_t fields;
+  YoloLayout layout;
+
+  int64_t place(int64_t anchor, int64_t field) const {
+    return layout == YoloLayout::kAnchorsLast ? field * anchors + anchor : anchor * fields + field;
+  }
+};
+
+// The field of each anchor's best score. `key` orders stored elements as their real values are
+// ordered, so that only one for each anchor has to be converted. The loops have no branch, and
+// their fixed length lets the compiler use vectors.
+template <class Stored, class ToKey>
+std::vector<int32_t> best_fields(const Output& output, const YoloGrid& grid, const ToKey& key) {
+  using Key = decltype(key(Stored{}));
+  const auto key_at = [&key, bytes = output.bytes](int64_t place) {
+    Stored stored;
+    std::memcpy(&stored, bytes + place * sizeof stored, sizeof stored);
+    return key(stored);
+  };
+  constexpr int64_t kBlock = 64;
+  std::vector<int32_t> fields(grid.anchors, kBoxFields);
+  if (grid.layout == YoloLayout::kAnchorsFirst || grid.anchors < kBlock) {
+    const int64_t step = grid.place(0, 1);
+    for (int64_t anchor = 0; anchor < grid.anchors; ++anchor) {
+      const int64_t first = grid.place(anchor, 0);
+      Key best = std::numeric_limits<Key>::lowest();
+      int32_t best_field = kBoxFields;
+      for (int32_t field = kBoxFields; field < grid.fields; ++field) {
+        const Key next = key_at(first + field * step);
+        best_field = next > best ? field : best_field;
+        best = next > best ? next : best;
+      }
+      fields[anchor] = best_field;
+    }
+    return fields;
+  }
+  std::vector<Key> bests(grid.anchors, std::numeric_limits<Key>::lowest());
+  for (int32_t field = kBoxFields; field < grid.fields; ++field) {
+    for (int64_t next = 0; next < grid.anchors; next += kBlock) {
+      const int64_t start = std::min(next, grid.anchors - kBlock);
+      const int64_t first = grid.place(start, field);
+      Key keys[kBlock];
+      for (int64_t lane = 0; lane < kBlock; ++lane) keys[lane] = key_at(first + lane);
+      Key* best = &bests[start];
+      int32_t* best_field = &fields[start];
+      for (int64_t lane = 0; lane < kBlock; ++lane) {
+        best_field[lane] = keys[lane] > best[lane] ? field : best_field[lane];
+        best[lane] = keys[lane] > best[lane] ? keys[lane] : best[lane];
+      }
+    }
+  }
+  return fields;
+}
+
+std::vector<int32_t> best_fields(const Output& output, const YoloGrid& grid) {
+  const auto itself = [](auto stored) { return stored; };
+  switch (output.type) {
+    case ir::Type::kU8:
+      return best_fields<uint8_t>(output, grid, itself);
+    case ir::Type::kS8:
+      return best_fields<int8_t>(output, grid, itself);
+    case ir::Type::kS16:
+      return best_fields<int16_t>(output, grid, itself);
+    // Floats that are not negative are in the order of their bits. NaN is past infinity.
+    case ir::Type::kF16:
+      return best_fields<int16_t>(
+          output, grid, [](int16_t bits) -> int16_t { return bits > 0x7c00 ? int16_t{-1} : bits; });
+    default:
+      return best_fields<float>(output, grid, itself);
+  }
+}
+
+// YOLOv5 and v7 have three anchors in each cell, and one more score for being an object at all.
+bool has_three_anchors_per_cell(const YoloGrid& grid, const Transform& transform) {
+  const int64_t cells = transform.x.tensor / 32 * (transform.y.tensor / 32) * (1 + 4 + 16);
+  return grid.anchors == 3 * cells;
+}
+
+Candidates find_yolo_boxes(const Output& output, const YoloGrid& grid, float threshold) {
+  Candidates found{.classes = grid.fields - kBoxFields};
+  const std::vector<int32_t> fields = best_fields(output, grid);
+  for (int64_t anchor = 0; anchor < grid.anchors; ++anchor) {
+    const auto field = [&](int64_t index) { return output.real_at(grid.place(anchor, index)); };
+    const float score = field(fields[anchor]);
+    if (!(score >= threshold)) continue;
+    // Well past what quantization can add to 1.
+    if (score > 1.5F) {
+      fail(ErrorKind::kUnsupported, "the output ", quote(output.name), " is not YOLOv8's: it has ",
+           score, " where a score from 0 to 1 belongs");
+    }
+    const float x = field(0);
+    const float y = field(1);
+    const float across = field(2) / 2;
+    const float down = field(3) / 2;
+    found.boxes.push_back(
+        {fields[anchor] - kBoxFields, score, {x - across, y - down, x + across, y + down}});
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Candidates> decode_yolo(const Detecting& request, float threshold, Options& options) {
+  const Output& output = request.outputs.front();
+  const ir::Shape& shape = output.shape;
+  if (shape.rank() != 3 || shape[0] != 1 || output.elements() == 0) return std::nullopt;
+  const YoloLayout layout =
+      take_choice<YoloLayout>(options, "layout", {"anchors_last", "anchors_first"})
+          .value_or(shape[1] <= shape[2] ? YoloLayout::kAnchorsLast : YoloLayout::kAnchorsFirst);
+  const int anchor_axis = layout == YoloLayout::kAnchorsLast ? 2 : 1;
+  const YoloGrid grid{shape[anchor_axis], shape[3 - anchor_axis], layout};
+  if (grid.fields <= kBoxFields) return std::nullopt;
+  require_support(!has_three_anchors_per_cell(grid, request.transform), "the output ",
+                  quote(output.name), " is ", output, ", as YOLOv5's is; only YOLOv8's is decoded");
+
+  Candidates found;
+  if (!output.quantization.is_per_axis() &&
+      ir::is_one_of(output.type, {ir::Type::kU8, ir::Type::kS8, ir::Type::kS16, ir::Type::kF16,
+                                  ir::Type::kF32})) {
+    found = find_yolo_boxes(output, grid, threshold);
+  } else {
+    const std::vector<float> reals = output.reals();
+    const ir::Typespec spec{ir::Type::kF32, shape};
+    found = find_yolo_boxes({output, {reals.data(), spec.byte_size(), spec}}, grid, threshold);
+  }
+
+  // A box in pixels that ends within two of the corner would show nothing.
+  const auto is_in_pixels = [](const Result& result) {
+    return std::max(result.box[2], result.box[3]) > 2;
+  };
+  const auto unit = take_choice<BoxUnit>(options, "boxes", {"pixels", "normalized"});
+  if (unit ? unit == BoxUnit::kPixels : std::ranges::any_of(found.boxes, is_in_pixels))
+    return found;
+  for (Result& result : found.boxes) {
+    for (int side = 0; side < 4; ++side) {
+      const Transform& transform = request.transform;
+      result.box[side] *= static_cast<float>((side % 2 == 0 ? transform.x : transform.y).tensor);
+    }
+  }
+  return found;
+}
+
+}  // namespace npu::vision

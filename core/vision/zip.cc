@@ -1,0 +1,90 @@
+#include "vision/zip.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "vision/inflate.h"
+
+namespace npu::vision {
+namespace {
+
+constexpr uint32_t kLargestMember = 16 << 20;
+
+std::string_view zip_part(std::string_view bytes, uint64_t offset, uint64_t size) {
+  require(offset <= bytes.size() && size <= bytes.size() - offset,
+          "the zip archive at its end is damaged");
+  return bytes.substr(offset, size);
+}
+
+uint32_t zip_number(std::string_view bytes, uint64_t offset, int size) {
+  const std::string_view field = zip_part(bytes, offset, size);
+  uint32_t number = 0;
+  for (int index = size - 1; index >= 0; --index) {
+    number = number << 8 | static_cast<uint8_t>(field[index]);
+  }
+  return number;
+}
+
+uint32_t zip_checksum(std::string_view bytes) {
+  uint32_t remainder = ~0U;
+  for (const char byte : bytes) {
+    remainder ^= static_cast<uint8_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) remainder = remainder >> 1 ^ (remainder & 1) * 0xedb88320;
+  }
+  return ~remainder;
+}
+
+}  // namespace
+
+std::string ZipMember::contents() const {
+  constexpr uint32_t kStored = 0;
+  constexpr uint32_t kDeflated = 8;
+  require_support(method == kStored || method == kDeflated, "its file ", quote(name),
+                  " is compressed by zip's method ", method, ", and not stored or deflated");
+  if (size > kLargestMember) {
+    fail(ErrorKind::kLimit, "its file ", quote(name), " has ", size,
+         " bytes, and the most allowed is ", kLargestMember);
+  }
+  const std::string_view stored =
+      zip_part(record, 30 + zip_number(record, 26, 2) + zip_number(record, 28, 2), stored_size);
+  std::string text = method == kStored ? std::string(stored) : inflate(stored, size);
+  require(zip_checksum(text) == checksum, "its file ", quote(name), " is damaged");
+  return text;
+}
+
+std::vector<ZipMember> appended_zip(std::string_view bytes) {
+  // The closing record is followed only by a comment, whose length it gives.
+  constexpr size_t kClosingSize = 22;
+  const std::string_view tail =
+      bytes.substr(bytes.size() - std::min<size_t>(bytes.size(), 1 << 17));
+  const size_t found = tail.rfind("PK\5\6");
+  if (found == std::string_view::npos) return {};
+  const std::string_view closing = tail.substr(found);
+  if (closing.size() < kClosingSize ||
+      closing.size() != kClosingSize + zip_number(closing, 20, 2)) {
+    return {};
+  }
+  const uint64_t directory_size = zip_number(closing, 12, 4);
+  const uint64_t directory_start = bytes.size() - closing.size() - directory_size;
+  std::string_view directory = zip_part(bytes, directory_start, directory_size);
+  // Offsets count from the start of the file or of the archive, depending on how it was appended.
+  const uint64_t origin = directory_start - zip_number(closing, 16, 4);
+
+  std::vector<ZipMember> members;
+  while (directory.starts_with("PK\1\2")) {
+    const uint32_t name_size = zip_number(directory, 28, 2);
+    const uint64_t start = origin + zip_number(directory, 42, 4);
+    members.push_back({.name = zip_part(directory, 46, name_size),
+                       .record = zip_part(bytes, start, bytes.size() - start),
+                       .method = zip_number(directory, 10, 2),
+                       .checksum = zip_number(directory, 16, 4),
+                       .stored_size = zip_number(directory, 20, 4),
+                       .size = zip_number(directory, 24, 4)});
+    const uint64_t size =
+        46 + name_size + zip_number(directory, 30, 2) + zip_number(directory, 32, 2);
+    directory.remove_prefix(zip_part(directory, 0, size).size());
+  }
+  return members;
+}
+
+}  // namespace npu::vision

@@ -1,0 +1,197 @@
+"""Outputs to classes and boxes, against NumPy, torchvision's suppression and real models."""
+
+import numpy as np
+import pytest
+from helpers import SHARED, floats
+from numpy.testing import assert_allclose
+
+import npu
+from npu import vision
+
+# A 1280x720 picture in a letterbox of 640x640.
+LETTERBOX = vision.Transform(1280, 720, 640, 640, 0.5, 0.5, 0, 140)
+SQUARE = vision.Transform(100, 100, 100, 100, 1, 1, 0, 0)
+SSD = "ssd_mobilenet_v1_coco_uint8_postprocess"
+
+
+def described(array, **fields):
+    return npu.Descriptor(type=npu.Typespec(array.dtype).type, shape=array.shape, **fields)
+
+
+def detect(outputs, transform=SQUARE, **options):
+    return vision.detect(outputs, [described(array) for array in outputs], transform, **options)
+
+
+def model(name):
+    return SHARED / "models" / name / "model.tflite"
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "f2", "f4"])
+def test_top_k(dtype):
+    scores = np.random.default_rng(0).uniform(0, 100, (1, 300, 1, 1)).astype(dtype)
+    output = described(scores, **({} if "f" in dtype else {"scale": 0.125, "zero_point": 7}))
+    reals = (scores.ravel().astype(float) - output.zero_point) * output.scale
+    order = np.argsort(-reals, kind="stable")[:20]
+    for given in (scores, scores.tobytes(), reals.astype("f4").reshape(scores.shape)):
+        best = vision.top_k(given, output, 20, activation="none")
+        assert best == [(index, reals[index], None) for index in order]
+    softmax = np.exp(reals) / np.exp(reals).sum()
+    assert_allclose([c.score for c in vision.top_k(scores, output, 20)], softmax[order], rtol=1e-5)
+
+
+def test_probabilities_stay_and_a_lone_logit_gets_a_sigmoid():
+    assert vision.top_k(floats(0.25, 0.5), described(floats(0, 0))) == [
+        (1, 0.5, None),
+        (0, 0.25, None),
+    ]
+    assert vision.top_k(floats(-2), described(floats(0)))[0].score == pytest.approx(0.1192029)
+
+
+def test_top_k_refusals():
+    output = described(floats(0, 0))
+    for given, message in [
+        (floats(0, np.nan), "holds NaN"),
+        (bytes(7), r"f32\[2\], got 7 bytes"),
+        (np.zeros((2, 2), "f4"), "one row of scores"),
+        (np.zeros(2, "u1"), r"got u8\[2\]"),
+    ]:
+        with pytest.raises(npu.InvalidInputError, match=message):
+            vision.top_k(given, output)
+
+
+def crowd(anchors, classes):
+    """A normalized YOLOv8 output whose boxes overlap, and lie inside LETTERBOX's picture."""
+    random = np.random.default_rng(anchors)
+    boxes = random.uniform([0.2, 0.4, 0.1, 0.1], [0.8, 0.6, 0.3, 0.3], (anchors, 4))
+    return np.hstack([boxes, random.uniform(0, 1, (anchors, classes)) ** 9]).T[None].astype("f4")
+
+
+@pytest.mark.parametrize("agnostic", [False, True])
+@pytest.mark.parametrize("anchors_first", [False, True])
+@pytest.mark.parametrize("form", ["pixels", "f32", "f16", "f64", "u8", "s8", "s16"])
+def test_yolo_is_torchvisions(form, anchors_first, agnostic):
+    torch = pytest.importorskip("torch")
+    ops = pytest.importorskip("torchvision.ops")
+    reals = crowd(333, 7)
+    unit = 1 if form == "pixels" else 640
+    reals[:, :4] *= 640 / unit
+    if anchors_first:
+        reals = reals.transpose(0, 2, 1)
+    scale, zero_point = {"u8": (1 / 255, 0), "s8": (1 / 251, -127), "s16": (1e-4, 0)}.get(
+        form, (1, 0)
+    )
+    type = "f32" if form == "pixels" else form
+    output = npu.Descriptor(type=type, shape=reals.shape, scale=scale, zero_point=zero_point)
+    stored = output.quantize(reals)
+    found = vision.detect([stored], [output], LETTERBOX, agnostic=agnostic, limit=1000)
+
+    rows = output.dequantize(stored)[0]
+    rows = rows if anchors_first else rows.T
+    rows = rows[rows[:, 4:].max(1) >= 0.25]
+    scores, classes = rows[:, 4:].max(1), rows[:, 4:].argmax(1)
+    boxes = ops.box_convert(torch.tensor(rows[:, :4] * unit), "cxcywh", "xyxy")
+    # Quantized scores tie, and torchvision leaves the order of ties open.
+    ranks = torch.tensor(-np.argsort(np.argsort(-scores, kind="stable")), dtype=torch.float32)
+    kept = ops.batched_nms(boxes, ranks, torch.tensor(classes * (not agnostic)), 0.45).numpy()
+    assert 10 < len(kept) < len(rows)
+    assert [result[:2] for result in found] == list(zip(classes[kept], scores[kept], strict=True))
+    expected = (boxes.numpy()[kept] - [0, 140, 0, 140]) * 2
+    assert_allclose([result.box for result in found], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_yolo_clips_limits_and_passes_over_what_is_no_box(dtype):
+    grid = np.zeros((1, 6, 70), dtype)
+    grid[0, :, :5] = np.transpose(
+        [
+            [320, 20, 40, 20, 1, 0],  # In the padding.
+            [np.nan, 300, 9, 9, 1, 0],
+            [0, 140, 40, 20, np.nan, 0.75],
+            [300, 300, 2, 2, 0.5, -3],
+            [400, 300, 2, 2, 0.375, 0],
+        ]
+    )
+    found = detect([grid], LETTERBOX, labels=["cat", "dog"], limit=2)
+    assert found == [(1, 0.75, "dog", (0, 0, 40, 20)), (0, 0.5, "cat", (598, 318, 602, 322))]
+    open_shape = npu.Descriptor(type=described(grid).type, shape=(None, 6, None))
+    assert len(vision.detect([grid.tobytes()], [open_shape], LETTERBOX)) == 3
+    assert detect([grid], LETTERBOX, boxes="normalized", threshold=0.4)[:1] == []
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 0, 3, 1), (0, 2, 1, 3)])
+def test_ssd_outputs_in_any_order(order):
+    boxes = floats([[0.25, 0.5, 0.75, 1], [0, 0, 1, 1], [0, 0, 1, 1]])
+    outputs = [boxes, floats([1, 0, 0]), floats([0.75, 0.25, 1]), floats(2)]
+    for labels in (["cat", "dog"], ["???", "cat", "dog"]):
+        found = detect([outputs[index] for index in order], labels=labels)
+        assert found == [(1, 0.75, "dog", (50, 25, 100, 75))]
+
+
+def test_ssd_with_anchors_is_torchvisions():
+    torch = pytest.importorskip("torch")
+    coder = pytest.importorskip("torchvision.models.detection._utils").BoxCoder((10, 10, 5, 5))
+    random = np.random.default_rng(0)
+    anchors = random.uniform([0.3, 0.3, 0.1, 0.1], [0.7, 0.7, 0.2, 0.2], (40, 4)).astype("f4")
+    moves, logits = random.standard_normal((2, 1, 40, 4), "f4")
+    found = detect([moves, logits], anchors=anchors, iou=1, threshold=0)
+
+    centres, sizes = anchors[:, 1::-1], anchors[:, :1:-1]
+    corners = torch.tensor(np.hstack([centres - sizes / 2, centres + sizes / 2]))
+    expected = coder.decode_single(torch.tensor(moves[0][:, [1, 0, 3, 2]]), corners).numpy()
+    best = logits[0, :, 1:].max(1)
+    order = np.argsort(-best)
+    assert [result.index for result in found] == list(logits[0, order, 1:].argmax(1))
+    assert_allclose([result.score for result in found], 1 / (1 + np.exp(-best[order])), rtol=1e-5)
+    assert_allclose([result.box for result in found], 100 * expected[order], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "options", "message"),
+    [
+        ([np.zeros((1, 1000), "f4")], {}, r"unsupported: .* got f32\[1,1000\]"),
+        ([np.zeros((1, 9, 4), "f4"), np.zeros((1, 9, 3), "f4")], {}, "with anchors"),
+        ([np.zeros((1, 25200, 6), "f4")], {}, "YOLOv5"),
+        ([np.full((1, 300, 6), 17, "f4")], {}, "17 where a score"),
+        ([crowd(20, 3)], {"labels": ["cat"]}, "3 classes, got 1 label"),
+        ([crowd(20, 3)], {"labels": "labels.txt"}, "a list of strings"),
+        ([crowd(20, 3)], {"threshold": 50}, "from 0 to 1"),
+    ],
+)
+def test_detect_refusals(outputs, options, message):
+    with pytest.raises(npu.Error, match=message):
+        detect(outputs, LETTERBOX, **options)
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", ["uint8_toco", "int8_perchannel"])
+def test_mobilenet_names_photographs(name):
+    graph = npu.load(model(f"mobilenet_v2_1.0_224_{name}"))
+    labels = vision.labels(SHARED / "inputs/imagenet_labels.txt")
+    for picture, expected in [("grace_hopper.bmp", "military uniform"), ("parrot.jpg", "macaw")]:
+        tensor, _ = vision.prepare(SHARED / "inputs" / picture, graph.inputs[0])
+        [scores] = graph.run([tensor])
+        for names in (labels, labels[1:]):
+            [best] = vision.top_k(scores, graph.outputs[0], 1, labels=names)
+            assert best.label == expected
+            assert 0.3 < best.score <= 1
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("fit", ["stretch", "letterbox"])
+def test_ssd_finds_the_person(fit):
+    graph = npu.load(model(SSD))
+    tensor, transform = vision.prepare(SHARED / "inputs/grace_hopper.bmp", graph.inputs[0], fit=fit)
+    outputs = graph.run([tensor])
+    for source in (model(SSD), SHARED / "inputs/coco_labels_90.txt"):
+        found = vision.detect(outputs, graph.outputs, transform, labels=vision.labels(source))
+        person = next(result for result in found if result.label == "person")
+        assert_allclose(person.box, (0, 20, 517, 606), atol=40)
+
+
+@pytest.mark.shared
+def test_the_recorded_ssd_outputs():
+    outputs = [np.load(model(SSD).with_name(f"output_{index}.npy")) for index in range(4)]
+    boxes, classes, scores = (output[0] for output in outputs[:3])
+    found = detect(outputs, threshold=0, iou=1)
+    assert [result[:2] for result in found] == list(zip(classes, scores, strict=True))
+    assert_allclose([r.box for r in found], 100 * boxes[:, [1, 0, 3, 2]].clip(0, 1), atol=1e-4)

@@ -1,0 +1,254 @@
+"""Pictures to tensors, against Pillow's resize and the colour standards' formulas."""
+
+import io
+
+import numpy as np
+import pytest
+from helpers import same
+from numpy.testing import assert_allclose
+from PIL import Image, ImageOps
+
+import npu
+from npu import vision
+
+BILINEAR = Image.Resampling.BILINEAR
+FORMATS = ("rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv")
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+def described(*shape, type="u8", **fields):
+    return npu.Descriptor(name="image", type=type, shape=shape, **fields)
+
+
+def prepared(image, height, width, **options):
+    return vision.prepare(image, described(height, width, 3), **options)[0]
+
+
+def near(actual, expected, levels):
+    assert_allclose(actual.astype(float), np.asarray(expected, float), rtol=0, atol=levels)
+
+
+def padded(plane, stride):
+    rows = plane.reshape(len(plane), -1)
+    return np.pad(rows, ((0, 0), (0, stride - rows.shape[1])), constant_values=99).ravel()
+
+
+def noise_frame(format, width, height, seed):
+    half = (width + 1) // 2
+    row = {"gray": width, "i420": width, "nv12": 2 * half, "yuyv": 4 * half}
+    size = height * row.get(format, width * len(format))
+    size += 2 * half * ((height + 1) // 2) * (format in ("nv12", "i420"))
+    return vision.Frame(noise(size, seed=seed).tobytes(), width, height, format)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_stretch_and_crop_are_pillows(seed):
+    sizes = np.random.default_rng(seed).uniform(0, 1, 4)
+    height, width, rows, columns = (int(400**size) for size in sizes)
+    pixels = noise(height, width, 3, seed=seed)
+    image = Image.fromarray(pixels)
+    # Pillow filters across and then down, and so rounds at another point.
+    near(prepared(pixels, rows, columns), image.resize((columns, rows), BILINEAR), 1)
+    near(
+        prepared(pixels, rows, columns, fit="crop"),
+        ImageOps.fit(image, (columns, rows), BILINEAR),
+        1,
+    )
+
+
+def test_the_same_size_is_a_copy():
+    pixels = noise(131, 77, 3)
+    same(prepared(pixels, 131, 77), pixels)
+    same(vision.prepare(pixels, described(None, None, None, 3))[0], pixels[None])
+
+
+def test_shrinking_does_not_alias():
+    stripes = np.tile(np.array([0, 255], np.uint8), (30, 960))
+    near(prepared(stripes, 10, 224)[:, 1:-1], np.full((10, 222, 3), 127.5), 1.5)
+
+
+@pytest.mark.parametrize("size", [(200, 90), (90, 200)])
+def test_letterbox(size):
+    image = Image.fromarray(noise(size[1], size[0], 3))
+    tensor, transform = vision.prepare(image, described(3, 80, 80), fit="letterbox")
+    near(tensor.transpose(1, 2, 0), ImageOps.pad(image, (80, 80), BILINEAR, (114,) * 3), 1)
+    corner = (0, 22) if size[0] == 200 else (22, 0)
+    assert transform.to_picture(*corner) == (0, 0)
+    assert transform.to_picture(80 - corner[0], 80 - corner[1]) == pytest.approx(size)
+
+
+def test_the_transform_of_a_crop():
+    _, transform = vision.prepare(noise(100, 300), described(1, 50, 50, 1), fit="crop")
+    assert transform == (300, 100, 50, 50, 0.5, 0.5, -50, 0)
+
+
+@pytest.mark.parametrize("format", ["rgb", "bgr", "rgba", "bgra"])
+def test_packed_formats_with_a_stride(format):
+    rgba = noise(50, 70, 4)
+    data = padded(rgba[..., ["rgba".index(letter) for letter in format]], 300)
+    frame = vision.Frame(data[: 49 * 300 + 70 * len(format)], 70, 50, format, 300)
+    same(prepared(frame, 33, 21), prepared(rgba[..., :3].copy(), 33, 21))
+
+
+@pytest.mark.parametrize("color", ["bt601", "bt709", "bt601_full", "bt709_full"])
+@pytest.mark.parametrize("format", ["nv12", "i420", "yuyv"])
+def test_yuv(format, color):
+    y = noise(60, 100)
+    u, v = noise(2, 60 if format == "yuyv" else 30, 50, seed=1)
+    luma = np.concatenate([padded(y, 128), np.zeros(4 * 128, np.uint8)])
+    if format == "yuyv":
+        data = padded(np.dstack([y[:, ::2], u, y[:, 1::2], v]), 256)
+        frame = vision.Frame(data, 100, 60, format, 256, color=color)
+    else:
+        pairs = [padded(np.dstack([u, v]), 128)]
+        chroma = pairs if format == "nv12" else [padded(u, 64), np.zeros(128, "u1"), padded(v, 64)]
+        frame = vision.Frame(np.concatenate([luma, *chroma]), 100, 60, format, 128, 64 * 128, color)
+
+    y, u, v = (prepared(plane, 41, 67)[..., 0].astype(float) for plane in (y, u, v))
+    u, v = u - 128, v - 128
+    if not color.endswith("full"):
+        y, u, v = (y - 16) * 255 / 219, u * 255 / 224, v * 255 / 224
+    a, b, c, d = (1.5748, 0.18732, 0.46812, 1.8556)
+    if "601" in color:
+        a, b, c, d = (1.402, 0.34414, 0.71414, 1.772)
+    expected = np.dstack([y + a * v, y - b * u - c * v, y + d * u])
+    near(prepared(frame, 41, 67), expected.clip(0, 255), 0.55)
+
+
+def test_grey_is_pillows():
+    image = Image.fromarray(noise(40, 90, 3))
+    for shape in [(1, 40, 90, 1), (1, 1, 40, 90), (None, 40, 90)]:
+        near(vision.prepare(image, described(*shape))[0].reshape(40, 90), image.convert("L"), 1)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_instruction_set_gives_the_same_bytes(format):
+    contexts = [npu.Context(threads=1, isa=isa) for isa in npu.isas()]
+    for seed in range(9):
+        width, height, columns, rows = np.random.default_rng(seed).integers(4, 150, 4).tolist()
+        frame = noise_frame(format, width, height, seed)
+        input = described(*[(rows, columns, 3), (3, rows, columns)][seed % 2])
+        fit = ("stretch", "crop", "letterbox")[seed % 3]
+        first, *rest = (vision.prepare(frame, input, fit=fit, context=c)[0] for c in contexts)
+        for tensor in rest:
+            same(tensor, first)
+
+
+@pytest.mark.parametrize("type", ["f16", "bf16", "f32", "f64", "u8", "s8", "s16"])
+@pytest.mark.parametrize("planar", [False, True])
+def test_mean_std_order_and_layout(type, planar):
+    pixels = noise(20, 31, 3)
+    mean, std = np.float32([123.7, 116.3, 103.5]), np.float32([58.4, 57.1, 57.4])
+    expected = (pixels[None, ..., ::-1] - mean) / std
+    expected = expected.transpose(0, 3, 1, 2) if planar else expected
+    fields = {} if "f" in type else {"scale": 1 / 64, "zero_point": 100}
+    input = described(*expected.shape, type=type, **fields)
+    if fields:
+        limits = np.iinfo(input.dtype)
+        steps = np.trunc(expected * 64.0 + np.copysign(0.5, expected))
+        expected = (steps + 100).clip(limits.min, limits.max)
+    tensor, _ = vision.prepare(pixels, input, mean=mean, std=std, order="bgr")
+    same(tensor, expected.astype(input.dtype))
+
+
+@pytest.mark.parametrize(
+    ("type", "scale", "zero_point", "expected"),
+    [
+        ("u8", 1 / 128, 128, [0, 51, 255]),
+        ("s8", 1 / 255, -128, [-128, -77, 127]),
+        ("s8", 2 / 255, -1, [-128, -77, 127]),
+        ("s16", 1 / 1000, 0, [0, 200, 1000]),
+        ("s32", 1, 0, [0, 51, 255]),
+        ("f32", 1, 0, [0, 0.2, 1]),
+    ],
+)
+def test_with_no_mean_or_std(type, scale, zero_point, expected):
+    input = described(1, 3, 1, type=type, scale=scale, zero_point=zero_point)
+    tensor, _ = vision.prepare(np.uint8([[0, 51, 255]]), input)
+    same(tensor.ravel(), np.array(expected, input.dtype))
+
+
+def test_views_of_arrays():
+    pixels = noise(60, 80, 3)
+    views = [pixels[5:50, 7:70], pixels[..., ::-1], pixels[::-2], pixels[:, ::-1], pixels[..., 1]]
+    for view in [*views, pixels.transpose(1, 0, 2), pixels[:1, 3:9, ::-1]]:
+        same(prepared(view, 20, 30), prepared(view.copy(), 20, 30))
+
+
+def test_size_layout_and_out():
+    out = np.zeros((1, 3, 5, 3), np.uint8)
+    input = described(1, 3, None, None)
+    tensor, _ = vision.prepare(noise(9, 9, 3), input, size=(3, 5), out=out)
+    assert tensor is out
+    same(vision.prepare(noise(9, 9, 3), described(1, 3, 5, 3), layout="nchw")[0], out)
+    same(out[0].transpose(1, 2, 0), prepared(noise(9, 9, 3), 5, 3))
+
+
+@pytest.mark.parametrize(
+    ("image", "shape", "options", "message"),
+    [
+        (vision.Frame(bytes(11), 2, 2), None, {}, "input: a 2x2 rgb .* 12 bytes, got 11"),
+        (vision.Frame(bytes(16), 2, 2), None, {}, "12 bytes, got 16; if it is padded"),
+        (vision.Frame(bytes(16), 2, 2, stride=5), None, {}, "rows of 6 bytes, got a stride of 5"),
+        (vision.Frame(bytes(5), 2, 2, "nv12"), None, {}, "6 bytes, got 5"),
+        (vision.Frame(bytes(6), 2, 2, "nv12", 2, 3), None, {}, "chroma offset of 3"),
+        (vision.Frame(b"", 0, 2), None, {}, "a width and a height from 1"),
+        (vision.Frame(b"", -1, 2), None, {}, "width takes a whole number"),
+        (vision.Frame(b"", 2, 2, "mjpg"), None, {}, 'nv12, i420, yuyv, got "mjpg"'),
+        (vision.Frame(bytes(12), 2, 2, color="srgb"), None, {}, 'bt709_full, got "srgb"'),
+        (np.zeros((4, 4, 3)), None, {}, r"got f64\[4,4,3\]"),
+        (noise(3, 8, 8), None, {}, r"got u8\[3,8,8\]"),
+        (None, None, {}, "a picture is needed"),
+        (noise(2, 2), (1, 10), {}, r'"image" is u8\[1,10\], and a picture is'),
+        (noise(2, 2), (4, 8, 8, 3), {}, "a batch of 4"),
+        (noise(2, 2), None, {"std": 0.229}, "multiply .* by 255"),
+        (noise(2, 2), None, {"mean": (1, 2)}, "one for each of 3 channels"),
+        (noise(2, 2), None, {"mean": float("nan")}, '"mean" takes'),
+        (noise(2, 2), None, {"size": (9, 9)}, '"size" takes'),
+        (noise(2, 2), None, {"out": np.empty(3)}, "out takes"),
+    ],
+)
+def test_mistakes_are_named(image, shape, options, message):
+    with pytest.raises(npu.Error, match=message):
+        vision.prepare(image, described(*shape or (1, 8, 8, 3)), **options)
+
+
+def saved(image, format="png", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def test_files_are_turned_upright():
+    pixels = noise(4, 6, 3)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    same(vision.open(saved(Image.fromarray(pixels), exif=exif)), np.rot90(pixels, -1))
+
+
+def test_grey_alpha_palette_and_16_bits():
+    palette = Image.fromarray(np.uint8([[0, 1]]))
+    palette.putpalette([9, 8, 7, 1, 2, 3])
+    deep = Image.fromarray(np.uint16([[100 * 257, 65535]]))
+    for file, first in [
+        (saved(Image.fromarray(np.uint8([[100, 255]]))), [100] * 3),
+        (saved(Image.fromarray(np.uint8([[[100, 255], [0, 0]]]))), [100] * 3),
+        (saved(Image.fromarray(np.uint8([[[9, 8, 7, 255], [1, 2, 3, 0]]]))), [9, 8, 7]),
+        (saved(palette, transparency=1), [9, 8, 7]),
+        (saved(deep), [100] * 3),
+        (saved(deep, "tiff"), [100] * 3),
+        (b"P5 2 1 65535\n\x64\x64\xff\xff", [100] * 3),
+    ]:
+        same(vision.open(file), np.uint8([[first, [255] * 3]]))
+
+
+def test_files_that_cannot_be_read(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"io: cannot read .*absent\.jpg"):
+        vision.open(tmp_path / "absent.jpg")
+    with pytest.raises(npu.InvalidInputError, match="not an image file"):
+        vision.open(b"<html>")
+    with pytest.raises(npu.InvalidInputError, match="truncated"):
+        vision.open(saved(Image.fromarray(noise(64, 64, 3)), "jpeg")[:1500])
