@@ -7,9 +7,6 @@
 namespace npu::cpu {
 namespace {
 
-// Below this, handing work over and fetching its results from another core's cache costs more than
-// the help is worth.
-constexpr double kLeastSharedCycles = 10e3;
 constexpr double kLeastTileCycles = 4e3;
 // Bounds the wait for a cancel.
 constexpr double kMostTileCycles = 500e3;
@@ -30,13 +27,15 @@ void Frame::parallel(int64_t count, double item_cycles,
                      FunctionRef<void(int64_t, int64_t, int)> body) const {
   if (count <= 0) return;
   const double cycles = static_cast<double>(count) * item_cycles;
-  const bool shared = pool_ != nullptr && pool_->threads() > 1 && cycles >= kLeastSharedCycles;
+  const bool shared = pool_ != nullptr && pool_->is_worth_sharing(cycles);
   if (!shared && cycles <= kMostTileCycles) return body(0, count, 0);
 
   double wanted = cycles / kMostTileCycles + 1;
   if (shared) {
+    const double threads = pool_->threads();
+    // One tile for each of two threads, and else none that is smaller than the least.
     wanted =
-        std::max(wanted, std::min(cycles / kLeastTileCycles, kTilesPerThread * pool_->threads()));
+        std::max({wanted, 2.0, std::min(cycles / kLeastTileCycles, kTilesPerThread * threads)});
   }
   auto tiles = static_cast<int64_t>(std::min(wanted, static_cast<double>(count)));
   // Equal shares split every step at the same place, where the threads' caches expect it.

@@ -20,6 +20,11 @@ using TileBody = FunctionRef<void(int64_t, int)>;
 constexpr std::chrono::microseconds kWorkerSpin(500);
 constexpr std::chrono::microseconds kCallerSpin(100);
 
+// Moving a tensor between the cores' caches costs more than handing work over does. So sharing
+// starts only with a large step, and then goes on through smaller ones.
+constexpr double kCyclesToStartSharing = 16e3;
+constexpr double kCyclesToKeepSharing = 3e3;
+
 }  // namespace
 
 // One lane's part of the tiles. A lane starts on its own part, so that from step to step it keeps
@@ -168,6 +173,14 @@ ThreadPool::Crew& ThreadPool::crew() {
   // A crew from before a fork is left alone: its threads are gone, and may have held its lock.
   auto fresh = std::make_unique<Crew>(threads_);
   return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+}
+
+bool ThreadPool::is_worth_sharing(double cycles) {
+  if (threads_ == 1) return false;
+  const bool was_shared = was_shared_.load(std::memory_order_relaxed);
+  const bool is_shared = cycles >= (was_shared ? kCyclesToKeepSharing : kCyclesToStartSharing);
+  if (is_shared != was_shared) was_shared_.store(is_shared, std::memory_order_relaxed);
+  return is_shared;
 }
 
 void ThreadPool::run(int64_t tiles, RunControl& control, TileBody body) {

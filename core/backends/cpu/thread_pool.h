@@ -24,6 +24,9 @@ class ThreadPool {
   // 0, and no two threads share a lane.
   void run(int64_t tiles, RunControl& control, FunctionRef<void(int64_t, int)> body);
 
+  // Whether work of so many cycles should be shared. It depends on the last answer too.
+  bool is_worth_sharing(double cycles);
+
   // Counts a run for as long as it lives. Once runs alone fill the cores, a worker would only take
   // turns with them, and hold one up whenever it was descheduled with a tile in hand.
   class ActiveRun {
@@ -43,6 +46,7 @@ class ThreadPool {
 
   const int threads_;
   std::atomic<Crew*> crew_{nullptr};
+  std::atomic<bool> was_shared_{false};
 };
 
 }  // namespace npu::cpu

@@ -8,12 +8,11 @@
 #include <vector>
 
 #include "backends/cpu/ops/linear/problem.h"
-#include "ir/real.h"
 
 namespace npu::cpu {
 namespace {
 
-constexpr int64_t kMostSampledPairs = 1 << 14;
+constexpr int64_t kMostSampledPairs = 1 << 11;
 
 bool may_saturate(int64_t first, int64_t second) { return std::abs(first + second) > 128; }
 
@@ -22,18 +21,17 @@ bool may_saturate(int64_t first, int64_t second) { return std::abs(first + secon
 double spilled_share(const ir::Operands& operands, const TileMicrokernel& kernel) {
   const WeightLayout layout(operands);
   const ir::Value& weights = operands.in[1];
-  const int32_t zero_point = weights.type == ir::Type::kU8 ? 128 : 0;
-  const auto weight = [&](int64_t index) {
-    return ir::integer_at(weights.type, weights.data->data(), index) - zero_point;
-  };
+  const auto* bytes = weights.data->data<uint8_t>();
+  const int flip = weights.type == ir::Type::kU8 ? 0x80 : 0;
+  const auto weight = [&](int64_t index) { return static_cast<int8_t>(bytes[index] ^ flip); };
   const int64_t starts = weights.elements() - layout.depth_stride;
   const int64_t stride = starts / kMostSampledPairs | 1;
-  double sampled = 0;
-  double spilled = 0;
+  int sampled = 0;
+  int spilled = 0;
   for (int64_t index = 0; index < starts; index += stride, ++sampled) {
     spilled += may_saturate(weight(index), weight(index + layout.depth_stride)) ? 1 : 0;
   }
-  return 1 - std::pow(1 - spilled / std::max(sampled, 1.0), 2 * kernel.columns);
+  return 1 - std::pow(1 - spilled / std::max<double>(sampled, 1), 2 * kernel.columns);
 }
 
 // After the panels come the start of each one's record and the end of the last, and then the
