@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/pages.h"
 
 namespace npu {
 namespace {
@@ -21,21 +22,10 @@ constexpr int64_t kMappedSize = INT64_MAX;
 constexpr int64_t kMappedSize = 128 << 10;
 #endif
 
-// Asking for all the pages at once costs half of what faulting them in does. Past this size it
-// would hold up a cancel.
-constexpr int64_t kMostFilledSize = 8 << 20;
-#ifdef MAP_POPULATE
-constexpr int kMapFilled = MAP_POPULATE;
-#else
-constexpr int kMapFilled = 0;
-#endif
-
 void* allocate(int64_t size) {
+  if (size >= kMappedSize) return map_pages(size);
   void* memory = nullptr;
-  if (size < kMappedSize) return posix_memalign(&memory, kAlignment, size) == 0 ? memory : nullptr;
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (size <= kMostFilledSize ? kMapFilled : 0);
-  memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, -1, 0);
-  return memory == MAP_FAILED ? nullptr : memory;
+  return posix_memalign(&memory, kAlignment, size) == 0 ? memory : nullptr;
 }
 
 }  // namespace

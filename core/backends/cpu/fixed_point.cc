@@ -9,7 +9,7 @@ Multiplier Multiplier::of(double ratio) {
   if (std::isnan(ratio) || ratio == 0) return {};
   int exponent = 0;
   const double fraction = std::frexp(std::clamp(ratio, -0x1p60, 0x1p60), &exponent);
-  int64_t mantissa = std::llround(std::ldexp(fraction, 31));
+  auto mantissa = static_cast<int64_t>(fraction * 0x1p31 + std::copysign(0.5, fraction));
   if (mantissa == int64_t{1} << 31) {
     mantissa /= 2;
     ++exponent;

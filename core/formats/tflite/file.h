@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -21,12 +22,12 @@ int64_t size_of(const flatbuffers::Vector<T>* vector) {
 }
 template <class T>
 std::vector<int64_t> to_integers(const flatbuffers::Vector<T>* vector) {
-  std::vector<int64_t> numbers;
+  std::vector<int64_t> numbers(size_of(vector));
   for (int64_t index = 0; index < size_of(vector); ++index) {
     // Old converters did not align vectors of 64-bit numbers.
     T number;
-    copy_bytes(&number, vector->Data() + index * sizeof(T), sizeof(T));
-    numbers.push_back(number);
+    std::memcpy(&number, vector->Data() + index * sizeof(T), sizeof(T));
+    numbers[index] = number;
   }
   return numbers;
 }

@@ -30,10 +30,11 @@ struct StagingSource {
 
 class PackedConvolution final : public Kernel {
  public:
-  PackedConvolution(const ir::Operands& operands, const Target& target, const Filter::Form& form)
+  PackedConvolution(const ir::Operands& operands, const Target& target, Arithmetic arithmetic,
+                    const Filter::Form& form)
       : fast_(*target.fast),
         threads_(target.threads),
-        arithmetic_(operands),
+        arithmetic_(std::move(arithmetic)),
         epilogue_(make_epilogue(arithmetic_)),
         form_(form),
         packed_zero_point_(form.multiplies_bytes ? signed_weight_zero_point(operands) : 0),
@@ -340,8 +341,10 @@ class PackedConvolution final : public Kernel {
 
 std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands,
                                                 const Target& target) {
-  const std::optional<Filter::Form> form = choose_form(operands, *target.fast);
-  return form ? std::make_unique<PackedConvolution>(operands, target, *form) : nullptr;
+  Arithmetic arithmetic(operands);
+  const std::optional<Filter::Form> form = choose_form(operands, arithmetic, *target.fast);
+  return form ? std::make_unique<PackedConvolution>(operands, target, std::move(arithmetic), *form)
+              : nullptr;
 }
 
 }  // namespace npu::cpu

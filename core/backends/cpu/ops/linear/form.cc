@@ -107,8 +107,8 @@ const TileMicrokernel* choose_byte_kernel(const ir::Operands& operands,
 
 }  // namespace
 
-std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Microkernels& fast) {
-  const Arithmetic arithmetic(operands);
+std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arithmetic& arithmetic,
+                                        const Microkernels& fast) {
   const ir::Value& weights = operands.in[1];
   const bool has_fed_bias = arithmetic.bias_type != ir::Type::kNone && !operands.in[2].data;
   if (!weights.data || weights.elements() == 0 || needs_wide_weights(operands) || has_fed_bias)

@@ -55,6 +55,7 @@ Arithmetic::Arithmetic(const ir::Operands& operands) {
   if (kind != Kind::kRescaled && kind != Kind::kRescaledWide) return;
 
   output_range = activation.range_in(output);
+  multipliers.reserve(weights.scales.size());
   for (const float weight_scale : weights.scales) {
     const double product = linear.rounds_scale_product ? double{input.scale() * weight_scale}
                                                        : double{input.scale()} * weight_scale;
