@@ -19,7 +19,8 @@ add_library(cix_p1_nif MODULE
   c_src/report.cc
   c_src/resource.cc
   c_src/tensor.cc
-  c_src/term.cc)
+  c_src/term.cc
+  c_src/vision.cc)
 set_target_properties(cix_p1_nif PROPERTIES PREFIX "" SUFFIX .so)
 target_include_directories(cix_p1_nif SYSTEM PRIVATE ${NPU_ERTS_INCLUDE_DIR})
 # The VM supplies the enif_* symbols.

@@ -20,6 +20,12 @@ defmodule CixP1.NifTest do
     request = {make_ref(), nil, :wait}
     network = Path.join(root(), "examples/nir_sample.nir")
     tree = ok!(Nif.nir_read(network, []))
+    frame = %{data: <<0::96>>, width: 2, height: 4, format: "nv12", stride: 2, chroma_offset: 8}
+    picture = %{data_type: :u8, shape: [1, 3, 5, 3], scale: 0.5, zero_point: 1}
+    {_tensor, transform} = ok!(Nif.vision_prepare(context, frame, picture, []))
+    scores = %{outputs: [<<1>>], descriptors: [bytes], labels: ["one"], limit: 5}
+    grid = %{data_type: :u8, shape: [1, 5, 6], scale: 0.01, zero_point: 0}
+    boxes = %{scores | outputs: [:binary.copy(<<50>>, 30)], descriptors: [grid]}
 
     [
       close: [ok!(Nif.builder_new())],
@@ -66,7 +72,12 @@ defmodule CixP1.NifTest do
       nir_build: [context, tree, []],
       compute_run: [context, :gemm, matrix, matrix],
       compute_describe: [:gemm, matrix.typespec, matrix.typespec],
-      cost_estimate: [1, 1.0, 1.0]
+      cost_estimate: [1, 1.0, 1.0],
+      vision_prepare: [context, frame, picture, [{"fit", "crop"}]],
+      vision_top_k: [scores, []],
+      vision_detect: [Map.put(boxes, :anchors, [{0, 0, 1, 1}]), transform, []],
+      metadata_read: [path, false],
+      metadata_read_binary: ["one\ntwo", true]
     ]
   end
 

@@ -8,6 +8,7 @@
 #include "nir.h"
 #include "report.h"
 #include "tensor.h"
+#include "vision.h"
 
 namespace nif {
 namespace {
@@ -72,6 +73,12 @@ ErlNifFunc functions[] = {
     bind<compute_run>("compute_run", kDirtyCpu),
     bind<compute_describe>("compute_describe", kNormal),
     bind<cost_estimate>("cost_estimate", kNormal),
+
+    bind<vision_prepare>("vision_prepare", kDirtyCpu),
+    bind<vision_top_k>("vision_top_k", kDirtyCpu),
+    bind<vision_detect>("vision_detect", kDirtyCpu),
+    bind<metadata_read>("metadata_read", kDirtyIo),
+    bind<metadata_read_binary>("metadata_read_binary", kDirtyCpu),
 };
 
 int load(ErlNifEnv* env, void** private_data, ERL_NIF_TERM /*info*/) noexcept {

@@ -37,21 +37,10 @@ defmodule CixP1.Compute do
 
   defp run(unit, %Tensor{} = a, %Tensor{} = b, options) do
     with {:ok, settings} <- Options.take(options, [:context]),
-         {:ok, context} <- context(settings.context),
+         {:ok, context} <- Context.or_shared(settings.context),
          do: Nif.compute_run(context.resource, unit, a, b)
   end
 
   defp typespec(%Tensor{typespec: typespec}), do: typespec
   defp typespec(%Typespec{} = typespec), do: typespec
-
-  defp context(%Context{} = context), do: {:ok, context}
-
-  # If two first calls race, one context is used once and collected.
-  defp context(nil) do
-    with nil <- :persistent_term.get(__MODULE__, nil),
-         {:ok, _context} = shared <- Context.new() do
-      :persistent_term.put(__MODULE__, shared)
-      shared
-    end
-  end
 end

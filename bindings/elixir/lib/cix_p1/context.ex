@@ -29,6 +29,19 @@ defmodule CixP1.Context do
          do: {:ok, %__MODULE__{resource: resource}}
   end
 
+  @doc false
+  @spec or_shared(t() | nil) :: CixP1.result(t())
+  def or_shared(%__MODULE__{} = context), do: {:ok, context}
+
+  # If two first calls race, one context is used once and collected.
+  def or_shared(nil) do
+    with nil <- :persistent_term.get(__MODULE__, nil),
+         {:ok, _context} = shared <- new() do
+      :persistent_term.put(__MODULE__, shared)
+      shared
+    end
+  end
+
   @doc "The settings in force."
   @spec info(t()) :: CixP1.result(info())
   def info(%__MODULE__{resource: resource}), do: Nif.context_info(resource)

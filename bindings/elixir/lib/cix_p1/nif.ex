@@ -8,7 +8,7 @@ defmodule CixP1.Nif do
 
   import CixP1.Nif.Stub
 
-  alias CixP1.{Builder, Compute, Context, Cost, Graph, Options, Report, Tensor, Typespec}
+  alias CixP1.{Builder, Compute, Context, Cost, Graph, Options, Report, Tensor, Typespec, Vision}
 
   # A cross build compiles this module on a host that cannot load the library.
   @compile {:autoload, false}
@@ -110,4 +110,12 @@ defmodule CixP1.Nif do
   native compute_run(reference(), Compute.unit(), Tensor.t(), Tensor.t()) :: result(Tensor.t())
   native compute_describe(Compute.unit(), Typespec.t(), Typespec.t()) :: result(Compute.info())
   native cost_estimate(non_neg_integer(), number(), number() | nil) :: result(Cost.t())
+
+  native vision_prepare(reference(), frame :: map(), descriptor :: map(), options()) ::
+           result({Tensor.t(), Vision.transform()})
+
+  native vision_top_k(map(), options()) :: result([Vision.class()])
+  native vision_detect(map(), Vision.transform(), options()) :: result([Vision.detection()])
+  native metadata_read(String.t(), labels :: boolean()) :: result(Vision.metadata())
+  native metadata_read_binary(binary(), labels :: boolean()) :: result(Vision.metadata())
 end
