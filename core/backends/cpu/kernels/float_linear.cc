@@ -1,9 +1,31 @@
 #include "backends/cpu/kernels/microkernels.h"
 #include "backends/cpu/kernels/simd.h"
 #include "backends/cpu/kernels/tile_rows.h"
+#include "backends/cpu/kernels/zip.h"
 
 namespace npu::cpu::NPU_ISA {
 namespace {
+
+// For weights that run along the depth, of which there is at least a vector.
+[[gnu::noinline]] void pack_by_squares(const WeightBlock& block, int64_t width, float* to) {
+  for (int64_t left = 0; left < width; left += kLanes) {
+    for (int64_t next = 0; next < block.depth; next += kLanes) {
+      const int64_t k = min(next, block.depth - kLanes);
+      const float* from = static_cast<const float*>(block.data) + k;
+      F32 square[kLanes];
+      NPU_UNROLL
+      for (int index = 0; index < kLanes; ++index) {
+        const int64_t column = left + index;
+        square[index] =
+            column < block.columns ? load<F32>(from + column * block.column_stride) : F32{};
+      }
+      zip_rounds<kLanes>(square);
+      NPU_UNROLL
+      for (int index = 0; index < kLanes; ++index)
+        store(to + (k + index) * width + left, square[index]);
+    }
+  }
+}
 
 // A panel is depth by columns, with the columns past the block's set to zero.
 template <int kVectors>
@@ -18,6 +40,7 @@ void pack_float_weights(const WeightBlock& block, void* packed) {
     }
     return;
   }
+  if (block.depth_stride == 1 && block.depth >= kLanes) return pack_by_squares(block, kColumns, to);
   for (int64_t k = 0; k < block.depth; ++k, from += block.depth_stride, to += kColumns) {
     NPU_UNROLL
     for (int64_t at = 0; at < kColumns; at += kLanes) store(to + at, F32{});
@@ -34,8 +57,42 @@ void pack_channels(const Channel* channels, int64_t count, Finish /*finish*/, vo
   }
 }
 
+template <int kRows, int kVectors, class Visit>
+NPU_INLINE void for_each_sum(F32 (&sums)[kRows][kVectors], const Visit& visit) {
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    NPU_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      visit(sums[row][vector], row, int64_t{vector} * kLanes);
+    }
+  }
+}
+
+// Clamps take the multipliers' time, so those that change nothing are left out.
 template <int kRows, int kVectors>
-NPU_INLINE void finish(const Tile& tile, int64_t first_row, F32 (&sums)[kRows][kVectors]) {
+NPU_INLINE void finish_whole(const Tile& tile, int64_t first_row, F32 (&sums)[kRows][kVectors]) {
+  int64_t offsets[kRows];
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) offsets[row] = tile.output_offsets[first_row + row];
+  if (const float* addend = tile.addend) {
+    for_each_sum(sums, [&](F32& sum, int row, int64_t column)
+                           NPU_INLINE_LAMBDA { sum += load<F32>(addend + offsets[row] + column); });
+  }
+  if (tile.epilogue.real_min > -__builtin_inff()) {
+    const F32 low = splat<F32>(tile.epilogue.real_min);
+    for_each_sum(sums, [&](F32& sum, int, int64_t) NPU_INLINE_LAMBDA { sum = max(low, sum); });
+  }
+  if (tile.epilogue.real_max < __builtin_inff()) {
+    const F32 high = splat<F32>(tile.epilogue.real_max);
+    for_each_sum(sums, [&](F32& sum, int, int64_t) NPU_INLINE_LAMBDA { sum = min(high, sum); });
+  }
+  auto* output = static_cast<float*>(tile.output);
+  for_each_sum(sums, [&](F32& sum, int row, int64_t column)
+                         NPU_INLINE_LAMBDA { store(output + offsets[row] + column, sum); });
+}
+
+template <int kRows, int kVectors>
+NPU_INLINE void finish_part(const Tile& tile, int64_t first_row, F32 (&sums)[kRows][kVectors]) {
   const F32 low = splat<F32>(tile.epilogue.real_min);
   const F32 high = splat<F32>(tile.epilogue.real_max);
   const int32_t* offsets = tile.output_offsets + first_row;
@@ -68,24 +125,59 @@ NPU_INLINE void finish(const Tile& tile, int64_t first_row, F32 (&sums)[kRows][k
   }
 }
 
-template <int kRows, int kVectors>
-[[gnu::noinline]] void float_gemm_rows(const Tile& tile, int64_t first_row) {
+// The share of the next weights that one group of rows fetches: so many bytes at each step.
+struct Fetch {
+  const char* from;
+  int64_t bytes;
+
+  template <int kVectors>
+  NPU_INLINE void step() {
+    __builtin_prefetch(from, 0, 2);
+    if constexpr (kVectors * kVectorBytes > 128) __builtin_prefetch(from + 64, 0, 2);
+    from += bytes;
+  }
+};
+
+template <int kRows, int kVectors, bool kFetches>
+[[gnu::noinline]] void float_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
+  // One vector a row makes too few sums to cover the latency of a multiply-add. Given the
+  // registers, every other step then goes to a second sum.
+  constexpr bool kAlternates = kVectors == 1 && kRegisters == 32;
   F32 sums[kRows][kVectors];
+  F32 second_sums[kRows];
   const float* inputs[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
     inputs[row] = static_cast<const float*>(tile.input) + tile.input_offsets[first_row + row];
-    NPU_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) {
-      sums[row][vector] = static_cast<const F32*>(tile.channels)[vector];
-    }
+    second_sums[row] = F32{};
   }
+  for_each_sum(sums, [&](F32& sum, int, int64_t column) NPU_INLINE_LAMBDA {
+    sum = static_cast<const F32*>(tile.channels)[column / kLanes];
+  });
   const auto* weights = static_cast<const F32*>(tile.weights);
   int64_t run = 0;
   do {
     int64_t k = tile.run_offsets[run];
     const int64_t end = k + tile.run_length;
+    if constexpr (kAlternates) {
+      for (; k + 1 < end; k += 2, weights += 2) {
+        if constexpr (kFetches) {
+          fetch.step<kVectors>();
+          fetch.step<kVectors>();
+        }
+        NPU_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const float* pair = inputs[row] + k;
+          keep_in_register(pair);
+          sums[row][0] = multiply_add(splat<F32>(pair[0]), weights[0], sums[row][0]);
+          second_sums[row] = multiply_add(splat<F32>(pair[1]), weights[1], second_sums[row]);
+        }
+        keep_in_register(k);
+      }
+      if (k == end) continue;
+    }
     do {
+      if constexpr (kFetches) fetch.step<kVectors>();
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
         const F32 input = splat<F32>(inputs[row][k]);
@@ -96,15 +188,43 @@ template <int kRows, int kVectors>
       }
       weights += kVectors;
       keep_in_register(++k);
-    } while (k < end);
+    } while (!kAlternates && k < end);
   } while (++run < tile.runs);
-  finish(tile, first_row, sums);
+  if constexpr (kAlternates) {
+    for_each_sum(sums,
+                 [&](F32& sum, int row, int64_t) NPU_INLINE_LAMBDA { sum += second_sums[row]; });
+  }
+  tile.columns == int64_t{kVectors} * kLanes ? finish_whole(tile, first_row, sums)
+                                             : finish_part(tile, first_row, sums);
 }
 
+// Left alone, the first group of rows would wait for memory, and memory would idle during the rest.
+// So the first few groups each fetch a share of the next weights into the second-level cache.
 template <int kRows, int kVectors>
 void float_gemm(const Tile& tile) {
-  in_row_groups<kRows>(
-      tile.rows, [&]<int kCount>(int64_t row) { float_gemm_rows<kCount, kVectors>(tile, row); });
+  constexpr uint32_t kMostFetchingGroups = 8;
+  constexpr uint32_t kStepBytes = kVectors * kVectorBytes;
+  constexpr int64_t kLeastFetchedDepth = 48;
+  constexpr int kLeastFetchingRows = 4;
+  const int64_t depth = tile.runs * tile.run_length;
+  Fetch fetch{static_cast<const char*>(tile.next_weights), 0};
+  uint32_t groups = 0;
+  if (fetch.from != nullptr && tile.rows >= kRows + kLeastFetchingRows &&
+      depth >= kLeastFetchedDepth) {
+    groups = min<int64_t>((tile.rows + kRows - kLeastFetchingRows) / kRows, kMostFetchingGroups);
+    fetch.bytes = (kStepBytes + groups - 1) / groups;
+  }
+  in_row_groups<kRows>(tile.rows, [&]<int kCount>(int64_t row) {
+    if constexpr (kCount >= kLeastFetchingRows) {
+      if (groups > 0) {
+        float_gemm_rows<kCount, kVectors, true>(tile, row, fetch);
+        fetch.from += fetch.bytes * depth;
+        --groups;
+        return;
+      }
+    }
+    float_gemm_rows<kCount, kVectors, false>(tile, row, {});
+  });
 }
 
 // One vector of channels of kPixels pixels. With kSlides, the window has three columns and moves
@@ -202,7 +322,7 @@ constexpr TileMicrokernel kFloatGemms[] = {
     describe_float<4>("gemm_f32_6x64", 6, 100, float_gemm<6, 4>),
     describe_float<3>("gemm_f32_8x48", 8, 99, float_gemm<8, 3>),
     describe_float<2>("gemm_f32_8x32", 8, 92, float_gemm<8, 2>),
-    describe_float<1>("gemm_f32_8x16", 8, 70, float_gemm<8, 1>),
+    describe_float<1>("gemm_f32_8x16", 8, 75, float_gemm<8, 1>),
 #elif NPU_VECTOR_BYTES == 32
     describe_float<2>("gemm_f32_6x16", 6, 100, float_gemm<6, 2>),
     describe_float<3>("gemm_f32_4x24", 4, 95, float_gemm<4, 3>),

@@ -23,6 +23,9 @@ void run_float_tile(const TileMicrokernel& kernel, const Tile& tile) {
       part.run_length = std::min(length, tile.run_length - k);
       part.weights =
           static_cast<const float*>(tile.weights) + (run * tile.run_length + k) * kernel.columns;
+      const int64_t part_weights = part.runs * part.run_length * kernel.columns;
+      part.next_weights =
+          is_last ? tile.next_weights : static_cast<const float*>(part.weights) + part_weights;
       part.epilogue = is_last ? tile.epilogue : kUnclamped;
       kernel.run(part);
       part.channels = kNoBias;

@@ -193,7 +193,10 @@ class WinogradConvolution final : public Kernel {
               .epilogue = kUnclamped};
     for (int64_t term = 0; term < form_.terms(); ++term) {
       tile.input = terms + term * blocks.input_stride;
-      tile.weights = weights_->data<float>() + (panel * form_.terms() + term) * term_weights_;
+      const int64_t first = (panel * form_.terms() + term) * term_weights_;
+      const int64_t next = first + term_weights_;
+      tile.weights = weights_->data<float>() + first;
+      tile.next_weights = weights_->data<float>() + (next * 4 < weights_->size() ? next : 0);
       tile.output = sums + term * blocks.sum_stride;
       run_float_tile(*form_.gemm, tile);
     }
