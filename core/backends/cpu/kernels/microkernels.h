@@ -11,6 +11,7 @@
 // in families.inc. Microkernels take sizes and strides in elements, and touch nothing past them.
 
 #include "backends/cpu/kernels/copy.h"
+#include "backends/cpu/kernels/depthwise_blocks.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/linear.h"
 #include "backends/cpu/kernels/lstm.h"

@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/microkernels.h"
 #include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/stepping.h"
 #include "backends/cpu/kernels/tile_rows.h"
 
 namespace npu::cpu::NPU_ISA {
@@ -98,16 +99,6 @@ NPU_INLINE void along_both_axes(const Read& read, const Write& write) {
     NPU_UNROLL
     for (int column = 0; column < kTo; ++column) write(row, column, to[column]);
   }
-}
-
-// Stepping a pointer that the optimizer cannot follow saves it from keeping an address for each
-// term, on the stack.
-template <class T>
-NPU_INLINE T* take_and_step(T*& pointer, int64_t stride) {
-  T* taken = pointer;
-  pointer += stride;
-  keep_in_register(pointer);
-  return taken;
 }
 
 template <class Size>

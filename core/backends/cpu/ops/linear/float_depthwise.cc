@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/kernels/microkernels.h"
@@ -51,6 +52,7 @@ std::vector<ColumnRun> cut_row(const Convolution& shape) {
 }  // namespace
 
 Step plan_float_depthwise(const ir::Operands& operands, const Target& target) {
+  if (auto blocked = plan_depthwise_blocks(operands, target)) return *std::move(blocked);
   const Convolution shape(operands);
   const std::vector<ColumnRun> runs = cut_row(shape);
   std::vector<Inside> row_taps;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 
 #include "backends/cpu/kernel.h"
 
@@ -18,6 +19,8 @@ std::unique_ptr<Kernel> make_winograd_convolution(const ir::Operands& operands,
                                                   const Target& target);
 
 Step plan_float_depthwise(const ir::Operands& operands, const Target& target);
+// Its faster way, for the windows and sizes that have one.
+std::optional<Step> plan_depthwise_blocks(const ir::Operands& operands, const Target& target);
 
 // Applies a depth multiplier to an input. It goes backward, so that `to` may be `from`.
 template <class T>
