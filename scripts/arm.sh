@@ -24,19 +24,24 @@ test_nerves() {
   elixir tests/nerves/build_test.exs "$@"
 }
 
-test_arm_quick() {
-  need qemu-user
+# Takes the label of the tests to run, from tests/emulated.cmake.
+test_arm64() {
+  need qemu-user llvm-19 python3
   build_arm_library all
-  step "Testing 64-bit Arm under emulation, briefly"
-  run_ctest build/arm --label-regex quick
+  step "Judging the inner loops of the Arm kernels with llvm-mca"
+  python3 bench/arm_loops.py \
+    build/arm/core/CMakeFiles/npu_{neon,dotprod,i8mm}.dir/Unity/unity_linear_cxx.cxx.o
+  step "Testing 64-bit Arm under emulation"
+  run_ctest build/arm --label-regex "$1"
+}
+
+test_arm_quick() {
+  test_arm64 quick
   test_nerves quick
 }
 
 test_arm() {
-  need qemu-user
-  build_arm_library all
-  step "Testing 64-bit Arm under emulation"
-  run_ctest build/arm --label-regex whole
+  test_arm64 whole
   cross_build build/arm32 arm-linux-gnueabihf all
   step "Testing 32-bit Arm under emulation"
   run_ctest build/arm32 --label-regex whole

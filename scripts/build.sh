@@ -14,6 +14,7 @@ has() {
   case $1 in
     g++-*) command -v "${1#g++-}-g++" ;;
     qemu-user) command -v qemu-aarch64 ;;
+    llvm-19) command -v llvm-mca-19 ;;
     ninja-build) command -v ninja ;;
     flatbuffers-compiler) command -v flatc ;;
     libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;
