@@ -3,7 +3,7 @@ defmodule CixP1.Application do
   use Application
 
   @impl true
-  @spec start(Application.start_type(), term()) :: Supervisor.on_start()
+  @spec start(Application.start_type(), term()) :: {:ok, pid()} | {:error, term()}
   def start(_type, _arguments) do
     Supervisor.start_link([CixP1.Server.Group], strategy: :one_for_one)
   end
