@@ -12,11 +12,19 @@ defmodule CixP1.MixProject do
       compilers: [:npu | Mix.compilers()],
       elixirc_paths: ["bindings/elixir/lib"],
       test_paths: ["tests/elixir"],
-      deps: []
+      deps: [],
+      package: package()
     ]
   end
 
   def application, do: [mod: {CixP1.Application, []}]
+
+  # The native code is compiled on the user's machine, from these.
+  defp package do
+    [
+      files: ~w(mix.exs README.md CMakeLists.txt cmake core capi bindings/elixir docs)
+    ]
+  end
 
   # npu.h holds the one copy of the version.
   defp version do

@@ -1,30 +1,39 @@
 #!/usr/bin/env bash
-# Installs the library, moves it, and builds the C example against it through CMake and pkg-config.
-# Usage: installed_test.sh SOURCE_DIR BUILD_DIR
+# Installs or unpacks the library, moves it, and builds the C examples against it through CMake and
+# pkg-config. For another CPU's library, CC is its compiler and EMULATOR runs the programs.
+# Usage: installed_test.sh SOURCE_DIR BUILD_DIR_OR_ARCHIVE
 set -euxo pipefail
-examples=$1/examples
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-cmake --install "$2" --prefix "$scratch/first"
+if [[ -d $2 ]]; then
+  cmake --install "$2" --prefix "$scratch/first"
+else
+  tar --extract --file "$2" --strip-components=1 --one-top-level="$scratch/first"
+fi
+cp -r "$1/examples" "$scratch"
 cd "$scratch"
 mv first prefix
+read -ra emulator <<<"${EMULATOR:-}"
 library=$(find "$PWD/prefix" -name libnpu.so.1)
 libdir=$(dirname "$library")
 
 classifies() {
-  [[ $("$1" "$examples/digits.tflite" "$examples/digits/7.pgm") == *"7.pgm: 7 "* ]]
+  [[ $("${emulator[@]}" "$1" examples/digits.tflite examples/digits/7.pgm) == *"7.pgm: 7 "* ]]
 }
 
-cmake -S "$examples" -B with-cmake -DCMAKE_PREFIX_PATH="$PWD/prefix"
+cmake -S examples -B with-cmake -DCMAKE_PREFIX_PATH="$PWD/prefix"
 cmake --build with-cmake
 classifies with-cmake/classify
 
 read -ra flags < <(PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --cflags --libs npu)
-"${CC:-cc}" -std=c99 -pedantic -Wall -Wextra -Werror "$examples/classify.c" "${flags[@]}" -o classify
+"${CC:-cc}" -std=c99 -pedantic -Wall -Wextra -Werror examples/classify.c "${flags[@]}" -o classify
 LD_LIBRARY_PATH=$libdir classifies ./classify
 
-# The worker has moved with it.
+# The helpers have moved with it.
 [[ -x $libdir/npu-worker ]]
+if [[ -e $libdir/npu-hdf5 && -z ${EMULATOR:-} ]]; then
+  [[ $(with-cmake/nir_inspect) == *"Saved and verified"* ]]
+fi
 
 # It exports exactly what the header declares, under a symbol version.
 diff <(grep -oP '^NPU_API .*?\K\bnpu_\w+(?=\()' prefix/include/npu.h | sort) \

@@ -1,12 +1,17 @@
 defmodule CixP1.DependencyTest do
   use CixP1.Case
 
-  @moduletag :full
   @moduletag timeout: 3_600_000
 
+  test "the package's files are all that CMake asks for, core included" do
+    options = ["-DNPU_BUILD_ELIXIR=ON", "-DNPU_PREFIX="]
+    assert command(packaged_files(), "cmake", ["-B", "build" | options]) =~ "Generating done"
+  end
+
+  @tag :full
   test "as a path dependency, and then in a release" do
     folder = scratch_folder()
-    create_project(folder, path: root())
+    create_project(folder, path: packaged_files())
     assert mix(folder, ["compile"]) =~ "CMake"
     assert mix(folder, ["run", "-e", "Consumer.main()"]) == "3\n"
 
@@ -17,11 +22,17 @@ defmodule CixP1.DependencyTest do
              "3\n"
   end
 
-  # Git sees only what is committed.
+  # The repository holds the package's files alone, so one build of the core proves that list too.
+  @tag :full
   test "as a git dependency, compiling the core" do
+    repository = packaged_files()
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+
+    for args <- [["init"], ["add", "."], author ++ ["commit", "--no-gpg-sign", "-m", "Package"]],
+        do: command(repository, "git", args)
+
     folder = scratch_folder()
-    commit = String.trim(command(root(), "git", ["rev-parse", "HEAD"]))
-    create_project(folder, git: "file://" <> root(), ref: commit)
+    create_project(folder, git: "file://" <> repository)
     mix(folder, ["deps.get"])
     command(folder, "env", ["-u", "NPU_PREFIX", "mix", "compile"])
     run = ["-u", "NPU_PREFIX", "mix", "run", "-e", "Consumer.main()"]
@@ -30,6 +41,17 @@ defmodule CixP1.DependencyTest do
     # The build leaves nothing among the sources. Mix itself writes .fetch.
     status = ["status", "--porcelain", "--ignored", "--", ":!.fetch"]
     assert command(Path.join(folder, "deps/cix_p1_tpu"), "git", status) == ""
+  end
+
+  defp packaged_files do
+    folder = scratch_folder()
+
+    for path <- Mix.Project.config()[:package][:files] do
+      File.mkdir_p!(Path.dirname(Path.join(folder, path)))
+      File.cp_r!(Path.join(root(), path), Path.join(folder, path))
+    end
+
+    folder
   end
 
   defp create_project(folder, source) do
@@ -49,9 +71,10 @@ defmodule CixP1.DependencyTest do
         {:ok, [{digit, _score}]} = CixP1.Examples.classify(#{inspect(digits_model())}, input, 1)
 
         # The worker must be found wherever the application is.
-        {:ok, context} = CixP1.Context.new()
-        {:ok, graph} = CixP1.Graph.load(context, #{inspect(digits_model())}, isolated: true)
-        {:ok, [_scores]} = CixP1.run(graph, [input], timeout_ms: :infinity)
+        {:ok, _started} = Application.ensure_all_started(:cix_p1_tpu)
+        options = [name: :digits, model: #{inspect(digits_model())}, load: [isolated: true]]
+        {:ok, _server} = CixP1.Server.start_link(options)
+        {:ok, [_scores]} = CixP1.Server.run(:digits, [input], timeout_ms: :infinity)
         IO.puts(digit)
       end
     end
