@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from distributed import Client, LocalCluster
+from distributed import LocalCluster
 
 import npu
 
@@ -28,14 +28,16 @@ def classify(client: Any, graph: npu.Graph, images: Images, batch_size: int = 25
 
 
 def local_cluster() -> Any:
-    """For a real cluster, give `Client` its scheduler's address instead."""
-    return LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    """For a real cluster, give `distributed.Client` its scheduler's address instead."""
+    return LocalCluster(  # type: ignore[no-untyped-call,unused-ignore]
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
 
 
 def main(model: str, *paths: str) -> None:
     graph = npu.load(model, threads=1)  # Dask keeps the cores busy.
     images = np.stack([np.fromfile(path, np.uint8)[-64:] for path in paths])
-    with local_cluster() as cluster, Client(cluster) as client:
+    with local_cluster() as cluster, cluster.get_client() as client:
         for path, digit in zip(paths, classify(client, graph, images, batch_size=4), strict=True):
             print(f"{path}: {digit}")
 
