@@ -62,7 +62,7 @@ build_library() {
   need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler \
     libprotozero-dev libhdf5-dev doctest-dev libsimde-dev
   step "Building libnpu"
-  configure build -DNPU_BUILD_TESTS=ON -DCMAKE_INSTALL_PREFIX="$NPU_PREFIX" \
+  configure build -DNPU_BUILD_TESTS=ON -DNPU_HDF5_STATIC=ON -DCMAKE_INSTALL_PREFIX="$NPU_PREFIX" \
     -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER
   cmake --build build --target "${1:-npu}"
   cmake --install build
