@@ -2,7 +2,8 @@
   inputs: [
     "{mix,.formatter}.exs",
     "{bindings,tests}/elixir/**/*.{ex,exs}",
-    "{bench,examples,tests/nerves}/*.exs"
+    "{bench,examples}/*.exs",
+    "tests/nerves/*.exs"
   ],
   locals_without_parens: [native: 1]
 ]
