@@ -9,7 +9,7 @@ from pathlib import Path
 
 import npu
 
-from . import gemm, jobs, models, nir, peak, targets
+from . import gemm, jobs, models, nir, peak, targets, vision
 
 
 def processor() -> str:
@@ -21,7 +21,10 @@ def processor() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument(
-        "filter", nargs="?", default="", help="models, tflite, onnx, nir, gemm, jobs, or a case"
+        "filter",
+        nargs="?",
+        default="",
+        help="models, tflite, onnx, nir, gemm, vision, jobs, or a case",
     )
     parser.add_argument("--c-program", type=Path, help="jobs.c, compiled")
     arguments = parser.parse_args()
@@ -36,6 +39,7 @@ def main() -> None:
     results = models.report(arguments.filter)
     nir.report(arguments.filter)
     targets.report(results + gemm.report(arguments.filter))
+    vision.report(arguments.filter)
     if arguments.filter in "jobs":
         jobs.report(arguments.c_program)
 

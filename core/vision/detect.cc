@@ -66,13 +66,16 @@ std::vector<Result> detect(const Detecting& request, int64_t limit, Options opti
   options.finish();
   const ClassNames names(request.labels, found->classes);
 
-  std::vector<Result>& boxes = found->boxes;
-  std::erase_if(boxes, [](const Result& result) { return !std::isfinite(area_of(result.box)); });
-  std::stable_sort(boxes.begin(), boxes.end(),
-                   [](const Result& a, const Result& b) { return a.score > b.score; });
+  // A heap, since the limit is often reached long before the last. Of equals, the earlier wins.
+  std::vector<std::pair<float, int32_t>> queue;
+  queue.reserve(found->boxes.size());
+  for (const Result& result : found->boxes) queue.emplace_back(result.score, -std::ssize(queue));
+  std::ranges::make_heap(queue);
   std::vector<Result> kept;
-  for (const Result& next : boxes) {
-    if (std::ssize(kept) == limit) break;
+  for (; !queue.empty() && std::ssize(kept) < limit; queue.pop_back()) {
+    std::ranges::pop_heap(queue);
+    const Result& next = found->boxes[-queue.back().second];
+    if (!std::isfinite(area_of(next.box))) continue;
     const auto suppresses = [&](const Result& better) {
       return (is_agnostic || better.index == next.index) && overlaps(better.box, next.box, iou);
     };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "ir/real.h"
 #include "vision/choice.h"
@@ -42,10 +43,16 @@ Output::Output(const ir::Value& descriptor, const runtime::HostTensor& tensor)
   }
 }
 
-float Output::real_at(int64_t index) const {
-  float real = 0;
-  ir::to_real(*this, quantization, bytes + index * ir::byte_width(type), 0, 1, &real);
-  return real;
+std::vector<float> Output::reals_at(std::span<const int64_t> places) const {
+  const int64_t width = ir::byte_width(type);
+  std::vector<std::byte> picked(places.size() * width);
+  for (int64_t index = 0; index < std::ssize(places); ++index) {
+    std::memcpy(&picked[index * width], bytes + places[index] * width, width);
+  }
+  std::vector<float> result(places.size());
+  ir::to_real({type, {std::ssize(places)}}, quantization, picked.data(), 0, std::ssize(places),
+              result.data());
+  return result;
 }
 
 std::vector<float> Output::reals() const {

@@ -17,7 +17,7 @@ struct Output : ir::Value {
   Output(const ir::Value& descriptor, const runtime::HostTensor& tensor);
 
   // Not for an output that is quantized along an axis.
-  float real_at(int64_t index) const;
+  std::vector<float> reals_at(std::span<const int64_t> places) const;
   std::vector<float> reals() const;
 
   const std::byte* bytes;

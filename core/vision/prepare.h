@@ -5,6 +5,7 @@
 #include "backends/cpu/isa.h"
 #include "base/options.h"
 #include "ir/value.h"
+#include "vision/levels.h"
 #include "vision/resampler.h"
 #include "vision/transform.h"
 
@@ -29,8 +30,7 @@ class Preparation {
   AxisFit across_;
   AxisFit down_;
   uint8_t pad_;
-  // For each channel, the tensor's element for each of the 256 levels.
-  std::vector<std::byte> tables_;
+  Levels levels_;
 };
 
 }  // namespace npu::vision

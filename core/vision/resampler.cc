@@ -1,7 +1,7 @@
 // A band of rows is filtered downwards, transposed, and filtered again by the same microkernel,
 // which now works across. So no microkernel knows a pixel format or a tensor's layout: they only
 // decide which rows of the transposed band are read and written. Colours are converted after the
-// resize, on the fewer pixels.
+// resize, on the fewer pixels. A band is cut into tiles, which stay in the cache between the steps.
 
 #include "vision/resampler.h"
 
@@ -16,8 +16,8 @@ namespace npu::vision {
 namespace {
 
 constexpr int64_t kBand = cpu::kPixelRun;
-// The rows that are transposed at once, while they are still in the cache.
-constexpr int64_t kSlice = 16;
+// About how much of a source row a tile takes.
+constexpr int64_t kTileBytes = 2048;
 
 void filter_plainly(const cpu::PixelFilter& filter) {
   for (int64_t row = 0; row < filter.count; ++row) {
@@ -25,7 +25,9 @@ void filter_plainly(const cpu::PixelFilter& filter) {
     for (int64_t at = 0; at < filter.length; ++at) {
       int32_t sum = 1 << (cpu::kFilterBits - 1);
       for (int64_t tap = 0; tap < filter.taps; ++tap) {
-        sum += weights[tap] * filter.source[(filter.starts[row] + tap) * filter.source_stride + at];
+        sum +=
+            weights[tap] *
+            filter.source[filter.origin + (filter.starts[row] + tap) * filter.source_stride + at];
       }
       filter.target[row * filter.target_stride + at] =
           static_cast<uint8_t>(sum >> cpu::kFilterBits);
@@ -70,62 +72,85 @@ class Resampler {
     }
     int64_t widest = row_bytes_;
     for (const Plane& plane : planes_) {
-      Window window{taps_for(frame.height, plan_.down, plane.shared_by)};
-      for (const Component& component : plane.components) {
-        while (std::ssize(across_) < component.shared_by) {
-          across_.push_back(taps_for(frame.width, plan_.across, std::ssize(across_) + 1));
-        }
-        const Taps& taps = across_[component.shared_by - 1];
-        window.begin = std::min(window.begin, component.offset + taps.first * component.step);
-        window.end = std::max(window.end, component.offset + taps.last * component.step + 1);
+      Tiling& tiling =
+          tilings_.emplace_back(Tiling{taps_for(frame.height, plan_.down, plane.shared_by)});
+      while (std::ssize(across_) < plane.components.back().shared_by) {
+        across_.push_back(taps_for(frame.width, plan_.across, std::ssize(across_) + 1));
       }
-      widest = std::max(widest, window.end - window.begin);
-      windows_.push_back(std::move(window));
+      const int64_t filled = plan_.across.filled;
+      const int64_t count =
+          std::min(ceil_div(tile_of(plane, 0, filled).length, kTileBytes), filled);
+      for (int64_t index = 0; index < count; ++index) {
+        tiling.tiles.push_back(
+            tile_of(plane, index * filled / count, (index + 1) * filled / count));
+        widest = std::max(widest, tiling.tiles.back().length);
+      }
     }
-    // An odd number of cache lines, so that a slice's rows fall in different sets.
-    slice_stride_ = round_up(widest, kBand) | kBand;
-    component_bytes_ = mixes_ ? plan_.across.filled * kBand : 0;
-    size_t size = slice_stride_ * kSlice + (widest + row_bytes_) * kBand + 3 * component_bytes_;
-    // Not a Buffer, whose large blocks come from the system and fault on each page for each frame.
-    size_t room = size + kBand;
-    scratch_ = std::make_unique_for_overwrite<uint8_t[]>(room);
-    void* start = scratch_.get();
-    slice_ = static_cast<uint8_t*>(std::align(kBand, size, start, room));
-    columns_ = slice_ + slice_stride_ * kSlice;
-    result_ = columns_ + widest * kBand;
-    components_ = result_ + row_bytes_ * kBand;
-    if (plan_.across.filled < plan_.across.length)
-      std::memset(result_, plan_.pad, row_bytes_ * kBand);
-    // A first band that is short leaves lanes unwritten, which are computed on and then dropped.
-    if (plan_.down.filled < kBand) std::memset(columns_, 0, widest * kBand);
+    allocate(round_up(widest, kBand));
   }
 
   void run(FunctionRef<void(int64_t, const uint8_t*)> emit) const {
     for (int64_t top = 0; top < plan_.down.filled; top += kBand) {
       const int64_t rows = std::min(kBand, plan_.down.filled - top);
       for (size_t index = 0; index < planes_.size(); ++index) {
-        filter_down(planes_[index], windows_[index], top, rows);
-        for (const Component& component : planes_[index].components) {
-          filter_across(component, windows_[index]);
+        for (const Tile& tile : tilings_[index].tiles) {
+          filter_down(planes_[index], tilings_[index].down, tile, top, rows);
+          for (const Component& component : planes_[index].components)
+            filter_across(component, tile);
         }
       }
       if (mixes_) mix_colors();
-      for (int64_t row = 0; row < rows; row += kSlice) {
-        transpose(result_ + row, kBand, row_bytes_, kSlice, slice_, slice_stride_);
-        for (int64_t line = 0; line < std::min(kSlice, rows - row); ++line) {
-          emit(plan_.down.start + top + row + line, slice_ + line * slice_stride_);
-        }
+      const int64_t length = round_up(row_bytes_, kBand);
+      transpose(result_, kBand, length, kBand, rows_, stride_for(length));
+      for (int64_t row = 0; row < rows; ++row) {
+        emit(plan_.down.start + top + row, rows_ + row * stride_for(length));
       }
     }
   }
 
  private:
-  // What is read of a plane: rows by `down`, and of each the bytes [begin, end).
-  struct Window {
+  // The pixels [left, right) of the resized picture, and the bytes of a plane's row that they need.
+  struct Tile {
+    int64_t left;
+    int64_t right;
+    int64_t begin;
+    int64_t length;
+  };
+  struct Tiling {
     Taps down;
+    std::vector<Tile> tiles;
+  };
+
+  // An odd number of cache lines, so that a band's rows fall in different sets.
+  static int64_t stride_for(int64_t length) { return length | kBand; }
+
+  Tile tile_of(const Plane& plane, int64_t left, int64_t right) const {
     int64_t begin = INT64_MAX;
     int64_t end = 0;
-  };
+    for (const Component& component : plane.components) {
+      const Taps& taps = across_[component.shared_by - 1];
+      const int64_t last = taps.starts[right - 1] + taps.taps - 1;
+      begin = std::min(begin, component.offset + taps.starts[left] * component.step);
+      end = std::max(end, component.offset + last * component.step + 1);
+    }
+    return {left, right, begin, end - begin};
+  }
+
+  // Lanes past a short band or tile are computed on and then dropped, so they start as zeros.
+  void allocate(int64_t widest) {
+    const int64_t band_bytes = stride_for(widest) * kBand;
+    component_bytes_ = mixes_ ? plan_.across.filled * kBand : 0;
+    const size_t size = 3 * (band_bytes + component_bytes_);
+    // Not a Buffer, whose large blocks come from the system and would fault in for each frame.
+    scratch_.resize(size + kBand);
+    void* start = scratch_.data();
+    size_t room = scratch_.size();
+    rows_ = static_cast<uint8_t*>(std::align(kBand, size, start, room));
+    columns_ = rows_ + band_bytes;
+    result_ = columns_ + band_bytes;
+    components_ = result_ + band_bytes;
+    if (plan_.across.filled < plan_.across.length) std::memset(result_, plan_.pad, band_bytes);
+  }
 
   void filter(const cpu::PixelFilter& rows) const {
     (fast_ != nullptr && rows.length >= cpu::kPixelRun ? fast_->pixels.filter
@@ -134,11 +159,8 @@ class Resampler {
 
   void transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t columns,
                  uint8_t* to, int64_t to_stride) const {
-    if (fast_ != nullptr) {
-      return fast_->copy.transpose(reinterpret_cast<const std::byte*>(from),
-                                   reinterpret_cast<std::byte*>(to),
-                                   {{}, {columns, 1, to_stride}, {rows, from_stride, 1}, 1});
-    }
+    if (fast_ != nullptr)
+      return fast_->pixels.transpose(from, from_stride, rows, columns, to, to_stride);
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; ++column) {
         to[column * to_stride + row] = from[row * from_stride + column];
@@ -146,24 +168,20 @@ class Resampler {
     }
   }
 
-  void filter_down(const Plane& plane, const Window& window, int64_t top, int64_t rows) const {
-    const Taps& taps = window.down;
-    const int64_t length = window.end - window.begin;
-    for (int64_t row = 0; row < rows; row += kSlice) {
-      const int64_t count = std::min(kSlice, rows - row);
-      filter({plane.data + taps.first * plane.stride + window.begin, plane.stride, slice_,
-              slice_stride_, length, count, taps.taps, &taps.starts[top + row],
-              taps.weights_of(top + row)});
-      transpose(slice_, slice_stride_, count, length, columns_ + row, kBand);
-    }
+  void filter_down(const Plane& plane, const Taps& taps, const Tile& tile, int64_t top,
+                   int64_t rows) const {
+    const int64_t length = round_up(tile.length, kBand);
+    filter({plane.data, tile.begin, plane.stride, rows_, stride_for(length), tile.length, rows,
+            taps.taps, &taps.starts[top], taps.weights_of(top)});
+    transpose(rows_, stride_for(length), kBand, length, columns_, kBand);
   }
 
-  void filter_across(const Component& component, const Window& window) const {
+  void filter_across(const Component& component, const Tile& tile) const {
     const Taps& taps = across_[component.shared_by - 1];
-    const int64_t first = component.offset + taps.first * component.step - window.begin;
     const auto filter_to = [&](uint8_t* target, int64_t stride) {
-      filter({columns_ + first * kBand, component.step * kBand, target, stride, kBand,
-              plan_.across.filled, taps.taps, taps.starts.data(), taps.weights.data()});
+      filter({columns_, (component.offset - tile.begin) * kBand, component.step * kBand,
+              target + tile.left * stride, stride, kBand, tile.right - tile.left, taps.taps,
+              &taps.starts[tile.left], taps.weights_of(tile.left)});
     };
     if (mixes_) return filter_to(components_ + component.index * component_bytes_, kBand);
     for (int64_t channel = 0; channel < std::ssize(recipes_); ++channel) {
@@ -194,16 +212,15 @@ class Resampler {
   const Resampling& plan_;
   std::vector<Plane> planes_;
   int64_t row_bytes_;
-  std::vector<Window> windows_;
+  std::vector<Tiling> tilings_;
   // For components with a sample to each pixel, and then to each pair.
   std::vector<Taps> across_;
   std::vector<cpu::ColorRecipe> recipes_;
   bool mixes_ = false;
 
-  std::unique_ptr<uint8_t[]> scratch_;
-  int64_t slice_stride_;
+  std::vector<uint8_t> scratch_;
   int64_t component_bytes_;
-  uint8_t* slice_;
+  uint8_t* rows_;
   // These three are transposed: each byte of a picture's row is a row of kBand bytes.
   uint8_t* columns_;
   uint8_t* components_;

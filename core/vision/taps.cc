@@ -20,15 +20,13 @@ Taps::Taps(int64_t size, Extent extent, int64_t count) : starts(count) {
     ends[index] = std::min(static_cast<int64_t>(std::ceil(centre(index) + radius)), size);
     taps = std::max(taps, ends[index] - starts[index]);
   }
-  first = std::min<int64_t>(starts.front(), size - taps);
-  last = std::min(starts.back() + taps, size) - 1;
 
   const int64_t padded = taps + taps % 2;
   weights.resize(count * padded);
   std::vector<double> sums(taps);
   for (int64_t index = 0; index < count; ++index) {
     const int64_t start = std::min<int64_t>(starts[index], size - taps);
-    starts[index] = static_cast<int32_t>(start - first);
+    starts[index] = static_cast<int32_t>(start);
     double total = 0;
     for (int64_t tap = 0; tap < taps; ++tap) {
       total += std::max(radius - std::abs(static_cast<double>(start + tap) - centre(index)), 0.0);

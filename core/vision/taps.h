@@ -20,10 +20,6 @@ struct Taps {
   const int16_t* weights_of(int64_t index) const { return &weights[index * (taps + taps % 2)]; }
 
   int64_t taps = 1;
-  // The source samples that are read: [first, last].
-  int64_t first = 0;
-  int64_t last = 0;
-  // Counted from `first`.
   std::vector<int32_t> starts;
   std::vector<int16_t> weights;
 };

@@ -36,7 +36,7 @@ std::vector<int32_t> best_fields(const Output& output, const YoloGrid& grid, con
     std::memcpy(&stored, bytes + place * sizeof stored, sizeof stored);
     return key(stored);
   };
-  constexpr int64_t kBlock = 64;
+  constexpr int64_t kBlock = 256;
   std::vector<int32_t> fields(grid.anchors, kBoxFields);
   if (grid.layout == YoloLayout::kAnchorsFirst || grid.anchors < kBlock) {
     const int64_t step = grid.place(0, 1);
@@ -53,20 +53,22 @@ std::vector<int32_t> best_fields(const Output& output, const YoloGrid& grid, con
     }
     return fields;
   }
-  std::vector<Key> bests(grid.anchors, std::numeric_limits<Key>::lowest());
-  for (int32_t field = kBoxFields; field < grid.fields; ++field) {
-    for (int64_t next = 0; next < grid.anchors; next += kBlock) {
-      const int64_t start = std::min(next, grid.anchors - kBlock);
+  for (int64_t next = 0; next < grid.anchors; next += kBlock) {
+    const int64_t start = std::min(next, grid.anchors - kBlock);
+    std::array<Key, kBlock> best;
+    std::array<int32_t, kBlock> best_field;
+    best.fill(std::numeric_limits<Key>::lowest());
+    best_field.fill(kBoxFields);
+    for (int32_t field = kBoxFields; field < grid.fields; ++field) {
       const int64_t first = grid.place(start, field);
-      Key keys[kBlock];
-      for (int64_t lane = 0; lane < kBlock; ++lane) keys[lane] = key_at(first + lane);
-      Key* best = &bests[start];
-      int32_t* best_field = &fields[start];
       for (int64_t lane = 0; lane < kBlock; ++lane) {
-        best_field[lane] = keys[lane] > best[lane] ? field : best_field[lane];
-        best[lane] = keys[lane] > best[lane] ? keys[lane] : best[lane];
+        const Key score = key_at(first + lane);
+        const Key before = best[lane];
+        best_field[lane] ^= (best_field[lane] ^ field) & -int32_t{score > before};
+        best[lane] = score > before ? score : before;
       }
     }
+    std::ranges::copy(best_field, fields.begin() + start);
   }
   return fields;
 }
@@ -98,21 +100,31 @@ bool has_three_anchors_per_cell(const YoloGrid& grid, const Transform& transform
 Candidates find_yolo_boxes(const Output& output, const YoloGrid& grid, float threshold) {
   Candidates found{.classes = grid.fields - kBoxFields};
   const std::vector<int32_t> fields = best_fields(output, grid);
+  std::vector<int64_t> places(grid.anchors);
   for (int64_t anchor = 0; anchor < grid.anchors; ++anchor) {
-    const auto field = [&](int64_t index) { return output.real_at(grid.place(anchor, index)); };
-    const float score = field(fields[anchor]);
-    if (!(score >= threshold)) continue;
+    places[anchor] = grid.place(anchor, fields[anchor]);
+  }
+  const std::vector<float> scores = output.reals_at(places);
+  const auto passes = [threshold](float score) { return score >= threshold; };
+  found.boxes.reserve(std::ranges::count_if(scores, passes));
+  places.clear();
+  for (int64_t anchor = 0; anchor < grid.anchors; ++anchor) {
+    if (!passes(scores[anchor])) continue;
     // Well past what quantization can add to 1.
-    if (score > 1.5F) {
+    if (scores[anchor] > 1.5F) {
       fail(ErrorKind::kUnsupported, "the output ", quote(output.name), " is not YOLOv8's: it has ",
-           score, " where a score from 0 to 1 belongs");
+           scores[anchor], " where a score from 0 to 1 belongs");
     }
-    const float x = field(0);
-    const float y = field(1);
-    const float across = field(2) / 2;
-    const float down = field(3) / 2;
-    found.boxes.push_back(
-        {fields[anchor] - kBoxFields, score, {x - across, y - down, x + across, y + down}});
+    found.boxes.push_back({fields[anchor] - kBoxFields, scores[anchor]});
+    for (int64_t field = 0; field < kBoxFields; ++field)
+      places.push_back(grid.place(anchor, field));
+  }
+  const std::vector<float> numbers = output.reals_at(places);
+  const float* box = numbers.data();
+  for (Result& result : found.boxes) {
+    result.box = {box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2,
+                  box[1] + box[3] / 2};
+    box += kBoxFields;
   }
   return found;
 }

@@ -8,7 +8,7 @@ target_compile_options(c_test_support PUBLIC -Wpedantic)
 target_compile_definitions(c_test_support PUBLIC _GNU_SOURCE
                            NPU_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data")
 
-set(tests abi async builder compute errors graph job models nir outline stress)
+set(tests abi async builder compute errors graph job models nir outline stress vision)
 # Under an emulator, the system cannot start a worker that was built for the target.
 if(NOT CMAKE_CROSSCOMPILING)
   list(APPEND tests devices)

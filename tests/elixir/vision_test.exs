@@ -71,7 +71,10 @@ defmodule CixP1.VisionTest do
     options = [fit: :letterbox, pad: 0, mean: [0, 51, 0], std: 51]
     assert {:ok, {tensor, transform}} = Vision.prepare(@red_and_blue, input, options)
     assert tensor.typespec == Typespec.tensor(:f32, {1, 3, 3, 2})
-    assert floats(tensor.data) == [0, 0, 5, 0, 0, 0] ++ List.duplicate(-1, 6) ++ [0, 0, 0, 5, 0, 0]
+
+    assert floats(tensor.data) ==
+             [0, 0, 5, 0, 0, 0] ++ List.duplicate(-1, 6) ++ [0, 0, 0, 5, 0, 0]
+
     assert %{scale_x: 1.0, offset_y: 1.0, width: 2, tensor_height: 3} = transform
   end
 

@@ -83,7 +83,9 @@ def test_yolo_is_torchvisions(form, anchors_first, agnostic):
     type = "f32" if form == "pixels" else form
     output = npu.Descriptor(type=type, shape=reals.shape, scale=scale, zero_point=zero_point)
     stored = output.quantize(reals)
-    found = vision.detect([stored], [output], LETTERBOX, agnostic=agnostic, limit=1000)
+    # Quantized boxes can overlap by exactly a round fraction, and then rounding decides.
+    iou = 0.45678
+    found = vision.detect([stored], [output], LETTERBOX, iou=iou, agnostic=agnostic, limit=1000)
 
     rows = output.dequantize(stored)[0]
     rows = rows if anchors_first else rows.T
@@ -92,7 +94,7 @@ def test_yolo_is_torchvisions(form, anchors_first, agnostic):
     boxes = ops.box_convert(torch.tensor(rows[:, :4] * unit), "cxcywh", "xyxy")
     # Quantized scores tie, and torchvision leaves the order of ties open.
     ranks = torch.tensor(-np.argsort(np.argsort(-scores, kind="stable")), dtype=torch.float32)
-    kept = ops.batched_nms(boxes, ranks, torch.tensor(classes * (not agnostic)), 0.45).numpy()
+    kept = ops.batched_nms(boxes, ranks, torch.tensor(classes * (not agnostic)), iou).numpy()
     assert 10 < len(kept) < len(rows)
     assert [result[:2] for result in found] == list(zip(classes[kept], scores[kept], strict=True))
     expected = (boxes.numpy()[kept] - [0, 140, 0, 140]) * 2
@@ -101,7 +103,7 @@ def test_yolo_is_torchvisions(form, anchors_first, agnostic):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
 def test_yolo_clips_limits_and_passes_over_what_is_no_box(dtype):
-    grid = np.zeros((1, 6, 70), dtype)
+    grid = np.zeros((1, 6, 300), dtype)
     grid[0, :, :5] = np.transpose(
         [
             [320, 20, 40, 20, 1, 0],  # In the padding.
@@ -115,7 +117,7 @@ def test_yolo_clips_limits_and_passes_over_what_is_no_box(dtype):
     assert found == [(1, 0.75, "dog", (0, 0, 40, 20)), (0, 0.5, "cat", (598, 318, 602, 322))]
     open_shape = npu.Descriptor(type=described(grid).type, shape=(None, 6, None))
     assert len(vision.detect([grid.tobytes()], [open_shape], LETTERBOX)) == 3
-    assert detect([grid], LETTERBOX, boxes="normalized", threshold=0.4)[:1] == []
+    assert detect([grid], LETTERBOX, boxes="normalized", threshold=0.4) == []
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 0, 3, 1), (0, 2, 1, 3)])

@@ -64,7 +64,8 @@ defmodule CixP1.Vision do
     * `:size` - `{width, height}`, for an input that leaves them open. Default: the frame's.
     * `:context` - whose instruction set to use.
   """
-  @spec prepare(frame(), Graph.descriptor() | Graph.t(), keyword()) :: CixP1.result({Tensor.t(), transform()})
+  @spec prepare(frame(), Graph.descriptor() | Graph.t(), keyword()) ::
+          CixP1.result({Tensor.t(), transform()})
   def prepare(frame, input, options \\ []) when is_map(frame) do
     {own, options} = Keyword.split(options, [:context])
 

@@ -15,6 +15,8 @@ inline constexpr int kMixBits = 13;
 // Each of `count` target rows is a weighted sum of `taps` source rows in succession.
 struct PixelFilter {
   const uint8_t* source;
+  // Where row 0 starts in the source. It may lie before it, if that row is not read.
+  int64_t origin;
   int64_t source_stride;
   uint8_t* target;
   int64_t target_stride;
@@ -43,9 +45,23 @@ struct PixelMix {
   ColorRecipe recipe;
 };
 
+// A multiple of 3 channels and of every vector's floats.
+inline constexpr int64_t kLevelPeriod = 48;
+
+struct LevelScales {
+  float means[kLevelPeriod];
+  float deviations[kLevelPeriod];
+};
+
 struct PixelMicrokernels {
   void (*filter)(const PixelFilter& filter);
   void (*mix)(const PixelMix& mix);
+  // As copy.transpose, for counts of rows and columns that are multiples of kPixelRun, which lets
+  // it work on whole vectors.
+  void (*transpose)(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t columns,
+                    uint8_t* to, int64_t to_stride);
+  // (level - mean) / deviation as floats, for a multiple of kLevelPeriod levels.
+  void (*normalize)(const uint8_t* levels, int64_t count, const LevelScales& scales, void* reals);
 };
 
 }  // namespace npu::cpu
