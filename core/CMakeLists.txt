@@ -64,7 +64,8 @@ if(NPU_ARCH STREQUAL x86_64)
   target_compile_definitions(npu_core PRIVATE NPU_HAS_X86_KERNELS)
 elseif(NPU_ARCH STREQUAL aarch64)
   # GCC's first scheduling pass would hoist loads until a tile's sums no longer fit the registers.
-  set(neon_flags -DNPU_NEON $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  # Link-time optimization would part the encoded instructions from the symbols that they use.
+  set(neon_flags -DNPU_NEON -fno-lto $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   npu_add_isa(neon BYTES 16 FLAGS ${neon_flags})
   npu_add_isa(dotprod BYTES 16 FLAGS ${neon_flags} -DNPU_DOTPROD BASE neon FAMILIES byte_linear)
   npu_add_isa(i8mm BYTES 16 FLAGS ${neon_flags} -DNPU_I8MM BASE neon FAMILIES byte_linear)

@@ -117,6 +117,12 @@ template <int kRows, int kBlocks>
 
 inline constexpr int kStepDepth = 4;
 
+template <int kLane, class Inputs>
+NPU_INLINE void add_lane_dots(BlockSums& sums, int8x16_t weights, Inputs inputs) {
+  // sdot %0.4s, %1.16b, %2.4b[%3]
+  asm(NPU_ENCODE("0x4f80e000 | (%c3 << 21)") : "+w"(sums) : "w"(weights), "w"(inputs), "i"(kLane));
+}
+
 template <int kRows, int kBlocks>
 [[gnu::noinline]] void byte_gemm_rows(const Tile& tile, int64_t first_row) {
   constexpr int kVectors = 2 * kBlocks;
@@ -149,10 +155,7 @@ template <int kRows, int kBlocks>
       for (int vector = 0; vector < kVectors; ++vector) {
         NPU_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          // sdot %0.4s, %1.16b, %2.4b[%3]
-          asm(NPU_ENCODE("0x4f80e000 | (%c3 << 21)")
-              : "+w"(sums[row][vector])
-              : "w"(weights[kStep * kVectors + vector]), "w"(inputs[row]), "i"(kStep));
+          add_lane_dots<kStep>(sums[row][vector], weights[kStep * kVectors + vector], inputs[row]);
         }
       }
     });

@@ -27,8 +27,13 @@ void pack_weights(const WeightBlock& shared, void* packed) {
 template <int kLane>
 NPU_INLINE void add_lane_products(BlockSums& low, BlockSums& high, int16x8_t weights,
                                   int16x4_t inputs) {
+#ifdef __clang__
+  low = (BlockSums)vmlal_lane_s16((int32x4_t)low, vget_low_s16(weights), inputs, kLane);
+  high = (BlockSums)vmlal_high_lane_s16((int32x4_t)high, weights, inputs, kLane);
+#else
   asm("smlal %0.4s, %1.4h, %2.h[%3]" : "+w"(low) : "w"(weights), "x"(inputs), "i"(kLane));
   asm("smlal2 %0.4s, %1.8h, %2.h[%3]" : "+w"(high) : "w"(weights), "x"(inputs), "i"(kLane));
+#endif
 }
 
 template <class Weight, int kRows, int kBlocks>
