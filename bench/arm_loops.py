@@ -72,7 +72,9 @@ def main(paths: list[str]) -> int:
     for loop in (loop for path in paths for loop in inner_loops(path)):
         if loop.count(r".*\bsp\b"):
             faults.append(f"{loop.function} spills")
-        *weight, rows, width = loop.function.rstrip(">").partition("<")[2].split(", ")
+        # A float kernel's last argument says whether it also fetches the next weights.
+        arguments = re.sub(r"(, false|, true)?>$", "", loop.function.partition("<")[2])
+        *weight, rows, width = arguments.split(", ")
         key = (loop.products[0].split()[0].rstrip("2"), "".join(weight), width)
         if int(rows) > tiles.get(key, (0, loop))[0]:
             tiles[key] = (int(rows), loop)

@@ -151,11 +151,13 @@ template <int kRows, int kBlocks>
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) inputs[row] = load<Inputs>(rows[row] + k);
     for_each_index<kSteps>([&]<int kStep>() NPU_INLINE_LAMBDA {
+      int8x16_t step[kVectors];
+      load_ahead(step, [&](int vector) { return weights[kStep * kVectors + vector]; });
       NPU_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
         NPU_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          add_lane_dots<kStep>(sums[row][vector], weights[kStep * kVectors + vector], inputs[row]);
+          add_lane_dots<kStep>(sums[row][vector], step[vector], inputs[row]);
         }
       }
     });

@@ -178,9 +178,11 @@ template <int kRows, int kVectors, bool kFetches>
     }
     do {
       if constexpr (kFetches) fetch.step<kVectors>();
+      float cells[kRows];
+      if constexpr (kIsNeon) load_ahead(cells, [&](int row) { return inputs[row][k]; });
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const F32 input = splat<F32>(inputs[row][k]);
+        const F32 input = splat<F32>(kIsNeon ? cells[row] : inputs[row][k]);
         NPU_UNROLL
         for (int vector = 0; vector < kVectors; ++vector) {
           sums[row][vector] = multiply_add(input, weights[vector], sums[row][vector]);

@@ -57,4 +57,16 @@ NPU_INLINE void keep_in_register(T& value) {
   }
 }
 
+// values[i] = read(i), all before any is used. Arm's small cores run in order, and would else wait
+// for each load in turn.
+template <class T, int kCount, class Read>
+NPU_INLINE void load_ahead(T (&values)[kCount], const Read& read) {
+  NPU_UNROLL
+  for (int at = 0; at < kCount; ++at) values[at] = read(at);
+#ifdef NPU_NEON
+  NPU_UNROLL
+  for (T& value : values) asm volatile("" : "+w"(value));
+#endif
+}
+
 }  // namespace npu::cpu::NPU_ISA
