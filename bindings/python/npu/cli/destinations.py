@@ -1,0 +1,52 @@
+"""Where --save, --draw and --trace write."""
+
+import os
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .._descriptor import Descriptor
+from .._types import Array
+from ..errors import invalid_argument
+from .samples import Sample
+
+
+def _identity(path: str | Path) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def make_room(targets: Iterable[Path], read: Iterable[str | Path]) -> None:
+    """Makes the folders for files, none of which may be one that the command reads."""
+    taken = {_identity(path) for path in read if os.path.exists(path)}
+    for target in targets:
+        if target.exists() and _identity(target) in taken:
+            raise invalid_argument(f'writing "{target}" would replace a file that is being read')
+        target.parent.mkdir(parents=True, exist_ok=True)
+
+
+def choose_files(
+    option: str, path: str, samples: Sequence[Sample], suffixes: Sequence[str]
+) -> list[Path]:
+    """`path` is a file if it ends with one of `suffixes`, or else a folder for the first kind."""
+    if path.endswith("/") or os.path.isdir(path) or Path(path).suffix.lower() not in suffixes:
+        return [Path(path, sample.stem + suffixes[0]) for sample in samples]
+    if len(samples) > 1:
+        raise invalid_argument(f'{option} takes a folder for {len(samples)} samples, got "{path}"')
+    return [Path(path)]
+
+
+def save_outputs(path: Path, tensors: Sequence[Descriptor], arrays: Sequence[Array]) -> None:
+    if path.suffix.lower() == ".npy":
+        with path.open("wb") as file:
+            np.save(file, arrays[0])
+        return
+    # Not np.savez, whose keywords would collide with an output called "file".
+    names = [tensor.name for tensor in tensors]
+    with zipfile.ZipFile(path, "w") as archive:
+        for index, (name, array) in enumerate(zip(names, arrays, strict=True)):
+            key = name if name and names.count(name) == 1 else f"output_{index}"
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)

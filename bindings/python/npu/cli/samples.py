@@ -1,0 +1,176 @@
+"""From the INPUT arguments to samples, each with a file for every input of the model."""
+
+import collections
+import dataclasses
+import errno
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .._descriptor import Descriptor
+from ..errors import invalid_input
+from .tensors import spelled
+from .text import counted, note
+
+_PICTURE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif"}
+    | {".tiff", ".webp"}
+)
+RAW_SUFFIXES = frozenset({".bin", ".raw"})
+_ARRAY_SUFFIXES = RAW_SUFFIXES | {".npy", ".npz"}
+_SUFFIXES = _PICTURE_SUFFIXES | _ARRAY_SUFFIXES
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A file, or the array `key` of an .npz.
+
+    Attributes:
+        within: Its path in the folder that it was found in; None if it was named itself.
+    """
+
+    path: Path
+    key: str | None = None
+    within: Path | None = None
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @property
+    def is_picture(self) -> bool:
+        """Whatever else a user names is left to Pillow, which knows a picture by its contents."""
+        return self.suffix not in _ARRAY_SUFFIXES
+
+    @property
+    def stem(self) -> str:
+        return str((self.within or Path(self.path.name)).with_suffix(""))
+
+    def __str__(self) -> str:
+        return str(self.path) if self.key is None else f"{self.path}:{self.key}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """What one run takes.
+
+    Attributes:
+        stem: For the files that are written about it. No two samples share one.
+        sources: For each input.
+    """
+
+    name: str
+    stem: str
+    sources: tuple[Source, ...]
+
+
+def _in_natural_order(path: Path) -> list[str | int]:
+    parts = re.split("([0-9]+)", str(path))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if path.name.startswith("."):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _walk(path)
+        else:
+            yield path
+
+
+def _list_folder(folder: Path) -> list[Source]:
+    paths = sorted(_walk(folder), key=_in_natural_order)
+    known = [path for path in paths if path.suffix.lower() in _SUFFIXES]
+    if not known:
+        raise invalid_input(f'"{folder}" holds no picture, and no .npy, .npz, .bin or .raw file')
+    if others := [path for path in paths if path.suffix.lower() not in _SUFFIXES]:
+        note(f'passing over {counted(len(others), "file")} of other kinds, such as "{others[0]}"')
+    return [Source(path, within=path.relative_to(folder)) for path in known]
+
+
+def _expand(word: str) -> list[Source]:
+    if os.path.isdir(word):
+        return _list_folder(Path(word))
+    if os.path.exists(word):
+        return [Source(Path(word))]
+    archive = re.fullmatch(r"(.*?\.npz):(.+)", word, re.IGNORECASE | re.DOTALL)
+    if archive and os.path.isfile(archive[1]):
+        return [Source(Path(archive[1]), archive[2])]
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), word)
+
+
+def _split_name(word: str, inputs: Sequence[Descriptor]) -> tuple[int | None, str]:
+    """Reads NAME=FILE, unless a file is called that."""
+    if "=" not in word or os.path.exists(word):
+        return None, word
+    for index, tensor in enumerate(inputs):
+        if word.startswith(f"{tensor.name}="):
+            return index, word.removeprefix(f"{tensor.name}=")
+    name, _, path = word.partition("=")
+    if os.path.exists(path):
+        raise invalid_input(f'the model has no input "{name}"; it has {_list_inputs(inputs)}')
+    return None, word
+
+
+def _list_inputs(inputs: Sequence[Descriptor]) -> str:
+    return ", ".join(f'"{tensor.name}" {spelled(tensor)}' for tensor in inputs) or "none"
+
+
+def _zip_by_stem(columns: list[list[Source]]) -> list[tuple[Source, ...]]:
+    """Folders pair their files by name, and a lone file serves every sample."""
+    folders = [column for column in columns if column[0].within]
+    if not folders:
+        return [tuple(column[0] for column in columns)]
+    stems = collections.Counter(source.stem for source in folders[0])
+    for folder in folders:
+        others = collections.Counter(source.stem for source in folder)
+        if odd := (stems - others) or (others - stems):
+            raise invalid_input(f'the folders pair files by name, but "{min(odd)}" is not in each')
+    position = {stem: index for index, stem in enumerate(stems)}
+    for folder in folders:
+        folder.sort(key=lambda source: position[source.stem])
+    return [
+        tuple(column[index if column[0].within else 0] for column in columns)
+        for index in range(len(folders[0]))
+    ]
+
+
+def _group(words: Sequence[str], inputs: Sequence[Descriptor]) -> list[tuple[Source, ...]]:
+    given = [_split_name(word, inputs) for word in words]
+    columns = [_expand(path) for _, path in given]
+    sources = [source for column in columns for source in column]
+    are_archives = all(index is None for index, _ in given) and all(
+        source.suffix == ".npz" and source.key is None for source in sources
+    )
+    if sources and inputs and (len(inputs) == 1 or are_archives):
+        return [(source,) * len(inputs) for source in sources]
+    if len(words) != len(inputs):
+        advice = "; give a file or a folder for each, or .npz files that hold them all"
+        raise invalid_input(
+            f"the model takes {counted(len(inputs), 'input')} ({_list_inputs(inputs)}), "
+            f"got {len(words)}{advice * (len(inputs) > 1)}"
+        )
+    named = [index for index, _ in given if index is not None]
+    if twice := [index for index in named if named.count(index) > 1]:
+        raise invalid_input(f'input {twice[0]} "{inputs[twice[0]].name}" is given twice')
+    unnamed = (index for index in range(len(inputs)) if index not in named)
+    places = [next(unnamed) if index is None else index for index, _ in given]
+    return _zip_by_stem([columns[places.index(index)] for index in range(len(inputs))])
+
+
+def find_samples(words: Sequence[str], inputs: Sequence[Descriptor]) -> list[Sample]:
+    samples = []
+    stems: set[str] = set()
+    for sources in _group(words, inputs):
+        varying = [source for source in sources if source.within] or sources
+        stem = wanted = varying[0].stem if varying else "outputs"
+        repeat = 1
+        while stem.casefold() in stems:
+            repeat += 1
+            stem = f"{wanted}-{repeat}"
+        stems.add(stem.casefold())
+        name = ", ".join(dict.fromkeys(str(source) for source in varying))
+        samples.append(Sample(name or "no inputs", stem, sources))
+    return samples
