@@ -49,6 +49,10 @@ if(NPU_PREFIX AND (NPU_BUILD_PYTHON OR NPU_BUILD_ELIXIR))
 else()
   add_subdirectory(core)
   add_subdirectory(capi)
+  # Else fstat would fail on a large file or inode number, and pread would wrap its offset.
+  if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+    target_compile_definitions(npu_core PRIVATE _FILE_OFFSET_BITS=64)
+  endif()
 endif()
 
 if(NPU_BUILD_PYTHON)

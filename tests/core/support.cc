@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <list>
 #include <map>
@@ -163,7 +164,9 @@ Outcome run(const Problem& problem, const cpu::Isa& isa, int threads) {
 
 const std::vector<cpu::Isa>& fast_isas() {
   static const std::vector<cpu::Isa> isas = [] {
-    const auto native = cpu::available_isas().subspan(1);
+    auto native = cpu::available_isas().subspan(1);
+    // For an emulator, which is slow, and covers the others as older CPUs.
+    if (std::getenv("NPU_TEST_BEST_ISA_ONLY") != nullptr) native = native.last(1);
     std::vector<cpu::Isa> all(native.begin(), native.end());
 #ifdef NPU_EMULATES_VNNI
     const std::string_view best = all.back().name;
