@@ -84,6 +84,11 @@ Levels::Levels(const ir::Value& input, int64_t channels, bool is_planar, Options
   std::vector<float> mean = take_per_channel(options, "mean", channels);
   std::vector<float> deviation = take_per_channel(options, "std", channels);
   for (const float value : deviation) {
+    if (ir::is_integer(type) && value * input.scale() > 32) {
+      fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,
+           " with a scale of ", input.scale(), ", so a std of ", value,
+           " would leave fewer than 8 levels; it probably needs no mean or std");
+    }
     if (value >= 1) continue;
     fail(ErrorKind::kInvalidArgument, "mean and std are in levels from 0 to 255, got a std of ",
          value, "; multiply those that are meant for 0 to 1 by 255");

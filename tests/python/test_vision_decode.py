@@ -187,7 +187,7 @@ def test_ssd_finds_the_person(fit):
     for source in (model(SSD), SHARED / "inputs/coco_labels_90.txt"):
         found = vision.detect(outputs, graph.outputs, transform, labels=vision.labels(source))
         person = next(result for result in found if result.label == "person")
-        assert_allclose(person.box, (0, 20, 517, 606), atol=40)
+        assert_allclose(person.box, (0, 20, 512, 600), atol=40)
 
 
 @pytest.mark.shared

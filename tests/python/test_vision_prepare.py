@@ -205,6 +205,7 @@ def test_size_layout_and_out():
         (noise(2, 2), (1, 10), {}, r'"image" is u8\[1,10\], and a picture is'),
         (noise(2, 2), (4, 8, 8, 3), {}, "a batch of 4"),
         (noise(2, 2), None, {"std": 0.229}, "multiply .* by 255"),
+        (noise(2, 2), None, {"std": 127.5}, "fewer than 8 levels"),
         (noise(2, 2), None, {"mean": (1, 2)}, "one for each of 3 channels"),
         (noise(2, 2), None, {"mean": float("nan")}, '"mean" takes'),
         (noise(2, 2), None, {"size": (9, 9)}, '"size" takes'),

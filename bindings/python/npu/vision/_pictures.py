@@ -38,7 +38,7 @@ def open(picture: Picture) -> NDArray[np.uint8]:
 
     It is turned upright by its EXIF tag, and what is transparent becomes white.
     """
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     name = f'"{os.fsdecode(picture)}"' if isinstance(picture, str | os.PathLike) else "the picture"
     if isinstance(picture, bytes | bytearray | memoryview):
@@ -52,7 +52,7 @@ def open(picture: Picture) -> NDArray[np.uint8]:
             return _as_rgb(image)
     except Image.DecompressionBombError as error:
         raise LimitError(f"limit: {name}: {error}") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise invalid_input(f"{name} is not an image file that Pillow reads") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         if not isinstance(error, OSError) or error.errno in (None, errno.EINVAL):
