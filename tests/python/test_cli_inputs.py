@@ -127,6 +127,7 @@ def test_destinations_that_are_refused(tmp_path):
     assert picture.read_bytes() == before
     many = ["run", DIGITS, EXAMPLES / "digits"]
     assert "takes a folder for 10 samples" in refusal(*many, "--save", tmp_path / "y.npz")
+    assert "writes .npz, .npy, got" in refusal(*many, "--save", tmp_path / "y.json")
     assert refusal(*many, "--save", picture / "y").startswith("io: ")
 
 

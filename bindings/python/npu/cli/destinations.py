@@ -30,9 +30,14 @@ def make_room(targets: Iterable[Path], read: Iterable[str | Path]) -> None:
 def choose_files(
     option: str, path: str, samples: Sequence[Sample], suffixes: Sequence[str]
 ) -> list[Path]:
-    """`path` is a file if it ends with one of `suffixes`, or else a folder for the first kind."""
-    if path.endswith("/") or os.path.isdir(path) or Path(path).suffix.lower() not in suffixes:
+    """`path` is a file with one of `suffixes`, or a folder for files with the first."""
+    suffix = Path(path).suffix.lower()
+    if path.endswith("/") or os.path.isdir(path) or not suffix:
         return [Path(path, sample.stem + suffixes[0]) for sample in samples]
+    if suffix not in suffixes:
+        raise invalid_argument(
+            f'{option} writes {", ".join(suffixes)}, got "{path}"; end a new folder\'s name with /'
+        )
     if len(samples) > 1:
         raise invalid_argument(f'{option} takes a folder for {len(samples)} samples, got "{path}"')
     return [Path(path)]

@@ -69,10 +69,10 @@ def _describe_graph(graph: Graph, declared: Outline | None) -> dict[str, Any]:
 
 
 def _read_outline(arguments: argparse.Namespace) -> Outline | None:
-    if os.path.isfile(arguments.model):  # A pipe cannot be read again.
-        with contextlib.suppress(Error):
-            return outline(arguments.model, **load_options(arguments))
-    return None
+    try:
+        return outline(arguments.model, **load_options(arguments))
+    except Error:
+        return None
 
 
 def _describe_outline(declared: Outline) -> dict[str, Any]:
@@ -97,15 +97,14 @@ def _describe(arguments: argparse.Namespace) -> dict[str, Any]:
         refusal = error
         if declared := _read_outline(arguments):
             known = _describe_outline(declared)
-    is_file = os.path.isfile(arguments.model)
-    if is_file and (not known or any(tensor.is_spike_train for tensor in known["inputs"])):
+    if not known or any(tensor.is_spike_train for tensor in known["inputs"]):
         with contextlib.suppress(Error):
             known["nir"] = describe_structure(nir.read(arguments.model))
     if refusal and not known:
         raise refusal
     return {
         "model": arguments.model,
-        "file_bytes": os.path.getsize(arguments.model) if is_file else None,
+        "file_bytes": os.path.getsize(arguments.model) if os.path.isfile(arguments.model) else None,
         "can_run": refusal is None,
         "reason": refusal and describe_failure(refusal),
         **dict.fromkeys(["device", "fallback_reason", "signature", "weight_bytes", "arena_bytes"]),

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -52,13 +51,11 @@ def note_idle_options(samples: Sequence[Sample], arguments: argparse.Namespace) 
 def read_metadata(graph: Graph, model: str, arguments: argparse.Namespace) -> vision.Metadata:
     """A model that runs is not refused for its metadata."""
     fallback = getattr(arguments, "fallback", None)
-    path = fallback if fallback and graph.fallback_reason else model
     try:
-        if os.path.isfile(path):  # A pipe cannot be read again.
-            return vision.metadata(path)
+        return vision.metadata(fallback if fallback and graph.fallback_reason else model)
     except Error as error:
         note(f"passing over the model's metadata: {error}")
-    return vision.Metadata((), None, None)
+        return vision.Metadata((), None, None)
 
 
 def takes_pixels(tensor: Descriptor) -> bool:
