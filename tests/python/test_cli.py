@@ -95,6 +95,16 @@ def test_a_fault_of_ours_is_one_line_too(monkeypatch):
         npu_command("devices")
 
 
+def test_a_fault_on_one_file_does_not_end_a_folder(monkeypatch):
+    real_open = npu.vision.open
+    monkeypatch.setattr(
+        "npu.vision.open", lambda path: real_open(path) if path.stem != "4" else 1 / 0
+    )
+    outcome = npu_command("run", DIGITS, EXAMPLES / "digits", "--json")
+    assert outcome.code == 1
+    assert ["error" in each for each in outcome.json["results"]] == [n == 4 for n in range(10)]
+
+
 def test_json_has_null_for_what_is_not_finite(tmp_path):
     model = identity_model(tmp_path / "m.onnx", [4])
     values = saved(tmp_path / "x.npy", [np.nan, np.inf, -np.inf, 2])

@@ -197,6 +197,15 @@ def test_ssd_puts_a_box_round_the_person(tmp_path):
 
 
 @pytest.mark.shared
+def test_labels_that_disagree_with_the_models_own_get_a_remark(tmp_path):
+    model = SHARED / "models" / "ssd_mobilenet_v1_coco_uint8_postprocess" / "model.tflite"
+    words = ["run", model, SHARED / "inputs" / "parrot.jpg", "--labels"]
+    assert succeed(*words, SHARED / "inputs" / "coco_labels_90.txt").err == ""
+    other = labels_file(tmp_path, [f"thing{number}" for number in range(70)])
+    assert "has 70 labels, but the model names 90" in succeed(*words, other).err
+
+
+@pytest.mark.shared
 def test_the_published_braille_sample_gets_its_label():
     recording = SHARED / "nir" / "braille_published.npz"
     result = result_of(SHARED / "nir" / "braille_noDelay_bias_zero.nir", f"{recording}:x")

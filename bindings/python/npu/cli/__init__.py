@@ -12,7 +12,7 @@ import numpy as np
 from .. import __version__
 from ..errors import invalid_argument
 from . import bench, compare, devices, inspect, run
-from .failures import Exit, describe_failure
+from .failures import Exit, describe_failure, wants_tracebacks
 from .text import note, print_json
 
 _COMMANDS = {"devices": devices, "inspect": inspect, "run": run, "bench": bench, "compare": compare}
@@ -68,7 +68,7 @@ def _execute(words: Sequence[str]) -> int:
     except KeyboardInterrupt as error:
         return _report(error, Exit.INTERRUPTED, words)
     except Exception as error:
-        if os.environ.get("NPU_LOG") == "debug":
+        if wants_tracebacks():
             raise
         return _report(error, Exit.FAILURE, words)
     return status

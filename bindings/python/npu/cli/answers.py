@@ -14,6 +14,7 @@ from ..errors import Error, UnsupportedError, invalid_argument
 from . import options
 from .pictures import Picture
 from .tensors import as_doubles, class_scores, real_values, summarize
+from .text import counted, note
 
 _USUAL_TOP = 5
 _MOST_VALUES = 256
@@ -105,6 +106,10 @@ class Interpreter:
         self._arguments = arguments
         self._has_given_labels = arguments.labels is not None
         self._labels = vision.labels(arguments.labels) if self._has_given_labels else own_labels
+        # An SSD's outputs do not say how many classes it has. One label may be the background's.
+        if own_labels and abs(len(self._labels) - len(own_labels)) > 1:
+            given = counted(len(self._labels), "label")
+            note(f'"{arguments.labels}" has {given}, but the model names {len(own_labels)} classes')
 
     def answer(self, outputs: Sequence[Array], picture: Picture | None) -> Answer:
         task = self._arguments.task

@@ -4,8 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from ..errors import Error
-from .failures import Failure, describe_failure, naming
+from .failures import Failure, describe_failure, naming, wants_tracebacks
 from .progress import Progress
 from .samples import Sample
 from .text import note
@@ -26,8 +25,8 @@ def for_each(
             try:
                 with naming(sample.name):
                     result = action(sample)
-            except (Error, OSError) as error:
-                if len(samples) == 1:
+            except Exception as error:
+                if len(samples) == 1 or wants_tracebacks():
                     raise
                 result = describe_failure(error)
                 note(result.message)

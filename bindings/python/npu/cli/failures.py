@@ -25,6 +25,10 @@ class Failure:
     message: str
 
 
+def wants_tracebacks() -> bool:
+    return os.environ.get("NPU_LOG") == "debug"
+
+
 def describe_failure(error: BaseException) -> Failure:
     """The message opens with its kind, as the library's do."""
     if isinstance(error, Error):
