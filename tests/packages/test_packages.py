@@ -49,6 +49,7 @@ def install_and_use(folder, *requirement):
     compress(examples / "nir_sample.nir", examples / "compressed.nir")
     script = shutil.copy(Path(__file__).with_name("as_a_user.py"), examples)
     run(folder / "venv/bin/python", script, cwd=examples)
+    assert "s8[1,8,8,1]" in run(folder / "venv/bin/npu", "inspect", "digits.tflite", cwd=examples)
 
 
 def assert_licences(files, expected):
