@@ -160,6 +160,10 @@ std::vector<std::string> parse_labels(std::string_view text) {
          R"(the labels open with "{", and are not a dictionary such as {0: "cat", 1: "dog"})");
   }
   std::vector<std::string> lines = split_lines(text);
+  if (lines.front().ends_with('{') || lines.front().ends_with(':') || lines.front() == "[") {
+    fail(ErrorKind::kInvalidInput, "the labels open with ", quote(lines.front()),
+         ", as .pbtxt, YAML or JSON does; give one name on each line");
+  }
   if (const Numbered numbered = read_numbered_lines(lines); !numbered.empty()) {
     return in_number_order(numbered);
   }

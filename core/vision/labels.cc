@@ -40,6 +40,11 @@ ClassNames::ClassNames(Labels labels, std::optional<int64_t> classes)
   } else if (count == 1000 && classes == 1001) {
     names_.insert(names_.begin(), "background");
   }
+  if (!classes && names_.size() == 80 && strcasecmp(names_[11], "stop sign") == 0) {
+    fail(ErrorKind::kInvalidInput,
+         "the labels are COCO's 80, and TensorFlow's SSDs number them to 90; if this one does not, "
+         "add a last line of ???");
+  }
   if (names_.empty() || (classes && classes != std::ssize(names_))) {
     fail(ErrorKind::kInvalidInput, "the model has ", classes ? cat(*classes) : "other",
          " classes, got ", counted(count, "label"));

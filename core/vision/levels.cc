@@ -83,6 +83,11 @@ Levels::Levels(const ir::Value& input, int64_t channels, bool is_planar, Options
   }
   std::vector<float> mean = take_per_channel(options, "mean", channels);
   std::vector<float> deviation = take_per_channel(options, "std", channels);
+  for (const float value : mean) {
+    if (value <= 0 || value >= 1) continue;
+    fail(ErrorKind::kInvalidArgument, "mean and std are in levels from 0 to 255, got a mean of ",
+         value, "; multiply those that are meant for 0 to 1 by 255");
+  }
   for (const float value : deviation) {
     if (ir::is_integer(type) && value * input.scale() > 32) {
       fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,

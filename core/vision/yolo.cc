@@ -91,10 +91,14 @@ std::vector<int32_t> best_fields(const Output& output, const YoloGrid& grid) {
   }
 }
 
-// YOLOv5 and v7 have three anchors in each cell, and one more score for being an object at all.
-bool has_three_anchors_per_cell(const YoloGrid& grid, const Transform& transform) {
+// What an output of this shape is, if it is known not to be YOLOv8's.
+const char* other_head(const ir::Shape& shape, const YoloGrid& grid, const Transform& transform) {
   const int64_t cells = transform.x.tensor / 32 * (transform.y.tensor / 32) * (1 + 4 + 16);
-  return grid.anchors == 3 * cells;
+  if (grid.anchors == cells) return nullptr;
+  if (grid.anchors == 3 * cells) return "YOLOv5's, with three anchors in each cell";
+  if (shape == ir::Shape{1, 300, 6}) return "a list of finished boxes, as YOLOv10's is";
+  if (shape[1] * transform.x.tensor == shape[2] * transform.y.tensor) return "a map of the picture";
+  return nullptr;
 }
 
 Candidates find_yolo_boxes(const Output& output, const YoloGrid& grid, float threshold) {
@@ -135,14 +139,16 @@ std::optional<Candidates> decode_yolo(const Detecting& request, float threshold,
   const Output& output = request.outputs.front();
   const ir::Shape& shape = output.shape;
   if (shape.rank() != 3 || shape[0] != 1 || output.elements() == 0) return std::nullopt;
+  const auto stated = take_choice<YoloLayout>(options, "layout", {"anchors_last", "anchors_first"});
   const YoloLayout layout =
-      take_choice<YoloLayout>(options, "layout", {"anchors_last", "anchors_first"})
-          .value_or(shape[1] <= shape[2] ? YoloLayout::kAnchorsLast : YoloLayout::kAnchorsFirst);
+      stated.value_or(shape[1] <= shape[2] ? YoloLayout::kAnchorsLast : YoloLayout::kAnchorsFirst);
   const int anchor_axis = layout == YoloLayout::kAnchorsLast ? 2 : 1;
   const YoloGrid grid{shape[anchor_axis], shape[3 - anchor_axis], layout};
   if (grid.fields <= kBoxFields) return std::nullopt;
-  require_support(!has_three_anchors_per_cell(grid, request.transform), "the output ",
-                  quote(output.name), " is ", output, ", as YOLOv5's is; only YOLOv8's is decoded");
+  if (const char* other = stated ? nullptr : other_head(shape, grid, request.transform)) {
+    fail(ErrorKind::kUnsupported, "the output ", quote(output.name), " is ", output,
+         ", which looks like ", other, "; if it is YOLOv8's, give its layout");
+  }
 
   Candidates found;
   if (!output.quantization.is_per_axis() &&

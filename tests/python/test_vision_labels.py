@@ -66,6 +66,8 @@ def test_numbers_that_are_names(names):
         ("cat\r\ndog".encode("utf-16-le"), "UTF-16"),
         ("émeu".encode("cp1252"), "save them as UTF-8"),
         (b" \n", "blank"),
+        (b"item {\n  id: 1\n}", "pbtxt"),
+        (b"names:\n  0: cat", "YAML"),
         (b'{"cat": 0}', "not a dictionary"),
         (b"0 cat\n99999999 dog", "limit: .* 99999999"),
         (MODEL, "holds no labels"),

@@ -1,6 +1,7 @@
 """Pictures to tensors, against Pillow's resize and the colour standards' formulas."""
 
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -206,6 +207,7 @@ def test_size_layout_and_out():
         (noise(2, 2), (4, 8, 8, 3), {}, "a batch of 4"),
         (noise(2, 2), None, {"std": 0.229}, "multiply .* by 255"),
         (noise(2, 2), None, {"std": 127.5}, "fewer than 8 levels"),
+        (noise(2, 2), None, {"mean": 0.485}, "multiply .* by 255"),
         (noise(2, 2), None, {"mean": (1, 2)}, "one for each of 3 channels"),
         (noise(2, 2), None, {"mean": float("nan")}, '"mean" takes'),
         (noise(2, 2), None, {"size": (9, 9)}, '"size" takes'),
@@ -223,10 +225,21 @@ def saved(image, format="png", **options):
     return file.getvalue()
 
 
-def test_files_are_turned_upright():
-    pixels = noise(4, 6, 3)
+@pytest.mark.parametrize("format", ["png", "jpeg", "tiff"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_files_are_turned_upright(orientation, format):
     exif = Image.Exif()
-    exif[0x0112] = 6
+    exif[0x0112] = orientation
+    file = saved(Image.fromarray(noise(4, 6, 3)), format, exif=exif)
+    same(vision.open(file), np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file)))))
+
+
+def test_malformed_exif_does_not_cost_the_picture():
+    pixels = noise(4, 6, 3)
+    same(vision.open(saved(Image.fromarray(pixels), exif=b"not a TIFF header")), pixels)
+    # The orientation 6, and a resolution that is text.
+    tags = struct.pack("<HHIIHHI4s", 0x112, 3, 1, 6, 0x11A, 2, 4, b"abc")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + tags + bytes(4)
     same(vision.open(saved(Image.fromarray(pixels), exif=exif)), np.rot90(pixels, -1))
 
 

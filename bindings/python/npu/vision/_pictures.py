@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import struct
 from typing import IO, TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -16,11 +17,35 @@ if TYPE_CHECKING:
 
 Picture: TypeAlias = "File | IO[bytes] | Image"
 
+_ORIENTATION_TAG = 0x0112
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+
+
+def _upright(image: "Image") -> "Image":
+    """ImageOps.exif_transpose also rewrites the other tags, and fails on any that is malformed."""
+    from PIL.Image import Transpose
+
+    image.load()
+    try:
+        orientation = image.getexif().get(_ORIENTATION_TAG)
+    except (SyntaxError, ValueError, struct.error):
+        return image
+    turn = _TURNS.get(orientation) if isinstance(orientation, int) else None
+    return image if turn is None else image.transpose(Transpose[turn])
+
 
 def _as_rgb(image: "Image") -> NDArray[np.uint8]:
-    from PIL import Image, ImageOps
+    from PIL import Image
 
-    image = ImageOps.exif_transpose(image) or image
+    image = _upright(image)
     if image.mode == "F":
         raise ValueError("its pixels are floats, whose range is not known")
     if image.mode.startswith("I"):
