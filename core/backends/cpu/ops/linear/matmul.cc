@@ -11,8 +11,10 @@ namespace {
 using Kind = Arithmetic::Kind;
 
 // A block of B, packed, stays in the second-level cache while all the rows of A pass by it.
-constexpr int64_t kBlockBytes = 384 << 10;
-constexpr int64_t kMostFloatDepth = 384;
+constexpr int64_t kBlockBytes = 576 << 10;
+// Each block of the depth is a pass over the output, and a few rows this long still fit the
+// first-level cache.
+constexpr int64_t kMostFloatDepth = 768;
 // Bounds the time between two looks at a stop request.
 constexpr int64_t kMostRows = 96;
 
