@@ -9,6 +9,15 @@
 namespace npu::ir {
 namespace {
 
+// The commonest of the narrow floats, several times faster than decode_float gives it.
+float half_to_float(uint32_t bits) {
+  const uint32_t magnitude = bits & 0x7fff;
+  const uint32_t bias = magnitude >= 0x7c00 ? 224 : 112;
+  const float value = magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24F
+                                        : std::bit_cast<float>((magnitude << 13) + (bias << 23));
+  return (bits & 0x8000) != 0 ? -value : value;
+}
+
 struct FloatFormat {
   int exponent_bits;
   int fraction_bits;
@@ -131,6 +140,8 @@ void to_real(const Typespec& spec, const Quantization& quantization, const void*
   if (type == Type::kPred) return convert([&](int64_t i) { return load<uint8_t>(data, i) != 0; });
   if (type == Type::kF32) return convert([&](int64_t i) { return load<float>(data, i); });
   if (type == Type::kF64) return convert([&](int64_t i) { return load<double>(data, i); });
+  if (type == Type::kF16)
+    return convert([&](int64_t i) { return half_to_float(load<uint16_t>(data, i)); });
   if (is_float(type)) {
     const Type storage = bit_width(type) == 8 ? Type::kU8 : Type::kU16;
     return convert([&](int64_t i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 
 #include "ir/real.h"
 #include "vision/choice.h"
@@ -46,9 +47,17 @@ Output::Output(const ir::Value& descriptor, const runtime::HostTensor& tensor)
 std::vector<float> Output::reals_at(std::span<const int64_t> places) const {
   const int64_t width = ir::byte_width(type);
   std::vector<std::byte> picked(places.size() * width);
-  for (int64_t index = 0; index < std::ssize(places); ++index) {
-    std::memcpy(&picked[index * width], bytes + places[index] * width, width);
-  }
+  const auto pick = [&](auto size) {
+    std::byte* to = picked.data();
+    for (const int64_t place : places) {
+      std::memcpy(to, bytes + place * size, size);
+      to += size;
+    }
+  };
+  // A size that the compiler knows saves a call for each element.
+  width == 4   ? pick(std::integral_constant<int, 4>())
+  : width == 2 ? pick(std::integral_constant<int, 2>())
+               : pick(width);
   std::vector<float> result(places.size());
   ir::to_real({type, {std::ssize(places)}}, quantization, picked.data(), 0, std::ssize(places),
               result.data());

@@ -38,6 +38,27 @@ std::vector<int32_t> best_fields(const Output& output, const YoloGrid& grid, con
   };
   constexpr int64_t kBlock = 256;
   std::vector<int32_t> fields(grid.anchors, kBoxFields);
+  constexpr int64_t kRun = 16;
+  if (grid.layout == YoloLayout::kAnchorsFirst && grid.fields >= kBoxFields + kRun) {
+    for (int64_t anchor = 0; anchor < grid.anchors; ++anchor) {
+      const int64_t first = grid.place(anchor, kBoxFields);
+      const int64_t end = first + grid.fields - kBoxFields;
+      std::array<Key, kRun> lanes;
+      lanes.fill(std::numeric_limits<Key>::lowest());
+      for (int64_t next = first; next < end; next += kRun) {
+        const int64_t start = std::min(next, end - kRun);
+        for (int64_t lane = 0; lane < kRun; ++lane) {
+          const Key score = key_at(start + lane);
+          lanes[lane] = score > lanes[lane] ? score : lanes[lane];
+        }
+      }
+      const Key best = std::ranges::max(lanes);
+      int64_t place = first;
+      while (place < end && key_at(place) != best) ++place;
+      if (place < end) fields[anchor] += static_cast<int32_t>(place - first);
+    }
+    return fields;
+  }
   if (grid.layout == YoloLayout::kAnchorsFirst || grid.anchors < kBlock) {
     const int64_t step = grid.place(0, 1);
     for (int64_t anchor = 0; anchor < grid.anchors; ++anchor) {

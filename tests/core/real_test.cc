@@ -1,6 +1,8 @@
 #include "ir/real.h"
 
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "backends/cpu/fixed_point.h"
 #include "support.h"
@@ -32,6 +34,18 @@ TEST_CASE("narrow floats round-trip, and round to nearest with ties to even") {
   CHECK_EQ(ir::decode_float(Type::kF8E5M2, 0x7b), 57344);
   CHECK_EQ(ir::decode_float(Type::kF8E4M3FN, 0x7e), 448);
   CHECK_EQ(ir::encode_float(Type::kF8E4M3FN, 500), 0x7f);
+}
+
+TEST_CASE("the shortcut for f16 gives what the general decoding does") {
+  std::vector<uint16_t> halves(1 << 16);
+  std::iota(halves.begin(), halves.end(), 0);
+  std::vector<float> reals(halves.size());
+  ir::to_real({Type::kF16, {1 << 16}}, {}, halves.data(), 0, 1 << 16, reals.data());
+  for (const uint16_t bits : halves) {
+    const float expected = ir::decode_float(Type::kF16, bits);
+    const bool is_same = std::bit_cast<uint32_t>(reals[bits]) == std::bit_cast<uint32_t>(expected);
+    REQUIRE((std::isnan(expected) ? std::isnan(reals[bits]) : is_same));
+  }
 }
 
 TEST_CASE("quantizing rounds ties away from zero, and saturates") {

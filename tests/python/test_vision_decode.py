@@ -66,6 +66,19 @@ def crowd(anchors, classes):
     return np.hstack([boxes, random.uniform(0, 1, (anchors, classes)) ** 9]).T[None].astype("f4")
 
 
+@pytest.mark.parametrize("type", ["f32", "f16", "u8"])
+@pytest.mark.parametrize("classes", [15, 16, 17, 80])
+def test_both_layouts_give_the_same_boxes(type, classes):
+    reals = np.random.default_rng(classes).random((1, 4 + classes, 400), np.float32)
+    found = []
+    for values in (reals, reals.transpose(0, 2, 1)):
+        scale = 1 / 255 if type == "u8" else 1
+        output = npu.Descriptor(type=type, shape=values.shape, scale=scale)
+        transform = vision.Transform(640, 640, 640, 640, 1, 1, 0, 0)
+        found.append(vision.detect([output.quantize(values)], [output], transform))
+    assert len(found[0]) == 100 and found[0] == found[1]
+
+
 @pytest.mark.parametrize("agnostic", [False, True])
 @pytest.mark.parametrize("anchors_first", [False, True])
 @pytest.mark.parametrize("form", ["pixels", "f32", "f16", "f64", "u8", "s8", "s16"])
