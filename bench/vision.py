@@ -1,4 +1,4 @@
-"""Preparing a 1080p frame, and decoding YOLOv8's 8,400 boxes, from Python on one thread."""
+"""Preparing a 1080p frame, and decoding YOLOv8's 8,400 boxes, from Python."""
 
 import functools
 from collections.abc import Iterator
@@ -17,13 +17,14 @@ _DETECTOR = npu.Descriptor(type="f32", shape=(1, 3, 640, 640))
 _LETTERBOX = vision.Transform(1920, 1080, 640, 640, 1 / 3, 1 / 3, 0, 140)
 
 
-def _preparations() -> Iterator[tuple[str, Work]]:
+def _preparations(context: npu.Context | None) -> Iterator[tuple[str, Work]]:
     for format, bits in _BITS_BY_FORMAT.items():
         pixels = np.random.default_rng(0).bytes(1920 * 1080 * bits // 8)
-        prepare = functools.partial(vision.prepare, vision.Frame(pixels, 1920, 1080, format))
-        yield f"prepare {format} to u8 224x224", functools.partial(prepare, _CLASSIFIER)
+        frame = vision.Frame(pixels, 1920, 1080, format)
+        prepare = functools.partial(vision.prepare, frame, context=context)
+        yield f"prepare 1080p {format} to u8 224x224", functools.partial(prepare, _CLASSIFIER)
         yield (
-            f"prepare {format} to f32 640x640, letterbox",
+            f"prepare 1080p {format} to f32 640x640, letterbox",
             functools.partial(prepare, _DETECTOR, fit="letterbox"),
         )
 
@@ -48,16 +49,20 @@ def _decodings() -> Iterator[tuple[str, Work]]:
             yield f"decode yolo {type} 84x8400, {name}", work
 
 
-def _row(name: str, work: Work) -> list[str]:
-    milliseconds = 1000 * interleaved([work], threads=1)[0]
-    return [name, f"{milliseconds:.2f}", "met" if milliseconds < _TARGET_MS else "MISSED"]
+def _row(name: str, by_default: Work, alone: Work | None = None) -> list[str]:
+    usual = 1000 * interleaved([by_default], threads=1)[0]
+    single = usual if alone is None else 1000 * interleaved([alone], threads=1)[0]
+    return [name, f"{single:.2f}", f"{usual:.2f}", "met" if usual < _TARGET_MS else "MISSED"]
 
 
 def report(wanted: str) -> None:
-    cases = [case for case in (*_preparations(), *_decodings()) if wanted in f"vision {case[0]}"]
+    alone = dict(_preparations(npu.Context(threads=1)))
+    cases = [
+        case for case in (*_preparations(None), *_decodings()) if wanted in f"vision {case[0]}"
+    ]
     if cases:
         print_table(
-            "Vision helpers on one thread. Frames are 1920x1080.",
-            ["Case", "Median ms", f"Under {_TARGET_MS} ms"],
-            (_row(*case) for case in cases),
+            "Vision helpers, in median milliseconds. Decoding always takes one thread.",
+            ["Case", "One thread", "By default", f"Under {_TARGET_MS} ms by default"],
+            (_row(name, work, alone.get(name)) for name, work in cases),
         )

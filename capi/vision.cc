@@ -70,7 +70,7 @@ npu_status npu_vision_prepare(const npu_context* context, const npu_frame* frame
                               size_t option_count, void* out_data, size_t capacity,
                               npu_transform* out_transform) {
   return guard([&] {
-    const cpu::Isa& isa = NPU_REQUIRED(context).context->isa();
+    runtime::Context& shared = *NPU_REQUIRED(context).context;
     const vision::Preparation preparation = to_preparation(frame, input, options, option_count);
     if (to_size(capacity) < preparation.spec().byte_size()) {
       fail(ErrorKind::kInvalidArgument, preparation.spec(), " needs ",
@@ -79,7 +79,7 @@ npu_status npu_vision_prepare(const npu_context* context, const npu_frame* frame
     check_array(out_data, 1, "out_data");
     // Reading it finds a bad struct_size before anything is written.
     if (out_transform != nullptr) read_struct(out_transform, "out_transform");
-    preparation.run(isa, out_data);
+    preparation.run(shared.isa(), shared.pool(), out_data);
     if (out_transform == nullptr) return;
     const vision::Transform transform = preparation.transform();
     write_struct(npu_transform{.width = static_cast<int32_t>(transform.x.picture),

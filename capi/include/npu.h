@@ -580,7 +580,8 @@ NPU_API npu_status npu_compute_describe(const char* unit, const npu_tensor* a, c
 /* ---- Vision ---- */
 
 /* From a camera's frame to a model's input, and from its outputs to classes and boxes. These calls
- * work on the caller's thread, and keep no state. docs/vision.md gives the rules in full. */
+ * keep no state, and only npu_vision_prepare uses the context's threads. docs/vision.md gives the
+ * rules in full. */
 
 typedef struct npu_frame {
   size_t struct_size;

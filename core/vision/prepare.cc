@@ -113,7 +113,7 @@ Transform Preparation::transform() const {
   return {transform_of(across_, frame_.width), transform_of(down_, frame_.height)};
 }
 
-void Preparation::run(const cpu::Isa& isa, void* tensor) const {
+void Preparation::run(const cpu::Isa& isa, cpu::ThreadPool& pool, void* tensor) const {
   const int64_t bytes = ir::byte_width(spec_.type);
   const int64_t planes = is_planar_ ? std::ssize(channels_) : 1;
   const int64_t length = across_.length * std::ssize(channels_) / planes;
@@ -125,11 +125,20 @@ void Preparation::run(const cpu::Isa& isa, void* tensor) const {
       levels_.convert(isa, plane, levels + plane * length, length, row_of(plane, row));
     }
   };
-  resample(isa, frame_, {across_, down_, channels_, is_planar_, pad_}, write_row);
+  resample(isa, pool, frame_, {across_, down_, channels_, is_planar_, pad_}, write_row);
 
   const std::vector<uint8_t> bar(planes * length, pad_);
+  std::optional<int64_t> first;
   for (int64_t row = 0; row < down_.length; ++row) {
-    if (row < down_.start || row >= down_.start + down_.filled) write_row(row, bar.data());
+    if (row >= down_.start && row < down_.start + down_.filled) continue;
+    if (!first) {
+      write_row(row, bar.data());
+      first = row;
+      continue;
+    }
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      copy_bytes(row_of(plane, row), row_of(plane, *first), length * bytes);
+    }
   }
 }
 

@@ -20,7 +20,7 @@ class Preparation {
   const ir::Typespec& spec() const { return spec_; }
   Transform transform() const;
   // Writes spec().byte_size() bytes, which need no alignment.
-  void run(const cpu::Isa& isa, void* tensor) const;
+  void run(const cpu::Isa& isa, cpu::ThreadPool& pool, void* tensor) const;
 
  private:
   Frame frame_;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <memory>
 
 #include "backends/cpu/kernels/microkernels.h"
@@ -18,6 +19,8 @@ namespace {
 constexpr int64_t kBand = cpu::kPixelRun;
 // About how much of a source row a tile takes.
 constexpr int64_t kTileBytes = 2048;
+// Of the frame, for each thread that is worth waking.
+constexpr int64_t kLeastPartPixels = 400'000;
 
 void filter_plainly(const cpu::PixelFilter& filter) {
   for (int64_t row = 0; row < filter.count; ++row) {
@@ -89,8 +92,13 @@ class Resampler {
     allocate(round_up(widest, kBand));
   }
 
-  void run(FunctionRef<void(int64_t, const uint8_t*)> emit) const {
-    for (int64_t top = 0; top < plan_.down.filled; top += kBand) {
+  // Its pointers lead into its own scratch memory.
+  Resampler(const Resampler&) = delete;
+  Resampler& operator=(const Resampler&) = delete;
+
+  void run(int64_t first_band, int64_t end_band,
+           FunctionRef<void(int64_t, const uint8_t*)> emit) const {
+    for (int64_t top = first_band * kBand; top < end_band * kBand; top += kBand) {
       const int64_t rows = std::min(kBand, plan_.down.filled - top);
       for (size_t index = 0; index < planes_.size(); ++index) {
         for (const Tile& tile : tilings_[index].tiles) {
@@ -229,9 +237,18 @@ class Resampler {
 
 }  // namespace
 
-void resample(const cpu::Isa& isa, const Frame& frame, const Resampling& resampling,
-              FunctionRef<void(int64_t, const uint8_t*)> emit) {
-  Resampler(isa, frame, resampling).run(emit);
+void resample(const cpu::Isa& isa, cpu::ThreadPool& pool, const Frame& frame,
+              const Resampling& resampling, FunctionRef<void(int64_t, const uint8_t*)> emit) {
+  const int64_t bands = ceil_div(resampling.down.filled, kBand);
+  const int64_t count = std::clamp<int64_t>(frame.width * frame.height / kLeastPartPixels, 1,
+                                            std::min<int64_t>(bands, pool.threads()));
+  // Made here, since the pool's threads may not throw.
+  std::deque<Resampler> parts;
+  while (std::ssize(parts) < count) parts.emplace_back(isa, frame, resampling);
+  RunControl control;
+  pool.run(count, control, [&](int64_t part, int) {
+    parts[part].run(part * bands / count, (part + 1) * bands / count, emit);
+  });
 }
 
 }  // namespace npu::vision

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "backends/cpu/isa.h"
+#include "backends/cpu/thread_pool.h"
 #include "base/function_ref.h"
 #include "vision/frame.h"
 #include "vision/taps.h"
@@ -29,8 +30,8 @@ struct Resampling {
 };
 
 // Resizes a frame and converts its colours. `emit` gets each row that the frame fills, with its
-// number in the tensor, and with the padding at its sides.
-void resample(const cpu::Isa& isa, const Frame& frame, const Resampling& resampling,
-              FunctionRef<void(int64_t, const uint8_t*)> emit);
+// number in the tensor, and with the padding at its sides. It may be called from several threads.
+void resample(const cpu::Isa& isa, cpu::ThreadPool& pool, const Frame& frame,
+              const Resampling& resampling, FunctionRef<void(int64_t, const uint8_t*)> emit);
 
 }  // namespace npu::vision

@@ -138,6 +138,16 @@ def test_every_instruction_set_gives_the_same_bytes(format):
             same(tensor, first)
 
 
+@pytest.mark.parametrize("format", ["rgb", "nv12"])
+def test_threads_share_a_large_frame_and_give_the_same_bytes(format):
+    frame, input = noise_frame(format, 1600, 900, 0), described(3, 420, 400)
+    one, three = (
+        vision.prepare(frame, input, fit="letterbox", context=npu.Context(threads=threads))[0]
+        for threads in (1, 3)
+    )
+    same(three, one)
+
+
 @pytest.mark.parametrize("type", ["f16", "bf16", "f32", "f64", "u8", "s8", "s16"])
 @pytest.mark.parametrize("planar", [False, True])
 def test_mean_std_order_and_layout(type, planar):
