@@ -79,26 +79,25 @@ template <class Weight, int kBytes, int kRows>
   do {
     int64_t k = tile.run_offsets[run];
     const int64_t end = k + tile.run_length;
-    const auto add_pair = [&]() NPU_INLINE_LAMBDA {
+    const auto add_pair = [&](int64_t at) NPU_INLINE_LAMBDA {
       const auto low_weights = load_weights<Weight, kBytes>(weights);
       const auto high_weights = load_weights<Weight, kBytes>(weights + V::kChannels);
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const auto pair = (typename V::Words)splat<Sums>(load<int32_t>(inputs[row] + k));
+        const auto pair = (typename V::Words)splat<Sums>(load<int32_t>(inputs[row] + at));
         low[row] = V::add_products(low[row], pair, low_weights);
         high[row] = V::add_products(high[row], pair, high_weights);
       }
       weights += 2 * V::kChannels;
-      k += 2;
     };
     // With one row the loop's own instructions would be a third of the work.
-    while (kRows == 1 && k + 8 < end) {
+    for (; kRows == 1 && k + 8 < end; k += 8) {
       NPU_UNROLL
-      for (int pair = 0; pair < 4; ++pair) add_pair();
+      for (int64_t at = 0; at < 8; at += 2) add_pair(k + at);
     }
     do {
-      add_pair();
-      keep_in_register(k);
+      add_pair(k);
+      keep_in_register(k += 2);
     } while (k < end);
   } while (++run < tile.runs);
 
