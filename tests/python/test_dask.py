@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -27,7 +28,7 @@ def test_workers_need_only_the_graph(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     example = importlib.import_module("classify_dask")
     model = shutil.copy(EXAMPLES / "digits.tflite", tmp_path)
-    graph = npu.load(model, threads=1)
+    graph = pickle.loads(pickle.dumps(npu.load(model, threads=1)))
     os.remove(model)
     images = np.random.default_rng(0).integers(0, 256, (500, 64), np.uint8)
     expected = example.classify_batch(images, graph)
