@@ -3,6 +3,17 @@
 
 sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
+lint_includes() {
+  step "The direction of includes"
+  sources {core,capi,bindings,examples,bench}/'*'.{c,cc,h,inc} |
+    xargs "$python" scripts/check_includes.py
+}
+
+lint_shell() {
+  step "shellcheck"
+  sources dev .ci/run '*.sh' | xargs shellcheck --external-sources
+}
+
 lint_formats() {
   step "clang-format, mix format and ruff"
   sources '*.c' '*.cc' '*.h' | xargs clang-format --dry-run --Werror
@@ -13,7 +24,7 @@ lint_formats() {
 
 lint_types() {
   step "mypy"
-  "$python" -m mypy bindings/python/npu bench examples
+  "$python" -m mypy bindings/python/npu bench examples scripts
 
   step "Dialyzer"
   mix run bindings/elixir/dialyzer.exs
@@ -34,10 +45,12 @@ lint_native() {
 }
 
 lint() {
-  need git clang-format clang-tidy erlang-dialyzer
+  need git clang-format clang-tidy erlang-dialyzer shellcheck
   build_library
   build_elixir
   build_python lint
+  lint_includes
+  lint_shell
   lint_formats
   lint_types
   lint_native
