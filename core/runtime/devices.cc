@@ -30,6 +30,7 @@ DeviceInfo try_route(const std::string& name, const std::vector<std::string>& en
   try {
     return {name, true, probe_in_worker(load.device_for(""), load)};
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) throw;
     const bool hung = error.kind() == ErrorKind::kTimeout;
     return {name, false,
             hung ? cat("it did not answer in ", kProbeLimitMs, " ms") : error.detail()};

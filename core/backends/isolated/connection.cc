@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/thread_poll.h"
+
 namespace npu::isolated {
 namespace {
 
@@ -28,6 +30,7 @@ Connection::~Connection() {
 MessageReader Connection::open(std::span<const std::byte> opening,
                                FunctionRef<const Buffer&()> model, RunControl::Poll poll,
                                void* poll_data) {
+  if (poll == nullptr) poll = ask_thread_poll;
   RunControl control;
   control.arm(std::chrono::nanoseconds(settings_.load_limit).count(), poll, poll_data);
   MessageReader reply({});
@@ -37,6 +40,7 @@ MessageReader Connection::open(std::span<const std::byte> opening,
       return receive(reply, control);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kDevice) throw DiedLoading(error);
+      if (error.kind() == ErrorKind::kCancelled) fail(error.kind(), "the load was cancelled");
       if (error.kind() != ErrorKind::kTimeout) throw;
       fail(error.kind(), "npu-worker did not finish loading within ", settings_.load_limit.count(),
            " ms; the option \"load_timeout_ms\" sets that limit");

@@ -13,6 +13,7 @@
 #include "base/child_process.h"
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/thread_poll.h"
 #include "formats/nir/structure.h"
 
 namespace npu::nir {
@@ -37,6 +38,10 @@ Buffer ask_hdf5_helper(std::vector<std::string> arguments, std::span<const std::
                   "(sudo apt-get install libhdf5-dev) and build again");
   ChildProcess helper("npu-hdf5", {.arguments = std::move(arguments)});
   helper.send(request, deadline);
+  constexpr std::chrono::milliseconds kPollInterval(20);
+  while (Clock::now() < deadline && !helper.wait(Clock::now() + kPollInterval)) {
+    if (ask_thread_poll(nullptr) != 0) fail(ErrorKind::kCancelled, "npu-hdf5 was stopped");
+  }
   Buffer reply;
   helper.receive(reply, deadline);
   if (reply.size() > 0) {
