@@ -10,6 +10,7 @@ from .pages import ROOT
 HERE = Path(__file__).parent
 # Every driver prints this line after each block.
 END = "-- end of block --"
+NOE_LOG = "[UMD INF] the stand-in greets stdout\n"
 
 C_PRELUDE = """\
 #include <npu.h>
@@ -40,7 +41,7 @@ def execute(command, folder):
         timeout=120,
     )
     assert done.returncode == 0, f"exit code {done.returncode}:\n{done.stdout}"
-    return done.stdout
+    return done.stdout.replace(NOE_LOG, "")
 
 
 def split(printed, blocks):

@@ -50,6 +50,7 @@ def folder(samples, tools, tmp_path, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}:{prefix}/lib")
     monkeypatch.setenv("PKG_CONFIG_PATH", f"{prefix}/lib/pkgconfig")
     monkeypatch.setenv("NPU_NOE_LIBRARY", str(tools / "libnoe-3.1.so"))
+    monkeypatch.setenv("NOE_STAND_IN_FOLDER", str(tmp_path))
     return shutil.copytree(samples, tmp_path, dirs_exist_ok=True)
 
 
