@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/limits.h"
+
 namespace npu::capi {
 namespace {
 
@@ -33,6 +35,8 @@ const pthread_key_t kThreadExit = [] {
 // Far more than any struct will grow to: such a size was never set.
 constexpr size_t kLargestStruct = 4096;
 
+}  // namespace
+
 size_t stated_size(const void* structure, const char* name) {
   if (structure == nullptr) fail_null(name);
   size_t size = 0;
@@ -43,8 +47,6 @@ size_t stated_size(const void* structure, const char* name) {
   }
   return size;
 }
-
-}  // namespace
 
 npu_status remember_current_error() noexcept {
   try {
@@ -64,10 +66,27 @@ void check_array(const void* data, size_t count, const char* name) {
   if (data == nullptr && count > 0) fail_null(name);
 }
 
+void check_list(const void* data, size_t count, const char* name) {
+  check_array(data, count, name);
+  if (to_size(count) > limits::kElements) {
+    fail(ErrorKind::kInvalidArgument, name, " cannot have ", count, " elements");
+  }
+}
+
+void check_flags(uint32_t flags, uint32_t known) {
+  if ((flags & ~known) == 0) return;
+  fail(ErrorKind::kUnsupported, "the flags ", flags, " are newer than libnpu ", npu_version());
+}
+
 int64_t to_size(size_t size) { return static_cast<int64_t>(std::min<uint64_t>(size, INT64_MAX)); }
 
-void read_struct_bytes(const void* from, void* to, size_t known_size, const char* name) {
+void read_struct_bytes(const void* from, void* to, size_t known_size, const char* name,
+                       std::span<const size_t> short_ends) {
   const size_t size = stated_size(from, name);
+  // Half of a pointer would point anywhere.
+  if (size < known_size && size % sizeof size != 0 && std::ranges::count(short_ends, size) == 0) {
+    fail(ErrorKind::kInvalidArgument, name, "->struct_size is ", size, ", which ends in a member");
+  }
   const auto* bytes = static_cast<const char*>(from);
   if (size > known_size &&
       std::any_of(bytes + known_size, bytes + size, [](char b) { return b; })) {
@@ -85,7 +104,7 @@ void write_struct_bytes(const void* from, void* to, size_t known_size, const cha
 }
 
 Options to_options(const npu_option* options, size_t count, const char* noun) {
-  check_array(options, count, "the array of keys and values");
+  check_list(options, count, "the array of keys and values");
   Options result(noun);
   for (size_t index = 0; index < count; ++index) {
     if (options[index].key == nullptr || options[index].value == nullptr) {
@@ -123,6 +142,7 @@ runtime::HostTensor to_tensor(const npu_tensor* tensor, const char* name, bool n
 
 ir::Value to_value(const npu_descriptor* descriptor, bool null_is_scalar) {
   const npu_descriptor given = read_struct(descriptor, "descriptor");
+  check_flags(given.flags, NPU_DESCRIPTOR_HAS_RAW | NPU_DESCRIPTOR_SPIKE_TRAIN);
   ir::Value value;
   if (given.name != nullptr) value.name = given.name;
   if (given.type != NPU_TYPE_UNSPECIFIED) value.type = to_type(given.type);
@@ -132,7 +152,7 @@ ir::Value to_value(const npu_descriptor* descriptor, bool null_is_scalar) {
 
   ir::Quantization& quantization = value.quantization;
   if (given.axis_count > 0) {
-    check_array(given.axis_scales, given.axis_count, "axis_scales");
+    check_list(given.axis_scales, given.axis_count, "axis_scales");
     quantization.scales.assign(given.axis_scales, given.axis_scales + given.axis_count);
     quantization.zero_points.assign(given.axis_count, given.zero_point);
     if (given.axis_zero_points != nullptr) {
@@ -170,6 +190,25 @@ npu_descriptor to_descriptor(const ir::Value& value, const std::string& name, ui
     descriptor.zero_point = value.zero_point();
   }
   return descriptor;
+}
+
+npu_descriptor to_descriptor(const runtime::Port& port) {
+  npu_descriptor descriptor = to_descriptor(port.value, port.name, port.id);
+  if (port.is_spike_train) descriptor.flags |= NPU_DESCRIPTOR_SPIKE_TRAIN;
+  if (port.vendor.is_present) descriptor.flags |= NPU_DESCRIPTOR_HAS_RAW;
+  descriptor.raw_scale = port.vendor.scale;
+  descriptor.raw_zero_point = port.vendor.zero_point;
+  if (!port.vendor.has_named_type) {
+    descriptor.type = descriptor.real_type = NPU_TYPE_UNSPECIFIED;
+    descriptor.vendor_type = static_cast<uint32_t>(port.vendor.type);
+  }
+  return descriptor;
+}
+
+runtime::Source memory_source(const void* data, size_t size) {
+  check_array(data, size, "data");
+  // The copy is aligned, and cannot change between being verified and being read.
+  return {.read = [=] { return Buffer::copy_of(data, to_size(size)); }};
 }
 
 }  // namespace npu::capi

@@ -4,7 +4,10 @@
 
 #include <npu.h>
 
+#include <array>
+#include <cstddef>
 #include <memory>
+#include <span>
 
 #include "base/error.h"
 #include "base/options.h"
@@ -57,18 +60,39 @@ const T& item_at(const std::vector<T>& items, size_t index, const char* noun, co
 
 // Null is fine for an array of nothing.
 void check_array(const void* data, size_t count, const char* name);
+// The same for an array of elements, whose count may also be too large to be true.
+void check_list(const void* data, size_t count, const char* name);
 // A size or capacity, which may be given as SIZE_MAX.
 int64_t to_size(size_t size);
 
-void read_struct_bytes(const void* from, void* to, size_t known_size, const char* name);
+// Refuses those that this release does not know.
+void check_flags(uint32_t flags, uint32_t known);
+
+size_t stated_size(const void* structure, const char* name);
+// `short_ends` are the sizes that are not whole words, and yet end where a member does.
+void read_struct_bytes(const void* from, void* to, size_t known_size, const char* name,
+                       std::span<const size_t> short_ends);
 void write_struct_bytes(const void* from, void* to, size_t known_size, const char* name);
+
+template <class Struct>
+inline constexpr std::array<size_t, 0> kShortEnds{};
+template <>
+inline constexpr std::array kShortEnds<npu_tensor>{offsetof(npu_tensor, rank)};
+template <>
+inline constexpr std::array kShortEnds<npu_descriptor>{
+    offsetof(npu_descriptor, type),       offsetof(npu_descriptor, real_type),
+    offsetof(npu_descriptor, zero_point), offsetof(npu_descriptor, axis_count),
+    offsetof(npu_descriptor, flags),      offsetof(npu_descriptor, raw_zero_point)};
+template <>
+inline constexpr std::array kShortEnds<npu_transform>{offsetof(npu_transform, height),
+                                                      offsetof(npu_transform, tensor_height)};
 
 // The caller's struct, which may be from an older or a newer header.
 template <class Struct>
 Struct read_struct(const Struct* from, const char* name) {
   if (from != nullptr && from->struct_size == sizeof(Struct)) return *from;
   Struct known{};
-  read_struct_bytes(from, &known, sizeof known, name);
+  read_struct_bytes(from, &known, sizeof known, name, kShortEnds<Struct>);
   return known;
 }
 template <class Struct>
@@ -88,6 +112,10 @@ runtime::HostTensor to_tensor(const npu_tensor* tensor, const char* name, bool n
 ir::Value to_value(const npu_descriptor* descriptor, bool null_is_scalar);
 // It points into the value and the name.
 npu_descriptor to_descriptor(const ir::Value& value, const std::string& name, uint32_t id);
+npu_descriptor to_descriptor(const runtime::Port& port);
+
+// It borrows the bytes.
+runtime::Source memory_source(const void* data, size_t size);
 
 npu_report* make_report(Schedule schedule);
 

@@ -9,7 +9,7 @@ struct npu_builder : runtime::RecordedBuilder {};
 namespace {
 
 std::span<const uint32_t> to_ids(const uint32_t* ids, size_t count, const char* name) {
-  check_array(ids, count, name);
+  check_list(ids, count, name);
   return {ids, count};
 }
 

@@ -39,9 +39,9 @@ npu_status npu_compute_describe(const char* unit, const npu_tensor* a, const npu
     const runtime::Product product = runtime::describe_product(
         &NPU_REQUIRED(unit), to_tensor(a, "a", false), to_tensor(b, "b", false));
     const ir::Shape& shape = product.result.shape;
-    npu_compute_info info{.type = static_cast<npu_type>(product.result.type),
+    npu_compute_info info{.size = static_cast<size_t>(product.result.byte_size()),
+                          .type = static_cast<npu_type>(product.result.type),
                           .rank = shape.rank(),
-                          .size = static_cast<size_t>(product.result.byte_size()),
                           .operations = product.operations()};
     std::copy(shape.begin(), shape.end(), info.shape);
     write_struct(info, out_info, "out_info");

@@ -36,4 +36,5 @@ npu_status npu_device_list_get(const npu_device_list* list, size_t index, npu_de
   });
 }
 
-int npu_worker_main() { return runtime::worker_main(); }
+// The body of the program npu-worker, which finds it by name.
+extern "C" NPU_API int npu_worker_main() { return runtime::worker_main(); }

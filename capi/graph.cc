@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "boundary.h"
 
 using namespace npu;
@@ -5,17 +7,17 @@ using namespace npu::capi;
 
 namespace {
 
-npu_descriptor describe_port(const runtime::Port& port) {
-  npu_descriptor descriptor = to_descriptor(port.value, port.name, port.id);
-  descriptor.has_raw = port.vendor.is_present ? 1 : 0;
-  descriptor.raw_scale = port.vendor.scale;
-  descriptor.raw_zero_point = port.vendor.zero_point;
-  descriptor.is_spike_train = port.is_spike_train ? 1 : 0;
-  if (!port.vendor.has_named_type) {
-    descriptor.type = descriptor.real_type = NPU_TYPE_UNSPECIFIED;
-    descriptor.vendor_type = port.vendor.type;
+size_t find_output(std::span<const runtime::Port> outputs, std::string_view name) {
+  auto found = std::ranges::find(outputs, name, &runtime::Port::name);
+  if (found == outputs.end()) {
+    found =
+        std::ranges::find_if(outputs, [&](const auto& port) { return port.value.name == name; });
   }
-  return descriptor;
+  if (found != outputs.end()) return found - outputs.begin();
+  std::vector<std::string> names;
+  for (const runtime::Port& port : outputs) names.push_back(quote(port.name));
+  fail(ErrorKind::kInvalidArgument, "the graph has no output ", quote(name), "; it has ",
+       names.empty() ? "none" : join(names));
 }
 
 }  // namespace
@@ -41,10 +43,7 @@ npu_status npu_graph_load_memory(npu_context* context, const void* data, size_t 
                                  npu_graph** out_graph) {
   return guard([&] {
     npu_graph*& result = NPU_REQUIRED(out_graph);
-    check_array(data, size, "data");
-    // The copy is aligned, and cannot change between being verified and being read.
-    const runtime::Source source{.read = [&] { return Buffer::copy_of(data, to_size(size)); }};
-    result = new npu_graph(NPU_REQUIRED(context), source,
+    result = new npu_graph(NPU_REQUIRED(context), memory_source(data, size),
                            runtime::LoadOptions(to_options(options, option_count)));
   });
 }
@@ -73,7 +72,7 @@ npu_status npu_graph_placement(const npu_graph* graph, size_t index, npu_placeme
   return guard([&] {
     const auto& placements = NPU_REQUIRED(graph).graph->description().placements;
     const Placement& placement = item_at(placements, index, "placement", "the graph");
-    write_struct(npu_placement{.index = placement.index,
+    write_struct(npu_placement{.index = static_cast<size_t>(placement.index),
                                .op = placement.op.c_str(),
                                .name = placement.name.c_str(),
                                .device = placement.device.c_str(),
@@ -85,14 +84,14 @@ npu_status npu_graph_placement(const npu_graph* graph, size_t index, npu_placeme
 npu_status npu_graph_input(const npu_graph* graph, size_t index, npu_descriptor* out_descriptor) {
   return guard([&] {
     const runtime::Port& port = NPU_REQUIRED(graph).graph->input(index);
-    write_struct(describe_port(port), out_descriptor, "out_descriptor");
+    write_struct(to_descriptor(port), out_descriptor, "out_descriptor");
   });
 }
 
 npu_status npu_graph_output(const npu_graph* graph, size_t index, npu_descriptor* out_descriptor) {
   return guard([&] {
     const runtime::Port& port = NPU_REQUIRED(graph).graph->output(index);
-    write_struct(describe_port(port), out_descriptor, "out_descriptor");
+    write_struct(to_descriptor(port), out_descriptor, "out_descriptor");
   });
 }
 
@@ -100,6 +99,13 @@ npu_status npu_graph_find_input(const npu_graph* graph, const char* name, size_t
   return guard([&] {
     NPU_REQUIRED(out_index) = runtime::find_input(NPU_REQUIRED(graph).graph->inputs(),
                                                   &NPU_REQUIRED(name), ErrorKind::kInvalidInput);
+  });
+}
+
+npu_status npu_graph_find_output(const npu_graph* graph, const char* name, size_t* out_index) {
+  return guard([&] {
+    NPU_REQUIRED(out_index) =
+        find_output(NPU_REQUIRED(graph).graph->outputs(), &NPU_REQUIRED(name));
   });
 }
 

@@ -71,9 +71,7 @@ npu_status npu_job_reset(npu_job* job) {
 npu_status npu_job_submit(npu_job* job, int64_t timeout_ns, uint32_t flags,
                           npu_job_callback callback, void* user_data) {
   return guard([&] {
-    if ((flags & ~uint32_t{NPU_SUBMIT_WAIT_FOR_ROOM}) != 0) {
-      fail(ErrorKind::kUnsupported, "the flags ", flags, " are newer than libnpu ", npu_version());
-    }
+    check_flags(flags, NPU_SUBMIT_WAIT_FOR_ROOM);
     NPU_REQUIRED(job).submit(timeout_ns, flags != 0, [=](const Error* error) {
       if (callback == nullptr) return;
       callback(job, error == nullptr ? NPU_OK : static_cast<npu_status>(error->kind()), user_data);

@@ -18,11 +18,19 @@ struct npu_metadata {
 
 namespace {
 
-using MetadataReader = vision::Metadata (*)(const Buffer&);
+auto choose_metadata_reader(Options options) {
+  const bool is_labels_only = options.take_flag("labels_only").value_or(false);
+  options.finish();
+  return is_labels_only ? vision::read_labels : vision::read_metadata;
+}
 
-npu_status metadata_from_file(MetadataReader read, const char* path, npu_metadata** out_metadata) {
+}  // namespace
+
+npu_status npu_metadata_read(const char* path, const npu_option* options, size_t option_count,
+                             npu_metadata** out_metadata) {
   return guard([&] {
     npu_metadata*& result = NPU_REQUIRED(out_metadata);
+    const auto read = choose_metadata_reader(to_options(options, option_count));
     const Buffer bytes = read_file(&NPU_REQUIRED(path));
     try {
       result = new npu_metadata(read(bytes));
@@ -32,33 +40,13 @@ npu_status metadata_from_file(MetadataReader read, const char* path, npu_metadat
   });
 }
 
-npu_status metadata_from_memory(MetadataReader read, const void* data, size_t size,
-                                npu_metadata** out_metadata) {
+npu_status npu_metadata_read_memory(const void* data, size_t size, const npu_option* options,
+                                    size_t option_count, npu_metadata** out_metadata) {
   return guard([&] {
     npu_metadata*& result = NPU_REQUIRED(out_metadata);
-    check_array(data, size, "data");
-    // A FlatBuffer must be aligned.
-    result = new npu_metadata(read(Buffer::copy_of(data, to_size(size))));
+    const auto read = choose_metadata_reader(to_options(options, option_count));
+    result = new npu_metadata(read(memory_source(data, size).read()));
   });
-}
-
-}  // namespace
-
-npu_status npu_metadata_read(const char* path, npu_metadata** out_metadata) {
-  return metadata_from_file(vision::read_metadata, path, out_metadata);
-}
-
-npu_status npu_metadata_read_memory(const void* data, size_t size, npu_metadata** out_metadata) {
-  return metadata_from_memory(vision::read_metadata, data, size, out_metadata);
-}
-
-npu_status npu_metadata_read_labels(const char* path, npu_metadata** out_metadata) {
-  return metadata_from_file(vision::read_labels, path, out_metadata);
-}
-
-npu_status npu_metadata_read_labels_memory(const void* data, size_t size,
-                                           npu_metadata** out_metadata) {
-  return metadata_from_memory(vision::read_labels, data, size, out_metadata);
 }
 
 void npu_metadata_release(npu_metadata* metadata) { delete metadata; }

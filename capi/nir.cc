@@ -53,6 +53,10 @@ void put_nir_entry(npu_nir* document, const char* group, const char* name, nir::
 
 std::vector<int64_t> to_nir_shape(const int64_t* shape, int32_t rank) {
   if (rank < 0) fail(ErrorKind::kInvalidArgument, "the rank is ", rank);
+  if (rank > nir::kMostRank) {
+    fail(ErrorKind::kInvalidArgument, "a NIR file cannot hold a rank of ", rank, ", above ",
+         nir::kMostRank);
+  }
   check_array(shape, rank, "the shape");
   return {shape, shape + rank};
 }
@@ -62,8 +66,8 @@ npu_nir* read_nir(const std::string& origin, Options options, const Read& read) 
   // Low enough that no sum of sizes overflows.
   constexpr int64_t kHighest = int64_t{1} << 40;
   nir::ReadLimits limits;
-  limits.bytes = options.take_integer("max_bytes", 1, kHighest).value_or(limits.bytes);
-  limits.nodes = options.take_integer("max_nodes", 1, kHighest).value_or(limits.nodes);
+  limits.bytes = options.take_integer("memory_limit", 1, kHighest).value_or(limits.bytes);
+  limits.nodes = options.take_integer("node_limit", 1, kHighest).value_or(limits.nodes);
   options.finish();
   const Buffer file = read();
   try {
@@ -99,9 +103,8 @@ npu_status npu_nir_read_memory(const void* data, size_t size, const npu_option* 
                                size_t option_count, npu_nir** out_document) {
   return guard([&] {
     npu_nir*& result = NPU_REQUIRED(out_document);
-    check_array(data, size, "data");
     result = read_nir("the file in memory", to_options(options, option_count),
-                      [&] { return Buffer::copy_of(data, to_size(size)); });
+                      memory_source(data, size).read);
   });
 }
 
@@ -118,7 +121,7 @@ npu_status npu_nir_get(const npu_nir* document, const char* path, npu_nir_entry*
       described.data = entry->data.data();
       described.size = entry->data.size();
       described.shape = entry->shape.data();
-      described.rank = std::ssize(entry->shape);
+      described.rank = static_cast<int32_t>(entry->shape.size());
     }
     write_struct(described, out_entry, "out_entry");
   });
@@ -159,7 +162,7 @@ npu_status npu_nir_set_strings(npu_nir* document, const char* group, const char*
   return guard([&] {
     nir::Entry entry{.kind = NirKind::kStrings, .shape = to_nir_shape(shape, rank)};
     const int64_t count = nir::count_elements(entry.shape);
-    check_array(strings, count, "strings");
+    check_list(strings, count, "strings");
     entry.strings.reserve(count);
     for (int64_t index = 0; index < count; ++index) {
       entry.strings.emplace_back(&required(strings[index], "a string"));
@@ -184,9 +187,7 @@ npu_status npu_nir_equal(const npu_nir* a, const npu_nir* b, int32_t* out_equal)
 
 npu_status npu_nir_write(const npu_nir* document, const char* path, uint32_t flags) {
   return guard([&] {
-    if ((flags & ~uint32_t{NPU_NIR_PRESERVE}) != 0) {
-      fail(ErrorKind::kUnsupported, "the flags ", flags, " are newer than libnpu ", npu_version());
-    }
+    check_flags(flags, NPU_NIR_PRESERVE);
     const std::string target = &NPU_REQUIRED(path);
     if ((flags & NPU_NIR_PRESERVE) == 0) nir::validate(NPU_REQUIRED(document).root);
     nir::write_document(NPU_REQUIRED(document).root, target);

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "boundary.h"
@@ -20,10 +21,19 @@ namespace {
 
 void write_outline_port(const std::vector<runtime::Port>& ports, size_t index, const char* noun,
                         npu_descriptor* out_descriptor) {
-  const runtime::Port& port = item_at(ports, index, noun, "the model");
-  npu_descriptor descriptor = to_descriptor(port.value, port.name, port.id);
-  descriptor.is_spike_train = port.is_spike_train ? 1 : 0;
-  write_struct(descriptor, out_descriptor, "out_descriptor");
+  write_struct(to_descriptor(item_at(ports, index, noun, "the model")), out_descriptor,
+               "out_descriptor");
+}
+
+npu_outline* make_outline(const npu_context& context, const runtime::Source& source,
+                          Options options) {
+  auto made = std::make_unique<npu_outline>();
+  made->outline =
+      runtime::read_outline(*context.context, source, runtime::LoadOptions(std::move(options)));
+  for (const std::string& name : made->description().signatures) {
+    made->signatures.push_back(name.c_str());
+  }
+  return made.release();
 }
 
 }  // namespace
@@ -32,14 +42,18 @@ npu_status npu_outline_read(npu_context* context, const char* path, const npu_op
                             size_t option_count, npu_outline** out_outline) {
   return guard([&] {
     npu_outline*& result = NPU_REQUIRED(out_outline);
-    auto made = std::make_unique<npu_outline>();
-    made->outline = runtime::read_outline(*NPU_REQUIRED(context).context,
-                                          runtime::file_source(&NPU_REQUIRED(path)),
-                                          runtime::LoadOptions(to_options(options, option_count)));
-    for (const std::string& name : made->description().signatures) {
-      made->signatures.push_back(name.c_str());
-    }
-    result = made.release();
+    result = make_outline(NPU_REQUIRED(context), runtime::file_source(&NPU_REQUIRED(path)),
+                          to_options(options, option_count));
+  });
+}
+
+npu_status npu_outline_read_memory(npu_context* context, const void* data, size_t size,
+                                   const npu_option* options, size_t option_count,
+                                   npu_outline** out_outline) {
+  return guard([&] {
+    npu_outline*& result = NPU_REQUIRED(out_outline);
+    result = make_outline(NPU_REQUIRED(context), memory_source(data, size),
+                          to_options(options, option_count));
   });
 }
 
@@ -76,15 +90,13 @@ npu_status npu_outline_output(const npu_outline* outline, size_t index,
 }
 
 npu_status npu_outline_operator(const npu_outline* outline, size_t index,
-                                npu_placement* out_placement) {
+                                npu_operator* out_operator) {
   return guard([&] {
     const auto& operators = NPU_REQUIRED(outline).description().placements;
     const Placement& row = item_at(operators, index, "operator", "the model");
-    write_struct(npu_placement{.index = row.index,
-                               .op = row.op.c_str(),
-                               .name = row.name.c_str(),
-                               .device = "",
-                               .reason = ""},
-                 out_placement, "out_placement");
+    write_struct(npu_operator{.index = static_cast<size_t>(row.index),
+                              .op = row.op.c_str(),
+                              .name = row.name.c_str()},
+                 out_operator, "out_operator");
   });
 }

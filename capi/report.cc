@@ -32,11 +32,11 @@ npu_status npu_report_describe(const npu_report* report, npu_report_info* out_in
     write_struct(
         npu_report_info{.step_count = whole.schedule().steps.size(),
                         .arena_size = static_cast<size_t>(whole.schedule().arena_bytes),
+                        .text = whole.text().c_str(),
                         .macs = macs,
                         .operations = 2 * macs,
                         .seconds = whole.seconds(),
                         .gops = runtime::gops(2 * static_cast<double>(macs), whole.seconds()),
-                        .text = whole.text().c_str(),
                         .complete = whole.schedule().complete ? 1 : 0},
         out_info, "out_info");
   });

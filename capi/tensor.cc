@@ -32,7 +32,8 @@ ir::Value value_to_convert(const npu_descriptor* descriptor, size_t count) {
   }
   // A device's own zero point may lie outside the type, as when all real values are positive.
   ir::Value checked = value;
-  if (ir::is_integer(value.type) && read_struct(descriptor, "descriptor").has_raw != 0) {
+  if (ir::is_integer(value.type) &&
+      (read_struct(descriptor, "descriptor").flags & NPU_DESCRIPTOR_HAS_RAW) != 0) {
     std::ranges::fill(checked.quantization.zero_points, 0);
   }
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_value(checked); });

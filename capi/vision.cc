@@ -31,10 +31,10 @@ vision::Preparation to_preparation(const npu_frame* frame, const npu_descriptor*
 struct Decodable {
   explicit Decodable(const npu_vision_outputs* source) {
     const npu_vision_outputs given = read_struct(source, "outputs");
-    check_array(given.descriptors, given.count, "descriptors");
-    check_array(given.tensors, given.count, "tensors");
-    check_array(given.labels, given.label_count, "labels");
-    check_array(given.anchors, given.anchor_count, "anchors");
+    check_list(given.descriptors, given.count, "descriptors");
+    check_list(given.tensors, given.count, "tensors");
+    check_list(given.labels, given.label_count, "labels");
+    check_list(given.anchors, given.anchor_count, "anchors");
     outputs.reserve(given.count);
     for (size_t index = 0; index < given.count; ++index) {
       outputs.emplace_back(to_value(given.descriptors[index], false),
@@ -65,7 +65,7 @@ void write_results(const std::vector<vision::Result>& results, npu_vision_result
 
 }  // namespace
 
-npu_status npu_vision_prepare(const npu_context* context, const npu_frame* frame,
+npu_status npu_vision_prepare(npu_context* context, const npu_frame* frame,
                               const npu_descriptor* input, const npu_option* options,
                               size_t option_count, void* out_data, size_t capacity,
                               npu_transform* out_transform) {
@@ -77,8 +77,8 @@ npu_status npu_vision_prepare(const npu_context* context, const npu_frame* frame
            preparation.spec().byte_size(), " bytes, got a buffer of ", capacity);
     }
     check_array(out_data, 1, "out_data");
-    // Reading it finds a bad struct_size before anything is written.
-    if (out_transform != nullptr) read_struct(out_transform, "out_transform");
+    // A bad struct_size must be found before anything is written.
+    if (out_transform != nullptr) stated_size(out_transform, "out_transform");
     preparation.run(shared.isa(), shared.pool(), out_data);
     if (out_transform == nullptr) return;
     const vision::Transform transform = preparation.transform();
@@ -96,15 +96,17 @@ npu_status npu_vision_prepare(const npu_context* context, const npu_frame* frame
 
 npu_status npu_vision_describe(const npu_frame* frame, const npu_descriptor* input,
                                const npu_option* options, size_t option_count,
-                               npu_vision_plan* out_plan) {
+                               npu_vision_info* out_info) {
   return guard([&] {
     const ir::Typespec spec = to_preparation(frame, input, options, option_count).spec();
     if (spec.byte_size() > limits::kBufferBytes) {
       fail(ErrorKind::kLimit, spec, " is past the ", limits::kBufferBytes, " bytes allowed");
     }
-    npu_vision_plan plan{.size = static_cast<size_t>(spec.byte_size()), .rank = spec.shape.rank()};
-    std::ranges::copy(spec.shape, plan.shape);
-    write_struct(plan, out_plan, "out_plan");
+    npu_vision_info info{.size = static_cast<size_t>(spec.byte_size()),
+                         .type = static_cast<npu_type>(spec.type),
+                         .rank = spec.shape.rank()};
+    std::ranges::copy(spec.shape, info.shape);
+    write_struct(info, out_info, "out_info");
   });
 }
 

@@ -1,14 +1,23 @@
-/* npu: an inference runtime for edge boards. This header is the whole C ABI.
+/* npu: an inference runtime for edge boards. This header is the whole C ABI, in C99 and C++11.
+ * These rules hold for every call. Each section adds who owns its results and which threads may
+ * call it.
  *
  * Errors     A fallible call returns npu_status. On failure it writes no result, leaves every
  *            handle usable, and npu_last_error() says why. Nothing aborts or prints.
- * Ownership  Each handle that a call gives out is released once. A child keeps its parent alive,
- *            so the order does not matter. Releasing NULL does nothing. The library keeps no
- *            pointer of the caller's past a call, except in npu_job_bind_* and callbacks.
- * Threads    Contexts, graphs and reports may be used from any number of threads. A job or a
- *            builder serves one thread at a time; a job reports a second as an error.
+ * Pointers   NULL is NPU_INVALID_ARGUMENT, except for an empty array and where a call allows it.
+ *            The library keeps no pointer of the caller's past a call, except in npu_job_bind_*
+ *            and callbacks. Strings and arrays that it gives out stay its own: do not free them.
+ * Handles    The caller owns each handle that a call gives out, and releases it once, on any
+ *            thread, when no other call is using it. A child keeps its parent alive, so the order
+ *            does not matter. Releasing NULL does nothing.
+ * Threads    Any thread may make any call, though not from a signal handler. Calls that make a
+ *            context, a device list or a graph read the environment, so setenv must not race them.
  * Structs    Set struct_size to sizeof the struct and zero the rest, as NPU_INIT does. The library
- *            reads and writes no further than struct_size, and zero means the default.
+ *            reads and writes no further than struct_size, and zero means the default. A later
+ *            release may append members, or give a meaning to one named `reserved`.
+ * Text       Names, labels, reasons and messages from the library are UTF-8 with no control
+ *            characters. Any other byte of a model's name is spelt \xNN, and calls and options take
+ *            the name as so spelt. Only npu_nir_text gives text as a file has it.
  */
 #ifndef NPU_H
 #define NPU_H
@@ -43,10 +52,12 @@ extern "C" {
   { .struct_size = sizeof(type) }
 #endif
 
-/* The version of the library that is loaded, as "major.minor.patch". */
+/* The version of the library that is loaded, as "major.minor.patch". It is static. */
 NPU_API const char* npu_version(void);
 
 /* ---- Errors ---- */
+
+/* Each thread has a last error of its own, which a call that succeeds leaves as it is. */
 
 typedef int32_t npu_status;
 enum {
@@ -63,16 +74,18 @@ enum {
   NPU_INTERNAL = 10
 };
 
-/* The words that open a message of this kind, such as "invalid input". */
+/* The words that open a message of this kind, such as "invalid input". Static, never NULL. */
 NPU_API const char* npu_status_name(npu_status status);
 
-/* The message of this thread's last failed call, valid until its next failed call. */
+/* The message of this thread's last failed call, or "". Valid until its next failed call. */
 NPU_API const char* npu_last_error(void);
 
 /* The errno behind this thread's last failed call, or 0 if the system was not the cause. */
 NPU_API int32_t npu_last_errno(void);
 
 /* ---- Tensors ---- */
+
+/* These calls keep no state, so any number of threads may make them at once. */
 
 typedef int32_t npu_type;
 enum {
@@ -101,7 +114,7 @@ enum {
   NPU_TYPE_TOKEN = 22 /* has no data */
 };
 
-/* The short name, such as "u8". Types are numbered from 1 without gaps; past them, NULL. */
+/* The short name, such as "u8"; static. Types are numbered from 1 without gaps; past them, NULL. */
 NPU_API const char* npu_type_name(npu_type type);
 NPU_API npu_status npu_type_from_name(const char* name, npu_type* out_type);
 /* The bits in one element; 0 for a token or an unknown type. */
@@ -120,9 +133,16 @@ typedef struct npu_tensor {
   const int64_t* shape;
 } npu_tensor;
 
+enum {
+  /* Of a .cix: the raw pair is libnoe's, and means real = (q + raw_zero_point) / raw_scale. */
+  NPU_DESCRIPTOR_HAS_RAW = 1,
+  /* Of a NIR graph: an input also takes pred, integers, or no batch. */
+  NPU_DESCRIPTOR_SPIKE_TRAIN = 2
+};
+
 /* What a tensor holds: real = (q - zero_point) * scale. One that is not quantized has scale 1 and
  * zero point 0. One quantized along an axis has scale 0, and axis_count pairs instead.
- * Its pointers live as long as the graph or builder that filled it in. */
+ * Its pointers belong to the graph, outline or builder that filled it in. */
 typedef struct npu_descriptor {
   size_t struct_size;
   const char* name; /* as the model spells it */
@@ -140,12 +160,10 @@ typedef struct npu_descriptor {
   const int32_t* axis_zero_points;
   /* A device's own code for a type that has no npu_type; otherwise 0. Such a tensor's type is
    * NPU_TYPE_UNSPECIFIED, and it crosses as a flat run of bytes. */
-  int64_t vendor_type;
-  /* For a .cix has_raw is 1, and these are libnoe's: real = (q + raw_zero_point) / raw_scale. */
-  int64_t has_raw;
+  uint32_t vendor_type;
+  uint32_t flags; /* NPU_DESCRIPTOR_* */
   float raw_scale;
   int32_t raw_zero_point;
-  int64_t is_spike_train; /* of a NIR graph: an input also takes pred, integers, or no batch */
 } npu_descriptor;
 
 /* Convert `count` elements between float and any real or integer type, by a descriptor's type,
@@ -167,7 +185,8 @@ typedef struct npu_option {
 
 /* ---- Contexts ---- */
 
-/* Owns the threads that its graphs run on. They start on first use, and again after fork. */
+/* Owns the threads that its graphs run on. They start on first use, and again after fork.
+ * Any number of threads may use one context at once. */
 typedef struct npu_context npu_context;
 
 /* threads  Threads that one run may use, the caller's included. Default: $NPU_THREADS, or else
@@ -176,6 +195,7 @@ typedef struct npu_context npu_context;
  * queue    How many submitted jobs may wait for their turn. Default: 1024. */
 NPU_API npu_status npu_context_create(const npu_option* options, size_t option_count,
                                       npu_context** out_context);
+/* Its threads end once its graphs and jobs are released too. */
 NPU_API void npu_context_release(npu_context* context);
 
 typedef struct npu_context_info {
@@ -186,12 +206,13 @@ typedef struct npu_context_info {
 } npu_context_info;
 NPU_API npu_status npu_context_describe(const npu_context* context, npu_context_info* out_info);
 
-/* The instruction sets that this build and this CPU both have, slowest first; past them, NULL. */
+/* The instruction sets that this build and this CPU both have, slowest first; past them, NULL.
+ * The names are static. */
 NPU_API const char* npu_isa_name(size_t index);
 
 /* ---- Devices ---- */
 
-/* The CPU, and then each way to an NPU. */
+/* The CPU, and then each way to an NPU. A list is immutable: any number of threads may read it. */
 typedef struct npu_device_list npu_device_list;
 
 /* Tries each NPU in a worker process, which takes a moment. One that fails is listed with the
@@ -199,6 +220,7 @@ typedef struct npu_device_list npu_device_list;
 NPU_API npu_status npu_device_list_create(const npu_option* options, size_t option_count,
                                           npu_device_list** out_list);
 NPU_API void npu_device_list_release(npu_device_list* list);
+/* 0 for NULL. */
 NPU_API size_t npu_device_list_count(const npu_device_list* list);
 
 /* The strings live as long as the list. */
@@ -213,12 +235,11 @@ typedef struct npu_device {
 NPU_API npu_status npu_device_list_get(const npu_device_list* list, size_t index,
                                        npu_device* out_device);
 
-/* The body of the program npu-worker, which is installed beside libnpu. No other should call it. */
-NPU_API int npu_worker_main(void);
-
 /* ---- Graphs ---- */
 
-/* A model, compiled and immutable. It no longer needs the file or the memory that it came from. */
+/* A model, compiled and immutable. It no longer needs the file or the memory that it came from.
+ * It keeps its context alive. Any number of threads may make these calls on one graph at once, even
+ * while its jobs run. Pointers in what they fill in live until the graph is released. */
 typedef struct npu_graph npu_graph;
 
 /* outputs    The name of a tensor to return instead of the model's outputs; repeat for each.
@@ -229,6 +250,8 @@ typedef struct npu_graph npu_graph;
  * dt         For NIR: the length of a step, in the unit of its time constants. Default: 1e-4.
  * reset      For NIR: "value" (the default), "subtract", "snntorch" or "snntorch_immediate".
  *
+ * memory_limit      The most bytes that the graph and its jobs may hold at once, and past which a
+ *                   call is NPU_LIMIT. Default: it shares the process's, as docs/limits.md says.
  * device            "cpu", "noe" or "delegate:PATH". Default: "noe" for a .cix, or else "cpu".
  * fallback          A model to run on the CPU instead, if the device or its library is absent.
  * allow_cpu         A delegate that is absent leaves the model to the CPU. Default: false.
@@ -246,6 +269,7 @@ NPU_API npu_status npu_graph_load(npu_context* context, const char* path, const 
 NPU_API npu_status npu_graph_load_memory(npu_context* context, const void* data, size_t size,
                                          const npu_option* options, size_t option_count,
                                          npu_graph** out_graph);
+/* Its jobs go on working. */
 NPU_API void npu_graph_release(npu_graph* graph);
 
 typedef struct npu_graph_info {
@@ -261,13 +285,12 @@ typedef struct npu_graph_info {
   int32_t isolated;
   int32_t worker_pid; /* at this moment; 0 if there is no worker, as between two */
 } npu_graph_info;
-/* The strings live as long as the graph. */
 NPU_API npu_status npu_graph_describe(const npu_graph* graph, npu_graph_info* out_info);
 
-/* Where an operator of the model runs, and why. The strings live as long as the graph. */
+/* Where an operator of the model runs, and why. */
 typedef struct npu_placement {
   size_t struct_size;
-  int64_t index;    /* the operator's, in the model */
+  size_t index;     /* the operator's, in the model */
   const char* op;   /* the model's own name for it */
   const char* name; /* of its first output */
   const char* device;
@@ -280,9 +303,12 @@ NPU_API npu_status npu_graph_input(const npu_graph* graph, size_t index,
                                    npu_descriptor* out_descriptor);
 NPU_API npu_status npu_graph_output(const npu_graph* graph, size_t index,
                                     npu_descriptor* out_descriptor);
-/* Finds an input by its name in the signature, or by its tensor's name. */
+/* Each finds the first with this name in the signature, or else with this tensor's name. An unknown
+ * input is NPU_INVALID_INPUT, and an unknown output NPU_INVALID_ARGUMENT. */
 NPU_API npu_status npu_graph_find_input(const npu_graph* graph, const char* name,
                                         size_t* out_index);
+NPU_API npu_status npu_graph_find_output(const npu_graph* graph, const char* name,
+                                         size_t* out_index);
 /* Fails with NPU_INVALID_INPUT, listing the inputs, unless the graph takes this many. */
 NPU_API npu_status npu_graph_check_input_count(const npu_graph* graph, size_t count);
 
@@ -298,16 +324,20 @@ NPU_API npu_status npu_graph_trim(npu_graph* graph);
 
 /* ---- Outlines ---- */
 
-/* What a model's file declares. Nothing is compiled, so it describes a model that cannot run. */
+/* What a model's file declares. Nothing is compiled, so it describes a model that cannot run.
+ * It is immutable: any number of threads may read it. It needs neither its file nor the context,
+ * and pointers in what it fills in live until it is released. */
 typedef struct npu_outline npu_outline;
 
 /* Takes the options of npu_graph_load. A .cix is NPU_UNSUPPORTED, since only libnoe reads one. */
 NPU_API npu_status npu_outline_read(npu_context* context, const char* path,
                                     const npu_option* options, size_t option_count,
                                     npu_outline** out_outline);
+NPU_API npu_status npu_outline_read_memory(npu_context* context, const void* data, size_t size,
+                                           const npu_option* options, size_t option_count,
+                                           npu_outline** out_outline);
 NPU_API void npu_outline_release(npu_outline* outline);
 
-/* Pointers from an outline live as long as it does. */
 typedef struct npu_outline_info {
   size_t struct_size;
   size_t input_count;
@@ -325,18 +355,28 @@ NPU_API npu_status npu_outline_input(const npu_outline* outline, size_t index,
                                      npu_descriptor* out_descriptor);
 NPU_API npu_status npu_outline_output(const npu_outline* outline, size_t index,
                                       npu_descriptor* out_descriptor);
-/* Its device and reason are "". */
+
+typedef struct npu_operator {
+  size_t struct_size;
+  size_t index;     /* in its graph; those of loops and branches come last, and count afresh */
+  const char* op;   /* the model's own name for it */
+  const char* name; /* of its first output */
+} npu_operator;
 NPU_API npu_status npu_outline_operator(const npu_outline* outline, size_t index,
-                                        npu_placement* out_placement);
+                                        npu_operator* out_operator);
 
 /* ---- Jobs ---- */
 
 /* All that changes in a run: inputs, working memory, outputs and recurrent state. A graph pools
- * the memory of released jobs, so a job for each request is cheap. */
+ * the memory of released jobs, so a job for each request is cheap. A job keeps its graph alive.
+ *
+ * It serves one thread at a time, which need not be the same one. A call that overlaps another, or
+ * a submitted run, is NPU_INVALID_ARGUMENT. The exceptions are cancel, wait, error and release. */
 typedef struct npu_job npu_job;
 
 NPU_API npu_status npu_job_create(npu_graph* graph, npu_job** out_job);
-/* Safe during a run, which goes on to its end. Bound buffers must last until then. */
+/* Safe during a run or a wait, and in the callback. The run goes on to its end and its callback is
+ * still called, so bound buffers must last until then. */
 NPU_API void npu_job_release(npu_job* job);
 
 /* quantize  Quantized inputs and outputs cross as real values (see real_type). Default: false.
@@ -349,12 +389,12 @@ NPU_API npu_status npu_job_set_option(npu_job* job, const char* key, const char*
 NPU_API npu_status npu_job_set_input(npu_job* job, size_t index, const npu_tensor* tensor);
 NPU_API npu_status npu_job_bind_input(npu_job* job, size_t index, const npu_tensor* tensor);
 
-/* Runs write this output to the caller's buffer, which overlaps no other; NULL undoes that. A
- * buffer that is too small is NPU_INVALID_ARGUMENT with the size needed: here if the output's
- * shape is fixed, and otherwise from the run. */
+/* Runs write this output to the caller's buffer, which overlaps no other; NULL undoes that. The
+ * job borrows it until then. A buffer that is too small is NPU_INVALID_ARGUMENT with the size
+ * needed: here if the output's shape is fixed, and otherwise from the run. */
 NPU_API npu_status npu_job_bind_output(npu_job* job, size_t index, void* data, size_t capacity);
 
-/* Timeouts are in nanoseconds from the call. Zero has already passed. */
+/* Timeouts are in nanoseconds from the call. Zero has already passed; less is no limit. */
 #define NPU_NO_TIMEOUT (-1)
 
 /* Runs on the caller's thread, helped by the context's. With fixed shapes, one thread and no
@@ -362,8 +402,8 @@ NPU_API npu_status npu_job_bind_output(npu_job* job, size_t index, void* data, s
  * a timeout or a cancel, a job with such state refuses to run until it is reset. */
 NPU_API npu_status npu_job_run(npu_job* job, int64_t timeout_ns);
 
-/* An output of the last run, with its shape. The pointers last until the job is next run or
- * submitted. */
+/* An output of the last run, with its shape. The data is the job's, or the bound buffer. The
+ * pointers last until the job is next run, submitted or released. */
 NPU_API npu_status npu_job_get_output(npu_job* job, size_t index, npu_tensor* out_tensor);
 
 /* Returns recurrent state to its initial value. */
@@ -384,29 +424,34 @@ enum {
 NPU_API npu_status npu_job_submit(npu_job* job, int64_t timeout_ns, uint32_t flags,
                                   npu_job_callback callback, void* user_data);
 /* Waits until the submitted run and its callback have ended, and returns the run's status. Its own
- * timeout gives NPU_TIMEOUT, sets *out_finished (which may be NULL) to 0, and stops nothing. */
+ * timeout gives NPU_TIMEOUT, sets *out_finished (which may be NULL) to 0, and stops nothing.
+ * Any number of threads may wait, but not the job's own callback. */
 NPU_API npu_status npu_job_wait(npu_job* job, int64_t timeout_ns, int32_t* out_finished);
 /* Ends the job's queued or running run, if any, with NPU_CANCELLED. Any thread may call it, and it
  * does not wait. */
 NPU_API npu_status npu_job_cancel(npu_job* job);
-/* The message of the last submitted run, "" if it succeeded. Valid until the next submit. */
+/* The message of the last submitted run that has ended; "" if it succeeded. It is the job's, and
+ * valid until the next submit or the release. For NULL, it is npu_last_error()'s refusal. */
 NPU_API const char* npu_job_error(const npu_job* job);
 
 /* npu_job_run calls this on its caller's thread about every 20 ms; a result other than 0 cancels
- * the run. It lets an interpreter look for signals. NULL removes it. */
+ * the run. It lets an interpreter look for signals. NULL removes it; user_data is kept until then.
+ */
 typedef int32_t (*npu_job_poll)(void* user_data);
 NPU_API npu_status npu_job_set_poll(npu_job* job, npu_job_poll poll, void* user_data);
 
 /* ---- Plans, profiles and costs ---- */
 
-/* A list of the steps that a graph was lowered to. What it holds may change between releases. */
+/* A list of the steps that a graph was lowered to. What it holds may change between releases.
+ * It is an immutable copy, which needs neither graph nor job: any number of threads may read it. */
 typedef struct npu_report npu_report;
 
 /* The steps for the graph's input shapes. Open dimensions take the sizes that the model stores
- * for them, or those of the option "shapes". */
+ * for them, or those of the option "shapes". Any number of threads may plan one graph at once. */
 NPU_API npu_status npu_graph_plan(const npu_graph* graph, const npu_option* options,
                                   size_t option_count, npu_report** out_report);
-/* The steps of the last run, with their times. The job needs the option "profile". */
+/* The steps of the last run, with their times. The job needs the option "profile", and must be
+ * idle. */
 NPU_API npu_status npu_job_profile(npu_job* job, npu_report** out_report);
 NPU_API void npu_report_release(npu_report* report);
 
@@ -415,12 +460,13 @@ typedef struct npu_report_info {
   size_t struct_size;
   size_t step_count;
   size_t arena_size;
+  const char* text;    /* the steps as a table, a line each */
   uint64_t macs;       /* multiply-accumulates of convolutions and matrix products */
   uint64_t operations; /* 2 * macs */
   double seconds;      /* measured; 0 in a plan */
   double gops;         /* operations / seconds / 1e9; 0 in a plan */
-  const char* text;    /* the steps as a table */
-  int64_t complete;    /* 0 if only a run can tell the remaining steps, as with a loop */
+  int32_t complete;    /* 0 if only a run can tell the remaining steps, as with a loop */
+  uint32_t reserved;
 } npu_report_info;
 NPU_API npu_status npu_report_describe(const npu_report* report, npu_report_info* out_info);
 
@@ -452,6 +498,7 @@ typedef struct npu_cost {
   double measured_seconds;  /* as given; 0 if nothing was measured */
   double measured_gops;
 } npu_cost;
+/* Keeps no state. */
 NPU_API npu_status npu_cost_estimate(uint64_t operations, double peak_tops, double measured_seconds,
                                      npu_cost* out_cost);
 
@@ -459,7 +506,8 @@ NPU_API npu_status npu_cost_estimate(uint64_t operations, double peak_tops, doub
 
 /* Tensors are numbered as they are declared. A declaration reads a descriptor's name (optional),
  * type, rank, shape and quantization; scale 0 means not quantized. A failed call changes nothing.
- * docs/builder.md lists the operators. */
+ * docs/builder.md lists the operators. A builder copies all that it is given. It serves one thread
+ * at a time, and does not detect a second. */
 typedef struct npu_builder npu_builder;
 
 NPU_API npu_status npu_builder_create(npu_builder** out_builder);
@@ -468,7 +516,6 @@ NPU_API void npu_builder_release(npu_builder* builder);
 /* The graph's inputs, in the order that they are declared. Dimensions may be open. */
 NPU_API npu_status npu_builder_input(npu_builder* builder, const npu_descriptor* descriptor,
                                      uint32_t* out_id);
-/* Copies the data. */
 NPU_API npu_status npu_builder_constant(npu_builder* builder, const npu_descriptor* descriptor,
                                         const void* data, size_t size, uint32_t* out_id);
 /* A tensor that an operator will write. The operator works out a type or a shape (NULL) that is
@@ -479,10 +526,10 @@ NPU_API npu_status npu_builder_tensor(npu_builder* builder, const npu_descriptor
 NPU_API npu_status npu_builder_add(npu_builder* builder, const char* op, const uint32_t* inputs,
                                    size_t input_count, const uint32_t* outputs, size_t output_count,
                                    const npu_option* attributes, size_t attribute_count);
-/* The pointers are valid until the builder next changes. */
+/* The pointers are valid until the builder next changes or is released. */
 NPU_API npu_status npu_builder_describe(const npu_builder* builder, uint32_t id,
                                         npu_descriptor* out_descriptor);
-/* The operators' names; past them, NULL. */
+/* The operators' names, which are static; past them, NULL. */
 NPU_API const char* npu_builder_op_name(size_t index);
 /* Takes the options of npu_graph_load. The builder stays usable, and the graph does not need it. */
 NPU_API npu_status npu_builder_build(const npu_builder* builder, npu_context* context,
@@ -499,8 +546,8 @@ typedef struct npu_nir npu_nir;
 
 NPU_API npu_status npu_nir_create(npu_nir** out_document);
 /* Reads a graph as it is stored: edges, shapes and fields are not checked.
- * max_bytes  The most that its arrays and strings may take. Default: 256 MiB.
- * max_nodes  The most nodes and other groups that it may have. Default: 20000. */
+ * memory_limit  The most bytes that its arrays and strings may take. Default: 256 MiB.
+ * node_limit    The most nodes and other groups that it may have. Default: 20000. */
 NPU_API npu_status npu_nir_read(const char* path, const npu_option* options, size_t option_count,
                                 npu_nir** out_document);
 NPU_API npu_status npu_nir_read_memory(const void* data, size_t size, const npu_option* options,
@@ -518,11 +565,13 @@ typedef struct npu_nir_entry {
   const void* data; /* of an array */
   size_t size;      /* in bytes */
   const int64_t* shape;
-  int64_t rank;
+  int32_t rank;
+  uint32_t reserved;
 } npu_nir_entry;
-/* The pointers from these two are valid until the document next changes. */
+/* The pointers from these two are valid until the document next changes or is released. */
 NPU_API npu_status npu_nir_get(const npu_nir* document, const char* path, npu_nir_entry* out_entry);
-/* One of the strings at the path, or the name of a group's member, in bytewise order. */
+/* One of the strings at the path, or the name of a group's member, in bytewise order. It is
+ * as the file has it, so it need not be UTF-8: escape it before printing it. */
 NPU_API npu_status npu_nir_text(const npu_nir* document, const char* path, size_t index,
                                 const char** out_text);
 
@@ -547,7 +596,8 @@ enum {
 /* Validates and saves. If that fails, a file that was at the path stays as it was. */
 NPU_API npu_status npu_nir_write(const npu_nir* document, const char* path, uint32_t flags);
 
-/* Takes the options of npu_graph_load, which itself loads a NIR file. */
+/* Takes the options of npu_graph_load, which itself loads a NIR file. The graph does not need the
+ * document. */
 NPU_API npu_status npu_nir_build(const npu_nir* document, npu_context* context,
                                  const npu_option* options, size_t option_count,
                                  npu_graph** out_graph);
@@ -557,7 +607,9 @@ NPU_API npu_status npu_nir_build(const npu_nir* document, npu_context* context,
 /* One-call matrix products: f32 by f32 gives f32, and s8 by s8 gives s32.
  *   gemm          (M,K) by (K,N) gives (M,N)
  *   batched_gemm  (B,M,K) by (B,K,N) gives (B,M,N)
- *   conv1x1       (N,H,W,Cin) by (1,1,Cin,Cout) gives (N,H,W,Cout) */
+ *   conv1x1       (N,H,W,Cin) by (1,1,Cin,Cout) gives (N,H,W,Cout)
+ * Each runs on the caller's thread, helped by the context's, and any number may run at once. The
+ * caller's output overlaps neither operand. */
 NPU_API npu_status npu_compute_gemm(npu_context* context, const npu_tensor* a, const npu_tensor* b,
                                     void* out_data, size_t capacity);
 NPU_API npu_status npu_compute_batched_gemm(npu_context* context, const npu_tensor* a,
@@ -567,21 +619,22 @@ NPU_API npu_status npu_compute_conv1x1(npu_context* context, const npu_tensor* i
 
 typedef struct npu_compute_info {
   size_t struct_size;
+  size_t size; /* in bytes */
   npu_type type;
   int32_t rank;
   int64_t shape[4];
-  size_t size;
   uint64_t operations; /* 2*M*K*N */
 } npu_compute_info;
-/* The result and cost of the unit of this name. Reads the operands' types and shapes only. */
+/* The result and cost of the unit of this name. Reads the operands' types and shapes only, so
+ * their data may be NULL. */
 NPU_API npu_status npu_compute_describe(const char* unit, const npu_tensor* a, const npu_tensor* b,
                                         npu_compute_info* out_info);
 
 /* ---- Vision ---- */
 
 /* From a camera's frame to a model's input, and from its outputs to classes and boxes. These calls
- * keep no state, and only npu_vision_prepare uses the context's threads. docs/vision.md gives the
- * rules in full. */
+ * keep no state and write only to the caller's memory, so any number of threads may make them at
+ * once. npu_vision_prepare is helped by the context's threads. docs/vision.md has the rules. */
 
 typedef struct npu_frame {
   size_t struct_size;
@@ -620,21 +673,22 @@ typedef struct npu_transform {
  * order   Of the tensor's channels: "rgb" (the default) or "bgr".
  * layout  "nhwc" or "nchw". Default: whichever the shape has.
  * size    "WIDTH,HEIGHT", for an input that leaves them open. Default: the frame's. */
-NPU_API npu_status npu_vision_prepare(const npu_context* context, const npu_frame* frame,
+NPU_API npu_status npu_vision_prepare(npu_context* context, const npu_frame* frame,
                                       const npu_descriptor* input, const npu_option* options,
                                       size_t option_count, void* out_data, size_t capacity,
                                       npu_transform* out_transform);
 
-typedef struct npu_vision_plan {
+typedef struct npu_vision_info {
   size_t struct_size;
   size_t size; /* in bytes */
+  npu_type type;
+  int32_t rank;
   int64_t shape[4];
-  int64_t rank;
-} npu_vision_plan;
+} npu_vision_info;
 /* The tensor that npu_vision_prepare would write. Reads no pixels. */
 NPU_API npu_status npu_vision_describe(const npu_frame* frame, const npu_descriptor* input,
                                        const npu_option* options, size_t option_count,
-                                       npu_vision_plan* out_plan);
+                                       npu_vision_info* out_info);
 
 /* A run's outputs, each with its descriptor. Raw bytes take the descriptor's type and shape. */
 typedef struct npu_vision_outputs {
@@ -650,7 +704,7 @@ typedef struct npu_vision_outputs {
   size_t anchor_count;
 } npu_vision_outputs;
 
-/* This struct never grows. */
+/* An element of the caller's array, so it never grows. */
 typedef struct npu_vision_result {
   const char* label; /* one of those given, or static; NULL if none were given */
   int32_t index;     /* the class */
@@ -678,17 +732,18 @@ NPU_API npu_status npu_vision_detect(const npu_vision_outputs* outputs,
                                      size_t option_count, npu_vision_result* out_results,
                                      size_t capacity, size_t* out_count);
 
-/* Labels, and the mean and std of the first input, as a file states them. */
+/* Labels, and the mean and std of the first input, as a file states them. It is an immutable copy:
+ * any number of threads may read it. */
 typedef struct npu_metadata npu_metadata;
 
-/* From a TFLite or ONNX model. What a file does not state is empty. */
-NPU_API npu_status npu_metadata_read(const char* path, npu_metadata** out_metadata);
+/* From a TFLite or ONNX model. What a file does not state is empty.
+ * labels_only  Reads just the labels, from a model or from UTF-8 text. A file with none is then
+ *              NPU_INVALID_INPUT. Default: false. */
+NPU_API npu_status npu_metadata_read(const char* path, const npu_option* options,
+                                     size_t option_count, npu_metadata** out_metadata);
 NPU_API npu_status npu_metadata_read_memory(const void* data, size_t size,
+                                            const npu_option* options, size_t option_count,
                                             npu_metadata** out_metadata);
-/* From UTF-8 text, or from a model. A file with no labels is NPU_INVALID_INPUT. */
-NPU_API npu_status npu_metadata_read_labels(const char* path, npu_metadata** out_metadata);
-NPU_API npu_status npu_metadata_read_labels_memory(const void* data, size_t size,
-                                                   npu_metadata** out_metadata);
 NPU_API void npu_metadata_release(npu_metadata* metadata);
 
 /* The pointers live as long as the metadata. */

@@ -45,7 +45,8 @@ static void descriptors(void) {
   CHECK_OK(npu_graph_input(graph, 0, &input));
   CHECK(input.id == 7 && input.type == NPU_TYPE_S8 && input.rank == 1 && input.size == 12);
   CHECK(input.scale == 0.0625F && input.zero_point == -12);
-  CHECK(input.has_raw && input.raw_scale == 16 && input.raw_zero_point == 12);
+  CHECK(input.flags == NPU_DESCRIPTOR_HAS_RAW && input.raw_scale == 16 &&
+        input.raw_zero_point == 12);
 
   npu_placement placement = NPU_INIT(npu_placement);
   CHECK_OK(npu_graph_placement(graph, 0, &placement));

@@ -37,7 +37,7 @@ fi
 
 # It exports exactly what the header declares, under a symbol version.
 diff <(grep -oP '^NPU_API .*?\K\bnpu_\w+(?=\()' prefix/include/npu.h | sort) \
-  <(nm -D --defined-only "$library" | awk '$2 != "A" { print $3 }' | sed 's/$/ (no version)/; s/@@.*//' | sort)
+  <(nm -D --defined-only "$library" | awk '$2 != "A" && !/@NPU_PRIVATE/ { print $3 }' | sed 's/$/ (no version)/; s/@@.*//' | sort)
 
 # It stays loaded, and needs only the C and C++ runtimes.
 dynamic=$(readelf -d "$library")

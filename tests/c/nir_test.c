@@ -148,8 +148,8 @@ static void files_round_trip_or_the_build_says_that_it_lacks_hdf5(void) {
   CHECK_OK(npu_nir_remove(document, "node/nodes", "IF"));
   CHECK_FAILS(NPU_INVALID_MODEL, npu_nir_write(document, path, 0), "\"IF\" is missing");
   CHECK_OK(npu_nir_write(document, path, NPU_NIR_PRESERVE));
-  const npu_option few = {"max_nodes", "2"};
-  CHECK_FAILS(NPU_LIMIT, npu_nir_read(path, &few, 1, &copy), path, "max_nodes");
+  const npu_option few = {"node_limit", "2"};
+  CHECK_FAILS(NPU_LIMIT, npu_nir_read(path, &few, 1, &copy), path, "node_limit");
   const bytes file = read_file(path);
   CHECK_OK(npu_nir_read_memory(file.data, file.size, NULL, 0, &copy));
   free(file.data);

@@ -23,7 +23,7 @@ static void a_model_that_cannot_run(void) {
   CHECK_FAILS(NPU_INVALID_ARGUMENT, npu_outline_input(outline, 1, &port), "no input 1");
 
   int mysteries = 0;
-  npu_placement row = NPU_INIT(npu_placement);
+  npu_operator row = NPU_INIT(npu_operator);
   for (size_t index = 0; index < info.operator_count; ++index) {
     CHECK_OK(npu_outline_operator(outline, index, &row));
     mysteries += strcmp(row.op, "MysteryOp") == 0;

@@ -65,11 +65,11 @@ static void every_instruction_set_gives_the_same_bytes_within_its_buffers(void) 
       const npu_descriptor input = described(NPU_TYPE_S8, 3, shapes[below(&state, 3)]);
       const npu_option fit = {"fit", fits[round % 3]};
 
-      npu_vision_plan plan = NPU_INIT(npu_vision_plan);
-      CHECK_OK(npu_vision_describe(&frame, &input, &fit, 1, &plan));
-      uint8_t* tensor = tensors + ROOM - plan.size;
-      CHECK_OK(npu_vision_prepare(context, &frame, &input, &fit, 1, tensor, plan.size, NULL));
-      for (size_t i = 0; i < plan.size; i++) digest = digest * 31 + tensor[i];
+      npu_vision_info info = NPU_INIT(npu_vision_info);
+      CHECK_OK(npu_vision_describe(&frame, &input, &fit, 1, &info));
+      uint8_t* tensor = tensors + ROOM - info.size;
+      CHECK_OK(npu_vision_prepare(context, &frame, &input, &fit, 1, tensor, info.size, NULL));
+      for (size_t i = 0; i < info.size; i++) digest = digest * 31 + tensor[i];
     }
     printf("%s: %u\n", npu_isa_name(isa), digest);
     CHECK(digest == 3084085288U);
@@ -104,7 +104,8 @@ static void outputs_become_labels_and_boxes(void) {
       "\xef\xbb\xbf"
       "background\r\ncat\r\ndog\r\n";
   npu_metadata* metadata = NULL;
-  CHECK_OK(npu_metadata_read_labels_memory(text, sizeof text - 1, &metadata));
+  const npu_option labels_only = {"labels_only", "true"};
+  CHECK_OK(npu_metadata_read_memory(text, sizeof text - 1, &labels_only, 1, &metadata));
   npu_metadata_info info = NPU_INIT(npu_metadata_info);
   CHECK_OK(npu_metadata_describe(metadata, &info));
   CHECK(info.label_count == 3 && info.mean_count == 0);

@@ -70,7 +70,7 @@ defmodule CixP1.NIRTest do
 
   test "bad files are errors" do
     assert_error(NIR.read(scratch_file()), "io")
-    assert_error(NIR.read(sample(), max_bytes: 100), "limit", ["max_bytes"])
+    assert_error(NIR.read(sample(), memory_limit: 100), "limit", ["memory_limit"])
     file = File.read!(sample())
     assert_error(NIR.read_binary(binary_part(file, 0, 5000)), "invalid model", ["damaged"])
   end

@@ -320,9 +320,12 @@ def put(name, value):
         ),
         (put("node/nodes/hidden/nodes/x", lambda file: file["node"]), "invalid model.*cycle"),
         (put("x", lambda file: file["/"]), "invalid model.*cycle"),
-        (lambda file: file.create_dataset("x", (2**20, 2**20), "f8", chunks=(8, 8)), "max_bytes"),
+        (
+            lambda file: file.create_dataset("x", (2**20, 2**20), "f8", chunks=(8, 8)),
+            "memory_limit",
+        ),
         (nested, "limit.*64 deep"),
-        (doubling, "limit.*max_nodes"),
+        (doubling, "limit.*node_limit"),
         (put("x", np.zeros(1, "i4,i4")), "unsupported.*neither numbers nor strings"),
         (put("node", None), 'invalid model.*no group "node"'),
         (put("node/type", "LIF"), 'invalid model.*root node is of type "LIF"'),
@@ -335,17 +338,17 @@ def test_unsafe_and_incomplete_files_are_refused(spoil, cause, edit, path):
     with edit() as file:
         spoil(file)
     with pytest.raises(npu.Error, match=cause):
-        nir.read(path, max_nodes=500)
+        nir.read(path, node_limit=500)
 
 
 def test_limits_are_the_callers_to_set(edit, path):
     with edit() as file:
         file["node/metadata/text"] = "x" * 1_000_000
-    assert len(nir.read(path, max_bytes=1_100_000).metadata["text"]) == 1_000_000
+    assert len(nir.read(path, memory_limit=1_100_000).metadata["text"]) == 1_000_000
     with pytest.raises(npu.LimitError, match=r'"/node/metadata/text".* 900000 bytes'):
-        nir.read(path, max_bytes=900_000)
+        nir.read(path, memory_limit=900_000)
     with pytest.raises(npu.LimitError, match="more than the 5 nodes"):
-        nir.read(path, max_nodes=5)
+        nir.read(path, node_limit=5)
 
 
 def test_what_is_not_hdf5_is_refused(path):

@@ -57,7 +57,7 @@ npu_descriptor Descriptor::view() const {
   }
   descriptor.scale = scale;
   descriptor.zero_point = zero_point;
-  descriptor.has_raw = has_raw ? 1 : 0;
+  if (has_raw) descriptor.flags = NPU_DESCRIPTOR_HAS_RAW;
   descriptor.axis = axis;
   descriptor.axis_count = static_cast<uint32_t>(axis_scales.size());
   descriptor.axis_scales = axis_scales.data();
@@ -144,7 +144,7 @@ Term make_descriptor(ErlNifEnv* env, const npu_descriptor& descriptor) {
       .put("size", descriptor.size)
       .put("scale", descriptor.scale)
       .put("zero_point", descriptor.zero_point);
-  if (descriptor.has_raw != 0) {
+  if ((descriptor.flags & NPU_DESCRIPTOR_HAS_RAW) != 0) {
     map.put("raw_scale", descriptor.raw_scale).put("raw_zero_point", descriptor.raw_zero_point);
   }
   if (descriptor.axis_count > 0) {

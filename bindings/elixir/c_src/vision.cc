@@ -73,6 +73,8 @@ std::vector<Term> find_results(ErlNifEnv* env, const Decoding& decoding,
   return terms;
 }
 
+npu_option labels_only(bool is_set) { return {"labels_only", is_set ? "true" : "false"}; }
+
 Term take_metadata(ErlNifEnv* env, npu_metadata* handle) {
   const std::unique_ptr<npu_metadata, void (*)(npu_metadata*)> owned(handle, npu_metadata_release);
   npu_metadata_info info = NPU_INIT(npu_metadata_info);
@@ -137,15 +139,15 @@ Term vision_prepare(ErlNifEnv* env, Context* context, const Frame& frame, const 
                          frame.height,         frame.stride,        frame.chroma_offset};
   const npu_descriptor target = input.view();
   const auto pairs = options.view();
-  npu_vision_plan plan = NPU_INIT(npu_vision_plan);
-  check(npu_vision_describe(&source, &target, pairs.data(), pairs.size(), &plan));
-  Buffer tensor(plan.size);
+  npu_vision_info info = NPU_INIT(npu_vision_info);
+  check(npu_vision_describe(&source, &target, pairs.data(), pairs.size(), &info));
+  Buffer tensor(info.size);
   npu_transform transform = NPU_INIT(npu_transform);
   check(npu_vision_prepare(context->get().get(), &source, &target, pairs.data(), pairs.size(),
                            tensor.data(), tensor.size(), &transform));
   return pair(
       env,
-      make_tensor(env, tensor.into_term(env), input.type, std::span(plan.shape).first(plan.rank)),
+      make_tensor(env, tensor.into_term(env), input.type, std::span(info.shape).first(info.rank)),
       make_transform(env, transform));
 }
 
@@ -160,15 +162,16 @@ std::vector<Term> vision_detect(ErlNifEnv* env, const Decoding& decoding,
 
 Term metadata_read(ErlNifEnv* env, const std::string& path, bool labels) {
   npu_metadata* handle = nullptr;
-  check((labels ? npu_metadata_read_labels : npu_metadata_read)(path.c_str(), &handle));
+  const npu_option option = labels_only(labels);
+  check(npu_metadata_read(path.c_str(), &option, 1, &handle));
   return take_metadata(env, handle);
 }
 
 Term metadata_read_binary(ErlNifEnv* env, Binary file, bool labels) {
   const auto bytes = file.bytes(env);
-  const auto read_memory = labels ? npu_metadata_read_labels_memory : npu_metadata_read_memory;
+  const npu_option option = labels_only(labels);
   npu_metadata* handle = nullptr;
-  check(read_memory(bytes.data(), bytes.size(), &handle));
+  check(npu_metadata_read_memory(bytes.data(), bytes.size(), &option, 1, &handle));
   return take_metadata(env, handle);
 }
 

@@ -33,7 +33,7 @@ py::object nir_tree_at(const npu_nir* document, const std::string& path) {
   array.data = entry.data;
   array.size = entry.size;
   array.type = entry.type;
-  array.rank = static_cast<int32_t>(entry.rank);
+  array.rank = entry.rank;
   array.shape = entry.shape;
   return py::make_tuple(npu_type_name(entry.type), shape, to_python(array));
 }

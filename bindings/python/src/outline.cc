@@ -30,7 +30,7 @@ py::dict read_outline(const Closable<Context>& handle, const std::string& path,
   check(npu_outline_describe(made, &info));
   py::list operators;
   for (size_t i = 0; i < info.operator_count; ++i) {
-    auto row = NPU_INIT(npu_placement);
+    auto row = NPU_INIT(npu_operator);
     check(npu_outline_operator(made, i, &row));
     operators.append(py::make_tuple(row.index, text(row.op), text(row.name)));
   }

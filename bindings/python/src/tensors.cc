@@ -138,7 +138,7 @@ Declaration::Declaration(py::handle descriptor)
   }
   descriptor_.scale = descriptor.attr("scale").cast<float>();
   descriptor_.zero_point = descriptor.attr("zero_point").cast<int32_t>();
-  descriptor_.has_raw = descriptor.attr("raw_scale").is_none() ? 0 : 1;
+  if (!descriptor.attr("raw_scale").is_none()) descriptor_.flags = NPU_DESCRIPTOR_HAS_RAW;
   if (axis_scales_.size() != axis_zero_points_.size()) {
     refuse("each scale needs a zero point, got " + std::to_string(axis_scales_.size()) +
            " scales and " + std::to_string(axis_zero_points_.size()) + " zero points");
@@ -165,8 +165,8 @@ py::dict descriptor_fields(const npu_descriptor& descriptor) {
   fields["axis_scales"] = numbers(descriptor.axis_scales, descriptor.axis_count);
   fields["axis_zero_points"] = numbers(descriptor.axis_zero_points, descriptor.axis_count);
   fields["vendor_type"] = descriptor.vendor_type;
-  fields["is_spike_train"] = descriptor.is_spike_train != 0;
-  if (descriptor.has_raw != 0) {
+  fields["is_spike_train"] = (descriptor.flags & NPU_DESCRIPTOR_SPIKE_TRAIN) != 0;
+  if ((descriptor.flags & NPU_DESCRIPTOR_HAS_RAW) != 0) {
     fields["raw_scale"] = descriptor.raw_scale;
     fields["raw_zero_point"] = descriptor.raw_zero_point;
   }

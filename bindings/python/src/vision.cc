@@ -31,10 +31,10 @@ npu_frame c_frame(const FrameFields& fields) {
 py::tuple prepared_shape(const FrameFields& fields, py::handle descriptor, const Options& options) {
   const npu_frame frame = c_frame(fields);
   const auto pairs = c_options(options);
-  auto plan = NPU_INIT(npu_vision_plan);
+  auto info = NPU_INIT(npu_vision_info);
   check(npu_vision_describe(&frame, Declaration(descriptor).get(), pairs.data(), pairs.size(),
-                            &plan));
-  return numbers(plan.shape, plan.rank);
+                            &info));
+  return numbers(info.shape, info.rank);
 }
 
 TransformFields prepare(const Closable<Context>& on, const FrameFields& fields,
@@ -102,12 +102,14 @@ py::list decode(const std::vector<std::pair<Encoded, py::object>>& outputs,
   return found;
 }
 
-template <auto FromFile, auto FromMemory>
+template <bool LabelsOnly>
 py::tuple read_metadata(const std::string& source, bool is_path) {
   const char* path = is_path ? c_string(source) : nullptr;
+  const npu_option option{"labels_only", LabelsOnly ? "true" : "false"};
   npu_metadata* handle = nullptr;
   check(without_gil([&] {
-    return is_path ? FromFile(path, &handle) : FromMemory(source.data(), source.size(), &handle);
+    return is_path ? npu_metadata_read(path, &option, 1, &handle)
+                   : npu_metadata_read_memory(source.data(), source.size(), &option, 1, &handle);
   }));
   const Owned<npu_metadata, npu_metadata_release> metadata(handle);
   auto info = NPU_INIT(npu_metadata_info);
@@ -122,9 +124,8 @@ void define_vision(py::module_& module) {
   module.def("prepared_shape", prepared_shape);
   module.def("prepare", prepare);
   module.def("decode", decode);
-  module.def("read_metadata", read_metadata<npu_metadata_read, npu_metadata_read_memory>);
-  module.def("read_labels",
-             read_metadata<npu_metadata_read_labels, npu_metadata_read_labels_memory>);
+  module.def("read_metadata", read_metadata<false>);
+  module.def("read_labels", read_metadata<true>);
 }
 
 }  // namespace npu::python

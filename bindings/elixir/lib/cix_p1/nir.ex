@@ -44,8 +44,8 @@ defmodule CixP1.NIR do
   @doc """
   Reads a graph as it is stored. Edges, shapes and fields are not checked.
 
-    * `:max_bytes` - the most that its arrays and strings may take. Default: 256 MiB.
-    * `:max_nodes` - the most nodes and other groups that it may have. Default: 20,000.
+    * `:memory_limit` - the most bytes that its arrays and strings may take. Default: 256 MiB.
+    * `:node_limit` - the most nodes and other groups that it may have. Default: 20,000.
   """
   @spec read(String.t(), keyword()) :: CixP1.result(t())
   def read(path, options \\ []) when is_binary(path) do

@@ -13,17 +13,17 @@ from ._tree import from_tree
 def read(
     file: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
-    max_bytes: int | None = None,
-    max_nodes: int | None = None,
+    memory_limit: int | None = None,
+    node_limit: int | None = None,
 ) -> Graph:
     """Reads a graph as it is stored. Edges, shapes and fields are not checked.
 
     Args:
         file: A path, or the contents of a file.
-        max_bytes: The most that its arrays and strings may take. Default: 256 MiB.
-        max_nodes: The most nodes and other groups that it may have. Default: 20,000.
+        memory_limit: The most bytes that its arrays and strings may take. Default: 256 MiB.
+        node_limit: The most nodes and other groups that it may have. Default: 20,000.
     """
-    options = encode_options(max_bytes=max_bytes, max_nodes=max_nodes)
+    options = encode_options(memory_limit=memory_limit, node_limit=node_limit)
     if isinstance(file, str | os.PathLike):
         return from_file(from_tree(_native.nir_read(os.fsencode(file), True, options)))
     if not isinstance(file, bytes | bytearray | memoryview):

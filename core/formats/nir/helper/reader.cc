@@ -102,7 +102,7 @@ class Reader {
     }
     if (!ancestors_.empty() && ++nodes_ > limits_.nodes) {
       fail(ErrorKind::kLimit, "the file has more than the ", limits_.nodes,
-           " nodes and other groups allowed (max_nodes)");
+           " nodes and other groups allowed (node_limit, of the call that reads NIR)");
     }
     const std::string outer = path_;
     for (Link& link : links_of(group)) {
@@ -147,7 +147,7 @@ class Reader {
   void check_budget() const {
     if (!is_spent_) return;
     fail(ErrorKind::kLimit, "the contents need more than the ", limits_.bytes,
-         " bytes allowed (max_bytes)");
+         " bytes allowed (memory_limit, of the call that reads NIR)");
   }
 
   void charge(uint64_t count, uint64_t each) {
