@@ -108,6 +108,54 @@ template <class Weight, int kBytes, int kRows>
   });
 }
 
+#if NPU_VECTOR_BYTES == 64
+// For panels of 16 columns, whose low and high channels lie side by side and so fill one vector.
+template <int kRows>
+[[gnu::noinline]] void narrow_gemm_rows(const Tile& tile, int64_t first_row) {
+  using V = WordVectors<64>;
+  const auto& constants = *static_cast<const BlockConstants<32>*>(tile.channels);
+  V::Wrapping sums[kRows];
+  const int16_t* inputs[kRows];
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    inputs[row] = static_cast<const int16_t*>(tile.input) + tile.input_offsets[first_row + row];
+    sums[row] = __builtin_shufflevector(constants.bias(0), constants.bias(1), 0, 1, 2, 3, 4, 5, 6,
+                                        7, 8, 9, 10, 11, 12, 13, 14, 15);
+  }
+  const auto* weights = static_cast<const V::Words*>(tile.weights);
+  int64_t run = 0;
+  do {
+    int64_t k = tile.run_offsets[run];
+    const int64_t end = k + tile.run_length;
+    do {
+      const auto both_halves = load<V::Words>(weights++);
+      NPU_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const auto pair = (V::Words)splat<V::Sums>(load<int32_t>(inputs[row] + k));
+        sums[row] = V::add_products(sums[row], pair, both_halves);
+      }
+      keep_in_register(k += 2);
+    } while (k < end);
+  } while (++run < tile.runs);
+
+  with_finish(tile, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
+    const RowWriter<32, kFinish> writer(tile);
+    NPU_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      keep_in_register(sums[row]);
+      writer.write(first_row + row,
+                   __builtin_shufflevector(sums[row], sums[row], 0, 1, 2, 3, 4, 5, 6, 7),
+                   __builtin_shufflevector(sums[row], sums[row], 8, 9, 10, 11, 12, 13, 14, 15));
+    }
+  });
+}
+
+inline void narrow_gemm(const Tile& tile) {
+  in_row_groups<8>(tile.rows,
+                   [&]<int kCount>(int64_t row) { narrow_gemm_rows<kCount>(tile, row); });
+}
+#endif
+
 template <class Weight, int kBytes, int kRows>
 void gemm(const Tile& tile) {
   in_row_groups<kRows>(
@@ -184,7 +232,7 @@ inline constexpr TileMicrokernel kGemms[] = {
 #if NPU_VECTOR_BYTES == 64
     describe<int16_t, 64>("gemm_s16_8x32", 8, 100, gemm<int16_t, 64, 8>),
     describe<int8_t, 64>("gemm_s8_8x32", 8, 94, gemm<int8_t, 64, 8>),
-    describe<int16_t, 32>("gemm_s16_8x16", 8, 65, gemm<int16_t, 32, 8>),
+    describe<int16_t, 32>("gemm_s16_8x16", 8, 82, narrow_gemm),
 #elif NPU_VECTOR_BYTES == 32
     describe<int16_t, 32>("gemm_s16_6x16", 6, 100, gemm<int16_t, 32, 6>),
     describe<int8_t, 32>("gemm_s8_6x16", 6, 93, gemm<int8_t, 32, 6>),
