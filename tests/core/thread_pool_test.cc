@@ -5,6 +5,7 @@
 #include <atomic>
 #include <thread>
 
+#include "backends/cpu/sharing_trials.h"
 #include "support.h"
 
 namespace npu::test {
@@ -66,6 +67,33 @@ TEST_CASE("a cancel leaves the remaining tiles undone") {
   });
   CHECK_LE(done.load(), kThreads);
   CHECK(covers_each_tile_once(pool, 50));
+}
+
+// Of 2,000 runs that take these microseconds each way, how many were shared.
+int count_shared(cpu::SharingTrials& trials, int alone, int shared) {
+  int count = 0;
+  for (int run = 0; run < 2000; ++run) {
+    const bool shares = trials.should_share();
+    count += shares ? 1 : 0;
+    trials.record(std::chrono::microseconds(shares ? shared : alone), 2);
+  }
+  return count;
+}
+
+TEST_CASE("a short plan runs the quicker way, and follows a change") {
+  cpu::SharingTrials trials;
+  CHECK_LT(count_shared(trials, 80, 100), 100);
+  CHECK_GT(count_shared(trials, 100, 80), 1400);
+  CHECK_GT(count_shared(trials, 100, 80), 1950);
+  CHECK_LT(count_shared(trials, 80, 100), 600);
+}
+
+TEST_CASE("a long plan is never tried alone") {
+  cpu::SharingTrials trials;
+  CHECK_EQ(count_shared(trials, 3000, 2000), 2000);
+  // As when a loop that was short begins to take many turns.
+  count_shared(trials, 80, 100);
+  CHECK_GE(count_shared(trials, 3000, 2000), 1990);
 }
 
 }  // namespace

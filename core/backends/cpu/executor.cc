@@ -39,6 +39,7 @@ void Executor::reserve() {
 void Executor::adopt(Stage& stage, std::shared_ptr<const Plan> plan) {
   stage.arena.resize(plan->arena_bytes);
   stage.plan = std::move(plan);
+  stage.trials = {};
 }
 
 void Executor::set_input(size_t index, const ir::Shape& shape, const void* data) {
@@ -71,9 +72,20 @@ void Executor::run_segments(RunControl& control, ThreadPool* pool) {
                            [&] { return program_.plan_segment(segment, slots_); }));
     }
     place_values(stage);
-    for (const Plan::Entry& entry : stage.plan->entries) {
-      if (entry.runs) run_step(stage, entry, control, pool);
+    // A subgraph has no pool of its own, and does as the run around it does.
+    if (pool_ == nullptr || pool_->threads() == 1) {
+      run_steps(stage, control, pool);
+      continue;
     }
+    const Clock::time_point start = Clock::now();
+    run_steps(stage, control, stage.trials.should_share() ? pool : nullptr);
+    stage.trials.record(Clock::now() - start, pool_->threads());
+  }
+}
+
+void Executor::run_steps(const Stage& stage, RunControl& control, ThreadPool* pool) {
+  for (const Plan::Entry& entry : stage.plan->entries) {
+    if (entry.runs) run_step(stage, entry, control, pool);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/program.h"
+#include "backends/cpu/sharing_trials.h"
 
 namespace npu::cpu {
 
@@ -31,6 +32,7 @@ class Executor final : public Execution {
   struct Stage {
     std::shared_ptr<const Plan> plan;
     Buffer arena;
+    SharingTrials trials;
   };
   struct Offer {
     std::byte* data = nullptr;
@@ -40,6 +42,7 @@ class Executor final : public Execution {
   static void adopt(Stage& stage, std::shared_ptr<const Plan> plan);
   void run_segments(RunControl& control, ThreadPool* pool);
   void place_values(const Stage& stage);
+  void run_steps(const Stage& stage, RunControl& control, ThreadPool* pool);
   void run_step(const Stage& stage, const Plan::Entry& entry, RunControl& control,
                 ThreadPool* pool);
 

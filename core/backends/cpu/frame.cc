@@ -7,7 +7,9 @@
 namespace npu::cpu {
 namespace {
 
-constexpr double kLeastTileCycles = 4e3;
+constexpr double kLeastShareCycles = 4e3;
+// Taking a tile from another thread drags its data across, which a smaller one would not repay.
+constexpr double kLeastStolenCycles = 16e3;
 // Bounds the wait for a cancel.
 constexpr double kMostTileCycles = 500e3;
 // Enough that threads which finish early find something to take.
@@ -33,9 +35,8 @@ void Frame::parallel(int64_t count, double item_cycles,
   double wanted = cycles / kMostTileCycles + 1;
   if (shared) {
     const double threads = pool_->threads();
-    // One tile for each of two threads, and else none that is smaller than the least.
-    wanted =
-        std::max({wanted, 2.0, std::min(cycles / kLeastTileCycles, kTilesPerThread * threads)});
+    wanted = std::max({wanted, std::clamp(cycles / kLeastShareCycles, 2.0, threads),
+                       std::min(cycles / kLeastStolenCycles, kTilesPerThread * threads)});
   }
   auto tiles = static_cast<int64_t>(std::min(wanted, static_cast<double>(count)));
   // Equal shares split every step at the same place, where the threads' caches expect it.

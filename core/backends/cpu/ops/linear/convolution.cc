@@ -62,29 +62,43 @@ class PackedConvolution final : public Kernel {
         !is_op(operands, ir::kConvolution) || shape.input_channels == form_.groups * shape.depth,
         "it has groups, so its input's channels must be known at load; use the option \"shapes\"");
     Step step{.kernel = cat(form_.kernel->name, "_", fast_.isa), .macs = shape.macs()};
-    std::vector<std::pair<const Filter*, Tiling>> passes;
-    for (size_t index = 0; index < filters_.size(); ++index) {
-      const Pass pass = describe_pass(shape, static_cast<int64_t>(index));
-      if (pass.batch * pass.rows.output * pass.columns.output == 0) continue;
-      const Tiling tiling(pass, filters_[index], *form_.kernel, std::ssize(panels_), threads_);
-      step.lane_scratch_bytes =
-          std::max(step.lane_scratch_bytes, int64_t{sizeof(Staged)} + tiling.staged_bytes() +
-                                                tiling.pixels() * int64_t{sizeof(uint32_t)});
-      passes.emplace_back(&filters_[index], tiling);
-    }
+    // Tiles that are cut for several threads would slow a run that turns out to have one.
+    Passes alone = cut_into_tiles(shape, 1, step);
+    Passes shared = threads_ > 1 ? cut_into_tiles(shape, threads_, step) : Passes();
     if (arithmetic_.kind == Kind::kDynamic) {
       step.scratch_bytes = shape.batch * (4 * shape.output_pixels() + 2 * sample_size(shape));
     }
-    step.run = [this, shape, passes = std::move(passes)](Frame& frame) {
+    step.run = [this, shape, alone = std::move(alone), shared = std::move(shared)](Frame& frame) {
       const StagingSource input = arithmetic_.kind == Kind::kDynamic
                                       ? quantize(frame, shape)
                                       : StagingSource{frame.in(0), arithmetic_.input_zero_point};
+      const Passes& passes = frame.pool() == nullptr || shared.empty() ? alone : shared;
       for (const auto& [filter, tiling] : passes) run_pass(frame, shape, *filter, tiling, input);
     };
     return step;
   }
 
  private:
+  using Passes = std::vector<std::pair<const Filter*, Tiling>>;
+
+  // Makes room for them in the step's scratch memory.
+  Passes cut_into_tiles(const Convolution& shape, int threads, Step& step) const {
+    Passes passes;
+    for (size_t index = 0; index < filters_.size(); ++index) {
+      const Pass pass = describe_pass(shape, static_cast<int64_t>(index));
+      if (pass.batch * pass.rows.output * pass.columns.output == 0) continue;
+      const Tiling& tiling =
+          passes
+              .emplace_back(&filters_[index], Tiling(pass, filters_[index], *form_.kernel,
+                                                     std::ssize(panels_), threads))
+              .second;
+      step.lane_scratch_bytes =
+          std::max(step.lane_scratch_bytes, int64_t{sizeof(Staged)} + tiling.staged_bytes() +
+                                                tiling.pixels() * int64_t{sizeof(uint32_t)});
+    }
+    return passes;
+  }
+
   static int64_t sample_size(const Convolution& shape) {
     return shape.input_pixels() * shape.input_channels;
   }
