@@ -57,8 +57,14 @@ void Buffer::resize(int64_t size) {
   }
   if (!memory_ || size > capacity()) {
     const int64_t wanted = std::max<int64_t>(size, 1);
+    // The old memory is freed before the new is used, so only the difference counts.
+    const int64_t growth = wanted - capacity();
+    charge_.add(growth);
     auto* memory = static_cast<std::byte*>(allocate(wanted));
-    if (memory == nullptr) fail(ErrorKind::kLimit, "out of memory for ", size, " bytes");
+    if (memory == nullptr) {
+      charge_.remove(growth);
+      fail(ErrorKind::kLimit, "out of memory for ", size, " bytes");
+    }
     memory_ = {memory, Release{wanted}};
   }
   size_ = size;

@@ -5,12 +5,14 @@
 #include <memory>
 #include <span>
 
+#include "base/memory_budget.h"
+
 namespace npu {
 
 // A cache line, and the widest vector.
 inline constexpr int64_t kAlignment = 64;
 
-// Aligned, uninitialized memory.
+// Aligned, uninitialized memory, which counts against the current MemoryBudget.
 class Buffer {
  public:
   Buffer() = default;
@@ -29,6 +31,7 @@ class Buffer {
   }
   int64_t size() const { return size_; }
   int64_t capacity() const { return memory_ ? memory_.get_deleter().capacity : 0; }
+  const MemoryBudget& budget() const { return charge_.budget(); }
   std::span<const std::byte> bytes() const { return {data(), static_cast<size_t>(size_)}; }
 
  private:
@@ -36,6 +39,7 @@ class Buffer {
     int64_t capacity;
     void operator()(std::byte* memory) const;
   };
+  MemoryCharge charge_;
   std::unique_ptr<std::byte, Release> memory_;
   int64_t size_ = 0;
 };

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/arithmetic.h"
+#include "base/cgroup.h"
 #include "base/error.h"
 
 namespace npu {
@@ -57,15 +58,9 @@ int64_t cgroup_cores() {
   std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
   int64_t cores = cores_in_quota(v1_quota, v1_period);
 
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    // Any ancestor may hold the tightest quota.
-    for (std::string path = line.substr(3);; path.resize(path.rfind('/'))) {
-      std::ifstream limit("/sys/fs/cgroup" + path + "/cpu.max");
-      cores = std::min(cores, cores_in_quota(limit, limit));
-      if (path.empty()) break;
-    }
+  for (const std::string& folder : cgroup_folders()) {
+    std::ifstream limit(folder + "/cpu.max");
+    cores = std::min(cores, cores_in_quota(limit, limit));
   }
   return cores;
 }

@@ -9,7 +9,8 @@
 
 namespace npu {
 
-SharedMemory::SharedMemory(int64_t size) : descriptor_(anonymous_file(std::max<int64_t>(size, 1))) {
+SharedMemory::SharedMemory(int64_t size)
+    : charge_(size), descriptor_(anonymous_file(std::max<int64_t>(size, 1))) {
   map(descriptor_.get(), std::max<int64_t>(size, 1));
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/descriptor.h"
+#include "base/memory_budget.h"
 
 namespace npu {
 
@@ -12,7 +13,7 @@ namespace npu {
 class SharedMemory {
  public:
   SharedMemory() = default;
-  // At least `size` bytes of zeros.
+  // At least `size` bytes of zeros, which count against its maker's MemoryBudget.
   explicit SharedMemory(int64_t size);
   // Maps what another process made, and closes the descriptor.
   explicit SharedMemory(Descriptor received);
@@ -29,6 +30,7 @@ class SharedMemory {
   };
   void map(int descriptor, int64_t size);
 
+  MemoryCharge charge_;
   Descriptor descriptor_;
   std::unique_ptr<std::byte, Unmap> memory_;
 };

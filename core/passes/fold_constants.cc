@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ir/check.h"
+#include "ir/graph_size.h"
 #include "passes/passes.h"
 
 namespace npu::passes {
@@ -10,6 +11,20 @@ namespace {
 // Folding may widen weights, but a few bytes in a file must not become a huge constant.
 constexpr int64_t kMostGrowth = 8;
 constexpr int64_t kAlwaysFoldedBytes = 1 << 20;
+// Nor may many nodes, each within those bounds. Past this, only what is tiny or does not grow
+// folds.
+constexpr int64_t kGrowthOfAnyModel = 64 << 20;
+constexpr int64_t kTinyGrowth = 256;
+
+int64_t growth_of(const ir::Operands& operands) {
+  int64_t bytes = 0;
+  for (const ir::Value& output : operands.out) bytes += output.byte_size();
+  int64_t largest_input = 0;
+  for (const ir::Value& input : operands.in) {
+    if (input.data) largest_input = std::max(largest_input, input.byte_size());
+  }
+  return std::max<int64_t>(bytes - largest_input - kTinyGrowth, 0);
+}
 
 bool is_foldable(const ir::Operands& operands) {
   const ir::Op& op = *operands.node->op;
@@ -27,16 +42,17 @@ bool is_foldable(const ir::Operands& operands) {
   return allowed_bytes >= 0;
 }
 
-void fold_graph(ir::Graph& graph, Evaluator evaluate, bool always_runs) {
+void fold_graph(ir::Graph& graph, Evaluator evaluate, bool always_runs, int64_t& growth_left) {
   std::vector<int> readers = ir::count_readers(graph);
   std::vector<ir::Node> kept;
   for (ir::Node& node : graph.nodes) {
-    for (ir::Graph& subgraph : node.subgraphs) fold_graph(subgraph, evaluate, false);
+    for (ir::Graph& subgraph : node.subgraphs) fold_graph(subgraph, evaluate, false, growth_left);
     const ir::Operands operands = ir::infer(node, graph.values);
-    if (!is_foldable(operands)) {
+    if (!is_foldable(operands) || growth_of(operands) > growth_left) {
       kept.push_back(std::move(node));
       continue;
     }
+    growth_left -= growth_of(operands);
     try {
       const std::vector<ir::Constant> results = evaluate(operands);
       for (size_t output = 0; output < results.size(); ++output) {
@@ -60,6 +76,9 @@ void fold_graph(ir::Graph& graph, Evaluator evaluate, bool always_runs) {
 
 }  // namespace
 
-void fold_constants(ir::Graph& graph, Evaluator evaluate) { fold_graph(graph, evaluate, true); }
+void fold_constants(ir::Graph& graph, Evaluator evaluate) {
+  int64_t growth_left = kGrowthOfAnyModel + kMostGrowth * ir::measure(graph).constant_bytes;
+  fold_graph(graph, evaluate, true, growth_left);
+}
 
 }  // namespace npu::passes

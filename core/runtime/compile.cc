@@ -2,10 +2,12 @@
 
 #include <utility>
 
+#include "backends/cpu/folding_time.h"
 #include "backends/cpu/program.h"
 #include "base/file.h"
 #include "formats/formats.h"
 #include "ir/check.h"
+#include "ir/graph_size.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 #include "runtime/cix.h"
@@ -81,6 +83,15 @@ Compiled compile_for_delegate(Context& context, ir::Model model, const LoadOptio
   return compiled;
 }
 
+ir::Model read_model(const Context& context, const Source& source, const LoadOptions& options) {
+  const auto evaluate = [fast = context.isa().microkernels](const ir::Operands& operands) {
+    return cpu::evaluate_constants(operands, fast);
+  };
+  return formats::import_model(
+      source.read(), {options.signature, source.path, options.shapes, evaluate, options.outputs,
+                      options.dt, options.reset});
+}
+
 }  // namespace
 
 void simplify(ir::Graph& graph, const cpu::Isa& isa) {
@@ -101,13 +112,11 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
 }
 
 ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options) {
-  if (source.build) return source.build();
-  const auto evaluate = [fast = context.isa().microkernels](const ir::Operands& operands) {
-    return cpu::evaluate_constants(operands, fast);
-  };
-  return formats::import_model(
-      source.read(), {options.signature, source.path, options.shapes, evaluate, options.outputs,
-                      options.dt, options.reset});
+  ir::Model model = source.build ? source.build() : read_model(context, source, options);
+  const ir::GraphSize size = ir::measure(model.graph);
+  ir::check_node_count(size.nodes);
+  cpu::FoldingTime::allow_for(size.constant_bytes);
+  return model;
 }
 
 Source file_source(const std::string& path) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "backends/cpu/folding_time.h"
 #include "backends/isolated/proxy.h"
 #include "runtime/cix.h"
 #include "runtime/report.h"
@@ -89,7 +90,9 @@ Compiled compile_or_fall_back(Context& context, const Source& source, const Load
 }  // namespace
 
 Graph::Graph(std::shared_ptr<Context> context, const Source& source, const LoadOptions& options)
-    : context_(std::move(context)) {
+    : context_(std::move(context)), budget_(options.memory_limit) {
+  const MemoryScope counted(budget_);
+  const cpu::FoldingTime folding;
   Compiled compiled = compile_or_fall_back(*context_, source, options);
   description_ = std::move(compiled.description);
   executable_ = std::move(compiled.executable);
@@ -127,10 +130,13 @@ Schedule Graph::plan(Options options) const {
     shapes[index] = shape;
   }
   options.finish();
+  const MemoryScope counted(budget_);
+  const cpu::FoldingTime folding;
   return blaming(ErrorKind::kInvalidArgument, [&] { return executable_->plan(shapes); });
 }
 
 std::unique_ptr<Runner> Graph::borrow_runner() {
+  const MemoryScope counted(budget_);
   std::unique_ptr<Runner> runner = idle_runners_.take();
   if (!runner) runner = std::make_unique<Runner>(*this);
   runner->take_execution();

@@ -26,6 +26,8 @@ class Graph {
   // Runs that wait for a device or a worker have a queue of their own, so that they keep none of
   // the context's threads from other graphs.
   Queue& queue() { return own_queue_ ? *own_queue_ : context_->queue(); }
+  // Whatever allocates for the graph or for one of its jobs does so in a scope of this.
+  const MemoryBudget& budget() const { return budget_; }
   const Executable& executable() const { return *executable_; }
   const Description& description() const { return description_; }
   const std::vector<Port>& inputs() const { return description_.inputs; }
@@ -61,6 +63,7 @@ class Graph {
 
  private:
   std::shared_ptr<Context> context_;
+  const MemoryBudget budget_;
   Description description_;
   std::unique_ptr<Executable> executable_;
   // The same object, if it is isolated.

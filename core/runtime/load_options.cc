@@ -82,7 +82,8 @@ LoadOptions::LoadOptions(Options options)
       states(options.take_all("state")),
       signature(options.take("signature").value_or("")),
       dt(options.take_real("dt")),
-      reset(options.take("reset")) {
+      reset(options.take("reset")),
+      memory_limit(options.take_integer("memory_limit", 1, INT64_MAX)) {
   take_device(options);
   take_isolation(options);
   options.finish();

@@ -35,6 +35,7 @@ struct LoadOptions {
   std::string signature;
   std::optional<double> dt;
   std::optional<std::string> reset;
+  std::optional<int64_t> memory_limit;
 
   std::optional<Device> device;
   std::string fallback;

@@ -5,21 +5,12 @@
 #include <utility>
 #include <vector>
 
+#include "backends/cpu/folding_time.h"
+#include "ir/graph_size.h"
 #include "passes/passes.h"
 
 namespace npu::runtime {
 namespace {
-
-int64_t count_constant_bytes(const ir::Graph& graph) {
-  int64_t bytes = 0;
-  for (const ir::Value& value : graph.values) {
-    if (value.data) bytes += static_cast<int64_t>(value.data->size());
-  }
-  for (const ir::Node& node : graph.nodes) {
-    for (const ir::Graph& subgraph : node.subgraphs) bytes += count_constant_bytes(subgraph);
-  }
-  return bytes;
-}
 
 void add_operators(const ir::Graph& graph, std::vector<Placement>& operators) {
   std::ranges::move(list_operators(graph), std::back_inserter(operators));
@@ -56,6 +47,9 @@ std::vector<Placement> list_operators(const ir::Graph& graph) {
 }
 
 Outline read_outline(const Context& context, const Source& source, const LoadOptions& options) {
+  const MemoryBudget budget(options.memory_limit);
+  const MemoryScope counted(budget);
+  const cpu::FoldingTime folding;
   Outline outline;
   naming(source, [&] {
     require_support(options.device_for(source.path) != Device::kNoe,
@@ -63,7 +57,7 @@ Outline read_outline(const Context& context, const Source& source, const LoadOpt
     ir::Model model = import_model(context, source, options);
     options.apply(model);
     passes::prune(model.graph);
-    outline.constant_bytes = count_constant_bytes(model.graph);
+    outline.constant_bytes = ir::measure(model.graph).constant_bytes;
     outline.description = {.inputs = as_declared(input_ports(model), model),
                            .outputs = as_declared(output_ports(model), model),
                            .signature = std::move(model.signature),

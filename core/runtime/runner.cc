@@ -83,6 +83,7 @@ void Runner::set_option(std::string_view key, std::string_view value) {
   takes_real_values_ = options.take_flag("quantize").value_or(takes_real_values_);
   profiles_ = options.take_flag("profile").value_or(profiles_);
   options.finish();
+  const MemoryScope counted(graph_.budget());
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const Port& port = graph_.outputs()[index];
     if (crossing_type(port) == port.value.type) continue;
@@ -119,6 +120,7 @@ void Runner::accept_input(size_t index, const Fit& fit, const void* data) {
   input.omitted = fit.omitted;
   input.data = data;
   if (needs_preparing(input, port)) {
+    const MemoryScope counted(graph_.budget());
     input.prepared.resize(ir::Typespec{port.value.type, fit.spec.shape}.byte_size());
   }
   input.is_set = true;
@@ -129,6 +131,7 @@ void Runner::set_input(size_t index, const HostTensor& tensor) {
   const Fit fit = fit_input(index, tensor);
   Buffer& copy = inputs_[index].copy;
   const bool grows = tensor.size > copy.capacity();
+  const MemoryScope counted(graph_.budget());
   copy.assign(tensor.data, tensor.size);
   accept_input(index, fit, copy.data());
   if (grows) recount();
@@ -180,6 +183,7 @@ void Runner::check_no_overlap() const {
 void Runner::run(RunControl& control) {
   check_ready();
   has_outputs_ = has_profile_ = false;
+  const MemoryScope counted(graph_.budget());
   try {
     control.check();
     take_execution();

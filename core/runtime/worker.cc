@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cpu/folding_time.h"
 #include "backends/isolated/server.h"
 #include "base/helper_main.h"
 #include "runtime/cix.h"
@@ -71,14 +72,18 @@ std::string probe_here(Device device, const LoadOptions& options) {
 }
 
 void load_and_serve(const Channel& host, const Opening& opening) {
+  // The host has checked them.
+  const LoadOptions options(opening.load_options);
+  const MemoryBudget budget(options.memory_limit);
+  const MemoryScope counted(budget);
   std::optional<Context> context;
   Compiled compiled;
   std::optional<isolated::Server> server;
   isolated::answer(host, [&](MessageWriter& reply) {
+    const cpu::FoldingTime folding;
     Source source{opening.path, [&] { return isolated::fetch_model(host); }};
     if (opening.is_built) source.build = [&] { return RecordedBuilder::replay(source.read()); };
-    compiled = compile(context.emplace(opening.context_options), source, opening.device,
-                       LoadOptions(opening.load_options));
+    compiled = compile(context.emplace(opening.context_options), source, opening.device, options);
     const Description& whole = compiled.description;
     server.emplace(*compiled.executable, types_of(whole.inputs, whole.states),
                    types_of(whole.outputs, whole.states));

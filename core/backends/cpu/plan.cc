@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/cpu/arena.h"
+#include "backends/cpu/folding_time.h"
 #include "base/arithmetic.h"
 #include "ir/check.h"
 
@@ -204,9 +205,10 @@ std::vector<ir::Constant> evaluate(const ir::Operands& operands, const Kernel& k
   const Buffer lane_scratch(step.lane_scratch_bytes);
   const Frame::Memory memory{slots, scratch.data(), lane_scratch.data()};
   const std::unique_ptr<Workspace> workspace = kernel.make_workspace();
-  RunControl control;
-  Frame frame(local, memory, workspace.get(), nullptr, control);
-  step.run(frame);
+  FoldingTime::spend([&](RunControl& control) {
+    Frame frame(local, memory, workspace.get(), nullptr, control);
+    step.run(frame);
+  });
   return results;
 }
 

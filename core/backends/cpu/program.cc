@@ -28,7 +28,10 @@ void copy_passed_through_outputs(ir::Graph& graph) {
 }  // namespace
 
 Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
-    : graph_(std::move(graph)), threads_(target.threads), pool_(pool) {
+    : graph_(std::move(graph)),
+      bookkeeping_(std::ssize(graph_.nodes) * limits::kBytesPerNode),
+      threads_(target.threads),
+      pool_(pool) {
   copy_passed_through_outputs(graph_);
   segments_ = cut_into_segments(graph_);
   plans_.resize(segments_.size());

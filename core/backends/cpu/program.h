@@ -37,6 +37,7 @@ class Program final : public Executable {
   void make_kernels(const Target& target);
 
   ir::Graph graph_;
+  const MemoryCharge bookkeeping_;
   const int threads_;
   ThreadPool* const pool_;
   std::vector<Segment> segments_;

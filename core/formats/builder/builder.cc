@@ -24,6 +24,14 @@ void require_typespec(const ir::Value& value, const char* role) {
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_value(value); });
 }
 
+// A graph shares its builder's constants, and may outlive it, so they count against its limit too.
+ir::Constant counted_here(const ir::Constant& constant) {
+  if (!constant || constant->budget() == MemoryBudget::current()) return constant;
+  const auto holder =
+      std::make_shared<std::pair<ir::Constant, MemoryCharge>>(constant, constant->size());
+  return {holder, constant.get()};
+}
+
 }  // namespace
 
 ir::ValueId Builder::declare(ir::Value value, bool has_contents) {
@@ -119,7 +127,9 @@ ir::Model Builder::finish(std::span<const uint32_t> outputs) const {
                   .declarations = std::vector<ir::Declaration>(graph_.values.size())};
   for (const uint32_t id : outputs) model.graph.outputs.push_back(readable(id));
   for (size_t id = 0; id < graph_.values.size(); ++id) {
-    if (!has_contents_[id]) model.graph.values[id].name.clear();
+    ir::Value& value = model.graph.values[id];
+    if (!has_contents_[id]) value.name.clear();
+    value.data = counted_here(value.data);
   }
   return model;
 }

@@ -371,7 +371,9 @@ ir::Model import_model(std::span<const std::byte> bytes, const formats::Request&
     fail(ErrorKind::kInvalidArgument, "a NIR graph has no signatures, got ",
          quote(request.signature));
   }
-  const Entry root = is_encoded(bytes) ? decode(bytes) : read_document(bytes, {});
+  ReadLimits allowed;
+  allowed.bytes = std::min(allowed.bytes, MemoryBudget::current().room());
+  const Entry root = is_encoded(bytes) ? decode(bytes) : read_document(bytes, allowed);
   return Lowering(root, request).run();
 }
 

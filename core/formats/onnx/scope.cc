@@ -6,11 +6,10 @@
 #include "formats/onnx/operators.h"
 #include "formats/onnx/order.h"
 #include "formats/onnx/tensor.h"
+#include "ir/graph_size.h"
 
 namespace npu::onnx {
 namespace {
-
-constexpr int64_t kMostNodes = 1'000'000;
 
 int deeper(int depth) {
   if (depth < limits::kSubgraphNesting) return depth + 1;
@@ -151,10 +150,8 @@ std::vector<Operand> Scope::read(const proto::Graph& graph, std::span<const Oper
 }
 
 void Scope::read_node(const proto::Node& node, int64_t index) {
-  if (++library_.nodes_read > kMostNodes) {
-    fail(ErrorKind::kLimit, "with its functions written out it has more than ", kMostNodes,
-         " operators");
-  }
+  ir::check_node_count(++library_.nodes_read);
+  library_.nodes_charge.add(limits::kBytesPerNode);
   const ir::Source source{full_name(node), index};
   std::vector<Binding> inputs;
   std::vector<Operand> outputs;

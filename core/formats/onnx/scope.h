@@ -25,6 +25,7 @@ struct Library {
   std::unordered_map<const void*, ir::Value> tensors;
   // Calls within calls multiply, so a small file can stand for any number.
   int64_t nodes_read = 0;
+  MemoryCharge nodes_charge;
 };
 
 // The names of one graph or function body, whose nodes it lowers into a draft. Several may share a

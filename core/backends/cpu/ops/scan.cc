@@ -154,10 +154,12 @@ class ScanKernel final : public Kernel {
       return;
     }
     for (auto& lane : lanes) lane.error = nullptr;
+    const MemoryBudget budget = MemoryBudget::current();
     for (int64_t first = 0; first < cuts.pieces; first += cuts.pieces_per_round) {
       const int64_t last = std::min(first + cuts.pieces_per_round, cuts.pieces);
       const double cycles = cuts.piece_cycles * static_cast<double>(last - first);
       frame.parallel(cuts.groups, cycles, [&](int64_t begin, int64_t end, int lane) {
+        const MemoryScope counted(budget);
         try {
           for (int64_t group = begin; group < end; ++group) {
             for (int64_t piece = first; piece < last; ++piece) {

@@ -1,0 +1,38 @@
+#include "ir/graph_size.h"
+
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/limits.h"
+
+namespace npu::ir {
+namespace {
+
+void add_size_of(const Graph& graph, GraphSize& size, std::unordered_set<const Buffer*>& counted) {
+  size.nodes += std::ssize(graph.nodes);
+  for (const Value& value : graph.values) {
+    if (value.data && counted.insert(value.data.get()).second) {
+      size.constant_bytes += value.data->size();
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    for (const Graph& subgraph : node.subgraphs) add_size_of(subgraph, size, counted);
+  }
+}
+
+}  // namespace
+
+GraphSize measure(const Graph& graph) {
+  GraphSize size;
+  std::unordered_set<const Buffer*> counted;
+  add_size_of(graph, size, counted);
+  return size;
+}
+
+void check_node_count(int64_t nodes) {
+  if (nodes <= limits::kNodes) return;
+  fail(ErrorKind::kLimit, "with its subgraphs and functions written out the model has at least ",
+       nodes, " nodes, and the most allowed is ", limits::kNodes);
+}
+
+}  // namespace npu::ir
