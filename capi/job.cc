@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/thread_poll.h"
 #include "boundary.h"
 
 using namespace npu;
@@ -101,9 +102,11 @@ const char* npu_job_error(const npu_job* job) {
   return status == NPU_OK ? message : npu_last_error();
 }
 
-npu_status npu_job_set_poll(npu_job* job, npu_job_poll poll, void* user_data) {
+npu_status npu_job_set_poll(npu_job* job, npu_poll poll, void* user_data) {
   return guard([&] { NPU_REQUIRED(job).set_poll(poll, user_data); });
 }
+
+void npu_thread_set_poll(npu_poll poll, void* user_data) { set_thread_poll(poll, user_data); }
 
 npu_status npu_job_profile(npu_job* job, npu_report** out_report) {
   return guard([&] {

@@ -434,11 +434,18 @@ NPU_API npu_status npu_job_cancel(npu_job* job);
  * valid until the next submit or the release. For NULL, it is npu_last_error()'s refusal. */
 NPU_API const char* npu_job_error(const npu_job* job);
 
-/* npu_job_run calls this on its caller's thread about every 20 ms; a result other than 0 cancels
- * the run. It lets an interpreter look for signals. NULL removes it; user_data is kept until then.
- */
-typedef int32_t (*npu_job_poll)(void* user_data);
-NPU_API npu_status npu_job_set_poll(npu_job* job, npu_job_poll poll, void* user_data);
+/* ---- Polls ---- */
+
+/* Lets an interpreter look for signals. A blocking call makes it on the caller's thread about every
+ * 20 ms, and a result other than 0 ends that call with NPU_CANCELLED. A poll and its user_data are
+ * kept until they are replaced; NULL removes them. */
+typedef int32_t (*npu_poll)(void* user_data);
+
+/* For npu_job_run. The job must be idle. */
+NPU_API npu_status npu_job_set_poll(npu_job* job, npu_poll poll, void* user_data);
+/* For this thread's calls that have no job, while they wait for a helper process, which is then
+ * killed: loads and builds in a worker, NIR files and device lists. */
+NPU_API void npu_thread_set_poll(npu_poll poll, void* user_data);
 
 /* ---- Plans, profiles and costs ---- */
 
