@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/limits.h"
+#include "base/printable.h"
 
 namespace npu::capi {
 namespace {
@@ -144,7 +145,7 @@ ir::Value to_value(const npu_descriptor* descriptor, bool null_is_scalar) {
   const npu_descriptor given = read_struct(descriptor, "descriptor");
   check_flags(given.flags, NPU_DESCRIPTOR_HAS_RAW | NPU_DESCRIPTOR_SPIKE_TRAIN);
   ir::Value value;
-  if (given.name != nullptr) value.name = given.name;
+  if (given.name != nullptr) value.name = printable(given.name);
   if (given.type != NPU_TYPE_UNSPECIFIED) value.type = to_type(given.type);
   if (given.shape != nullptr || given.rank != 0 || null_is_scalar) {
     value.shape = to_shape(given.shape, given.rank);

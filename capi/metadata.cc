@@ -1,6 +1,7 @@
 #include "vision/metadata.h"
 
 #include "base/file.h"
+#include "base/printable.h"
 #include "boundary.h"
 
 using namespace npu;
@@ -9,7 +10,10 @@ using namespace npu::capi;
 struct npu_metadata {
   explicit npu_metadata(vision::Metadata given) : metadata(std::move(given)) {
     labels.reserve(metadata.labels.size());
-    for (const std::string& label : metadata.labels) labels.push_back(label.c_str());
+    for (std::string& label : metadata.labels) {
+      label = printable(label);
+      labels.push_back(label.c_str());
+    }
   }
 
   vision::Metadata metadata;

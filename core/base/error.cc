@@ -5,6 +5,8 @@
 #include <system_error>
 #include <utility>
 
+#include "base/printable.h"
+
 namespace npu {
 
 const char* kind_name(ErrorKind kind) {
@@ -33,11 +35,12 @@ const char* kind_name(ErrorKind kind) {
   return "unknown";
 }
 
+// Whatever a message was made of, it leaves as one line of UTF-8.
 Error::Error(ErrorKind kind, std::string detail, int system_error)
-    : kind_(kind),
-      system_error_(system_error),
-      detail_(std::move(detail)),
-      message_(cat(kind_name(kind), ": ", detail_)) {}
+    : kind_(kind), system_error_(system_error), detail_(std::move(detail)) {
+  detail_ = printable(detail_);
+  message_ = cat(kind_name(kind), ": ", detail_);
+}
 
 Error Error::current() {
   try {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/printable.h"
+
 namespace npu {
 namespace {
 
@@ -42,19 +44,7 @@ std::string counted(size_t count, std::string_view noun) {
   return cat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string quote(std::string_view name) {
-  static constexpr char kHex[] = "0123456789abcdef";
-  std::string text = "\"";
-  for (const char letter : name) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (byte < 0x20 || byte == 0x7f) {
-      text += {'\\', 'x', kHex[byte >> 4], kHex[byte & 15]};
-    } else {
-      text += letter;
-    }
-  }
-  return text + '"';
-}
+std::string quote(std::string_view name) { return cat("\"", printable(name), "\""); }
 
 std::optional<int64_t> parse_integer(std::string_view text) { return parse_whole<int64_t>(text); }
 

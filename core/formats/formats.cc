@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "base/printable.h"
 #include "formats/nir/importer.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/proto.h"
@@ -27,9 +28,7 @@ constexpr Lookalike kLookalikes[] = {
     {"\x89PNG", "a PNG image, not a model"},
 };
 
-}  // namespace
-
-ir::Model import_model(const Buffer& bytes, const Request& request) {
+ir::Model import_by_format(const Buffer& bytes, const Request& request) {
   if ((request.dt || request.reset) && !nir::has_magic(bytes.bytes())) {
     fail(ErrorKind::kInvalidArgument, R"(the options "dt" and "reset" are for NIR graphs alone)");
   }
@@ -49,6 +48,24 @@ ir::Model import_model(const Buffer& bytes, const Request& request) {
                   "it is in ONNX Runtime's own format; load the .onnx file that it was made from");
   fail(ErrorKind::kInvalidModel, "it is not a TFLite or ONNX model: its ", bytes.size(),
        " bytes have neither the identifier \"TFL3\" nor the start of an ONNX file");
+}
+
+void make_names_printable(ir::Graph& graph) {
+  for (ir::Value& value : graph.values) value.name = printable(value.name);
+  for (ir::Node& node : graph.nodes) {
+    node.source.op = printable(node.source.op);
+    for (ir::Graph& subgraph : node.subgraphs) make_names_printable(subgraph);
+  }
+}
+
+}  // namespace
+
+ir::Model import_model(const Buffer& bytes, const Request& request) {
+  ir::Model model = import_by_format(bytes, request);
+  // Only now, since an importer joins tensors by their exact names.
+  make_names_printable(model.graph);
+  for (ir::Declaration& declared : model.declarations) declared.alias = printable(declared.alias);
+  return model;
 }
 
 }  // namespace npu::formats

@@ -1,6 +1,7 @@
 #include "runtime/devices.h"
 
 #include "base/cores.h"
+#include "base/printable.h"
 #include "runtime/worker.h"
 
 namespace npu::runtime {
@@ -28,7 +29,7 @@ DeviceInfo try_route(const std::string& name, const std::vector<std::string>& en
   for (const std::string& pair : environment) options.add("environment", pair);
   const LoadOptions load(options);
   try {
-    return {name, true, probe_in_worker(load.device_for(""), load)};
+    return {name, true, printable(probe_in_worker(load.device_for(""), load))};
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;
     const bool hung = error.kind() == ErrorKind::kTimeout;

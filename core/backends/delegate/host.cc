@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "base/printable.h"
+
 namespace npu::delegate {
 namespace {
 
@@ -183,7 +185,7 @@ std::string Host::initialize(Piece& piece, const tfl::Registration& kernel,
   piece.node = static_cast<int32_t>(nodes_.size());
   Node& node = nodes_.emplace_back(boundary.inputs, boundary.outputs);
   node.partition = {std::move(boundary),
-                    kernel.custom_name == nullptr ? "delegate" : kernel.custom_name};
+                    kernel.custom_name == nullptr ? "delegate" : printable(kernel.custom_name)};
   node.registration = kernel;
   node.registration.builtin_code = static_cast<int32_t>(ir::TfliteCode::kDelegate);
   node.registration.custom_name = node.partition.name.c_str();

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/printable.h"
+
 namespace npu::noe {
 namespace {
 
@@ -60,7 +62,7 @@ void look_up_shape(const Api& api, const std::string& path, Side side, uint32_t 
     return;
   }
   const size_t length = strnlen(name.data(), std::min<size_t>(name_size, name.size()));
-  tensor.value.name.assign(name.data(), length);
+  tensor.value.name = printable({name.data(), length});
 
   if (!tensor.has_named_type || rank == 0 || rank > sizes.size()) return;
   ir::Shape shape;

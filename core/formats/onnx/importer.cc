@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "base/printable.h"
 #include "formats/onnx/scope.h"
 #include "formats/onnx/tensor.h"
 
@@ -15,7 +16,7 @@ ir::Shape declared_shape(const proto::Declared& declared) {
 // The runtime reports an option that does not fit; here it is only passed over.
 ir::Shape input_shape(const proto::Declared& input, const formats::Request& request) {
   ir::Shape shape = declared_shape(input);
-  const std::string prefix = cat(input.name, "=");
+  const std::string prefix = cat(printable(input.name), "=");
   for (const std::string& text : request.shapes) {
     if (!text.starts_with(prefix)) continue;
     const auto given = parse_integers(text.substr(prefix.size()));

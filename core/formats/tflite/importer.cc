@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/printable.h"
 #include "formats/tflite/operator_reader.h"
 #include "formats/tflite/tensor.h"
 
@@ -18,7 +19,7 @@ const schema::Signature* choose_signature(const schema::Model& source, const std
   std::vector<std::string> quoted;
   for (int64_t index = 0; index < size_of(source.signatures()); ++index) {
     const schema::Signature& signature = entry(source.signatures(), index, "signature");
-    const std::string& name = model.signatures.emplace_back(to_string(signature.name()));
+    const std::string& name = model.signatures.emplace_back(printable(to_string(signature.name())));
     quoted.push_back(quote(name));
     if (chosen == nullptr && (wanted.empty() || name == wanted)) {
       chosen = &signature;

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "base/printable.h"
 #include "formats/tflite/operator_reader.h"
 #include "formats/tflite/parameters.h"
 #include "formats/tflite/tensor.h"
@@ -23,7 +24,7 @@ struct OperatorName {
 OperatorName read_name(const schema::OperatorCode& source) {
   // Old files set only the short code, and codes above 127 do not fit in it.
   const auto code = std::max(static_cast<schema::Builtin>(source.short_code()), source.code());
-  if (code == schema::Builtin::CUSTOM) return {to_string(source.custom_name()), code};
+  if (code == schema::Builtin::CUSTOM) return {printable(to_string(source.custom_name())), code};
   const std::string name = schema::EnumNameBuiltin(code);
   return {name.empty() ? cat("builtin operator ", static_cast<int>(code)) : name, code};
 }
