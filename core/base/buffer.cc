@@ -1,7 +1,5 @@
 #include "base/buffer.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -34,7 +32,7 @@ void Buffer::Release::operator()(std::byte* memory) const {
   if (capacity < kMappedSize) {
     std::free(memory);
   } else {
-    munmap(memory, capacity);
+    unmap_pages(memory, capacity);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/folding_time.h"
 #include "backends/isolated/proxy.h"
+#include "base/pages.h"
 #include "runtime/cix.h"
 #include "runtime/report.h"
 #include "runtime/runner.h"
@@ -93,6 +94,7 @@ Graph::Graph(std::shared_ptr<Context> context, const Source& source, const LoadO
     : context_(std::move(context)), budget_(options.memory_limit) {
   const MemoryScope counted(budget_);
   const cpu::FoldingTime folding;
+  const PageReuse reuse;
   Compiled compiled = compile_or_fall_back(*context_, source, options);
   description_ = std::move(compiled.description);
   executable_ = std::move(compiled.executable);
