@@ -160,7 +160,7 @@ ir::Value to_value(const npu_descriptor* descriptor, bool null_is_scalar) {
       std::copy_n(given.axis_zero_points, given.axis_count, quantization.zero_points.begin());
     }
     if (quantization.is_per_axis()) {
-      quantization.axis = given.axis < 0 ? given.axis + value.shape.rank() : given.axis;
+      quantization.axis = given.axis + (given.axis < 0 ? std::max(value.shape.rank(), 0) : 0);
     }
   } else if (given.scale != 0 || given.zero_point != 0) {
     // This is how descriptors show floats, so it must be accepted back.

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <memory>
 #include <span>
 
@@ -68,6 +69,11 @@ int64_t to_size(size_t size);
 // Refuses those that this release does not know.
 void check_flags(uint32_t flags, uint32_t known);
 
+// An older struct may be less aligned than today's, so this does not go through its type.
+inline bool has_size(const void* structure, size_t size) {
+  return structure != nullptr && std::memcmp(structure, &size, sizeof size) == 0;
+}
+
 size_t stated_size(const void* structure, const char* name);
 // `short_ends` are the sizes that are not whole words, and yet end where a member does.
 void read_struct_bytes(const void* from, void* to, size_t known_size, const char* name,
@@ -90,15 +96,14 @@ inline constexpr std::array kShortEnds<npu_transform>{offsetof(npu_transform, he
 // The caller's struct, which may be from an older or a newer header.
 template <class Struct>
 Struct read_struct(const Struct* from, const char* name) {
-  if (from != nullptr && from->struct_size == sizeof(Struct)) return *from;
+  if (has_size(from, sizeof(Struct))) return *from;
   Struct known{};
   read_struct_bytes(from, &known, sizeof known, name, kShortEnds<Struct>);
   return known;
 }
 template <class Struct>
 void write_struct(const Struct& from, Struct* to, const char* name) {
-  if (to == nullptr || to->struct_size != sizeof from)
-    return write_struct_bytes(&from, to, sizeof from, name);
+  if (!has_size(to, sizeof from)) return write_struct_bytes(&from, to, sizeof from, name);
   *to = from;
   to->struct_size = sizeof from;
 }

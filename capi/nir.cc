@@ -162,7 +162,7 @@ npu_status npu_nir_set_strings(npu_nir* document, const char* group, const char*
   return guard([&] {
     nir::Entry entry{.kind = NirKind::kStrings, .shape = to_nir_shape(shape, rank)};
     const int64_t count = nir::count_elements(entry.shape);
-    check_list(strings, count, "strings");
+    check_list(strings, std::min<uint64_t>(count, SIZE_MAX), "strings");
     entry.strings.reserve(count);
     for (int64_t index = 0; index < count; ++index) {
       entry.strings.emplace_back(&required(strings[index], "a string"));

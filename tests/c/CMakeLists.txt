@@ -2,13 +2,16 @@
 find_package(Threads REQUIRED)
 set(CMAKE_UNITY_BUILD OFF)
 
-add_library(c_test_support STATIC support.c)
+add_library(c_test_support STATIC declarations.c support.c)
 target_link_libraries(c_test_support PUBLIC npu::npu Threads::Threads m)
 target_compile_options(c_test_support PUBLIC -Wpedantic)
 target_compile_definitions(c_test_support PUBLIC _GNU_SOURCE
-                           NPU_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data")
+                           NPU_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data"
+                           NPU_HEADER="${PROJECT_SOURCE_DIR}/capi/include/npu.h"
+                           NPU_SAMPLE_NIR="${PROJECT_SOURCE_DIR}/examples/nir_sample.nir")
 
-set(tests abi async builder compute errors graph job models nir outline stress vision)
+set(tests abi arguments async builder compute errors graph job models names nir outline stress
+          struct_sizes vision)
 # Under an emulator, the system cannot start a worker that was built for the target.
 if(NOT CMAKE_CROSSCOMPILING)
   list(APPEND tests devices)
@@ -40,7 +43,7 @@ endif()
 set_tests_properties(c.models PROPERTIES TIMEOUT 3000 COST 100)
 
 if(TARGET npu-hdf5)
-  target_compile_definitions(c_nir_test PRIVATE NPU_HAS_HDF5)
+  target_compile_definitions(c_test_support PUBLIC NPU_HAS_HDF5)
   add_executable(nir_inspect ${PROJECT_SOURCE_DIR}/examples/nir_inspect.c)
   target_link_libraries(nir_inspect PRIVATE npu::npu)
   add_test(NAME c.nir_example COMMAND nir_inspect WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -81,6 +81,11 @@ static void signatures(void) {
   size_t a, b;
   CHECK_OK(npu_graph_find_input(graph, "a", &a));
   CHECK_OK(npu_graph_find_input(graph, "combine_b:0", &b));
+  size_t product;
+  npu_descriptor found = NPU_INIT(npu_descriptor);
+  CHECK_OK(npu_graph_find_output(graph, "product", &product));
+  CHECK_OK(npu_graph_output(graph, product, &found));
+  CHECK(product == 1 && strcmp(found.name, "product") == 0);
 
   const float left[] = {5, 6, 7}, right[] = {1, 2, 4}, difference[] = {4, 4, 3};
   npu_job* job = new_job(graph);

@@ -4,38 +4,7 @@
 
 #include "support.h"
 
-static void set_text(npu_nir* document, const char* group, const char* name, const char* text) {
-  CHECK_OK(npu_nir_set_strings(document, group, name, &text, NULL, 0));
-}
-
-static void set_float(npu_nir* document, const char* group, const char* name, float value) {
-  const npu_tensor scalar = typed(NPU_TYPE_F32, 0, NULL, &value);
-  CHECK_OK(npu_nir_set_array(document, group, name, &scalar));
-}
-
-/* Two neurons that count their input, and fire above 2.5. */
-static npu_nir* counters(void) {
-  npu_nir* document;
-  CHECK_OK(npu_nir_create(&document));
-  CHECK_OK(npu_nir_set_group(document, "", "node"));
-  CHECK_OK(npu_nir_set_group(document, "node", "nodes"));
-  set_text(document, "node", "type", "NIRGraph");
-  const char* const types[] = {"Output", "IF", "Input"};
-  const int64_t one = 1, two = 2;
-  const npu_tensor shape = typed(NPU_TYPE_S64, 1, &one, &two);
-  for (size_t i = 0; i < COUNT(types); i++) {
-    char path[32];
-    snprintf(path, sizeof path, "/node/nodes/%s", types[i]);
-    CHECK_OK(npu_nir_set_group(document, "node/nodes", types[i]));
-    set_text(document, path, "type", types[i]);
-    if (i != 1) CHECK_OK(npu_nir_set_array(document, path, "shape", &shape));
-  }
-  set_float(document, "node/nodes/IF", "r", 1);
-  set_float(document, "node/nodes/IF", "v_threshold", 2.5F);
-  const char* const edges[] = {"Input", "IF", "IF", "Output"};
-  CHECK_OK(npu_nir_set_strings(document, "node", "edges", edges, (int64_t[]){2, 2}, 2));
-  return document;
-}
+static npu_nir* counters(void) { return counting_network("Input", "IF", "Output"); }
 
 static npu_nir_entry entry_at(const npu_nir* document, const char* path) {
   npu_nir_entry entry = NPU_INIT(npu_nir_entry);

@@ -149,3 +149,39 @@ bool square_is(npu_job* job, int side, float value) {
   for (int i = 0; right && i < side * side; i++) right = sums[i] == value * (float)(side * side);
   return right;
 }
+
+void set_text(npu_nir* document, const char* group, const char* name, const char* text) {
+  CHECK_OK(npu_nir_set_strings(document, group, name, &text, NULL, 0));
+}
+
+void set_float(npu_nir* document, const char* group, const char* name, float value) {
+  const npu_tensor scalar = typed(NPU_TYPE_F32, 0, NULL, &value);
+  CHECK_OK(npu_nir_set_array(document, group, name, &scalar));
+}
+
+npu_nir* counting_network(const char* input, const char* neurons, const char* output) {
+  npu_nir* document;
+  CHECK_OK(npu_nir_create(&document));
+  CHECK_OK(npu_nir_set_group(document, "", "node"));
+  CHECK_OK(npu_nir_set_group(document, "node", "nodes"));
+  set_text(document, "node", "type", "NIRGraph");
+  const char* const types[] = {"Output", "IF", "Input"};
+  const char* const names[] = {output, neurons, input};
+  const int64_t one = 1, two = 2;
+  const npu_tensor shape = typed(NPU_TYPE_S64, 1, &one, &two);
+  for (size_t i = 0; i < COUNT(types); i++) {
+    char path[32];
+    snprintf(path, sizeof path, "/node/nodes/%s", names[i]);
+    CHECK_OK(npu_nir_set_group(document, "node/nodes", names[i]));
+    set_text(document, path, "type", types[i]);
+    if (i == 1) {
+      set_float(document, path, "r", 1);
+      set_float(document, path, "v_threshold", 2.5F);
+    } else {
+      CHECK_OK(npu_nir_set_array(document, path, "shape", &shape));
+    }
+  }
+  const char* const edges[] = {input, neurons, neurons, output};
+  CHECK_OK(npu_nir_set_strings(document, "node", "edges", edges, (int64_t[]){2, 2}, 2));
+  return document;
+}

@@ -66,4 +66,9 @@ void set_endless(npu_job* job, bool endless);
 void set_square(npu_job* job, int side, float value);
 bool square_is(npu_job* job, int side, float value);
 
+void set_text(npu_nir* document, const char* group, const char* name, const char* text);
+void set_float(npu_nir* document, const char* group, const char* name, float value);
+/* Two neurons that count their input, and fire above 2.5, in nodes of these names. */
+npu_nir* counting_network(const char* input, const char* neurons, const char* output);
+
 #endif
