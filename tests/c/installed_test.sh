@@ -3,6 +3,7 @@
 # pkg-config. For another CPU's library, CC is its compiler and EMULATOR runs the programs.
 # Usage: installed_test.sh SOURCE_DIR BUILD_DIR_OR_ARCHIVE
 set -euxo pipefail
+tests=$(realpath "$(dirname "$0")")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 if [[ -d $2 ]]; then
@@ -35,13 +36,4 @@ if [[ -e $libdir/npu-hdf5 && -z ${EMULATOR:-} ]]; then
   [[ $(with-cmake/nir_inspect) == *"Saved and verified"* ]]
 fi
 
-# It exports exactly what the header declares, under a symbol version.
-diff <(grep -oP '^NPU_API .*?\K\bnpu_\w+(?=\()' prefix/include/npu.h | sort) \
-  <(nm -D --defined-only "$library" | awk '$2 != "A" && !/@NPU_PRIVATE/ { print $3 }' | sed 's/$/ (no version)/; s/@@.*//' | sort)
-
-# It stays loaded, and needs only the C and C++ runtimes.
-dynamic=$(readelf -d "$library")
-[[ $dynamic == *NODELETE* ]]
-if grep NEEDED <<<"$dynamic" | grep -vE '\[(lib(c|m|stdc\+\+|gcc_s|pthread|dl)\.|ld-linux)'; then
-  exit 1
-fi
+"$tests/exports_test.sh" prefix/include/npu.h "$library"
