@@ -3,15 +3,16 @@
  * call it.
  *
  * Errors     A fallible call returns npu_status. On failure it writes no result, leaves every
- *            handle usable, and npu_last_error() says why. Nothing aborts or prints.
+ *            handle usable, and npu_last_error() says why. Nothing aborts, and nothing prints
+ *            unless $NPU_LOG asks.
  * Pointers   NULL is NPU_INVALID_ARGUMENT, except for an empty array and where a call allows it.
  *            The library keeps no pointer of the caller's past a call, except in npu_job_bind_*
  *            and callbacks. Strings and arrays that it gives out stay its own: do not free them.
  * Handles    The caller owns each handle that a call gives out, and releases it once, on any
  *            thread, when no other call is using it. A child keeps its parent alive, so the order
  *            does not matter. Releasing NULL does nothing.
- * Threads    Any thread may make any call, though not from a signal handler. Calls that make a
- *            context, a device list or a graph read the environment, so setenv must not race them.
+ * Threads    Any thread may make any call, though not from a signal handler. Several calls read
+ *            the environment, so setenv must not run beside any.
  * Structs    Set struct_size to sizeof the struct and zero the rest, as NPU_INIT does. The library
  *            reads and writes no further than struct_size, and zero means the default. A later
  *            release may append members, or give a meaning to one named `reserved`.
@@ -436,7 +437,7 @@ NPU_API const char* npu_job_error(const npu_job* job);
 
 /* ---- Polls ---- */
 
-/* Lets an interpreter look for signals. A blocking call makes it on the caller's thread about every
+/* Lets an interpreter look for signals. A blocking call asks it on the caller's thread about every
  * 20 ms, and a result other than 0 ends that call with NPU_CANCELLED. A poll and its user_data are
  * kept until they are replaced; NULL removes them. */
 typedef int32_t (*npu_poll)(void* user_data);

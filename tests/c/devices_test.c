@@ -147,6 +147,37 @@ static void cpu_engine_in_a_worker(void) {
   CHECK(kill(worker, 0) != 0);
 }
 
+static void a_name_from_the_library_is_made_harmless(void) {
+  const char cix[] = "\x2a\0\0\0\177ELFinput 7 3 4 1 0 x\xff\x1b 4\noutput 9 3 4 1 0";
+  FILE* file = fopen("named.cix", "w");
+  CHECK(file && fputs("stand-in", file) >= 0 && fwrite(cix, sizeof cix - 1, 1, file) == 1 &&
+        fclose(file) == 0);
+  npu_graph* graph = load_with("named.cix", 1, NULL, NULL);
+  npu_descriptor input = NPU_INIT(npu_descriptor);
+  size_t index;
+  CHECK_OK(npu_graph_input(graph, 0, &input));
+  CHECK(strcmp(input.name, "x\\xff\\x1b") == 0);
+  CHECK_OK(npu_graph_find_input(graph, input.name, &index));
+  npu_graph_release(graph);
+  CHECK(unlink("named.cix") == 0);
+}
+
+static int32_t stop_at_third(void* calls) { return ++*(int*)calls >= 3; }
+
+static void the_threads_poll_stops_a_hung_load(void) {
+  npu_context* context = context_with(NULL, 1);
+  npu_graph* graph;
+  int calls = 0;
+  set_fault("hold_load", 0);
+  npu_thread_set_poll(stop_at_third, &calls);
+  CHECK_FAILS(NPU_CANCELLED, npu_graph_load(context, CIX, NULL, 0, &graph), "load");
+  npu_thread_set_poll(NULL, NULL);
+  CHECK(unlink("hold_load") == 0);
+  CHECK_OK(npu_graph_load(context, CIX, NULL, 0, &graph));
+  npu_graph_release(graph);
+  npu_context_release(context);
+}
+
 static void no_child_is_left(void) {
   /* The queue's thread may still hold the last job that it ran, and so that job's graph. */
   siginfo_t child;
@@ -173,6 +204,8 @@ int main(void) {
     RUN(with_the_library);
     RUN(no_child_is_left);
   }
+  RUN(a_name_from_the_library_is_made_harmless);
+  RUN(the_threads_poll_stops_a_hung_load);
   RUN(without_the_library);
   RUN(cpu_engine_in_a_worker);
   RUN(no_child_is_left);
