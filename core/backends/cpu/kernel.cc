@@ -16,15 +16,11 @@ class PlainKernel final : public Kernel {
   Target target_;
 };
 
-Step plan_identity(const ir::Operands& operands, const Target& /*target*/) {
-  return view_step(operands);
-}
-
 using Factories = std::unordered_map<const ir::Op*, KernelFactory>;
 
 // Never freed: a thread may still be loading when the host exits.
 const Factories& kFactories = *[] {
-  auto* factories = new Factories{{&ir::kIdentity, plain<plan_identity>}};
+  auto* factories = new Factories;
 #define NPU_KERNEL_FAMILY(rows) \
   for (const KernelRow& row : rows()) factories->emplace(row.op, row.make);
 #include "backends/cpu/ops/registry.inc"

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "backends/cpu/kernel.h"
@@ -12,6 +13,17 @@ namespace npu::cpu {
 // With its source, this much of a target stays in the first-level cache.
 inline constexpr int64_t kCopyTileBytes = 16 << 10;
 inline constexpr double kCopyCyclesPerByte = 0.15;
+
+// Most rows that indices pick are one element, too short for a call to the C library.
+inline void copy_row(std::byte* to, const std::byte* from, int64_t bytes) {
+  if (bytes == 4) {
+    std::memcpy(to, from, 4);
+  } else if (bytes == 1) {
+    *to = *from;
+  } else {
+    std::memcpy(to, from, bytes);
+  }
+}
 
 // Nested loops that copy elements. Starts and strides count elements, and the loops may come in any
 // order. A source stride may be zero or negative; no target element is written twice.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/ops/linear/deep_tile.h"
+#include "backends/cpu/ops/linear/packing.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -164,8 +165,9 @@ class TiledAttention {
       for (int64_t item = begin; item < end; ++item) {
         const int64_t head = item / blocks_;
         std::byte* scratch = frame.lane_scratch(lane);
-        if (std::exchange(*frame.lane_scratch<int64_t>(lane), head) != head)
+        if (std::exchange(*frame.lane_scratch<int64_t>(lane), head) != head) {
           pack(frame, head, scratch);
+        }
         attend(frame, head, item % blocks_ * rows_, scratch);
       }
     });
@@ -177,9 +179,8 @@ class TiledAttention {
 
   static const TileMicrokernel& fastest_for(TileMicrokernels kernels, int64_t columns) {
     return *std::ranges::min_element(
-        kernels.begin, kernels.end, {}, [&](const TileMicrokernel& kernel) {
-          return static_cast<double>(round_up(columns, kernel.columns)) / kernel.speed;
-        });
+        kernels.begin, kernels.end, {},
+        [&](const TileMicrokernel& kernel) { return relative_time(kernel, columns); });
   }
 
   static void pack_panels(const TileMicrokernel& kernel, WeightBlock whole, std::byte* to) {
@@ -251,8 +252,9 @@ class TiledAttention {
     float* weights = scores + rows_ * p_.length;
     fast_.rows.softmax_f32(scores, rows, p_.length, 1, weights);
     for (int64_t row = 0; row < rows && p_.clears_nans; ++row) {
-      if (std::isnan(weights[row * p_.length]))
+      if (std::isnan(weights[row * p_.length])) {
         std::fill_n(weights + row * p_.length, p_.length, 0.0F);
+      }
     }
     multiply(mixing_,
              {.input = weights,
@@ -283,8 +285,9 @@ class TiledAttention {
 
 Step plan_attention(const ir::Operands& operands, const Target& target) {
   const AttentionProblem problem(operands);
-  if (target.fast == nullptr || !TiledAttention::suits(problem))
+  if (target.fast == nullptr || !TiledAttention::suits(problem)) {
     return plan_attention_reference(problem);
+  }
   const TiledAttention tiled(problem, *target.fast, target.threads);
   return {.kernel = cat("attention_f32_", target.fast->isa),
           .macs = problem.macs(),

@@ -17,7 +17,6 @@ namespace npu::cpu {
 namespace {
 
 using ir::Type;
-using Scaling = ScaledMicrokernels::Conversion;
 
 // These two steps see whole tensors, since a scale may depend on an element's place, and an element
 // may be part of a byte. `convert` is given ranges of elements that start at multiples of kBlock.
@@ -34,7 +33,7 @@ Step conversion_step(const std::string& name, int64_t count, double cycles, Conv
 
 // Calls the microkernel for each run of elements that share a scale.
 Step scaling_step(const std::string& name, const ir::Operands& operands,
-                  const ir::Quantization& quantization, Scaling scaling) {
+                  const ir::Quantization& quantization, ScaledMicrokernels::Conversion scale) {
   const ir::Shape& shape = operands.in[0].shape;
   const int64_t run = quantization.is_per_axis()
                           ? shape.elements(quantization.axis + 1, shape.rank())
@@ -48,8 +47,8 @@ Step scaling_step(const std::string& name, const ir::Operands& operands,
         int64_t channel = begin / run % channels;
         for (int64_t run_end = (begin / run + 1) * run; begin < end; run_end += run) {
           const int64_t count = std::min(run_end, end) - begin;
-          scaling({count, {frame.in(0) + begin * in_width}, {1}, frame.out() + begin * out_width},
-                  quantization.scale(channel), quantization.zero_point(channel));
+          scale({count, {frame.in(0) + begin * in_width}, {1}, frame.out() + begin * out_width},
+                quantization.scale(channel), quantization.zero_point(channel));
           begin += count;
           if (++channel == channels) channel = 0;
         }
@@ -59,7 +58,7 @@ Step scaling_step(const std::string& name, const ir::Operands& operands,
 Step plan_quantize_float(const ir::Operands& operands, const Target& target) {
   const ir::Typespec spec = operands.out[0];
   const ir::Quantization& quantization = operands.out[0].quantization;
-  if (const Scaling fast = target.fast ? target.fast->scaled.quantize(spec.type) : nullptr) {
+  if (const auto fast = target.fast ? target.fast->scaled.quantize(spec.type) : nullptr) {
     return scaling_step(elementwise_name("quantize", spec.type, target.fast), operands,
                         quantization, fast);
   }
@@ -86,7 +85,7 @@ Step to_real_step(std::string_view name, const ir::Operands& operands,
                   const ir::Quantization& quantization, const Target& target) {
   const ir::Typespec spec = operands.in[0];
   if (spec.type == Type::kF32) return view_step(operands);
-  if (const Scaling fast = target.fast ? target.fast->scaled.dequantize(spec.type) : nullptr) {
+  if (const auto fast = target.fast ? target.fast->scaled.dequantize(spec.type) : nullptr) {
     return scaling_step(elementwise_name(name, spec.type, target.fast), operands, quantization,
                         fast);
   }

@@ -1,16 +1,14 @@
 #include "ir/ops/recurrent.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/lstm.h"
+#include "backends/cpu/gate_weights.h"
 #include "backends/cpu/ops/fold.h"
-#include "base/arithmetic.h"
 #include "ir/ops/elementwise.h"
+#include "ir/ops/lstm.h"
 
 namespace npu::cpu {
 namespace {
@@ -45,75 +43,6 @@ float squash_one(const Recurrent::Squash& squash, float x) {
   }
   return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x)));
 }
-
-int64_t gate_stride(int64_t cells, const Microkernels* fast) {
-  return round_up(cells, fast != nullptr ? fast->lstm.lanes : 1);
-}
-
-// Rows of sums hold an LSTM's gates in the order of LstmCells. This is where the weights have them.
-int64_t stored_gate(const Recurrent& layer, int64_t gate) {
-  constexpr std::array<int64_t, 4> kLstmGates{0, 2, 3, 1};
-  return layer.cell == Recurrent::Cell::kLstm ? kLstmGates[gate] : gate;
-}
-
-// The weights of gates [first, end) in one direction: packed if they are constants, and otherwise
-// read where they lie.
-class GateWeights {
- public:
-  GateWeights(const ir::Operands& operands, int input, int64_t direction, int64_t first,
-              int64_t end, const Target& target)
-      : input_(input), fast_(target.fast) {
-    const auto& layer = operands.attributes<Recurrent>();
-    for (int64_t gate = first; gate < end; ++gate) {
-      matrices_.push_back(direction * layer.gates() + stored_gate(layer, gate));
-    }
-    const ir::Value& weights = operands.in[input];
-    if (!can_pack(operands)) return;
-    const ir::Shape shape{weights.shape[1] / layer.gates(), weights.shape[2]};
-    std::vector<ir::Value> gates;
-    gates.reserve(matrices_.size());
-    for (const int64_t matrix : matrices_) {
-      const std::byte* data = weights.data->data() + matrix * shape.elements() * sizeof(float);
-      gates.push_back(ir::make_constant(ir::Type::kF32, shape, data));
-    }
-    packed_.emplace(gates, target);
-  }
-
-  static bool can_pack(const ir::Operands& operands) {
-    return operands.in[Recurrent::kInputWeights].data &&
-           operands.in[Recurrent::kRecurrentWeights].data;
-  }
-
-  int64_t bytes() const { return packed_ ? packed_->bytes() : 0; }
-  // The length of a row of sums.
-  int64_t columns(int64_t cells) const {
-    return packed_ ? packed_->columns() : std::ssize(matrices_) * gate_stride(cells, fast_);
-  }
-
-  void multiply(const Frame& frame, const float* inputs, int64_t rows, int64_t depth, int64_t cells,
-                float* sums) const {
-    if (packed_) return packed_->multiply(frame, inputs, rows, sums);
-    const int64_t stride = gate_stride(cells, fast_);
-    const int64_t length = columns(cells);
-    frame.parallel(
-        rows * length, static_cast<double>(4 * depth), [&](int64_t at, int64_t end, int) {
-          for (; at < end; ++at) {
-            sums[at] = 0;
-            if (at % stride >= cells) continue;
-            const float* row = inputs + at / length * depth;
-            const int64_t weight_row = matrices_[at % length / stride] * cells + at % stride;
-            sums[at] = std::inner_product(row, row + depth,
-                                          frame.in<float>(input_) + weight_row * depth, 0.0F);
-          }
-        });
-  }
-
- private:
-  int input_;
-  const Microkernels* fast_;
-  std::vector<int64_t> matrices_;
-  std::optional<StackedWeights> packed_;
-};
 
 struct DirectionWeights {
   GateWeights input;

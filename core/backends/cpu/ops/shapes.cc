@@ -56,6 +56,7 @@ Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
 
 KernelRows shape_kernels() {
   return {
+      {&ir::kIdentity, plain<plan_view>},
       {&ir::kReshape, plain<plan_view>},
       {&ir::kSqueeze, plain<plan_view>},
       {&ir::kExpandDimensions, plain<plan_view>},

@@ -31,7 +31,11 @@ Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps c
                   layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
                   layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
                   columns.step, columns.count, rows.are_zero || columns.are_zero},
-                 [&] { return pack(operands, form); });
+                 [&] {
+                   Buffer packed = pack(operands, form);
+                   if (!form.multiplies_bytes) return packed;
+                   return panels_.spill(std::move(packed), form.spills_weights);
+                 });
 }
 
 std::vector<Filter::Panel> Filter::cut_into_panels(const Form& form, const WeightLayout& layout) {
@@ -51,11 +55,10 @@ Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
   const ir::Value& weights = operands.in[1];
   const std::vector<Panel> panels = cut_into_panels(form, layout);
   const int64_t bytes = std::ssize(panels) * panel_bytes_;
-  const bool is_zero = rows_.are_zero || columns_.are_zero;
-  Buffer packed = is_zero ? Buffer::zeros(bytes) : Buffer(bytes);
+  if (rows_.are_zero || columns_.are_zero) return Buffer::zeros(bytes);
+  Buffer packed(bytes);
   std::byte* to = packed.data();
   for (const Panel& panel : panels) {
-    if (is_zero) break;
     const auto pack_from = [&](int64_t tap, int64_t depth, int64_t depth_stride) {
       const int64_t first = panel.output_channel * layout.channel_stride + tap * layout.tap_stride;
       form.kernel->pack_weights(
@@ -75,8 +78,7 @@ Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
       pack_from(row * layout.columns + column, run_length_, layout.depth_stride);
     }
   }
-  return form.multiplies_bytes ? panels_.spill(std::move(packed), form.spills_weights)
-                               : std::move(packed);
+  return packed;
 }
 
 std::vector<int32_t> Filter::run_offsets(int64_t row_step, int64_t column_step) const {
