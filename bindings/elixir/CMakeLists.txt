@@ -12,10 +12,14 @@ add_library(cix_p1_nif MODULE
   c_src/brief.cc
   c_src/builder.cc
   c_src/compute.cc
+  c_src/context.cc
+  c_src/descriptor.cc
   c_src/graph.cc
   c_src/job.cc
+  c_src/metadata.cc
   c_src/nif.cc
   c_src/nir.cc
+  c_src/outline.cc
   c_src/report.cc
   c_src/resource.cc
   c_src/tensor.cc

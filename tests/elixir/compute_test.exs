@@ -60,11 +60,9 @@ defmodule CixP1.ComputeTest do
 
   test "operations are counted without the data" do
     {a, b} = {Typespec.tensor(:s8, {7, 4096, 2048}), Typespec.tensor(:s8, {7, 2048, 1024})}
-    assert Compute.operations(:batched_gemm, a, b) == {:ok, 2 * 7 * 4096 * 2048 * 1024}
+    assert Compute.count_operations(:batched_gemm, a, b) == {:ok, 2 * 7 * 4096 * 2048 * 1024}
 
-    assert ok!(Compute.describe(:batched_gemm, a, b)).typespec ==
-             Typespec.tensor(:s32, {7, 4096, 1024})
-
-    assert Compute.operations(:gemm, random(:f32, {2, 3}), random(:f32, {3, 4})) == {:ok, 48}
+    assert Compute.count_operations(:gemm, random(:f32, {2, 3}), random(:f32, {3, 4})) ==
+             {:ok, 48}
   end
 end

@@ -61,7 +61,7 @@ defmodule CixP1.DevicesTest do
 
         assert ok!(Graph.input_descriptor(graph, 0)) ==
                  %{id: 7, name: "input_0", data_type: :s8, shape: [12], size: 12}
-                 |> Map.merge(%{scale: 0.0625, zero_point: -12})
+                 |> Map.merge(%{scale: 0.0625, zero_point: -12, real_type: :f32})
                  |> Map.merge(%{raw_scale: 16.0, raw_zero_point: 12})
 
         assert [%{device: "noe"}] = ok!(Graph.placement(graph))

@@ -41,6 +41,7 @@ defmodule CixP1.GraphTest do
                input
 
       assert [input.scale, output.scale] == floats(f32([0.05, 0.08]))
+      assert input.real_type == :f32
       assert is_integer(input.id) and input.id != output.id
     end
 
@@ -56,6 +57,11 @@ defmodule CixP1.GraphTest do
         graph = load("signatures", shapes: shapes)
         assert %{shape: [5, 3], size: 60} = ok!(Graph.input_descriptor(graph, 0))
       end
+    end
+
+    test "keep a dimension open that :shapes gives as nil" do
+      graph = load("slow", shapes: [x: [1, 5, nil, 1]])
+      assert %{shape: [1, 5, nil, 1]} = ok!(Graph.input_descriptor(graph, 0))
     end
 
     test "refuse an index out of range" do

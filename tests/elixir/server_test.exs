@@ -146,6 +146,8 @@ defmodule CixP1.ServerTest do
     accepted = async(name, at_once())
 
     assert_error(Server.replace(name, fixture("unsupported.tflite")), "unsupported")
+    closed = tap(load("add"), &Graph.close/1)
+    assert_error(Server.replace(name, fn _ -> {:ok, closed} end), "invalid argument", ["closed"])
     assert {:ok, %{inputs: [%{name: "x"}]}} = Server.info(name)
     assert Server.replace(name, fixture("block.tflite")) == :ok
     later = async(name, block_bytes("input"))

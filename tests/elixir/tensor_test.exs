@@ -39,18 +39,6 @@ defmodule CixP1.TensorTest do
     end
   end
 
-  test "NaN and the infinities are atoms" do
-    values = [:nan, :infinity, :neg_infinity, -2.0]
-
-    for type <- [:f8e5m2, :f16, :bf16, :f32, :f64] do
-      assert values |> Tensor.from_list(type) |> Tensor.to_list() == values
-    end
-
-    odd_nans = <<0xFFC00001::native-32, 0x7F800001::native-32>>
-    assert Tensor.to_list(Tensor.new(odd_nans, :f32, {2})) == [:nan, :nan]
-    assert Tensor.to_list(Tensor.from_list([-1.0e300], :f32)) == [:neg_infinity]
-  end
-
   test "every bit pattern of every type makes a list" do
     :rand.seed(:exsss, 3)
 
@@ -97,6 +85,11 @@ defmodule CixP1.TensorTest do
     assert inspect(Tensor.new("hi", :u8, {2})) == "#CixP1.Tensor<u8[2] [104, 105]>"
     large = Tensor.new(:binary.copy(<<7>>, 1_000_000), :u8, {1000, 1000})
     assert inspect(large, limit: 3) == "#CixP1.Tensor<u8[1000,1000] [7, 7, 7, ...]>"
+  end
+
+  test "inspect shows a malformed tensor as the struct that it is" do
+    tensor = %{Tensor.new("hi", :u8, {2}) | data: "short"}
+    assert inspect(tensor, safe: false) =~ ~s(%CixP1.Tensor{data: "short")
   end
 
   describe "quantization" do

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 
 #include "graph.h"
 
@@ -26,7 +25,7 @@ size_t brief_input_bytes(const npu_graph* graph) {
       npu_graph_plan(graph, nullptr, 0, &report) != NPU_OK) {
     return 0;
   }
-  const std::unique_ptr<npu_report, void (*)(npu_report*)> owner(report, npu_report_release);
+  const auto owner = own<npu_report_release>(report);
   npu_report_info plan = NPU_INIT(npu_report_info);
   check(npu_report_describe(report, &plan));
   if (plan.complete == 0 || plan.step_count > kBriefSteps) return 0;
@@ -57,7 +56,7 @@ std::optional<std::vector<Term>> run_briefly(ErlNifEnv* env, npu_graph* graph, s
   check(npu_graph_check_input_count(graph, inputs.size()));
   npu_job* job = nullptr;
   check(npu_job_create(graph, &job));
-  const std::unique_ptr<npu_job, void (*)(npu_job*)> owner(job, npu_job_release);
+  const auto owner = own<npu_job_release>(job);
   if (quantize) check(npu_job_set_option(job, "quantize", "true"));
   size_t bytes = 0;
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -76,9 +75,8 @@ std::optional<std::vector<Term>> run_briefly(ErlNifEnv* env, npu_graph* graph, s
   for (size_t index = 0; index < outputs.size(); ++index) {
     npu_tensor tensor = NPU_INIT(npu_tensor);
     check(npu_job_get_output(job, index, &tensor));
-    const Term data = copy_to_binary(env, tensor.data, tensor.size);
-    const std::span shape(tensor.shape, static_cast<size_t>(tensor.rank));
-    outputs[index] = as_tensors ? make_tensor(env, data, tensor.type, shape) : data;
+    outputs[index] =
+        make_output(env, copy_to_binary(env, tensor.data, tensor.size), tensor, as_tensors);
   }
   return outputs;
 }

@@ -13,11 +13,7 @@ uint32_t declare(Builder* builder, Declare function, const Descriptor& descripto
 
 }  // namespace
 
-std::vector<Term> builder_ops(ErlNifEnv* env) {
-  std::vector<Term> names;
-  while (const char* name = npu_builder_op_name(names.size())) names.push_back(atom(env, name));
-  return names;
-}
+std::vector<Term> builder_ops(ErlNifEnv* env) { return atoms(env, npu_builder_op_name); }
 
 Term builder_new(ErlNifEnv* env) {
   npu_builder* builder = nullptr;

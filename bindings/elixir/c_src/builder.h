@@ -1,8 +1,8 @@
 // Graphs from operations.
 #pragma once
 
+#include "descriptor.h"
 #include "graph.h"
-#include "tensor.h"
 
 namespace nif {
 

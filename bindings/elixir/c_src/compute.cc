@@ -35,12 +35,8 @@ Term compute_run(ErlNifEnv* env, Context* context, Unit unit, const Tensor& a, c
   return make_tensor(env, result.into_term(env), info.type, std::span(info.shape).first(info.rank));
 }
 
-Term compute_describe(ErlNifEnv* env, Unit unit, const Typespec& a, const Typespec& b) {
-  const npu_compute_info info = describe_result(unit, a.view(), b.view());
-  return Map(env)
-      .put("typespec", make_typespec(env, info.type, std::span(info.shape).first(info.rank)))
-      .put("operations", info.operations)
-      .term();
+uint64_t compute_operations(ErlNifEnv* /*env*/, Unit unit, const Typespec& a, const Typespec& b) {
+  return describe_result(unit, a.view(), b.view()).operations;
 }
 
 }  // namespace nif

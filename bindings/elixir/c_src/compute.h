@@ -1,7 +1,7 @@
 // One-call matrix products.
 #pragma once
 
-#include "graph.h"
+#include "context.h"
 #include "tensor.h"
 
 namespace nif {
@@ -14,6 +14,6 @@ struct Unit {
 Unit read(ErlNifEnv* env, Term term, As<Unit> as);
 
 Term compute_run(ErlNifEnv* env, Context* context, Unit unit, const Tensor& a, const Tensor& b);
-Term compute_describe(ErlNifEnv* env, Unit unit, const Typespec& a, const Typespec& b);
+uint64_t compute_operations(ErlNifEnv* env, Unit unit, const Typespec& a, const Typespec& b);
 
 }  // namespace nif

@@ -1,21 +1,9 @@
 #include "graph.h"
 
+#include "descriptor.h"
 #include "report.h"
-#include "tensor.h"
 
 namespace nif {
-namespace {
-
-std::optional<const char*> empty_as_nil(const char* text) {
-  return *text != '\0' ? std::optional(text) : std::nullopt;
-}
-
-template <typename Number>
-std::optional<Number> zero_as_nil(Number number) {
-  return number != 0 ? std::optional(number) : std::nullopt;
-}
-
-}  // namespace
 
 Side read(ErlNifEnv* env, Term term, As<Side> /*as*/) {
   return static_cast<Side>(read_integer(env, term, 0, 1));
@@ -33,60 +21,16 @@ npu_descriptor describe(const npu_graph* graph, Side side, size_t index) {
   return descriptor;
 }
 
-size_t find_input(ErlNifEnv* env, const npu_graph* graph, Term key) {
+size_t find_tensor(ErlNifEnv* env, const npu_graph* graph, Side side, Term key) {
   size_t index = 0;
   if (enif_is_binary(env, key.raw) != 0) {
-    check(npu_graph_find_input(graph, decode<std::string>(env, key).c_str(), &index));
+    const auto find = side == Side::kInput ? npu_graph_find_input : npu_graph_find_output;
+    check(find(graph, decode<std::string>(env, key).c_str(), &index));
   } else {
     index = decode<size_t>(env, key);
-    describe(graph, Side::kInput, index);  // checks the range
+    describe(graph, side, index);  // checks the range
   }
   return index;
-}
-
-const char* library_version(ErlNifEnv* /*env*/) { return npu_version(); }
-
-std::vector<Term> isa_names(ErlNifEnv* env) {
-  std::vector<Term> names;
-  while (const char* name = npu_isa_name(names.size())) names.push_back(atom(env, name));
-  return names;
-}
-
-std::vector<Term> device_list(ErlNifEnv* env, const Options& options) {
-  const auto view = options.view();
-  npu_device_list* made = nullptr;
-  check(npu_device_list_create(view.data(), view.size(), &made));
-  const auto list = share<npu_device_list_release>(made);
-  std::vector<Term> rows(npu_device_list_count(list.get()));
-  for (size_t index = 0; index < rows.size(); ++index) {
-    npu_device row = NPU_INIT(npu_device);
-    check(npu_device_list_get(list.get(), index, &row));
-    rows[index] = Map(env)
-                      .put("name", row.name)
-                      .put("usable", row.usable != 0)
-                      .put("reason", row.reason)
-                      .put("isa", atom(env, empty_as_nil(row.isa).value_or("nil")))
-                      .put("cores", zero_as_nil(row.cores))
-                      .term();
-  }
-  return rows;
-}
-
-Term context_new(ErlNifEnv* env, const Options& options) {
-  const auto view = options.view();
-  npu_context* context = nullptr;
-  check(npu_context_create(view.data(), view.size(), &context));
-  return Resource::adopt(env, std::make_unique<Context>(context));
-}
-
-Term context_info(ErlNifEnv* env, Context* context) {
-  npu_context_info info = NPU_INIT(npu_context_info);
-  check(npu_context_describe(context->get().get(), &info));
-  return Map(env)
-      .put("isa", atom(env, info.isa))
-      .put("threads", info.threads)
-      .put("queue", info.queue)
-      .term();
 }
 
 Term graph_load(ErlNifEnv* env, Context* context, const std::string& path, const Options& options) {

@@ -1,17 +1,12 @@
-// Contexts and graphs.
+// Loading graphs, and asking about them.
 #pragma once
 
 #include "brief.h"
+#include "context.h"
 #include "resource.h"
 #include "term.h"
 
 namespace nif {
-
-struct Context final : SharedHandle<npu_context> {
-  static constexpr const char* kName = "context";
-  explicit Context(npu_context* context)
-      : SharedHandle(kName, share<npu_context_release>(context)) {}
-};
 
 struct Graph final : SharedHandle<npu_graph> {
   static constexpr const char* kName = "graph";
@@ -28,15 +23,8 @@ Side read(ErlNifEnv* env, Term term, As<Side> as);
 
 npu_graph_info describe(const npu_graph* graph);
 npu_descriptor describe(const npu_graph* graph, Side side, size_t index);
-// The index of the input that an index or a name stands for.
-size_t find_input(ErlNifEnv* env, const npu_graph* graph, Term key);
-
-const char* library_version(ErlNifEnv* env);
-std::vector<Term> isa_names(ErlNifEnv* env);
-std::vector<Term> device_list(ErlNifEnv* env, const Options& options);
-
-Term context_new(ErlNifEnv* env, const Options& options);
-Term context_info(ErlNifEnv* env, Context* context);
+// The index of the input or output that an index or a name stands for.
+size_t find_tensor(ErlNifEnv* env, const npu_graph* graph, Side side, Term key);
 
 Term graph_load(ErlNifEnv* env, Context* context, const std::string& path, const Options& options);
 Term graph_load_binary(ErlNifEnv* env, Context* context, Binary model, const Options& options);

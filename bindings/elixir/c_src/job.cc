@@ -102,12 +102,12 @@ void Job::borrow(ErlNifEnv* env, size_t index, Tensor input) {
 
 size_t Job::input_index(ErlNifEnv* env, Term key) {
   const Turn turn(*this);
-  return find_input(env, work_->graph.get(), key);
+  return find_tensor(env, work_->graph.get(), Side::kInput, key);
 }
 
 void Job::load_input(ErlNifEnv* env, Term key, Tensor input) {
   const Turn turn(*this);
-  borrow(env, find_input(env, work_->graph.get(), key), std::move(input));
+  borrow(env, find_tensor(env, work_->graph.get(), Side::kInput, key), std::move(input));
 }
 
 void Job::load_inputs(ErlNifEnv* env, std::vector<Tensor> inputs) {
@@ -165,10 +165,7 @@ std::vector<Term> Job::take_outputs(ErlNifEnv* env, Run& run) {
     const Term data = bound && bound->size() == tensor.size
                           ? bound->into_term(env)
                           : copy_to_binary(env, tensor.data, tensor.size);
-    outputs[index] =
-        run.answer == Answer::kBinaries
-            ? data
-            : make_tensor(env, data, tensor.type, {tensor.shape, static_cast<size_t>(tensor.rank)});
+    outputs[index] = make_output(env, data, tensor, run.answer != Answer::kBinaries);
   }
   return outputs;
 }
@@ -229,9 +226,9 @@ const Job::Outputs& Job::kept_outputs() const {
   return *work_->outputs;
 }
 
-Term Job::output(ErlNifEnv* env, size_t index) {
+Term Job::output(ErlNifEnv* env, Term key) {
   const Turn turn(*this);
-  describe(work_->graph.get(), Side::kOutput, index);  // checks the range
+  const size_t index = find_tensor(env, work_->graph.get(), Side::kOutput, key);
   return {enif_make_copy(env, kept_outputs().tensors[index].raw)};
 }
 
@@ -314,7 +311,7 @@ Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool qu
 size_t input_index(ErlNifEnv* env, Term graph_or_job, Term key) {
   if (auto* job = dynamic_cast<Job*>(Resource::find(env, graph_or_job)))
     return job->input_index(env, key);
-  return find_input(env, decode<Graph*>(env, graph_or_job)->get().get(), key);
+  return find_tensor(env, decode<Graph*>(env, graph_or_job)->get().get(), Side::kInput, key);
 }
 
 Term job_new(ErlNifEnv* env, Graph* graph, bool quantize, bool profile) {
@@ -333,7 +330,7 @@ void job_submit(ErlNifEnv* env, Job* job, const Request& request) {
   job->submit(env, request, Answer::kKeepOutputs);
 }
 
-Term job_output(ErlNifEnv* env, Job* job, size_t index) { return job->output(env, index); }
+Term job_output(ErlNifEnv* env, Job* job, Term key) { return job->output(env, key); }
 std::vector<Term> job_outputs(ErlNifEnv* env, Job* job) { return job->outputs(env); }
 void job_reset(ErlNifEnv* /*env*/, Job* job) { job->reset(); }
 Term job_profile(ErlNifEnv* env, Job* job) { return job->profile(env); }

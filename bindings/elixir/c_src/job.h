@@ -30,7 +30,7 @@ class Job final : public Resource {
   void load_inputs(ErlNifEnv* env, std::vector<Tensor> inputs);
   // A job that answers with its outputs has no further use, and closes itself.
   void submit(ErlNifEnv* env, const Request& request, Answer answer);
-  Term output(ErlNifEnv* env, size_t index);
+  Term output(ErlNifEnv* env, Term key);
   std::vector<Term> outputs(ErlNifEnv* env);
   void reset();
   Term profile(ErlNifEnv* env);
@@ -103,7 +103,7 @@ Term job_new(ErlNifEnv* env, Graph* graph, bool quantize, bool profile);
 void job_load_input(ErlNifEnv* env, Job* job, Term key, Tensor input);
 void job_load_inputs(ErlNifEnv* env, Job* job, std::vector<Tensor> inputs);
 void job_submit(ErlNifEnv* env, Job* job, const Request& request);
-Term job_output(ErlNifEnv* env, Job* job, size_t index);
+Term job_output(ErlNifEnv* env, Job* job, Term key);
 std::vector<Term> job_outputs(ErlNifEnv* env, Job* job);
 void job_reset(ErlNifEnv* env, Job* job);
 Term job_profile(ErlNifEnv* env, Job* job);

@@ -3,9 +3,13 @@
 #include "builder.h"
 #include "call.h"
 #include "compute.h"
+#include "context.h"
+#include "descriptor.h"
 #include "graph.h"
 #include "job.h"
+#include "metadata.h"
 #include "nir.h"
+#include "outline.h"
 #include "report.h"
 #include "tensor.h"
 #include "vision.h"
@@ -42,6 +46,9 @@ ErlNifFunc functions[] = {
     bind<graph_trim>("graph_trim", kDirtyIo),
     bind<graph_plan>("graph_plan", kDirtyCpu),
 
+    bind<outline_read>("outline_read", kDirtyIo),
+    bind<outline_read_binary>("outline_read_binary", kDirtyIo),
+
     bind<run_start>("run_start", kNormal),
     bind<input_index>("find_input", kNormal),
     bind<job_new>("job_new", kNormal),
@@ -71,7 +78,7 @@ ErlNifFunc functions[] = {
     bind<nir_build>("nir_build", kDirtyIo),
 
     bind<compute_run>("compute_run", kDirtyCpu),
-    bind<compute_describe>("compute_describe", kNormal),
+    bind<compute_operations>("compute_operations", kNormal),
     bind<cost_estimate>("cost_estimate", kNormal),
 
     bind<vision_prepare>("vision_prepare", kDirtyCpu),

@@ -5,8 +5,6 @@
 namespace nif {
 namespace {
 
-using NirDocument = std::unique_ptr<npu_nir, decltype(&npu_nir_release)>;
-
 Term nir_tree_at(ErlNifEnv* env, const npu_nir* document, const std::string& path) {
   npu_nir_entry entry = NPU_INIT(npu_nir_entry);
   check(npu_nir_get(document, path.c_str(), &entry));
@@ -33,7 +31,7 @@ Term nir_tree_at(ErlNifEnv* env, const npu_nir* document, const std::string& pat
 }
 
 Term into_nir_tree(ErlNifEnv* env, npu_nir* owned) {
-  return nir_tree_at(env, NirDocument(owned, npu_nir_release).get(), "");
+  return nir_tree_at(env, own<npu_nir_release>(owned).get(), "");
 }
 
 std::vector<std::pair<Term, Term>> nir_members(ErlNifEnv* env, Term group) {
@@ -54,7 +52,7 @@ void set_nir_strings(ErlNifEnv* env, npu_nir* document, const std::string& path,
                      const std::string& name, Term value) {
   const auto items = *tuple_items(env, value);
   const auto refuse = [&] { return BadTerm(env, value, "{:strings, shape, as many strings}"); };
-  if (items.size() != 3) throw refuse();
+  if (items.size() != 3 || !is_atom(env, {items[0]}, "strings")) throw refuse();
   const auto shape = decode<std::vector<int64_t>>(env, {items[1]});
   const auto strings = decode<std::vector<std::string>>(env, {items[2]});
   double count = 1;
@@ -83,10 +81,10 @@ void add_nir_members(ErlNifEnv* env, npu_nir* document, const std::string& path,
   }
 }
 
-NirDocument to_nir_document(ErlNifEnv* env, Term tree) {
+auto to_nir_document(ErlNifEnv* env, Term tree) {
   npu_nir* created = nullptr;
   check(npu_nir_create(&created));
-  NirDocument document(created, npu_nir_release);
+  auto document = own<npu_nir_release>(created);
   add_nir_members(env, created, "", tree);
   return document;
 }

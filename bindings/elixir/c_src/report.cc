@@ -25,7 +25,7 @@ Term make_step(ErlNifEnv* env, const npu_report* report, size_t index) {
 }  // namespace
 
 Term consume_report(ErlNifEnv* env, npu_report* report) {
-  const std::unique_ptr<npu_report, void (*)(npu_report*)> owner(report, npu_report_release);
+  const auto owner = own<npu_report_release>(report);
   npu_report_info info = NPU_INIT(npu_report_info);
   check(npu_report_describe(report, &info));
   std::vector<Term> steps(info.step_count);

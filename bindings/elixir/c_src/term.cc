@@ -53,12 +53,17 @@ void check(npu_status status) {
 
 Term current_error(ErlNifEnv* env) noexcept {
   const Term error = atom(env, "error");
+  const auto out_of_memory = [&] { return pair(env, error, "limit: out of memory"); };
   try {
     throw;
   } catch (const Failure& failure) {
-    return pair(env, error, failure.what());
+    try {
+      return pair(env, error, failure.what());
+    } catch (const std::exception&) {
+      return out_of_memory();
+    }
   } catch (const std::bad_alloc&) {
-    return pair(env, error, "limit: out of memory");
+    return out_of_memory();
   } catch (...) {
     return pair(env, error, "internal: the NIF met an unexpected exception");
   }
@@ -96,7 +101,16 @@ Term atom(ErlNifEnv* env, std::string_view name) {
   return {enif_make_atom_len(env, name.data(), name.size())};
 }
 
+std::vector<Term> atoms(ErlNifEnv* env, const char* (*name_at)(size_t)) {
+  std::vector<Term> names;
+  while (const char* name = name_at(names.size())) names.push_back(atom(env, name));
+  return names;
+}
+
 Term encode(ErlNifEnv* env, std::string_view text) {
+  // enif_make_new_binary aborts the VM if it cannot allocate, so a model must not choose its size.
+  constexpr size_t kShortText = 1024;
+  if (text.size() > kShortText) return copy_to_binary(env, text.data(), text.size());
   Term binary;
   std::ranges::copy(text, enif_make_new_binary(env, text.size(), &binary.raw));
   return binary;
@@ -122,6 +136,10 @@ std::vector<std::optional<int64_t>> negative_as_nil(std::span<const int64_t> num
   return result;
 }
 
+std::optional<std::string_view> empty_as_nil(std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
 bool is_atom(ErlNifEnv* env, Term term, std::string_view name) {
   return enif_is_identical(term.raw, atom(env, name).raw) != 0;
 }
@@ -144,6 +162,9 @@ double read(ErlNifEnv* env, Term term, As<double> /*as*/) {
   ErlNifSInt64 integer = 0;
   if (enif_get_double(env, term.raw, &real) != 0) return real;
   if (enif_get_int64(env, term.raw, &integer) != 0) return static_cast<double>(integer);
+  if (is_atom(env, term, "nan")) return std::numeric_limits<double>::quiet_NaN();
+  if (is_atom(env, term, "infinity")) return std::numeric_limits<double>::infinity();
+  if (is_atom(env, term, "neg_infinity")) return -std::numeric_limits<double>::infinity();
   throw BadTerm(env, term, "a number");
 }
 
@@ -166,12 +187,9 @@ Binary read(ErlNifEnv* env, Term term, As<Binary> /*as*/) {
 }
 
 std::string read(ErlNifEnv* env, Term term, As<std::string> /*as*/) {
-  constexpr size_t kLongest = size_t{1} << 16;
   const auto bytes = decode<Binary>(env, term).bytes(env);
-  if (bytes.size() > kLongest || std::ranges::count(bytes, 0) != 0) {
-    throw Failure(NPU_INVALID_ARGUMENT, "a path, name or option is text of at most " +
-                                            std::to_string(kLongest) +
-                                            " bytes without a zero byte, got " +
+  if (std::ranges::find(bytes, 0) != bytes.end()) {
+    throw Failure(NPU_INVALID_ARGUMENT, "a path, name or option is text without a zero byte, got " +
                                             std::to_string(bytes.size()) + " bytes of other data");
   }
   return {bytes.begin(), bytes.end()};

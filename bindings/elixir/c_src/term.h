@@ -40,6 +40,12 @@ class BadTerm : public std::runtime_error {
 // Throws the library's last error unless `status` is NPU_OK.
 void check(npu_status status);
 
+// One of the library's handles, for the length of a call.
+template <auto Release, typename Handle>
+auto own(Handle* handle) {
+  return std::unique_ptr<Handle, decltype(Release)>(handle, Release);
+}
+
 // {:error, message} for the exception that is being handled.
 Term current_error(ErlNifEnv* env) noexcept;
 
@@ -87,13 +93,16 @@ struct Options {
 
 // ---- Encoding ----
 
+// The VM never frees an atom, and dies when its table is full: no name from a model may become one.
 Term atom(ErlNifEnv* env, std::string_view name);
+// One of the library's fixed lists of names.
+std::vector<Term> atoms(ErlNifEnv* env, const char* (*name_at)(size_t));
 
 inline Term encode(ErlNifEnv* /*env*/, Term term) { return term; }
+// Only a long text can fail.
 Term encode(ErlNifEnv* env, std::string_view text);
-// Unlike text, this may be large, and so may fail.
 Term copy_to_binary(ErlNifEnv* env, const void* data, size_t size);
-// The VM has no floats for NaN and the infinities; they become atoms.
+// The VM has no floats for NaN and the infinities; they cross as atoms, both ways.
 Term encode(ErlNifEnv* env, double number);
 
 template <std::integral T>
@@ -151,6 +160,13 @@ class Map {
 
 // The C ABI marks an open dimension, or an absent offset, with -1. Elixir has nil.
 std::vector<std::optional<int64_t>> negative_as_nil(std::span<const int64_t> numbers);
+// Likewise for what it leaves empty or zero.
+std::optional<std::string_view> empty_as_nil(std::string_view text);
+
+template <std::integral T>
+std::optional<T> zero_as_nil(T number) {
+  return number != 0 ? std::optional(number) : std::nullopt;
+}
 
 // ---- Decoding ----
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 
 namespace nif {
 namespace {
@@ -73,22 +72,6 @@ std::vector<Term> find_results(ErlNifEnv* env, const Decoding& decoding,
   return terms;
 }
 
-npu_option labels_only(bool is_set) { return {"labels_only", is_set ? "true" : "false"}; }
-
-Term take_metadata(ErlNifEnv* env, npu_metadata* handle) {
-  const std::unique_ptr<npu_metadata, void (*)(npu_metadata*)> owned(handle, npu_metadata_release);
-  npu_metadata_info info = NPU_INIT(npu_metadata_info);
-  check(npu_metadata_describe(handle, &info));
-  const auto numbers = [&](const float* values, size_t count) {
-    return count == 0 ? atom(env, "nil") : encode(env, std::span(values, count));
-  };
-  return Map(env)
-      .put("labels", std::span(info.labels, info.label_count))
-      .put("mean", numbers(info.mean, info.mean_count))
-      .put("std", numbers(info.std, info.std_count))
-      .term();
-}
-
 }  // namespace
 
 Frame read(ErlNifEnv* env, Term term, As<Frame> /*as*/) {
@@ -147,7 +130,7 @@ Term vision_prepare(ErlNifEnv* env, Context* context, const Frame& frame, const 
                            tensor.data(), tensor.size(), &transform));
   return pair(
       env,
-      make_tensor(env, tensor.into_term(env), input.type, std::span(info.shape).first(info.rank)),
+      make_tensor(env, tensor.into_term(env), info.type, std::span(info.shape).first(info.rank)),
       make_transform(env, transform));
 }
 
@@ -158,21 +141,6 @@ std::vector<Term> vision_top_k(ErlNifEnv* env, const Decoding& decoding, const O
 std::vector<Term> vision_detect(ErlNifEnv* env, const Decoding& decoding,
                                 const Transform& transform, const Options& options) {
   return find_results(env, decoding, &transform.fields, options);
-}
-
-Term metadata_read(ErlNifEnv* env, const std::string& path, bool labels) {
-  npu_metadata* handle = nullptr;
-  const npu_option option = labels_only(labels);
-  check(npu_metadata_read(path.c_str(), &option, 1, &handle));
-  return take_metadata(env, handle);
-}
-
-Term metadata_read_binary(ErlNifEnv* env, Binary file, bool labels) {
-  const auto bytes = file.bytes(env);
-  const npu_option option = labels_only(labels);
-  npu_metadata* handle = nullptr;
-  check(npu_metadata_read_memory(bytes.data(), bytes.size(), &option, 1, &handle));
-  return take_metadata(env, handle);
 }
 
 }  // namespace nif

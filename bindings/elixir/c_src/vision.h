@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "graph.h"
-#include "tensor.h"
+#include "context.h"
+#include "descriptor.h"
 
 namespace nif {
 
@@ -43,9 +43,5 @@ Term vision_prepare(ErlNifEnv* env, Context* context, const Frame& frame, const 
 std::vector<Term> vision_top_k(ErlNifEnv* env, const Decoding& decoding, const Options& options);
 std::vector<Term> vision_detect(ErlNifEnv* env, const Decoding& decoding,
                                 const Transform& transform, const Options& options);
-
-// With `labels`, the file may be text, and must hold some.
-Term metadata_read(ErlNifEnv* env, const std::string& path, bool labels);
-Term metadata_read_binary(ErlNifEnv* env, Binary file, bool labels);
 
 }  // namespace nif

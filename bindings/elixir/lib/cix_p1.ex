@@ -11,10 +11,11 @@ defmodule CixP1 do
 
   A failure is `{:error, message}`. The message opens with its kind: `invalid argument`,
   `invalid input`, `invalid model`, `unsupported`, `io`, `device`, `timeout`, `cancelled`, `limit`
-  or `internal`.
+  or `internal`. A term of the wrong kind is such a failure, or raises `ArgumentError` or
+  `FunctionClauseError`.
   """
 
-  alias CixP1.{Graph, Inputs, Job, Nif, Options, Report, Run, Tensor}
+  alias CixP1.{Errors, Graph, Inputs, Job, Nif, Options, Report, Run, Tensor}
 
   @type result(value) :: {:ok, value} | {:error, String.t()}
   @type status :: :ok | {:error, String.t()}
@@ -92,7 +93,8 @@ defmodule CixP1 do
   defdelegate cancel(run), to: Run
 
   @doc "Runs a graph once, and reports the time of each step. Takes `:timeout_ms` and `:quantize`."
-  @spec profile(Graph.t(), inputs(), [run_option()]) :: result(Report.t())
+  @spec profile(Graph.t(), inputs(), timeout_ms: timeout_ms(), quantize: boolean()) ::
+          result(Report.t())
   def profile(%Graph{} = graph, inputs, options \\ []) do
     with {:ok, settings} <- Options.take(options, [:timeout_ms, :quantize]),
          {:ok, job} <- Job.new(graph, profile: true, quantize: settings.quantize) do
@@ -111,11 +113,11 @@ defmodule CixP1 do
   worker process.
   """
   @spec devices() :: result([device()])
-  def devices, do: Nif.device_list(Options.with_environment([]))
+  def devices, do: Nif.device_list(Options.Native.with_environment([]))
 
   @doc "The version of the native library."
   @spec version() :: String.t()
-  def version, do: Nif.ok!(Nif.version())
+  def version, do: Errors.unwrap!(Nif.version())
 
   defp start(graph, inputs, options, tag, when_full) do
     with {:ok, settings} <- Options.take(options, [:timeout_ms, :as, :quantize]),

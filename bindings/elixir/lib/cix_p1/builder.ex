@@ -12,7 +12,7 @@ defmodule CixP1.Builder do
   does not fit is reported by the call that brings it.
   """
 
-  alias CixP1.{Context, Graph, Nif, Options, Tensor, Typespec}
+  alias CixP1.{Context, Errors, Graph, Nif, Options, Tensor, Typespec}
 
   @enforce_keys [:resource]
   defstruct @enforce_keys
@@ -28,7 +28,9 @@ defmodule CixP1.Builder do
           | {:axis, integer()}
 
   @declaration [:name, :scale, :zero_point, :axis]
+  @of_result [:name, :type, :scale, :zero_point]
 
+  @doc "Makes an empty builder."
   @spec new() :: CixP1.result(t())
   def new do
     with {:ok, resource} <- Nif.builder_new(), do: {:ok, %__MODULE__{resource: resource}}
@@ -36,7 +38,7 @@ defmodule CixP1.Builder do
 
   @doc "The operators' names."
   @spec ops() :: [atom()]
-  def ops, do: Nif.ok!(Nif.builder_ops())
+  def ops, do: Errors.unwrap!(Nif.builder_ops())
 
   @doc "Declares the graph's next input. Dimensions may be open."
   @spec input(t(), Typespec.t(), [declaration()]) :: CixP1.result(id())
@@ -47,9 +49,13 @@ defmodule CixP1.Builder do
 
   @doc "Declares weights, a bias or another constant, and copies its data."
   @spec constant(t(), Tensor.t(), [declaration()]) :: CixP1.result(id())
-  def constant(%__MODULE__{resource: resource}, %Tensor{} = tensor, options \\ []) do
-    with {:ok, descriptor} <- descriptor(options, @declaration, typed(tensor.typespec)),
-         do: Nif.builder_constant(resource, descriptor, tensor.data)
+  def constant(
+        %__MODULE__{resource: resource},
+        %Tensor{data: data, typespec: typespec},
+        options \\ []
+      ) do
+    with {:ok, descriptor} <- descriptor(options, @declaration, typed(typespec)),
+         do: Nif.builder_constant(resource, descriptor, data)
   end
 
   @doc "Declares a result for `add/5`, which works out a `:type` or `:shape` that is left out."
@@ -64,8 +70,9 @@ defmodule CixP1.Builder do
 
   @doc "Adds an operator that writes tensors declared with `tensor/2`."
   @spec add(t(), atom() | String.t(), [id()], [id()], keyword()) :: CixP1.status()
-  def add(%__MODULE__{resource: resource}, op, inputs, outputs, attributes \\ []) do
-    with {:ok, encoded} <- Options.encode(attributes),
+  def add(%__MODULE__{resource: resource}, op, inputs, outputs, attributes \\ [])
+      when is_atom(op) or is_binary(op) do
+    with {:ok, encoded} <- Options.Native.encode(attributes),
          do: Nif.builder_add(resource, to_string(op), inputs, outputs, encoded)
   end
 
@@ -76,9 +83,8 @@ defmodule CixP1.Builder do
   """
   @spec op(t(), atom() | String.t(), [id()], keyword()) :: CixP1.result(id())
   def op(%__MODULE__{} = builder, op, inputs, options \\ []) do
-    {declaration, attributes} = Keyword.split(options, [:name, :type, :scale, :zero_point])
-
-    with {:ok, result} <- tensor(builder, declaration),
+    with {:ok, {declaration, attributes}} <- Options.split(options, @of_result),
+         {:ok, result} <- tensor(builder, declaration),
          :ok <- add(builder, op, inputs, [result], attributes),
          do: {:ok, result}
   end
@@ -97,20 +103,18 @@ defmodule CixP1.Builder do
   @spec close(t()) :: :ok
   def close(%__MODULE__{resource: resource}), do: Nif.close(resource)
 
-  defp typed(typespec), do: %{data_type: typespec.type, shape: Tuple.to_list(typespec.shape)}
+  defp typed(%Typespec{type: type, shape: shape}),
+    do: %{data_type: type, shape: Tuple.to_list(shape)}
 
-  defp descriptor([], _allowed, fields), do: {:ok, fields}
-
-  defp descriptor([{key, value} | rest], allowed, fields) do
-    {field, value} = field(key, value)
-
-    with :ok <- Options.known(key, allowed),
-         do: descriptor(rest, allowed, Map.put_new(fields, field, value))
+  # As in any keyword list, the first of a key's values holds.
+  defp descriptor(options, allowed, fields) do
+    with :ok <- Options.only(options, allowed),
+         do: {:ok, options |> Enum.reverse() |> Enum.into(fields, &field/1)}
   end
 
-  defp field(:type, type), do: {:data_type, type}
-  defp field(:shape, shape) when is_tuple(shape), do: {:shape, Tuple.to_list(shape)}
-  defp field(:scale, scales) when is_list(scales), do: {:axis_scales, scales}
-  defp field(:zero_point, points) when is_list(points), do: {:axis_zero_points, points}
-  defp field(key, value), do: {key, value}
+  defp field({:type, type}), do: {:data_type, type}
+  defp field({:shape, shape}) when is_tuple(shape), do: {:shape, Tuple.to_list(shape)}
+  defp field({:scale, scales}) when is_list(scales), do: {:axis_scales, scales}
+  defp field({:zero_point, points}) when is_list(points), do: {:axis_zero_points, points}
+  defp field(option), do: option
 end

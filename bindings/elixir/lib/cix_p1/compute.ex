@@ -9,7 +9,6 @@ defmodule CixP1.Compute do
   alias CixP1.{Context, Nif, Options, Tensor, Typespec}
 
   @type unit :: :gemm | :batched_gemm | :conv1x1
-  @type info :: %{typespec: Typespec.t(), operations: non_neg_integer()}
   @type option :: {:context, Context.t()}
   @type operand :: Tensor.t() | Typespec.t()
 
@@ -25,19 +24,13 @@ defmodule CixP1.Compute do
   @spec conv1x1(Tensor.t(), Tensor.t(), [option()]) :: CixP1.result(Tensor.t())
   def conv1x1(input, weights, options \\ []), do: run(:conv1x1, input, weights, options)
 
-  @doc "The typespec of a unit's result, and its count of operations, without computing it."
-  @spec describe(unit(), operand(), operand()) :: CixP1.result(info())
-  def describe(unit, a, b), do: Nif.compute_describe(unit, typespec(a), typespec(b))
-
-  @doc "The exact count of operations, `2 * m * k * n`, for `CixP1.Cost.estimate/3`."
-  @spec operations(unit(), operand(), operand()) :: CixP1.result(non_neg_integer())
-  def operations(unit, a, b) do
-    with {:ok, info} <- describe(unit, a, b), do: {:ok, info.operations}
-  end
+  @doc "A unit's exact count of operations, `2 * m * k * n`, for `CixP1.Cost.estimate/3`."
+  @spec count_operations(unit(), operand(), operand()) :: CixP1.result(non_neg_integer())
+  def count_operations(unit, a, b), do: Nif.compute_operations(unit, typespec(a), typespec(b))
 
   defp run(unit, %Tensor{} = a, %Tensor{} = b, options) do
-    with {:ok, settings} <- Options.take(options, [:context]),
-         {:ok, context} <- Context.or_shared(settings.context),
+    with :ok <- Options.only(options, [:context]),
+         {:ok, {context, []}} <- Context.pop_option(options),
          do: Nif.compute_run(context.resource, unit, a, b)
   end
 

@@ -6,7 +6,7 @@ defmodule CixP1.Context do
   closed or garbage collected. An idle context uses no CPU.
   """
 
-  alias CixP1.{Nif, Options}
+  alias CixP1.{Errors, Nif, Options}
 
   @enforce_keys [:resource]
   defstruct @enforce_keys
@@ -24,22 +24,18 @@ defmodule CixP1.Context do
   """
   @spec new([option()]) :: CixP1.result(t())
   def new(options \\ []) do
-    with {:ok, encoded} <- Options.encode(options),
+    with {:ok, encoded} <- Options.Native.encode(options),
          {:ok, resource} <- Nif.context_new(encoded),
          do: {:ok, %__MODULE__{resource: resource}}
   end
 
   @doc false
-  @spec or_shared(t() | nil) :: CixP1.result(t())
-  def or_shared(%__MODULE__{} = context), do: {:ok, context}
-
-  # If two first calls race, one context is used once and collected.
-  def or_shared(nil) do
-    with nil <- :persistent_term.get(__MODULE__, nil),
-         {:ok, _context} = shared <- new() do
-      :persistent_term.put(__MODULE__, shared)
-      shared
-    end
+  @spec pop_option(term()) :: CixP1.result({t(), other_options :: keyword()})
+  def pop_option(options) do
+    with {:ok, {own, others}} <- Options.split(options, [:context]),
+         {:ok, settings} <- Options.take(own, [:context]),
+         {:ok, context} <- or_shared(settings.context),
+         do: {:ok, {context, others}}
   end
 
   @doc "The settings in force."
@@ -48,9 +44,20 @@ defmodule CixP1.Context do
 
   @doc "The instruction sets that this build and this CPU both have, slowest first."
   @spec isas() :: [atom()]
-  def isas, do: Nif.ok!(Nif.isa_names())
+  def isas, do: Errors.unwrap!(Nif.isa_names())
 
   @doc "Closes the context for every process that holds it. Its graphs go on working."
   @spec close(t()) :: :ok
   def close(%__MODULE__{resource: resource}), do: Nif.close(resource)
+
+  defp or_shared(%__MODULE__{} = context), do: {:ok, context}
+
+  # If two first calls race, one context is used once and collected.
+  defp or_shared(nil) do
+    with nil <- :persistent_term.get(__MODULE__, nil),
+         {:ok, _context} = shared <- new() do
+      :persistent_term.put(__MODULE__, shared)
+      shared
+    end
+  end
 end

@@ -24,7 +24,7 @@ defmodule CixP1.Cost do
         }
 
   @doc """
-  The cost of a graph, a plan, a profile, or a count such as `CixP1.Compute.operations/3` gives.
+  The cost of a graph, a plan, a profile, or a count such as `CixP1.Compute.count_operations/3`.
 
   A profile brings its own measured time.
   """
@@ -50,6 +50,9 @@ defmodule CixP1.Cost do
   end
 
   defimpl String.Chars do
+    # An absurd rate or time gives a figure that is too long to spell in decimals.
+    defguardp is_plain(number) when number < 1.0e15
+
     @spec to_string(CixP1.Cost.t()) :: String.t()
     def to_string(cost) do
       "#{cost.operations} operations: estimated #{milliseconds(cost.estimated_seconds)} " <>
@@ -62,9 +65,12 @@ defmodule CixP1.Cost do
       "; measured #{milliseconds(cost.measured_seconds)}, #{decimal(cost.measured_gops, 1)} GOPS"
     end
 
-    defp milliseconds(seconds), do: decimal(seconds * 1000, 6) <> " ms"
+    defp milliseconds(seconds) when is_plain(seconds), do: decimal(seconds * 1000, 6) <> " ms"
+    defp milliseconds(seconds), do: "#{seconds} s"
 
-    defp decimal(number, places),
+    defp decimal(number, places) when is_plain(number),
       do: :erlang.float_to_binary(number, [:compact, decimals: places])
+
+    defp decimal(number, _places), do: "#{number}"
   end
 end

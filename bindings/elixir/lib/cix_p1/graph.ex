@@ -26,16 +26,23 @@ defmodule CixP1.Graph do
   An open dimension is `nil`, and makes `size` 0. A shape of unknown rank is `nil`. A tensor that is
   quantized along an axis has scale 0, and the three `axis` keys. A tensor of a `.cix` also has the
   pair as libnoe reports it, which means `real = (q + raw_zero_point) / raw_scale`, and its
-  `data_type` is libnoe's number if the type has no name.
+  `data_type` is libnoe's number if the type has no name. `real_type` is what a run with
+  `quantize: true` takes or gives instead. A NIR graph's tensors have `is_spike_train`: such an input
+  also takes `pred`, integers, or no batch.
+
+  In a name, each byte that is not UTF-8 or is part of a control character is spelt `\\xNN`. Calls and
+  options take that spelling.
   """
   @type descriptor :: %{
           :id => non_neg_integer(),
           :name => String.t(),
           :data_type => atom() | integer(),
+          :real_type => atom() | integer(),
           :shape => [non_neg_integer() | nil] | nil,
           :size => non_neg_integer(),
           :scale => float(),
           :zero_point => integer(),
+          optional(:is_spike_train) => true,
           optional(:raw_scale) => float(),
           optional(:raw_zero_point) => integer(),
           optional(:axis) => integer(),
@@ -68,9 +75,11 @@ defmodule CixP1.Graph do
   Loads a model from a file.
 
     * `:outputs` - names of the tensors to return instead of the model's outputs, inner ones too.
-    * `:shapes` - fixes open dimensions: `%{"image" => [1, 224, 224, 3]}`.
+    * `:shapes` - fixes open dimensions: `%{"image" => [1, 224, 224, 3]}`. A `nil` stays open.
     * `:signature` - which of the model's signatures to run. Default: the first.
     * `:state` - `%{input => output}` has each job feed that output back, and hides both.
+    * `:memory_limit` - the most bytes that the graph and all of its jobs may hold. A load or a run
+      that would pass it fails with `limit`. By default, graphs share 3/4 of the machine's memory.
     * `:dt`, `:reset` - for a NIR graph: the length of a step, and how a neuron is reset.
     * `:device` - `"cpu"`, `"noe"` or `"delegate:PATH"`. Default: `"noe"` for a `.cix`, else `"cpu"`.
     * `:fallback` - a model to run on the CPU instead, if the device or its library is absent.
@@ -97,33 +106,39 @@ defmodule CixP1.Graph do
   @doc false
   @spec create(Context.t(), Path.t() | nil, keyword(), function()) :: CixP1.result(t())
   def create(context, path, options, native) do
-    with {:ok, encoded} <- Options.encode(options),
-         {:ok, resource} <- native.(context.resource, Options.with_environment(encoded)),
+    with {:ok, encoded} <- Options.Native.encode(options),
+         {:ok, resource} <- native.(context.resource, Options.Native.with_environment(encoded)),
          {:ok, info} <- Nif.graph_info(resource) do
       graph = %__MODULE__{resource: resource, context: context, path: path}
       {:ok, %{graph | device: info.device, fallback_reason: info.fallback_reason}}
     end
   end
 
+  @doc "How many inputs a run takes."
   @spec input_count(t()) :: CixP1.result(non_neg_integer())
   def input_count(%__MODULE__{} = graph), do: count(graph, Nif.tensor_type_input())
 
+  @doc "How many outputs a run gives."
   @spec output_count(t()) :: CixP1.result(non_neg_integer())
   def output_count(%__MODULE__{} = graph), do: count(graph, Nif.tensor_type_output())
 
+  @doc "The descriptor of the input at an index, counted from 0."
   @spec input_descriptor(t(), integer()) :: CixP1.result(descriptor())
   def input_descriptor(%__MODULE__{resource: resource}, index) do
     Nif.graph_tensor_descriptor(resource, Nif.tensor_type_input(), index)
   end
 
+  @doc "The descriptor of the output at an index, counted from 0."
   @spec output_descriptor(t(), integer()) :: CixP1.result(descriptor())
   def output_descriptor(%__MODULE__{resource: resource}, index) do
     Nif.graph_tensor_descriptor(resource, Nif.tensor_type_output(), index)
   end
 
+  @doc "The descriptor of each input, in order."
   @spec input_descriptors(t()) :: CixP1.result([descriptor()])
   def input_descriptors(%__MODULE__{} = graph), do: descriptors(graph, Nif.tensor_type_input())
 
+  @doc "The descriptor of each output, in order."
   @spec output_descriptors(t()) :: CixP1.result([descriptor()])
   def output_descriptors(%__MODULE__{} = graph), do: descriptors(graph, Nif.tensor_type_output())
 
@@ -150,7 +165,7 @@ defmodule CixP1.Graph do
   @doc "The steps that the graph was lowered to. The option `:shapes` sizes open dimensions."
   @spec plan(t(), keyword()) :: CixP1.result(Report.t())
   def plan(%__MODULE__{resource: resource}, options \\ []) do
-    with {:ok, encoded} <- Options.encode(options), do: Nif.graph_plan(resource, encoded)
+    with {:ok, encoded} <- Options.Native.encode(options), do: Nif.graph_plan(resource, encoded)
   end
 
   @doc "The bytes in weights, in live jobs' arenas, and pooled for later runs."

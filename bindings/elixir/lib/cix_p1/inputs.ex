@@ -2,13 +2,13 @@ defmodule CixP1.Inputs do
   @moduledoc false
   # Puts a run's inputs in the model's order. The core checks their number, types and sizes.
 
-  alias CixP1.{Nif, Options, Tensor}
+  alias CixP1.{Errors, Nif, Tensor}
 
   # Longer than the binaries that the VM copies into a process's heap, and quick to copy.
   @probe_size 1024
 
   @spec in_order(graph_or_job :: reference(), term()) :: CixP1.result([CixP1.input()])
-  def in_order(_owner, inputs) when is_list(inputs), do: prepare_each(inputs, 0)
+  def in_order(_owner, inputs) when length(inputs) >= 0, do: prepare_each(inputs, 0)
 
   def in_order(owner, inputs) when is_map(inputs) and not is_struct(inputs) do
     with {:ok, by_index} <- by_index(owner, Map.to_list(inputs), %{}) do
@@ -17,7 +17,7 @@ defmodule CixP1.Inputs do
   end
 
   def in_order(_owner, other) do
-    {:error, "invalid input: inputs are a list, or a map by name, got #{Options.brief(other)}"}
+    {:error, "invalid input: inputs are a list, or a map by name, got #{Errors.brief(other)}"}
   end
 
   @doc """
@@ -40,8 +40,8 @@ defmodule CixP1.Inputs do
 
   def prepare(other, key) do
     {:error,
-     "invalid input: input #{inspect(key)} takes a binary or a CixP1.Tensor, " <>
-       "got #{Options.brief(other)}"}
+     "invalid input: input #{Errors.brief(key)} takes a binary or a CixP1.Tensor, " <>
+       "got #{Errors.brief(other)}"}
   end
 
   @spec key(String.t() | atom() | integer()) :: String.t() | integer()
@@ -61,7 +61,8 @@ defmodule CixP1.Inputs do
   defp by_index(owner, [{name, input} | rest], found) do
     with {:ok, index} <- Nif.find_input(owner, key(name)) do
       if is_map_key(found, index),
-        do: {:error, "invalid input: input #{index} is given twice, once as #{inspect(name)}"},
+        do:
+          {:error, "invalid input: input #{index} is given twice, once as #{Errors.brief(name)}"},
         else: by_index(owner, rest, Map.put(found, index, input))
     end
   end

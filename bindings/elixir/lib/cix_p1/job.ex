@@ -17,6 +17,8 @@ defmodule CixP1.Job do
   defstruct @enforce_keys
 
   @type t :: %__MODULE__{resource: reference(), graph: Graph.t()}
+  @typedoc "An input's or an output's index, or its name."
+  @type key :: integer() | String.t() | atom()
   @type output_option :: {:as, :binary | :tensor}
 
   @doc """
@@ -33,7 +35,7 @@ defmodule CixP1.Job do
   end
 
   @doc "Sets an input, by index or name, until it is replaced. The job borrows the binary."
-  @spec load_input(t(), integer() | String.t() | atom(), CixP1.input()) :: CixP1.status()
+  @spec load_input(t(), key(), CixP1.input()) :: CixP1.status()
   def load_input(%__MODULE__{resource: resource}, key, input) do
     with {:ok, input} <- Inputs.prepare(input, key),
          do: Nif.job_load_input(resource, Inputs.key(key), input)
@@ -69,11 +71,11 @@ defmodule CixP1.Job do
     end
   end
 
-  @doc "An output of the last run: a binary, or with `as: :tensor` a `CixP1.Tensor`."
-  @spec get_output(t(), integer(), [output_option()]) :: CixP1.result(CixP1.output())
-  def get_output(%__MODULE__{resource: resource}, index, options \\ []) do
+  @doc "An output of the last run, by index or name: a binary, or with `as: :tensor` a tensor."
+  @spec get_output(t(), key(), [output_option()]) :: CixP1.result(CixP1.output())
+  def get_output(%__MODULE__{resource: resource}, key, options \\ []) do
     with {:ok, settings} <- Options.take(options, [:as]),
-         {:ok, tensor} <- Nif.job_output(resource, index),
+         {:ok, tensor} <- Nif.job_output(resource, Inputs.key(key)),
          do: {:ok, present(tensor, settings.as)}
   end
 

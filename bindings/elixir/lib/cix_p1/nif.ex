@@ -1,6 +1,7 @@
 defmodule CixP1.Nif do
   @moduledoc """
-  The native functions, on bare references. Programs should prefer the other modules.
+  The native functions, on bare references. Those that are documented are the `cix_p1_tpu` package's,
+  kept for programs that call them; the rest are private.
 
   A function returns `{:ok, value}`, `:ok` or `{:error, message}`, and raises `ArgumentError` for a
   term of the wrong kind.
@@ -17,7 +18,7 @@ defmodule CixP1.Nif do
   @type tensor_type :: 0 | 1
   @typep result(value) :: CixP1.result(value)
   @typep status :: CixP1.status()
-  @typep options :: [{String.t(), String.t()}]
+  @typep options :: Options.Native.t()
   @typep ids :: [Builder.id()]
   @typep request :: {tag :: reference(), nanoseconds :: non_neg_integer() | nil, :wait | :refuse}
 
@@ -25,22 +26,22 @@ defmodule CixP1.Nif do
     :cix_p1_tpu |> :code.priv_dir() |> :filename.join(~c"cix_p1_nif") |> :erlang.load_nif(0)
   end
 
+  @doc "Selects a graph's inputs."
   @spec tensor_type_input() :: 0
   def tensor_type_input, do: 0
 
+  @doc "Selects a graph's outputs."
   @spec tensor_type_output() :: 1
   def tensor_type_output, do: 1
 
+  @doc "As `CixP1.Context.new/0`."
   @spec context_new() :: result(reference())
   def context_new, do: context_new([])
 
+  @doc "As `CixP1.Graph.load/2`."
   @spec graph_load(reference(), String.t()) :: result(reference())
-  def graph_load(context, path), do: graph_load(context, path, Options.with_environment([]))
-
-  @doc false
-  @spec ok!(result(value)) :: value when value: term()
-  def ok!({:ok, value}), do: value
-  def ok!({:error, message}), do: raise(ArgumentError, message)
+  def graph_load(context, path),
+    do: graph_load(context, path, Options.Native.with_environment([]))
 
   native version() :: result(String.t())
   native isa_names() :: result([atom()])
@@ -61,14 +62,20 @@ defmodule CixP1.Nif do
   native graph_load_binary(reference(), binary(), options()) :: result(reference())
   native graph_info(reference()) :: result(Graph.info())
   native graph_placement(reference()) :: result([Graph.placement()])
+
+  @doc "How many inputs or outputs a graph has."
   native graph_tensor_count(reference(), tensor_type()) :: result(non_neg_integer())
 
+  @doc "The descriptor of an input or an output."
   native graph_tensor_descriptor(reference(), tensor_type(), integer()) ::
            result(Graph.descriptor())
 
   native graph_memory(reference()) :: result(Graph.memory())
   native graph_trim(reference()) :: status()
   native graph_plan(reference(), options()) :: result(Report.t())
+
+  native outline_read(reference(), String.t(), options()) :: result(CixP1.Outline.t())
+  native outline_read_binary(reference(), binary(), options()) :: result(CixP1.Outline.t())
 
   native run_start(
            reference(),
@@ -85,7 +92,7 @@ defmodule CixP1.Nif do
   native job_load_input(reference(), String.t() | integer(), CixP1.input()) :: status()
   native job_load_inputs(reference(), [CixP1.input()]) :: status()
   native job_submit(reference(), request()) :: status()
-  native job_output(reference(), integer()) :: result(Tensor.t())
+  native job_output(reference(), String.t() | integer()) :: result(Tensor.t())
   native job_outputs(reference()) :: result([Tensor.t()])
   native job_cancel(reference()) :: :ok
   native job_state(reference()) :: result(:running | :cancelled | :idle)
@@ -108,7 +115,10 @@ defmodule CixP1.Nif do
   native nir_build(reference(), CixP1.NIR.Tree.t(), options()) :: result(reference())
 
   native compute_run(reference(), Compute.unit(), Tensor.t(), Tensor.t()) :: result(Tensor.t())
-  native compute_describe(Compute.unit(), Typespec.t(), Typespec.t()) :: result(Compute.info())
+
+  native compute_operations(Compute.unit(), Typespec.t(), Typespec.t()) ::
+           result(non_neg_integer())
+
   native cost_estimate(non_neg_integer(), number(), number() | nil) :: result(Cost.t())
 
   native vision_prepare(reference(), frame :: map(), descriptor :: map(), options()) ::

@@ -10,7 +10,7 @@ defmodule CixP1.NIR do
   A node is a `CixP1.NIR.Node`, or a nested graph. `CixP1.Graph.load/3` runs a file directly.
   """
 
-  alias CixP1.{Context, Graph, Nif, Options, Tensor}
+  alias CixP1.{Context, Errors, Graph, Nif, Options, Tensor}
   alias CixP1.NIR.{Node, Tree}
 
   # The version is the release of NIR whose layout a new graph is written in.
@@ -66,9 +66,9 @@ defmodule CixP1.NIR do
   """
   @spec write(String.t(), t(), validate: boolean()) :: CixP1.status()
   def write(path, %__MODULE__{} = nir, options \\ []) when is_binary(path) do
-    with {:ok, validate} <- validates(options),
+    with {:ok, settings} <- Options.take(options, [:validate]),
          {:ok, tree} <- Tree.from_graph(nir),
-         do: Nif.nir_write(tree, path, validate)
+         do: Nif.nir_write(tree, path, settings.validate)
   end
 
   @doc """
@@ -77,7 +77,9 @@ defmodule CixP1.NIR do
   """
   @spec equal?(t(), t()) :: boolean()
   def equal?(%__MODULE__{} = a, %__MODULE__{} = b) do
-    Nif.ok!(Nif.nir_equal(Nif.ok!(Tree.from_graph(a)), Nif.ok!(Tree.from_graph(b))))
+    Errors.unwrap!(
+      Nif.nir_equal(Errors.unwrap!(Tree.from_graph(a)), Errors.unwrap!(Tree.from_graph(b)))
+    )
   end
 
   @doc "Compiles a graph, with the options of `CixP1.Graph.load/3`. It needs no HDF5."
@@ -89,10 +91,10 @@ defmodule CixP1.NIR do
 
   @doc ~S(Each node with its path, such as `"outer/inner"`, through nested graphs.)
   @spec walk(t()) :: [{String.t(), Node.t() | t()}]
-  def walk(%__MODULE__{nodes: nodes}) do
+  def walk(%__MODULE__{nodes: nodes}) when is_map(nodes) and not is_struct(nodes) do
     Enum.flat_map(Enum.sort(nodes), fn
       {name, %__MODULE__{} = graph} ->
-        [{name, graph} | for({path, node} <- walk(graph), do: {"#{name}/#{path}", node})]
+        [{name, graph} | for({path, node} <- walk(graph), do: {name <> "/" <> path, node})]
 
       named ->
         [named]
@@ -100,16 +102,8 @@ defmodule CixP1.NIR do
   end
 
   defp read_with(options, native) do
-    with {:ok, encoded} <- Options.encode(options),
+    with {:ok, encoded} <- Options.Native.encode(options),
          {:ok, tree} <- native.(encoded),
          do: {:ok, Tree.to_graph(tree)}
-  end
-
-  defp validates([]), do: {:ok, true}
-  defp validates(validate: flag) when is_boolean(flag), do: {:ok, flag}
-
-  defp validates(other) do
-    {:error,
-     "invalid argument: the one option is :validate, true or false; got #{Options.brief(other)}"}
   end
 end

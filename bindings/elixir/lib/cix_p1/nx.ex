@@ -9,7 +9,9 @@ defmodule CixP1.Nx do
 
   @doc "Turns a `CixP1.Tensor` into an Nx tensor of its shape. `pred` becomes `u8`."
   @spec to_nx(Tensor.t()) :: nx_tensor()
-  def to_nx(%Tensor{typespec: %{type: type, shape: shape}} = tensor) do
+  def to_nx(%Tensor{} = tensor) do
+    %{typespec: %{type: type, shape: shape}} = tensor = Tensor.checked(tensor)
+
     flat =
       case type do
         {:pred, 8} -> nx().from_binary(tensor.data, {:u, 8})
@@ -30,7 +32,7 @@ defmodule CixP1.Nx do
   def to_nx(%Tensor{} = tensor, _descriptor), do: to_nx(tensor)
 
   def to_nx(data, %{data_type: type} = descriptor) when is_binary(data) do
-    %{typespec: typespec} = tensor = Tensor.described(data, type, descriptor)
+    %{typespec: typespec} = tensor = Tensor.Described.tensor(data, type, descriptor)
     to_nx(%{tensor | typespec: Typespec.to_shape(typespec, {Tuple.product(typespec.shape)})})
   end
 

@@ -1,7 +1,7 @@
 defmodule CixP1.Run do
   @moduledoc "A run that `CixP1.async/3` started. `owner` receives `{ref, result}` when it ends."
 
-  alias CixP1.{Nif, Options}
+  alias CixP1.{Errors, Nif, Options}
 
   @derive {Inspect, only: [:ref, :owner]}
   @enforce_keys [:ref, :owner, :resource]
@@ -14,13 +14,13 @@ defmodule CixP1.Run do
   @doc false
   @spec await(t(), CixP1.timeout_ms()) :: CixP1.result([CixP1.output()])
   def await(%__MODULE__{owner: owner}, _timeout_ms) when owner != self() do
-    {:error, "invalid argument: only the run's owner, #{inspect(owner)}, can await it"}
+    Errors.invalid_argument("only the run's owner, #{inspect(owner)}, can await it")
   end
 
   def await(%__MODULE__{ref: ref} = run, timeout_ms) do
     with {:ok, _settings} <- Options.take([timeout_ms: timeout_ms], [:timeout_ms]) do
       # A run that has ended has sent its reply, so one that is missing will never come.
-      state = Nif.ok!(Nif.job_state(run.resource))
+      state = Errors.unwrap!(Nif.job_state(run.resource))
 
       receive do
         {^ref, result} -> result
@@ -50,6 +50,6 @@ defmodule CixP1.Run do
   defp no_reply(_run, :cancelled, _timeout_ms), do: {:error, "cancelled: the run was cancelled"}
 
   defp no_reply(_run, :idle, _timeout_ms) do
-    {:error, "invalid argument: the run's result was already received"}
+    Errors.invalid_argument("the run's result was already received")
   end
 end

@@ -35,7 +35,8 @@ defmodule CixP1.Server do
   @doc "The child's id is its name, so one supervisor can hold several."
   @spec child_spec([option()]) :: Supervisor.child_spec()
   def child_spec(options) do
-    %{id: {__MODULE__, options[:name]}, start: {__MODULE__, :start_link, [options]}}
+    name = if Keyword.keyword?(options), do: options[:name]
+    %{id: {__MODULE__, name}, start: {__MODULE__, :start_link, [options]}}
   end
 
   @doc """

@@ -9,8 +9,8 @@ defmodule CixP1.Tensor do
   number is `{real, imaginary}`. These functions return bare values, and raise `ArgumentError`.
   """
 
-  alias CixP1.{Graph, Nif, Typespec}
-  alias CixP1.Tensor.Elements
+  alias CixP1.{Errors, Graph, Nif, Typespec}
+  alias CixP1.Tensor.{Described, Elements, Shape}
 
   @enforce_keys [:data, :typespec]
   defstruct @enforce_keys
@@ -25,11 +25,16 @@ defmodule CixP1.Tensor do
 
   @doc "Gives bytes a typespec, without copying them. Their size settles one open dimension."
   @spec new(binary(), Typespec.t()) :: t()
-  def new(data, %Typespec{} = typespec) when is_binary(data) do
-    settled = settle(typespec, capacity(data, typespec.type))
+  def new(data, %Typespec{type: type, shape: shape}), do: new(data, type, shape)
 
-    if open?(settled) or Typespec.byte_size(settled) != byte_size(data) do
-      needed = if open?(typespec), do: "", else: " (#{Typespec.byte_size(typespec)} bytes)"
+  @doc "As `new/2`, with the typespec in its two parts."
+  @spec new(binary(), Typespec.type_or_name(), Typespec.shape()) :: t()
+  def new(data, type, shape) when is_binary(data) do
+    typespec = Typespec.tensor(type, shape)
+    settled = %{typespec | shape: Shape.settle(shape, capacity(data, typespec.type))}
+
+    if Shape.open?(settled.shape) or Typespec.byte_size(settled) != byte_size(data) do
+      needed = if Shape.open?(shape), do: "", else: " (#{Typespec.byte_size(typespec)} bytes)"
 
       raise ArgumentError,
             "invalid input: expected #{typespec}#{needed}, got #{byte_size(data)} bytes"
@@ -38,43 +43,42 @@ defmodule CixP1.Tensor do
     %__MODULE__{data: data, typespec: settled}
   end
 
-  @spec new(binary(), Typespec.type_or_name(), Typespec.shape()) :: t()
-  def new(data, type, shape), do: new(data, Typespec.tensor(type, shape))
-
   @doc """
   Makes a tensor of a type, shaped as the lists are nested, or of a typespec with as many elements.
 
   A value that an integer type cannot hold is an error.
   """
   @spec from_list(nested(), Typespec.type_or_name() | Typespec.t()) :: t()
-  def from_list(values, %Typespec{} = typespec) do
+  def from_list(values, %Typespec{type: type, shape: shape}) do
+    typespec = Typespec.tensor(type, shape)
     flat = List.flatten([values])
-    settled = settle(typespec, length(flat))
 
-    if open?(settled) or count(settled) != length(flat) do
-      raise ArgumentError, "invalid input: expected #{typespec}, got #{length(flat)} elements"
-    end
+    filled =
+      Shape.filled(shape, length(flat)) ||
+        raise ArgumentError, "invalid input: expected #{typespec}, got #{length(flat)} elements"
 
-    %__MODULE__{data: Elements.encode(flat, settled.type), typespec: settled}
+    %__MODULE__{data: Elements.encode(flat, typespec.type), typespec: %{typespec | shape: filled}}
   end
 
   def from_list(values, type) do
-    from_list(values, Typespec.tensor(type, List.to_tuple(nesting(values))))
+    from_list(values, Typespec.tensor(type, Shape.of_lists(values)))
   end
 
-  @doc "The elements, nested by the shape. A scalar gives its one element."
+  @doc """
+  The elements, nested by the shape. A scalar gives its one element. A tensor that has no elements
+  may have up to 2^20 empty rows.
+  """
   @spec to_list(t()) :: nested()
   def to_list(%__MODULE__{typespec: %{type: :token}}), do: []
 
   def to_list(%__MODULE__{} = tensor) do
-    nest(to_flat_list(tensor), Tuple.to_list(tensor.typespec.shape))
+    tensor = checked(tensor)
+    Shape.nest(elements(tensor), tensor.typespec.shape)
   end
 
+  @doc "The elements in one list, row by row."
   @spec to_flat_list(t()) :: [element()]
-  def to_flat_list(%__MODULE__{} = tensor) do
-    %{data: data, typespec: typespec} = new(tensor.data, tensor.typespec)
-    Elements.decode(data, typespec.type, count(typespec))
-  end
+  def to_flat_list(%__MODULE__{} = tensor), do: elements(checked(tensor))
 
   @doc """
   Turns real values into a descriptor's type. Integers round to nearest with ties away from zero and
@@ -88,8 +92,8 @@ defmodule CixP1.Tensor do
   """
   @spec quantize(t() | binary() | [nested()], quantization()) :: t()
   def quantize(real, %{data_type: type} = descriptor) do
-    real = described(real, :f32, descriptor)
-    data = Nif.ok!(Nif.tensor_quantize(shaped(descriptor, real), real.data))
+    real = Described.tensor(real, :f32, descriptor)
+    data = Errors.unwrap!(Nif.tensor_quantize(Described.descriptor(descriptor, real), real.data))
     %__MODULE__{data: data, typespec: Typespec.to_type(real.typespec, type)}
   end
 
@@ -101,115 +105,28 @@ defmodule CixP1.Tensor do
   """
   @spec dequantize(t() | binary() | [nested()], quantization()) :: t()
   def dequantize(quantized, %{data_type: type} = descriptor) do
-    %{typespec: typespec} = tensor = described(quantized, type, descriptor)
-    real = Nif.tensor_dequantize(shaped(descriptor, tensor), tensor.data, count(typespec))
-    %__MODULE__{data: Nif.ok!(real), typespec: Typespec.to_type(typespec, :f32)}
+    %{typespec: typespec} = tensor = Described.tensor(quantized, type, descriptor)
+
+    real =
+      Nif.tensor_dequantize(
+        Described.descriptor(descriptor, tensor),
+        tensor.data,
+        count(typespec)
+      )
+
+    %__MODULE__{data: Errors.unwrap!(real), typespec: Typespec.to_type(typespec, :f32)}
   end
 
+  # Anyone can write the struct, with data that does not fit.
   @doc false
-  @spec described(t() | binary() | [nested()], Typespec.type_or_name(), quantization()) :: t()
-  def described(%__MODULE__{} = tensor, type, descriptor) do
-    if Typespec.type_name(tensor.typespec.type) != Typespec.type_name(type) do
-      raise ArgumentError,
-            "invalid input: expected #{Typespec.type_name(type)} values, got #{tensor.typespec}"
-    end
+  @spec checked(t()) :: t()
+  def checked(%__MODULE__{data: data, typespec: typespec}), do: new(data, typespec)
 
-    fill(new(tensor.data, tensor.typespec), descriptor)
-  end
+  defp elements(%{data: data, typespec: typespec}),
+    do: Elements.decode(data, typespec.type, count(typespec))
 
-  def described(values, type, descriptor) when is_list(values) do
-    fill(from_list(values, type), descriptor)
-  end
-
-  # The exact shape comes first, since packed bytes may end in padding.
-  def described(data, type, descriptor) when is_binary(data) do
-    exact = Typespec.tensor(type, described_shape(descriptor))
-
-    if not open?(exact) and Typespec.byte_size(exact) == byte_size(data),
-      do: new(data, exact),
-      else: fill(new(data, type, {nil}), descriptor)
-  end
-
-  # A flat tensor takes the descriptor's shape, if it fills it.
-  defp fill(%{typespec: %{shape: {length}}} = tensor, descriptor) do
-    shaped = settle(Typespec.to_shape(tensor.typespec, described_shape(descriptor)), length)
-
-    if not open?(shaped) and count(shaped) == length,
-      do: %{tensor | typespec: shaped},
-      else: tensor
-  end
-
-  defp fill(tensor, _descriptor), do: tensor
-
-  defp described_shape(descriptor), do: List.to_tuple(descriptor[:shape] || [nil])
-
-  defp shaped(descriptor, tensor) do
-    descriptor
-    |> Map.put(:shape, Tuple.to_list(tensor.typespec.shape))
-    |> Map.put_new(:scale, 1.0)
-  end
-
-  defp settle(typespec, count) do
-    sizes = Tuple.to_list(typespec.shape)
-
-    case Enum.split_with(sizes, &is_nil/1) do
-      {[nil], known} ->
-        open = div(count, max(Enum.product(known), 1))
-        %{typespec | shape: sizes |> Enum.map(&(&1 || open)) |> List.to_tuple()}
-
-      _none_or_several ->
-        typespec
-    end
-  end
-
-  defp open?(typespec), do: nil in Tuple.to_list(typespec.shape)
   defp count(typespec), do: Tuple.product(typespec.shape)
 
   defp capacity(data, {_kind, bits}), do: div(bit_size(data), bits)
   defp capacity(_data, :token), do: 0
-
-  defp nesting([]), do: [0]
-
-  defp nesting(rows) when is_list(rows) do
-    case rows |> Enum.map(&nesting/1) |> Enum.dedup() do
-      [inner] ->
-        [length(rows) | inner]
-
-      [one, another | _rest] ->
-        raise ArgumentError,
-              "invalid input: rows must have one shape, got " <>
-                "#{inspect(List.to_tuple(one))} and #{inspect(List.to_tuple(another))}"
-    end
-  end
-
-  defp nesting(_element), do: []
-
-  defp nest([element], []), do: element
-  defp nest(elements, [_length]), do: elements
-  defp nest([], [rows | inner]), do: for(_row <- 1..rows//1, do: nest([], inner))
-
-  defp nest(elements, [rows | inner]) do
-    elements |> Enum.chunk_every(div(length(elements), rows)) |> Enum.map(&nest(&1, inner))
-  end
-
-  defimpl Inspect do
-    import Inspect.Algebra
-
-    alias CixP1.Tensor
-
-    @spec inspect(Tensor.t(), Inspect.Opts.t()) :: Inspect.Algebra.t()
-    def inspect(%Tensor{typespec: typespec} = tensor, options) do
-      values = to_doc(preview(tensor, options.limit), %{options | charlists: :as_lists})
-      group(concat([nest(glue("#CixP1.Tensor<#{typespec}", values), 2), ">"]))
-    end
-
-    # Of a large tensor, only the elements that will show are decoded.
-    defp preview(%{typespec: %{type: {_kind, bits} = type}, data: data}, limit)
-         when is_integer(limit) and bit_size(data) > (limit + 8) * bits do
-      head = binary_part(data, 0, div((limit + 8) * bits, 8))
-      Tensor.to_flat_list(Tensor.new(head, type, {nil}))
-    end
-
-    defp preview(tensor, _limit), do: Tensor.to_list(tensor)
-  end
 end

@@ -11,7 +11,7 @@ defmodule CixP1.Typespec do
 
   import Kernel, except: [byte_size: 1]
 
-  alias CixP1.{Nif, Options}
+  alias CixP1.{Errors, Nif}
 
   @enforce_keys [:type, :shape]
   defstruct @enforce_keys
@@ -22,6 +22,8 @@ defmodule CixP1.Typespec do
   @type t :: %__MODULE__{type: type(), shape: shape()}
 
   @doc """
+  The typespec of a type and a shape.
+
       iex> CixP1.Typespec.tensor(:u8, {1, 224, 224, 3})
       %CixP1.Typespec{type: {:u, 8}, shape: {1, 224, 224, 3}}
   """
@@ -32,9 +34,11 @@ defmodule CixP1.Typespec do
   @spec token() :: t()
   def token, do: %__MODULE__{type: :token, shape: {}}
 
+  @doc "The same shape with another type."
   @spec to_type(t(), type_or_name()) :: t()
   def to_type(%__MODULE__{shape: shape}, type), do: tensor(type, shape)
 
+  @doc "The same type with another shape."
   @spec to_shape(t(), shape()) :: t()
   def to_shape(%__MODULE__{type: type}, shape), do: tensor(type, shape)
 
@@ -45,15 +49,16 @@ defmodule CixP1.Typespec do
       5
   """
   @spec byte_size(t()) :: non_neg_integer()
-  def byte_size(%__MODULE__{} = typespec), do: Nif.ok!(Nif.typespec_byte_size(typespec))
+  def byte_size(%__MODULE__{} = typespec), do: Errors.unwrap!(Nif.typespec_byte_size(typespec))
 
+  @doc "A descriptor's type and shape. Its rank must be known."
   @spec from_descriptor(CixP1.Graph.descriptor()) :: t()
   def from_descriptor(%{data_type: type, shape: shape}) when is_list(shape) do
     tensor(type, List.to_tuple(shape))
   end
 
   def from_descriptor(%{data_type: _type} = descriptor) do
-    raise ArgumentError, "invalid argument: #{Options.brief(descriptor)} has no known rank"
+    raise ArgumentError, "invalid argument: #{Errors.brief(descriptor)} has no known rank"
   end
 
   @doc "The short name of a type, as in a descriptor's `:data_type`."
@@ -61,12 +66,14 @@ defmodule CixP1.Typespec do
   def type_name(type), do: elem(lookup(type), 0)
 
   @doc """
+  The type's short name as a charlist, and the shape.
+
       iex> CixP1.Typespec.nif_encode(CixP1.Typespec.tensor({:bf, 16}, {2}))
       {~c"bf16", {2}}
   """
   @spec nif_encode(t()) :: {charlist(), shape()}
   def nif_encode(%__MODULE__{type: type, shape: shape}) do
-    {Atom.to_charlist(type_name(type)), shape}
+    {Atom.to_charlist(type_name(type)), checked(shape)}
   end
 
   @doc "The reverse of `nif_encode/1`. The name `f8` stands for `{:f, 8}` too."
@@ -78,14 +85,18 @@ defmodule CixP1.Typespec do
     tensor(Enum.find(names, name, &(Atom.to_charlist(&1) == name)), shape)
   end
 
-  defp table, do: Nif.ok!(Nif.type_table())
+  defp table do
+    with nil <- :persistent_term.get(__MODULE__, nil) do
+      tap(Errors.unwrap!(Nif.type_table()), &:persistent_term.put(__MODULE__, &1))
+    end
+  end
 
   defp lookup(type) do
     table = table()
 
     List.keyfind(table, type, 0) || Enum.find(table, &(elem(&1, 1) === type)) ||
       raise ArgumentError,
-            "invalid argument: unknown type #{Options.brief(type)}; " <>
+            "invalid argument: unknown type #{Errors.brief(type)}; " <>
               "the types are #{Enum.join(Keyword.keys(table), ", ")}"
   end
 
@@ -94,7 +105,7 @@ defmodule CixP1.Typespec do
       shape
     else
       raise ArgumentError,
-            "invalid argument: a shape is a tuple of sizes, got #{Options.brief(shape)}"
+            "invalid argument: a shape is a tuple of sizes, got #{Errors.brief(shape)}"
     end
   end
 

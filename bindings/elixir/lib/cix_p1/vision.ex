@@ -11,7 +11,7 @@ defmodule CixP1.Vision do
   Image files are for the caller to decode.
   """
 
-  alias CixP1.{Context, Graph, Nif, Options, Tensor}
+  alias CixP1.{Context, Errors, Graph, Nif, Options, Tensor}
 
   @typedoc """
   `format` is `:rgb` by default, and alpha is ignored. `stride` is the bytes from one row to the
@@ -62,18 +62,15 @@ defmodule CixP1.Vision do
     * `:order` - of the tensor's channels: `:rgb` (the default) or `:bgr`.
     * `:layout` - `:nhwc` or `:nchw`. Default: whichever the shape has.
     * `:size` - `{width, height}`, for an input that leaves them open. Default: the frame's.
-    * `:context` - whose instruction set to use.
+    * `:context` - whose threads and instruction set to use. Default: one that the VM shares.
   """
   @spec prepare(frame(), Graph.descriptor() | Graph.t(), keyword()) ::
           CixP1.result({Tensor.t(), transform()})
   def prepare(frame, input, options \\ []) when is_map(frame) do
-    {own, options} = Keyword.split(options, [:context])
-
     with {:ok, frame} <- spell_out(frame),
          {:ok, input} <- only(input, &Graph.input_descriptors/1, "inputs"),
-         {:ok, settings} <- Options.take(own, [:context]),
-         {:ok, context} <- Context.or_shared(settings.context),
-         {:ok, encoded} <- Options.encode(options),
+         {:ok, {context, options}} <- Context.pop_option(options),
+         {:ok, encoded} <- Options.Native.encode(options),
          do: Nif.vision_prepare(context.resource, frame, input, encoded)
   end
 
@@ -87,12 +84,11 @@ defmodule CixP1.Vision do
   """
   @spec top_k(CixP1.input(), Graph.descriptor() | Graph.t(), keyword()) :: CixP1.result([class()])
   def top_k(output, descriptor, options \\ []) do
-    {own, options} = Keyword.split(options, [:k, :labels])
-    request = %{outputs: [output], labels: own[:labels], limit: own[:k] || 5}
-
     with {:ok, descriptor} <- only(descriptor, &Graph.output_descriptors/1, "outputs"),
-         {:ok, encoded} <- Options.encode(options),
-         do: Nif.vision_top_k(Map.put(request, :descriptors, [descriptor]), encoded)
+         {:ok, {own, options}} <- Options.split(options, [:k, :labels]),
+         {:ok, encoded} <- Options.Native.encode(options) do
+      Nif.vision_top_k(decoding([output], [descriptor], own, own[:k] || 5), encoded)
+    end
   end
 
   @doc """
@@ -119,11 +115,14 @@ defmodule CixP1.Vision do
   end
 
   def detect(outputs, descriptors, transform, options) do
-    {own, options} = Keyword.split(options, [:limit, :labels, :anchors])
-    request = Enum.into(own, %{outputs: outputs, descriptors: descriptors, limit: 100})
-
-    with {:ok, encoded} <- Options.encode(options),
-         do: Nif.vision_detect(request, transform, encoded)
+    with {:ok, {own, options}} <- Options.split(options, [:limit, :labels, :anchors]),
+         {:ok, encoded} <- Options.Native.encode(options) do
+      Nif.vision_detect(
+        decoding(outputs, descriptors, own, own[:limit] || 100),
+        transform,
+        encoded
+      )
+    end
   end
 
   @doc """
@@ -149,13 +148,23 @@ defmodule CixP1.Vision do
   @spec metadata_binary(binary()) :: CixP1.result(metadata())
   def metadata_binary(model), do: Nif.metadata_read_binary(model, false)
 
+  defp decoding(outputs, descriptors, own, limit) do
+    %{
+      outputs: outputs,
+      descriptors: descriptors,
+      labels: own[:labels],
+      anchors: own[:anchors],
+      limit: limit
+    }
+  end
+
   defp only(%Graph{} = graph, descriptors, noun) do
     case descriptors.(graph) do
       {:ok, [descriptor]} ->
         {:ok, descriptor}
 
       {:ok, all} ->
-        {:error, "invalid argument: the graph has #{length(all)} #{noun}; give one's descriptor"}
+        Errors.invalid_argument("the graph has #{length(all)} #{noun}; give one's descriptor")
 
       {:error, message} ->
         {:error, message}
@@ -171,8 +180,9 @@ defmodule CixP1.Vision do
         {:ok, Map.new(frame, &spell_field/1)}
 
       [key | _] ->
-        {:error,
-         "invalid argument: a frame has no #{Options.brief(key)}; it has #{inspect(@frame_keys)}"}
+        Errors.invalid_argument(
+          "a frame has no #{Errors.brief(key)}; it has #{inspect(@frame_keys)}"
+        )
     end
   end
 

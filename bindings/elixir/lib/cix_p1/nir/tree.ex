@@ -2,10 +2,13 @@ defmodule CixP1.NIR.Tree do
   @moduledoc false
   # Graphs to and from the trees that the native functions take and give.
 
-  alias CixP1.{NIR, Options, Tensor}
+  alias CixP1.{Errors, NIR, Tensor}
   alias CixP1.NIR.Node
 
   @type t :: %{optional(binary()) => t() | Tensor.t() | {:strings, [integer()], [binary()]}}
+
+  defguardp is_group(term) when is_map(term) and not is_struct(term)
+  defguardp is_proper_list(term) when length(term) >= 0
 
   @spec to_graph(t()) :: NIR.t()
   def to_graph(tree) do
@@ -22,7 +25,7 @@ defmodule CixP1.NIR.Tree do
     tree = Map.put(beside, "node", from_node(graph))
     {:ok, if(graph.version, do: put_text(tree, "version", graph.version, graph), else: tree)}
   rescue
-    error in ArgumentError -> {:error, "invalid argument: " <> Exception.message(error)}
+    error in ArgumentError -> Errors.invalid_argument(Exception.message(error))
   end
 
   defp to_node(group) do
@@ -70,6 +73,8 @@ defmodule CixP1.NIR.Tree do
   defp to_value({:strings, [count], texts}) when count > 0, do: texts
   defp to_value(strings), do: strings
 
+  defp from_node(%NIR{nodes: nodes}) when not is_group(nodes), do: refuse(nodes, "as its nodes")
+
   defp from_node(%NIR{} = graph) do
     nodes = Map.new(graph.nodes, fn {name, node} -> {text(name), from_node(node)} end)
     graph |> to_group("NIRGraph") |> Map.merge(%{"nodes" => nodes, "edges" => from_edges(graph)})
@@ -77,6 +82,9 @@ defmodule CixP1.NIR.Tree do
 
   defp from_node(%Node{} = node), do: to_group(node, node.type)
   defp from_node(other), do: refuse(other, "as a node")
+
+  defp to_group(%{fields: fields}, _type) when not is_group(fields),
+    do: refuse(fields, "as fields")
 
   defp to_group(node, type) do
     group = node.fields |> from_value() |> put_text("type", type, node)
@@ -93,7 +101,7 @@ defmodule CixP1.NIR.Tree do
 
   defp from_edges(%{edges: []} = graph), do: Map.get(graph.stored, "edges", no_edges())
 
-  defp from_edges(%{edges: edges}) do
+  defp from_edges(%{edges: edges}) when is_proper_list(edges) do
     names =
       Enum.flat_map(edges, fn
         {source, target} -> [text(source), text(target)]
@@ -103,15 +111,19 @@ defmodule CixP1.NIR.Tree do
     {:strings, [length(edges), 2], names}
   end
 
+  defp from_edges(%{edges: other}), do: refuse(other, "as its edges")
+
   defp from_value(%Tensor{} = tensor), do: tensor
 
-  defp from_value(group) when is_map(group) and not is_struct(group),
+  defp from_value(group) when is_group(group),
     do: Map.new(group, fn {name, value} -> {text(name), from_value(value)} end)
 
   defp from_value(value) when is_binary(value), do: {:strings, [], [text(value)]}
-  defp from_value({:strings, shape, texts}), do: {:strings, shape, Enum.map(texts, &text/1)}
 
-  defp from_value([first | _rest] = texts) when is_binary(first),
+  defp from_value({:strings, shape, texts}) when is_proper_list(texts),
+    do: {:strings, shape, Enum.map(texts, &text/1)}
+
+  defp from_value([first | _rest] = texts) when is_binary(first) and is_proper_list(texts),
     do: from_value({:strings, [length(texts)], texts})
 
   defp from_value(numbers) do
@@ -140,6 +152,6 @@ defmodule CixP1.NIR.Tree do
 
   @spec refuse(term(), String.t()) :: no_return()
   defp refuse(value, role) do
-    raise ArgumentError, "a NIR file cannot hold #{Options.brief(value)} #{role}"
+    raise ArgumentError, "a NIR file cannot hold #{Errors.brief(value)} #{role}"
   end
 end

@@ -5,7 +5,6 @@ defmodule CixP1.Server.Settings do
   alias CixP1.{Context, Options}
 
   @server [name: nil, model: nil, load: [], context: [], concurrency: 1, queue: 64]
-  @run [:timeout_ms, :as, :quantize]
 
   @type server :: %{
           name: atom(),
@@ -19,7 +18,7 @@ defmodule CixP1.Server.Settings do
 
   @spec for_server(term()) :: CixP1.result(server())
   def for_server(options) do
-    with :ok <- all_known(options, Keyword.keys(@server)),
+    with :ok <- Options.only(options, Keyword.keys(@server)),
          settings =
            Map.new(@server, fn {key, usual} -> {key, Keyword.get(options, key, usual)} end),
          :ok <- check(:name, settings.name),
@@ -31,31 +30,20 @@ defmodule CixP1.Server.Settings do
 
   @spec for_request(term()) :: CixP1.result(request())
   def for_request(options) do
-    with :ok <- all_known(options, @run ++ [:local]),
-         {local, run} = Keyword.pop(options, :local, false),
-         :ok <- check(:local, local),
-         {:ok, settings} <- Options.take(run, @run),
-         do: {:ok, %{local: local, timeout_ms: settings.timeout_ms, run: run}}
+    with {:ok, settings} <- Options.take(options, [:timeout_ms, :as, :quantize, :local]) do
+      run = Keyword.delete(options, :local)
+      {:ok, %{local: settings.local, timeout_ms: settings.timeout_ms, run: run}}
+    end
   end
-
-  defp all_known([], _allowed), do: :ok
-
-  defp all_known([{key, _value} | rest], allowed) do
-    with :ok <- Options.known(key, allowed), do: all_known(rest, allowed)
-  end
-
-  defp all_known(other, _allowed), do: Options.not_keywords(other)
 
   defp check(:name, name) when is_atom(name) and name not in [nil, :undefined], do: :ok
   defp check(:context, context) when is_struct(context, Context) or is_list(context), do: :ok
   defp check(:concurrency, count) when is_integer(count) and count > 0, do: :ok
   defp check(:queue, size) when (is_integer(size) and size >= 0) or size == :newest, do: :ok
-  defp check(:local, local) when is_boolean(local), do: :ok
   defp check(key, value), do: Options.takes(key, wanted(key), value)
 
   defp wanted(:name), do: "an atom"
   defp wanted(:context), do: "a CixP1.Context or the options for one"
   defp wanted(:concurrency), do: "an integer from 1"
   defp wanted(:queue), do: "an integer from 0, or :newest"
-  defp wanted(:local), do: "true or false"
 end

@@ -4,7 +4,7 @@ defmodule CixP1.Tensor.Elements do
 
   import Bitwise
 
-  alias CixP1.{Nif, Options, Tensor, Typespec}
+  alias CixP1.{Errors, Nif, Tensor, Typespec}
 
   @spec encode([Tensor.element()], Typespec.type()) :: binary()
   def encode(values, {:pred, 8}) do
@@ -30,7 +30,7 @@ defmodule CixP1.Tensor.Elements do
   end
 
   def encode(values, {_narrow_float, _bits} = type) do
-    Nif.ok!(Nif.tensor_quantize(unscaled(type), encode(values, {:f, 32})))
+    Errors.unwrap!(Nif.tensor_quantize(unscaled(type), encode(values, {:f, 32})))
   end
 
   def encode([], :token), do: <<>>
@@ -59,7 +59,11 @@ defmodule CixP1.Tensor.Elements do
   end
 
   def decode(data, narrow_float, count) do
-    decode(Nif.ok!(Nif.tensor_dequantize(unscaled(narrow_float), data, count)), {:f, 32}, count)
+    decode(
+      Errors.unwrap!(Nif.tensor_dequantize(unscaled(narrow_float), data, count)),
+      {:f, 32},
+      count
+    )
   end
 
   defp unscaled(type), do: %{data_type: type, scale: 1.0}
@@ -104,12 +108,12 @@ defmodule CixP1.Tensor.Elements do
   defp special(other, _bits) do
     raise ArgumentError,
           "invalid input: a float is a number, :nan, :infinity or :neg_infinity, " <>
-            "got #{Options.brief(other)}"
+            "got #{Errors.brief(other)}"
   end
 
   @spec misfit(term(), Typespec.type_or_name()) :: no_return()
   defp misfit(value, type) do
     raise ArgumentError,
-          "invalid input: #{Typespec.type_name(type)} cannot hold #{Options.brief(value)}"
+          "invalid input: #{Typespec.type_name(type)} cannot hold #{Errors.brief(value)}"
   end
 end
