@@ -1,24 +1,13 @@
 defmodule CixP1.NIRTest do
   use CixP1.Case, async: true
 
+  import CixP1.Samples, only: [counter: 0]
   import ExUnit.CaptureIO
 
   alias CixP1.NIR
-  alias CixP1.NIR.Node
 
   defp sample, do: Path.join(root(), "examples/nir_sample.nir")
   defp scratch_file, do: Path.join(scratch_folder(), "graph.nir")
-
-  defp counter do
-    %NIR{
-      nodes: %{
-        "in" => %Node{type: "Input", fields: %{"shape" => [1]}},
-        "n" => %Node{type: "IF", fields: %{"r" => 1, "v_threshold" => 2.5}},
-        "out" => %Node{type: "Output", fields: %{"shape" => [1]}}
-      },
-      edges: [{"in", "n"}, {"n", "out"}]
-    }
-  end
 
   test "a file is plain data, with an absent field left absent" do
     nir = ok!(NIR.read(sample()))
@@ -61,6 +50,13 @@ defmodule CixP1.NIRTest do
       result = NIR.write(path, %{counter() | metadata: metadata}, validate: false)
       assert_error(result, "invalid argument")
     end
+
+    for {spoilt, role} <- [
+          {%NIR{nodes: []}, "nodes"},
+          {%NIR{edges: %{}}, "edges"},
+          {%NIR{fields: 1}, "fields"}
+        ],
+        do: assert_error(NIR.write(path, spoilt), "invalid argument", [role])
 
     assert_error(NIR.write(path, dangling, check: false), "invalid argument", [":validate"])
     assert File.read!(path) == "old"

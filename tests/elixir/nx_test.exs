@@ -9,14 +9,7 @@ defmodule CixP1.NxTest do
   end
 
   describe "with a stand-in for Nx" do
-    setup do
-      Code.compile_file("support/nx_stand_in.exs", __DIR__)
-
-      on_exit(fn ->
-        :code.delete(Nx)
-        :code.purge(Nx)
-      end)
-    end
+    setup do: load_nx_stand_in()
 
     test "a binary becomes flat, and a tensor keeps its shape" do
       assert view(CixP1.Nx.to_nx(<<1, 2, 3, 4>>, @descriptor)) == {{:u, 8}, {4}, [1, 2, 3, 4]}

@@ -1,5 +1,5 @@
-Code.require_file("support/case.exs", __DIR__)
-Code.require_file("support/recording.exs", __DIR__)
+for name <- ~w(case onnx recording samples surface wrong_terms),
+    do: Code.require_file("support/#{name}.exs", __DIR__)
 
 # `mix test --include full` adds the slow tests.
 ExUnit.start(exclude: [:full], timeout: 120_000, assert_receive_timeout: 30_000)

@@ -30,6 +30,22 @@ defmodule CixP1.Case do
     folder
   end
 
+  @doc "Makes a scratch folder the directory of the whole VM, until the test ends."
+  def enter_scratch_folder do
+    {before, folder} = {File.cwd!(), scratch_folder()}
+    ExUnit.Callbacks.on_exit(fn -> File.cd!(before) end)
+    File.cd!(folder)
+  end
+
+  def load_nx_stand_in do
+    Code.compile_file("nx_stand_in.exs", __DIR__)
+
+    ExUnit.Callbacks.on_exit(fn ->
+      :code.delete(Nx)
+      :code.purge(Nx)
+    end)
+  end
+
   def shared(path) do
     if folder = System.get_env("NPU_TEST_DATA"), do: Path.expand(path, folder)
   end
@@ -76,6 +92,12 @@ defmodule CixP1.Case do
     assert {:error, message} = result
     assert String.starts_with?(message, kind <> ": "), "expected #{kind}, got #{message}"
     for part <- parts, do: assert(message =~ part)
+  end
+
+  @doc "Whether text is valid, and holds nothing that would steer a terminal or break a line."
+  def harmless?(text) do
+    String.valid?(text) and
+      not (text =~ ~r/[\x{0}-\x{1f}\x{7f}-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]/u)
   end
 
   def assert_empty_mailbox, do: assert(Process.info(self(), :messages) == {:messages, []})
