@@ -74,7 +74,7 @@ def test_an_onnx_model_that_cannot_run_keeps_its_declared_shapes(tmp_path):
     model = onnx_model(tmp_path / "m.onnx", nodes, {"x": ["N", 3]}, {"y": ["N", 5]}, weights)
     declared = npu.outline(model)
     assert [each.shape for each in declared.inputs + declared.outputs] == [(None, 3), (None, 5)]
-    assert declared.operators == [(0, "Mul", "h"), (1, "Mystery", "y")]
+    assert declared.operators == [npu.Operator(0, "Mul", "h"), npu.Operator(1, "Mystery", "y")]
     assert declared.constant_size == 12
     assert "Mystery" in as_json("inspect", model)["reason"]["message"]
 

@@ -174,3 +174,13 @@ def test_an_isa_that_the_cpu_lacks():
 def test_an_unknown_device():
     with pytest.raises(npu.Error, match="abacus"):
         npu.load(BLOCK, device="abacus")
+
+
+def test_memory_limit():
+    with pytest.raises(npu.LimitError, match=r'"memory_limit" allows 100$'):
+        npu.load(BLOCK, memory_limit=100)
+    b = npu.Builder()
+    graph = b.build(b.relu(b.input("f32", [None])), memory_limit=1 << 20)
+    with pytest.raises(npu.LimitError, match="memory_limit"):
+        graph.run([np.zeros(1 << 20, np.float32)])
+    assert graph.run([[-1, 1]])[0].tolist() == [0, 1]

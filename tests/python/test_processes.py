@@ -176,6 +176,32 @@ def test_ctrl_c_interrupts_a_run():
     assert printed == "[-1.]" * 3
 
 
+def test_ctrl_c_interrupts_a_hung_load_and_ends_its_worker(noe):
+    noe.set("hold_load")
+    printed = run_script("""
+        import psutil, signal
+        from stand_in import CIX
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        calls = Path(os.environ["NOE_STAND_IN_FOLDER"], "calls")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # The stand-in logs.
+
+        def interrupt(loads):
+            eventually(lambda: calls.read_text().count("load_graph") == loads)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        for loads, model in enumerate([CIX, CIX.read_bytes()], 1):
+            try:
+                threading.Thread(target=interrupt, args=[loads]).start()
+                npu.load(model, device="noe", load_timeout_ms=2000 * PATIENCE)
+            except KeyboardInterrupt:
+                print(psutil.Process().children(recursive=True))
+        calls.with_name("hold_load").unlink()
+        print(npu.load(CIX).device)
+    """)
+    assert printed.split() == ["[]", "[]", "noe"]
+
+
 def test_a_signal_handler_that_returns_leaves_the_run_going():
     printed = run_script("""
         import signal

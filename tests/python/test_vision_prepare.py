@@ -212,7 +212,7 @@ def test_size_layout_and_out():
         (vision.Frame(bytes(12), 2, 2, color="srgb"), None, {}, 'bt709_full, got "srgb"'),
         (np.zeros((4, 4, 3)), None, {}, r"got f64\[4,4,3\]"),
         (noise(3, 8, 8), None, {}, r"got u8\[3,8,8\]"),
-        (None, None, {}, "a picture is needed"),
+        (None, None, {}, "picture takes a path"),
         (noise(2, 2), (1, 10), {}, r'"image" is u8\[1,10\], and a picture is'),
         (noise(2, 2), (4, 8, 8, 3), {}, "a batch of 4"),
         (noise(2, 2), None, {"std": 0.229}, "multiply .* by 255"),
@@ -267,6 +267,15 @@ def test_grey_alpha_palette_and_16_bits():
         (b"P5 2 1 65535\n\x64\x64\xff\xff", [100] * 3),
     ]:
         same(vision.open(file), np.uint8([[first, [255] * 3]]))
+
+
+def test_32_bits_are_levels_up_to_255_or_refused():
+    levels = Image.fromarray(np.int32([[0, 100, 255]]))
+    for picture in (levels, saved(levels, "tiff")):
+        same(vision.open(picture), np.uint8([[[0] * 3, [100] * 3, [255] * 3]]))
+    for low, high in [(0, 256), (-1, 9), (0, 2**31 - 1)]:
+        with pytest.raises(npu.InvalidInputError, match=f"integers from {low} to {high}, whose"):
+            vision.open(saved(Image.fromarray(np.int32([[low, high]])), "tiff"))
 
 
 def test_files_that_cannot_be_read(tmp_path):

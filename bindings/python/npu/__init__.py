@@ -13,9 +13,9 @@ from ._devices import Device, Placement, devices
 from ._graph import Graph, load
 from ._job import Job
 from ._layers import Operand
-from ._outline import Outline, outline
+from ._outline import Operator, Outline, outline
 from ._reports import Cost, Memory, Report, Step, cost
-from ._types import Typespec
+from ._typespec import Typespec
 from .errors import (
     CancelledError,
     DeviceError,
@@ -51,6 +51,7 @@ __all__ = [
     "LimitError",
     "Memory",
     "Operand",
+    "Operator",
     "Outline",
     "Placement",
     "Report",

@@ -1,7 +1,6 @@
 """Graphs from operations."""
 
 import dataclasses
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
+from ._arguments import by_name, items, real, text, whole, wrong_type
 from ._context import Context, choose_context
 from ._descriptor import Descriptor
 from ._graph import Graph
@@ -16,7 +16,7 @@ from ._handle import Handle
 from ._inputs import Slot, as_array, convert, is_literal
 from ._layers import In, Layers, Operand, Result
 from ._options import Options, encode_options
-from ._types import as_shape, pack, type_name, type_of
+from ._types import Shape, as_shape, pack, type_name, type_of
 from .errors import invalid_argument
 
 Call = tuple[str, tuple[Any, ...]]
@@ -33,40 +33,44 @@ class BuiltSource:
     def compile(self, context: _native.Context, options: Options) -> _native.Graph:
         builder, self.builder = self.builder, None
         if builder is None:
-            builder = _native.Builder()
+            builder = _native.create_builder()
             for method, arguments in self.calls:
                 getattr(builder, method)(*arguments)
         return builder.build(context, self.outputs, options)
 
 
+def _one_or_many(name: str, value: ArrayLike) -> list[Any]:
+    if isinstance(value, np.ndarray):
+        value = value.ravel()
+    return items(name, value, "a number or several") if isinstance(value, Iterable) else [value]
+
+
 def _declaration(
     name: str = "",
     type: DTypeLike | None = None,
-    shape: Iterable[int | None] | None = None,
+    shape: Shape | None = None,
     scale: ArrayLike | None = None,
     zero_point: ArrayLike = 0,
     axis: int | None = None,
 ) -> Descriptor:
     tensor = Descriptor(
-        name=str(name),
-        type=None if type is None else type_name(type),
-        shape=None if shape is None else as_shape(shape),
-        scale=0.0,
+        name=name, type=None if type is None else type_name(type), shape=shape, scale=0.0
     )
-    zero_points = [operator.index(point) for point in np.ravel(zero_point).tolist()]
-    if any(not -(2**31) <= point < 2**31 for point in zero_points):
-        raise invalid_argument(f"zero_point is out of range: {zero_point!r}")
+    zero_points = [
+        whole("zero_point", point, -(2**31)) for point in _one_or_many("zero_point", zero_point)
+    ]
     if scale is None:
         if any(zero_points):
             raise invalid_argument("a zero_point needs a scale")
         return tensor
-    scales = [float(factor) for factor in np.ravel(scale)]
+    scales = [real("scale", factor) for factor in _one_or_many("scale", scale)]
     if not scales or not all(factor > 0 for factor in scales):
-        raise invalid_argument(f"scale takes positive numbers, got {scale!r}")
+        raise invalid_argument(f"scale takes positive numbers, got {scales}")
     if len(scales) == len(zero_points) == 1:
         return dataclasses.replace(tensor, scale=scales[0], zero_point=zero_points[0])
     if axis is None:
         raise invalid_argument("several scales or zero points need a constant and its axis")
+    axis = whole("axis", axis, -(2**31))
     if len(zero_points) == 1:
         zero_points *= len(scales)
     return dataclasses.replace(
@@ -89,13 +93,13 @@ class Builder(Handle[_native.Builder], Layers):
     """
 
     def __init__(self) -> None:
-        self._native = _native.Builder()
+        self._native = _native.create_builder()
         self._calls: list[Call] = []
         self._identity = object()
 
     @staticmethod
-    def operators() -> list[str]:
-        """The names that `operator` takes. Each is also a method."""
+    def ops() -> list[str]:
+        """The names that `op` takes. Each is also a method."""
         return _native.operators()
 
     def input(
@@ -108,9 +112,8 @@ class Builder(Handle[_native.Builder], Layers):
         zero_point: int = 0,
     ) -> Operand:
         """Declares the graph's next input. None stands for an open dimension."""
-        return self._operand(
-            self._call("input", _declaration(name, type, shape, scale, zero_point))
-        )
+        tensor = _declaration(name, type_name(type), as_shape(shape), scale, zero_point)
+        return self._operand(self._call("input", tensor))
 
     def constant(
         self,
@@ -136,7 +139,7 @@ class Builder(Handle[_native.Builder], Layers):
         tensor = _declaration(name, kind, array.shape, scale, zero_point, axis)
         return self._operand(self._call("constant", tensor, pack(array, kind).data.tobytes()))
 
-    def operator(
+    def op(
         self,
         op: str,
         inputs: Sequence[In | None],
@@ -144,12 +147,17 @@ class Builder(Handle[_native.Builder], Layers):
         **result: Unpack[Result],
     ) -> Operand:
         """Adds an operator by name. Trailing inputs that are None are left off."""
-        operands = list(inputs)
+        if unknown := sorted(result.keys() - Result.__annotations__.keys()):
+            raise wrong_type(
+                text("op", op), f"the keywords {[*Result.__annotations__]}", unknown[0]
+            )
+        options = encode_options(by_name("attributes", attributes))
+        operands = items("inputs", inputs, "a list of tensors")
         while operands and operands[-1] is None:
             operands.pop()
         ids = [self._id(operand) for operand in operands]
         output = self._call("tensor", _declaration(**result))
-        self._call("add", op, ids, [output], encode_options(**attributes or {}))
+        self._call("add", text("op", op), ids, [output], options)
         return self._operand(output)
 
     def build(
@@ -164,10 +172,12 @@ class Builder(Handle[_native.Builder], Layers):
 
         The builder stays usable, and the graph does not need it.
         """
-        tensors = [outputs] if isinstance(outputs, Operand) else outputs
+        tensors = (
+            [outputs] if isinstance(outputs, Operand) else items("outputs", outputs, "tensors")
+        )
         ids = [self._id(tensor) for tensor in tensors]
         source = BuiltSource(tuple(self._calls), ids, self._native)
-        return Graph(source, choose_context(threads, context), encode_options(**options))
+        return Graph._compile(source, choose_context(threads, context), encode_options(options))
 
     def close(self) -> None:
         self._calls = []
@@ -179,12 +189,12 @@ class Builder(Handle[_native.Builder], Layers):
         return result
 
     def _operand(self, id: int) -> Operand:
-        return Operand(owner=self._identity, **self._native.describe(id))
+        return Operand._from_library(self._native.describe(id) | {"_owner": self._identity})
 
     def _id(self, tensor: In | None) -> int:
         if not isinstance(tensor, Operand):
             return self.constant(tensor).id  # type: ignore[arg-type]
-        if tensor.owner is not self._identity:
+        if tensor._owner is not self._identity:
             raise invalid_argument(f"{tensor!r} belongs to another builder")
         return tensor.id
 

@@ -6,9 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _native
+from ._arguments import text
 from ._context import Context, native_context
-from ._inputs import Slot, as_array, borrow, convert, is_literal
-from ._types import Array, Typespec, dtype_of, pack, spell, type_of
+from ._inputs import Slot, as_array, convert, is_literal, result_buffer
+from ._types import Array, as_shape, pack, type_of
+from ._typespec import Typespec
 from .errors import invalid_argument
 
 
@@ -30,13 +32,8 @@ def _compute(
 ) -> Array:
     operands = _operands(unit.__name__, a, b)
     name, shape, _ = _native.describe_unit(unit.__name__, *operands)
-    if out is None:
-        out = np.empty(shape, dtype_of(name))
-    elif not isinstance(out, np.ndarray) or out.shape != shape or not out.flags.writeable:
-        raise invalid_argument(f"out takes a writable array of {spell(name, shape)}")
-    elif any(np.may_share_memory(out, operand.data) for operand in operands):
-        raise invalid_argument("out overlaps an operand")
-    unit(native_context(context), *operands, borrow(out, Slot("out", name, shape)))
+    out, buffer = result_buffer(out, name, shape, (operand.data for operand in operands))
+    unit(native_context(context), *operands, buffer)
     return out
 
 
@@ -65,8 +62,12 @@ def count_operations(
     b: Array | Typespec | tuple[int, ...],
 ) -> int:
     """The exact count, 2*M*K*N, for two operands, each given as an array, a Typespec or a shape."""
+    shapes = [
+        as_shape(operand.shape if isinstance(operand, np.ndarray | Typespec) else operand, name)
+        for name, operand in (("a", a), ("b", b))
+    ]
+    if any(None in shape for shape in shapes):
+        raise invalid_argument(f"a count needs fixed shapes, got {shapes[0]} and {shapes[1]}")
     no_data = np.empty(0, np.uint8)
-    shapes: list[Any] = [getattr(operand, "shape", operand) for operand in (a, b)]
-    if any(size is None for shape in shapes for size in shape):
-        raise invalid_argument(f"{unit} needs fixed shapes, got {shapes[0]} and {shapes[1]}")
-    return _native.describe_unit(unit, *(_native.Encoded(no_data, "f32", s) for s in shapes))[2]
+    operands = (_native.encode(no_data, "f32", [size or 0 for size in each]) for each in shapes)
+    return _native.describe_unit(text("unit", unit), *operands)[2]

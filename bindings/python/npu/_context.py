@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 from . import _native
+from ._arguments import instance
 from ._handle import Handle
 from ._options import encode_options
 from .errors import invalid_argument
@@ -31,7 +32,7 @@ class Context(Handle["_native.Context"]):
         self, *, threads: int | None = None, isa: str | None = None, queue: int | None = None
     ) -> None:
         self._recreate = functools.partial(Context, threads=threads, isa=isa, queue=queue)
-        self._native = _native.Context(encode_options(**self._recreate.keywords))
+        self._native = _native.create_context(encode_options(self._recreate.keywords))
         self.threads, self.isa, self.queue = self._native.describe()
 
     def __reduce__(self) -> tuple[Callable[[], "Context"], tuple[()]]:
@@ -45,7 +46,7 @@ class Context(Handle["_native.Context"]):
 @functools.cache
 def _shared_context() -> "_native.Context":
     """Callers never see this one, so none can close it under the others."""
-    return _native.Context([])
+    return _native.create_context([])
 
 
 def choose_context(threads: int | None, context: Context | None) -> Context | None:
@@ -58,6 +59,4 @@ def choose_context(threads: int | None, context: Context | None) -> Context | No
 def native_context(context: Context | None) -> "_native.Context":
     if context is None:
         return _shared_context()
-    if not isinstance(context, Context):
-        raise invalid_argument(f"context takes an npu.Context, got {type(context).__name__}")
-    return context._native
+    return instance("context", context, Context, "an npu.Context")._native

@@ -1,15 +1,50 @@
 """What a tensor holds."""
 
 import dataclasses
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._arguments import flag, instance, items, real, text, whole
 from ._inputs import Slot, as_array, as_raw, convert
-from ._types import Array, Shape, Typespec, dtype_of, pack, spell, unpack
+from ._types import Array, Shape, as_shape, dtype_of, pack, spell, type_name, unpack
+from ._typespec import Typespec
 from .errors import invalid_argument
+
+_Check: TypeAlias = Callable[[str, Any], object]
+
+
+def _optional(check: _Check) -> _Check:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def _each(check: _Check) -> _Check:
+    return lambda name, value: tuple(check(name, item) for item in items(name, value, "numbers"))
+
+
+_signed = functools.partial(whole, least=-(2**31))
+_count = functools.partial(whole, most=2**64 - 1)
+_CHECKS: dict[str, _Check] = {
+    "id": _count,
+    "name": text,
+    "type": _optional(lambda _, value: type_name(value)),
+    "real_type": _optional(lambda _, value: type_name(value)),
+    "shape": _optional(lambda _, value: as_shape(value)),
+    "size": _count,
+    "scale": real,
+    "zero_point": _signed,
+    "axis": _optional(_signed),
+    "axis_scales": _each(real),
+    "axis_zero_points": _each(_signed),
+    "vendor_type": _count,
+    "is_spike_train": flag,
+    "raw_scale": _optional(real),
+    "raw_zero_point": _optional(_signed),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -46,6 +81,19 @@ class Descriptor:
     is_spike_train: bool = False
     raw_scale: float | None = None
     raw_zero_point: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, check in _CHECKS.items():
+            vars(self)[name] = check(name, getattr(self, name))
+        if self.axis_scales and self.axis is None:
+            raise invalid_argument("axis_scales need an axis")
+
+    @classmethod
+    def _from_library(cls, fields: dict[str, Any]) -> Self:
+        """Without the checks, which would be a large part of a small model's load."""
+        descriptor = cls.__new__(cls)
+        vars(descriptor).update(fields)
+        return descriptor
 
     @property
     def _crossing_type(self) -> str | None:
@@ -87,7 +135,7 @@ class Descriptor:
         if None in shape:
             raise invalid_argument(f"raw bytes need a fixed shape, not {self.typespec}")
         sizes = [size for size in shape if size is not None]
-        return _native.dequantize(self, _native.Encoded(np.ascontiguousarray(raw), None, sizes))
+        return _native.dequantize(self, _native.encode(np.ascontiguousarray(raw), None, sizes))
 
     def _sized(self, array: Array) -> "Descriptor":
         """The library finds each element's place along `axis` from the descriptor's shape."""
@@ -107,9 +155,18 @@ class Descriptor:
         return f"{text}>"
 
 
+def described(name: str, value: object) -> Descriptor:
+    return instance(name, value, Descriptor, "a descriptor, such as graph.inputs[0]")
+
+
+def is_quantized(tensor: Descriptor) -> bool:
+    return tensor.real_type != tensor.type and str(tensor.type).startswith(("s", "u"))
+
+
 def slot_of(role: str, index: int, tensor: Descriptor, quantize: bool) -> Slot:
     label = f'{role} {index} "{tensor.name}"'
     if quantize and tensor.real_type != tensor.type:
         return Slot(f"with quantize=True, {label}", tensor.real_type, tensor.shape)
-    is_quantized = tensor.real_type != tensor.type and str(tensor.type).startswith(("s", "u"))
-    return Slot(label, tensor._crossing_type, tensor.shape, is_quantized, tensor.is_spike_train)
+    return Slot(
+        label, tensor._crossing_type, tensor.shape, is_quantized(tensor), tensor.is_spike_train
+    )

@@ -1,11 +1,11 @@
 """Loading and running graphs."""
 
 import concurrent.futures
-import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from . import _futures, _native, nir
+from ._arguments import File, Path, path_or_contents, text
 from ._context import Context, choose_context, native_context
 from ._descriptor import Descriptor, slot_of
 from ._devices import Placement
@@ -26,7 +26,7 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]]
 class Graph(Handle[_native.Graph]):
     """A compiled model, from `load` or `Builder.build`. Any number of threads may run it at once.
 
-    It pickles, with the model inside, and goes on working in a forked child.
+    It pickles, with the model inside (so its file must be unchanged), and works in a forked child.
 
     Attributes:
         inputs, outputs: Their descriptors, in the model's order.
@@ -37,14 +37,25 @@ class Graph(Handle[_native.Graph]):
         signatures: All that the model has.
     """
 
-    def __init__(self, source: Source, context: Context | None, options: Options) -> None:
-        self._native = source.compile(native_context(context), options)
-        self._recipe: tuple[Source, Context | None, Options] | None = (source, context, options)
-        fields = self._native.describe()
-        self.inputs = [Descriptor(**tensor) for tensor in fields["inputs"]]
-        self.outputs = [Descriptor(**tensor) for tensor in fields["outputs"]]
-        self.device = self._native.device
-        self.fallback_reason = self._native.fallback_reason or None
+    _recipe: tuple[Source, Context | None, Options] | None
+
+    def __init__(self) -> None:
+        raise TypeError("a Graph is made by npu.load or Builder.build")
+
+    @classmethod
+    def _compile(cls, source: Source, context: Context | None, options: Options) -> Self:
+        graph = cls.__new__(cls)
+        graph._adopt(source.compile(native_context(context), options))
+        graph._recipe = source, context, options
+        return graph
+
+    def _adopt(self, native: _native.Graph) -> None:
+        self._native = native
+        fields = native.describe()
+        self.inputs = [Descriptor._from_library(tensor) for tensor in fields["inputs"]]
+        self.outputs = [Descriptor._from_library(tensor) for tensor in fields["outputs"]]
+        self.device = native.device
+        self.fallback_reason = native.fallback_reason or None
         self.isolated: bool = fields["isolated"]
         self.signature: str | None = fields["signature"] or None
         self.signatures: list[str] = list(fields["signatures"])
@@ -79,7 +90,7 @@ class Graph(Handle[_native.Graph]):
         The timeout includes the time in the queue. Cancelling the future stops the run, even once
         it has begun. Done callbacks share one thread, so they must not wait for another future.
         """
-        job = _native.Job(self._native, False)
+        job = _native.create_job(self._native, False)
         if not job.set_inputs(inputs, quantize):
             job.set_inputs(self._encode(inputs, quantize, job), quantize)
         return _futures.submit(job, timeout)
@@ -98,7 +109,7 @@ class Graph(Handle[_native.Graph]):
 
     def plan(self, shapes: Shapes | None = None) -> Report:
         """The steps that the graph is lowered to. `shapes` gives sizes to open inputs, by name."""
-        return read_report(self._native.plan(encode_options(shapes=shapes)))
+        return read_report(self._native.plan(encode_options({"shapes": shapes})))
 
     def profile(
         self, inputs: Inputs, timeout: float | None = None, *, quantize: bool = False
@@ -146,7 +157,7 @@ class Graph(Handle[_native.Graph]):
     def _in_order(self, inputs: Mapping[Any, Any], ports: "_native.Ports") -> list[Any]:
         values = {}
         for name, value in inputs.items():
-            index = ports.find_input(str(name))
+            index = ports.find_input(text("the name of an input", name))
             if index in values:
                 raise invalid_input(f'input {index} "{self.inputs[index].name}" is given twice')
             values[index] = value
@@ -158,7 +169,7 @@ class Graph(Handle[_native.Graph]):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._recipe is None:
             raise invalid_argument("the graph is closed")
-        return Graph, self._recipe
+        return Graph._compile, self._recipe
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -170,17 +181,26 @@ class Graph(Handle[_native.Graph]):
 
 
 def load(
-    model: str | os.PathLike[str] | bytes | bytearray | memoryview | nir.Graph,
+    model: File | nir.Graph,
     *,
     threads: int | None = None,
     context: Context | None = None,
-    device: str | None = None,
-    fallback: str | os.PathLike[str] | None = None,
-    isolated: bool | None = None,
     outputs: Sequence[str] | None = None,
     shapes: Shapes | None = None,
     signature: str | None = None,
     state: Mapping[str, str] | None = None,
+    memory_limit: int | None = None,
+    dt: float | None = None,
+    reset: Literal["value", "subtract", "snntorch", "snntorch_immediate"] | None = None,
+    device: str | None = None,
+    fallback: Path | None = None,
+    allow_cpu: bool | None = None,
+    delegate_options: Mapping[str, object] | None = None,
+    delegate_check: bool | None = None,
+    isolated: bool | None = None,
+    grace_ms: int | None = None,
+    load_timeout_ms: int | None = None,
+    environment: Mapping[str, str] | None = None,
     **options: object,
 ) -> Graph:
     """Loads and compiles a model, on a shared context unless `threads` or `context` is given.
@@ -188,37 +208,49 @@ def load(
     Args:
         model: A path, the contents of a model file, or an `npu.nir.Graph`.
         threads: Makes a context for this graph alone, with so many threads.
-        device: "cpu", "noe" or "delegate:PATH". By default a .cix goes to "noe", and any other
-            model to "cpu".
-        fallback: A model to run on the CPU instead, if the device or its library is absent.
-        isolated: Runs it in a worker process, whose crash is a DeviceError. By default True for
-            an NPU and False for the CPU.
         outputs: The names of tensors, inner ones too, to return instead of the model's outputs.
         shapes: Fixes open dimensions, as in `{"image": (1, 224, 224, 3)}`.
         signature: Which of the model's signatures to run. By default the first.
         state: Pairs of an input and an output, as in `{"h_in": "h_out"}`. A job feeds each output
             back to its input, starting from zeros, and the caller sees neither.
-        **options: Further options of a format or a device, such as `allow_cpu`,
-            `delegate_options`, `delegate_check`, `grace_ms`, `load_timeout_ms` and `environment`.
-            A NIR graph takes `dt` and `reset`. An unknown one is an error.
+        memory_limit: The most bytes that the graph and its jobs may hold at once. Past it a load,
+            a new job or a run raises LimitError.
+        dt, reset: For NIR: the length of a step (1e-4), and what a spike does to the voltage.
+        device: "cpu", "noe" or "delegate:PATH". By default a .cix goes to "noe", and any other
+            model to "cpu".
+        fallback: A model to run on the CPU instead, if the device or its library is absent.
+        allow_cpu: A delegate that is absent leaves the model to the CPU.
+        delegate_options: Passed to the delegate.
+        delegate_check: Compares what the delegate computes with the CPU's result.
+        isolated: Runs it in a worker process, whose crash is a DeviceError. By default True for
+            an NPU and False for the CPU.
+        grace_ms: How long a worker may go on after a timeout or a cancel (2,000).
+        load_timeout_ms: How long a worker may take to load (60,000). Ctrl-C also ends the wait.
+        environment: The worker's variables, in place of this process's.
+        **options: Passed to the library, for which an unknown one is an error.
     """
     source: Source
-    if isinstance(model, str | os.PathLike):
-        source = FileSource(model)
-    elif isinstance(model, bytes | bytearray | memoryview):
-        source = BytesSource(bytes(model))
-    elif isinstance(model, nir.Graph):
+    if isinstance(model, nir.Graph):
         source = GraphSource(model)
     else:
-        raise invalid_argument(f"load takes a path or bytes, got {type(model).__name__}")
-    pairs = encode_options(
-        device=device,
-        fallback=fallback,
-        isolated=isolated,
-        outputs=outputs,
-        shapes=shapes,
-        signature=signature,
-        state=state,
-        **options,
-    )
-    return Graph(source, choose_context(threads, context), pairs)
+        data, is_path = path_or_contents("model", model)
+        source = FileSource(data) if is_path else BytesSource(data)
+    options |= {
+        "outputs": outputs,
+        "shapes": shapes,
+        "signature": signature,
+        "state": state,
+        "memory_limit": memory_limit,
+        "dt": dt,
+        "reset": reset,
+        "device": device,
+        "fallback": fallback,
+        "allow_cpu": allow_cpu,
+        "delegate_options": delegate_options,
+        "delegate_check": delegate_check,
+        "isolated": isolated,
+        "grace_ms": grace_ms,
+        "load_timeout_ms": load_timeout_ms,
+        "environment": environment,
+    }
+    return Graph._compile(source, choose_context(threads, context), encode_options(options))

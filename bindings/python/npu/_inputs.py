@@ -1,13 +1,15 @@
 """Turns what callers pass as a tensor into what the library reads, never by a silent cast."""
 
 import mmap
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _native
+from ._arguments import shown
 from ._types import Array, Shape, dtype_of, pack, spell, type_of
-from .errors import InvalidInputError, invalid_input
+from .errors import InvalidInputError, invalid_argument, invalid_input
 
 _LITERALS = (int, float, complex, list, tuple, range)
 _RAW = (bytes, bytearray, mmap.mmap, memoryview)
@@ -36,8 +38,23 @@ def as_raw(value: object) -> Array | None:
     """The bytes of a value that has neither type nor shape."""
     if not isinstance(value, _RAW):
         return None
-    view = memoryview(value)
+    try:
+        view = memoryview(value)
+    except ValueError as error:  # It has been closed or released.
+        raise invalid_input(f"a {type(value).__name__} cannot be read: {error}") from None
     return np.asarray(view) if view.format == "B" and view.ndim == 1 else None
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, float | complex | np.number) or (
+        isinstance(value, int) and -(2**63) <= value < 2**64
+    )
+
+
+def _odd_one(array: Array) -> str:
+    """An item that keeps a list from being an array of numbers."""
+    values = array.ravel().tolist()
+    return shown(next((each for each in values if not _is_number(each)), array))
 
 
 def as_array(value: Any, slot: Slot) -> Array:
@@ -45,11 +62,11 @@ def as_array(value: Any, slot: Slot) -> Array:
     exports = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
     try:
         array = np.from_dlpack(value) if exports else np.asarray(value)
-    except (ValueError, TypeError, BufferError, RuntimeError) as error:
+    except (ValueError, TypeError, BufferError, RuntimeError, OverflowError) as error:
         raise slot.refusal(f"a {type(value).__name__} that NumPy cannot read: {error}") from error
     if type_of(array.dtype) is None:
         if is_literal(value):
-            raise slot.refusal("values that are not all numbers of at most 64 bits")
+            raise slot.refusal(f"{_odd_one(array)}: values must be numbers of at most 64 bits")
         is_array = isinstance(value, np.ndarray)
         raise slot.refusal(f"an array of {array.dtype}" if is_array else type(value).__name__)
     return array
@@ -103,7 +120,7 @@ def _is_flat_buffer(value: object) -> bool:
         return False
     try:
         return memoryview(value).ndim == 1  # type: ignore[arg-type]
-    except TypeError:
+    except (TypeError, ValueError):
         return False
 
 
@@ -117,7 +134,7 @@ def encode(value: object, slot: Slot) -> _native.Encoded:
         if not _is_flat_buffer(value):
             return encoded
         raw = encoded.data
-    return _native.Encoded(np.ascontiguousarray(raw), None, ())
+    return _native.encode(np.ascontiguousarray(raw), None, ())
 
 
 def borrow(value: object, slot: Slot) -> _native.Encoded:
@@ -133,3 +150,16 @@ def borrow(value: object, slot: Slot) -> _native.Encoded:
             "that very type in the machine's byte order (sub-byte types as packed bytes)"
         )
     return encoded
+
+
+def result_buffer(
+    out: Array | None, type: str | None, shape: tuple[int, ...], read: Iterable[Array]
+) -> tuple[Array, _native.Encoded]:
+    """The caller's `out` or else a new array, for a call that reads the arrays `read`."""
+    if out is None:
+        out = np.empty(shape, dtype_of(type))
+    elif not isinstance(out, np.ndarray) or out.shape != shape or not out.flags.writeable:
+        raise invalid_argument(f"out takes a writable array of {spell(type, shape)}")
+    elif any(np.may_share_memory(out, array) for array in read):
+        raise invalid_argument("out overlaps what the call reads")
+    return out, borrow(out, Slot("out", type, shape))

@@ -1,8 +1,10 @@
 """Jobs: a graph's runs, step by step."""
 
+import numbers
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._arguments import flag, text, whole, wrong_type
 from ._descriptor import slot_of
 from ._handle import Handle
 from ._inputs import borrow, encode
@@ -22,8 +24,11 @@ class Job(Handle[_native.Job]):
     """
 
     def __init__(self, graph: "Graph", *, quantize: bool = False, profile: bool = False) -> None:
-        self._native = _native.Job(graph._native, profile)
-        self._quantize = quantize
+        native = getattr(graph, "_native", None)
+        if not isinstance(native, _native.Graph):
+            raise wrong_type("graph", "an npu.Graph", graph)
+        self._native = _native.create_job(native, flag("profile", profile))
+        self._quantize = flag("quantize", quantize)
         self.graph = graph
 
     def set_input(self, key: int | str, value: Any) -> None:
@@ -86,16 +91,13 @@ class Job(Handle[_native.Job]):
 
     def _input_index(self, key: int | str) -> int:
         if isinstance(key, str):
-            return self._native.find_input(key)
+            return self._native.find_input(text("key", key))
         return _checked("input", key, len(self.graph.inputs))
 
     def _output_index(self, key: int | str) -> int:
-        names = [output.name for output in self.graph.outputs]
-        if not isinstance(key, str):
-            return _checked("output", key, len(names))
-        if key not in names:
-            raise invalid_argument(f"no output is named {key!r}; the graph has {names}")
-        return names.index(key)
+        if isinstance(key, str):
+            return self._native.find_output(text("key", key))
+        return _checked("output", key, len(self.graph.outputs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a job cannot be pickled; pickle its graph")
@@ -104,7 +106,10 @@ class Job(Handle[_native.Job]):
         return f"<npu.Job{' closed' if self.closed else ''} of {self.graph!r}>"
 
 
-def _checked(role: str, index: int, count: int) -> int:
+def _checked(role: str, key: object, count: int) -> int:
+    if not isinstance(key, int | numbers.Integral):
+        raise wrong_type("key", f"the index or the name of an {role}", key)
+    index = whole("key", key, -(2**31))
     if not 0 <= index < count:
         raise invalid_argument(f"there is no {role} {index}: the graph has {count}")
     return index

@@ -15,7 +15,7 @@ from ._types import Array
 class Operand(Descriptor):
     """A tensor of a `Builder`, with the type and shape that were worked out for it."""
 
-    owner: object
+    _owner: object = None
 
 
 class Result(TypedDict, total=False):
@@ -38,7 +38,7 @@ class Layers(abc.ABC):
     """Each method also takes the result's `name`, `type`, `scale` and `zero_point`."""
 
     @abc.abstractmethod
-    def operator(
+    def op(
         self,
         op: str,
         inputs: Sequence[In | None],
@@ -60,9 +60,7 @@ class Layers(abc.ABC):
     ) -> Operand:
         """A convolution with weights of the shape [out, kh, kw, in]."""
         window = {"stride": stride, "dilation": dilation, "padding": padding}
-        return self.operator(
-            "conv2d", [x, weights, bias], window | {"activation": activation}, **result
-        )
+        return self.op("conv2d", [x, weights, bias], window | {"activation": activation}, **result)
 
     def depthwise_conv2d(
         self,
@@ -78,7 +76,7 @@ class Layers(abc.ABC):
     ) -> Operand:
         """A convolution of each channel alone, with weights of the shape [1, kh, kw, out]."""
         window = {"stride": stride, "dilation": dilation, "padding": padding}
-        return self.operator(
+        return self.op(
             "depthwise_conv2d", [x, weights, bias], window | {"activation": activation}, **result
         )
 
@@ -95,7 +93,7 @@ class Layers(abc.ABC):
     ) -> Operand:
         """An upsampling convolution with weights of the shape [out, kh, kw, in]."""
         attributes = {"stride": stride, "padding": padding, "activation": activation}
-        return self.operator("transposed_conv2d", [x, weights, bias], attributes, **result)
+        return self.op("transposed_conv2d", [x, weights, bias], attributes, **result)
 
     def fully_connected(
         self,
@@ -108,7 +106,7 @@ class Layers(abc.ABC):
     ) -> Operand:
         """[..., in] by weights of the shape [out, in] gives [..., out]."""
         attributes = {"activation": activation}
-        return self.operator("fully_connected", [x, weights, bias], attributes, **result)
+        return self.op("fully_connected", [x, weights, bias], attributes, **result)
 
     def matmul(
         self,
@@ -121,25 +119,25 @@ class Layers(abc.ABC):
     ) -> Operand:
         """A matrix product that broadcasts leading dimensions."""
         attributes = {"transpose_a": transpose_a, "transpose_b": transpose_b}
-        return self.operator("matmul", [a, b], attributes, **result)
+        return self.op("matmul", [a, b], attributes, **result)
 
     def add(
         self, a: In, b: In, *, activation: Activation = None, **result: Unpack[Result]
     ) -> Operand:
         """a + b, with broadcasting."""
-        return self.operator("add", [a, b], {"activation": activation}, **result)
+        return self.op("add", [a, b], {"activation": activation}, **result)
 
     def sub(
         self, a: In, b: In, *, activation: Activation = None, **result: Unpack[Result]
     ) -> Operand:
         """a - b, with broadcasting."""
-        return self.operator("sub", [a, b], {"activation": activation}, **result)
+        return self.op("sub", [a, b], {"activation": activation}, **result)
 
     def mul(
         self, a: In, b: In, *, activation: Activation = None, **result: Unpack[Result]
     ) -> Operand:
         """a * b, with broadcasting."""
-        return self.operator("mul", [a, b], {"activation": activation}, **result)
+        return self.op("mul", [a, b], {"activation": activation}, **result)
 
     def average_pool2d(
         self,
@@ -158,7 +156,7 @@ class Layers(abc.ABC):
             "padding": padding,
             "activation": activation,
         }
-        return self.operator("average_pool2d", [x], attributes, **result)
+        return self.op("average_pool2d", [x], attributes, **result)
 
     def max_pool2d(
         self,
@@ -177,77 +175,77 @@ class Layers(abc.ABC):
             "padding": padding,
             "activation": activation,
         }
-        return self.operator("max_pool2d", [x], attributes, **result)
+        return self.op("max_pool2d", [x], attributes, **result)
 
     def mean(
         self, x: In, axes: int | Sequence[int], *, keep_dims: bool = False, **result: Unpack[Result]
     ) -> Operand:
         """The mean over `axes`."""
-        return self.operator("mean", [x], {"axes": axes, "keep_dims": keep_dims}, **result)
+        return self.op("mean", [x], {"axes": axes, "keep_dims": keep_dims}, **result)
 
     def softmax(self, x: In, *, beta: float = 1.0, **result: Unpack[Result]) -> Operand:
         """The softmax of beta * x over the last axis."""
-        return self.operator("softmax", [x], {"beta": beta}, **result)
+        return self.op("softmax", [x], {"beta": beta}, **result)
 
     def relu(self, x: In, **result: Unpack[Result]) -> Operand:
         """max(x, 0)."""
-        return self.operator("relu", [x], **result)
+        return self.op("relu", [x], **result)
 
     def relu6(self, x: In, **result: Unpack[Result]) -> Operand:
         """x, kept between 0 and 6."""
-        return self.operator("relu6", [x], **result)
+        return self.op("relu6", [x], **result)
 
     def logistic(self, x: In, **result: Unpack[Result]) -> Operand:
         """1 / (1 + exp(-x))."""
-        return self.operator("logistic", [x], **result)
+        return self.op("logistic", [x], **result)
 
     def tanh(self, x: In, **result: Unpack[Result]) -> Operand:
         """The hyperbolic tangent."""
-        return self.operator("tanh", [x], **result)
+        return self.op("tanh", [x], **result)
 
     def hard_swish(self, x: In, **result: Unpack[Result]) -> Operand:
         """x * relu6(x + 3) / 6."""
-        return self.operator("hard_swish", [x], **result)
+        return self.op("hard_swish", [x], **result)
 
     def quantize(self, x: In, **result: Unpack[Result]) -> Operand:
         """From f32 or an integer type to the result's `type`, `scale` and `zero_point`."""
-        return self.operator("quantize", [x], **result)
+        return self.op("quantize", [x], **result)
 
     def dequantize(self, x: In, **result: Unpack[Result]) -> Operand:
         """The real values, as f32."""
-        return self.operator("dequantize", [x], **result)
+        return self.op("dequantize", [x], **result)
 
     def reshape(self, x: In, shape: Sequence[int], **result: Unpack[Result]) -> Operand:
         """The same elements in another shape, in which one -1 is worked out."""
-        return self.operator("reshape", [x], {"shape": shape}, **result)
+        return self.op("reshape", [x], {"shape": shape}, **result)
 
     def transpose(self, x: In, permutation: Sequence[int], **result: Unpack[Result]) -> Operand:
         """Axis i of the result is axis permutation[i] of x."""
-        return self.operator("transpose", [x], {"permutation": permutation}, **result)
+        return self.op("transpose", [x], {"permutation": permutation}, **result)
 
     def concatenate(self, inputs: Sequence[In], axis: int, **result: Unpack[Result]) -> Operand:
         """Joins tensors along `axis`."""
-        return self.operator("concatenate", inputs, {"axis": axis}, **result)
+        return self.op("concatenate", inputs, {"axis": axis}, **result)
 
     def pad(
         self, x: In, before: Sequence[int], after: Sequence[int], **result: Unpack[Result]
     ) -> Operand:
         """Adds real zeros, by a count for each axis."""
-        return self.operator("pad", [x], {"before": before, "after": after}, **result)
+        return self.op("pad", [x], {"before": before, "after": after}, **result)
 
     def slice(
         self, x: In, begin: Sequence[int], size: Sequence[int], **result: Unpack[Result]
     ) -> Operand:
         """A part of x. A size of -1 runs to the end."""
-        return self.operator("slice", [x], {"begin": begin, "size": size}, **result)
+        return self.op("slice", [x], {"begin": begin, "size": size}, **result)
 
     def space_to_depth(self, x: In, block: int, **result: Unpack[Result]) -> Operand:
         """Moves each square of block by block pixels into the channels."""
-        return self.operator("space_to_depth", [x], {"block": block}, **result)
+        return self.op("space_to_depth", [x], {"block": block}, **result)
 
     def depth_to_space(self, x: In, block: int, **result: Unpack[Result]) -> Operand:
         """The inverse of `space_to_depth`."""
-        return self.operator("depth_to_space", [x], {"block": block}, **result)
+        return self.op("depth_to_space", [x], {"block": block}, **result)
 
     def resize_bilinear(
         self,
@@ -264,7 +262,7 @@ class Layers(abc.ABC):
             "align_corners": align_corners,
             "half_pixel_centers": half_pixel_centers,
         }
-        return self.operator("resize_bilinear", [x], attributes, **result)
+        return self.op("resize_bilinear", [x], attributes, **result)
 
     def resize_nearest(
         self,
@@ -281,8 +279,8 @@ class Layers(abc.ABC):
             "align_corners": align_corners,
             "half_pixel_centers": half_pixel_centers,
         }
-        return self.operator("resize_nearest", [x], attributes, **result)
+        return self.op("resize_nearest", [x], attributes, **result)
 
     def arg_max(self, x: In, axis: int, **result: Unpack[Result]) -> Operand:
         """The index of the largest value along `axis`, as s32 unless `type` is s64."""
-        return self.operator("arg_max", [x], {"axis": axis}, **result)
+        return self.op("arg_max", [x], {"axis": axis}, **result)

@@ -1,19 +1,19 @@
 """What a model's file declares."""
 
 import dataclasses
-import os
-from typing import NamedTuple
 
 from . import _native
+from ._arguments import File, path_or_contents
 from ._context import native_context
 from ._descriptor import Descriptor
-from ._options import encode_options
+from ._options import Options, encode_options
 
 
-class Operator(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Operator:
     """An operator's number and name in the model, and the name of its first output."""
 
-    number: int
+    index: int
     op: str
     name: str
 
@@ -36,15 +36,19 @@ class Outline:
     signatures: list[str]
 
 
-def outline(path: str | os.PathLike[str], **options: object) -> Outline:
-    """Reads a model without compiling it, so it need not be one that can run.
+def outline(model: File, **options: object) -> Outline:
+    """Reads a model, by its path or its bytes, without compiling it, so it need not be able to run.
 
     It takes the options of `load`, other than `threads` and `context`.
     """
-    fields = _native.outline(native_context(None), os.fsencode(path), encode_options(**options))
+    return read_outline(model, encode_options(options))
+
+
+def read_outline(model: File, options: Options) -> Outline:
+    fields = _native.outline(native_context(None), *path_or_contents("model", model), options)
     return Outline(
-        inputs=[Descriptor(**tensor) for tensor in fields["inputs"]],
-        outputs=[Descriptor(**tensor) for tensor in fields["outputs"]],
+        inputs=[Descriptor._from_library(tensor) for tensor in fields["inputs"]],
+        outputs=[Descriptor._from_library(tensor) for tensor in fields["outputs"]],
         operators=[Operator(*row) for row in fields["operators"]],
         constant_size=fields["constant_size"],
         signature=fields["signature"] or None,

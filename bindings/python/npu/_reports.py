@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 from . import _native
-from .errors import invalid_argument
+from ._arguments import real, whole
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,9 +50,9 @@ class Cost:
 
 def cost(operations: int, peak_tops: float, measured_seconds: float | None = None) -> Cost:
     """Estimates the time of `operations` on a device with a peak of `peak_tops`."""
-    if operations < 0:
-        raise invalid_argument(f"operations takes a count, got {operations}")
-    return Cost(**_native.cost(operations, peak_tops, measured_seconds or 0.0))
+    seconds = 0.0 if measured_seconds is None else real("measured_seconds", measured_seconds)
+    count = whole("operations", operations, most=2**64 - 1)
+    return Cost(**_native.cost(count, real("peak_tops", peak_tops), seconds))
 
 
 @dataclasses.dataclass(frozen=True)

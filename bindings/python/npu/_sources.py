@@ -23,8 +23,8 @@ class BytesSource:
 
     def compile(self, context: _native.Context, options: Options) -> _native.Graph:
         if self._device is not None and "device" not in dict(options):
-            options = [*options, ("device", self._device)]
-        return context.load_memory(self._model, options)
+            options = [*options, ("device", self._device.encode())]
+        return context.load(self._model, False, options)
 
 
 class CopiedSource(BytesSource):
@@ -40,7 +40,7 @@ class CopiedSource(BytesSource):
         except InvalidModelError:
             if not self._path.is_file() or self._path.read_bytes() != self._model:
                 raise
-        return context.load_file(os.fsencode(self._path), options)
+        return context.load(os.fsencode(self._path), True, options)
 
 
 class FileSource:
@@ -49,8 +49,8 @@ class FileSource:
     A file that was passed over for its fallback has not been read, and pickles as its path.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | bytes) -> None:
-        self._path = self._absolute = os.fsencode(path)
+    def __init__(self, path: bytes) -> None:
+        self._path = self._absolute = path
         with contextlib.suppress(FileNotFoundError):  # The current folder may have been removed.
             self._absolute = os.path.join(os.getcwdb(), self._path)
 
@@ -58,8 +58,8 @@ class FileSource:
         # Noted first, so that a file which is replaced during the load counts as changed.
         own = FileVersion(self._absolute)
         fallback = dict(options).get("fallback")
-        other = None if fallback is None else FileVersion(os.fsencode(fallback))
-        graph = context.load_file(self._path, options)
+        other = None if fallback is None else FileVersion(fallback)
+        graph = context.load(self._path, True, options)
         self._file = other if other and graph.fallback_reason else own
         self._file.confirm()
         self._fell_back = self._file is other

@@ -1,8 +1,7 @@
 """Element types, and how NumPy holds each."""
 
-import dataclasses
+import contextlib
 import functools
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -10,18 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from .errors import UnsupportedError, invalid_argument
+from ._arguments import items, text, whole, wrong_type
+from .errors import UnsupportedError
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int | None, ...]
 
-_NUMPY_DTYPES = {
-    "pred": "bool",
-    **{f"s{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
-}
+_NUMPY_DTYPES = _native.numpy_dtypes()
 _ML_DTYPES = {
     "s2": "int2",
     "s4": "int4",
@@ -32,9 +26,6 @@ _ML_DTYPES = {
     "bf16": "bfloat16",
 }
 _TYPES_BY_DTYPE = {dtype: name for name, dtype in (_NUMPY_DTYPES | _ML_DTYPES).items()}
-
-for _name, _dtype in _NUMPY_DTYPES.items():
-    _native.use_dtype(_name, np.dtype(_dtype))
 
 
 def is_numpy_type(name: str | None) -> bool:
@@ -65,18 +56,23 @@ def type_of(dtype: np.dtype[Any]) -> str | None:
 def type_name(spelling: DTypeLike | None) -> str:
     """The short name of a type. NumPy's codes are not read: its "u8" and "f16" are other types."""
     if isinstance(spelling, str):
-        return _TYPES_BY_DTYPE.get(spelling) or _native.type_name(spelling)
-    name = None if spelling is None else type_of(np.dtype(spelling))
+        return _TYPES_BY_DTYPE.get(spelling) or _native.type_name(text("type", spelling))
+    name = None
+    if isinstance(spelling, np.dtype | type):
+        with contextlib.suppress(TypeError):  # An abstract type, such as np.number.
+            name = type_of(np.dtype(spelling))
     if name is None:
-        raise invalid_argument(f"{spelling!r} is not an element type")
+        raise wrong_type("type", 'an element type, such as "u8" or np.uint8', spelling)
     return name
 
 
-def as_shape(sizes: Iterable[int | None]) -> Shape:
-    shape = tuple(None if size in (None, -1) else operator.index(size) for size in sizes)
-    if any(size is not None and not 0 <= size < 2**63 for size in shape):
-        raise invalid_argument(f"a dimension is a size, or None if it is open; got {shape}")
-    return shape
+def as_shape(sizes: Iterable[int | None], name: str = "shape") -> Shape:
+    """-1 also stands for an open dimension."""
+    shape = (
+        -1 if size is None else whole(f"a dimension of {name}", size, -1, 2**63 - 1)
+        for size in items(name, sizes, "a list of dimensions")
+    )
+    return tuple(None if size == -1 else size for size in shape)
 
 
 def spell(name: str | None, shape: Sequence[int | None] | None) -> str:
@@ -99,7 +95,7 @@ def pack(array: Array, name: str) -> _native.Encoded:
         elements = data.reshape(-1).view(np.uint8) & ((1 << bits) - 1)
         rows = np.pad(elements, (0, -elements.size % (8 // bits))).reshape(-1, 8 // bits)
         data = np.bitwise_or.reduce(rows << _bit_offsets(bits), axis=1)
-    return _native.Encoded(data, name, array.shape)
+    return _native.encode(data, name, array.shape)
 
 
 def unpack(value: Array | _native.Encoded) -> Array:
@@ -114,44 +110,3 @@ def unpack(value: Array | _native.Encoded) -> Array:
         elements = (data[:, None] >> _bit_offsets(bits)) & ((1 << bits) - 1)
         data = elements.reshape(-1)[: np.prod(value.shape, dtype=int)]
     return data.view(dtype_of(value.type)).reshape(value.shape)
-
-
-@dataclasses.dataclass(frozen=True, init=False)
-class Typespec:
-    """An element type and a shape, such as `Typespec("u8", (1, 224, 224, 3))`.
-
-    The type is given as a short name or a dtype. None stands for an open dimension.
-    """
-
-    type: str
-    shape: Shape
-
-    def __init__(self, type: DTypeLike, shape: Iterable[int | None] = ()) -> None:
-        object.__setattr__(self, "type", type_name(type))
-        object.__setattr__(self, "shape", as_shape(shape))
-
-    @classmethod
-    def token(cls) -> "Typespec":
-        """The type that has no data."""
-        return cls("token")
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The dtype of arrays of this type. bf16, f8 and sub-byte types need ml_dtypes."""
-        return dtype_of(self.type)
-
-    @property
-    def byte_size(self) -> int:
-        """The bytes in such a tensor, with sub-byte types packed; 0 if a dimension is open."""
-        return _native.byte_size(self.type, [-1 if n is None else n for n in self.shape])
-
-    def to_type(self, type: DTypeLike) -> "Typespec":
-        """The same shape with another type."""
-        return Typespec(type, self.shape)
-
-    def to_shape(self, shape: Iterable[int | None]) -> "Typespec":
-        """The same type with another shape."""
-        return Typespec(self.type, shape)
-
-    def __str__(self) -> str:
-        return spell(self.type, self.shape)

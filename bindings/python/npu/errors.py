@@ -7,13 +7,34 @@ import builtins
 import concurrent.futures
 import errno
 
+__all__ = [
+    "CancelledError",
+    "DeviceError",
+    "Error",
+    "IOError",
+    "InternalError",
+    "InvalidArgumentError",
+    "InvalidInputError",
+    "InvalidModelError",
+    "LimitError",
+    "TimeoutError",
+    "UnsupportedError",
+]
+
 
 class Error(Exception):
     """The base of npu's errors. The message opens with the kind, such as "invalid input"."""
 
 
 class InvalidArgumentError(Error, ValueError):
-    """A bad index or option, a call out of order, or a closed handle."""
+    """A bad index or option, a call out of order, or a closed handle.
+
+    For an object of the wrong type it is also a TypeError.
+    """
+
+
+class _TypeError(InvalidArgumentError, TypeError):
+    pass
 
 
 class InvalidInputError(Error, ValueError):

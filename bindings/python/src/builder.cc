@@ -1,4 +1,5 @@
 #include "graph.h"
+#include "signals.h"
 #include "tensors.h"
 
 namespace npu::python {
@@ -55,10 +56,10 @@ Closable<Graph> build(const BuilderHandle& self, const Closable<Context>& on, co
   const auto context = on.open();
   const auto pairs = c_options(options);
   npu_graph* graph = nullptr;
-  check(without_gil([&] {
+  call_interruptibly([&] {
     return npu_builder_build(builder->handle.get(), context->get(), outputs.data(), outputs.size(),
                              pairs.data(), pairs.size(), &graph);
-  }));
+  });
   return adopt_graph(graph);
 }
 
@@ -66,13 +67,13 @@ Closable<Graph> build(const BuilderHandle& self, const Closable<Context>& on, co
 
 void define_builder(py::module_& module) {
   define_closable<Builder>(module, "Builder")
-      .def(py::init(&create_builder))
       .def("input", declare<npu_builder_input>)
       .def("tensor", declare<npu_builder_tensor>)
       .def("constant", declare_constant)
       .def("add", add_operator)
       .def("describe", describe_tensor)
       .def("build", build);
+  module.def("create_builder", create_builder);
 }
 
 }  // namespace npu::python

@@ -1,6 +1,7 @@
 #include "graph.h"
 
 #include "reports.h"
+#include "signals.h"
 #include "tensors.h"
 
 namespace npu::python {
@@ -19,27 +20,17 @@ py::tuple describe_context(const Closable<Context>& self) {
   return py::make_tuple(info.threads, info.isa, info.queue);
 }
 
-Closable<Graph> load_file(const Closable<Context>& self, const std::string& path,
-                          const Options& options) {
+Closable<Graph> load(const Closable<Context>& self, const py::bytes& source, bool is_path,
+                     const Options& options) {
   const auto context = self.open();
   const auto pairs = c_options(options);
+  const std::string_view file = file_bytes(source, is_path);
   npu_graph* graph = nullptr;
-  check(without_gil([&, name = c_string(path)] {
-    return npu_graph_load(context->get(), name, pairs.data(), pairs.size(), &graph);
-  }));
-  return adopt_graph(graph);
-}
-
-Closable<Graph> load_memory(const Closable<Context>& self, const py::bytes& model,
-                            const Options& options) {
-  const auto context = self.open();
-  const auto pairs = c_options(options);
-  const std::string_view data = model;
-  npu_graph* graph = nullptr;
-  check(without_gil([&] {
-    return npu_graph_load_memory(context->get(), data.data(), data.size(), pairs.data(),
-                                 pairs.size(), &graph);
-  }));
+  call_interruptibly([&] {
+    return is_path ? npu_graph_load(context->get(), file.data(), pairs.data(), pairs.size(), &graph)
+                   : npu_graph_load_memory(context->get(), file.data(), file.size(), pairs.data(),
+                                           pairs.size(), &graph);
+  });
   return adopt_graph(graph);
 }
 
@@ -57,16 +48,14 @@ py::dict describe_graph(const Closable<Graph>& self) {
   fields["inputs"] = inputs;
   fields["outputs"] = outputs;
   fields["isolated"] = graph->info.isolated != 0;
-  fields["signature"] = text(graph->info.signature);
+  fields["signature"] = graph->info.signature;
   fields["signatures"] = texts(graph->info.signatures, graph->info.signature_count);
   return fields;
 }
 
-py::str device(const Closable<Graph>& self) { return text(self.open()->info.device); }
+py::str device(const Closable<Graph>& self) { return self.open()->info.device; }
 
-py::str fallback_reason(const Closable<Graph>& self) {
-  return text(self.open()->info.fallback_reason);
-}
+py::str fallback_reason(const Closable<Graph>& self) { return self.open()->info.fallback_reason; }
 
 int worker_pid(const Closable<Graph>& self) {
   auto info = NPU_INIT(npu_graph_info);
@@ -80,22 +69,20 @@ py::list placement(const Closable<Graph>& self) {
   for (size_t i = 0; i < graph->info.placement_count; ++i) {
     auto row = NPU_INIT(npu_placement);
     check(npu_graph_placement(graph->handle.get(), i, &row));
-    rows.append(
-        py::make_tuple(row.index, text(row.op), text(row.name), row.device, text(row.reason)));
+    rows.append(py::make_tuple(row.index, row.op, row.name, row.device, row.reason));
   }
   return rows;
 }
 
 py::list devices() {
   npu_device_list* made = nullptr;
-  check(without_gil([&] { return npu_device_list_create(nullptr, 0, &made); }));
+  call_interruptibly([&] { return npu_device_list_create(nullptr, 0, &made); });
   const Owned<npu_device_list, npu_device_list_release> list(made);
   py::list rows;
   for (size_t i = 0; i < npu_device_list_count(list.get()); ++i) {
     auto row = NPU_INIT(npu_device);
     check(npu_device_list_get(list.get(), i, &row));
-    rows.append(
-        py::make_tuple(text(row.name), row.usable != 0, text(row.reason), row.isa, row.cores));
+    rows.append(py::make_tuple(row.name, row.usable != 0, row.reason, row.isa, row.cores));
   }
   return rows;
 }
@@ -150,11 +137,8 @@ void define_graph(py::module_& module) {
       .def("memory", memory)
       .def("trim", trim)
       .def("plan", plan);
-  define_closable<Context>(module, "Context")
-      .def(py::init(&create_context))
-      .def("describe", describe_context)
-      .def("load_file", load_file)
-      .def("load_memory", load_memory);
+  define_closable<Context>(module, "Context").def("describe", describe_context).def("load", load);
+  module.def("create_context", create_context);
   module.def("devices", devices);
 }
 

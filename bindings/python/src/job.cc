@@ -1,47 +1,26 @@
-
-
 #include <atomic>
 #include <cerrno>
 #include <cmath>
 
 #include "graph.h"
 #include "reports.h"
+#include "signals.h"
 #include "tensors.h"
 
 namespace npu::python {
 namespace {
 
-unsigned long main_thread = 0;
-
-int64_t nanoseconds(std::optional<double> seconds) {
+int64_t nanoseconds(py::handle timeout) {
+  const auto seconds = argument<std::optional<double>>("timeout", "seconds or None", timeout);
   constexpr double kCenturies = 9e9;
   if (!seconds || *seconds > kCenturies) return NPU_NO_TIMEOUT;
   if (std::isnan(*seconds)) refuse("timeout takes seconds or None, got nan");
   return *seconds > 0 ? static_cast<int64_t>(std::ceil(*seconds * 1e9)) : 0;
 }
 
-// Lets Python's signal handlers run during a run on the main thread. One that raises stops it. It
-// also repeats a cancel that came while the inputs were being set, before there was a run to stop.
-struct SignalWatch {
-  // Each look may wait 5 ms for the GIL, which would slow a run by a quarter if done every poll.
-  static constexpr int kPollsPerLook = 4;
-
-  static int32_t poll(void* user_data) {
-    auto& watch = *static_cast<SignalWatch*>(user_data);
-    if (watch.is_main && !watch.raised && ++watch.polls % kPollsPerLook == 0) {
-      PyEval_RestoreThread(watch.thread);
-      watch.raised = PyErr_CheckSignals() != 0;
-      PyEval_SaveThread();
-    }
-    return watch.raised || watch.cancelled ? 1 : 0;
-  }
-
-  const std::atomic<bool>& cancelled;
-  bool is_main = PyThread_get_thread_ident() == main_thread;
-  PyThreadState* thread = PyThreadState_Get();
-  int polls = 0;
-  bool raised = false;
-};
+bool wants_reals(py::handle quantize) {
+  return argument<bool>("quantize", "True or False", quantize);
+}
 
 // Library threads never take the GIL, so they cannot deadlock with Python or trip over its
 // shutdown. They report the end of a run by writing its ticket to a pipe.
@@ -61,8 +40,9 @@ py::object in_order(const Graph& graph, const py::dict& inputs) {
   if (inputs.size() != graph.inputs.size()) return py::none();
   py::tuple values(inputs.size());
   for (const auto& [name, value] : inputs) {
-    if (!py::isinstance<py::str>(name)) return py::none();
-    const size_t index = graph.find_input(name.cast<py::str>());
+    py::detail::make_caster<std::string> key;
+    if (!PyUnicode_Check(name.ptr()) || !key.load(name, false)) return py::none();
+    const size_t index = graph.find_input(key);
     if (PyTuple_GET_ITEM(values.ptr(), index) != nullptr) return py::none();
     values[index] = value;
   }
@@ -130,18 +110,18 @@ class Job {
 
   void bind_output(size_t index, std::optional<py::array> buffer) {
     bound_outputs_.resize(graph_->info.output_count);
-    if (buffer && (buffer->flags() & py::array::c_style) == 0) refuse("the buffer has gaps");
+    if (buffer) require_plain(*buffer);
     check(npu_job_bind_output(get(), index, buffer ? buffer->mutable_data() : nullptr,
                               buffer ? static_cast<size_t>(buffer->nbytes()) : 0));
     bound_outputs_[index] = buffer ? py::object(*buffer) : py::object();
   }
 
   py::list run(int64_t timeout_ns) {
-    SignalWatch watch{cancelled};
+    // It repeats a cancel that came while the inputs were being set, before there was a run to
+    // stop.
+    SignalWatch watch{&cancelled};
     check(npu_job_set_poll(get(), SignalWatch::poll, &watch));
-    const npu_status status = without_gil([&] { return npu_job_run(get(), timeout_ns); });
-    if (watch.raised) throw py::error_already_set();
-    check(status);
+    watch.finish(without_gil([&] { return npu_job_run(get(), timeout_ns); }));
     return outputs();
   }
 
@@ -206,24 +186,30 @@ void bind_output(const JobHandle& self, size_t index, std::optional<py::array> b
   job->bind_output(index, std::move(buffer));
 }
 
-py::object run_job(const JobHandle& self, py::handle inputs, std::optional<double> timeout,
-                   bool quantize) {
+py::object run_job(const JobHandle& self, py::handle inputs, py::handle timeout,
+                   py::handle quantize) {
   const int64_t timeout_ns = nanoseconds(timeout);
   const Exclusive job(self);
   job->cancelled = false;
-  job->set_quantize(quantize);
+  job->set_quantize(wants_reals(quantize));
   if (!inputs.is_none() && !job->set_inputs(inputs)) return py::none();
   return job->run(timeout_ns);
 }
 
-bool set_inputs(const JobHandle& self, py::handle inputs, bool quantize) {
+bool set_inputs(const JobHandle& self, py::handle inputs, py::handle quantize) {
   const Exclusive job(self);
-  job->set_quantize(quantize);
+  job->set_quantize(wants_reals(quantize));
   return job->set_inputs(inputs);
 }
 
-void submit(const JobHandle& self, std::optional<double> timeout, int pipe, uint64_t ticket) {
+void submit(const JobHandle& self, py::handle timeout, int pipe, uint64_t ticket) {
   Exclusive(self)->submit(nanoseconds(timeout), {pipe, ticket});
+}
+
+size_t find_output(const JobHandle& self, const std::string& name) {
+  size_t index = 0;
+  check(npu_graph_find_output(self.open()->graph().handle.get(), c_string(name), &index));
+  return index;
 }
 
 py::dict profile(const JobHandle& self) {
@@ -239,9 +225,10 @@ void cancel(const JobHandle& self) {
   check(npu_job_cancel(job->get()));
 }
 
-py::object run_once(const Closable<Graph>& self, py::handle inputs, std::optional<double> timeout,
-                    bool quantize) {
+py::object run_once(const Closable<Graph>& self, py::handle inputs, py::handle timeout,
+                    py::handle in_reals) {
   const int64_t timeout_ns = nanoseconds(timeout);
+  const bool quantize = wants_reals(in_reals);
   const auto graph = self.open();
   const auto borrowed = borrow_all(*graph, inputs, quantize);
   if (!borrowed) return py::none();
@@ -258,12 +245,8 @@ py::object run_once(const Closable<Graph>& self, py::handle inputs, std::optiona
 PyObject* run_graph(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
   try {
     if (count != 4) throw py::type_error("run_graph takes 4 arguments");
-    const auto& graph = py::handle(arguments[0]).cast<const Closable<Graph>&>();
-    py::detail::make_caster<std::optional<double>> timeout;
-    if (!timeout.load(arguments[2], true)) throw py::type_error("timeout takes seconds or None");
-    py::detail::make_caster<bool> quantize;
-    if (!quantize.load(arguments[3], true)) throw py::type_error("quantize takes a bool");
-    return run_once(graph, arguments[1], timeout, quantize).release().ptr();
+    const auto& graph = argument<const Closable<Graph>&>("graph", "a graph", arguments[0]);
+    return run_once(graph, arguments[1], arguments[2], arguments[3]).release().ptr();
   } catch (const std::exception&) {
     // Thrown again inside a function of pybind11's, which turns it into a Python error.
     const py::cpp_function rethrow(
@@ -281,9 +264,9 @@ PyMethodDef direct_calls[] = {
 
 void define_job(py::module_& module) {
   if (PyModule_AddFunctions(module.ptr(), direct_calls) != 0) throw py::error_already_set();
-  module.def("set_main_thread", [](unsigned long identity) { main_thread = identity; });
+  module.def("create_job", create_job);
   define_ports(define_closable<Job>(module, "Job"))
-      .def(py::init(&create_job))
+      .def("find_output", find_output)
       .def("put_input", put_input)
       .def("set_inputs", set_inputs)
       .def("bind_output", bind_output)

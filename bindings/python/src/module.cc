@@ -1,4 +1,5 @@
 // npu._native: the C ABI as Python objects. The package `npu` is the public face of it.
+#include "signals.h"
 #include "support.h"
 
 namespace npu::python {
@@ -16,11 +17,13 @@ void translate(std::exception_ptr exception) {
     py::object key = py::make_tuple(kind, failure.error_number);
     if (!error_classes.contains(key)) key = py::make_tuple(kind, 0);
     const py::object type = error_classes[key];
-    const py::object error = type(text(failure.what()));
+    const py::object error = type(failure.what());
     if (failure.status == NPU_IO && failure.error_number != 0) {
       error.attr("errno") = failure.error_number;
     }
     PyErr_SetObject(type.ptr(), error.ptr());
+  } catch (const py::cast_error& error) {
+    PyErr_SetString(PyExc_TypeError, error.what());
   }
 }
 
@@ -31,12 +34,26 @@ py::list names() {
   return result;
 }
 
+// pybind11 would read an object that __new__ made, or whose __class__ was changed, as if it had
+// been constructed. So only functions make these objects, and their classes are final.
+void seal_classes(const py::module_& module) {
+  for (const auto& [name, value] : py::dict(module.attr("__dict__"))) {
+    if (!PyType_Check(value.ptr())) continue;
+    auto* type = reinterpret_cast<PyTypeObject*>(value.ptr());
+    type->tp_new = nullptr;
+    type->tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE;
+    type->tp_flags &= ~Py_TPFLAGS_BASETYPE;
+    PyType_Modified(type);
+  }
+}
+
 void define_module(py::module_& module) {
   error_classes = py::object(py::module_::import("npu.errors").attr("CLASSES")).release();
   py::register_local_exception_translator(translate);
   module.def("version", npu_version);
   module.def("isas", names<npu_isa_name>);
   module.def("operators", names<npu_builder_op_name>);
+  module.def("set_main_thread", [](unsigned long identity) { main_thread = identity; });
   define_tensors(module);
   define_graph(module);
   define_job(module);
@@ -45,6 +62,7 @@ void define_module(py::module_& module) {
   define_compute(module);
   define_nir(module);
   define_vision(module);
+  seal_classes(module);
 }
 
 }  // namespace

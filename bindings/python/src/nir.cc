@@ -1,6 +1,7 @@
 // NIR documents as trees of Python objects. A group is a dict with bytes for keys. Anything else is
 // (type, shape, array), or (None, shape, list of bytes) for strings.
 #include "graph.h"
+#include "signals.h"
 #include "tensors.h"
 
 namespace npu::python {
@@ -49,12 +50,14 @@ void add_nir_members(npu_nir* document, const std::string& path, const py::dict&
     const auto [type, shape, data] =
         value.cast<std::tuple<std::optional<std::string>, std::vector<int64_t>, py::object>>();
     if (type) {
-      const Borrowed array(Encoded{data, type_named(type), shape});
+      const Borrowed array(encode(data, type, shape));
       const npu_tensor tensor = array.tensor();
       check(npu_nir_set_array(document, path.c_str(), c_string(name), &tensor));
       continue;
     }
     const auto strings = data.cast<std::vector<std::string>>();
+    // The library takes their number from the shape, as it does the bytes of a u8 tensor.
+    if (byte_size("u8", shape) != strings.size()) refuse("the strings do not fill their shape");
     std::vector<const char*> pointers;
     pointers.reserve(strings.size());
     for (const std::string& string : strings) pointers.push_back(string.c_str());
@@ -71,22 +74,23 @@ NirDocument to_nir_document(const py::dict& tree) {
   return document;
 }
 
-py::object nir_read(const std::string& source, bool is_path, const Options& options) {
+py::object nir_read(const py::bytes& source, bool is_path, const Options& options) {
   const auto pairs = c_options(options);
-  const char* start = is_path ? c_string(source) : source.data();
+  const std::string_view file = file_bytes(source, is_path);
   npu_nir* read = nullptr;
-  check(without_gil([&] {
-    return is_path ? npu_nir_read(start, pairs.data(), pairs.size(), &read)
-                   : npu_nir_read_memory(start, source.size(), pairs.data(), pairs.size(), &read);
-  }));
+  call_interruptibly([&] {
+    return is_path
+               ? npu_nir_read(file.data(), pairs.data(), pairs.size(), &read)
+               : npu_nir_read_memory(file.data(), file.size(), pairs.data(), pairs.size(), &read);
+  });
   return nir_tree_at(NirDocument(read).get(), "");
 }
 
 void nir_write(const py::dict& tree, const std::string& path, bool validate) {
   const NirDocument document = to_nir_document(tree);
-  check(without_gil([&, target = c_string(path)] {
+  call_interruptibly([&, target = c_string(path)] {
     return npu_nir_write(document.get(), target, validate ? 0 : NPU_NIR_PRESERVE);
-  }));
+  });
 }
 
 bool nir_equal(const py::dict& a, const py::dict& b) {
@@ -101,9 +105,9 @@ Closable<Graph> nir_build(const py::dict& tree, const Closable<Context>& on,
   const NirDocument document = to_nir_document(tree);
   const auto pairs = c_options(options);
   npu_graph* graph = nullptr;
-  check(without_gil([&] {
+  call_interruptibly([&] {
     return npu_nir_build(document.get(), context->get(), pairs.data(), pairs.size(), &graph);
-  }));
+  });
   return adopt_graph(graph);
 }
 

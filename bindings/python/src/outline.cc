@@ -1,6 +1,5 @@
-#include <string>
-
 #include "graph.h"
+#include "signals.h"
 #include "tensors.h"
 
 namespace npu::python {
@@ -17,14 +16,18 @@ py::list outline_ports(const npu_outline* outline, size_t count) {
   return ports;
 }
 
-py::dict read_outline(const Closable<Context>& handle, const std::string& path,
+py::dict read_outline(const Closable<Context>& handle, const py::bytes& source, bool is_path,
                       const Options& options) {
   const auto context = handle.open();
   const auto pairs = c_options(options);
   npu_outline* made = nullptr;
-  check(without_gil([&, name = c_string(path)] {
-    return npu_outline_read(context->get(), name, pairs.data(), pairs.size(), &made);
-  }));
+  const std::string_view file = file_bytes(source, is_path);
+  call_interruptibly([&] {
+    return is_path
+               ? npu_outline_read(context->get(), file.data(), pairs.data(), pairs.size(), &made)
+               : npu_outline_read_memory(context->get(), file.data(), file.size(), pairs.data(),
+                                         pairs.size(), &made);
+  });
   const Owned<npu_outline, npu_outline_release> outline(made);
   auto info = NPU_INIT(npu_outline_info);
   check(npu_outline_describe(made, &info));
@@ -32,14 +35,14 @@ py::dict read_outline(const Closable<Context>& handle, const std::string& path,
   for (size_t i = 0; i < info.operator_count; ++i) {
     auto row = NPU_INIT(npu_operator);
     check(npu_outline_operator(made, i, &row));
-    operators.append(py::make_tuple(row.index, text(row.op), text(row.name)));
+    operators.append(py::make_tuple(row.index, row.op, row.name));
   }
   py::dict fields;
   fields["inputs"] = outline_ports<npu_outline_input>(made, info.input_count);
   fields["outputs"] = outline_ports<npu_outline_output>(made, info.output_count);
   fields["operators"] = operators;
   fields["constant_size"] = info.constant_size;
-  fields["signature"] = text(info.signature);
+  fields["signature"] = info.signature;
   fields["signatures"] = texts(info.signatures, info.signature_count);
   return fields;
 }

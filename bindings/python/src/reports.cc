@@ -7,11 +7,11 @@ py::dict step_fields(const Report& report, size_t index) {
   auto step = NPU_INIT(npu_step);
   check(npu_report_step(report.get(), index, &step));
   py::dict fields;
-  fields["op"] = text(step.op);
-  fields["name"] = text(step.name);
-  fields["kind"] = text(step.kind);
-  fields["kernel"] = text(step.kernel);
-  fields["device"] = text(step.device);
+  fields["op"] = step.op;
+  fields["name"] = step.name;
+  fields["kind"] = step.kind;
+  fields["kernel"] = step.kernel;
+  fields["device"] = step.device;
   fields["fused"] = texts(step.fused, step.fused_count);
   fields["input_offsets"] = open_sizes(step.input_offsets, step.input_count);
   fields["output_offsets"] = open_sizes(step.output_offsets, step.output_count);
@@ -36,7 +36,7 @@ py::dict report_fields(const Report& report) {
   fields["operations"] = info.operations;
   fields["seconds"] = info.seconds;
   fields["gops"] = info.gops;
-  fields["text"] = text(info.text);
+  fields["text"] = info.text;
   fields["complete"] = info.complete != 0;
   return fields;
 }

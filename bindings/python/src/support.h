@@ -6,10 +6,10 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -42,6 +42,20 @@ inline void check(npu_status status) {
   throw Failure(NPU_INVALID_ARGUMENT, npu_status_name(NPU_INVALID_ARGUMENT) + (": " + reason));
 }
 
+[[noreturn]] inline void refuse_type(const char* name, const char* wanted, py::handle value) {
+  const auto error = py::module_::import("npu._arguments").attr("wrong_type")(name, wanted, value);
+  PyErr_SetObject(py::type::handle_of(error).ptr(), error.ptr());
+  throw py::error_already_set();
+}
+
+// For an argument that comes from the caller unchecked, since a check in Python would be slow.
+template <typename Value>
+Value argument(const char* name, const char* wanted, py::handle value) {
+  py::detail::make_caster<Value> caster;
+  if (!caster.load(value, true)) refuse_type(name, wanted, value);
+  return py::detail::cast_op<Value>(std::move(caster));
+}
+
 // Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
 // stack, which would drop our references without the GIL. Such a thread sleeps here instead.
 // Inlined into a destructor, which may not throw, the trap could be optimized away.
@@ -66,16 +80,9 @@ npu_status without_gil(const Call& call) {
   return status;
 }
 
-inline py::str text(const char* utf8) {
-  PyObject* decoded =
-      PyUnicode_DecodeUTF8(utf8, static_cast<Py_ssize_t>(std::strlen(utf8)), "replace");
-  if (decoded == nullptr) throw py::error_already_set();
-  return py::reinterpret_steal<py::str>(decoded);
-}
-
 inline py::tuple texts(const char* const* strings, size_t count) {
   py::tuple result(count);
-  for (size_t i = 0; i < count; ++i) result[i] = text(strings[i]);
+  for (size_t i = 0; i < count; ++i) result[i] = strings[i];
   return result;
 }
 
@@ -99,6 +106,14 @@ inline py::tuple open_sizes(const int64_t* sizes, size_t count) {
 inline const char* c_string(const std::string& string) {
   if (string.find('\0') != std::string::npos) refuse("a name or path holds a null character");
   return string.c_str();
+}
+
+// The contents of a file, or its path. Python ends them with a null, so a path is a C string.
+inline std::string_view file_bytes(const py::bytes& source, bool is_path) {
+  const std::string_view bytes = source;
+  if (is_path && bytes.find('\0') != std::string_view::npos)
+    refuse("a path holds a null character");
+  return bytes;
 }
 
 using Options = std::vector<std::pair<std::string, std::string>>;
@@ -157,11 +172,12 @@ class Exclusive {
   std::shared_ptr<Value> value_;
 };
 
+// Given a pointer to a member, pybind11 would take None for `self`.
 template <typename Value>
 py::class_<Closable<Value>> define_closable(py::module_& module, const char* name) {
   return py::class_<Closable<Value>>(module, name)
-      .def("close", &Closable<Value>::close)
-      .def_property_readonly("closed", &Closable<Value>::closed);
+      .def("close", [](Closable<Value>& self) { self.close(); })
+      .def_property_readonly("closed", [](const Closable<Value>& self) { return self.closed(); });
 }
 
 }  // namespace npu::python

@@ -2,26 +2,42 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <span>
 
 namespace npu::python {
 namespace {
 
-// NumPy's own dtypes by npu_type. Never released, since a daemon thread may outlast the module.
-std::vector<py::handle>& dtypes() {
-  static auto* const table = new std::vector<py::handle>();
-  return *table;
-}
+// The types that NumPy has, with its names for them.
+constexpr std::array<std::pair<npu_type, const char*>, 14> kNumpyTypes{{
+    {NPU_TYPE_PRED, "bool"},
+    {NPU_TYPE_S8, "int8"},
+    {NPU_TYPE_S16, "int16"},
+    {NPU_TYPE_S32, "int32"},
+    {NPU_TYPE_S64, "int64"},
+    {NPU_TYPE_U8, "uint8"},
+    {NPU_TYPE_U16, "uint16"},
+    {NPU_TYPE_U32, "uint32"},
+    {NPU_TYPE_U64, "uint64"},
+    {NPU_TYPE_F16, "float16"},
+    {NPU_TYPE_F32, "float32"},
+    {NPU_TYPE_F64, "float64"},
+    {NPU_TYPE_C64, "complex64"},
+    {NPU_TYPE_C128, "complex128"},
+}};
+
+// Their dtypes by npu_type. Never released, since a daemon thread may outlast the module.
+std::array<py::handle, NPU_TYPE_TOKEN> dtypes;
 
 py::handle dtype_of(npu_type type) {
   const auto index = static_cast<size_t>(type);
-  return index < dtypes().size() ? dtypes()[index] : py::handle();
+  return index < dtypes.size() ? dtypes[index] : py::handle();
 }
 
-void use_dtype(const std::string& name, py::dtype dtype) {
-  const auto index = static_cast<size_t>(type_named(name));
-  dtypes().resize(std::max(dtypes().size(), index + 1));
-  dtypes()[index] = dtype.release();
+py::dict numpy_dtypes() {
+  py::dict names;
+  for (const auto& [type, name] : kNumpyTypes) names[npu_type_name(type)] = name;
+  return names;
 }
 
 bool is_dense(const py::array& array) {
@@ -62,13 +78,6 @@ py::array empty_array(const py::dtype& dtype, std::span<const int64_t> shape) {
   return py::reinterpret_steal<py::array>(array);
 }
 
-size_t byte_size(const std::string& type, const std::vector<int64_t>& shape) {
-  size_t size = 0;
-  check(npu_type_byte_size(type_named(type), shape.data(), static_cast<int32_t>(shape.size()),
-                           &size));
-  return size;
-}
-
 using Reals = py::array_t<float, py::array::c_style>;
 
 py::object quantize(py::handle descriptor, const Reals& real) {
@@ -103,13 +112,35 @@ npu_type type_named(const std::optional<std::string>& name) {
   return type;
 }
 
+size_t byte_size(const std::string& type, const std::vector<int64_t>& shape) {
+  size_t size = 0;
+  check(npu_type_byte_size(type_named(type), shape.data(), static_cast<int32_t>(shape.size()),
+                           &size));
+  return size;
+}
+
+void require_plain(const py::array& array) {
+  if (array.dtype().attr("hasobject").cast<bool>())
+    refuse("an array of objects cannot be a tensor");
+  if ((array.flags() & py::array::c_style) == 0) refuse("the buffer has gaps");
+}
+
+Encoded encode(const py::array& data, const std::optional<std::string>& type,
+               std::vector<int64_t> shape) {
+  require_plain(data);
+  if (!is_dense(data)) refuse("encoded data must be aligned");
+  return {data, type_named(type), std::move(shape)};
+}
+
 std::optional<Borrowed> Borrowed::from(py::handle value, npu_type type) {
   if (py::isinstance<py::array>(value)) {
     const auto array = py::reinterpret_borrow<py::array>(value);
     if (!is_dense(array) || !has_type(array, type)) return std::nullopt;
     return Borrowed({array, type, {array.shape(), array.shape() + array.ndim()}});
   }
-  if (py::isinstance<Encoded>(value)) return Borrowed(value.cast<Encoded>());
+  // Not isinstance, which may run Python code that changes the list in which the value lies.
+  if (py::type::handle_of(value).is(py::type::handle_of<Encoded>()))
+    return Borrowed(value.cast<Encoded>());
   return std::nullopt;
 }
 
@@ -153,7 +184,7 @@ Declaration::Declaration(py::handle descriptor)
 py::dict descriptor_fields(const npu_descriptor& descriptor) {
   py::dict fields;
   fields["id"] = descriptor.id;
-  fields["name"] = text(descriptor.name);
+  fields["name"] = descriptor.name;
   fields["type"] = name_of(descriptor.type);
   fields["real_type"] = name_of(descriptor.real_type);
   fields["shape"] =
@@ -196,16 +227,13 @@ py::object to_python(const npu_tensor& tensor, py::handle owner) {
 }
 
 void define_tensors(py::module_& module) {
+  for (const auto& [type, name] : kNumpyTypes) dtypes.at(type) = py::dtype(name).release();
   py::class_<Encoded>(module, "Encoded")
-      .def(py::init([](const py::array& data, const std::optional<std::string>& type,
-                       std::vector<int64_t> shape) {
-        if (!is_dense(data)) refuse("encoded data must be contiguous and aligned");
-        return Encoded{data, type_named(type), std::move(shape)};
-      }))
       .def_readonly("data", &Encoded::data)
       .def_readonly("shape", &Encoded::shape)
       .def_property_readonly("type", [](const Encoded& encoded) { return name_of(encoded.type); });
-  module.def("use_dtype", use_dtype);
+  module.def("encode", encode);
+  module.def("numpy_dtypes", numpy_dtypes);
   module.def("type_name", [](const std::string& name) { return name_of(type_named(name)); });
   module.def("type_bits", [](const std::string& name) { return npu_type_bits(type_named(name)); });
   module.def("byte_size", byte_size);

@@ -17,6 +17,12 @@ struct Encoded {
   std::vector<int64_t> shape;
 };
 
+// Refuses an array whose memory is not one run of plain bytes.
+void require_plain(const py::array& array);
+
+Encoded encode(const py::array& data, const std::optional<std::string>& type,
+               std::vector<int64_t> shape);
+
 // A tensor that points into Python's memory, and the references that keep it there.
 class Borrowed {
  public:
@@ -55,6 +61,7 @@ py::dict descriptor_fields(const npu_descriptor& descriptor);
 py::object to_python(const npu_tensor& tensor, py::handle owner = {});
 
 npu_type type_named(const std::optional<std::string>& name);
+size_t byte_size(const std::string& type, const std::vector<int64_t>& shape);
 
 // Copies of at least this many bytes take long enough to be worth giving up the GIL.
 constexpr size_t kLongCopy = size_t{1} << 20;

@@ -96,20 +96,21 @@ py::list decode(const std::vector<std::pair<Encoded, py::object>>& outputs,
   results.resize(count);
   py::list found;
   for (const npu_vision_result& result : results) {
-    const py::object label = result.label == nullptr ? py::object(py::none()) : text(result.label);
+    const py::object label =
+        result.label == nullptr ? py::object(py::none()) : py::str(result.label);
     found.append(py::make_tuple(result.index, result.score, label, numbers(result.box, 4)));
   }
   return found;
 }
 
 template <bool LabelsOnly>
-py::tuple read_metadata(const std::string& source, bool is_path) {
-  const char* path = is_path ? c_string(source) : nullptr;
+py::tuple read_metadata(const py::bytes& source, bool is_path) {
+  const std::string_view file = file_bytes(source, is_path);
   const npu_option option{"labels_only", LabelsOnly ? "true" : "false"};
   npu_metadata* handle = nullptr;
   check(without_gil([&] {
-    return is_path ? npu_metadata_read(path, &option, 1, &handle)
-                   : npu_metadata_read_memory(source.data(), source.size(), &option, 1, &handle);
+    return is_path ? npu_metadata_read(file.data(), &option, 1, &handle)
+                   : npu_metadata_read_memory(file.data(), file.size(), &option, 1, &handle);
   }));
   const Owned<npu_metadata, npu_metadata_release> metadata(handle);
   auto info = NPU_INIT(npu_metadata_info);

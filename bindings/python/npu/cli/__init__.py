@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -12,8 +12,9 @@ import numpy as np
 from .. import __version__
 from ..errors import invalid_argument
 from . import bench, compare, devices, inspect, run
+from .documents import print_json
 from .failures import Exit, describe_failure, wants_tracebacks
-from .text import note, print_json
+from .text import note
 
 _COMMANDS = {"devices": devices, "inspect": inspect, "run": run, "bench": bench, "compare": compare}
 
@@ -27,11 +28,13 @@ class _Parser(argparse.ArgumentParser):
         raise _UsageError(f"{message}; see {self.prog} --help")
 
 
-def _parse(words: Sequence[str]) -> argparse.Namespace:
+def make_parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
+    """That of `npu` itself, and each command's."""
     parser = _Parser(
         prog="npu",
         description="Inspects, runs, times and compares .tflite, .onnx, .nir and .cix models.",
         epilog="npu COMMAND --help describes a command.",
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"npu {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -48,9 +51,14 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         command.add_argument("--json", action="store_true", help="print one JSON document")
         command.set_defaults(execute=module.execute)
         module.add_arguments(command)
-    if words and words[0] in _COMMANDS:
+    return parser, commands.choices
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser, commands = make_parsers()
+    if words and words[0] in commands:
         # Only a parser without subcommands lets options stand between the files.
-        return commands.choices[words[0]].parse_intermixed_args(words[1:])
+        return commands[words[0]].parse_intermixed_args(words[1:])
     return parser.parse_args(words or ["--help"])
 
 

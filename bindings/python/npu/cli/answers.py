@@ -11,10 +11,11 @@ from .. import vision
 from .._descriptor import Descriptor
 from .._types import Array, type_of
 from ..errors import Error, UnsupportedError, invalid_argument
-from . import options
+from . import values
 from .pictures import Picture
 from .tensors import as_doubles, class_scores, real_values, summarize
-from .text import counted, note
+from .text import note
+from .wording import counted
 
 _USUAL_TOP = 5
 _MOST_VALUES = 256
@@ -52,7 +53,7 @@ def add_answer_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--top",
-        type=options.positive_count,
+        type=values.positive_count,
         metavar="N",
         help=f"the most classes or boxes to give (default: {_USUAL_TOP} classes, 100 boxes)",
     )
@@ -64,13 +65,13 @@ def add_answer_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--threshold",
-        type=options.fraction,
+        type=values.fraction,
         metavar="X",
         help="the least score of a box (default: 0.5 for SSD, 0.25 for YOLO)",
     )
     group.add_argument(
         "--iou",
-        type=options.fraction,
+        type=values.fraction,
         metavar="X",
         help="the overlap at which a weaker box is dropped (default: 0.45)",
     )

@@ -7,13 +7,13 @@ from typing import IO
 
 import numpy as np
 
-from .._descriptor import Descriptor
-from .._native import Encoded
+from .._descriptor import Descriptor, is_quantized
+from .._native import encode
 from .._types import Array, spell, type_of, unpack
 from ..errors import InvalidInputError, invalid_input
 from .samples import Source
-from .tensors import fits, is_quantized, spelled
-from .text import counted
+from .tensors import fits, spelled
+from .wording import counted
 
 # Not np.load, which takes a file of any other kind for a pickle.
 _read_npy: Callable[[IO[bytes]], Array] = np.lib.format.read_array
@@ -76,7 +76,7 @@ def read_raw(source: Source, inputs: Sequence[Descriptor], index: int) -> Array:
         multiple = "a multiple of " * (None in tensor.shape)
         raise _refusal(inputs, index, f"{got}, and not {multiple}{unit:,}")
     shape = [open_size if size is None else size for size in tensor.shape]
-    return unpack(Encoded(data, tensor.type, shape))
+    return unpack(encode(data, tensor.type, shape))
 
 
 def with_batch(array: Array, tensor: Descriptor) -> Array:

@@ -12,29 +12,19 @@ from typing import Any
 import numpy as np
 
 from .._context import Context
-from .._descriptor import Descriptor
+from .._descriptor import Descriptor, is_quantized
 from .._graph import Graph
 from .._types import Array, spell, type_of
 from ..errors import Error, invalid_argument, invalid_input
-from . import options
+from . import options, values
 from .destinations import make_room
+from .documents import print_json
 from .failures import Exit
 from .inputs import SampleReader, find_inputs
-from .inspect import operator_names
 from .pictures import add_picture_options, read_metadata
-from .tensors import is_quantized
-from .text import (
-    counted,
-    duration,
-    number,
-    print_json,
-    quantity,
-    shortened,
-    show,
-    show_section,
-    table,
-)
+from .text import show, show_section, table
 from .trace import ProfiledRun, write_trace
+from .wording import counted, duration, number, operator_names, quantity, shortened
 
 SUMMARY = "times a model: latency, throughput and the slowest steps"
 USAGE = "MODEL [INPUT...] [options]"
@@ -55,23 +45,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     length = parser.add_mutually_exclusive_group()
     length.add_argument(
-        "--seconds", type=options.positive_real, default=2.0, help="how long to time (default: 2)"
+        "--seconds", type=values.positive_real, default=2.0, help="how long to time (default: 2)"
     )
     length.add_argument(
-        "--runs", type=options.positive_count, metavar="N", help="time so many runs instead"
+        "--runs", type=values.positive_count, metavar="N", help="time so many runs instead"
     )
     parser.add_argument(
-        "--warmup", type=options.count, default=3, metavar="N", help="untimed runs (default: 3)"
+        "--warmup", type=values.count, default=3, metavar="N", help="untimed runs (default: 3)"
     )
     parser.add_argument(
         "--concurrency",
-        type=options.positive_count,
+        type=values.positive_count,
         default=1,
         metavar="N",
         help="callers that run the model at once (default: 1)",
     )
     parser.add_argument(
-        "--top", type=options.count, default=10, metavar="N", help="steps to list (default: 10)"
+        "--top", type=values.count, default=10, metavar="N", help="steps to list (default: 10)"
     )
     parser.add_argument("--trace", type=Path, metavar="FILE", help="write a trace for Perfetto")
     options.add_timeout(parser)

@@ -7,7 +7,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .. import vision
 from .._types import Array
-from .text import harmless
 
 # A smaller picture is enlarged, to have room for words.
 _LEAST_SIDE = 400
@@ -40,7 +39,6 @@ class _Canvas:
 
     def tag(self, left: float, bottom: float, text: str, colour: tuple[int, ...]) -> None:
         """Words on a patch, moved to lie within the picture and clear of earlier ones."""
-        text = harmless(text)
         height = round(self._font_size * 1.4)
         width = self.pen.textlength(text, self._font) + height / 2
         left = max(0, min(left, self.picture.width - width))

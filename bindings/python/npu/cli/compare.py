@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import vision
-from .._descriptor import Descriptor
+from .._descriptor import Descriptor, is_quantized
 from .._graph import Graph
 from .._types import Array, spell, type_of
 from ..errors import invalid_argument, invalid_input
-from . import options
+from . import options, values
 from .arrays import convert, with_batch
 from .batch import for_each
 from .differences import Difference, Summary, combine, measure, pair_up
+from .documents import print_json
 from .failures import Exit, Failure, naming
 from .inputs import find_inputs, read_array
 from .pictures import Preparer, add_picture_options, read_metadata
 from .samples import Sample
-from .tensors import fits, is_quantized, real_values, rearranged
-from .text import counted, note, number, print_json, show, show_section, table
+from .tensors import fits, real_values, rearranged
+from .text import note, show, show_section, table
+from .wording import counted, number
 
 SUMMARY = "runs two models, or one on two devices, and measures how their outputs differ"
 USAGE = "A B INPUT... [options]"
@@ -36,18 +38,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device-a", metavar="DEVICE", help="cpu, noe or delegate:PATH, for A")
     parser.add_argument("--device-b", metavar="DEVICE", help="the same for B")
     parser.add_argument(
-        "--worst", type=options.count, default=5, metavar="N", help="files to list (default: 5)"
+        "--worst", type=values.count, default=5, metavar="N", help="files to list (default: 5)"
     )
     options.add_timeout(parser)
     group = parser.add_argument_group("thresholds", "The exit code is 3 if an output misses one.")
     group.add_argument(
-        "--max-error", type=options.real, metavar="X", help="the largest absolute error"
+        "--max-error", type=values.real, metavar="X", help="the largest absolute error"
     )
     group.add_argument(
-        "--min-cosine", type=options.fraction, metavar="X", help="the least similarity of any file"
+        "--min-cosine", type=values.fraction, metavar="X", help="the least similarity of any file"
     )
     group.add_argument(
-        "--min-top1", type=options.fraction, metavar="X", help="the least agreement, from 0 to 1"
+        "--min-top1", type=values.fraction, metavar="X", help="the least agreement, from 0 to 1"
     )
     add_picture_options(parser)
     options.add_load_options(parser, has_one_device=False)
@@ -68,10 +70,10 @@ def _share_array(array: Array, ports: Sequence[tuple[Graph, int]]) -> list[Array
     shared = []
     for (graph, index), tensor in zip(ports, tensors, strict=True):
         is_as_given = not owners or meaning(tensor) == meaning(owners[0])
-        values = array if is_as_given else owners[0].dequantize(array)
+        given = array if is_as_given else owners[0].dequantize(array)
         if not tensor.is_spike_train:
-            values = rearranged(values, tensor.shape)
-        shared.append(convert(values, graph.inputs, index))
+            given = rearranged(given, tensor.shape)
+        shared.append(convert(given, graph.inputs, index))
     return shared
 
 

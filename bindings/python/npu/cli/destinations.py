@@ -1,6 +1,8 @@
 """Where --save, --draw and --trace write."""
 
+import collections
 import os
+import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +13,9 @@ from .._descriptor import Descriptor
 from .._types import Array
 from ..errors import invalid_argument
 from .samples import Sample
+
+# A zip counts the bytes of a name, ".npy" included, in 16 bits.
+_LONGEST_KEY = 0xFFFF - len(".npy")
 
 
 def _identity(path: str | Path) -> tuple[int, int]:
@@ -43,15 +48,30 @@ def choose_files(
     return [Path(path)]
 
 
+def _keys(names: Sequence[str]) -> list[str]:
+    """The outputs' names, but for those that are no safe and distinct name for a zip's member."""
+    counts = collections.Counter(names)
+
+    def is_fit(name: str) -> bool:
+        climbs = ".." in re.split(r"[/\\]", name)
+        return counts[name] == 1 and 0 < len(name.encode()) <= _LONGEST_KEY and not climbs
+
+    keys = []
+    for index, name in enumerate(names):
+        key = name if is_fit(name) else f"output_{index}"
+        while key != name and key in counts:
+            key += "_"
+        keys.append(key)
+    return keys
+
+
 def save_outputs(path: Path, tensors: Sequence[Descriptor], arrays: Sequence[Array]) -> None:
     if path.suffix.lower() == ".npy":
         with path.open("wb") as file:
             np.save(file, arrays[0])
         return
     # Not np.savez, whose keywords would collide with an output called "file".
-    names = [tensor.name for tensor in tensors]
     with zipfile.ZipFile(path, "w") as archive:
-        for index, (name, array) in enumerate(zip(names, arrays, strict=True)):
-            key = name if name and names.count(name) == 1 else f"output_{index}"
+        for key, array in zip(_keys([tensor.name for tensor in tensors]), arrays, strict=True):
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)

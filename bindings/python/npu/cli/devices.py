@@ -3,8 +3,9 @@
 import argparse
 
 from .._devices import devices
+from .documents import print_json
 from .failures import Exit
-from .text import print_json, show, table
+from .text import show, table
 
 SUMMARY = "lists the CPU and each way to an NPU, and says why it is usable or not"
 USAGE = "[--json]"

@@ -6,6 +6,7 @@ import enum
 import os
 from collections.abc import Iterator
 
+from .._text import harmless
 from ..errors import Error
 
 
@@ -42,7 +43,7 @@ def describe_failure(error: BaseException) -> Failure:
         message = "cancelled: interrupted"
     else:
         message = f"internal: {type(error).__name__}: {error} (NPU_LOG=debug shows where)"
-    return Failure(message.partition(":")[0], message)
+    return Failure(message.partition(":")[0], harmless(message))
 
 
 @contextlib.contextmanager
@@ -52,6 +53,7 @@ def naming(subject: object) -> Iterator[None]:
         yield
     except Error as error:
         kind, _, detail = str(error).partition(": ")
-        if f'"{subject}"' in detail:
+        name = f'"{harmless(str(subject))}"'
+        if name in detail:
             raise
-        raise type(error)(f'{kind}: "{subject}": {detail}') from error
+        raise type(error)(f"{kind}: {name}: {detail}") from error

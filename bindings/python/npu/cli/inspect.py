@@ -8,16 +8,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .. import nir
-from .._descriptor import Descriptor
+from .._descriptor import Descriptor, is_quantized
 from .._graph import Graph
-from .._outline import Outline, outline
+from .._outline import Outline, read_outline
 from .._reports import Step
 from ..errors import DeviceError, Error, InvalidModelError, LimitError, UnsupportedError
+from .documents import print_json
 from .failures import Exit, describe_failure
 from .options import add_load_options, load_graph, load_options
 from .structure import describe_structure, show_structure
-from .tensors import is_quantized, spelled
-from .text import byte_size, counted, print_json, quantity, shortened, show, show_section, table
+from .tensors import spelled
+from .text import show, show_section, table
+from .wording import byte_size, counted, operator_names, quantity, shortened
 
 SUMMARY = "describes a model, and says why if it cannot run"
 USAGE = "MODEL [options]"
@@ -68,9 +70,9 @@ def _describe_graph(graph: Graph, declared: Outline | None) -> dict[str, Any]:
     return facts | {"operators": _count_operators(names, steps)}
 
 
-def _read_outline(arguments: argparse.Namespace) -> Outline | None:
+def _try_outline(arguments: argparse.Namespace) -> Outline | None:
     try:
-        return outline(arguments.model, **load_options(arguments))
+        return read_outline(arguments.model, load_options(arguments))
     except Error:
         return None
 
@@ -92,10 +94,10 @@ def _describe(arguments: argparse.Namespace) -> dict[str, Any]:
     refusal = None
     try:
         with load_graph(arguments.model, arguments) as graph:
-            known = _describe_graph(graph, _read_outline(arguments))
+            known = _describe_graph(graph, _try_outline(arguments))
     except (UnsupportedError, InvalidModelError, DeviceError, LimitError) as error:
         refusal = error
-        if declared := _read_outline(arguments):
+        if declared := _try_outline(arguments):
             known = _describe_outline(declared)
     if not known or any(tensor.is_spike_train for tensor in known["inputs"]):
         with contextlib.suppress(Error):
@@ -182,10 +184,6 @@ def _placement_table(facts: dict[str, Any], lists_all: bool) -> list[str]:
     groups = collections.Counter((row.device, row.reason) for row in facts["placement"])
     counts = [(device, count, reason) for (device, reason), count in groups.most_common()]
     return table(["device", ">operators", "reason"], counts)
-
-
-def operator_names(step: Step) -> str:
-    return "+".join([step.op, *step.fused])
 
 
 def _plan_table(steps: Sequence[Step]) -> list[str]:

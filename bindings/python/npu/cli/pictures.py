@@ -10,7 +10,7 @@ from .._descriptor import Descriptor
 from .._graph import Graph
 from .._types import Array
 from ..errors import Error
-from . import options
+from . import values
 from .samples import Sample
 from .text import note
 
@@ -34,7 +34,7 @@ def add_picture_options(parser: argparse.ArgumentParser) -> None:
     )
     for name in ("--mean", "--std"):
         group.add_argument(
-            name, type=options.reals, metavar="X", help="one number, or one for each channel: R,G,B"
+            name, type=values.reals, metavar="X", help="one number, or one for each channel: R,G,B"
         )
     group.add_argument(
         "--fit", choices=["stretch", "crop", "letterbox"], help="how to resize (default: stretch)"
@@ -88,9 +88,9 @@ class Preparer:
             "order": arguments.order or "rgb",
         }
         self._given = {
-            name: values[0] if len(values) == 1 else values
+            name: levels[0] if len(levels) == 1 else levels
             for name in ("mean", "std")
-            if (values := getattr(arguments, name))
+            if (levels := getattr(arguments, name))
         }
         implied = [_of_pixels(each) for each in tensors if takes_pixels(each) and each.scale > 0]
         implied += [{"mean": each.mean, "std": each.std} for each in metadata if each.std]

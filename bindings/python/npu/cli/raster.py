@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .._types import Array
 from .tensors import is_spikes, summarize
-from .text import counted, harmless, number
+from .wording import counted, number, shortened
 
 _WIDTH = 1000
 _MOST_HEIGHT = 320
@@ -62,7 +62,7 @@ def _caption(name: str, train: Array) -> str:
         statistics = summarize(train)
         content = f"values from {number(statistics.min)} to {number(statistics.max)}"
     steps, neurons = train.shape
-    return f"{harmless(name)}: {counted(neurons, 'neuron')}, {counted(steps, 'step')}, {content}"
+    return f"{shortened(name)}: {counted(neurons, 'neuron')}, {counted(steps, 'step')}, {content}"
 
 
 def draw_raster(trains: Sequence[tuple[str, Array]]) -> Image.Image:

@@ -1,29 +1,29 @@
 """npu run."""
 
 import argparse
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
-from .. import vision
 from .._graph import Graph
-from .._types import Array, spell
+from .._types import Array
 from ..errors import invalid_argument
 from . import options
-from .answers import Answer, Interpreter, Ranking, add_answer_options
+from .answers import Answer, Interpreter, add_answer_options
 from .batch import for_each
 from .boxes import draw_boxes, draw_captions
 from .destinations import choose_files, make_room, save_outputs
+from .documents import print_json
 from .failures import Exit, Failure
 from .inputs import SampleReader, find_inputs
 from .pictures import Picture, add_picture_options, read_metadata
 from .raster import draw_raster
+from .results import Result, captions, result_document, result_lines
 from .samples import Sample
-from .tensors import as_doubles, real_values, spike_trains
-from .text import counted, indented, note, number, print_json, show, table
+from .tensors import real_values, spike_trains
+from .text import indented, note, show
+from .wording import counted
 
 SUMMARY = "runs a model on pictures or arrays, and gives classes, boxes, spikes or values"
 USAGE = "MODEL INPUT... [options]"
@@ -34,7 +34,6 @@ EXAMPLES = """examples:
   npu run braille.nir spikes.npy --draw raster.png"""
 
 _DRAWING_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-_SHOWN_VALUES = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,35 +58,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_answer_options(parser)
     add_picture_options(parser)
     options.add_load_options(parser)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Result:
-    answer: Answer
-    saved: Path | None
-    drawn: Path | None
-
-
-def _name(found: vision.Class | vision.Detection) -> str:
-    return found.label or f"class {found.index}"
-
-
-def _scores(ranking: Ranking) -> list[str]:
-    scores = [each.score for each in ranking.classes]
-    if ranking.counts_spikes:
-        return [counted(round(score), "spike") for score in scores]
-    are_fractions = all(0 <= score <= 1 for score in scores)
-    return [f"{score:.1%}" if are_fractions else number(score) for score in scores]
-
-
-def _captions(answer: Answer) -> list[str]:
-    if answer.detections is not None:
-        return [f"{_name(each)} {each.score:.0%}" for each in answer.detections]
-    return [
-        f"{_name(each)} {score}"
-        for ranking in answer.rankings
-        for each, score in zip(ranking.classes, _scores(ranking), strict=True)
-    ]
 
 
 class _Runner:
@@ -134,15 +104,15 @@ class _Runner:
                 ]
             )
         if picture and answer.detections is not None:
-            return draw_boxes(picture.pixels, answer.detections, _captions(answer))
+            return draw_boxes(picture.pixels, answer.detections, captions(answer))
         if picture and answer.rankings:
-            return draw_captions(picture.pixels, _captions(answer))
+            return draw_captions(picture.pixels, captions(answer))
         raise invalid_argument(
             "--draw needs a picture, and a classifier or an SSD or YOLOv8 detector; "
             "--save keeps any outputs"
         )
 
-    def __call__(self, sample: Sample) -> _Result:
+    def __call__(self, sample: Sample) -> Result:
         inputs, picture = self._reader.read(sample)
         outputs = self._graph.run(inputs, self._arguments.timeout)
         tensors = self._graph.outputs
@@ -152,84 +122,7 @@ class _Runner:
         answer = self._interpreter.answer(outputs, picture)
         if drawn := self._drawings.get(sample.stem):
             self._draw([*inputs, *outputs], answer, picture).save(drawn)
-        return _Result(answer, saved, drawn)
-
-
-def _value_table(outputs: Sequence[dict[str, Any]]) -> list[str]:
-    def row(output: dict[str, Any]) -> list[str]:
-        values = as_doubles(output["values"])
-        first = " ".join(number(value) for value in values[:_SHOWN_VALUES])
-        return [
-            output["name"],
-            spell(output["type"], output["shape"]),
-            *(number(output[key]) for key in ("min", "max", "mean")),
-            "" if output["argmax"] is None else str(output["argmax"]),
-            f"{output['not_finite']:,}" * (output["not_finite"] > 0),
-            first + " ..." * (len(values) > _SHOWN_VALUES),
-        ]
-
-    headings = ["output", "type", ">min", ">max", ">mean", ">argmax", ">not finite", "values"]
-    return table(headings, map(row, outputs))
-
-
-def _ranking_table(rankings: Sequence[Ranking]) -> list[str]:
-    has_outputs = len({ranking.output for ranking in rankings}) > 1
-    has_rows = any(ranking.row for ranking in rankings)
-    rows = [
-        (
-            ranking.output * has_outputs,
-            str(ranking.row) * has_rows,
-            score,
-            each.index,
-            each.label or "",
-        )
-        for ranking in rankings
-        for each, score in zip(ranking.classes, _scores(ranking), strict=True)
-    ]
-    kind = ">neuron" if rankings[0].counts_spikes else ">class"
-    return table(["output", ">row", ">score", kind, "label"], rows) if rows else []
-
-
-def _detection_table(detections: Sequence[vision.Detection]) -> list[str]:
-    rows = [
-        (f"{each.score:.1%}", each.index, each.label or "", *(round(side) for side in each.box))
-        for each in detections
-    ]
-    headings = [">score", ">class", "label", ">left", ">top", ">right", ">bottom"]
-    return table(headings, rows) if rows else ["nothing found"]
-
-
-def _details(result: _Result) -> list[str]:
-    answer = result.answer
-    lines, explained = [], set()
-    if answer.detections is not None:
-        lines = _detection_table(answer.detections)
-        explained = {output["name"] for output in answer.outputs}
-    elif answer.rankings:
-        lines = _ranking_table(answer.rankings)
-        explained = {ranking.output for ranking in answer.rankings if ranking.classes}
-    rest = [each for each in answer.outputs if each["name"] not in explained or each["not_finite"]]
-    if rest:
-        lines += _value_table(rest)
-    return lines + [f"wrote {path}" for path in (result.saved, result.drawn) if path]
-
-
-def _as_json(sample: Sample, result: _Result | Failure) -> dict[str, Any]:
-    if isinstance(result, Failure):
-        return {"input": sample.name, "error": result}
-    answer = result.answer
-    return {
-        "input": sample.name,
-        "classes": [
-            {"output": ranking.output, "row": ranking.row} | each._asdict()
-            for ranking in answer.rankings
-            for each in ranking.classes
-        ],
-        "detections": answer.detections and [each._asdict() for each in answer.detections],
-        "outputs": answer.outputs,
-        "saved": result.saved and str(result.saved),
-        "drawn": result.drawn and str(result.drawn),
-    }
+        return Result(answer, saved, drawn)
 
 
 def execute(arguments: argparse.Namespace) -> Exit:
@@ -239,9 +132,9 @@ def execute(arguments: argparse.Namespace) -> Exit:
         for sample, result in for_each(runner.samples, runner, is_printed=not arguments.json):
             failed += isinstance(result, Failure)
             if arguments.json:
-                documents.append(_as_json(sample, result))
+                documents.append(result_document(sample, result))
             elif not isinstance(result, Failure):
-                show(sample.name, *indented(_details(result)))
+                show(sample.name, *indented(result_lines(result)))
     if arguments.json:
         print_json({"model": arguments.model, "device": graph.device, "results": documents})
     if failed:

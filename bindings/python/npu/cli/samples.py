@@ -11,7 +11,8 @@ from pathlib import Path
 from .._descriptor import Descriptor
 from ..errors import invalid_input
 from .tensors import spelled
-from .text import counted, note
+from .text import note
+from .wording import counted
 
 _PICTURE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif"}

@@ -7,15 +7,26 @@ from typing import Any
 import numpy as np
 
 from .. import nir
+from .._text import harmless
 from .._types import spell, type_of
 from .tensors import Statistics, summarize
-from .text import number, show_section, table
+from .text import show_section, table
+from .wording import number
 
 # These say how a node is laid out. The other fields are its parameters.
 _SETTINGS = frozenset(
     {"shape", "input_shape", "input_type", "start_dim", "end_dim"}
     | {"kernel_size", "stride", "padding", "dilation", "groups"}
 )
+
+
+def _spelt(value: Any) -> Any:
+    """A document's strings are raw. A loaded graph, and so --tensor, has them in this spelling."""
+    if isinstance(value, dict):
+        return {harmless(key): _spelt(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spelt(member) for member in value]
+    return harmless(value) if isinstance(value, str) else value
 
 
 def _describe_field(name: str, value: Any) -> dict[str, Any]:
@@ -75,7 +86,7 @@ def describe_structure(graph: nir.Graph) -> dict[str, Any]:
     shapes = [
         each["shape"] for node in fields.values() for each in node.values() if "shape" in each
     ]
-    return {
+    structure = {
         "version": graph.version,
         "parameters": sum(math.prod(shape) for shape in shapes),
         "nodes": [
@@ -83,6 +94,7 @@ def describe_structure(graph: nir.Graph) -> dict[str, Any]:
         ],
         "edges": sorted(edges, key=lambda edge: rank.get(edge[0], len(rank))),
     }
+    return dict(_spelt(structure))
 
 
 def show_structure(structure: dict[str, Any]) -> None:

@@ -13,10 +13,6 @@ def spelled(tensor: Descriptor) -> str:
     return spell(tensor.type or f"vendor{tensor.vendor_type}", tensor.shape)
 
 
-def is_quantized(tensor: Descriptor) -> bool:
-    return tensor.real_type != tensor.type and str(tensor.type).startswith(("s", "u"))
-
-
 def real_values(array: Array, tensor: Descriptor) -> Array:
     """`array` has the tensor's own type."""
     return array if tensor.real_type == tensor.type else tensor.dequantize(array)

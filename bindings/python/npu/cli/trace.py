@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._reports import Report
-from .inspect import operator_names
-from .text import harmless
+from .._text import harmless
+from .wording import operator_names
 
 
 class ProfiledRun(NamedTuple):

@@ -1,21 +1,15 @@
 """Reading, saving and compiling graphs."""
 
 import copy
-import os
 
 from .. import _native
+from .._arguments import File, Path, file_path, flag, instance, path_or_contents
 from .._options import Options, encode_options
-from ..errors import invalid_argument
 from ._graph import Graph, file_tree, from_file
 from ._tree import from_tree
 
 
-def read(
-    file: str | os.PathLike[str] | bytes | bytearray | memoryview,
-    *,
-    memory_limit: int | None = None,
-    node_limit: int | None = None,
-) -> Graph:
+def read(file: File, *, memory_limit: int | None = None, node_limit: int | None = None) -> Graph:
     """Reads a graph as it is stored. Edges, shapes and fields are not checked.
 
     Args:
@@ -23,24 +17,19 @@ def read(
         memory_limit: The most bytes that its arrays and strings may take. Default: 256 MiB.
         node_limit: The most nodes and other groups that it may have. Default: 20,000.
     """
-    options = encode_options(memory_limit=memory_limit, node_limit=node_limit)
-    if isinstance(file, str | os.PathLike):
-        return from_file(from_tree(_native.nir_read(os.fsencode(file), True, options)))
-    if not isinstance(file, bytes | bytearray | memoryview):
-        raise invalid_argument(f"read takes a path or bytes, got {type(file).__name__}")
-    return from_file(from_tree(_native.nir_read(bytes(file), False, options)))
+    options = encode_options({"memory_limit": memory_limit, "node_limit": node_limit})
+    return from_file(from_tree(_native.nir_read(*path_or_contents("file", file), options)))
 
 
-def write(path: str | os.PathLike[str], graph: Graph, validate: bool = True) -> None:
+def write(path: Path, graph: Graph, *, validate: bool = True) -> None:
     """Saves a graph. If that fails, a file that was at `path` stays as it was.
 
     Args:
         validate: Refuses, with InvalidModelError, an edge to a missing node, a duplicate edge, an
             unknown type and a missing field. False is preservation mode, which writes them.
     """
-    if not isinstance(graph, Graph):
-        raise invalid_argument(f"write takes a path and a Graph, got {type(graph).__name__}")
-    _native.nir_write(file_tree(graph), os.fsencode(path), validate)
+    tree = file_tree(instance("graph", graph, Graph, "an npu.nir.Graph"))
+    _native.nir_write(tree, file_path("path", path), flag("validate", validate))
 
 
 class GraphSource:

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import _native
+from .._arguments import by_name, instance, items, shown
+from .._text import harmless
 from ..errors import invalid_argument
 from ._tree import Tree, to_tree
 
@@ -18,6 +20,22 @@ _CLASSES: dict[str, type["Node"]] = {}
 def _only(stored: Any) -> str:
     """A lone string, which some writers store in a list."""
     return str(np.asarray(stored, object).item())
+
+
+def _as_field(name: str, value: object) -> Any:
+    try:
+        return value if isinstance(value, str | Mapping) else np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise invalid_argument(f"{name!r} takes an array: {error}") from error
+
+
+def _as_attribute(name: str, value: object) -> object:
+    """Checks the containers. What they hold may change, and is checked when it is used."""
+    if name in ("fields", "nodes") and not isinstance(value, dict):
+        return by_name(name, value)
+    if name == "edges" and not isinstance(value, list):
+        return items(name, value, "a list of pairs of names")
+    return instance(name, value, str, "a string") if name == "type" else value
 
 
 def _with_scalars(value: Any) -> Any:
@@ -54,7 +72,7 @@ class Node:
         self, *values: object, metadata: Mapping[str, Any] | None = None, **fields: object
     ) -> None:
         name = type(self).__name__
-        vars(self).update(type=name, fields={}, metadata=dict(metadata or {}), _stored={})
+        vars(self).update(type=name, fields={}, metadata=by_name("metadata", metadata), _stored={})
         names = [*self.FIELDS[: len(values)], *map(self._field_name, fields)]
         if len(set(names) & set(self.FIELDS)) != len(values) + len(fields):
             raise TypeError(f"{name} takes each of {self.FIELDS} once, and nothing else")
@@ -82,13 +100,15 @@ class Node:
             # NIR's Python package also takes a shape under the name of its port.
             value = value.get("input", value.get("output", value))
         if name in vars(self):
-            vars(self)[name] = value
+            vars(self)[name] = _as_attribute(name, value)
         elif name not in self.FIELDS and name not in self.fields:
-            raise AttributeError(f"{self.type} has no field {name!r}; it has {self.FIELDS}")
+            raise AttributeError(
+                f"{harmless(self.type)} has no field {name!r}; it has {self.FIELDS}"
+            )
         elif value is None:
             self.fields.pop(name, None)
         else:
-            self.fields[name] = value if isinstance(value, str | Mapping) else np.asarray(value)
+            self.fields[name] = _as_field(name, value)
 
     def __delattr__(self, name: str) -> None:
         setattr(self, name, None)
@@ -108,10 +128,12 @@ class Node:
             return f"{value.dtype}{list(value.shape)}" if is_array else repr(value)
 
         parts = (f" {name}={brief(value)}" for name, value in self.fields.items())
-        return f"<npu.nir.{self.type}{''.join(parts)}>"
+        return harmless(f"<npu.nir.{self.type}{''.join(parts)}>")
 
     def _as_stored(self, key: str, text: str) -> Any:
-        is_unchanged = key in self._stored and _only(self._stored[key]) == text
+        is_unchanged = (
+            isinstance(text, str) and key in self._stored and _only(self._stored[key]) == text
+        )
         return self._stored[key] if is_unchanged else text
 
     def _to_group(self) -> dict[str, Any]:
@@ -159,7 +181,8 @@ class Graph(Node):
     ) -> None:
         super().__init__(metadata=metadata)
         self.type = "NIRGraph"
-        vars(self).update(nodes=dict(nodes or {}), edges=list(edges), version=version, _beside={})
+        pairs = items("edges", edges, "a list of pairs of names")
+        vars(self).update(nodes=by_name("nodes", nodes), edges=pairs, version=version, _beside={})
 
     def walk(self) -> Iterator[tuple[str, Node]]:
         """Each node with its path, such as "outer/inner", through nested graphs."""
@@ -173,12 +196,11 @@ class Graph(Node):
 
     def _to_group(self) -> dict[str, Any]:
         for name, node in self.nodes.items():
-            if not isinstance(node, Node):
-                raise invalid_argument(f"node {name!r} is a {type(node)}, not an npu.nir.Node")
+            instance(f"node {shown(name)}", node, Node, "an npu.nir.Node")
         no_edges = self._stored.get("edges", np.zeros(0))
         return super()._to_group() | {
             "nodes": {name: node._to_group() for name, node in self.nodes.items()},
-            "edges": self.edges if len(self.edges) else no_edges,
+            "edges": self.edges or no_edges,
         }
 
     def _to_file(self) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Python values to and from the trees that the extension takes and gives."""
 
+import numbers
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._arguments import shown
 from .._types import pack, type_of
 from ..errors import invalid_argument
 
@@ -35,8 +37,9 @@ def _leaf(value: object, place: str) -> tuple[Any, ...]:
         return name, array.shape, pack(array, name).data
     # Afresh, since NumPy's own strings would turn numbers into text, and drop nulls at the end.
     items = np.asarray(value, object).ravel().tolist()
-    if not all(isinstance(item, str | bytes) for item in items):
-        raise invalid_argument(f"{refusal} {value!r:.80}, which is not all numbers or all strings")
+    if others := [item for item in items if not isinstance(item, str | bytes)]:
+        odd = next((item for item in others if not isinstance(item, numbers.Number)), others[0])
+        raise invalid_argument(f"{refusal} {shown(odd)}: an entry is all numbers or all strings")
     return None, array.shape, [_bytes(item, place) for item in items]
 
 
@@ -45,7 +48,7 @@ def to_tree(group: Mapping[Any, Any], place: str = "") -> Tree:
     tree = {}
     for name, value in group.items():
         if not isinstance(name, str):
-            raise invalid_argument(f"in {place or '/'!r}: a name is a string, got {name!r}")
+            raise invalid_argument(f"in {place or '/'!r}: a name is a string, got {shown(name)}")
         inner = f"{place}/{name}"
         is_group = isinstance(value, Mapping)
         tree[_bytes(name, inner)] = to_tree(value, inner) if is_group else _leaf(value, inner)

@@ -1,6 +1,6 @@
 """A model's outputs as classes and boxes."""
 
-import os
+import contextlib
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._descriptor import Descriptor
+from .._arguments import items, text, whole, wrong_type
+from .._descriptor import Descriptor, described
 from .._inputs import Slot, as_array, as_raw, convert, encode
 from .._options import encode_options
 from .._types import type_of
 from ..errors import invalid_argument
-from ._arguments import described, whole
-from ._prepare import Transform
+from ._prepare import Transform, checked_transform
 
 _NO_ANCHORS = np.empty((0, 4), np.float32)
 
@@ -38,7 +38,7 @@ class Detection(NamedTuple):
 
 def _output(value: object, descriptor: object) -> tuple[_native.Encoded, Descriptor]:
     """An array keeps its type, for the library to judge: `quantize=True` gives floats."""
-    output = described(descriptor, "graph.outputs[0]")
+    output = described("descriptor", descriptor)
     slot = Slot(f'the output "{output.name}"', output.type)
     if as_raw(value) is None:
         value = as_array(value, slot)
@@ -49,11 +49,12 @@ def _output(value: object, descriptor: object) -> tuple[_native.Encoded, Descrip
 def _names(labels: Sequence[str] | None) -> Sequence[str]:
     if labels is None:
         return ()
-    if isinstance(labels, Sequence | np.ndarray) and not isinstance(labels, str | os.PathLike):
-        names = list(labels)
-        if all(issubclass(kind, str) for kind in set(map(type, names))):
-            return names
-    raise invalid_argument("labels takes a list of strings, such as vision.labels(path) gives")
+    names = items("labels", labels, "a list of strings, such as vision.labels(path) gives")
+    # Joined, a thousand are checked in a few microseconds.
+    with contextlib.suppress(TypeError):
+        text("labels", "".join(names))
+        return names
+    raise wrong_type("labels", "strings", next(name for name in names if not isinstance(name, str)))
 
 
 def top_k(
@@ -69,7 +70,7 @@ def top_k(
     "auto" applies a softmax unless the values lie from 0 to 1 already.
     """
     outputs = [_output(output, descriptor)]
-    options = encode_options(activation=activation)
+    options = encode_options({"activation": activation})
     found = _native.decode(outputs, None, _names(labels), _NO_ANCHORS, whole("k", k), options)
     return [Class(*result[:3]) for result in found]
 
@@ -101,23 +102,19 @@ def detect(
         anchors, activation: For an SSD with no post-processing. An anchor is y, x, height and
             width, from 0 to 1.
     """
-    if not isinstance(outputs, Sequence) or not isinstance(descriptors, Sequence):
-        raise invalid_argument("detect takes the list that run returns, and graph.outputs")
+    if not isinstance(outputs, list | tuple):
+        raise wrong_type("outputs", "the list that run returns", outputs)
+    descriptors = items("descriptors", descriptors, "graph.outputs")
     if len(outputs) != len(descriptors):
         raise invalid_argument(f"got {len(outputs)} outputs and {len(descriptors)} descriptors")
-    if not isinstance(transform, Transform):
-        raise invalid_argument(f"transform takes a Transform, got {type(transform).__name__}")
+    transform = checked_transform(transform)
     slot = Slot("anchors", "f32", (None, 4))
     priors = _NO_ANCHORS if anchors is None else convert(anchors, slot)
     if priors.shape[1:] != (4,):
         raise slot.refusal(f"the shape {priors.shape}")
     options = encode_options(
-        threshold=threshold,
-        iou=iou,
-        agnostic=agnostic,
-        boxes=boxes,
-        layout=layout,
-        activation=activation,
+        {"threshold": threshold, "iou": iou, "agnostic": agnostic, "boxes": boxes}
+        | {"layout": layout, "activation": activation}
     )
     pairs = list(map(_output, outputs, descriptors))
     found = _native.decode(pairs, transform, _names(labels), priors, whole("limit", limit), options)

@@ -1,12 +1,9 @@
 """Labels, and what else a model's file says about its use."""
 
-import os
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .. import _native
-from ..errors import invalid_argument
-
-File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+from .._arguments import File, path_or_contents
 
 
 class Metadata(NamedTuple):
@@ -17,17 +14,9 @@ class Metadata(NamedTuple):
     std: tuple[float, ...] | None
 
 
-def _source(file: File) -> tuple[bytes, bool]:
-    if isinstance(file, bytes | bytearray | memoryview):
-        return bytes(file), False
-    if isinstance(file, str | os.PathLike):
-        return os.fsencode(file), True
-    raise invalid_argument(f"a path or a file's bytes are needed, got {type(file).__name__}")
-
-
 def metadata(model: File) -> Metadata:
     """What a TFLite or ONNX model states. What it does not is empty or None."""
-    names, mean, std = _native.read_metadata(*_source(model))
+    names, mean, std = _native.read_metadata(*path_or_contents("model", model))
     return Metadata(names, mean or None, std or None)
 
 
@@ -36,4 +25,4 @@ def labels(file: File) -> tuple[str, ...]:
 
     Give them to `top_k` or `detect`, which line them up with the model's classes.
     """
-    return _native.read_labels(*_source(file))[0]
+    return _native.read_labels(*path_or_contents("file", file))[0]

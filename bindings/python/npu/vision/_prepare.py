@@ -7,14 +7,14 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from .. import _native
+from .._arguments import instance, real, text, whole
 from .._context import Context, native_context
-from .._descriptor import Descriptor
-from .._inputs import Slot, as_array, borrow
+from .._descriptor import Descriptor, described
+from .._inputs import Slot, as_array, result_buffer
 from .._options import encode_options
 from .._types import Array, spell, type_of
 from ..errors import invalid_argument
 from . import _pictures
-from ._arguments import described, whole
 
 _FORMATS_BY_CHANNELS = {1: "gray", 3: "rgb", 4: "rgba"}
 
@@ -53,7 +53,20 @@ class Transform(NamedTuple):
 
     def to_picture(self, x: float, y: float) -> tuple[float, float]:
         """Where a point in the tensor's pixels, such as a keypoint, lies in the picture."""
-        return (x - self.offset_x) / self.scale_x, (y - self.offset_y) / self.scale_y
+        x, y = real("x", x), real("y", y)
+        *_, scale_x, scale_y, offset_x, offset_y = checked_transform(self)
+        if not scale_x or not scale_y:
+            raise invalid_argument("a transform's scales cannot be 0")
+        return (x - offset_x) / scale_x, (y - offset_y) / scale_y
+
+
+def checked_transform(value: object) -> Transform:
+    transform = instance("transform", value, Transform, "the Transform that prepare returned")
+    fields: list[Any] = [
+        (whole if kind is int else real)(f"a transform's {name}", getattr(transform, name))
+        for name, kind in Transform.__annotations__.items()
+    ]
+    return Transform(*fields)
 
 
 def _frame_of_array(image: object) -> Frame:
@@ -86,10 +99,10 @@ def _frame_of(image: object) -> Frame:
         np.ascontiguousarray(data),
         whole("width", image.width),
         whole("height", image.height),
-        str(image.format),
+        text("format", image.format),
         whole("stride", image.stride),
         whole("chroma_offset", image.chroma_offset),
-        str(image.color),
+        text("color", image.color),
     )
 
 
@@ -119,17 +132,12 @@ def prepare(
         size: The width and the height, for an input that leaves them open.
         out: An array to write, in place of a new one.
     """
-    described(input, "graph.inputs[0]")
+    described("input", input)
     frame = _frame_of(image)
     options = encode_options(
-        fit=fit, mean=mean, std=std, order=order, layout=layout, size=size, pad=pad
+        {"fit": fit, "mean": mean, "std": std, "order": order}
+        | {"layout": layout, "size": size, "pad": pad}
     )
     shape = _native.prepared_shape(frame, input, options)
-    if out is None:
-        out = np.empty(shape, input.dtype)
-    elif not isinstance(out, np.ndarray) or out.shape != shape or not out.flags.writeable:
-        raise invalid_argument(f"out takes a writable array of {spell(input.type, shape)}")
-    elif np.may_share_memory(out, frame.data):
-        raise invalid_argument("out overlaps the picture")
-    tensor = borrow(out, Slot("out", input.type, shape))
+    out, tensor = result_buffer(out, input.type, shape, [frame.data])
     return out, Transform(*_native.prepare(native_context(context), frame, input, options, tensor))
