@@ -81,7 +81,8 @@ def write_detector(path):
 
 
 def write_samples(folder):
-    shutil.copytree(ROOT / "examples", folder / "examples")
+    for name in ["examples", "tests/data"]:
+        shutil.copytree(ROOT / name, folder / name)
     for name, source in COPIES.items():
         shutil.copy(source, folder / name)
     write_float_digits(folder / "float.onnx")
