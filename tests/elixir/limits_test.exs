@@ -3,15 +3,19 @@ defmodule CixP1.LimitsTest do
 
   alias CixP1.{NIR, Onnx, Outline, Samples}
 
-  test "an output that the VM has no room for is an error, and the job goes on" do
+  test "an output or a text that the VM has no room for is an error, and the job goes on" do
     # These confine the VM's own allocators, and leave the library's alone.
     scarce = "+S 1:1 +MMscs 60 +MMsco true +Musac false"
     script = Path.join(__DIR__, "support/scarce_memory.exs")
     arguments = ["--erl", scarce, "-pa", Application.app_dir(:cix_p1_tpu, "ebin"), script]
+    folder = scratch_folder()
+
+    text = :binary.copy(:binary.copy("a", 1024 * 1024), 64)
+    :ok = NIR.write(Path.join(folder, "long_text.nir"), %NIR{metadata: %{"text" => text}})
     refusal = "limit: out of memory for a binary of #{64 * 1024 * 1024} bytes\n"
 
-    assert System.cmd("elixir", arguments, cd: scratch_folder(), stderr_to_stdout: true) ==
-             {String.duplicate(refusal, 6) <> "3.0\n", 0}
+    assert System.cmd("elixir", arguments, cd: folder, stderr_to_stdout: true) ==
+             {String.duplicate(refusal, 7) <> "3.0\n", 0}
   end
 
   test ":memory_limit bounds a load and a run, and leaves the graph usable" do

@@ -1,5 +1,5 @@
 # Runs in a VM that cannot make a binary of 64 MiB, and prints what each call that needs one gives.
-alias CixP1.{Builder, Compute, Context, Job, Tensor, Typespec, Vision}
+alias CixP1.{Builder, Compute, Context, Job, NIR, Tensor, Typespec, Vision}
 
 side = 4096
 {:ok, context} = Context.new(threads: 1)
@@ -34,7 +34,8 @@ for {:error, message} <- [
       Job.infer(job, timeout_ms: :infinity),
       Compute.gemm(column, row),
       Vision.prepare(pixel, %{data_type: :f32, shape: [1, side, side, 1]}),
-      dequantize.()
+      dequantize.(),
+      NIR.read("long_text.nir")
     ],
     do: IO.puts(message)
 
