@@ -18,6 +18,7 @@ from command import (
     identity_model,
     in_subprocess,
     npu_command,
+    onnx_model,
     refusal,
     result_of,
     saved,
@@ -120,6 +121,21 @@ def test_json_has_null_for_what_is_not_finite(tmp_path):
     assert (output["min"], output["max"], output["not_finite"]) == (2, 2, 3)
     assert "nan inf -inf 2" in succeed("run", model, values).out
     assert "holds NaN" in refusal("run", model, values, "--task", "classify")
+
+
+def test_every_document_is_json_whatever_is_not_finite(tmp_path):
+    same_values = identity_model(tmp_path / "a.onnx", [2])
+    roots = onnx_model(tmp_path / "b.onnx", [("Sqrt", ["x"], "y")], {"x": [2]}, {"y": [2]})
+    values = saved(tmp_path / "x.npy", [-1, np.inf])
+    [output] = as_json("compare", same_values, roots, values)["outputs"]
+    assert (output["max_error"], output["min_cosine"]) == (None, -1)
+    assert as_json("bench", roots, values, "--runs", 1)["runs"] == 1
+    node = npu.nir.Flatten(input_type=[np.inf], start_dim=np.nan)
+    node.fields["gain"] = np.float32([np.nan, -np.inf])
+    npu.nir.write(tmp_path / "net.nir", npu.nir.Graph({"odd": node}), validate=False)
+    fields = as_json("inspect", tmp_path / "net.nir")["nir"]["nodes"][0]["fields"]
+    assert (fields["input_type"], fields["start_dim"]) == ({"value": [None]}, {"value": None})
+    assert fields["gain"]["statistics"] == {"min": None, "max": None, "mean": None, "not_finite": 2}
 
 
 @pytest.mark.parametrize(
