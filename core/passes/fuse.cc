@@ -75,6 +75,10 @@ class Fuser {
         input.quantization != graph_.values[clamp.outputs[0]].quantization) {
       return false;
     }
+    // A product that gives its integer sums applies no activation to them.
+    if (input.type == ir::Type::kS32 && std::any_cast<ir::Linear>(&writer->attributes)) {
+      return false;
+    }
     *activation = {unary->bounds.apply(activation->min), unary->bounds.apply(activation->max)};
     writer->outputs = clamp.outputs;
     writers_[clamp.outputs[0]] = writer;
@@ -89,7 +93,8 @@ class Fuser {
     if (node.op != &ir::kConvolution || node.input(3) != ir::kAbsent) return;
     const ir::Shape& input = graph_.values[node.inputs[0]].shape;
     ir::Value weights = graph_.values[node.inputs[1]];
-    if (!weights.data || input.rank() != 4 || input[3] <= 1 || weights.shape[3] != 1) return;
+    if (!weights.data || input.rank() != 4 || weights.shape.rank() != 4) return;
+    if (input[3] <= 1 || weights.shape[3] != 1) return;
     const int64_t channels = weights.shape[0];
     const int64_t taps = weights.shape[1] * weights.shape[2];
     const int64_t width = ir::byte_width(weights.type);
@@ -137,14 +142,10 @@ class Fuser {
     const auto& integer = ir::integer_product(node);
     // Such a convolution pads with its zero point, and the Pad of a plain integer with 0.
     if (pad == nullptr || (integer && integer->input.zero_point != 0)) return;
-    const ir::Operands padding = ir::gather_operands(*pad, graph_.values);
-    const auto margins = ir::zero_padding(padding);
+    const auto margins = ir::zero_padding(ir::gather_operands(*pad, graph_.values));
     const ir::Shape& padded = graph_.values[node.inputs[0]].shape;
     const ir::Shape& weights = graph_.values[node.inputs[1]].shape;
-    if (!margins || margins->size() != 4 || padded.rank() != 4 || weights.rank() != 4 ||
-        padding.in[0].quantization != padding.out[0].quantization) {
-      return;
-    }
+    if (!margins || margins->size() != 4 || padded.rank() != 4 || weights.rank() != 4) return;
     const auto is_zero = [](ir::Margin margin) { return margin.before == 0 && margin.after == 0; };
     auto& linear = std::any_cast<ir::Linear&>(node.attributes);
     ir::Window window = linear.window;

@@ -139,6 +139,16 @@ def test_qlinear_conv(model, dtype, weight_type, shape, weights, attributes):
     model.check()
 
 
+@pytest.mark.parametrize(
+    ("op", "shape", "weights"),
+    [("ConvInteger", (1, 3, 6, 6), (4, 3, 3, 3)), ("MatMulInteger", (5, 9), (9, 8))],
+)
+def test_integer_sums_are_clamped(model, op, shape, weights):
+    x, middle = model.input(model.stored(U8, *shape)), np.array(128, U8)
+    model.add("Relu", model.add(op, x, model.stored(U8, *weights), middle, middle))
+    model.check()
+
+
 def test_conv_integer_pads_with_its_zero_point_after_a_pad_of_zeros(model):
     x = model.add("Pad", model.input(model.stored(U8, 1, 3, 6, 6)), ints(0, 0, 1, 1, 0, 0, 1, 1))
     zero_points = model.grid(U8, 1)[1], model.grid(U8, 1)[1]
