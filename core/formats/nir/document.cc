@@ -27,8 +27,9 @@ void check_holdable(const Entry& entry) {
   if (entry.is_group()) return;
   const int64_t count = count_elements(entry.shape);
   if (entry.kind == Entry::Kind::kStrings) {
-    if (count != std::ssize(entry.strings))
+    if (count != std::ssize(entry.strings)) {
       refuse(entry, " with ", entry.strings.size(), " strings");
+    }
     return;
   }
   using ir::Type;
@@ -57,9 +58,12 @@ Entry decode_entry(MessageReader& message, int depth) {
   const auto data = message.read_bytes(message.read<size_t>());
   const auto members = message.read<size_t>();
   const bool is_array = entry.kind == Entry::Kind::kArray && ir::type_name(entry.type) != nullptr;
-  MessageReader::expect(entry.is_group()
-                            ? depth <= kMostDepth
-                            : members == 0 && (is_array || entry.kind == Entry::Kind::kStrings));
+  const bool is_strings = entry.kind == Entry::Kind::kStrings;
+  MessageReader::expect(entry.is_group() ? depth <= kMostDepth && entry.shape.empty()
+                                         : members == 0 && (is_array || is_strings));
+  // Readers take a type to mean an array, and strings to mean an entry of strings.
+  MessageReader::expect((is_array || entry.type == ir::Type::kNone) &&
+                        (is_strings || entry.strings.empty()));
   if (is_array) entry.data.assign(data.data(), std::ssize(data));
   for (size_t member = 0; member < members; ++member) entry.put(decode_entry(message, depth + 1));
   return entry;
