@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -19,6 +20,8 @@ struct YoloGrid {
   int64_t anchors;
   int64_t fields;
   YoloLayout layout;
+  // A caller who gives the layout vouches that the head is YOLOv8's.
+  bool is_vouched_for;
 
   int64_t place(int64_t anchor, int64_t field) const {
     return layout == YoloLayout::kAnchorsLast ? field * anchors + anchor : anchor * fields + field;
@@ -112,17 +115,41 @@ std::vector<int32_t> best_fields(const Output& output, const YoloGrid& grid) {
   }
 }
 
+// At strides of 32, 16 and 8.
+int64_t count_cells(const Transform& transform) {
+  return transform.x.tensor / 32 * (transform.y.tensor / 32) * (1 + 4 + 16);
+}
+
 // What an output of this shape is, if it is known not to be YOLOv8's.
 const char* other_head(const ir::Shape& shape, const YoloGrid& grid, const Transform& transform) {
-  const int64_t cells = transform.x.tensor / 32 * (transform.y.tensor / 32) * (1 + 4 + 16);
-  if (grid.anchors == cells) return nullptr;
+  const int64_t cells = count_cells(transform);
+  if (grid.anchors == cells) {
+    const bool is_yolox = grid.layout == YoloLayout::kAnchorsFirst && grid.fields == 85;
+    return is_yolox ? "YOLOX's, with an objectness before COCO's 80 classes" : nullptr;
+  }
   if (grid.anchors == 3 * cells) return "YOLOv5's, with three anchors in each cell";
   if (shape == ir::Shape{1, 300, 6}) return "a list of finished boxes, as YOLOv10's is";
   if (shape[1] * transform.x.tensor == shape[2] * transform.y.tensor) return "a map of the picture";
   return nullptr;
 }
 
-Candidates find_yolo_boxes(const Output& output, const YoloGrid& grid, float threshold) {
+// A pose head has one score, and then an x, a y and a visibility for each keypoint. Those that are
+// normalized pass for scores, but are high all over the picture, where true ones are nearly all
+// low.
+bool has_keypoints(const YoloGrid& grid, const Transform& transform,
+                   const std::vector<float>& scores) {
+  const int64_t after_score = grid.fields - kBoxFields - 1;
+  return grid.anchors == count_cells(transform) && after_score > 0 && after_score % 3 == 0 &&
+         std::ranges::count_if(scores, [](float score) { return score > 0.5F; }) > grid.anchors / 2;
+}
+
+[[noreturn]] void refuse_head(const Output& output, const char* other) {
+  fail(ErrorKind::kUnsupported, "the output ", quote(output.name), " is ", output,
+       ", which looks like ", other, "; if it is YOLOv8's, give its layout");
+}
+
+Candidates find_yolo_boxes(const Output& output, const YoloGrid& grid, const Transform& transform,
+                           float threshold) {
   Candidates found{.classes = grid.fields - kBoxFields};
   const std::vector<int32_t> fields = best_fields(output, grid);
   std::vector<int64_t> places(grid.anchors);
@@ -141,12 +168,19 @@ Candidates find_yolo_boxes(const Output& output, const YoloGrid& grid, float thr
            scores[anchor], " where a score from 0 to 1 belongs");
     }
     found.boxes.push_back({fields[anchor] - kBoxFields, scores[anchor]});
-    for (int64_t field = 0; field < kBoxFields; ++field)
+    for (int64_t field = 0; field < kBoxFields; ++field) {
       places.push_back(grid.place(anchor, field));
+    }
+  }
+  if (!grid.is_vouched_for && has_keypoints(grid, transform, scores)) {
+    refuse_head(output, "a pose model's, with keypoints");
   }
   const std::vector<float> numbers = output.reals_at(places);
   const float* box = numbers.data();
   for (Result& result : found.boxes) {
+    if (!grid.is_vouched_for && std::min(box[2], box[3]) < 0) {
+      refuse_head(output, "YOLOX's before decoding, with logarithms for sizes");
+    }
     result.box = {box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2,
                   box[1] + box[3] / 2};
     box += kBoxFields;
@@ -164,22 +198,22 @@ std::optional<Candidates> decode_yolo(const Detecting& request, float threshold,
   const YoloLayout layout =
       stated.value_or(shape[1] <= shape[2] ? YoloLayout::kAnchorsLast : YoloLayout::kAnchorsFirst);
   const int anchor_axis = layout == YoloLayout::kAnchorsLast ? 2 : 1;
-  const YoloGrid grid{shape[anchor_axis], shape[3 - anchor_axis], layout};
+  const YoloGrid grid{shape[anchor_axis], shape[3 - anchor_axis], layout, stated.has_value()};
   if (grid.fields <= kBoxFields) return std::nullopt;
   if (const char* other = stated ? nullptr : other_head(shape, grid, request.transform)) {
-    fail(ErrorKind::kUnsupported, "the output ", quote(output.name), " is ", output,
-         ", which looks like ", other, "; if it is YOLOv8's, give its layout");
+    refuse_head(output, other);
   }
 
   Candidates found;
   if (!output.quantization.is_per_axis() &&
       ir::is_one_of(output.type, {ir::Type::kU8, ir::Type::kS8, ir::Type::kS16, ir::Type::kF16,
                                   ir::Type::kF32})) {
-    found = find_yolo_boxes(output, grid, threshold);
+    found = find_yolo_boxes(output, grid, request.transform, threshold);
   } else {
     const std::vector<float> reals = output.reals();
     const ir::Typespec spec{ir::Type::kF32, shape};
-    found = find_yolo_boxes({output, {reals.data(), spec.byte_size(), spec}}, grid, threshold);
+    found = find_yolo_boxes({output, {reals.data(), spec.byte_size(), spec}}, grid,
+                            request.transform, threshold);
   }
 
   // A box in pixels that ends within two of the corner would show nothing.
@@ -187,8 +221,9 @@ std::optional<Candidates> decode_yolo(const Detecting& request, float threshold,
     return std::max(result.box[2], result.box[3]) > 2;
   };
   const auto unit = take_choice<BoxUnit>(options, "boxes", {"pixels", "normalized"});
-  if (unit ? unit == BoxUnit::kPixels : std::ranges::any_of(found.boxes, is_in_pixels))
+  if (unit ? unit == BoxUnit::kPixels : std::ranges::any_of(found.boxes, is_in_pixels)) {
     return found;
+  }
   for (Result& result : found.boxes) {
     for (int side = 0; side < 4; ++side) {
       const Transform& transform = request.transform;

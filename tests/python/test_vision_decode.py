@@ -184,6 +184,25 @@ def test_detect_refusals(outputs, options, message):
         detect(outputs, LETTERBOX, **options)
 
 
+def test_heads_with_yolov8s_grid_are_refused_unless_the_layout_is_given():
+    random = np.random.default_rng(0)
+    cards = random.uniform(0, 0.01, (1, 56, 8400)).astype("f4")
+    cards[0, :5, 0] = 0.5
+    assert len(detect([cards], LETTERBOX)) == 1
+
+    pose, undecoded = cards.copy(), cards.copy()
+    pose[0, 5::3], pose[0, 6::3] = random.random((2, 8400))
+    undecoded[0, 2, 0] = -0.5
+    for output, layout, message in [
+        (pose, "anchors_last", "a pose model"),
+        (undecoded, "anchors_last", "YOLOX's before decoding"),
+        (np.zeros((1, 8400, 85), "f4"), "anchors_first", "YOLOX's, with an objectness"),
+    ]:
+        with pytest.raises(npu.UnsupportedError, match=message):
+            detect([output], LETTERBOX)
+        detect([output], LETTERBOX, layout=layout)
+
+
 @pytest.mark.shared
 @pytest.mark.parametrize("name", ["uint8_toco", "int8_perchannel"])
 def test_mobilenet_names_photographs(name):
