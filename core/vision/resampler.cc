@@ -7,8 +7,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "backends/cpu/kernels/microkernels.h"
 #include "base/arithmetic.h"
@@ -41,8 +42,9 @@ void filter_plainly(const cpu::PixelFilter& filter) {
 void mix_plainly(const cpu::PixelMix& mix) {
   for (int64_t at = 0; at < mix.count * kBand; ++at) {
     int32_t sum = mix.recipe.bias;
-    for (int index = 0; index < 3; ++index)
+    for (int index = 0; index < 3; ++index) {
       sum += mix.recipe.weights[index] * mix.sources[index][at];
+    }
     mix.target[at / kBand * mix.target_stride + at % kBand] =
         static_cast<uint8_t>(std::clamp(sum >> cpu::kMixBits, 0, 255));
   }
@@ -61,6 +63,18 @@ Taps taps_for(int64_t pixels, const AxisFit& fit, int64_t shared_by) {
           {fit.source.start / divisor, fit.source.length / divisor},
           fit.filled};
 }
+
+// What one thread works in. Lanes past a short band or tile are computed on and then dropped, so it
+// starts as zeros.
+struct BandMemory {
+  // Not a Buffer, whose large blocks come from the system and would fault in for each frame.
+  std::unique_ptr<uint8_t[]> bytes;
+  uint8_t* rows;
+  // These three are transposed: each byte of a picture's row is a row of kBand bytes.
+  uint8_t* columns;
+  uint8_t* result;
+  uint8_t* components;
+};
 
 class Resampler {
  public:
@@ -89,29 +103,38 @@ class Resampler {
         widest = std::max(widest, tiling.tiles.back().length);
       }
     }
-    allocate(round_up(widest, kBand));
+    band_bytes_ = stride_for(round_up(widest, kBand)) * kBand;
+    component_bytes_ = mixes_ ? plan_.across.filled * kBand : 0;
   }
 
-  // Its pointers lead into its own scratch memory.
-  Resampler(const Resampler&) = delete;
-  Resampler& operator=(const Resampler&) = delete;
+  BandMemory allocate() const {
+    const size_t size = 3 * (band_bytes_ + component_bytes_);
+    size_t room = size + kBand;
+    auto bytes = std::make_unique<uint8_t[]>(room);
+    void* start = bytes.get();
+    auto* rows = static_cast<uint8_t*>(std::align(kBand, size, start, room));
+    uint8_t* result = rows + 2 * band_bytes_;
+    if (plan_.across.filled < plan_.across.length) std::memset(result, plan_.pad, band_bytes_);
+    return {std::move(bytes), rows, rows + band_bytes_, result, result + band_bytes_};
+  }
 
-  void run(int64_t first_band, int64_t end_band,
+  void run(const BandMemory& memory, int64_t first_band, int64_t end_band,
            FunctionRef<void(int64_t, const uint8_t*)> emit) const {
     for (int64_t top = first_band * kBand; top < end_band * kBand; top += kBand) {
       const int64_t rows = std::min(kBand, plan_.down.filled - top);
       for (size_t index = 0; index < planes_.size(); ++index) {
         for (const Tile& tile : tilings_[index].tiles) {
-          filter_down(planes_[index], tilings_[index].down, tile, top, rows);
-          for (const Component& component : planes_[index].components)
-            filter_across(component, tile);
+          filter_down(memory, planes_[index], tilings_[index].down, tile, top, rows);
+          for (const Component& component : planes_[index].components) {
+            filter_across(memory, component, tile);
+          }
         }
       }
-      if (mixes_) mix_colors();
+      if (mixes_) mix_colors(memory);
       const int64_t length = round_up(row_bytes_, kBand);
-      transpose(result_, kBand, length, kBand, rows_, stride_for(length));
+      transpose(memory.result, kBand, length, kBand, memory.rows, stride_for(length));
       for (int64_t row = 0; row < rows; ++row) {
-        emit(plan_.down.start + top + row, rows_ + row * stride_for(length));
+        emit(plan_.down.start + top + row, memory.rows + row * stride_for(length));
       }
     }
   }
@@ -144,22 +167,6 @@ class Resampler {
     return {left, right, begin, end - begin};
   }
 
-  // Lanes past a short band or tile are computed on and then dropped, so they start as zeros.
-  void allocate(int64_t widest) {
-    const int64_t band_bytes = stride_for(widest) * kBand;
-    component_bytes_ = mixes_ ? plan_.across.filled * kBand : 0;
-    const size_t size = 3 * (band_bytes + component_bytes_);
-    // Not a Buffer, whose large blocks come from the system and would fault in for each frame.
-    scratch_.resize(size + kBand);
-    void* start = scratch_.data();
-    size_t room = scratch_.size();
-    rows_ = static_cast<uint8_t*>(std::align(kBand, size, start, room));
-    columns_ = rows_ + band_bytes;
-    result_ = columns_ + band_bytes;
-    components_ = result_ + band_bytes;
-    if (plan_.across.filled < plan_.across.length) std::memset(result_, plan_.pad, band_bytes);
-  }
-
   void filter(const cpu::PixelFilter& rows) const {
     (fast_ != nullptr && rows.length >= cpu::kPixelRun ? fast_->pixels.filter
                                                        : filter_plainly)(rows);
@@ -167,8 +174,9 @@ class Resampler {
 
   void transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t columns,
                  uint8_t* to, int64_t to_stride) const {
-    if (fast_ != nullptr)
+    if (fast_ != nullptr) {
       return fast_->pixels.transpose(from, from_stride, rows, columns, to, to_stride);
+    }
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; ++column) {
         to[column * to_stride + row] = from[row * from_stride + column];
@@ -176,34 +184,35 @@ class Resampler {
     }
   }
 
-  void filter_down(const Plane& plane, const Taps& taps, const Tile& tile, int64_t top,
-                   int64_t rows) const {
+  void filter_down(const BandMemory& memory, const Plane& plane, const Taps& taps, const Tile& tile,
+                   int64_t top, int64_t rows) const {
     const int64_t length = round_up(tile.length, kBand);
-    filter({plane.data, tile.begin, plane.stride, rows_, stride_for(length), tile.length, rows,
-            taps.taps, &taps.starts[top], taps.weights_of(top)});
-    transpose(rows_, stride_for(length), kBand, length, columns_, kBand);
+    filter({plane.data, tile.begin, plane.stride, memory.rows, stride_for(length), tile.length,
+            rows, taps.taps, &taps.starts[top], taps.weights_of(top)});
+    transpose(memory.rows, stride_for(length), kBand, length, memory.columns, kBand);
   }
 
-  void filter_across(const Component& component, const Tile& tile) const {
+  void filter_across(const BandMemory& memory, const Component& component, const Tile& tile) const {
     const Taps& taps = across_[component.shared_by - 1];
     const auto filter_to = [&](uint8_t* target, int64_t stride) {
-      filter({columns_, (component.offset - tile.begin) * kBand, component.step * kBand,
+      filter({memory.columns, (component.offset - tile.begin) * kBand, component.step * kBand,
               target + tile.left * stride, stride, kBand, tile.right - tile.left, taps.taps,
               &taps.starts[tile.left], taps.weights_of(tile.left)});
     };
-    if (mixes_) return filter_to(components_ + component.index * component_bytes_, kBand);
+    if (mixes_) return filter_to(memory.components + component.index * component_bytes_, kBand);
     for (int64_t channel = 0; channel < std::ssize(recipes_); ++channel) {
       if (copied_component(recipes_[channel]) == component.index) {
-        filter_to(result_of(channel), result_stride());
+        filter_to(result_of(memory, channel), result_stride());
       }
     }
   }
 
-  void mix_colors() const {
+  void mix_colors(const BandMemory& memory) const {
     const auto mix = fast_ != nullptr ? fast_->pixels.mix : mix_plainly;
     for (int64_t channel = 0; channel < std::ssize(recipes_); ++channel) {
-      mix({{components_, components_ + component_bytes_, components_ + 2 * component_bytes_},
-           result_of(channel),
+      mix({{memory.components, memory.components + component_bytes_,
+            memory.components + 2 * component_bytes_},
+           result_of(memory, channel),
            result_stride(),
            plan_.across.filled,
            recipes_[channel]});
@@ -211,8 +220,8 @@ class Resampler {
   }
 
   int64_t result_stride() const { return plan_.is_planar ? kBand : kBand * std::ssize(recipes_); }
-  uint8_t* result_of(int64_t channel) const {
-    return result_ + channel * (plan_.is_planar ? plan_.across.length : 1) * kBand +
+  uint8_t* result_of(const BandMemory& memory, int64_t channel) const {
+    return memory.result + channel * (plan_.is_planar ? plan_.across.length : 1) * kBand +
            plan_.across.start * result_stride();
   }
 
@@ -225,14 +234,8 @@ class Resampler {
   std::vector<Taps> across_;
   std::vector<cpu::ColorRecipe> recipes_;
   bool mixes_ = false;
-
-  std::vector<uint8_t> scratch_;
+  int64_t band_bytes_;
   int64_t component_bytes_;
-  uint8_t* rows_;
-  // These three are transposed: each byte of a picture's row is a row of kBand bytes.
-  uint8_t* columns_;
-  uint8_t* components_;
-  uint8_t* result_;
 };
 
 }  // namespace
@@ -242,12 +245,13 @@ void resample(const cpu::Isa& isa, cpu::ThreadPool& pool, const Frame& frame,
   const int64_t bands = ceil_div(resampling.down.filled, kBand);
   const int64_t count = std::clamp<int64_t>(frame.width * frame.height / kLeastPartPixels, 1,
                                             std::min<int64_t>(bands, pool.threads()));
-  // Made here, since the pool's threads may not throw.
-  std::deque<Resampler> parts;
-  while (std::ssize(parts) < count) parts.emplace_back(isa, frame, resampling);
+  const Resampler resampler(isa, frame, resampling);
+  // Allocated here, since the pool's threads may not throw.
+  std::vector<BandMemory> memories(count);
+  for (BandMemory& memory : memories) memory = resampler.allocate();
   RunControl control;
   pool.run(count, control, [&](int64_t part, int) {
-    parts[part].run(part * bands / count, (part + 1) * bands / count, emit);
+    resampler.run(memories[part], part * bands / count, (part + 1) * bands / count, emit);
   });
 }
 
