@@ -4,37 +4,55 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <limits>
+#include <type_traits>
 
 namespace npu::ir {
 namespace {
-
-// The commonest of the narrow floats, several times faster than decode_float gives it.
-float half_to_float(uint32_t bits) {
-  const uint32_t magnitude = bits & 0x7fff;
-  const uint32_t bias = magnitude >= 0x7c00 ? 224 : 112;
-  const float value = magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24F
-                                        : std::bit_cast<float>((magnitude << 13) + (bias << 23));
-  return (bits & 0x8000) != 0 ? -value : value;
-}
 
 struct FloatFormat {
   int exponent_bits;
   int fraction_bits;
   bool has_infinity;
 
-  int bias() const { return (1 << (exponent_bits - 1)) - 1; }
-  uint32_t sign_bit() const { return 1U << (exponent_bits + fraction_bits); }
-  uint32_t infinity() const { return sign_bit() - (1U << fraction_bits); }
-  uint32_t nan() const {
+  constexpr int bias() const { return (1 << (exponent_bits - 1)) - 1; }
+  constexpr uint32_t sign_bit() const { return 1U << (exponent_bits + fraction_bits); }
+  constexpr uint32_t infinity() const { return sign_bit() - (1U << fraction_bits); }
+  constexpr uint32_t nan() const {
     return has_infinity ? infinity() | 1U << (fraction_bits - 1) : sign_bit() - 1;
   }
+  // The least magnitude that is not finite.
+  constexpr uint32_t overflow() const { return has_infinity ? infinity() : nan(); }
 };
 
-FloatFormat format_of(Type type) {
+constexpr FloatFormat format_of(Type type) {
   if (type == Type::kF16) return {5, 10, true};
   if (type == Type::kBF16) return {8, 7, true};
   return type == Type::kF8E5M2 ? FloatFormat{5, 2, true} : FloatFormat{4, 3, false};
+}
+
+// Does no arithmetic on subnormal floats, which is slow or, if the host flushes them, wrong.
+template <Type kType>
+float decode_narrow(uint32_t bits) {
+  constexpr FloatFormat kFormat = format_of(kType);
+  constexpr uint32_t kRebias = (127 - kFormat.bias()) << 23;
+  const uint32_t magnitude = bits & (kFormat.sign_bit() - 1);
+  const uint32_t moved = magnitude << (23 - kFormat.fraction_bits);
+  auto value =
+      std::bit_cast<float>(magnitude >= kFormat.overflow() ? moved | 0x7f800000 : moved + kRebias);
+  if constexpr (kRebias != 0) {
+    constexpr float kLeast = 1.0F / (1 << (kFormat.bias() - 1 + kFormat.fraction_bits));
+    if (magnitude >> kFormat.fraction_bits == 0) value = static_cast<float>(magnitude) * kLeast;
+  }
+  return (bits & kFormat.sign_bit()) != 0 ? -value : value;
+}
+
+// Calls body<kType>(), so that the format's fields are constants within it.
+template <class Body>
+auto dispatch_narrow(Type type, const Body& body) {
+  if (type == Type::kF16) return body.template operator()<Type::kF16>();
+  if (type == Type::kBF16) return body.template operator()<Type::kBF16>();
+  if (type == Type::kF8E5M2) return body.template operator()<Type::kF8E5M2>();
+  return body.template operator()<Type::kF8E4M3FN>();
 }
 
 template <class T>
@@ -68,32 +86,21 @@ void for_each_run(const Shape& shape, const Quantization& quantization, int64_t 
 }  // namespace
 
 float decode_float(Type type, uint32_t bits) {
-  const FloatFormat format = format_of(type);
-  const uint32_t magnitude = bits & (format.sign_bit() - 1);
-  // Moved into a float's fields, the number is right but for the difference of the two biases.
-  float value = std::bit_cast<float>(magnitude << (23 - format.fraction_bits)) *
-                std::bit_cast<float>(static_cast<uint32_t>(254 - format.bias()) << 23);
-  if (format.has_infinity && magnitude == format.infinity()) {
-    value = std::numeric_limits<float>::infinity();
-  } else if (format.has_infinity ? magnitude > format.infinity() : magnitude == format.nan()) {
-    value = std::numeric_limits<float>::quiet_NaN();
-  }
-  return (bits & format.sign_bit()) != 0 ? -value : value;
+  return dispatch_narrow(type, [bits]<Type kType>() { return decode_narrow<kType>(bits); });
 }
 
 uint32_t encode_float(Type type, float value) {
   const FloatFormat format = format_of(type);
   const uint32_t sign = std::signbit(value) ? format.sign_bit() : 0;
-  const uint32_t overflow = format.has_infinity ? format.infinity() : format.nan();
   if (std::isnan(value)) return sign | format.nan();
-  if (std::isinf(value)) return sign | overflow;
+  if (std::isinf(value)) return sign | format.overflow();
   const int lowest = 1 - format.bias();
   const int exponent = value == 0 ? lowest : std::max(std::ilogb(value), lowest);
   // Counting the leading one, whose carry into the exponent field is then just right.
   const auto significand = static_cast<uint32_t>(
       std::nearbyint(std::ldexp(double{std::fabs(value)}, format.fraction_bits - exponent)));
   const uint32_t magnitude = ((exponent - lowest) << format.fraction_bits) + significand;
-  return sign | std::min(magnitude, overflow);
+  return sign | std::min(magnitude, format.overflow());
 }
 
 int64_t quantize_one(float real, float scale, int32_t zero_point, IntegerRange range) {
@@ -140,12 +147,10 @@ void to_real(const Typespec& spec, const Quantization& quantization, const void*
   if (type == Type::kPred) return convert([&](int64_t i) { return load<uint8_t>(data, i) != 0; });
   if (type == Type::kF32) return convert([&](int64_t i) { return load<float>(data, i); });
   if (type == Type::kF64) return convert([&](int64_t i) { return load<double>(data, i); });
-  if (type == Type::kF16)
-    return convert([&](int64_t i) { return half_to_float(load<uint16_t>(data, i)); });
   if (is_float(type)) {
-    const Type storage = bit_width(type) == 8 ? Type::kU8 : Type::kU16;
-    return convert([&](int64_t i) {
-      return decode_float(type, static_cast<uint32_t>(integer_at(storage, data, i)));
+    return dispatch_narrow(type, [&]<Type kType>() {
+      using Bits = std::conditional_t<format_of(kType).sign_bit() == 0x80, uint8_t, uint16_t>;
+      convert([&](int64_t i) { return decode_narrow<kType>(load<Bits>(data, i)); });
     });
   }
   for_each_run(spec.shape, quantization, begin, end,

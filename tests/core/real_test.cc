@@ -1,8 +1,8 @@
 #include "ir/real.h"
 
-#include <bit>
+#include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <tuple>
 
 #include "backends/cpu/fixed_point.h"
 #include "support.h"
@@ -36,15 +36,29 @@ TEST_CASE("narrow floats round-trip, and round to nearest with ties to even") {
   CHECK_EQ(ir::encode_float(Type::kF8E4M3FN, 500), 0x7f);
 }
 
-TEST_CASE("the shortcut for f16 gives what the general decoding does") {
-  std::vector<uint16_t> halves(1 << 16);
-  std::iota(halves.begin(), halves.end(), 0);
-  std::vector<float> reals(halves.size());
-  ir::to_real({Type::kF16, {1 << 16}}, {}, halves.data(), 0, 1 << 16, reals.data());
-  for (const uint16_t bits : halves) {
-    const float expected = ir::decode_float(Type::kF16, bits);
-    const bool is_same = std::bit_cast<uint32_t>(reals[bits]) == std::bit_cast<uint32_t>(expected);
-    REQUIRE((std::isnan(expected) ? std::isnan(reals[bits]) : is_same));
+TEST_CASE("every narrow float has the value that its fields spell") {
+  for (const auto& [type, fraction_bits, bias] : {std::tuple{Type::kF8E5M2, 2, 15},
+                                                  {Type::kF8E4M3FN, 3, 7},
+                                                  {Type::kF16, 10, 15},
+                                                  {Type::kBF16, 7, 127}}) {
+    const int width = ir::bit_width(type);
+    const int sign = 1 << (width - 1);
+    for (int bits = 0; bits < 2 * sign; ++bits) {
+      const int exponent = bits % sign >> fraction_bits;
+      const double fraction = std::ldexp(bits % (1 << fraction_bits), -fraction_bits);
+      double expected = std::ldexp(fraction + (exponent > 0), std::max(exponent, 1) - bias);
+      if (type == Type::kF8E4M3FN ? bits % sign == sign - 1 : exponent == 2 * bias + 1) {
+        expected = fraction == 0 ? INFINITY : NAN;
+      }
+      uint16_t stored = 0;
+      ir::store_bits(width, &stored, 0, bits);
+      float converted = 0;
+      ir::to_real({type, {1}}, {}, &stored, 0, 1, &converted);
+      for (const float value : {converted, ir::decode_float(type, bits)}) {
+        REQUIRE_EQ(std::signbit(value), bits >= sign);
+        REQUIRE((std::isnan(expected) ? std::isnan(value) : std::abs(value) == expected));
+      }
+    }
   }
 }
 
