@@ -10,7 +10,6 @@
 #include <csignal>
 #include <cstdio>
 
-#include "base/error.h"
 #include "base/system.h"
 
 namespace npu {

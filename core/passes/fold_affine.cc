@@ -2,12 +2,11 @@
 #include <cmath>
 #include <utility>
 
+#include "ir/ops/elementwise.h"
 #include "ir/ops/linear.h"
-
 #include "ir/ops/normalize.h"
 #include "ir/ops/shapes.h"
 #include "passes/patterns.h"
-#include "passes/terms.h"
 
 namespace npu::passes {
 namespace {
@@ -161,8 +160,9 @@ bool fold_operand(const ir::Node& node, size_t side, Rewriter& rewriter) {
   for (const ValueId id : {scales(function) ? fused.inputs[1] : ir::kAbsent, fused.inputs[2]}) {
     if (id != ir::kAbsent && !is_finite(rewriter.value(id))) return false;
   }
-  if (auto* linear = std::any_cast<ir::Linear>(&fused.attributes))
+  if (auto* linear = std::any_cast<ir::Linear>(&fused.attributes)) {
     linear->activation = binary.activation;
+  }
   fused.source = joined(fused.source, node.source);
   emit_before(squeeze, std::move(fused), node, rewriter);
   return true;
@@ -171,8 +171,9 @@ bool fold_operand(const ir::Node& node, size_t side, Rewriter& rewriter) {
 }  // namespace
 
 bool fold_affine(const ir::Node& node, Rewriter& rewriter) {
-  if (node.op == &ir::kBinary)
+  if (node.op == &ir::kBinary) {
     return fold_operand(node, 0, rewriter) || fold_operand(node, 1, rewriter);
+  }
   const ir::Node* squeeze =
       node.op == &ir::kUnary ? squeezed_convolution(rewriter, node.inputs[0]) : nullptr;
   if (squeeze == nullptr) return false;

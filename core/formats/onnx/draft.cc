@@ -37,7 +37,6 @@ bool is_small_and_constant(const ir::Operands& operands) {
 
 Id Draft::add(ir::Value value) {
   values_.push_back(std::move(value));
-
   return static_cast<Id>(values_.size() - 1);
 }
 
@@ -88,8 +87,9 @@ Ids Draft::append(ir::Node node, std::vector<ir::Value> outputs) {
   ir::Operands operands = apply_rules(node, std::move(outputs));
   if (is_small_and_constant(operands)) {
     const std::vector<ir::Constant> results = request_.evaluate(operands);
-    for (size_t index = 0; index < results.size(); ++index)
+    for (size_t index = 0; index < results.size(); ++index) {
       operands.out[index].data = results[index];
+    }
   } else {
     dimensions_.trace(node, operands, request_);
   }

@@ -83,6 +83,7 @@ Id Emitter::dimensions(Id x, int64_t first, int64_t last) {
 
 Id Emitter::dimension(Id x, int64_t axis) {
   if (shape(x).has_rank()) shape(x).checked_axis(axis);
+  require(axis < limits::kRank, "axis ", axis, " is outside any shape");
   return dimensions(x, axis, axis == -1 ? INT64_MAX : axis + 1);
 }
 
@@ -144,8 +145,9 @@ Id Emitter::slice(Id x, int64_t axis, int64_t begin, int64_t end, int64_t step) 
 
 Id Emitter::pad(Id x, const std::vector<ir::Margin>& margins) {
   Integers amounts;
-  for (const ir::Margin& margin : margins)
+  for (const ir::Margin& margin : margins) {
     amounts.insert(amounts.end(), {margin.before, margin.after});
+  }
   if (std::ranges::count(amounts, 0) == std::ssize(amounts)) return x;
   const ir::Value table = ir::make_constant(Type::kS64, {std::ssize(margins), 2}, amounts.data());
   return compute(ir::kPad, {x, constant(table)}, ir::Pad{});

@@ -51,8 +51,9 @@ void detect_type(Operands& operands) {
   constexpr const char* kRoles[] = {"its box codes", "its scores", "its anchors"};
   for (const int input : {0, 1, 2}) {
     operands.supports(input, kRoles[input], {Type::kF32, Type::kU8, Type::kS8});
-    if (operands.in[input].type != Type::kF32)
+    if (operands.in[input].type != Type::kF32) {
       require_per_tensor(operands.in[input], kRoles[input]);
+    }
   }
   const auto& detect = operands.attributes<Detect>();
   require_count("number of classes", detect.classes, 1);

@@ -7,13 +7,13 @@
 namespace npu::ir {
 namespace {
 
-void fourier_type(Operands& operands) {
+void real_fourier_type(Operands& operands) {
   operands.supports(0, "its input", {Type::kF32});
   operands.requires_indices(1, "its lengths");
   operands.gives(Type::kC64);
 }
 
-void fourier_shape(Operands& operands) {
+void real_fourier_shape(Operands& operands) {
   Shape shape = operands.in[0].shape;
   require(shape.rank() >= 2, "its input must have at least 2 dimensions, got ", shape);
   require(compatible(operands.in[1].shape, {2}), "its lengths must be rows and columns, got ",
@@ -32,13 +32,13 @@ void fourier_shape(Operands& operands) {
   operands.out[0].shape = shape;
 }
 
-void any_fourier_type(Operands& operands) {
+void fourier_type(Operands& operands) {
   operands.supports(0, "its input", {Type::kF32});
   if (operands.in[1].is_present()) operands.requires_indices(1, "its length");
   operands.gives(Type::kF32);
 }
 
-void any_fourier_shape(Operands& operands) {
+void fourier_shape(Operands& operands) {
   const auto& fourier = operands.attributes<Fourier>();
   Shape shape = operands.in[0].shape;
   require(shape.rank() >= 2 && (compatible(shape[-1], 1) || shape[-1] == 2),
@@ -76,16 +76,16 @@ const Op kRealFourier{
     .name = "real_fourier",
     .min_inputs = 2,
     .planned_inputs = input_mask({1}),
-    .type_rule = fourier_type,
-    .shape_rule = fourier_shape,
+    .type_rule = real_fourier_type,
+    .shape_rule = real_fourier_shape,
 };
 
 const Op kFourier{
     .name = "fourier",
     .max_inputs = 2,
     .planned_inputs = input_mask({1}),
-    .type_rule = any_fourier_type,
-    .shape_rule = any_fourier_shape,
+    .type_rule = fourier_type,
+    .shape_rule = fourier_shape,
 };
 
 }  // namespace npu::ir

@@ -61,7 +61,7 @@ void broadcast_shape(Operands& operands) {
   }
 }
 
-void expand_both_shape(Operands& operands) {
+void expand_shape(Operands& operands) {
   const Shape sizes = spelled_shape(operands.in[1]);
   if (sizes.has_rank()) operands.out[0].shape = broadcast(operands.in[0].shape, sizes);
 }
@@ -239,7 +239,7 @@ const Op kTranspose = planned_by_second_input("transpose", transpose_shape);
 const Op kReverse = planned_by_second_input("reverse", reverse_shape);
 const Op kTile = planned_by_second_input("tile", tile_shape);
 const Op kBroadcast = planned_by_second_input("broadcast", broadcast_shape);
-const Op kExpand = planned_by_second_input("expand", expand_both_shape);
+const Op kExpand = planned_by_second_input("expand", expand_shape);
 const Op kSpaceToBatch = planned_by_second_input("space_to_batch", batch_blocks_shape);
 const Op kBatchToSpace = planned_by_second_input("batch_to_space", batch_blocks_shape);
 

@@ -66,7 +66,7 @@ void squeeze_shape(Operands& operands) {
   operands.out[0].shape = output;
 }
 
-void expand_shape(Operands& operands) {
+void expand_dimensions_shape(Operands& operands) {
   const Shape& input = operands.in[0].shape;
   const Value& axes = operands.in[1];
   if (!axes.shape.is_fixed()) return;
@@ -199,7 +199,7 @@ const Op kExpandDimensions{
     .min_inputs = 2,
     .planned_inputs = input_mask({1}),
     .type_rule = moves_by_indices,
-    .shape_rule = expand_shape,
+    .shape_rule = expand_dimensions_shape,
 };
 
 const Op kBitcast{.name = "bitcast", .type_rule = bitcast_type, .shape_rule = bitcast_shape};

@@ -1,5 +1,6 @@
 // Activations that take attributes, or several nodes of the IR.
 
+#include "formats/onnx/choice.h"
 #include "formats/onnx/operators.h"
 
 namespace npu::onnx {
@@ -77,19 +78,21 @@ void import_hard_sigmoid(NodeReader& reader) {
 }
 
 Id gelu_of_first_input(NodeReader& reader) {
-  const std::string_view form = reader.get_text("approximate", "none");
-  require(form == "none" || form == "tanh", "its approximation is ", quote(form),
-          ", not none or tanh");
-  return reader.unary(form == "none" ? UnaryFunction::kGelu : UnaryFunction::kGeluTanh,
-                      reader.input(0));
+  const auto form = read_choice<UnaryFunction>(
+      reader, "approximate", {{"none", UnaryFunction::kGelu}, {"tanh", UnaryFunction::kGeluTanh}});
+  return reader.unary(form, reader.input(0));
 }
 
-Id swish_of_first_input(NodeReader& reader) {
+Id swish_with(NodeReader& reader, float default_alpha) {
   const Id x = reader.input(0);
-  const float alpha = reader.get_real("alpha", 1);
+  const float alpha = reader.get_real("alpha", default_alpha);
   if (alpha == 1) return reader.unary(UnaryFunction::kSilu, x);
   return reader.times(x, reader.unary(UnaryFunction::kLogistic, scaled_by(reader, x, alpha)));
 }
+
+Id swish_of_first_input(NodeReader& reader) { return swish_with(reader, 1); }
+
+void import_quick_gelu(NodeReader& reader) { reader.give(swish_with(reader, 1.702F)); }
 
 template <Id (*kActivation)(NodeReader&)>
 void import_ungated(NodeReader& reader) {
@@ -149,6 +152,7 @@ OperatorRows activation_operators() {
       {"SwiGLU", "alpha", "", import_gated<swish_of_first_input>},
       {"Swish", "alpha", "", import_ungated<swish_of_first_input>},
       {"ThresholdedRelu", "alpha", "", import_thresholded_relu},
+      {"com.microsoft.QuickGelu", "alpha", "", import_quick_gelu},
   };
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "formats/onnx/choice.h"
 #include "formats/onnx/operators.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/shapes.h"
@@ -106,12 +107,11 @@ void import_slice(NodeReader& reader) {
 }
 
 ir::PadMode read_pad_mode(const NodeReader& reader) {
-  const std::string_view mode = reader.get_text("mode", "constant");
-  if (mode == "constant") return ir::PadMode::kFill;
-  if (mode == "reflect") return ir::PadMode::kMirror;
-  if (mode == "edge") return ir::PadMode::kRepeatEdge;
-  require(mode == "wrap", "its mode is ", quote(mode), ", not constant, reflect, edge or wrap");
-  return ir::PadMode::kWrap;
+  return read_choice<ir::PadMode>(reader, "mode",
+                                  {{"constant", ir::PadMode::kFill},
+                                   {"reflect", ir::PadMode::kMirror},
+                                   {"edge", ir::PadMode::kRepeatEdge},
+                                   {"wrap", ir::PadMode::kWrap}});
 }
 
 // As [rank, 2].

@@ -18,14 +18,6 @@ void import_biased_gelu(NodeReader& reader) {
   reader.give(reader.unary(kFunction, plus_input(reader, reader.input(0), 1)));
 }
 
-void import_quick_gelu(NodeReader& reader) {
-  const Id x = reader.input(0);
-  const float alpha = reader.get_real("alpha", 1.702F);
-  if (alpha == 1) return reader.give(reader.unary(UnaryFunction::kSilu, x));
-  const Id scaled = reader.times(x, reader.scalar(alpha, reader.type(x)));
-  reader.give(reader.times(x, reader.unary(UnaryFunction::kLogistic, scaled)));
-}
-
 void import_fused_matmul(NodeReader& reader) {
   require_support(!reader.get_flag("transBatchA") && !reader.get_flag("transBatchB"),
                   "it transposes its batch axes");
@@ -215,7 +207,6 @@ OperatorRows transformer_operators() {
       {"com.microsoft.Gelu", "", "", import_biased_gelu<UnaryFunction::kGelu>},
       {"com.microsoft.MultiHeadAttention", "mask_filter_value num_heads scale unidirectional",
        "No packed inputs or shared buffer", import_multi_head_attention},
-      {"com.microsoft.QuickGelu", "alpha", "", import_quick_gelu},
       {"com.microsoft.SkipLayerNormalization", "epsilon", "", import_skip_normalization<true>},
       {"com.microsoft.SkipSimplifiedLayerNormalization", "epsilon", "",
        import_skip_normalization<false>},
