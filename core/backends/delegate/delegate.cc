@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/delegate/probes.h"
 #include "backends/delegate/split_program.h"
 
 namespace npu::delegate {

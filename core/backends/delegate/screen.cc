@@ -200,49 +200,6 @@ std::string screen_operation(Network& network, Operation& operation) {
   return why_options_withhold(network, op);
 }
 
-enum Question : OperationId { kDilatedConvolution, kWideAddition, kPool };
-
-ir::ValueId add_probe_tensor(Network& network, ir::Type type, const ir::Shape& shape, float scale) {
-  network.values.push_back(ir::make_value(type, shape, ir::Quantization::per_tensor(scale, 0)));
-  network.values.back().name = cat("probe ", network.values.size());
-  return static_cast<ir::ValueId>(network.values.size() - 1);
-}
-
-ir::ValueId add_probe_input(Network& network, ir::Type type) {
-  return network.inputs.emplace_back(add_probe_tensor(network, type, {1, 8, 8, 8}, 1));
-}
-
-// Its output is like its first input, and is one of the network's.
-ir::TfliteOperator& add_probe_operator(Network& network, Code code,
-                                       std::vector<ir::ValueId> inputs) {
-  const ir::Value like = network.values[inputs[0]];
-  Operation& operation = network.operations.emplace_back();
-  // Only to have a place in the plan.
-  operation.nodes.push_back({&ir::kOpaque});
-  for (const ir::ValueId id : inputs) {
-    if (!network.values[id].data) operation.reads.push_back(id);
-  }
-  operation.writes = {add_probe_tensor(network, like.type, like.shape, like.scale())};
-  network.outputs.push_back(operation.writes[0]);
-  operation.shown = {.code = code, .inputs = std::move(inputs), .outputs = operation.writes};
-  return operation.shown;
-}
-
-void add_probe_convolution(Network& network, int32_t dilation) {
-  const auto add_zeros = [&](ir::Type type, const ir::Shape& shape) {
-    const ir::ValueId id = add_probe_tensor(network, type, shape, 1.0F / 256);
-    network.values[id] = ir::zeros_like(network.values[id]);
-    return id;
-  };
-  ir::TfliteOperator& op =
-      add_probe_operator(network, Code::kConvolution,
-                         {add_probe_input(network, ir::Type::kU8),
-                          add_zeros(ir::Type::kU8, {8, 3, 3, 8}), add_zeros(ir::Type::kS32, {8})});
-  op.set_parameters(
-      ir::TfliteConvolution{ir::TflitePadding::kSame, 1, 1, Fused::kNone, dilation, dilation});
-  op.version = is_dilated(op) ? 2 : 1;
-}
-
 }  // namespace
 
 void screen(Network& network) {
@@ -277,34 +234,5 @@ const char* blind_spot(const Network& network, const Operation& operation) {
 }
 
 bool can_show(const ir::Value& value) { return why_operand_is_hidden(value).empty(); }
-
-// None of these is an operator that screen() would withhold.
-Network make_questionnaire() {
-  Network network;
-  add_probe_convolution(network, /*dilation=*/2);
-  add_probe_operator(
-      network, Code::kAdd,
-      {add_probe_input(network, ir::Type::kS32), add_probe_input(network, ir::Type::kS32)})
-      .set_parameters(ir::TfliteArithmetic{Fused::kNone, true});
-  add_probe_operator(network, Code::kMaxPool, {network.inputs[0]})
-      .set_parameters(ir::TflitePool{ir::TflitePadding::kSame, 1, 1, 2, 2, Fused::kNone});
-  network.link();
-  return network;
-}
-
-// Later Teflons decline dilation. A delegate that has it declines to add 32-bit integers, or else
-// knows more operators than early Teflon's three.
-Trust judge(std::span<const OperationId> claimed) {
-  const auto claims = [&](Question question) { return std::ranges::count(claimed, question) > 0; };
-  const bool is_blind = claims(kDilatedConvolution) && claims(kWideAddition) && !claims(kPool);
-  return is_blind ? Trust::kClaimsBlindly : Trust::kChecksClaims;
-}
-
-Network make_plain_convolution() {
-  Network network;
-  add_probe_convolution(network, /*dilation=*/1);
-  network.link();
-  return network;
-}
 
 }  // namespace npu::delegate

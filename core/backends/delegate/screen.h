@@ -3,8 +3,6 @@
 // Teflon claims some operators that it computes wrongly or crashes on, and nothing in a library
 // says whether it is Teflon. So every delegate is kept from them.
 
-#include <span>
-
 #include "backends/delegate/network.h"
 
 namespace npu::delegate {
@@ -30,12 +28,5 @@ const char* blind_spot(const Network& network, const Operation& operation);
 
 // Whether the tensor is safe to show. Teflon reads every one, used or not.
 bool can_show(const ir::Value& value);
-
-// Operators that tell delegates apart by which of them they claim. They are never run.
-Network make_questionnaire();
-Trust judge(std::span<const OperationId> claimed);
-
-// A network that every Teflon can compile, if its device works.
-Network make_plain_convolution();
 
 }  // namespace npu::delegate
