@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/cores.h"
@@ -33,7 +34,8 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
     }
     if (unreported_ >= runners_ && runners_ < most_runners_) {
       const auto body = [self = shared_from_this()] { self->run_tasks(); };
-      TeamCores(most_runners_).apply(start_thread("npu-job", body)).detach();
+      if (!cores_) cores_.emplace(most_runners_);
+      cores_->apply(start_thread("npu-job", body)).detach();
       ++runners_;
     }
     const bool must_wait = unreported_ >= runners_;
@@ -54,8 +56,9 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
     lock.unlock();
     // A callback is usually about to return, and its thread will be here sooner than a sleeper.
     const auto is_taken = [&] { return !has_tasks_.load(std::memory_order_relaxed); };
-    if (wakes_runner && !(is_one_reporting && spin_until(kCallbackSpin, is_taken)))
+    if (wakes_runner && !(is_one_reporting && spin_until(kCallbackSpin, is_taken))) {
       runner_wake_.notify_one();
+    }
     if (wakes_watcher) watcher_wake_.notify_one();
   }
 
@@ -143,6 +146,8 @@ class Queue::Line : public std::enable_shared_from_this<Line> {
   std::atomic<int64_t> unfinished_{0};
   // Tasks that need a thread: those, and any being reported.
   int64_t unreported_ = 0;
+  // Chosen with the first runner, since that reads a file for each core.
+  std::optional<TeamCores> cores_;
   int runners_ = 0;
   int spinning_ = 0;
   bool has_watcher_ = false;
