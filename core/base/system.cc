@@ -52,8 +52,9 @@ std::thread start_thread([[maybe_unused]] const char* name, std::function<void()
   // Else waking it could take the core from the thread that woke it, and stall a host's scheduler
   // for a whole time slice. A real-time policy is the host's choice, and is kept.
   const sched_param none{};
-  if (sched_getscheduler(0) == SCHED_OTHER)
+  if (sched_getscheduler(0) == SCHED_OTHER) {
     pthread_setschedparam(thread.native_handle(), SCHED_BATCH, &none);
+  }
 #endif
   return thread;
 }

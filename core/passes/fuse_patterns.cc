@@ -40,8 +40,9 @@ std::optional<UnaryFunction> gated_function(const Rewriter& rewriter, double coe
   const auto offset = as_offset(rewriter, gate);
   if (!offset || offset->second != 1 || coefficient != 0.5) return std::nullopt;
   if (const ir::Node* erf = written_by(rewriter, offset->first, UnaryFunction::kErf)) {
-    if (is_cubic(rewriter, erf->inputs[0], x, {0, 1 / std::numbers::sqrt2}))
+    if (is_cubic(rewriter, erf->inputs[0], x, {0, 1 / std::numbers::sqrt2})) {
       return UnaryFunction::kGelu;
+    }
   }
   if (const ir::Node* tanh = written_by(rewriter, offset->first, UnaryFunction::kTanh)) {
     const double slope = std::sqrt(2 / std::numbers::pi);
@@ -74,8 +75,9 @@ ValueId uncentred(const Rewriter& rewriter, ValueId id) {
 }
 
 ValueId squared(const Rewriter& rewriter, ValueId id) {
-  if (const ir::Node* square = written_by(rewriter, id, UnaryFunction::kSquare))
+  if (const ir::Node* square = written_by(rewriter, id, UnaryFunction::kSquare)) {
     return square->inputs[0];
+  }
   const ir::Node* product = written_by(rewriter, id, BinaryFunction::kMultiply);
   return product != nullptr && product->inputs[0] == product->inputs[1] ? product->inputs[0]
                                                                         : ir::kAbsent;

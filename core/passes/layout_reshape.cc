@@ -69,8 +69,9 @@ std::optional<AxisRuns> find_runs(const ir::Node& node, const Rewriter& rewriter
     return runs_around(longer.rank(), ir::axis_mask(longer, *axes), adds);
   }
   // Two open dimensions are known to be equal only if each is the only one.
-  if (std::ranges::count(input, ir::kOpen) > 1 || std::ranges::count(input, 0) > 0)
+  if (std::ranges::count(input, ir::kOpen) > 1 || std::ranges::count(input, 0) > 0) {
     return std::nullopt;
+  }
   return match_runs(input, output);
 }
 
@@ -106,13 +107,15 @@ bool reshape_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layouts) 
   Permutation to;
   std::vector<int64_t> unit_axes;
   for (const AxisRun& run : in_stored_order(*runs, result.axes)) {
-    if (run.from.empty() || run.to.empty())
+    if (run.from.empty() || run.to.empty()) {
       unit_axes.push_back(std::ssize(run.to.empty() ? from : to));
+    }
     from.insert(from.end(), run.from.begin(), run.from.end());
     to.insert(to.end(), run.to.begin(), run.to.end());
   }
-  if (!result.is_image && moves_data(from, result.axes, rewriter.shape(node.inputs[0])))
+  if (!result.is_image && moves_data(from, result.axes, rewriter.shape(node.inputs[0]))) {
     return false;
+  }
 
   const ValueId input = layouts.stored_for(node.inputs[0], inverse(from), node.source);
   const ir::Value output = rewriter.value(node.outputs[0]);

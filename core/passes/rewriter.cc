@@ -114,8 +114,9 @@ ir::Source joined(ir::Source source, const ir::Source& absorbed) {
   constexpr size_t kMostListed = 32;
   if (source.fused.size() >= kMostListed) return source;
   // One source operator often becomes several nodes.
-  if (absorbed.index != source.index || absorbed.op != source.op)
+  if (absorbed.index != source.index || absorbed.op != source.op) {
     source.fused.push_back(absorbed.op);
+  }
   source.fused.insert(source.fused.end(), absorbed.fused.begin(), absorbed.fused.end());
   return source;
 }

@@ -238,8 +238,9 @@ void label_cix(Description& description, const Context& context, const LoadOptio
       apply_shapes_option(options, ports, both_sides(original));
       const std::string origin = cat("the fallback ", quote(options.fallback));
       copy_shapes(description.inputs, original.inputs, origin);
-      if (std::ranges::any_of(ports, lacks_shape))
+      if (std::ranges::any_of(ports, lacks_shape)) {
         infer_outputs(model, description.inputs, context);
+      }
       copy_shapes(description.outputs, output_ports(model), origin);
     });
   }

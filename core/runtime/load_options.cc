@@ -186,8 +186,9 @@ NamedShape parse_named_shape(const std::string& text) {
   const size_t split = text.rfind('=');
   const auto dimensions =
       split == std::string::npos ? std::nullopt : parse_integers(text.substr(split + 1));
-  if (!dimensions)
+  if (!dimensions) {
     Options().reject("shapes", "a name and dimensions, as in \"x=1,224,224,3\"", text);
+  }
   const ir::Shape shape(*dimensions);
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_size(shape); });
   return {text.substr(0, split), shape};

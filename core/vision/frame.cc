@@ -101,8 +101,9 @@ std::vector<Plane> planes_of(const Frame& frame) {
   } else if (frame.chroma_offset != 0) {
     refuse("has one plane, and takes no chroma offset");
   }
-  if (frame.size < end)
+  if (frame.size < end) {
     refuse("with a stride of ", stride, " takes ", end, " bytes, got ", frame.size);
+  }
   // Bytes to spare are most often the sign of a wrong format or width.
   if (frame.size > end && frame.stride == 0) {
     refuse("takes ", end, " bytes, got ", frame.size, "; if it is padded, give its stride");

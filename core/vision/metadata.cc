@@ -106,8 +106,9 @@ std::string read_description(const Buffer& buffer, Metadata& metadata) {
 std::vector<std::string> exported_names(std::string_view settings) {
   for (const std::string_view key : {"'names':", "\"names\":"}) {
     const size_t at = settings.find(key);
-    if (at != std::string_view::npos)
+    if (at != std::string_view::npos) {
       return parse_label_dictionary(settings.substr(at + key.size()));
+    }
   }
   return {};
 }
@@ -120,8 +121,9 @@ Metadata read_tflite_metadata(const Buffer& bytes) {
   for (int64_t index = 0; index < tflite::size_of(entries); ++index) {
     const auto& entry = tflite::entry(entries, index, "metadata");
     if (tflite::to_string(entry.name()) != "TFLITE_METADATA") continue;
-    if (const auto buffer = file.buffer(entry.buffer()))
+    if (const auto buffer = file.buffer(entry.buffer())) {
       label_file = read_description(*buffer, metadata);
+    }
     break;
   }
   const auto members = appended_zip({bytes.data<char>(), static_cast<size_t>(bytes.size())});

@@ -60,8 +60,9 @@ void check_node_skeleton(const Entry& node, const std::string& path) {
       edges->kind == Entry::Kind::kStrings && edges->shape.size() == 2 && edges->shape[1] == 2;
   require(is_pairs || (!edges->is_group() && count_elements(edges->shape) == 0),
           "the \"edges\" of ", graph, " are ", *edges, ", not pairs of names");
-  for (const Entry& inner : nodes->members)
+  for (const Entry& inner : nodes->members) {
     check_node_skeleton(inner, path_within(path, inner.name));
+  }
 }
 
 const Entry* node_named(const Entry& graph, std::string_view name) {

@@ -205,8 +205,9 @@ std::vector<Operand> Scope::lower(const proto::Node& node, const ir::Source& sou
 std::vector<Operand> Scope::call(const proto::Node& node, const proto::Function& function,
                                  std::vector<Operand> inputs) const {
   Arguments arguments;
-  for (const proto::Attribute& attribute : function.defaults)
+  for (const proto::Attribute& attribute : function.defaults) {
     arguments[attribute.name] = &attribute;
+  }
   for (const proto::Attribute& attribute : node.attributes) {
     if (const proto::Attribute* given = resolve(attribute)) arguments[attribute.name] = given;
   }

@@ -85,8 +85,9 @@ class Matcher {
 
   // Whether its first axis was just made, with size 1.
   bool is_one_row(ValueId id) const {
-    if (const Node* expand = writer(id, ir::kExpandDimensions, 2))
+    if (const Node* expand = writer(id, ir::kExpandDimensions, 2)) {
       return is_all(expand->inputs[1], 0);
+    }
     const Node* reshape = writer(id, ir::kReshape, 2);
     return reshape != nullptr && !numbers(reshape->inputs[1]).empty() &&
            numbers(reshape->inputs[1])[0] == 1;

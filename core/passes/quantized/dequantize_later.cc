@@ -40,8 +40,9 @@ Ids dequantize_later(Sweep& sweep, const ir::Node& node) {
   for (size_t index = moved.first; index < moved.last; ++index) {
     const std::optional<Stored> part = stored_form(sweep, inputs[index]);
     if (!part || !ir::is_8_bit_integer(part->type)) return {};
-    if (stored && (part->type != stored->type || part->quantization != stored->quantization))
+    if (stored && (part->type != stored->type || part->quantization != stored->quantization)) {
       return {};
+    }
     stored = part;
     inputs[index] = part->id;
   }

@@ -202,8 +202,9 @@ Ids fuse_dynamic_product(Sweep& sweep, const ir::Node& node) {
     for (int first = 0; factor != nullptr && first < 2; ++first) {
       const std::optional<Id> result = add_dynamic_product(
           sweep, node.inputs[side], factor->inputs[first], factor->inputs[1 - first]);
-      if (result && sweep.value(*result).shape == sweep.value(node.outputs[0]).shape)
+      if (result && sweep.value(*result).shape == sweep.value(node.outputs[0]).shape) {
         return {*result};
+      }
     }
   }
   return {};

@@ -162,8 +162,9 @@ Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
       for (; first < end; first += kChannelBlock) {
         const int64_t count = std::min(kChannelBlock, end - first);
         if (pieces.length == 1) {
-          for (int64_t index = 0; index < count; ++index)
+          for (int64_t index = 0; index < count; ++index) {
             sums[index] = partials[first + index] - raised;
+          }
         } else {
           for (int64_t index = 0; index < count; ++index) {
             const int32_t* line = partials + pieces.start(first + index);

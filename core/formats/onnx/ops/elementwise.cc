@@ -51,8 +51,9 @@ void import_extreme(NodeReader& reader) {
     Id b = reader.input(input);
     if (is_never_nan(b)) std::swap(a, b);
     best = reader.binary(kFunction, a, b);
-    if (!is_never_nan(a))
+    if (!is_never_nan(a)) {
       best = reader.select(reader.binary(BinaryFunction::kNotEqual, a, a), a, best);
+    }
   }
   reader.give(best);
 }

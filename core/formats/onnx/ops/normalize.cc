@@ -77,8 +77,9 @@ void import_batch_normalization(NodeReader& reader) {
       reader.plus(parameter(4), reader.scalar(read_epsilon(reader), reader.type(x)));
   const Id factor = reader.over(parameter(1), reader.unary(UnaryFunction::kSqrt, variance));
   const Id shift = reader.minus(parameter(2), reader.times(parameter(3), factor));
-  if (!reader.get_flag("spatial", true))
+  if (!reader.get_flag("spatial", true)) {
     return reader.give(reader.plus(reader.times(x, factor), shift));
+  }
   reader.give(with_a_rank(reader, x, 2, [&](Id ranked, int rank) {
     Integers sizes(std::max(rank - 1, 1), 1);
     sizes[0] = -1;

@@ -5,11 +5,13 @@ namespace {
 
 void import_constant(NodeReader& reader) {
   if (reader.has("value_int")) return reader.give(reader.integer(reader.get_integer("value_int")));
-  if (reader.has("value_ints"))
+  if (reader.has("value_ints")) {
     return reader.give(reader.integers(reader.get_integers("value_ints")));
+  }
   if (reader.has("value_float")) return reader.give(reader.scalar(reader.get_real("value_float")));
-  if (reader.has("value_floats"))
+  if (reader.has("value_floats")) {
     return reader.give(reader.reals(reader.get_reals("value_floats")));
+  }
   const Operand tensor = reader.get_tensor(reader.has("sparse_value") ? "sparse_value" : "value");
   reader.give(tensor.id, 0, tensor.source_type);
 }
