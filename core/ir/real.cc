@@ -43,7 +43,9 @@ float decode_narrow(uint32_t bits) {
     constexpr float kLeast = 1.0F / (1 << (kFormat.bias() - 1 + kFormat.fraction_bits));
     if (magnitude >> kFormat.fraction_bits == 0) value = static_cast<float>(magnitude) * kLeast;
   }
-  return (bits & kFormat.sign_bit()) != 0 ? -value : value;
+  // A branch on the sign would be mispredicted half of the time.
+  const uint32_t sign = bits >> (kFormat.exponent_bits + kFormat.fraction_bits) << 31;
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | sign);
 }
 
 // Calls body<kType>(), so that the format's fields are constants within it.
