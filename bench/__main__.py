@@ -9,7 +9,7 @@ from pathlib import Path
 
 import npu
 
-from . import gemm, jobs, models, nir, peak, targets, vision
+from . import gemm, jobs, models, nir, peak, scaling, targets, vision
 
 
 def processor() -> str:
@@ -24,7 +24,7 @@ def main() -> None:
         "filter",
         nargs="?",
         default="",
-        help="models, tflite, onnx, nir, gemm, vision, jobs, or a case",
+        help="models, tflite, onnx, nir, gemm, vision, scaling, jobs, or a case",
     )
     parser.add_argument("--c-program", type=Path, help="jobs.c, compiled")
     arguments = parser.parse_args()
@@ -40,6 +40,7 @@ def main() -> None:
     nir.report(arguments.filter)
     targets.report(results + gemm.report(arguments.filter))
     vision.report(arguments.filter)
+    scaling.report(arguments.filter)
     if arguments.filter in "jobs":
         jobs.report(arguments.c_program)
 

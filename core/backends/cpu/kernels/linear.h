@@ -100,6 +100,7 @@ struct Tile {
   // Added to each row's sums, if not null.
   const uint32_t* row_terms;
 };
+// Elements past the staged input that a kernel may read.
 inline constexpr int64_t kInputSlack = 32;
 
 struct TileMicrokernel {
