@@ -25,7 +25,7 @@ def links(page):
 @each_page
 def test_links_lead_somewhere(page):
     for path, anchor in links(page):
-        assert path.exists()
+        assert path.exists(), f"there is no {path}"
         assert not anchor or anchor in read_anchors(path), f"{path} has no heading {anchor}"
 
 
