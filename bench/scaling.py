@@ -10,10 +10,10 @@ from typing import Any, Protocol
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from tests.oracle import writer
 
 import npu
 from npu import nir
-from tests.oracle import writer
 
 from .measure import print_table
 

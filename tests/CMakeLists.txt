@@ -1,6 +1,7 @@
 add_subdirectory(core)
 add_subdirectory(noe)
 add_subdirectory(c)
+add_subdirectory(limits)
 add_subdirectory(delegate)
 if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES qemu)
   include(emulated.cmake)

@@ -128,19 +128,25 @@ void ChildProcess::spawn(const Settings& settings) {
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, its_messages.get(), kHelperMessages);
-  posix_spawn_file_actions_adddup2(&actions, its_control.get(), kHelperControl);
-  for (int stream = 0; stream < (settings.is_heard ? 2 : 3); ++stream) {
-    posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
+  // Each action allocates.
+  int code = posix_spawn_file_actions_adddup2(&actions, its_messages.get(), kHelperMessages);
+  if (code == 0)
+    code = posix_spawn_file_actions_adddup2(&actions, its_control.get(), kHelperControl);
+  for (int stream = 0; code == 0 && stream < (settings.is_heard ? 2 : 3); ++stream) {
+    code = posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
   }
   // A session of its own keeps the terminal's Ctrl-C for the host.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   pid_t pid = 0;
-  const int code = posix_spawn(&pid, path.c_str(), &actions, &attributes, argv.data(), envp.data());
+  if (code == 0)
+    code = posix_spawn(&pid, path.c_str(), &actions, &attributes, argv.data(), envp.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
+  errno = code;
+  check_system_call(code != EAGAIN && code != ENOMEM && code != EMFILE && code != ENFILE,
+                    "start a process");
   if (code != 0) {
     throw Error(ErrorKind::kIo,
                 cat("cannot start ", quote(path), ": ", std::generic_category().message(code),

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/external_data.h"
 #include "ir/op.h"
 
 namespace npu::formats {
@@ -13,8 +14,7 @@ namespace npu::formats {
 struct Request {
   // Empty for the model's first.
   std::string signature;
-  // Of the model's file, beside which its external data lies. Empty for a model in memory.
-  std::string path;
+  std::function<Buffer(const ExternalData&)> read_external;
   // The option "shapes". Lowering may need a rank that only it gives.
   std::vector<std::string> shapes;
   // Computes a node whose inputs are constants.

@@ -92,8 +92,14 @@ Operands gather_operands(const Node& node, std::span<const Value> values) {
 }
 
 Operands apply_rules(const Node& node, std::span<const Value> values) {
-  check_counts(node);
   Operands operands = gather_operands(node, values);
+  apply_rules(operands);
+  return operands;
+}
+
+void apply_rules(Operands& operands) {
+  const Node& node = *operands.node;
+  check_counts(node);
   for (Value& output : operands.out) output.shape = Shape::unranked();
   node.op->type_rule(operands);
   const auto is_ranked = [](const Value& in) { return !in.is_present() || in.shape.has_rank(); };
@@ -101,7 +107,6 @@ Operands apply_rules(const Node& node, std::span<const Value> values) {
   for (const Value& output : operands.out) {
     if (output.shape.is_fixed() || !output.quantization.is_per_axis()) check_value(output);
   }
-  return operands;
 }
 
 Operands infer(const Node& node, std::span<Value> values) {

@@ -16,6 +16,9 @@ Operands gather_operands(const Node& node, std::span<const Value> values);
 // Errors do not name the node.
 Operands apply_rules(const Node& node, std::span<const Value> values);
 
+// The same, on operands that the caller has gathered.
+void apply_rules(Operands& operands);
+
 // The same, storing the outputs in `values`. Errors name the node.
 Operands infer(const Node& node, std::span<Value> values);
 

@@ -87,8 +87,12 @@ ir::Model read_model(const Context& context, const Source& source, const LoadOpt
   const auto evaluate = [fast = context.isa().microkernels](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, fast);
   };
+  const auto read_external = [&](const formats::ExternalData& part) {
+    return source.fetch_external ? source.fetch_external(part)
+                                 : formats::read_external_data(source.path, part);
+  };
   return formats::import_model(
-      source.read(), {options.signature, source.path, options.shapes, evaluate, options.outputs,
+      source.read(), {options.signature, read_external, options.shapes, evaluate, options.outputs,
                       options.dt, options.reset});
 }
 

@@ -9,6 +9,7 @@
 
 #include "backends/backend.h"
 #include "base/function_ref.h"
+#include "formats/external_data.h"
 #include "runtime/context.h"
 #include "runtime/load_options.h"
 
@@ -22,6 +23,8 @@ struct Source {
   std::function<Buffer()> read;
   // Set for a graph from a builder, whose bytes are the builder's calls.
   std::function<ir::Model()> build;
+  // Set in a worker, whose host reads external data and keeps it.
+  std::function<Buffer(const formats::ExternalData&)> fetch_external;
 };
 
 Source file_source(const std::string& path);

@@ -82,6 +82,11 @@ void load_and_serve(const Channel& host, const Opening& opening) {
   isolated::answer(host, [&](MessageWriter& reply) {
     const cpu::FoldingTime folding;
     Source source{opening.path, [&] { return isolated::fetch_model(host); }};
+    source.fetch_external = [&](const formats::ExternalData& part) {
+      MessageWriter name;
+      name(part);
+      return isolated::fetch_model(host, {name.bytes().begin(), name.bytes().end()});
+    };
     if (opening.is_built) source.build = [&] { return RecordedBuilder::replay(source.read()); };
     compiled = compile(context.emplace(opening.context_options), source, opening.device, options);
     const Description& whole = compiled.description;
@@ -115,8 +120,13 @@ Compiled compile_in_worker(Context& context, const Source& source, Device device
                   .is_built = source.build != nullptr};
   opening.context_options.add("threads", cat(context.pool().threads()));
   opening.context_options.add("isa", context.isa().name);
-  auto proxy = std::make_unique<isolated::Proxy>(options.worker_settings(),
-                                                 MessageWriter()(opening), source.read);
+  const auto read = [&](const isolated::PartName& name) {
+    if (name.empty()) return source.read();
+    return formats::read_external_data(source.path,
+                                       MessageReader(name).read<formats::ExternalData>());
+  };
+  auto proxy =
+      std::make_unique<isolated::Proxy>(options.worker_settings(), MessageWriter()(opening), read);
   auto description = proxy->description().read<Description>();
   return {std::move(description), std::move(proxy)};
 }
@@ -126,7 +136,8 @@ std::string probe_in_worker(Device device, const LoadOptions& options) {
   const isolated::Settings settings = options.worker_settings();
   const Buffer no_model;
   return isolated::Connection(settings)
-      .open(MessageWriter()(opening).bytes(), [&]() -> const Buffer& { return no_model; })
+      .open(MessageWriter()(opening).bytes(),
+            [&](const isolated::PartName&) -> const Buffer& { return no_model; })
       .read<std::string>();
 }
 

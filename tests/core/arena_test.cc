@@ -11,7 +11,8 @@ TEST_CASE("blocks that are alive together never overlap") {
   for (int seed = 0; seed < 200; ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    std::vector<cpu::Block> blocks(random.integer(1, 40));
+    // With so many alive at once, the layout is made another way.
+    std::vector<cpu::Block> blocks(seed < 3 ? 1500 : random.integer(1, 40));
     for (cpu::Block& block : blocks) {
       block.bytes = random.integer(0, 1000);
       block.first_step = random.integer(0, 20);
@@ -36,6 +37,13 @@ TEST_CASE("a chain needs only its two largest neighbours") {
     chain.push_back({bytes, chain.size(), chain.size() + 1});
   }
   CHECK_EQ(cpu::lay_out_arena(chain), 6400 + 1280);
+}
+
+TEST_CASE("a wide fan reuses what it frees") {
+  constexpr size_t kWidth = 3000;
+  std::vector<cpu::Block> blocks;
+  for (size_t step = 0; step < 3 * kWidth; ++step) blocks.push_back({640, step, step + kWidth - 1});
+  CHECK_EQ(cpu::lay_out_arena(blocks), 640 * kWidth);
 }
 
 }  // namespace

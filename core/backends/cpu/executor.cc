@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cpu/folding_time.h"
 #include "backends/cpu/thread_pool.h"
 #include "ir/check.h"
 
@@ -68,6 +69,7 @@ void Executor::run_segments(RunControl& control, ThreadPool* pool) {
   for (size_t segment = 0; segment < stages_.size(); ++segment) {
     Stage& stage = stages_[segment];
     if (!stage.plan || !stage.plan->fits(slots_)) {
+      const FoldingTime folding(&control);
       adopt(stage, blaming(ErrorKind::kInvalidInput,
                            [&] { return program_.plan_segment(segment, slots_); }));
     }

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "backends/cpu/fixed_point_math.h"
+#include "backends/cpu/folding_time.h"
 
 namespace npu::cpu::fft {
 namespace {
@@ -24,6 +25,14 @@ std::vector<int64_t> odd_factors(int64_t length) {
   return factors;
 }
 
+// A long transform's tables take seconds, and are made while planning.
+void make_tables(FunctionRef<void(StopWatch&)> work) {
+  FoldingTime::spend([&](RunControl& control) {
+    StopWatch::over(control, true, work);
+    control.check();
+  });
+}
+
 }  // namespace
 
 bool has_small_factors(int64_t length) {
@@ -35,8 +44,13 @@ Transform::Transform(int64_t length)
     : radices_(odd_factors(length)),
       reversed_(length),
       roots_(radices_.empty() ? length + 1 : 2 * length) {
-  for (int64_t index = 0; index < length; ++index) {
-    int64_t size = length;
+  make_tables([&](StopWatch& watch) { fill_tables(watch); });
+}
+
+void Transform::fill_tables(StopWatch& watch) {
+  for (int64_t index = 0; index < length(); ++index) {
+    watch.spend(300);
+    int64_t size = length();
     for (int64_t rest = index, stage = std::ssize(radices_) - 1; rest > 0; --stage) {
       const int64_t radix = stage >= 0 ? radices_[stage] : 2;
       size /= radix;
@@ -45,7 +59,8 @@ Transform::Transform(int64_t length)
     }
   }
   for (int64_t index = 0; index < std::ssize(roots_); ++index) {
-    const double turn = static_cast<double>(index) / static_cast<double>(length);
+    watch.spend(100);
+    const double turn = static_cast<double>(index) / static_cast<double>(length());
     roots_[index] = std::polar(1.0, -std::numbers::pi * turn);
   }
 }
@@ -83,9 +98,10 @@ void Transform::join(int64_t radix, int64_t size, Complex* bins) const {
 }
 
 void transform_real(const Transform& half, const float* in, int64_t count, Complex* work,
-                    Stored* bins) {
+                    Stored* bins, StopWatch& watch) {
   const auto sample = [=](int64_t index) { return index < count ? in[index] : 0.0F; };
-  half.run([&](int64_t index) { return Complex(sample(2 * index), sample(2 * index + 1)); }, work);
+  half.run([&](int64_t index) { return Complex(sample(2 * index), sample(2 * index + 1)); }, work,
+           watch);
   for (int64_t bin = 0; bin <= half.length(); ++bin) {
     const Complex here = work[bin < half.length() ? bin : 0];
     const Complex mirror = std::conj(work[bin > 0 ? half.length() - bin : 0]);
@@ -100,6 +116,7 @@ AnyTransform::AnyTransform(int64_t length)
                  : static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length)))) {
   const int64_t size = inner_.length();
   if (size == length) return;
+  chirp_.reserve(length);
   for (int64_t index = 0; index < length; ++index) {
     const auto turn = static_cast<double>(index * index % (2 * length));
     chirp_.push_back(std::polar(1.0, -std::numbers::pi * turn / static_cast<double>(length)));
@@ -109,7 +126,7 @@ AnyTransform::AnyTransform(int64_t length)
     const int64_t distance = std::min(index, size - index);
     return distance < length ? std::conj(chirp_[distance]) / static_cast<double>(size) : Complex();
   };
-  inner_.run(tap, filter_.data());
+  make_tables([&](StopWatch& watch) { inner_.run(tap, filter_.data(), watch); });
 }
 
 }  // namespace npu::cpu::fft

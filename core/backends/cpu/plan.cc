@@ -23,23 +23,13 @@ bool writes_anything(const ir::Operands& operands) {
 class Planner {
  public:
   Planner(const ir::Graph& graph, const Segment& segment, int threads)
-      : graph_(graph),
-        segment_(segment),
-        threads_(threads),
-        values_(graph.values.size()),
-        graph_outputs_(graph.outputs.begin(), graph.outputs.end()) {}
+      : graph_(graph), segment_(segment), threads_(threads) {
+    for (const size_t index : segment.outputs) graph_outputs_.insert(graph.outputs[index]);
+  }
 
   void import(std::span<const Slot> slots) {
-    for (size_t index = segment_.begin; index < segment_.end; ++index) {
-      const ir::Node& node = graph_.nodes[index];
-      for (const auto* ids : {&node.inputs, &node.outputs}) {
-        for (const ir::ValueId id : *ids) {
-          if (id != ir::kAbsent) values_[id] = graph_.values[id];
-        }
-      }
-    }
     for (const auto& [id, by_contents] : segment_.imports) {
-      ir::Value& value = values_[id];
+      ir::Value& value = values_[id] = graph_.values[id];
       value.shape = slots[id].shape;
       if (by_contents) value.data = ir::make_constant(value.type, value.shape, slots[id].data).data;
       plan_.imports.push_back({id, value.shape, value.data});
@@ -48,8 +38,8 @@ class Planner {
 
   void add(size_t index, const Kernel& kernel) {
     const ir::Node& node = graph_.nodes[index];
-    const ir::Operands operands = ir::infer(node, values_);
     try {
+      const ir::Operands operands = infer(node);
       for (const ir::Value& output : operands.out) {
         if (!output.shape.is_fixed() && !node.op->sized_by_running) {
           fail(ErrorKind::kInternal, "its shape rule left ", output.shape, " open");
@@ -58,7 +48,7 @@ class Planner {
       if (segment_.is_folded[index - segment_.begin]) return fold(operands, kernel);
       add_step(index, operands, kernel);
     } catch (const Error& error) {
-      fail(error.kind(), ir::describe(node, values_), ": ", error.detail());
+      fail(error.kind(), ir::describe(node, graph_.values), ": ", error.detail());
     }
   }
 
@@ -67,7 +57,7 @@ class Planner {
       plan_.exports.push_back({id, values_[id].shape, nullptr});
       keep_until(id, plan_.entries.size());
     }
-    for (size_t index = 0; index < graph_.outputs.size(); ++index) {
+    for (const size_t index : segment_.outputs) {
       const ir::ValueId id = graph_.outputs[index];
       if (block_of_.contains(id)) plan_.outputs.push_back({index, values_[id].byte_size()});
     }
@@ -86,6 +76,19 @@ class Planner {
   }
 
  private:
+  ir::Operands infer(const ir::Node& node) {
+    ir::Operands operands = ir::gather_operands(node, graph_.values);
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      const auto found = values_.find(node.inputs[input]);
+      if (found != values_.end()) operands.in[input] = found->second;
+    }
+    ir::apply_rules(operands);
+    for (size_t output = 0; output < node.outputs.size(); ++output) {
+      values_[node.outputs[output]] = operands.out[output];
+    }
+    return operands;
+  }
+
   void fold(const ir::Operands& operands, const Kernel& kernel) {
     const std::vector<ir::Constant> results = evaluate(operands, kernel);
     for (size_t output = 0; output < results.size(); ++output) {
@@ -154,9 +157,9 @@ class Planner {
   const ir::Graph& graph_;
   const Segment& segment_;
   const int threads_;
-  // Only those that the segment touches are filled in.
-  std::vector<ir::Value> values_;
-  const std::unordered_set<ir::ValueId> graph_outputs_;
+  // The segment's imports and results. A graph may have as many segments as nodes.
+  std::unordered_map<ir::ValueId, ir::Value> values_;
+  std::unordered_set<ir::ValueId> graph_outputs_;
   std::vector<Block> blocks_;
   std::unordered_map<ir::ValueId, size_t> block_of_;
   std::vector<size_t> scratch_blocks_;

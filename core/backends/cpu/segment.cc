@@ -79,6 +79,10 @@ std::vector<Segment> cut_into_segments(const ir::Graph& graph) {
   for (const ir::ValueId id : exported) {
     if (home[id] != kNoSegment) segments[home[id]].exports.push_back(id);
   }
+  for (size_t index = 0; index < graph.outputs.size(); ++index) {
+    const int number = home[graph.outputs[index]];
+    if (number != kNoSegment) segments[number].outputs.push_back(index);
+  }
   return segments;
 }
 

@@ -23,6 +23,8 @@ struct Segment {
   std::vector<Import> imports;
   // Its values that later segments read, or that are outputs of the graph.
   std::vector<ir::ValueId> exports;
+  // The numbers of the graph's outputs that it writes.
+  std::vector<size_t> outputs;
   // From `begin`: whether the node is shape arithmetic, which planning evaluates.
   std::vector<bool> is_folded;
 };

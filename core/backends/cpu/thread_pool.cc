@@ -98,7 +98,8 @@ class ThreadPool::Crew {
       return batch->state.load(std::memory_order_acquire) == TileBatch::kClaimed;
     };
     if (!spin_until(kCallerSpin, workers_left)) {
-      while (!workers_left()) std::this_thread::yield();
+      // Only this thread watches the clock, for a worker whose tile is long.
+      for (; !workers_left(); std::this_thread::yield()) control.should_stop();
     }
     batch->state.store(0, std::memory_order_release);
     return true;

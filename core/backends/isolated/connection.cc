@@ -28,8 +28,8 @@ Connection::~Connection() {
 }
 
 MessageReader Connection::open(std::span<const std::byte> opening,
-                               FunctionRef<const Buffer&()> model, RunControl::Poll poll,
-                               void* poll_data) {
+                               FunctionRef<const Buffer&(const PartName&)> model,
+                               RunControl::Poll poll, void* poll_data) {
   if (poll == nullptr) poll = ask_thread_poll;
   RunControl control;
   control.arm(std::chrono::nanoseconds(settings_.load_limit).count(), poll, poll_data);
@@ -47,7 +47,7 @@ MessageReader Connection::open(std::span<const std::byte> opening,
     }
   };
   Reply outcome = exchange(opening);
-  if (outcome == Reply::kNeedsModel) outcome = exchange(model().bytes());
+  while (outcome == Reply::kNeedsModel) outcome = exchange(model(reply.read<PartName>()).bytes());
   throw_if_failed(outcome, reply);
   return reply;
 }

@@ -31,9 +31,10 @@ class Connection {
   int pid() const { return process_.pid(); }
   bool has_died_idle() const { return state_ == State::kIdle && process_.wait(Clock::now()); }
 
-  // Sends the opening message, and the model if it is asked for. It has the load limit, and ends
-  // early if `poll` says so.
-  MessageReader open(std::span<const std::byte> opening, FunctionRef<const Buffer&()> model,
+  // Sends the opening message, and each part of the model that is asked for. It has the load limit,
+  // and ends early if `poll` says so.
+  MessageReader open(std::span<const std::byte> opening,
+                     FunctionRef<const Buffer&(const PartName&)> model,
                      RunControl::Poll poll = nullptr, void* poll_data = nullptr);
 
   // The region for inputs, with at least this size.

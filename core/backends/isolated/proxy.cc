@@ -104,12 +104,17 @@ class Proxy::Remote final : public Execution {
   Schedule profile_;
 };
 
-Proxy::Proxy(Settings settings, MessageWriter opening, FunctionRef<Buffer()> read_model) {
+Proxy::Proxy(Settings settings, MessageWriter opening,
+             FunctionRef<Buffer(const PartName&)> read_model) {
   const auto recipe = std::make_shared<Recipe>();
   recipe->settings = std::move(settings);
   recipe->opening = std::move(opening);
   auto connection = std::make_unique<Connection>(recipe->settings);
-  const auto keep_model = [&]() -> const Buffer& { return recipe->model = read_model(); };
+  const auto keep_model = [&](const PartName& part) -> const Buffer& {
+    const auto [kept, is_new] = recipe->model.try_emplace(part);
+    if (is_new) kept->second = read_model(part);
+    return kept->second;
+  };
   connection->open(recipe->opening.bytes(), keep_model)(recipe->description);
   interface_ = MessageReader(recipe->description).read<Interface>();
   recipe_ = recipe;

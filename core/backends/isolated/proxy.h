@@ -24,8 +24,8 @@ void fields(Message& message, Interface& interface) {
 
 class Proxy final : public Executable {
  public:
-  // Starts a worker with `opening`. It calls `read_model` at most once, and keeps the bytes.
-  Proxy(Settings settings, MessageWriter opening, FunctionRef<Buffer()> read_model);
+  // Starts a worker with `opening`. It calls `read_model` once for each part, and keeps the bytes.
+  Proxy(Settings settings, MessageWriter opening, FunctionRef<Buffer(const PartName&)> read_model);
   ~Proxy() override;
 
   // What the worker gave to serve().

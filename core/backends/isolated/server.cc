@@ -41,8 +41,8 @@ void answer(const Channel& host, FunctionRef<void(MessageWriter&)> write) {
   send_reply(host, reply, body);
 }
 
-Buffer fetch_model(const Channel& host) {
-  send_reply(host, Reply::kNeedsModel, {});
+Buffer fetch_model(const Channel& host, const PartName& part) {
+  send_reply(host, Reply::kNeedsModel, MessageWriter()(part));
   Buffer model;
   if (host.receive(model) != Channel::Outcome::kDone) {
     fail(ErrorKind::kCancelled, "the host sent no model");

@@ -9,8 +9,8 @@ namespace npu::isolated {
 // Replies with what `write` adds to the message, or with the error that it throws.
 void answer(const Channel& host, FunctionRef<void(MessageWriter&)> write);
 
-// Has the host read the model. Only before the opening message has been answered.
-Buffer fetch_model(const Channel& host);
+// Has the host read a part of the model. Only before the opening message has been answered.
+Buffer fetch_model(const Channel& host, const PartName& part = {});
 
 // An Executable in a worker.
 class Server {

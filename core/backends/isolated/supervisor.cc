@@ -4,6 +4,18 @@
 #include <utility>
 
 namespace npu::isolated {
+namespace {
+
+[[noreturn]] void fail_to_restart(const std::exception_ptr& cause) {
+  try {
+    std::rethrow_exception(cause);
+  } catch (const std::exception&) {
+    fail(ErrorKind::kDevice, "npu-worker could not be restarted, and the next run tries again: ",
+         Error::current().detail());
+  }
+}
+
+}  // namespace
 
 Supervisor::Supervisor(std::shared_ptr<const Recipe> recipe, std::unique_ptr<Connection> connection)
     : recipe_(std::move(recipe)),
@@ -56,10 +68,7 @@ void Supervisor::wait_in_line(const Turn* turn, RunControl& control,
                               std::unique_lock<std::mutex>& lock) {
   const uint64_t failed_before = failed_restarts_;
   while (true) {
-    if (failed_restarts_ != failed_before) {
-      fail(ErrorKind::kDevice, "npu-worker could not be restarted, and the next run tries again: ",
-           restart_error_->detail());
-    }
+    if (failed_restarts_ != failed_before) fail_to_restart(restart_error_);
     if (!is_busy_ && line_.front() == turn) {
       if (connection_) return;
       start_recovery();
@@ -85,13 +94,14 @@ void Supervisor::recover() noexcept {
     grace.arm(std::chrono::nanoseconds(recipe_->settings.grace).count(), is_closing, this);
     connection_->abandon_call(grace);
   }
-  std::optional<Error> error;
+  // Not an Error, which there may be no memory to copy.
+  std::exception_ptr error;
   if (!connection_ || connection_->state() != Connection::State::kIdle) {
     try {
       restart();
     } catch (const std::exception&) {
       pid_ = 0;
-      error = Error::current();
+      error = std::current_exception();
     }
   }
   const std::lock_guard lock(mutex_);
@@ -109,12 +119,15 @@ void Supervisor::restart() {
   if (is_closing_) return;
   auto fresh = std::make_unique<Connection>(recipe_->settings);
   pid_ = fresh->pid();
-  MessageReader reply = fresh->open(
-      recipe_->opening.bytes(), [&]() -> const Buffer& { return recipe_->model; }, is_closing,
-      this);
-  if (reply.read<std::vector<std::byte>>() != recipe_->description) {
-    fail(ErrorKind::kDevice, "the model no longer loads as it first did");
-  }
+  const auto expect_same = [](bool is_same) {
+    if (!is_same) fail(ErrorKind::kDevice, "the model no longer loads as it first did");
+  };
+  const auto recall = [&](const PartName& part) -> const Buffer& {
+    expect_same(recipe_->model.contains(part));
+    return recipe_->model.at(part);
+  };
+  MessageReader reply = fresh->open(recipe_->opening.bytes(), recall, is_closing, this);
+  expect_same(reply.read<std::vector<std::byte>>() == recipe_->description);
   connection_ = std::move(fresh);
 }
 

@@ -2,9 +2,10 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <exception>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 
 #include "backends/isolated/connection.h"
@@ -16,7 +17,7 @@ namespace npu::isolated {
 struct Recipe {
   Settings settings;
   MessageWriter opening;
-  Buffer model;
+  std::map<PartName, Buffer> model;
   // The first worker's answer, which every later one must repeat.
   std::vector<std::byte> description;
 };
@@ -68,7 +69,7 @@ class Supervisor {
   bool is_busy_ = false;
   std::vector<const Turn*> line_;
   uint64_t failed_restarts_ = 0;
-  std::optional<Error> restart_error_;
+  std::exception_ptr restart_error_;
   std::thread recovery_;
 };
 

@@ -2,12 +2,15 @@
 
 // What a host and its worker say to each other.
 //
-// The host opens with a message of the runtime's. The worker may answer kNeedsModel, and is then
-// sent the model's bytes. Every later request opens with its Request, and all but kStop get one
-// reply, which opens with a ReplyHeader. Tensors lie in two regions of shared memory, each made by
-// the side that writes it, and attached to a message whenever it has been replaced by a larger one.
+// The host opens with a message of the runtime's. The worker may answer kNeedsModel with a
+// PartName, any number of times, and is then sent those bytes. Every later request opens with its
+// Request, and all but kStop get one reply, which opens with a ReplyHeader. Tensors lie in two
+// regions of shared memory, each made by the side that writes it, and attached to a message
+// whenever it has been replaced by a larger one.
 
+#include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "backends/backend.h"
 #include "base/message.h"
@@ -16,6 +19,9 @@ namespace npu::isolated {
 
 enum class Request : uint8_t { kRun, kStop, kPlan };
 enum class Reply : uint8_t { kDone, kFailed, kAbsent, kNeedsModel };
+
+// Empty for the model's own file. Any other is for the runtime to read.
+using PartName = std::vector<std::byte>;
 
 struct ReplyHeader {
   Reply reply = Reply::kDone;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/check.h"
+#include "ir/graph_size.h"
 
 namespace npu::builder {
 namespace {
@@ -24,6 +25,12 @@ void require_typespec(const ir::Value& value, const char* role) {
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_value(value); });
 }
 
+// So that adding one more cannot fail.
+template <class T>
+void make_room(std::vector<T>& items) {
+  if (items.size() == items.capacity()) items.reserve(2 * items.size() + 1);
+}
+
 // A graph shares its builder's constants, and may outlive it, so they count against its limit too.
 ir::Constant counted_here(const ir::Constant& constant) {
   if (!constant || constant->budget() == MemoryBudget::current()) return constant;
@@ -35,19 +42,25 @@ ir::Constant counted_here(const ir::Constant& constant) {
 }  // namespace
 
 ir::ValueId Builder::declare(ir::Value value, bool has_contents) {
+  make_room(has_contents_);
+  const ir::ValueId id = graph_.add_value(std::move(value));
   has_contents_.push_back(has_contents);
-  return graph_.add_value(std::move(value));
+  return id;
 }
 
 ir::ValueId Builder::add_input(ir::Value value) {
   if (value.name.empty()) value.name = cat("input_", graph_.inputs.size());
   require_typespec(value, "an input");
-  for (const ir::ValueId id : graph_.inputs) {
-    if (graph_.values[id].name == value.name) {
-      fail(ErrorKind::kInvalidArgument, "there is already an input named ", quote(value.name));
-    }
+  make_room(graph_.inputs);
+  const auto [name, is_new] = input_names_.insert(value.name);
+  if (!is_new)
+    fail(ErrorKind::kInvalidArgument, "there is already an input named ", quote(value.name));
+  try {
+    return graph_.inputs.emplace_back(declare(std::move(value), true));
+  } catch (...) {
+    input_names_.erase(name);
+    throw;
   }
-  return graph_.inputs.emplace_back(declare(std::move(value), true));
 }
 
 ir::ValueId Builder::add_constant(ir::Value value, const void* data, int64_t size) {
@@ -85,10 +98,13 @@ void Builder::add_operator(std::string_view name, std::span<const uint32_t> inpu
                            std::span<const uint32_t> outputs, Options attributes) {
   const Operator& op = find_operator(name);
   const size_t values_before = graph_.values.size();
+  ir::check_node_count(std::ssize(graph_.nodes) + 1);
   try {
     lower(op, inputs, outputs, attributes);
-  } catch (const Error& error) {
+  } catch (const std::exception&) {
     graph_.values.resize(values_before);
+    has_contents_.resize(values_before);
+    const Error error = Error::current();
     // Types and shapes that a rule refuses are here the caller's to mend.
     fail(error.kind() == ErrorKind::kLimit ? error.kind() : ErrorKind::kInvalidArgument, name, ": ",
          error.detail());

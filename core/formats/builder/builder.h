@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "base/options.h"
@@ -33,6 +35,7 @@ class Builder {
 
   ir::Graph graph_;
   std::vector<bool> has_contents_;
+  std::unordered_set<std::string> input_names_;
 };
 
 }  // namespace npu::builder

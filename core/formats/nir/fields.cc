@@ -51,8 +51,8 @@ void Field::require_finite() const {
   }
 }
 
-std::vector<float> Field::floats() const {
-  std::vector<float> values(shape_.elements());
+CountedVector<float> Field::floats() const {
+  CountedVector<float> values(shape_.elements());
   for (int64_t index = 0; index < std::ssize(values); ++index) {
     values[index] = static_cast<float>((*this)[index]);
   }
@@ -96,10 +96,10 @@ void Field::require_fits(const ir::Shape& shape) const {
           ", which does not fit ", shape);
 }
 
-std::vector<double> Field::spread_over(const ir::Shape& shape) const {
+CountedVector<double> Field::spread_over(const ir::Shape& shape) const {
   const ir::Shape own = aligned_to(shape).value();
   const ir::Shape strides = own.strides();
-  std::vector<double> values(shape.elements());
+  CountedVector<double> values(shape.elements());
   for (int64_t cell = 0; cell < std::ssize(values); ++cell) {
     int64_t index = 0;
     int64_t rest = cell;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "formats/nir/document.h"
 #include "ir/shape.h"
 
@@ -24,7 +25,7 @@ class Field {
   double operator[](int64_t index) const;
 
   void require_finite() const;
-  std::vector<float> floats() const;
+  CountedVector<float> floats() const;
   std::vector<int64_t> integers() const;
   // Exactly so many, of which the field may hold one for all.
   std::vector<int64_t> integers(size_t count) const;
@@ -32,7 +33,7 @@ class Field {
   // Refuses a field that does not broadcast to this shape, axes of size 1 apart.
   void require_fits(const ir::Shape& shape) const;
   // A value for each cell of a shape that it fits, in row-major order.
-  std::vector<double> spread_over(const ir::Shape& shape) const;
+  CountedVector<double> spread_over(const ir::Shape& shape) const;
 
  private:
   // With the rank of `shape`, or nothing if it does not fit.

@@ -98,9 +98,19 @@ class Lowering {
     require(!output_names_.empty(), "the graph has no Output node; name a node in \"outputs\"");
     std::vector<size_t> wanted;
     for (const std::string& name : output_names_) {
-      wanted.push_back(outputs_.emplace_back(find_signal(network_, name)).node);
+      const bool is_named = !request.outputs.empty();
+      outputs_.push_back(is_named ? find_signal(network_, name)
+                                  : Signal{network_.outputs[wanted.size()]});
+      wanted.push_back(outputs_.back().node);
     }
+    returned_.insert(outputs_.begin(), outputs_.end());
     network_.schedule(wanted);
+    targets_.resize(network_.nodes.size());
+    for (const size_t node : network_.shape_order) {
+      if (!network_.nodes[node].is_needed) continue;
+      for (const Network::Link& link : network_.nodes[node].links)
+        targets_[link.source].push_back(node);
+    }
   }
 
   ir::Model run() {
@@ -287,9 +297,7 @@ class Lowering {
                 ? term
                 : scope.emitter.add(ir::kBinary, {sum, term}, ir::Binary{ir::BinaryFunction::kAdd});
     }
-    const bool with_voltage = std::any_of(outputs_.begin(), outputs_.end(), [&](Signal signal) {
-      return signal.node == node && signal.is_voltage;
-    });
+    const bool with_voltage = returned_.contains({node, true});
     naming(node, [&] {
       const Emitted emitted = layer.emit(scope.emitter, sum, with_voltage);
       scope.values[{node}] = emitted.output;
@@ -305,15 +313,15 @@ class Lowering {
     const std::set<size_t> inside(nodes.begin(), nodes.end());
     std::set<Signal> entering;
     std::set<Signal> leaving;
-    for (const size_t target : network_.shape_order) {
-      if (!network_.nodes[target].is_needed) continue;
-      for (const Network::Link& link : network_.nodes[target].links) {
-        if (inside.contains(link.source) == inside.contains(target)) continue;
-        (inside.contains(target) ? entering : leaving).insert({link.source});
+    const auto is_outside = [&](size_t node) { return !inside.contains(node); };
+    for (const size_t node : nodes) {
+      for (const Network::Link& link : network_.nodes[node].links) {
+        if (is_outside(link.source)) entering.insert({link.source});
       }
-    }
-    for (const Signal signal : outputs_) {
-      if (inside.contains(signal.node)) leaving.insert(signal);
+      if (std::ranges::any_of(targets_[node], is_outside)) leaving.insert({node});
+      for (const Signal signal : {Signal{node}, Signal{node, true}}) {
+        if (returned_.contains(signal)) leaving.insert(signal);
+      }
     }
 
     Scope body;
@@ -360,6 +368,9 @@ class Lowering {
   std::vector<bool> counts_batch_axis_;
   std::vector<std::string> output_names_;
   std::vector<Signal> outputs_;
+  std::set<Signal> returned_;
+  // By node: the needed nodes that read it.
+  std::vector<std::vector<size_t>> targets_;
 };
 
 }  // namespace

@@ -41,9 +41,9 @@ Field cell_field(const Entry& node, const char* name, const Form& form,
 template <class Convert>
 auto cell_values(const Field& field, const Form& form, const Convert& convert) {
   using Value = decltype(convert(0.0));
-  if (field.shape().elements() == 1) return std::vector<Value>{convert(field[0])};
-  const std::vector<double> given = field.spread_over(form.shape);
-  std::vector<Value> values(given.size());
+  if (field.shape().elements() == 1) return CountedVector<Value>{convert(field[0])};
+  const CountedVector<double> given = field.spread_over(form.shape);
+  CountedVector<Value> values(given.size());
   for (int64_t cell = 0; cell < std::ssize(given); ++cell) {
     values[form.layout.place_of(cell)] = convert(given[cell]);
   }
@@ -54,7 +54,7 @@ auto cell_values(const Field& field, const Form& form, const Convert& convert) {
 float to_float(double value) { return static_cast<float>(value); }
 
 ir::ValueId cell_constant(Emitter& emitter, const Field& field, const Form& form) {
-  const std::vector<float> values = cell_values(field, form, to_float);
+  const CountedVector<float> values = cell_values(field, form, to_float);
   return emitter.floats({std::ssize(values)}, values);
 }
 
@@ -144,7 +144,7 @@ Layer delay_layer(const Entry& node, const Form& input, double dt) {
   }
   const auto emit = [=](Emitter& emitter, ir::ValueId series, bool) {
     if (longest == 0) return Emitted{series};
-    std::vector<int32_t> lags = cell_values(delay, input, to_steps);
+    CountedVector<int32_t> lags = cell_values(delay, input, to_steps);
     lags.resize(input.width(), longest);
     const ir::ValueId history = emitter.state(longest * input.width());
     const ir::ValueId constant =
@@ -181,7 +181,7 @@ using NeuronFields = std::array<std::optional<Field>, Neurons::kParameters>;
 
 ir::ValueId neuron_parameters(Emitter& emitter, const NeuronFields& fields, const Form& form,
                               double dt) {
-  std::array<std::vector<float>, Neurons::kParameters> rows;
+  std::array<CountedVector<float>, Neurons::kParameters> rows;
   size_t width = 1;
   for (size_t row = 0; row < rows.size(); ++row) {
     const std::optional<Field>& field = fields[row];
@@ -192,13 +192,13 @@ ir::ValueId neuron_parameters(Emitter& emitter, const NeuronFields& fields, cons
            ", by which dt cannot be divided");
     };
     const bool is_rate = row == Neurons::kRate || row == Neurons::kCurrentRate;
-    rows[row] = !field    ? std::vector<float>{0}
+    rows[row] = !field    ? CountedVector<float>{0}
                 : is_rate ? cell_values(*field, form, to_rate)
                           : cell_values(*field, form, to_float);
     width = std::max(width, rows[row].size());
   }
-  std::vector<float> all;
-  for (const std::vector<float>& row : rows) {
+  CountedVector<float> all;
+  for (const CountedVector<float>& row : rows) {
     all.insert(all.end(), row.begin(), row.end());
     all.insert(all.end(), width - row.size(), row[0]);
   }

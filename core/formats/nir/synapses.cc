@@ -22,8 +22,8 @@ Field bias_field(const Entry& node, const ir::Shape& shape, bool is_used = true)
 }
 
 ir::ValueId bias_constant(Emitter& emitter, const Field& bias, const ir::Shape& shape) {
-  const std::vector<double> values = bias.spread_over(shape);
-  return emitter.floats({shape.elements()}, std::vector<float>(values.begin(), values.end()));
+  const CountedVector<double> values = bias.spread_over(shape);
+  return emitter.floats({shape.elements()}, CountedVector<float>(values.begin(), values.end()));
 }
 
 // A window over the last one or two axes of a signal. One axis is taken as a single row.
@@ -106,7 +106,7 @@ Layer linear_layer(const Entry& node, const Form& input) {
   const Layout given = input.layout;
   const Layout layout = depth % (given.channels * given.cells) == 0 ? given : Layout{};
   const auto emit = [=](Emitter& emitter, ir::ValueId series, bool) {
-    std::vector<float> values(weight.shape().elements());
+    CountedVector<float> values(weight.shape().elements());
     for (int64_t index = 0; index < std::ssize(values); ++index) {
       values[layout.cells == 1 ? index : layout.place_of(index)] =
           static_cast<float>(weight[index]);
@@ -154,7 +154,7 @@ Layer pool_layer(const Entry& node, const Form& input, bool averages) {
   require_support(shape.elements() <= limits::kWindow, "its window of ", kernel, " is too large");
   const Form output = images.output(images.channels);
   const auto emit = [=](Emitter& emitter, ir::ValueId series, bool) {
-    const ir::ValueId ones = emitter.floats(shape, std::vector<float>(shape.elements(), 1));
+    const ir::ValueId ones = emitter.floats(shape, CountedVector<float>(shape.elements(), 1));
     const ir::ValueId batch =
         emitter.reshape(series, {-1, images.rows.input, images.columns.input, images.channels});
     ir::ValueId result =

@@ -10,9 +10,9 @@
 namespace npu::onnx {
 namespace {
 
-template <class T>
-const T& only_value(const proto::Attribute* attribute, std::vector<T> proto::Attribute::*list,
-                    std::string_view name, std::string_view kind) {
+template <class List>
+const auto& only_value(const proto::Attribute* attribute, List proto::Attribute::*list,
+                       std::string_view name, std::string_view kind) {
   require(attribute != nullptr, "it lacks the attribute ", quote(name));
   require((attribute->*list).size() == 1, "its attribute ", quote(name), " is not ", kind);
   return (attribute->*list)[0];

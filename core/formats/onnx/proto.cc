@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "ir/graph_size.h"
 
 namespace npu::onnx::proto {
 namespace {
@@ -185,7 +186,10 @@ Graph parse_graph(std::string_view message, int depth) {
   for_fields(message, [&](uint32_t key, Reader& reader) {
     // clang-format off
     switch (key) {
-      case block(1): graph.nodes.push_back(parse_node(view(reader), depth)); return true;
+      case block(1):
+        ir::check_node_count(std::ssize(graph.nodes) + 1);
+        graph.nodes.push_back(parse_node(view(reader), depth));
+        return true;
       case block(5): graph.initializers.push_back(parse_tensor(view(reader))); return true;
       case block(11): graph.inputs.push_back(parse_declared(view(reader))); return true;
       case block(12): graph.outputs.push_back(parse_declared(view(reader))); return true;

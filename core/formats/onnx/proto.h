@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 #include <vector>
+#include "base/memory_budget.h"
 
 namespace npu::onnx::proto {
 
@@ -43,9 +44,9 @@ struct Attribute {
   std::vector<int64_t> integers;
   std::vector<float> reals;
   std::vector<std::string_view> texts;
-  std::vector<Tensor> tensors;
-  std::vector<SparseTensor> sparse_tensors;
-  std::vector<Graph> graphs;
+  CountedVector<Tensor> tensors;
+  CountedVector<SparseTensor> sparse_tensors;
+  CountedVector<Graph> graphs;
 };
 
 struct Node {
@@ -55,7 +56,7 @@ struct Node {
   std::string_view overload;
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
-  std::vector<Attribute> attributes;
+  CountedVector<Attribute> attributes;
 };
 
 struct Declared {
@@ -68,11 +69,11 @@ struct Declared {
 };
 
 struct Graph {
-  std::vector<Node> nodes;
-  std::vector<Tensor> initializers;
-  std::vector<SparseTensor> sparse_initializers;
-  std::vector<Declared> inputs;
-  std::vector<Declared> outputs;
+  CountedVector<Node> nodes;
+  CountedVector<Tensor> initializers;
+  CountedVector<SparseTensor> sparse_initializers;
+  CountedVector<Declared> inputs;
+  CountedVector<Declared> outputs;
 };
 
 struct Opset {
@@ -84,15 +85,15 @@ struct Function {
   std::string_view domain;
   std::string_view name;
   std::string_view overload;
-  std::vector<Opset> opsets;
-  std::vector<Attribute> defaults;
+  CountedVector<Opset> opsets;
+  CountedVector<Attribute> defaults;
   Graph body;
 };
 
 struct Model {
-  std::vector<Opset> opsets;
+  CountedVector<Opset> opsets;
   std::optional<Graph> graph;
-  std::vector<Function> functions;
+  CountedVector<Function> functions;
 };
 
 // ONNX has no magic number, so this goes by the message's first field.

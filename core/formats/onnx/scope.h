@@ -41,7 +41,7 @@ class Scope {
   template <class Stored>
   Id add_tensor(const Stored& tensor) const {
     ir::Value& value = library_.tensors[&tensor];
-    if (!value.data) value = read_tensor(tensor, library_.request.path);
+    if (!value.data) value = read_tensor(tensor, library_.request);
     return draft_.add_constant(value);
   }
   int64_t opset(std::string_view domain) const;

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <filesystem>
 #include <utility>
 
-#include "base/file.h"
 #include "ir/real.h"
 
 namespace npu::onnx {
@@ -61,52 +59,17 @@ ir::Shape constant_shape(const std::vector<int64_t>& dimensions) {
   return shape;
 }
 
-bool lies_under(const std::filesystem::path& file, const std::filesystem::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
-         folder.end();
-}
-
-// A download cache links a model and its data to one other folder, which counts as the model's too.
-std::string external_path(std::string_view location, const std::string& model_path) {
-  namespace fs = std::filesystem;
-  if (model_path.empty()) {
-    fail(ErrorKind::kInvalidModel, "its data is in the file ", quote(location),
-         ", which a model in memory cannot reach; load the model by its path");
-  }
-  const fs::path relative = fs::path(location).lexically_normal();
-  const auto outside = cat("its data is in ", quote(location), ", outside the model's folder");
-  require(!relative.empty() && location.find('\0') == std::string_view::npos,
-          "its data is in a file without a usable name");
-  require(relative.is_relative() && *relative.begin() != "..", outside);
-
-  std::error_code error;
-  const fs::path folder = fs::canonical(fs::absolute(model_path, error).parent_path(), error);
-  const fs::path linked_folder = fs::canonical(model_path, error).parent_path();
-  const fs::path file = fs::canonical(folder / relative, error);
-  if (error || folder.empty() || linked_folder.empty()) {
-    throw Error(ErrorKind::kIo,
-                cat("cannot read the model's external data ", quote((folder / relative).string()),
-                    ": ", error.message()),
-                error.value());
-  }
-  require(lies_under(file, folder) || lies_under(file, linked_folder), outside);
-  return file;
-}
-
 int64_t external_number(std::string_view text, std::string_view role, int64_t fallback) {
   const int64_t number = text.empty() ? fallback : parse_integer(text).value_or(-1);
   require(number >= 0, "the ", role, " of its external data is ", quote(text));
   return number;
 }
 
-Buffer read_external(const proto::Tensor& tensor, int64_t size, const std::string& model_path) {
+Buffer read_external(const proto::Tensor& tensor, int64_t size, const formats::Request& request) {
   const int64_t offset = external_number(tensor.offset, "offset", 0);
   const int64_t length = external_number(tensor.length, "length", size);
   require(length == size, "it takes ", size, " bytes, and its external data has ", length);
-  Buffer data = read_file(external_path(tensor.location, model_path), offset, size);
-  require(data.size() == size, "its data is ", size, " bytes at offset ", offset, " of ",
-          quote(tensor.location), ", and that file ends sooner");
-  return data;
+  return request.read_external({std::string(tensor.location), offset, size});
 }
 
 Buffer read_listed(const proto::Tensor& tensor, const ir::Typespec& spec) {
@@ -124,17 +87,17 @@ Buffer read_listed(const proto::Tensor& tensor, const ir::Typespec& spec) {
 }
 
 Buffer read_stored(const proto::Tensor& tensor, const ir::Typespec& spec,
-                   const std::string& model_path) {
-  if (tensor.is_external) return read_external(tensor, spec.byte_size(), model_path);
+                   const formats::Request& request) {
+  if (tensor.is_external) return read_external(tensor, spec.byte_size(), request);
   if (!tensor.raw) return read_listed(tensor, spec);
   require(std::ssize(*tensor.raw) == spec.byte_size(), "it is ", spec, " (", spec.byte_size(),
           " bytes), but holds ", tensor.raw->size(), " bytes");
   return Buffer::copy_of(tensor.raw->data(), spec.byte_size());
 }
 
-ir::Value decode(const proto::Tensor& tensor, const std::string& model_path) {
+ir::Value decode(const proto::Tensor& tensor, const formats::Request& request) {
   ir::Value value = ir::make_value(element_type(tensor.type), constant_shape(tensor.dimensions));
-  Buffer data = read_stored(tensor, value, model_path);
+  Buffer data = read_stored(tensor, value, request);
   if (is_half(value.type)) {
     Buffer widened(value.elements() * int64_t{sizeof(float)});
     ir::to_real(value, {}, data.data(), 0, value.elements(), widened.data<float>());
@@ -147,9 +110,9 @@ ir::Value decode(const proto::Tensor& tensor, const std::string& model_path) {
   return value;
 }
 
-ir::Value decode(const proto::SparseTensor& tensor, const std::string& model_path) {
-  const ir::Value listed = decode(tensor.values, model_path);
-  const ir::Value indices = decode(tensor.indices, model_path);
+ir::Value decode(const proto::SparseTensor& tensor, const formats::Request& request) {
+  const ir::Value listed = decode(tensor.values, request);
+  const ir::Value indices = decode(tensor.indices, request);
   ir::Value dense = ir::make_value(listed.type, constant_shape(tensor.dimensions));
   require_support(ir::bit_width(dense.type) >= 8, "it is sparse, and of type ", dense.type);
   // An element's place is one flat index, or an index for each axis.
@@ -172,9 +135,10 @@ ir::Value decode(const proto::SparseTensor& tensor, const std::string& model_pat
 }
 
 template <class Stored>
-ir::Value decode_named(const Stored& tensor, std::string_view name, const std::string& model_path) {
+ir::Value decode_named(const Stored& tensor, std::string_view name,
+                       const formats::Request& request) {
   try {
-    return decode(tensor, model_path);
+    return decode(tensor, request);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInvalidModel) throw;
     fail(error.kind(), "tensor ", quote(name), ": ", error.detail());
@@ -190,12 +154,12 @@ Type element_type(int64_t code) {
   return type;
 }
 
-ir::Value read_tensor(const proto::Tensor& tensor, const std::string& model_path) {
-  return decode_named(tensor, tensor.name, model_path);
+ir::Value read_tensor(const proto::Tensor& tensor, const formats::Request& request) {
+  return decode_named(tensor, tensor.name, request);
 }
 
-ir::Value read_tensor(const proto::SparseTensor& tensor, const std::string& model_path) {
-  return decode_named(tensor, tensor.values.name, model_path);
+ir::Value read_tensor(const proto::SparseTensor& tensor, const formats::Request& request) {
+  return decode_named(tensor, tensor.values.name, request);
 }
 
 }  // namespace npu::onnx

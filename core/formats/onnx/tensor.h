@@ -1,8 +1,7 @@
 #pragma once
 
-#include <string>
-
 #include "formats/onnx/proto.h"
+#include "formats/request.h"
 #include "ir/value.h"
 
 namespace npu::onnx {
@@ -14,8 +13,8 @@ ir::Type element_type(int64_t code);
 constexpr bool is_half(ir::Type type) { return type == ir::Type::kF16 || type == ir::Type::kBF16; }
 constexpr ir::Type computed_type(ir::Type type) { return is_half(type) ? ir::Type::kF32 : type; }
 
-// A constant of computed_type(). `model_path` is empty for a model in memory.
-ir::Value read_tensor(const proto::Tensor& tensor, const std::string& model_path);
-ir::Value read_tensor(const proto::SparseTensor& tensor, const std::string& model_path);
+// A constant of computed_type().
+ir::Value read_tensor(const proto::Tensor& tensor, const formats::Request& request);
+ir::Value read_tensor(const proto::SparseTensor& tensor, const formats::Request& request);
 
 }  // namespace npu::onnx

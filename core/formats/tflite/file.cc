@@ -39,6 +39,11 @@ ir::Constant File::buffer(uint32_t index) {
   return copy;
 }
 
+void File::spend_on_entries(int64_t bytes) {
+  spend(bytes);
+  entries_.add(bytes);
+}
+
 void File::spend(int64_t bytes) {
   const int64_t allowed = (int64_t{128} << 20) + 64 * std::ssize(bytes_);
   spent_ += bytes;

@@ -61,6 +61,8 @@ class File {
   // Counts memory that importing takes. Parts of a file can be shared, called or sparse, so a small
   // one could otherwise ask for any amount.
   void spend(int64_t bytes);
+  // The same, for memory that is in no Buffer.
+  void spend_on_entries(int64_t bytes);
   // About what a tensor, an operator or an operand comes to.
   static constexpr int64_t kBytesPerEntry = 512;
 
@@ -70,6 +72,7 @@ class File {
  private:
   std::span<const std::byte> bytes_;
   int64_t spent_ = 0;
+  MemoryCharge entries_;
   std::unordered_set<int64_t> called_;
   const schema::Model* model_;
   std::unordered_map<uint32_t, ir::Constant> buffers_;

@@ -8,7 +8,8 @@ namespace npu::tflite {
 OperatorReader::OperatorReader(SubgraphReader& subgraph, const schema::Operator& op,
                                ir::Source source)
     : subgraph_(subgraph), op_(op), source_(std::move(source)) {
-  subgraph.file().spend((size_of(op.inputs()) + size_of(op.outputs())) * File::kBytesPerEntry);
+  subgraph.file().spend_on_entries((size_of(op.inputs()) + size_of(op.outputs())) *
+                                   File::kBytesPerEntry);
   for (const int64_t tensor : to_integers(op.inputs())) {
     inputs_.push_back(tensor == -1 ? ir::kAbsent : subgraph.value_of(tensor));
   }

@@ -219,7 +219,7 @@ ir::ValueId SubgraphReader::next_value(Variable* variable) {
 }
 
 ir::ValueId SubgraphReader::add_version(const Variable& variable) {
-  file_.spend(File::kBytesPerEntry + 8 * std::ssize(variable.first.quantization.scales));
+  file_.spend_on_entries(File::kBytesPerEntry + 8 * std::ssize(variable.first.quantization.scales));
   return graph_.add_value(
       ir::make_value(variable.first.type, ir::Shape::unranked(), variable.first.quantization));
 }
@@ -239,7 +239,7 @@ void SubgraphReader::read_tensors() {
       if (error.kind() != ErrorKind::kUnsupported) {
         fail(error.kind(), "tensor ", quote(untyped.name), ": ", error.detail());
       }
-      file_.spend(File::kBytesPerEntry + std::ssize(untyped.name));
+      file_.spend_on_entries(File::kBytesPerEntry + std::ssize(untyped.name));
       unreadable_[graph_.add_value(std::move(untyped))] = error.detail();
     }
   }
@@ -268,7 +268,7 @@ bool SubgraphReader::is_resource(ir::ValueId id) const {
 ir::TfliteOperator SubgraphReader::read_operator(const schema::Operator& source, int64_t index) {
   const schema::OperatorCode& code = entry(file_.model().codes(), source.code_index(), "code");
   const OperatorName op = read_name(code);
-  file_.spend(File::kBytesPerEntry + std::ssize(op.name));
+  file_.spend_on_entries(File::kBytesPerEntry + std::ssize(op.name));
   OperatorReader reader(*this, source, {op.name, index, {}});
   const size_t nodes_before = graph_.nodes.size();
   try {

@@ -70,8 +70,8 @@ ir::Value read_tensor(File& file, const schema::Tensor& tensor) {
   value.shape = value.data || tensor.sparsity() != nullptr ? declared.example : declared.shape;
   require_support(!value.data || !tensor.is_variable(), "it is a variable with stored contents");
   value.quantization = read_quantization(tensor.quantization(), value);
-  file.spend(File::kBytesPerEntry + std::ssize(value.name) +
-             8 * std::ssize(value.quantization.scales));
+  file.spend_on_entries(File::kBytesPerEntry + std::ssize(value.name) +
+                        8 * std::ssize(value.quantization.scales));
   if (tensor.sparsity() != nullptr) {
     file.spend(value.byte_size());
     value.data = expand_sparse(*tensor.sparsity(), value);

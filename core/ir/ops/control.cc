@@ -108,19 +108,27 @@ void while_type(Operands& operands) {
 void while_shape(Operands& operands) {
   // Nested loops multiply their passes, so only the innermost get more than one.
   const int passes = height(*operands.node) <= 2 ? 8 : 1;
+  const std::vector<size_t> stacks = While::of(*operands.node).stacks;
   Shapes shapes = shapes_of(operands.in);
   for (int pass = 0; pass < passes; ++pass) {
     Shapes next = result_shapes(operands.node->subgraphs[1], shapes);
+    for (const size_t stack : stacks) next[stack] = shapes[stack];
     std::ranges::transform(next, shapes, next.begin(), either);
     if (next == shapes) {
       for (size_t index = 0; index < next.size(); ++index) operands.out[index].shape = next[index];
-      return;
+      break;
     }
     shapes = std::move(next);
   }
+  for (const size_t stack : stacks) operands.out[stack].shape = {kOpen};
 }
 
 }  // namespace
+
+While While::of(const Node& node) {
+  const auto* given = std::any_cast<While>(&node.attributes);
+  return given != nullptr ? *given : While{};
+}
 
 Shape either(const Shape& a, const Shape& b) {
   if (a.rank() != b.rank()) return Shape::unranked();

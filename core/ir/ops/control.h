@@ -3,6 +3,7 @@
 // Operators that run subgraphs.
 
 #include <string>
+#include <vector>
 
 #include "ir/op.h"
 
@@ -13,6 +14,14 @@ extern const Op kIf;
 
 // (operands...), with subgraphs for the condition and the body. Either takes all the operands, and
 // the body gives their next values, whose shapes may differ.
+struct While {
+  // Operands that the body does not read. Each is an empty vector, to which the loop appends the
+  // vectors that the body gives for it.
+  std::vector<size_t> stacks;
+
+  // A node needs no attributes if it has no stacks.
+  static While of(const Node& node);
+};
 extern const Op kWhile;
 
 // (condition, x): x, or an invalid input unless the condition is as expected.

@@ -1,6 +1,8 @@
 #include "ir/ops/control.h"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "backends/cpu/executor.h"
 #include "backends/cpu/strided_copy.h"
@@ -44,10 +46,39 @@ void reserve_outputs(Frame& frame, std::span<const ir::Typespec> specs) {
   }
 }
 
+// The vectors that a loop's turns have given, end to end.
+class LoopStack {
+ public:
+  void clear() { elements_ = 0; }
+  Operand whole(ir::Type type) const { return {{type, {elements_}}, memory_.data()}; }
+  int64_t capacity() const { return memory_.capacity(); }
+
+  void append(const Frame& frame, const Operand& more) {
+    const ir::Typespec longer{more.type, {elements_ + more.elements()}};
+    ir::check_size(longer.shape);
+    const Operand before = whole(more.type);
+    if (longer.byte_size() > capacity()) {
+      Buffer larger(std::max(longer.byte_size(), 2 * capacity()));
+      copy_operand(frame, before, larger.data());
+      memory_ = std::move(larger);
+    }
+    copy_operand(frame, more, memory_.data() + before.byte_size());
+    elements_ = longer.elements();
+  }
+
+ private:
+  Buffer memory_;
+  int64_t elements_ = 0;
+};
+
 // One job's executors for a node's two subgraphs.
 struct Calls final : Workspace {
   Calls(const Program& first, const Program& second, size_t operand_count, size_t carried_count)
-      : first(first), second(second), operands(operand_count), carried(carried_count) {}
+      : first(first),
+        second(second),
+        operands(operand_count),
+        carried(carried_count),
+        stacks(carried_count) {}
 
   void take_inputs(const Frame& frame, std::span<const ir::Typespec> specs) {
     for (size_t index = 0; index < specs.size(); ++index) {
@@ -58,6 +89,7 @@ struct Calls final : Workspace {
   int64_t bytes() const override {
     int64_t total = first.working_bytes() + second.working_bytes();
     for (const auto& turns : carried) total += turns[0].capacity() + turns[1].capacity();
+    for (const LoopStack& stack : stacks) total += stack.capacity();
     return total;
   }
 
@@ -66,6 +98,8 @@ struct Calls final : Workspace {
   std::vector<Operand> operands;
   // A loop's body reads one of each pair while it writes the other.
   std::vector<std::array<Buffer, 2>> carried;
+  // In their place, for the operands that are stacks.
+  std::vector<LoopStack> stacks;
 };
 
 std::vector<ir::Typespec> specs_of(const std::vector<ir::Value>& values) {
@@ -137,7 +171,10 @@ class WhileKernel final : public Kernel {
   WhileKernel(const ir::Operands& operands, const Target& target)
       : changing_(changing_operands(operands.node->subgraphs[1])),
         condition_(operands.node->subgraphs[0], target),
-        body_(with_outputs(operands.node->subgraphs[1], changing_), target) {}
+        body_(with_outputs(operands.node->subgraphs[1], changing_), target),
+        is_stack_(operands.in.size()) {
+    for (const size_t stack : ir::While::of(*operands.node).stacks) is_stack_[stack] = true;
+  }
 
   Step plan(const ir::Operands& operands) const override {
     return {.kernel = "while",
@@ -145,8 +182,14 @@ class WhileKernel final : public Kernel {
                 [this, inputs = specs_of(operands.in)](Frame& frame) {
                   auto& calls = frame.workspace<Calls>();
                   calls.take_inputs(frame, inputs);
+                  for (LoopStack& stack : calls.stacks) stack.clear();
                   for (size_t turn = 0; goes_on(frame, calls); turn ^= 1)
                     iterate(frame, calls, turn);
+                  for (size_t output = 0; output < changing_.size(); ++output) {
+                    Operand& operand = calls.operands[changing_[output]];
+                    if (is_stack_[changing_[output]])
+                      operand = calls.stacks[output].whole(operand.type);
+                  }
                   for (size_t index = 0; index < inputs.size(); ++index) {
                     const Operand& last = calls.operands[index];
                     copy_operand(frame, last, frame.allocate_output(index, last));
@@ -195,6 +238,10 @@ class WhileKernel final : public Kernel {
     for (size_t output = 0; output < changing_.size(); ++output) {
       const TensorView view = body.output(output);
       Operand& operand = calls.operands[changing_[output]];
+      if (is_stack_[changing_[output]]) {
+        calls.stacks[output].append(frame, {{operand.type, *view.shape}, view.data});
+        continue;
+      }
       operand.shape = *view.shape;
       operand.data = view.data;
       Buffer& place = calls.carried[output][turn];
@@ -208,6 +255,8 @@ class WhileKernel final : public Kernel {
   std::vector<size_t> changing_;
   Program condition_;
   Program body_;
+  // By operand.
+  std::vector<bool> is_stack_;
 };
 
 Step plan_guard(const ir::Operands& operands, const Target& /*target*/) {

@@ -27,26 +27,24 @@ class RealFourier {
   }
 
   void operator()(Frame& frame) const {
-    frame.parallel(images_ * down_.length(), across_.cycles(),
-                   [&](int64_t row, int64_t end, int lane) {
-                     for (; row < end; ++row) {
-                       transform_row(frame, row, frame.lane_scratch<Complex>(lane));
-                     }
-                   });
+    parallel_watched(frame, images_ * down_.length(), across_.cycles(),
+                     [&](int64_t row, int lane, StopWatch& watch) {
+                       transform_row(frame, row, frame.lane_scratch<Complex>(lane), watch);
+                     });
     if (down_.length() == 1) return;
     const Lines columns{images_, down_.length(), bins_};
-    frame.parallel(columns.count(), down_.cycles(), [&](int64_t column, int64_t end, int lane) {
-      auto* work = frame.lane_scratch<Complex>(lane);
-      for (; column < end; ++column) {
-        Stored* bins = frame.out<Stored>() + columns.start(column);
-        down_.run([&](int64_t row) { return Complex(bins[row * bins_]); }, work);
-        for (int64_t row = 0; row < columns.length; ++row) bins[row * bins_] = Stored(work[row]);
-      }
-    });
+    parallel_watched(
+        frame, columns.count(), down_.cycles(), [&](int64_t column, int lane, StopWatch& watch) {
+          auto* work = frame.lane_scratch<Complex>(lane);
+          Stored* bins = frame.out<Stored>() + columns.start(column);
+          down_.run([&](int64_t row) { return Complex(bins[row * bins_]); }, work, watch);
+          for (int64_t row = 0; row < columns.length; ++row) bins[row * bins_] = Stored(work[row]);
+        });
   }
 
  private:
-  void transform_row(const Frame& frame, int64_t output_row, Complex* work) const {
+  void transform_row(const Frame& frame, int64_t output_row, Complex* work,
+                     StopWatch& watch) const {
     Stored* bins = frame.out<Stored>() + output_row * bins_;
     const int64_t row = output_row % down_.length();
     if (row >= input_[-2] || input_[-1] == 0) {
@@ -58,7 +56,7 @@ class RealFourier {
     if (bins_ == 1) {
       *bins = *in;
     } else {
-      fft::transform_real(across_, in, input_[-1], work, bins);
+      fft::transform_real(across_, in, input_[-1], work, bins, watch);
     }
   }
 
@@ -75,7 +73,7 @@ Step plan_real_fourier(const ir::Operands& operands, const Target& /*target*/) {
   return named({.lane_scratch_bytes = work_bytes, .run = std::move(fourier)}, operands);
 }
 
-// A step that calls body(samples, work, results) on each signal.
+// A step that calls body(samples, work, results, watch) on each signal.
 template <class Body>
 Step plan_signals(const ir::Operands& operands, int64_t work_elements, double cycles, Body body) {
   const int rank = operands.in[0].shape.rank();
@@ -84,13 +82,12 @@ Step plan_signals(const ir::Operands& operands, int64_t work_elements, double cy
   return named({.lane_scratch_bytes = work_elements * int64_t{sizeof(Complex)},
                 .run =
                     [=, body = std::move(body)](Frame& frame) {
-                      frame.parallel(in.outer, cycles, [&](int64_t signal, int64_t end, int lane) {
-                        for (; signal < end; ++signal) {
-                          body(frame.in<float>(0) + signal * in.length,
-                               frame.lane_scratch<Complex>(lane),
-                               frame.out<float>() + signal * out.length);
-                        }
-                      });
+                      parallel_watched(frame, in.outer, cycles,
+                                       [&](int64_t signal, int lane, StopWatch& watch) {
+                                         body(frame.in<float>(0) + signal * in.length,
+                                              frame.lane_scratch<Complex>(lane),
+                                              frame.out<float>() + signal * out.length, watch);
+                                       });
                     }},
                operands);
 }
@@ -102,10 +99,11 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
   const bool is_complex = operands.in[0].shape[-1] == 2;
   if (options.one_sided && !options.inverse && length % 2 == 0 && fft::has_small_factors(length)) {
     const fft::Transform half(length / 2);
-    return plan_signals(
-        operands, half.length(), half.cycles(), [=](const float* in, Complex* work, float* out) {
-          fft::transform_real(half, in, given, work, reinterpret_cast<Stored*>(out));
-        });
+    return plan_signals(operands, half.length(), half.cycles(),
+                        [=](const float* in, Complex* work, float* out, StopWatch& watch) {
+                          fft::transform_real(half, in, given, work, reinterpret_cast<Stored*>(out),
+                                              watch);
+                        });
   }
 
   // An inverse is the conjugate of the transform of the conjugates.
@@ -114,7 +112,7 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
   const bool gives_reals = options.one_sided && options.inverse;
   const int64_t results = operands.out[0].shape[-2];
   const fft::AnyTransform transform(length);
-  const auto body = [=](const float* in, Complex* work, float* out) {
+  const auto body = [=](const float* in, Complex* work, float* out, StopWatch& watch) {
     const auto sample = [&](int64_t index) {
       const bool is_mirrored = gives_reals && 2 * index > length;
       if (is_mirrored) index = length - index;
@@ -122,7 +120,7 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
       return is_complex ? Complex(in[2 * index], in[2 * index + 1] * (is_mirrored ? -sign : sign))
                         : Complex(in[index]);
     };
-    transform.run(sample, work);
+    transform.run(sample, work, watch);
     for (const Complex& result : std::span(work, results)) {
       *out++ = static_cast<float>(result.real() * scale);
       if (!gives_reals) *out++ = static_cast<float>(result.imag() * scale * sign);

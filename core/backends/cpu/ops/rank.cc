@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cpu/ops/fold.h"
+#include "backends/cpu/stop_watch.h"
 #include "ir/ops/reduce.h"
 
 namespace npu::cpu {
@@ -103,7 +104,12 @@ struct Ranked {
 // that most elements cost one comparison with the worst that was kept. A `flip` of all ones
 // turns the order round.
 template <class T>
-void select_top(const void* row, int64_t length, int64_t k, int64_t flip, Ranked* kept) {
+void select_top(const void* row, int64_t length, int64_t k, int64_t flip, Ranked* kept,
+                StopWatch& watch) {
+  const auto is_better = [&](const Ranked& a, const Ranked& b) {
+    watch.spend(10);
+    return a < b;
+  };
   const auto* in = static_cast<const T*>(row);
   int64_t count = 0;
   int64_t bar = 0;
@@ -112,12 +118,12 @@ void select_top(const void* row, int64_t length, int64_t k, int64_t flip, Ranked
     if (key <= bar && index >= 2 * k) continue;
     kept[count++] = {key, static_cast<int32_t>(index)};
     if (count == 2 * k) {
-      std::nth_element(kept, kept + k - 1, kept + count);
+      std::nth_element(kept, kept + k - 1, kept + count, is_better);
       bar = kept[k - 1].key;
       count = k;
     }
   }
-  std::sort(kept, kept + count);
+  std::sort(kept, kept + count, is_better);
 }
 
 Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
@@ -133,16 +139,13 @@ Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
       dispatch_ordered(operands.in[0].type, []<class T>() { return &select_top<T>; });
   const auto run = [=](Frame& frame) {
     const auto cycles = static_cast<double>(3 * length + 200 * k);
-    frame.parallel(rows, cycles, [&](int64_t row, int64_t end, int lane) {
+    parallel_watched(frame, rows, cycles, [&](int64_t row, int lane, StopWatch& watch) {
       auto* kept = frame.lane_scratch<Ranked>(lane);
-      for (; row < end; ++row) {
-        const std::byte* in = frame.in(0) + row * length * width;
-        select(in, length, k, flip, kept);
-        for (int64_t place = 0; place < k; ++place) {
-          copy_bytes(frame.out(0) + (row * k + place) * width, in + kept[place].index * width,
-                     width);
-          store_indices(&kept[place].index, 1, index_type, frame.out(1), row * k + place);
-        }
+      const std::byte* in = frame.in(0) + row * length * width;
+      select(in, length, k, flip, kept, watch);
+      for (int64_t place = 0; place < k; ++place) {
+        copy_bytes(frame.out(0) + (row * k + place) * width, in + kept[place].index * width, width);
+        store_indices(&kept[place].index, 1, index_type, frame.out(1), row * k + place);
       }
     });
   };

@@ -37,8 +37,8 @@ class AxisFilter {
     return options_.placement != Resample::Placement::kCrop && terms_each() <= 2;
   }
 
-  std::vector<Tap> taps() const {
-    std::vector<Tap> all(along_.output);
+  CountedVector<Tap> taps() const {
+    CountedVector<Tap> all(along_.output);
     for (int64_t cell = 0; cell < along_.output; ++cell) {
       const float at = std::clamp(place(cell), 0.0F, last());
       const float low = options_.filter == ir::Filter::kNearest ? rounded(at) : std::floor(at);
@@ -54,9 +54,9 @@ class AxisFilter {
     return 2 * static_cast<int64_t>(std::ceil(radius / narrowing_));
   }
 
-  std::vector<WeightedCell> terms() const {
+  CountedVector<WeightedCell> terms() const {
     const int64_t each = terms_each();
-    std::vector<WeightedCell> all(along_.output * each);
+    CountedVector<WeightedCell> all(along_.output * each);
     for (int64_t cell = 0; cell < along_.output; ++cell) {
       if (!is_outside(cell)) weigh(place(cell), std::span(all).subspan(cell * each, each));
     }
@@ -148,10 +148,10 @@ struct AxisPass {
   Lines lines;
   int64_t output;
   int64_t terms_each;
-  std::vector<WeightedCell> terms;
+  CountedVector<WeightedCell> terms;
   // The cells of the finished output that a crop fills.
   Lines finished;
-  std::vector<int64_t> outside;
+  CountedVector<int64_t> outside;
 
   void copy(const Frame& frame, int64_t width, const std::byte* in, std::byte* out) const {
     const int64_t bytes = lines.inner * width;
@@ -258,7 +258,7 @@ Step plan_resample(const ir::Operands& operands, const Target& target) {
   const Lines image = Lines::of(operands.in[0].shape, first.axis, last.axis + 1);
   TapGrid grid{
       {operands.in[0].type, {image.outer, has_rows ? first.input : 1, last.input, image.inner}},
-      has_rows ? filters.front().taps() : std::vector<Tap>(1),
+      has_rows ? filters.front().taps() : CountedVector<Tap>(1),
       filters.back().taps()};
   if (options.filter == ir::Filter::kNearest) return plan_nearest_taps(std::move(grid));
   return named(plan_bilinear_taps(std::move(grid), target.fast), operands, target.fast);

@@ -6,7 +6,6 @@
 #include <cstring>
 #include <memory>
 #include <type_traits>
-#include <vector>
 
 #include "backends/cpu/fixed_point.h"
 #include "backends/cpu/ops/fold.h"
@@ -52,8 +51,8 @@ class Sampling {
     return {held(place / kOne), held(ceil_div(place, kOne)), 0, static_cast<int32_t>(place % kOne)};
   }
 
-  std::vector<Tap> taps(Tap (Sampling::*tap)(int64_t) const) const {
-    std::vector<Tap> all(output_);
+  CountedVector<Tap> taps(Tap (Sampling::*tap)(int64_t) const) const {
+    CountedVector<Tap> all(output_);
     for (int64_t cell = 0; cell < output_; ++cell) all[cell] = (this->*tap)(cell);
     return all;
   }
@@ -129,8 +128,8 @@ class Bands {
 
   ir::Shape input_;
   int64_t width_;
-  std::vector<Tap> rows_;
-  std::vector<Tap> columns_;
+  CountedVector<Tap> rows_;
+  CountedVector<Tap> columns_;
   int64_t cells_;
 };
 

@@ -2,10 +2,9 @@
 
 // What the operators that interpolate between cells share.
 
-#include <vector>
-
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/resize.h"
+#include "base/memory_budget.h"
 
 namespace npu::cpu {
 
@@ -13,8 +12,8 @@ namespace npu::cpu {
 struct TapGrid {
   // [batch, rows, columns, channels].
   ir::Typespec input;
-  std::vector<Tap> rows;
-  std::vector<Tap> columns;
+  CountedVector<Tap> rows;
+  CountedVector<Tap> columns;
 };
 
 Step plan_nearest_taps(TapGrid grid);

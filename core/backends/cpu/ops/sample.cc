@@ -7,6 +7,7 @@
 
 #include "backends/cpu/ops/fold.h"
 #include "backends/cpu/ops/resize.h"
+#include "backends/cpu/stop_watch.h"
 
 namespace npu::cpu {
 namespace {
@@ -158,8 +159,8 @@ class RegionAligner {
   void operator()(Frame& frame) const {
     const int64_t bins = options_.rows * options_.columns;
     const double cycles = most_samples(frame) * (static_cast<double>(input_[3]) + 60) + 100;
-    frame.parallel(regions_ * bins, cycles, [&](int64_t bin, int64_t end, int lane) {
-      for (; bin < end; ++bin) pool(frame, bin / bins, bin % bins, lane);
+    parallel_watched(frame, regions_ * bins, cycles, [&](int64_t bin, int lane, StopWatch& watch) {
+      pool(frame, bin / bins, bin % bins, lane, watch);
     });
   }
 
@@ -194,7 +195,7 @@ class RegionAligner {
     return most;
   }
 
-  void pool(const Frame& frame, int64_t region, int64_t bin, int lane) const {
+  void pool(const Frame& frame, int64_t region, int64_t bin, int lane, StopWatch& watch) const {
     const int64_t channels = input_[3];
     const float* image = frame.in<float>(0) + frame.in<int64_t>(2)[region] * input_.elements(1, 4);
     float* out = frame.out<float>() + (region * options_.rows * options_.columns + bin) * channels;
@@ -207,6 +208,7 @@ class RegionAligner {
     int64_t count = 0;
     bool is_first = true;
     const auto flush = [&] {
+      watch.spend(count * (channels + 20));
       if (options_.takes_max) {
         take_largest({terms.data(), terms.data() + count}, image, is_first, out);
       } else {

@@ -7,7 +7,9 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/stop_watch.h"
 #include "base/arithmetic.h"
+#include "base/memory_budget.h"
 #include "ir/ops/spiking.h"
 
 namespace npu::cpu {
@@ -15,6 +17,9 @@ namespace {
 
 // A guess at how many inputs spike, for sharing work between threads.
 constexpr double kUsualActivity = 0.15;
+
+constexpr int64_t kMostSynapses = int64_t{1} << 33;
+constexpr int64_t kMostPairsOnAxis = 1 << 27;
 
 struct SynapseGeometry {
   explicit SynapseGeometry(const ir::Operands& operands) {
@@ -79,17 +84,15 @@ class SynapsesReference final : public Kernel {
     const int64_t images = operands.in[0].elements() / shape.inputs();
     return {
         .kernel = "synapses_reference", .macs = images * shape.macs(), .run = [=](Frame& frame) {
-          frame.parallel(images, static_cast<double>(shape.macs()),
-                         [&](int64_t begin, int64_t end, int) {
-                           for (int64_t image = begin; image < end; ++image) {
-                             convolve(frame, shape, image);
-                           }
-                         });
+          parallel_watched(
+              frame, images, static_cast<double>(shape.macs()),
+              [&](int64_t image, int, StopWatch& watch) { convolve(frame, shape, image, watch); });
         }};
   }
 
  private:
-  static void convolve(const Frame& frame, const SynapseGeometry& shape, int64_t image) {
+  static void convolve(const Frame& frame, const SynapseGeometry& shape, int64_t image,
+                       StopWatch& watch) {
     const float* in = frame.in<float>(0) + image * shape.inputs();
     float* out = frame.out<float>() + image * shape.outputs();
     const int64_t channels = shape.groups * shape.group_outputs;
@@ -98,6 +101,7 @@ class SynapsesReference final : public Kernel {
     }
     for (int64_t input = 0; input < shape.inputs(); ++input) {
       if (in[input] == 0) continue;
+      watch.spend(shape.taps() * (shape.group_outputs + 50));
       const auto place = shape.place_of(input);
       const int64_t first = place.channel / shape.group_inputs * shape.group_outputs;
       for (int64_t tap = 0; tap < shape.taps(); ++tap) {
@@ -244,10 +248,11 @@ class SynapseSpread final : public PackedSynapses {
     // Its index among the axis's patterns, of which there are few.
     size_t pattern = 0;
   };
-  using Pattern = std::vector<std::pair<int64_t, int64_t>>;
+  using Pattern = CountedVector<std::pair<int64_t, int64_t>>;
 
-  static std::vector<Reach> reaches_along(const ir::Sweep& sweep, std::vector<Pattern>& patterns) {
-    std::vector<Reach> reaches(sweep.input);
+  static CountedVector<Reach> reaches_along(const ir::Sweep& sweep,
+                                            std::vector<Pattern>& patterns) {
+    CountedVector<Reach> reaches(sweep.input);
     std::map<Pattern, size_t> numbers;
     for (int64_t input = 0; input < sweep.input; ++input) {
       Pattern pattern;
@@ -277,8 +282,8 @@ class SynapseSpread final : public PackedSynapses {
   void make_tables() {
     std::vector<Pattern> downs;
     std::vector<Pattern> acrosses;
-    const std::vector<Reach> rows = reaches_along(shape_.rows, downs);
-    const std::vector<Reach> columns = reaches_along(shape_.columns, acrosses);
+    const CountedVector<Reach> rows = reaches_along(shape_.rows, downs);
+    const CountedVector<Reach> columns = reaches_along(shape_.columns, acrosses);
     const auto sums_at = [&](int64_t row, int64_t column, int64_t group) {
       return static_cast<int32_t>(((row * shape_.columns.output + column) * shape_.groups + group) *
                                   padded_);
@@ -318,14 +323,31 @@ class SynapseSpread final : public PackedSynapses {
     }
   }
 
-  std::vector<SpikeSpread::Fan> fans_;
-  std::vector<SpikeSpread::Tap> taps_;
+  CountedVector<SpikeSpread::Fan> fans_;
+  CountedVector<SpikeSpread::Tap> taps_;
 };
+
+// Neither one image nor the making of its tables can be stopped part way.
+void check_synapse_count(const SynapseGeometry& shape) {
+  const auto check = [](double count, int64_t most, const char* what) {
+    if (count <= static_cast<double>(most)) return;
+    fail(ErrorKind::kLimit, "it has ", count, " ", what, ", and the most allowed is ", most);
+  };
+  check(
+      static_cast<double>(shape.outputs()) * static_cast<double>(shape.taps() * shape.group_inputs),
+      kMostSynapses, "synapses");
+  for (const ir::Sweep& sweep : {shape.rows, shape.columns}) {
+    check(static_cast<double>(sweep.input * sweep.kernel), kMostPairsOnAxis,
+          "pairs of a cell and a tap along one axis");
+  }
+}
 
 std::unique_ptr<Kernel> make_synapses(const ir::Operands& operands, const Target& target) {
   require_support(operands.in[1].data && operands.in[2].data, "its weights are not constants");
+  const SynapseGeometry shape(operands);
+  check_synapse_count(shape);
   if (target.fast == nullptr) return std::make_unique<SynapsesReference>();
-  if (SynapseGeometry(operands).is_matrix()) {
+  if (shape.is_matrix()) {
     return std::make_unique<SynapseMatrix>(operands, *target.fast);
   }
   return std::make_unique<SynapseSpread>(operands, *target.fast);

@@ -134,12 +134,13 @@ class LoopWriter {
     return shapes_ == before;
   }
 
-  // A stack is carried flat, beside its element's shape, which only a turn may be able to tell.
+  // A stack is gathered flat, beside its element's shape, which only a turn may be able to tell.
   Results finish(Emitter& inside, Results results) {
     Draft& body = inside.draft();
     const size_t carried = first_.size();
     ir::Node node{.op = &ir::kWhile, .inputs = ids_of(first_), .source = reader_.source()};
     Ids next = ids_of({results.begin(), results.begin() + std::ssize(first_)});
+    ir::While loop;
     for (const Operand& element : std::span(results).subspan(carried)) {
       const Type type = inside.type(element.id);
       const ir::Shape& shape = inside.shape(element.id);
@@ -147,11 +148,13 @@ class LoopWriter {
       std::ranges::replace(empty, ir::kOpen, 0);
       node.inputs.push_back(reader_.constant(ir::make_constant(type, {0}, nullptr)));
       node.inputs.push_back(reader_.integers(empty));
-      const Id stack = body.add_input({type, {ir::kOpen}});
+      loop.stacks.push_back(next.size());
+      body.add_input({type, {0}});
       body.add_input({Type::kS64, {shape.rank()}});
-      next.push_back(inside.concatenate({stack, inside.reshape(element.id, {-1})}));
+      next.push_back(inside.reshape(element.id, {-1}));
       next.push_back(inside.shape_of(element.id));
     }
+    node.attributes = std::move(loop);
     for (const auto& [outer, inner] : body.captures()) {
       node.inputs.push_back(outer);
       next.push_back(inner);
@@ -272,11 +275,11 @@ void import_scan(NodeReader& reader) {
 OperatorRows control_operators() {
   return {
       {"If", "else_branch then_branch", "", import_if},
-      {"Loop", "body", "stacking an output takes time in the square of the turns", import_loop},
+      {"Loop", "body", "", import_loop},
       {"Scan",
        "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
        "scan_output_directions",
-       "from opset 9; as `Loop`", import_scan},
+       "from opset 9", import_scan},
   };
 }
 

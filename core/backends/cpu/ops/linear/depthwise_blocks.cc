@@ -7,6 +7,7 @@
 #include "backends/cpu/ops/linear/kernels.h"
 #include "backends/cpu/ops/linear/problem.h"
 #include "base/arithmetic.h"
+#include "base/memory_budget.h"
 
 namespace npu::cpu {
 namespace {
@@ -27,8 +28,8 @@ struct BlockStretch {
 };
 
 // Only blocks that meet no edge are joined, up to `most` of them.
-std::vector<BlockStretch> cut_into_blocks(const ir::Sweep& sweep, int64_t size, int64_t most) {
-  std::vector<BlockStretch> stretches;
+CountedVector<BlockStretch> cut_into_blocks(const ir::Sweep& sweep, int64_t size, int64_t most) {
+  CountedVector<BlockStretch> stretches;
   for (int64_t phase = 0; phase < std::min(sweep.dilation, sweep.output); ++phase) {
     bool follows_inner = false;
     for (int64_t first = phase; first < sweep.output; first += size * sweep.dilation) {
@@ -133,8 +134,8 @@ class BlockedDepthwise {
   const DepthwiseBlockMicrokernel& kernel_;
   ir::Activation activation_;
   int64_t input_step_;
-  std::vector<BlockStretch> down_;
-  std::vector<BlockStretch> across_;
+  CountedVector<BlockStretch> down_;
+  CountedVector<BlockStretch> across_;
   ir::Constant zeros_;
 };
 

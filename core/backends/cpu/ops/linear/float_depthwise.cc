@@ -6,6 +6,7 @@
 #include "backends/cpu/ops/linear/kernels.h"
 #include "backends/cpu/ops/linear/problem.h"
 #include "base/arithmetic.h"
+#include "base/memory_budget.h"
 
 namespace npu::cpu {
 namespace {
@@ -35,10 +36,10 @@ struct ColumnRun {
   Inside taps;
 };
 
-std::vector<ColumnRun> cut_row(const Convolution& shape) {
+CountedVector<ColumnRun> cut_row(const Convolution& shape) {
   const int64_t most =
       kMostSpanMacs / (shape.rows.kernel * shape.columns.kernel * shape.output_channels);
-  std::vector<ColumnRun> runs;
+  CountedVector<ColumnRun> runs;
   for (int64_t column = 0; column < shape.columns.output; ++column) {
     const Inside taps(shape.columns, column);
     if (runs.empty() || runs.back().taps != taps || runs.back().pixels >= most) {
@@ -54,8 +55,8 @@ std::vector<ColumnRun> cut_row(const Convolution& shape) {
 Step plan_float_depthwise(const ir::Operands& operands, const Target& target) {
   if (auto blocked = plan_depthwise_blocks(operands, target)) return *std::move(blocked);
   const Convolution shape(operands);
-  const std::vector<ColumnRun> runs = cut_row(shape);
-  std::vector<Inside> row_taps;
+  const CountedVector<ColumnRun> runs = cut_row(shape);
+  CountedVector<Inside> row_taps;
   row_taps.reserve(shape.rows.output);
   for (int64_t row = 0; row < shape.rows.output; ++row) row_taps.emplace_back(shape.rows, row);
   const int64_t channels = shape.output_channels;
