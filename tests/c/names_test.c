@@ -203,6 +203,9 @@ static void a_nir_document_keeps_its_bytes_and_its_graph_does_not(void) {
   npu_graph* graph;
   CHECK_OK(npu_nir_build(document, context, NULL, 0, &graph));
   check_names(graph, "in\\xff", "out\\x1b");
+  const npu_option voltage = {"outputs", "cell\\x0a:v"};
+  CHECK_OK(npu_nir_build(document, context, &voltage, 1, &graph));
+  check_names(graph, "in\\xff", voltage.value);
   npu_nir_release(document);
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/options.h"
+#include "base/printable.h"
 #include "formats/nir/fields.h"
 #include "formats/nir/file.h"
 #include "formats/nir/layers.h"
@@ -53,11 +54,15 @@ struct Signal {
 
 // A nested graph stands for its Output node.
 std::optional<size_t> find_node(const Network& network, std::string_view name) {
+  // The file's own bytes come first, since two names may be spelt alike once they are printable.
+  const auto exact = std::ranges::find(network.nodes, name, &Network::Node::name);
+  if (exact != network.nodes.end()) return exact - network.nodes.begin();
   std::vector<size_t> outputs;
   for (size_t index = 0; index < network.nodes.size(); ++index) {
     const Network::Node& node = network.nodes[index];
-    if (node.name == name) return index;
-    if (node.type == "Output" && node.name == path_within(name, node.entry->name)) {
+    const std::string spelt = printable(node.name);
+    if (spelt == name) return index;
+    if (node.type == "Output" && spelt == path_within(name, printable(node.entry->name))) {
       outputs.push_back(index);
     }
   }
