@@ -18,6 +18,12 @@ defmodule CixP1.LimitsTest do
              {String.duplicate(refusal, 7) <> "3.0\n", 0}
   end
 
+  test "exceptions that a caller rescues leave nothing in its mailbox to trip the VM" do
+    script = Path.join(__DIR__, "support/rescued_runs.exs")
+    elixir = ["elixir", "-pa", Application.app_dir(:cix_p1_tpu, "ebin"), script, digits_model()]
+    assert System.cmd("timeout", ["--signal=KILL", "100" | elixir]) == {"ended\n", 0}
+  end
+
   test ":memory_limit bounds a load and a run, and leaves the graph usable" do
     assert_error(Graph.load(context(), digits_model(), memory_limit: 100), "limit", [
       "memory_limit"

@@ -15,7 +15,7 @@ defmodule CixP1 do
   `FunctionClauseError`.
   """
 
-  alias CixP1.{Errors, Graph, Inputs, Job, Nif, Options, Report, Run, Tensor}
+  alias CixP1.{Errors, Graph, Inputs, Job, Nif, Options, Reply, Report, Run, Tensor}
 
   @type result(value) :: {:ok, value} | {:error, String.t()}
   @type status :: :ok | {:error, String.t()}
@@ -48,14 +48,9 @@ defmodule CixP1 do
   """
   @spec run(Graph.t(), inputs(), [run_option()]) :: result([output()])
   def run(%Graph{} = graph, inputs, options \\ []) do
-    # With the reference made beside the receive, the VM skips all earlier messages.
-    tag = make_ref()
-
-    with {:ok, _job} <- start(graph, inputs, options, tag, :wait) do
-      receive do
-        {^tag, result} -> result
-      end
-    end
+    Reply.wait_for(fn tag ->
+      with {:ok, _job} <- start(graph, inputs, options, tag, :wait), do: :ok
+    end)
   end
 
   @doc """

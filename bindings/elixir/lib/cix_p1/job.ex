@@ -11,7 +11,7 @@ defmodule CixP1.Job do
   `cancel/1` and `close/1`.
   """
 
-  alias CixP1.{Graph, Inputs, Nif, Options, Report}
+  alias CixP1.{Graph, Inputs, Nif, Options, Reply, Report}
 
   @enforce_keys [:resource, :graph]
   defstruct @enforce_keys
@@ -61,13 +61,9 @@ defmodule CixP1.Job do
   end
 
   def infer(%__MODULE__{resource: resource}, options) do
-    tag = make_ref()
-
-    with {:ok, settings} <- Options.take(options, [:timeout_ms]),
-         :ok <- Nif.job_submit(resource, {tag, Options.nanoseconds(settings.timeout_ms), :wait}) do
-      receive do
-        {^tag, status} -> status
-      end
+    with {:ok, settings} <- Options.take(options, [:timeout_ms]) do
+      timeout_ns = Options.nanoseconds(settings.timeout_ms)
+      Reply.wait_for(&Nif.job_submit(resource, {&1, timeout_ns, :wait}))
     end
   end
 
