@@ -119,7 +119,7 @@ def test_an_endless_tflite_loop_that_gives_a_shape_is_left_to_the_run():
     condition, body = model.subgraph("condition"), model.subgraph("body")
     condition.input(np.ones(1, np.int32))
     condition.outputs = [condition.constant(True)]
-    body.outputs = [body.input(np.ones(1, np.int32))]
+    body.outputs = [body.op("NEG", [body.input(np.ones(1, np.int32))])]
     loop = {"cond_subgraph_index": condition, "body_subgraph_index": body}
     shape = model.op("WHILE", [model.constant([1])], Out(np.int32, shape=[1]), **loop)
     model.outputs = [model.op("RESHAPE", [model.input(ONE), shape])]
