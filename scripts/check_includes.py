@@ -13,6 +13,8 @@ from pathlib import Path
 LAYERS = [
     ["core/base"],
     ["core/ir"],
+    # What every format, or every back end, shares.
+    ["core/formats/external_data"],
     ["core/formats/request.h", "core/backends/backend.h"],
     ["core/formats/*/", "core/passes", "core/backends/*/"],
     ["core/formats"],
