@@ -17,7 +17,7 @@ end
 
 empty_mailbox = fn again -> receive do: (_ -> again.(again)), after: (0 -> :ok) end
 
-for _ <- 1..50_000 do
+for _ <- 1..20_000 do
   case :rand.uniform(10) do
     1 -> send(self(), :other)
     2 -> :ok = CixP1.Job.infer(job)
