@@ -22,5 +22,6 @@ function(npu_compile_microkernels isa)
   target_compile_definitions(npu_${isa} PRIVATE NPU_ISA=${isa} NPU_BASE_ISA=${arg_BASE}
                                                 NPU_VECTOR_BYTES=${arg_BYTES})
   # They are optimized even in a debug build, since they rely on inlining.
-  target_compile_options(npu_${isa} PRIVATE -O2 -fno-math-errno -Wno-psabi ${arg_FLAGS})
+  target_compile_options(npu_${isa} PRIVATE -O2 -fno-math-errno -Wno-psabi ${arg_FLAGS}
+                                            ${NPU_MICROKERNEL_SANITIZE_FLAGS})
 endfunction()
