@@ -44,7 +44,7 @@ std::string align(const std::vector<Row>& rows) {
 
 Report::Report(Schedule schedule) : schedule_(std::move(schedule)) {
   for (const StepRecord& step : schedule_.steps) {
-    macs_ += step.macs;
+    if (__builtin_add_overflow(macs_, step.macs, &macs_)) macs_ = INT64_MAX;
     seconds_ += step.seconds;
   }
 

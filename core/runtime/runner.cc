@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/real.h"
+#include "runtime/worker_checks.h"
 
 namespace npu::runtime {
 namespace {
@@ -244,9 +245,13 @@ void Runner::collect_outputs(RunControl& control) {
     Output& output = outputs_[index];
     TensorView view = execution_->output(index);
     if (port.vendor.is_present) view.shape = &labelled_shape(port, *view.shape);
+    if (graph_.is_isolated()) check_workers_output(port, *view.shape);
     Result& result = output.result;
     result = {{crossing_type(port), *view.shape}, view.data};
-    if (port.is_spike_train) omit_axes(port, inputs_[0].omitted, result.spec.shape);
+    // The option "state" may have hidden every input.
+    if (port.is_spike_train && !inputs_.empty()) {
+      omit_axes(port, inputs_[0].omitted, result.spec.shape);
+    }
     if (output.bound != nullptr) check_capacity(port, result.spec, output.capacity);
 
     if (result.spec.type != port.value.type) {

@@ -9,6 +9,7 @@
 #include "base/helper_main.h"
 #include "runtime/cix.h"
 #include "runtime/recorded_builder.h"
+#include "runtime/worker_checks.h"
 
 namespace npu::runtime {
 
@@ -54,14 +55,6 @@ template <class Message>
 void fields(Message& message, Opening& opening) {
   message(opening.is_probe, opening.device, opening.load_options, opening.context_options,
           opening.path, opening.is_built, opening.folder);
-}
-
-std::vector<ir::Type> types_of(const std::vector<Port>& ports, const std::vector<State>& states) {
-  std::vector<ir::Type> types;
-  types.reserve(ports.size() + states.size());
-  for (const Port& port : ports) types.push_back(port.value.type);
-  for (const State& state : states) types.push_back(state.initial.type);
-  return types;
 }
 
 std::string probe_here(Device device, const LoadOptions& options) {
@@ -128,6 +121,7 @@ Compiled compile_in_worker(Context& context, const Source& source, Device device
   auto proxy =
       std::make_unique<isolated::Proxy>(options.worker_settings(), MessageWriter()(opening), read);
   auto description = proxy->description().read<Description>();
+  check_workers_description(description, proxy->interface());
   return {std::move(description), std::move(proxy)};
 }
 

@@ -30,6 +30,7 @@ class Proxy final : public Executable {
 
   // What the worker gave to serve().
   MessageReader description() const;
+  const Interface& interface() const { return interface_; }
   // 0 while there is none.
   int worker_pid() const { return supervisor().pid(); }
 

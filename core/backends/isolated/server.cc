@@ -75,7 +75,9 @@ void Server::serve(const Channel& host) {
     if (kind == Request::kStop) continue;
     const Reply reply = attempt(body, [&](MessageWriter& result) {
       if (kind == Request::kRun) return run(host, request, result);
-      result(executable_.plan(request.read<std::vector<ir::Shape>>()));
+      const auto shapes = request.read<std::vector<ir::Shape>>();
+      MessageReader::expect(shapes.size() == interface_.input_types.size());
+      result(executable_.plan(shapes));
     });
     send_reply(host, reply, body, outputs_.take_descriptor(), executable_.is_worn_out());
   }
@@ -85,6 +87,9 @@ void Server::run(const Channel& host, MessageReader& request, MessageWriter& rep
   const auto header = request.read<RunHeader>();
   for (size_t index = 0; index < interface_.input_types.size(); ++index) {
     const auto [shape, offset] = request.read<Extent>();
+    const int64_t size = ir::Typespec{interface_.input_types[index], shape}.byte_size();
+    MessageReader::expect(shape.is_fixed() && offset >= 0 && offset % kAlignment == 0 &&
+                          offset <= inputs_.size() - size);
     execution_->set_input(index, shape, inputs_.data() + offset);
   }
   for (size_t index = 0; index < slots_.size(); ++index) {
