@@ -14,7 +14,9 @@ has() {
   case $1 in
     g++-*) command -v "${1#g++-}-g++" ;;
     qemu-user) command -v qemu-aarch64 ;;
+    llvm-14) command -v llvm-symbolizer-14 ;;
     llvm-19) command -v llvm-mca-19 ;;
+    libclang-rt-14-dev) test -f "$(clang-14 -print-file-name="libclang_rt.fuzzer-$(uname -m).a")" ;;
     ninja-build) command -v ninja ;;
     flatbuffers-compiler) command -v flatc ;;
     libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;
