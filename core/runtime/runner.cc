@@ -271,6 +271,8 @@ void Runner::collect_outputs(RunControl& control) {
 }
 
 void Runner::advance_state() {
+  // All that can fail comes before any state changes.
+  std::vector<std::pair<State*, Buffer>> larger;
   for (size_t index = 0; index < states_.size(); ++index) {
     const runtime::State& declared = graph_.states()[index];
     const ir::Shape& shape = *execution_->output(outputs_.size() + index).shape;
@@ -278,7 +280,13 @@ void Runner::advance_state() {
       fail(ErrorKind::kInvalidInput, "the state ", quote(declared.initial.name), " is ",
            declared.shape, ", and this run would make it ", shape);
     }
+    const int64_t bytes = ir::Typespec{declared.initial.type, shape}.byte_size();
+    State& state = states_[index];
+    if (state.data.data() == nullptr || bytes > state.data.capacity()) {
+      larger.emplace_back(&state, Buffer(bytes));
+    }
   }
+  for (auto& [state, data] : larger) state->data = std::move(data);
   for (size_t index = 0; index < states_.size(); ++index) {
     const TensorView next = execution_->output(outputs_.size() + index);
     State& state = states_[index];

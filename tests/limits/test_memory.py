@@ -182,6 +182,54 @@ def test_the_stack_of_an_endless_loop(isolated):
 
 
 @capped
+def test_a_refused_loop_gives_its_stack_back():
+    x = np.ones(4096, np.float32)
+    model = build(counting_loop(stacks=True), {"x": x}, {"true": TRUE})
+    graph = npu.load(model, memory_limit=LIMIT)
+    with past_memory_limit(LIMIT):
+        graph.run([x])
+    assert graph.memory().arenas + graph.memory().pooled < MIB
+
+
+@capped
+def test_a_refused_run_moves_no_state():
+    nodes = [
+        node("Add", ["count", "x"], "next_count"),
+        node("Expand", ["x", "shape"], "more"),
+        node("Concat", ["cache", "more"], "next_cache", axis=0),
+        node("Identity", ["count"], "runs_before"),
+    ]
+    model = build(
+        nodes,
+        {"x": ONE, "shape": ints(1), "count": ONE, "cache": ONE},
+        outputs=["runs_before", "next_count", "next_cache"],
+        shapes={"cache": [None]},
+    )
+    state = {"count": "next_count", "cache": "next_cache"}
+    refusals = 0
+    # One of these fits the arena, and then not the state.
+    for cells in range(LIMIT // 16, LIMIT // 6, LIMIT // 64):
+        with npu.load(model, state=state, memory_limit=LIMIT) as graph, graph.job() as job:
+            try:
+                job.run([ONE, ints(cells)])
+            except npu.LimitError:
+                refusals += 1
+                assert job.run([ONE, ints(1)]) == [0]
+    assert refusals > 0
+
+
+@capped
+def test_plans_for_other_shapes_make_room():
+    model = build(
+        [node("DFT", ["x"])], {"x": np.ones((1, 2, 1), np.float32)}, shapes={"x": [1, None, 1]}
+    )
+    graph = npu.load(model, memory_limit=LIMIT // 2)
+    for length in range(16001, 16021):
+        [spectrum] = graph.run([np.ones((1, length, 1), np.float32)])
+        assert spectrum[0, 0, 0] == pytest.approx(length)
+
+
+@capped
 def test_an_input_that_grows():
     model = build([node("Concat", ["x", "x"], axis=0)], {"x": ONE}, shapes={"x": [None]})
     graph = npu.load(model, memory_limit=LIMIT)

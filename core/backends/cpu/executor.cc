@@ -65,14 +65,27 @@ void Executor::run(RunControl& control) {
   run_segments(control, pool_);
 }
 
+void Executor::plan_again(size_t segment, RunControl& control) {
+  const FoldingTime folding(&control);
+  const auto attempt = [&] {
+    adopt(stages_[segment], blaming(ErrorKind::kInvalidInput,
+                                    [&] { return program_.plan_segment(segment, slots_); }));
+  };
+  try {
+    attempt();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kLimit) throw;
+    // The plans for other shapes may be what fills the memory.
+    stages_[segment].plan = nullptr;
+    program_.forget_plans();
+    attempt();
+  }
+}
+
 void Executor::run_segments(RunControl& control, ThreadPool* pool) {
   for (size_t segment = 0; segment < stages_.size(); ++segment) {
     Stage& stage = stages_[segment];
-    if (!stage.plan || !stage.plan->fits(slots_)) {
-      const FoldingTime folding(&control);
-      adopt(stage, blaming(ErrorKind::kInvalidInput,
-                           [&] { return program_.plan_segment(segment, slots_); }));
-    }
+    if (!stage.plan || !stage.plan->fits(slots_)) plan_again(segment, control);
     place_values(stage);
     // A subgraph has no pool of its own, and does as the run around it does.
     if (pool_ == nullptr || pool_->threads() == 1) {

@@ -40,6 +40,7 @@ class Executor final : public Execution {
   };
 
   static void adopt(Stage& stage, std::shared_ptr<const Plan> plan);
+  void plan_again(size_t segment, RunControl& control);
   void run_segments(RunControl& control, ThreadPool* pool);
   void place_values(const Stage& stage);
   void run_steps(const Stage& stage, RunControl& control, ThreadPool* pool);

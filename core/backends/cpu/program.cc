@@ -104,6 +104,14 @@ std::shared_ptr<const Plan> Program::plan_segment(size_t segment,
   return plan;
 }
 
+void Program::forget_plans() const {
+  for (auto& cache : plans_) {
+    std::vector<std::shared_ptr<const Plan>> forgotten;  // Freed after the lock is.
+    const std::lock_guard lock(bookkeeping_mutex());
+    forgotten.swap(cache);
+  }
+}
+
 std::vector<std::shared_ptr<const Plan>> Program::plan_ahead(std::span<Slot> slots) const {
   std::vector<std::shared_ptr<const Plan>> plans;
   for (const Segment& segment : segments_) {

@@ -28,6 +28,8 @@ class Program final : public Executable {
 
   // For the imports that are in `slots`.
   std::shared_ptr<const Plan> plan_segment(size_t segment, std::span<const Slot> slots) const;
+  // Those that an executor holds live on.
+  void forget_plans() const;
   // The plans of as many segments as need no data. `slots` has the inputs' shapes.
   std::vector<std::shared_ptr<const Plan>> plan_ahead(std::span<Slot> slots) const;
   // With each value's shape as far as it is known at load, and each constant's data.

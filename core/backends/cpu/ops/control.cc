@@ -182,9 +182,7 @@ class WhileKernel final : public Kernel {
                 [this, inputs = specs_of(operands.in)](Frame& frame) {
                   auto& calls = frame.workspace<Calls>();
                   calls.take_inputs(frame, inputs);
-                  for (LoopStack& stack : calls.stacks) stack.clear();
-                  for (size_t turn = 0; goes_on(frame, calls); turn ^= 1)
-                    iterate(frame, calls, turn);
+                  take_turns(frame, calls);
                   for (size_t output = 0; output < changing_.size(); ++output) {
                     Operand& operand = calls.operands[changing_[output]];
                     if (is_stack_[changing_[output]])
@@ -226,6 +224,17 @@ class WhileKernel final : public Kernel {
            *answer.shape);
     }
     return *static_cast<const uint8_t*>(answer.data) != 0;
+  }
+
+  void take_turns(Frame& frame, Calls& calls) const {
+    for (LoopStack& stack : calls.stacks) stack.clear();
+    try {
+      for (size_t turn = 0; goes_on(frame, calls); turn ^= 1) iterate(frame, calls, turn);
+    } catch (const Error&) {
+      // A runaway loop would else keep most of the memory that others may use.
+      for (LoopStack& stack : calls.stacks) stack = {};
+      throw;
+    }
   }
 
   void iterate(const Frame& frame, Calls& calls, size_t turn) const {
