@@ -12,6 +12,24 @@ namespace {
 
 using namespace schema;
 
+// The verifier passes a union that has a type and no value, and Pack would follow its null pointer.
+void forget_empty_unions(SubgraphT& graph) {
+  const auto forget = [](auto& choice) {
+    if (choice.value == nullptr) choice.Reset();
+  };
+  for (const auto& op : graph.operators) {
+    forget(op->options);
+    forget(op->more_options);
+  }
+  for (const auto& tensor : graph.tensors) {
+    if (!tensor->sparsity) continue;
+    for (const auto& dimension : tensor->sparsity->dimensions) {
+      forget(dimension->segments);
+      forget(dimension->indices);
+    }
+  }
+}
+
 std::unique_ptr<ModelT> unpack(std::string_view file) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(file.data());
   flatbuffers::Verifier verifier(bytes, file.size(), 64, 4096);
@@ -24,6 +42,7 @@ std::unique_ptr<ModelT> unpack(std::string_view file) {
       std::any_of(model->subgraphs.begin(), model->subgraphs.end(), is_hollow)) {
     return nullptr;
   }
+  for (const auto& graph : model->subgraphs) forget_empty_unions(*graph);
   return model;
 }
 
