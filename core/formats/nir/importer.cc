@@ -7,11 +7,10 @@
 #include <utility>
 
 #include "base/options.h"
-#include "base/printable.h"
 #include "formats/nir/fields.h"
 #include "formats/nir/file.h"
-#include "formats/nir/layers.h"
-#include "formats/nir/network.h"
+#include "formats/nir/inference.h"
+#include "formats/nir/signals.h"
 #include "formats/nir/structure.h"
 #include "ir/ops/elementwise.h"
 
@@ -20,8 +19,6 @@ namespace {
 
 // With a signal this wide, a whole series would not stay in the cache from one node to the next.
 constexpr int64_t kWidthWorthScanning = 1024;
-// A few bytes in a file can claim any shape, and tables are made for each cell.
-constexpr int64_t kMostNetworkCells = 1 << 26;
 
 Simulation simulation_for(const formats::Request& request) {
   using Reset = ir::Neurons::Reset;
@@ -42,60 +39,10 @@ Simulation simulation_for(const formats::Request& request) {
   return simulation;
 }
 
-// A node's output, or its voltage.
-struct Signal {
-  size_t node;
-  bool is_voltage = false;
-
-  bool operator<(const Signal& other) const {
-    return std::pair(node, is_voltage) < std::pair(other.node, other.is_voltage);
-  }
-};
-
-// A nested graph stands for its Output node.
-std::optional<size_t> find_node(const Network& network, std::string_view name) {
-  // The file's own bytes come first, since two names may be spelt alike once they are printable.
-  const auto exact = std::ranges::find(network.nodes, name, &Network::Node::name);
-  if (exact != network.nodes.end()) return exact - network.nodes.begin();
-  std::vector<size_t> outputs;
-  for (size_t index = 0; index < network.nodes.size(); ++index) {
-    const Network::Node& node = network.nodes[index];
-    const std::string spelt = printable(node.name);
-    if (spelt == name) return index;
-    if (node.type == "Output" && spelt == path_within(name, printable(node.entry->name))) {
-      outputs.push_back(index);
-    }
-  }
-  return outputs.size() == 1 ? std::optional(outputs[0]) : std::nullopt;
-}
-
-Signal find_signal(const Network& network, std::string_view name) {
-  if (const auto node = find_node(network, name)) return {*node};
-  const auto owner =
-      name.ends_with(":v") ? find_node(network, name.substr(0, name.size() - 2)) : std::nullopt;
-  if (owner) {
-    const Network::Node& node = network.nodes[*owner];
-    if (has_voltage(node.type)) return {*owner, true};
-    fail(ErrorKind::kInvalidArgument, "there is no ", quote(name), ": ",
-         describe_node(node.name, node.type), " has no voltage");
-  }
-  constexpr size_t kMostListed = 40;
-  std::vector<std::string> names;
-  for (size_t index = 0; index < std::min(network.nodes.size(), kMostListed); ++index) {
-    names.push_back(quote(network.nodes[index].name));
-  }
-  fail(ErrorKind::kInvalidArgument, "the graph has no node named ", quote(name), "; it has ",
-       join(names), network.nodes.size() > kMostListed ? " and more" : "");
-}
-
 class Lowering {
  public:
   Lowering(const Entry& root, const formats::Request& request)
-      : simulation_(simulation_for(request)),
-        network_(root),
-        layers_(network_.nodes.size()),
-        counts_batch_axis_(network_.nodes.size()),
-        output_names_(request.outputs) {
+      : simulation_(simulation_for(request)), network_(root), output_names_(request.outputs) {
     if (output_names_.empty()) {
       for (const size_t node : network_.outputs) output_names_.push_back(network_.nodes[node].name);
     }
@@ -110,6 +57,7 @@ class Lowering {
     }
     returned_.insert(outputs_.begin(), outputs_.end());
     network_.schedule(wanted);
+    layers_ = infer_layers(network_, simulation_);
     targets_.resize(network_.nodes.size());
     for (const size_t node : network_.shape_order) {
       if (!network_.nodes[node].is_needed) continue;
@@ -118,23 +66,7 @@ class Lowering {
     }
   }
 
-  ir::Model run() {
-    work_out_layers();
-    if (settle_flattens()) work_out_layers();
-    int64_t cells = 0;
-    for (const size_t node : network_.shape_order) {
-      if (!network_.nodes[node].is_needed) {
-        layers_[node] = {};
-        continue;
-      }
-      naming(node, [&] { check_sources(node); });
-      cells += layers_[node].output.width() + layers_[node].held_cells;
-    }
-    if (cells > kMostNetworkCells) {
-      fail(ErrorKind::kLimit, "the graph's nodes have ", cells,
-           " cells with their histories and windows, and the most allowed is ", kMostNetworkCells);
-    }
-
+  ir::Model run() const {
     Scope top;
     for (const size_t node : network_.inputs) {
       begin(top, node);
@@ -166,101 +98,9 @@ class Lowering {
     std::map<size_t, ir::ValueId> earlier;
   };
 
-  template <class Action>
-  void naming(size_t index, const Action& action) const {
-    try {
-      action();
-    } catch (const Error& error) {
-      const Network::Node& node = network_.nodes[index];
-      fail(error.kind(), describe_node(node.name, node.type), ": ", error.detail());
-    }
-  }
-
   void begin(Scope& scope, size_t node) const {
     scope.emitter.begin_node({network_.nodes[node].type, static_cast<int64_t>(node)},
                              network_.nodes[node].name);
-  }
-
-  bool is_input(size_t index) const { return network_.nodes[index].links.empty(); }
-
-  bool has_shape(size_t index) const {
-    return is_input(index) ? network_.nodes[index].is_needed : layers_[index].emit != nullptr;
-  }
-
-  // Nothing if none of its sources has a shape.
-  std::optional<Form> summed_form(size_t index) const {
-    std::optional<Form> sum;
-    for (const Network::Link& link : network_.nodes[index].links) {
-      if (link.closes || !has_shape(link.source)) continue;
-      const Form& source = layers_[link.source].output;
-      if (!sum) sum = source;
-      if (sum->other_reading == source.shape) sum->shape = source.shape;
-    }
-    return sum;
-  }
-
-  void work_out_layer(size_t index) {
-    const Entry& entry = *network_.nodes[index].entry;
-    Layer& layer = layers_[index] = {};
-    if (is_input(index)) {
-      layer.output = declared_form(entry);
-    } else if (const std::optional<Form> sum = summed_form(index)) {
-      layer = make_layer(entry, *sum, simulation_);
-    }
-    Form& output = layer.output;
-    if (counts_batch_axis_[index] && output.other_reading) {
-      output = Form{*output.other_reading, output.layout};
-    }
-  }
-
-  // Nodes that will not run may still settle a shape, which must not depend on what is recorded.
-  void work_out_layers() {
-    for (const size_t node : network_.shape_order) {
-      try {
-        naming(node, [&] { work_out_layer(node); });
-      } catch (const Error&) {
-        if (network_.nodes[node].is_needed) throw;
-      }
-    }
-  }
-
-  // Hands back to each Flatten what later nodes make of its output. True if any is to be reread.
-  bool settle_flattens() {
-    std::vector<Misfits> misfits(layers_.size());
-    bool is_any_reread = false;
-    for (auto at = network_.shape_order.rbegin(); at != network_.shape_order.rend(); ++at) {
-      const Network::Node& node = network_.nodes[*at];
-      const std::optional<Form> sum = summed_form(*at);
-      if (!sum || !layers_[*at].emit) continue;
-      Misfits found = sum->other_reading ? misfits_of(*node.entry, *sum, simulation_) : Misfits{};
-      if (node.type != "Flatten") {
-        found.add(misfits[*at]);
-      } else if (misfits[*at].as_written && !misfits[*at].other) {
-        counts_batch_axis_[*at] = true;
-        is_any_reread = true;
-      }
-      for (const Network::Link& link : node.links) {
-        const Form& source = layers_[link.source].output;
-        if (!source.other_reading) continue;
-        misfits[link.source].add(found);
-        misfits[link.source].as_written |=
-            source.shape != sum->shape && source.other_reading == sum->shape;
-      }
-    }
-    return is_any_reread;
-  }
-
-  void check_sources(size_t index) const {
-    const std::vector<Network::Link>& links = network_.nodes[index].links;
-    for (const Network::Link& link : links) {
-      const Form& first = layers_[links[0].source].output;
-      const Form& other = layers_[link.source].output;
-      require(squeezed(first.shape) == squeezed(other.shape) ||
-                  first.other_reading == other.shape || other.other_reading == first.shape,
-              "it sums inputs of different shapes: ", first.shape, " from ",
-              quote(network_.nodes[links[0].source].name), " and ", other.shape, " from ",
-              quote(network_.nodes[link.source].name));
-    }
   }
 
   void lower_stages(Scope& scope, std::span<const Network::Stage> stages) const {
@@ -303,7 +143,7 @@ class Lowering {
                 : scope.emitter.add(ir::kBinary, {sum, term}, ir::Binary{ir::BinaryFunction::kAdd});
     }
     const bool with_voltage = returned_.contains({node, true});
-    naming(node, [&] {
+    naming(network_.nodes[node], [&] {
       const Emitted emitted = layer.emit(scope.emitter, sum, with_voltage);
       scope.values[{node}] = emitted.output;
       if (with_voltage) scope.values[{node, true}] = emitted.voltage;
@@ -367,10 +207,7 @@ class Lowering {
 
   const Simulation simulation_;
   Network network_;
-  // By node. That of an Input of the outermost graph has only its output.
   std::vector<Layer> layers_;
-  // By node: it is a Flatten whose axes turned out to count one.
-  std::vector<bool> counts_batch_axis_;
   std::vector<std::string> output_names_;
   std::vector<Signal> outputs_;
   std::set<Signal> returned_;
