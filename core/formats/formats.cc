@@ -47,8 +47,8 @@ ir::Model import_by_format(const Buffer& bytes, const Request& request) {
           counted(bytes.size(), "byte"));
   require_support(text.substr(4, 4) != "ORTM",
                   "it is in ONNX Runtime's own format; load the .onnx file that it was made from");
-  fail(ErrorKind::kInvalidModel, "it is not a TFLite or ONNX model: its ", bytes.size(),
-       " bytes have neither the identifier \"TFL3\" nor the start of an ONNX file");
+  fail(ErrorKind::kInvalidModel, "it is not a TFLite, ONNX or NIR model: its ", bytes.size(),
+       " bytes have neither the identifier \"TFL3\" nor the start of an ONNX or HDF5 file");
 }
 
 void make_names_printable(ir::Graph& graph) {
