@@ -32,8 +32,10 @@ has() {
   esac &>/dev/null
 }
 
-need() {
+need() (
   local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  # Commands that run side by side take turns, since apt does not wait for itself.
+  if has apt-get; then exec 9<dev && flock 9; fi
   for package; do has "$package" || missing+=("$package"); done
   ((${#missing[@]})) || return 0
   if ! has apt-get; then
@@ -43,8 +45,8 @@ need() {
   step "Installing system packages: ${missing[*]}"
   ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}"
-}
+  "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}" 9<&-
+)
 
 pip_install() {
   need python3-venv python3-dev
