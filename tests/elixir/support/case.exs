@@ -110,13 +110,13 @@ defmodule CixP1.Case do
     end
   end
 
-  @doc "Spawns a process, and returns once it waits in `receive`."
+  @doc "Spawns a process, and returns once it waits for a run's reply."
   def spawn_waiting(function) do
     pid = spawn(function)
 
     eventually(fn ->
       match?(
-        [status: :waiting, current_function: {module, _, _}] when module in [CixP1, CixP1.Job],
+        [status: :waiting, current_function: {CixP1.Reply, _, _}],
         Process.info(pid, [:status, :current_function])
       )
     end)
