@@ -54,7 +54,8 @@ pip_install() {
     step "Creating the virtual environment .venv"
     python3 -m venv .venv
   fi
-  "$python" -m pip install --quiet --disable-pip-version-check "$@"
+  # Compiling all of TensorFlow and PyTorch would take minutes, and little of them is imported.
+  "$python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
 }
 
 configure() {
