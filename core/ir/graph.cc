@@ -23,6 +23,8 @@ std::vector<int> count_readers(const Graph& graph) {
 }
 
 Value zeros_like(const Value& value) {
+  require(value.shape.is_fixed(), "tensor ", quote(value.name),
+          " starts as zeros, and so cannot have the open shape ", value.shape);
   check_size(value.shape);
   Buffer data = Buffer::zeros(value.byte_size());
   if (value.is_quantized()) {

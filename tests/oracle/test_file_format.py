@@ -212,3 +212,11 @@ def test_a_signature_that_names_a_missing_tensor_is_passed_over():
     graph = npu.load(model.serialize(renumber))
     assert (graph.inputs[0].name, graph.outputs[0].name) == ("x", "out")
     assert graph.run([np.float32([1, -2])])[0].tolist() == [1, 0]
+
+
+def test_a_variable_needs_a_shape_to_start_from():
+    model = Model()
+    kept = model.tensor(np.float32, shape=[5, -1], name="h", variable=True)
+    model.outputs = [model.op("ADD", [model.input(np.float32([1])), kept])]
+    with pytest.raises(npu.InvalidModelError, match=r'"h" starts as zeros.*open shape \[5,\?\]'):
+        npu.load(model.serialize())
