@@ -1,6 +1,7 @@
 #include "ir/ops/fourier.h"
 
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <utility>
 
@@ -98,11 +99,11 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
   const int64_t given = operands.in[0].shape[-2];
   const bool is_complex = operands.in[0].shape[-1] == 2;
   if (options.one_sided && !options.inverse && length % 2 == 0 && fft::has_small_factors(length)) {
-    const fft::Transform half(length / 2);
-    return plan_signals(operands, half.length(), half.cycles(),
+    const auto half = std::make_shared<const fft::Transform>(length / 2);
+    return plan_signals(operands, half->length(), half->cycles(),
                         [=](const float* in, Complex* work, float* out, StopWatch& watch) {
-                          fft::transform_real(half, in, given, work, reinterpret_cast<Stored*>(out),
-                                              watch);
+                          fft::transform_real(*half, in, given, work,
+                                              reinterpret_cast<Stored*>(out), watch);
                         });
   }
 
@@ -111,7 +112,8 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
   const double scale = options.inverse ? 1 / static_cast<double>(length) : 1;
   const bool gives_reals = options.one_sided && options.inverse;
   const int64_t results = operands.out[0].shape[-2];
-  const fft::AnyTransform transform(length);
+  // Shared, since each copy of the tables would count against the memory limit.
+  const auto transform = std::make_shared<const fft::AnyTransform>(length);
   const auto body = [=](const float* in, Complex* work, float* out, StopWatch& watch) {
     const auto sample = [&](int64_t index) {
       const bool is_mirrored = gives_reals && 2 * index > length;
@@ -120,13 +122,13 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
       return is_complex ? Complex(in[2 * index], in[2 * index + 1] * (is_mirrored ? -sign : sign))
                         : Complex(in[index]);
     };
-    transform.run(sample, work, watch);
+    transform->run(sample, work, watch);
     for (const Complex& result : std::span(work, results)) {
       *out++ = static_cast<float>(result.real() * scale);
       if (!gives_reals) *out++ = static_cast<float>(result.imag() * scale * sign);
     }
   };
-  return plan_signals(operands, transform.work_elements(), transform.cycles(), body);
+  return plan_signals(operands, transform->work_elements(), transform->cycles(), body);
 }
 
 }  // namespace
