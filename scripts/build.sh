@@ -13,6 +13,7 @@ step() { printf '\n== %s\n' "$*"; }
 has() {
   case $1 in
     g++-*) command -v "${1#g++-}-g++" ;;
+    abigail-tools) command -v abidiff ;;
     qemu-user) command -v qemu-aarch64 ;;
     llvm-14) command -v llvm-symbolizer-14 ;;
     llvm-19) command -v llvm-mca-19 ;;
