@@ -8,7 +8,7 @@ snnTorch's synapse nor its late reset, so on braille it does the same work for o
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import sinabs
@@ -22,6 +22,7 @@ import npu
 from .measure import THREADS, interleaved, print_table
 
 DT = 1e-4
+Reset = Literal["value", "snntorch"]
 # Takes and gives [steps, batch, ...], from a state of rest.
 Peer = Callable[[Tensor], Tensor]
 MakePeer = Callable[[npu.nir.Graph, int], Peer]
@@ -128,7 +129,7 @@ def _cnn_input(_folder: Path) -> Any:
 
 
 # The file, the reset, the input and the peers.
-CASES: dict[str, tuple[str, str, Callable[[Path], Any], MakePeer, MakePeer]] = {
+CASES: dict[str, tuple[str, Reset, Callable[[Path], Any], MakePeer, MakePeer]] = {
     "nir_braille, 256 steps, batch 1": (
         "braille_noDelay_noBias_subtract.nir",
         "snntorch",
