@@ -57,7 +57,6 @@ const ir::Shape& labelled_shape(const Port& port, const ir::Shape& reported) {
 
 Runner::Runner(Graph& graph)
     : graph_(graph),
-
       inputs_(graph.inputs().size()),
       outputs_(graph.outputs().size()),
       states_(graph.states().size()) {
@@ -187,13 +186,14 @@ void Runner::run(RunControl& control) {
   const MemoryScope counted(graph_.budget());
   try {
     control.check();
-    take_execution();
-    feed_inputs(control);
-    execution_->set_profiling(profiles_);
-    execution_->run(control);
-    collect_outputs(control);
-    // Last, so that a run which fails leaves the state as it was.
-    advance_state();
+    try {
+      attempt_run(control);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kLimit || graph_.memory().pooled == 0) throw;
+      // Idle jobs may hold the room that this one needs.
+      graph_.trim();
+      attempt_run(control);
+    }
   } catch (...) {
     missed_a_step_ = !states_.empty() && control.is_stopped();
     recount();
@@ -202,6 +202,16 @@ void Runner::run(RunControl& control) {
   has_outputs_ = true;
   has_profile_ = profiles_;
   recount();
+}
+
+void Runner::attempt_run(RunControl& control) {
+  take_execution();
+  feed_inputs(control);
+  execution_->set_profiling(profiles_);
+  execution_->run(control);
+  collect_outputs(control);
+  // Last, so that a run which fails leaves the state as it was.
+  advance_state();
 }
 
 void Runner::feed_inputs(RunControl& control) {

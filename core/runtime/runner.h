@@ -67,6 +67,7 @@ class Runner {
   void accept_input(size_t index, const Fit& fit, const void* data);
   bool needs_preparing(const Input& input, const Port& port) const;
   void check_no_overlap() const;
+  void attempt_run(RunControl& control);
   void feed_inputs(RunControl& control);
   void collect_outputs(RunControl& control);
   void advance_state();

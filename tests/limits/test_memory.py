@@ -154,6 +154,17 @@ def test_a_run_past_the_limit_leaves_the_graph_usable(isolated):
 
 
 @capped
+def test_idle_jobs_give_up_their_room():
+    graph = npu.load(spread(), memory_limit=LIMIT)
+    inputs = [ONE, ints(LIMIT // 6)]
+    with graph.job() as second:
+        second.run([ONE, ints(1)])
+        graph.run(inputs)
+        assert graph.memory().pooled > LIMIT // 2
+        assert second.run(inputs) == [LIMIT // 6]
+
+
+@capped
 def test_an_arena_that_grows_counts_once():
     job = npu.load(spread(), memory_limit=LIMIT).job()
     for cells in (3 * MIB, 3 * MIB + 1024):

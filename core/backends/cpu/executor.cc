@@ -75,8 +75,8 @@ void Executor::plan_again(size_t segment, RunControl& control) {
     attempt();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kLimit) throw;
-    // The plans for other shapes may be what fills the memory.
-    stages_[segment].plan = nullptr;
+    // What was made for other shapes may be what fills the memory.
+    stages_[segment] = {};
     program_.forget_plans();
     attempt();
   }
