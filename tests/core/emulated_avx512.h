@@ -71,6 +71,7 @@ inline __m256i to_halves(uint64_t mask, __m512 from) {
 #define _mm256_mask_storeu_epi8 emulated::store
 #define _mm512_mask_storeu_epi8 emulated::store
 #define _mm512_maskz_cvtepi8_epi16 emulated::resize<__m512i, int16_t, int8_t>
+#define _mm512_maskz_cvtepu8_epi16 emulated::resize<__m512i, int16_t, uint8_t>
 #define _mm512_maskz_cvtepi8_epi32 emulated::resize<__m512i, int32_t, int8_t>
 #define _mm512_maskz_cvtepu8_epi32 emulated::resize<__m512i, int32_t, uint8_t>
 #define _mm512_maskz_cvtepi16_epi32 emulated::resize<__m512i, int32_t, int16_t>

@@ -152,6 +152,46 @@ TEST_CASE("depthwise convolutions match the reference") {
   });
 }
 
+TEST_CASE("depthwise convolutions of bytes with 3 by 3 taps match the reference") {
+  for (int index = 0; index < 200; ++index) {
+    CAPTURE(index);
+    Random random(80000 + index);
+    const int64_t stride = random.integer(1, 2);
+    const auto slide = [&] {
+      ir::Slide padded = random_slide(random, true);
+      padded.stride = stride;
+      padded.dilation = 1;
+      return padded;
+    };
+    const ir::Window window{slide(), slide()};
+    const auto side = [&](const ir::Slide& along, int64_t most) {
+      return random.integer(along.same_padding ? 1 : 3, most);
+    };
+    const int64_t channels = awkward_size(random);
+    const ir::Shape input{random.pick({1, 1, 2}), side(window.rows, 8),
+                          side(window.columns, random.pick({4, 9, 9, 9, 300})), channels};
+    const Type type = random.pick({Type::kS8, Type::kU8});
+    Problem problem = linear_problem(random, ir::kDepthwiseConvolution, {type, type}, input,
+                                     {1, 3, 3, channels}, 3, {.window = window});
+    for (int32_t& zero_point : problem.inputs[1].quantization.zero_points) {
+      zero_point = type == Type::kU8 ? 128 : 0;
+    }
+    const std::string kernels = check_against_reference(problem);
+    const bool has_kernel = fast_isas().back().microkernels->byte_linear.depthwise != nullptr;
+    CHECK_EQ(kernels.find("depthwise_bytes_3x3") != std::string::npos, has_kernel);
+  }
+}
+
+TEST_CASE("convolutions of every small depth match the reference") {
+  int64_t depth = 0;
+  check_many(9, 200, [&](Random& random, Types types) {
+    const int64_t channels = random.pick({8, 16, 24, 32, 40});
+    const ir::Shape input{1, random.integer(1, 5), random.integer(1, 5), 1 + depth++ / 5};
+    return linear_problem(random, ir::kConvolution, types, input, {channels, 1, 1, input[3]}, 0,
+                          {});
+  });
+}
+
 TEST_CASE("transposed convolutions match the reference") {
   check_many(3, 150, [](Random& random, Types types) {
     return window_problem(random, ir::kTransposedConvolution, types);

@@ -169,8 +169,7 @@ const std::vector<cpu::Isa>& fast_isas() {
     if (std::getenv("NPU_TEST_BEST_ISA_ONLY") != nullptr) native = native.last(1);
     std::vector<cpu::Isa> all(native.begin(), native.end());
 #ifdef NPU_EMULATES_VNNI
-    const std::string_view best = all.back().name;
-    if (best == "avx2" || best == "avx512") {
+    if (std::string_view(all.back().name).starts_with("avx")) {
       all.insert(all.end() - 1, {"emulated_vnni", &cpu::emulated_vnni::kMicrokernels});
     }
 #endif

@@ -55,7 +55,7 @@ Detected detect() {
   detected.add("neon", &neon::kMicrokernels);
   const ArmFeatures features = find_arm_features();
   if (features.dotprod) detected.add("dotprod", &dotprod::kMicrokernels);
-  if (features.i8mm) detected.add("i8mm", &i8mm::kMicrokernels);
+  if (features.i8mm && features.dotprod) detected.add("i8mm", &i8mm::kMicrokernels);
 #endif
   return detected;
 }

@@ -9,6 +9,13 @@
 #define NPU_NO_BYTE_PRODUCTS
 #endif
 
+#if defined(NPU_VNNI) || defined(NPU_DOTPROD) || defined(NPU_I8MM)
+#include "backends/cpu/kernels/byte_depthwise.h"
+#define NPU_BYTE_DEPTHWISE (&kByteDepthwise)
+#else
+#define NPU_BYTE_DEPTHWISE nullptr
+#endif
+
 namespace npu::cpu::NPU_ISA {
 
 #ifdef NPU_NO_BYTE_PRODUCTS
@@ -36,8 +43,8 @@ void find_row_terms(const Tile& shared, int32_t weight_zero_point, uint32_t* ter
 
 }  // namespace
 
-constinit const ByteLinearMicrokernels byte_linear_family{list_of(kByteGemms), kByteInput,
-                                                          kSaturates, flip_signs, find_row_terms};
+constinit const ByteLinearMicrokernels byte_linear_family{
+    list_of(kByteGemms), kByteInput, kSaturates, flip_signs, find_row_terms, NPU_BYTE_DEPTHWISE};
 #endif
 
 }  // namespace npu::cpu::NPU_ISA

@@ -19,6 +19,12 @@ asm(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,
 inline constexpr Element kByteInput = Element::kS8;
 inline constexpr bool kSaturates = false;
 
+NPU_INLINE BlockSums add_four_products(BlockSums sums, int16x8_t inputs, int16x8_t weights) {
+  // sdot %0.4s, %1.16b, %2.16b
+  asm(NPU_ENCODE("0x4e809400") : "+w"(sums) : "w"(inputs), "w"(weights));
+  return sums;
+}
+
 // What four columns' sums start from, but for Tile::row_terms.
 NPU_INLINE BlockSums start_of(const Tile& tile, int vector) {
   return bias_of(tile, vector) - load<BlockSums>(tile.spills.sums + 4 * vector) *

@@ -125,19 +125,6 @@ NPU_INLINE void finish_part(const Tile& tile, int64_t first_row, F32 (&sums)[kRo
   }
 }
 
-// The share of the next weights that one group of rows fetches: so many bytes at each step.
-struct Fetch {
-  const char* from;
-  int64_t bytes;
-
-  template <int kVectors>
-  NPU_INLINE void step() {
-    __builtin_prefetch(from, 0, 2);
-    if constexpr (kVectors * kVectorBytes > 128) __builtin_prefetch(from + 64, 0, 2);
-    from += bytes;
-  }
-};
-
 template <int kRows, int kVectors, bool kFetches>
 [[gnu::noinline]] void float_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
   // One vector a row makes too few sums to cover the latency of a multiply-add. Given the

@@ -193,8 +193,7 @@ template <int kBytes, Finish kFinish>
 class RowWriter {
   using V = WordVectors<kBytes>;
   using Words = typename V::Words;
-  static constexpr bool kIsBytes =
-      kFinish >= Finish::kBytesRectified && kFinish <= Finish::kBytesToEven;
+  static constexpr bool kIsBytes = gives_bytes(kFinish);
 
  public:
   NPU_INLINE explicit RowWriter(const Tile& tile, int64_t block = 0)
@@ -253,10 +252,10 @@ class RowWriter {
   const int64_t columns_;
 };
 
-// Calls body<kFinish>() with the tile's finish, as RowWriter takes it.
+// Calls body<kFinish>() with the epilogue's finish, as RowWriter takes it.
 template <class Body>
-NPU_INLINE void with_finish(const Tile& tile, const Body& body) {
-  switch (tile.epilogue.finish) {
+NPU_INLINE void with_finish(const Epilogue& epilogue, const Body& body) {
+  switch (epilogue.finish) {
     case Finish::kBytesRectified:
       return body.template operator()<Finish::kBytesRectified>();
     case Finish::kBytesSigned:

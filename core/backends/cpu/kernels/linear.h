@@ -42,6 +42,10 @@ enum class Finish : uint8_t {
   kWordsWide,
 };
 
+constexpr bool gives_bytes(Finish finish) {
+  return finish >= Finish::kBytesRectified && finish <= Finish::kBytesToEven;
+}
+
 // One output channel's constants, before packing.
 struct Channel {
   int64_t bias = 0;
@@ -149,6 +153,36 @@ struct DepthwiseSpan {
   float max;
 };
 
+// Neighbouring pixels of a 3 by 3 depthwise convolution of bytes: of two rows at stride 1, and of
+// one at stride 2. The input is read where it lies.
+struct DepthwiseBand {
+  int64_t channels;
+  int64_t stride;
+  Element element;
+  int32_t zero_point;
+  // To 8 bits.
+  Epilogue epilogue;
+  const void* blocks;
+  // The start of each row that the windows cover, or null for one in the padding.
+  const void* input[4];
+  int64_t input_columns;
+  // Of the first window. It may lie in the padding.
+  int64_t first_column;
+  int64_t pixels;
+  // Each row's first result. The two are the same if only the upper is wanted.
+  void* output[2];
+};
+
+struct BandMicrokernel {
+  // The channels in a block, and its packed size.
+  int columns;
+  int block_bytes;
+  // The weights' depth is their nine taps, and centred they fit an s8. It changes `channels`.
+  void (*pack)(const WeightBlock& weights, Element input, int32_t zero_point, Channel* channels,
+               Finish finish, void* block);
+  void (*run)(const DepthwiseBand& band);
+};
+
 struct FloatLinearMicrokernels {
   TileMicrokernels gemm;
   void (*depthwise)(const DepthwiseSpan& span);
@@ -177,6 +211,8 @@ struct ByteLinearMicrokernels {
   void (*flip_signs)(const void* from, int64_t count, void* to);
   // Tile::row_terms, for packed weights whose zero point is not 0.
   void (*find_row_terms)(const Tile& tile, int32_t weight_zero_point, uint32_t* terms);
+  // Null if products saturate.
+  const BandMicrokernel* depthwise;
 };
 
 }  // namespace npu::cpu

@@ -27,7 +27,7 @@ NPU_INLINE BlockSums bias_of(const Tile& tile, int vector) {
 template <int kRows, int kVectors>
 NPU_INLINE void write_rows(const Tile& tile, int64_t first_row,
                            const BlockSums (&sums)[kRows][kVectors]) {
-  with_finish(tile, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
+  with_finish(tile.epilogue, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
     if constexpr (kFinish == Finish::kSums) {
       // These call a function for each row, which would cost the loop above its registers.
       BlockSums copies[kRows][kVectors];

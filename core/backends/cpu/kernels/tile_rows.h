@@ -35,6 +35,19 @@ NPU_INLINE void in_row_groups(int64_t rows, const Body& body) {
   if (kRows > 1 && row < rows) body.template operator()<1>(row);
 }
 
+// The share of the next weights that one group of rows fetches: so many bytes at each step.
+struct Fetch {
+  const char* from;
+  int64_t bytes;
+
+  template <int kVectors>
+  NPU_INLINE void step() {
+    __builtin_prefetch(from, 0, 2);
+    if constexpr (kVectors * kVectorBytes > 128) __builtin_prefetch(from + 64, 0, 2);
+    from += bytes;
+  }
+};
+
 // Calls body<kIndex>() for each index below kCount, for instructions that name a lane.
 template <int kCount, class Body>
 NPU_INLINE void for_each_index(const Body& body) {

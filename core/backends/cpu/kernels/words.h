@@ -116,6 +116,16 @@ struct WordVectors {
     if constexpr (kBytes == 16) return (Words)_mm_cvtepi8_epi16(_mm_cvtsi64_si128((int64_t)bytes));
   }
 
+  NPU_INLINE static Words widen_unsigned(Bytes bytes) {
+    NPU_X86_512(Words, _mm512_maskz_cvtepu8_epi16(~0U, (__m256i)bytes))
+    return convert<Words>(bytes);
+  }
+
+  // Each word is a byte of `first`, and then one of `second`.
+  NPU_INLINE static Words zip(Bytes first, Bytes second) {
+    return widen_unsigned(first) | (Words)((Wrapping)widen_unsigned(second) << 8);
+  }
+
   // The low byte of each word.
   NPU_INLINE static Bytes narrow(Words words) {
     NPU_X86_512(Bytes, _mm512_maskz_cvtepi16_epi8(~0U, (__m512i)words))
@@ -166,6 +176,11 @@ struct WordVectors {
 #else
     return convert<Words>((Vector<int8_t, kChannels>)bytes);
 #endif
+  }
+  NPU_INLINE static Words widen_unsigned(Bytes bytes) { return convert<Words>(bytes); }
+  NPU_INLINE static Words zip(Bytes first, Bytes second) {
+    return (Words)__builtin_shufflevector(first, second, 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6,
+                                          14, 7, 15);
   }
   NPU_INLINE static Bytes narrow(Words words) { return convert<Bytes>(words); }
 #endif

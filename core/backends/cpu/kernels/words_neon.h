@@ -118,7 +118,7 @@ template <int kTaps, Finish kFinish>
 }
 
 inline void depthwise(const Tile& tile) {
-  with_finish(tile, [&]<Finish kFinish>() {
+  with_finish(tile.epilogue, [&]<Finish kFinish>() {
     (tile.runs == 9 ? depthwise_rows<9, kFinish> : depthwise_rows<0, kFinish>)(tile);
   });
 }

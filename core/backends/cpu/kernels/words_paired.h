@@ -3,6 +3,7 @@
 // Integer tile kernels for CPUs that add up the products of two neighbouring words, as x86 does.
 
 #include "backends/cpu/kernels/integer_finish.h"
+#include "backends/cpu/kernels/narrow_finish.h"
 #include "backends/cpu/kernels/word_weights.h"
 
 namespace npu::cpu::NPU_ISA {
@@ -79,29 +80,37 @@ template <class Weight, int kBytes, int kRows>
   do {
     int64_t k = tile.run_offsets[run];
     const int64_t end = k + tile.run_length;
-    const auto add_pair = [&](int64_t at) NPU_INLINE_LAMBDA {
+    const auto add_pair = [&](int64_t at, auto* to_low, auto* to_high) NPU_INLINE_LAMBDA {
       const auto low_weights = load_weights<Weight, kBytes>(weights);
       const auto high_weights = load_weights<Weight, kBytes>(weights + V::kChannels);
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
         const auto pair = (typename V::Words)splat<Sums>(load<int32_t>(inputs[row] + at));
-        low[row] = V::add_products(low[row], pair, low_weights);
-        high[row] = V::add_products(high[row], pair, high_weights);
+        to_low[row] = V::add_products(to_low[row], pair, low_weights);
+        to_high[row] = V::add_products(to_high[row], pair, high_weights);
       }
       weights += 2 * V::kChannels;
     };
-    // With one row the loop's own instructions would be a third of the work.
-    for (; kRows == 1 && k + 8 < end; k += 8) {
-      NPU_UNROLL
-      for (int64_t at = 0; at < 8; at += 2) add_pair(k + at);
+    if constexpr (kRows == 1) {
+      // With one row's sums alone, each product would wait for the one before.
+      typename V::Wrapping lows[4] = {low[0]};
+      typename V::Wrapping highs[4] = {high[0]};
+      for (; k + 8 < end; k += 8) {
+        NPU_UNROLL
+        for (int64_t at = 0; at < 4; ++at) add_pair(k + 2 * at, lows + at, highs + at);
+      }
+      low[0] = lows[0] + lows[1] + lows[2] + lows[3];
+      high[0] = highs[0] + highs[1] + highs[2] + highs[3];
     }
     do {
-      add_pair(k);
+      add_pair(k, low, high);
       keep_in_register(k += 2);
     } while (k < end);
   } while (++run < tile.runs);
 
-  with_finish(tile, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
+  // Else GCC works out where each row's offset is beforehand, and keeps that on the stack.
+  keep_in_register(first_row);
+  with_finish(tile.epilogue, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
     const RowWriter<kBytes, kFinish> writer(tile);
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) writer.write(first_row + row, low[row], high[row]);
@@ -109,18 +118,16 @@ template <class Weight, int kBytes, int kRows>
 }
 
 #if NPU_VECTOR_BYTES == 64
-// For panels of 16 columns, whose low and high channels lie side by side and so fill one vector.
 template <int kRows>
 [[gnu::noinline]] void narrow_gemm_rows(const Tile& tile, int64_t first_row) {
   using V = WordVectors<64>;
-  const auto& constants = *static_cast<const BlockConstants<32>*>(tile.channels);
-  V::Wrapping sums[kRows];
+  const auto& constants = static_cast<const NarrowConstants*>(tile.channels)->two_rows;
+  V::Wrapping sums[kRows][1];
   const int16_t* inputs[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
     inputs[row] = static_cast<const int16_t*>(tile.input) + tile.input_offsets[first_row + row];
-    sums[row] = __builtin_shufflevector(constants.bias(0), constants.bias(1), 0, 1, 2, 3, 4, 5, 6,
-                                        7, 8, 9, 10, 11, 12, 13, 14, 15);
+    sums[row][0] = constants.bias(0);
   }
   const auto* weights = static_cast<const V::Words*>(tile.weights);
   int64_t run = 0;
@@ -132,22 +139,13 @@ template <int kRows>
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
         const auto pair = (V::Words)splat<V::Sums>(load<int32_t>(inputs[row] + k));
-        sums[row] = V::add_products(sums[row], pair, both_halves);
+        sums[row][0] = V::add_products(sums[row][0], pair, both_halves);
       }
       keep_in_register(k += 2);
     } while (k < end);
   } while (++run < tile.runs);
 
-  with_finish(tile, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
-    const RowWriter<32, kFinish> writer(tile);
-    NPU_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      keep_in_register(sums[row]);
-      writer.write(first_row + row,
-                   __builtin_shufflevector(sums[row], sums[row], 0, 1, 2, 3, 4, 5, 6, 7),
-                   __builtin_shufflevector(sums[row], sums[row], 8, 9, 10, 11, 12, 13, 14, 15));
-    }
-  });
+  write_narrow_rows(tile, first_row, sums);
 }
 
 inline void narrow_gemm(const Tile& tile) {
@@ -207,7 +205,7 @@ template <int kBytes, int kTaps, Finish kFinish>
 
 template <int kBytes>
 void depthwise(const Tile& tile) {
-  with_finish(tile, [&]<Finish kFinish>() {
+  with_finish(tile.epilogue, [&]<Finish kFinish>() {
     (tile.runs == 9 ? depthwise_rows<kBytes, 9, kFinish>
                     : depthwise_rows<kBytes, 0, kFinish>)(tile);
   });
@@ -232,7 +230,8 @@ inline constexpr TileMicrokernel kGemms[] = {
 #if NPU_VECTOR_BYTES == 64
     describe<int16_t, 64>("gemm_s16_8x32", 8, 100, gemm<int16_t, 64, 8>),
     describe<int8_t, 64>("gemm_s8_8x32", 8, 94, gemm<int8_t, 64, 8>),
-    describe<int16_t, 32>("gemm_s16_8x16", 8, 82, narrow_gemm),
+    {"gemm_s16_8x16", 8, 16, 82, 2, sizeof(int16_t), sizeof(NarrowConstants),
+     pack_weights<int16_t, 32>, NarrowConstants::pack, narrow_gemm},
 #elif NPU_VECTOR_BYTES == 32
     describe<int16_t, 32>("gemm_s16_6x16", 6, 100, gemm<int16_t, 32, 6>),
     describe<int8_t, 32>("gemm_s8_6x16", 6, 93, gemm<int8_t, 32, 6>),

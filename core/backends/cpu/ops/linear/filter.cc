@@ -54,7 +54,8 @@ Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
   const WeightLayout layout(operands);
   const ir::Value& weights = operands.in[1];
   const std::vector<Panel> panels = cut_into_panels(form, layout);
-  const int64_t bytes = std::ssize(panels) * panel_bytes_;
+  const int64_t bytes = std::ssize(panels) * panel_bytes_ +
+                        (form.multiplies_bytes ? panels_.least_record_bytes() : 0);
   if (rows_.are_zero || columns_.are_zero) return Buffer::zeros(bytes);
   Buffer packed(bytes);
   std::byte* to = packed.data();

@@ -86,17 +86,15 @@ Buffer PackedPanels::spill(Buffer panels, bool saturates) const {
   }
   const int64_t start_bytes = std::ssize(starts) * int64_t{sizeof(int64_t)};
   const int64_t record_bytes = std::ssize(records) * int64_t{sizeof(int32_t)};
-  Buffer whole(panels.size() + start_bytes + record_bytes);
-  copy_bytes(whole.data(), panels.data(), panels.size());
-  copy_bytes(whole.data() + panels.size(), starts.data(), start_bytes);
-  copy_bytes(whole.data() + panels.size() + start_bytes, records.data(), record_bytes);
-  return whole;
-}
-
-Spills PackedPanels::spills_of(const Buffer& spilled, int64_t panel) const {
-  const auto* starts = reinterpret_cast<const int64_t*>(spilled.data() + count * bytes_each);
-  const auto* records = reinterpret_cast<const int32_t*>(starts + count + 1);
-  return {records + starts[panel], records + starts[panel] + columns, records + starts[panel + 1]};
+  const int64_t panel_bytes = count * bytes_each;
+  if (start_bytes + record_bytes > least_record_bytes()) {
+    Buffer larger(panel_bytes + start_bytes + record_bytes);
+    copy_bytes(larger.data(), panels.data(), panel_bytes);
+    panels = std::move(larger);
+  }
+  copy_bytes(panels.data() + panel_bytes, starts.data(), start_bytes);
+  copy_bytes(panels.data() + panel_bytes + start_bytes, records.data(), record_bytes);
+  return panels;
 }
 
 }  // namespace npu::cpu

@@ -26,9 +26,19 @@ struct PackedPanels {
   int64_t columns;
   int64_t step_depth;
 
-  // The panels, made safe if the kernel saturates, followed by what spills_of reads.
+  // What spills_of reads after the panels, if no weight is spilled.
+  int64_t least_record_bytes() const {
+    return (count + 1) * int64_t{sizeof(int64_t)} + count * columns * int64_t{sizeof(int32_t)};
+  }
+  // Makes the panels safe if the kernel saturates, and writes those records. They come with room
+  // for the least.
   Buffer spill(Buffer panels, bool saturates) const;
-  Spills spills_of(const Buffer& spilled, int64_t panel) const;
+  Spills spills_of(const Buffer& spilled, int64_t panel) const {
+    const auto* starts = reinterpret_cast<const int64_t*>(spilled.data() + count * bytes_each);
+    const auto* records = reinterpret_cast<const int32_t*>(starts + count + 1);
+    return {records + starts[panel], records + starts[panel] + columns,
+            records + starts[panel + 1]};
+  }
 };
 
 }  // namespace npu::cpu
