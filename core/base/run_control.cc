@@ -1,6 +1,7 @@
 #include "base/run_control.h"
 
 #include <algorithm>
+#include <ctime>
 
 #include "base/error.h"
 
@@ -8,6 +9,20 @@ namespace npu {
 namespace {
 
 constexpr std::chrono::milliseconds kPollInterval(20);
+// Far more than rough_now() lags.
+constexpr std::chrono::milliseconds kNearDeadline(100);
+
+// The time at the kernel's last tick. The exact time costs as much as a small step does.
+Clock::time_point rough_now() {
+#ifdef __linux__
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return Clock::time_point(std::chrono::seconds(now.tv_sec) +
+                           std::chrono::nanoseconds(now.tv_nsec));
+#else
+  return Clock::now();
+#endif
+}
 
 }  // namespace
 
@@ -33,6 +48,8 @@ void RunControl::stop(Reason reason) {
 }
 
 void RunControl::look_at_clock() {
+  const Clock::time_point roughly = rough_now();
+  if (roughly < next_look_ && deadline_ - roughly > kNearDeadline) return;
   const Clock::time_point now = Clock::now();
   if (now < next_look_) return;
   if (now >= deadline_) return stop(Reason::kTimedOut);
