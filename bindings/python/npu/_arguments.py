@@ -18,7 +18,7 @@ Path: TypeAlias = str | os.PathLike[str]
 File: TypeAlias = Path | bytes | bytearray | memoryview
 
 # So that an endless iterator is an error, and not a hang.
-_MOST_YIELDED = 10_000
+_MOST_YIELDED = 250_000
 _NOT_LISTS = (str, bytes, bytearray, memoryview, mmap.mmap, Mapping, set, frozenset, io.IOBase)
 
 
