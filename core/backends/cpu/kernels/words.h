@@ -118,7 +118,7 @@ struct WordVectors {
 
   NPU_INLINE static Words widen_unsigned(Bytes bytes) {
     NPU_X86_512(Words, _mm512_maskz_cvtepu8_epi16(~0U, (__m256i)bytes))
-    return convert<Words>(bytes);
+    if constexpr (kBytes < 64) return convert<Words>(bytes);
   }
 
   // Each word is a byte of `first`, and then one of `second`.
@@ -177,11 +177,15 @@ struct WordVectors {
     return convert<Words>((Vector<int8_t, kChannels>)bytes);
 #endif
   }
-  NPU_INLINE static Words widen_unsigned(Bytes bytes) { return convert<Words>(bytes); }
+#ifdef NPU_NEON
+  NPU_INLINE static Words widen_unsigned(Bytes bytes) { return (Words)vmovl_u8((uint8x8_t)bytes); }
   NPU_INLINE static Words zip(Bytes first, Bytes second) {
-    return (Words)__builtin_shufflevector(first, second, 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6,
-                                          14, 7, 15);
+    // Given a shuffle, GCC first clears the upper half of each operand.
+    Words words;
+    asm("zip1 %0.16b, %1.16b, %2.16b" : "=w"(words) : "w"(first), "w"(second));
+    return words;
   }
+#endif
   NPU_INLINE static Bytes narrow(Words words) { return convert<Bytes>(words); }
 #endif
 };
