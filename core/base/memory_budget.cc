@@ -43,6 +43,7 @@ struct MemoryBudget::Account {
 
   std::atomic<int64_t> known_limit{0};
   std::atomic<int64_t> used{0};
+  std::atomic<int64_t> refusals{0};
 };
 
 MemoryBudget::MemoryBudget(std::optional<int64_t> limit) {
@@ -66,6 +67,7 @@ void MemoryBudget::take(int64_t bytes) const {
   int64_t used = mine.used;
   do {
     if (bytes > limit - used) {
+      ++mine.refusals;
       fail(ErrorKind::kLimit, bytes, " more bytes are needed with ", used, " in use, and ",
            own_ ? "the option \"memory_limit\" allows "
                 : "the default \"memory_limit\", three quarters of the memory, allows ",
@@ -77,6 +79,8 @@ void MemoryBudget::take(int64_t bytes) const {
 void MemoryBudget::give_back(int64_t bytes) const noexcept { account().used -= bytes; }
 
 int64_t MemoryBudget::room() const { return account().limit() - account().used; }
+
+int64_t MemoryBudget::refusals() const { return account().refusals; }
 
 MemoryScope::MemoryScope(const MemoryBudget& budget)
     : outer_(std::exchange(budget_in_scope, &budget)) {}

@@ -27,6 +27,9 @@ class MemoryBudget {
   void take(int64_t bytes) const;
   void give_back(int64_t bytes) const noexcept;
   int64_t room() const;
+  // How often take() has failed. It tells a want of room from other limits, however the error has
+  // been reworded since.
+  int64_t refusals() const;
 
   bool operator==(const MemoryBudget&) const = default;
 

@@ -137,11 +137,26 @@ Schedule Graph::plan(Options options) const {
   return blaming(ErrorKind::kInvalidArgument, [&] { return executable_->plan(shapes); });
 }
 
-std::unique_ptr<Runner> Graph::borrow_runner() {
+void Graph::allocating(FunctionRef<void()> action) {
   const MemoryScope counted(budget_);
+  const int64_t refusals = budget_.refusals();
+  try {
+    return action();
+  } catch (const Error& error) {
+    // A worker has a budget of its own.
+    const bool may_lack_room = is_isolated() || budget_.refusals() != refusals;
+    if (error.kind() != ErrorKind::kLimit || !may_lack_room || memory().pooled == 0) throw;
+  }
+  trim();
+  action();
+}
+
+std::unique_ptr<Runner> Graph::borrow_runner() {
   std::unique_ptr<Runner> runner = idle_runners_.take();
-  if (!runner) runner = std::make_unique<Runner>(*this);
-  runner->take_execution();
+  allocating([&] {
+    if (!runner) runner = std::make_unique<Runner>(*this);
+    runner->take_execution();
+  });
   return runner;
 }
 

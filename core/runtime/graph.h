@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "runtime/compile.h"
 #include "runtime/pool.h"
 
@@ -26,8 +27,9 @@ class Graph {
   // Runs that wait for a device or a worker have a queue of their own, so that they keep none of
   // the context's threads from other graphs.
   Queue& queue() { return own_queue_ ? *own_queue_ : context_->queue(); }
-  // Whatever allocates for the graph or for one of its jobs does so in a scope of this.
-  const MemoryBudget& budget() const { return budget_; }
+  // Whatever allocates for one of its jobs does so in here, and is counted against its budget. If
+  // idle jobs hold the room, they give it up, and the action runs again.
+  void allocating(FunctionRef<void()> action);
   const Executable& executable() const { return *executable_; }
   const Description& description() const { return description_; }
   const std::vector<Port>& inputs() const { return description_.inputs; }

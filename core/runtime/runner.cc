@@ -83,12 +83,12 @@ void Runner::set_option(std::string_view key, std::string_view value) {
   takes_real_values_ = options.take_flag("quantize").value_or(takes_real_values_);
   profiles_ = options.take_flag("profile").value_or(profiles_);
   options.finish();
-  const MemoryScope counted(graph_.budget());
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const Port& port = graph_.outputs()[index];
     if (crossing_type(port) == port.value.type) continue;
-    outputs_[index].real.resize(std::max(
-        outputs_[index].real.size(), ir::Typespec{ir::Type::kF32, port.value.shape}.byte_size()));
+    Buffer& real = outputs_[index].real;
+    const int64_t bytes = ir::Typespec{ir::Type::kF32, port.value.shape}.byte_size();
+    graph_.allocating([&] { real.resize(std::max(real.size(), bytes)); });
   }
 }
 
@@ -120,8 +120,8 @@ void Runner::accept_input(size_t index, const Fit& fit, const void* data) {
   input.omitted = fit.omitted;
   input.data = data;
   if (needs_preparing(input, port)) {
-    const MemoryScope counted(graph_.budget());
-    input.prepared.resize(ir::Typespec{port.value.type, fit.spec.shape}.byte_size());
+    const int64_t bytes = ir::Typespec{port.value.type, fit.spec.shape}.byte_size();
+    graph_.allocating([&] { input.prepared.resize(bytes); });
   }
   input.is_set = true;
 }
@@ -131,8 +131,7 @@ void Runner::set_input(size_t index, const HostTensor& tensor) {
   const Fit fit = fit_input(index, tensor);
   Buffer& copy = inputs_[index].copy;
   const bool grows = tensor.size > copy.capacity();
-  const MemoryScope counted(graph_.budget());
-  copy.assign(tensor.data, tensor.size);
+  graph_.allocating([&] { copy.assign(tensor.data, tensor.size); });
   accept_input(index, fit, copy.data());
   if (grows) recount();
 }
@@ -183,17 +182,9 @@ void Runner::check_no_overlap() const {
 void Runner::run(RunControl& control) {
   check_ready();
   has_outputs_ = has_profile_ = false;
-  const MemoryScope counted(graph_.budget());
   try {
     control.check();
-    try {
-      attempt_run(control);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kLimit || graph_.memory().pooled == 0) throw;
-      // Idle jobs may hold the room that this one needs.
-      graph_.trim();
-      attempt_run(control);
-    }
+    graph_.allocating([&] { attempt_run(control); });
   } catch (...) {
     missed_a_step_ = !states_.empty() && control.is_stopped();
     recount();

@@ -165,6 +165,29 @@ def test_idle_jobs_give_up_their_room():
 
 
 @capped
+def test_idle_jobs_give_up_their_room_to_a_copied_input():
+    nodes = [node("Expand", ["x", "shape"], "wide"), node("ReduceSum", ["wide"], keepdims=0)]
+    model = load_from_string(build(nodes, {"x": ONE, "shape": ints(1)}))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "cells"
+    graph = npu.load(model.SerializeToString(), memory_limit=LIMIT)
+    with graph.job() as second:
+        graph.run([ONE, ints(LIMIT // 6)])
+        assert graph.memory().pooled > LIMIT // 2
+        second.set_input(0, np.ones(LIMIT // 8, np.float32))
+        assert graph.memory().pooled == 0
+
+
+@capped
+def test_another_limit_leaves_idle_jobs_alone():
+    graph = npu.load(spread())
+    with graph.job() as second:
+        graph.run([ONE, ints(MIB)])
+        with pytest.raises(npu.LimitError):
+            second.run([ONE, ints(1 << 33)])
+        assert graph.memory().pooled > MIB
+
+
+@capped
 def test_an_arena_that_grows_counts_once():
     job = npu.load(spread(), memory_limit=LIMIT).job()
     for cells in (3 * MIB, 3 * MIB + 1024):

@@ -197,6 +197,11 @@ def test_only_the_outermost_version_counts(version, path):
     assert read.nodes != graph.nodes
 
 
+def test_a_large_network_takes_its_edges_from_an_iterator():
+    edges = ((f"n{number}", f"n{number + 1}") for number in range(20_000))
+    assert len(nir.Graph({}, edges).edges) == 20_000
+
+
 def test_equality_compares_bits():
     def graph(tau):
         return chain([1], lif=lif(tau=tau))

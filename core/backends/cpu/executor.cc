@@ -71,10 +71,11 @@ void Executor::plan_again(size_t segment, RunControl& control) {
     adopt(stages_[segment], blaming(ErrorKind::kInvalidInput,
                                     [&] { return program_.plan_segment(segment, slots_); }));
   };
+  const int64_t refusals = MemoryBudget::current().refusals();
   try {
     attempt();
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kLimit) throw;
+    if (error.kind() != ErrorKind::kLimit || MemoryBudget::current().refusals() == refusals) throw;
     // What was made for other shapes may be what fills the memory.
     stages_[segment] = {};
     program_.forget_plans();

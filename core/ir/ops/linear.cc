@@ -17,7 +17,7 @@ void check_weight_quantization(const Operands& operands) {
                   ", which does not count output channels");
   require_support(
       std::ranges::count(quantization.zero_points, 0) == std::ssize(quantization.scales),
-      "its weights have a zero point for each channel");
+      "its weights have a scale for each channel, and so need zero points of 0");
 }
 
 void require_centred_if_wide(const Value& value, std::string_view role) {
