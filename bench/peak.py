@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import os
 import platform
 import subprocess
@@ -38,7 +39,11 @@ def _best_rate(name: str, threads: int) -> float:
     loop = _loops()[name]
     loop.argtypes, loop.restype = [ctypes.c_int64], ctypes.c_int64
     rates = []
-    with ThreadPoolExecutor(threads) as executor:
+    # The loops are so short that the scheduler may else leave the threads on one core.
+    cores = itertools.cycle(os.sched_getaffinity(0))
+    with ThreadPoolExecutor(
+        threads, initializer=lambda: os.sched_setaffinity(0, {next(cores)})
+    ) as executor:
         for _ in range(_ATTEMPTS):
             start = time.perf_counter()
             done: int = sum(executor.map(loop, [_ROUNDS] * threads))
