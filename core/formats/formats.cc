@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "base/lookalikes.h"
 #include "base/printable.h"
 #include "formats/nir/importer.h"
 #include "formats/onnx/importer.h"
@@ -10,23 +11,6 @@
 
 namespace npu::formats {
 namespace {
-
-struct Lookalike {
-  std::string_view start;
-  const char* description;
-};
-
-// What people pass by mistake.
-constexpr Lookalike kLookalikes[] = {
-    {"version https://git-lfs", "a Git LFS pointer, not the model itself; run `git lfs pull`"},
-    {"PK\x03\x04", "a zip archive (such as .keras, .pt or .task), not a model"},
-    {"\x1f\x8b", "a gzip archive, not a model; unpack it first"},
-    {"\x89HDF", "an HDF5 file whose signature is damaged"},
-    {"<!DOCTYPE", "a web page, not a model; download the raw file"},
-    {"<!doctype", "a web page, not a model; download the raw file"},
-    {"\xff\xd8\xff", "a JPEG image, not a model"},
-    {"\x89PNG", "a PNG image, not a model"},
-};
 
 ir::Model import_by_format(const Buffer& bytes, const Request& request) {
   if ((request.dt || request.reset) && !nir::has_magic(bytes.bytes())) {
@@ -40,9 +24,8 @@ ir::Model import_by_format(const Buffer& bytes, const Request& request) {
   if (nir::has_magic(bytes.bytes())) return nir::import_model(bytes.bytes(), request);
 
   require(bytes.size() > 0, "it is empty");
-  for (const auto& [start, description] : kLookalikes) {
-    require(!text.starts_with(start), "it is ", description);
-  }
+  require(!text.starts_with("\x89HDF"), "it is an HDF5 file whose signature is damaged");
+  refuse_lookalike(text);
   require(bytes.size() >= 8, "it is truncated or not a model: it has only ",
           counted(bytes.size(), "byte"));
   require_support(text.substr(4, 4) != "ORTM",

@@ -282,6 +282,6 @@ def test_files_that_cannot_be_read(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"io: cannot read .*absent\.jpg"):
         vision.open(tmp_path / "absent.jpg")
     with pytest.raises(npu.InvalidInputError, match="not an image file"):
-        vision.open(b"<html>")
+        vision.open(b"no picture")
     with pytest.raises(npu.InvalidInputError, match="truncated"):
         vision.open(saved(Image.fromarray(noise(64, 64, 3)), "jpeg")[:1500])

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/lookalikes.h"
 
 namespace npu::noe {
 
@@ -12,8 +13,7 @@ void check_container(const Buffer& bytes) {
   constexpr size_t kLengthSize = 4;
   const std::string_view file(bytes.data<char>(), bytes.size());
   require(!file.empty(), "it is empty");
-  require(!file.starts_with("version https://git-lfs"),
-          "it is a Git LFS pointer, not the model itself; run `git lfs pull`");
+  refuse_lookalike(file);
 
   // The first is the graph. A later one may be an operator's program, whole inside a cut graph.
   const size_t start = file.find(kElfMagic, kLengthSize);

@@ -13,6 +13,7 @@
 #include "base/child_process.h"
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/lookalikes.h"
 #include "base/thread_poll.h"
 #include "formats/nir/structure.h"
 
@@ -106,6 +107,7 @@ bool is_hdf5(std::span<const std::byte> bytes) {
 }
 
 Entry read_document(std::span<const std::byte> file, const ReadLimits& limits) {
+  if (!is_hdf5(file)) refuse_lookalike({reinterpret_cast<const char*>(file.data()), file.size()});
   require(is_hdf5(file), "it is not a NIR file: it has ", counted(file.size(), "byte"),
           " without the signature of HDF5");
   Entry root;

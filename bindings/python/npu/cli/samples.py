@@ -17,6 +17,8 @@ from .wording import counted
 _PICTURE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif"}
     | {".tiff", ".webp"}
+    # Pillow does not read these, but a photo that is left out is a failure, with its cause.
+    | {".heic", ".heif", ".jxl"}
 )
 RAW_SUFFIXES = frozenset({".bin", ".raw"})
 _ARRAY_SUFFIXES = RAW_SUFFIXES | {".npy", ".npz"}

@@ -1,8 +1,10 @@
 """Image files, through Pillow."""
 
+import builtins
 import errno
 import io
 import os
+import re
 import struct
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._arguments import File, path_or_contents, wrong_type
 from .._text import harmless
-from ..errors import CLASSES, IOError, LimitError, invalid_input
+from ..errors import CLASSES, Error, IOError, LimitError, invalid_input
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,6 +30,44 @@ _TURNS = {
     7: "TRANSVERSE",
     8: "ROTATE_90",
 }
+
+_CONVERT = "which this Pillow does not read; convert it to JPEG or PNG"
+# What people pass by mistake, by its first bytes. An ISO media file opens with a list of brands.
+_LOOKALIKES = {
+    rb"\Z": "empty",
+    rb".{4}ftyp(.{4}){0,8}avi[fs]": f"an AVIF image, {_CONVERT}",
+    rb".{4}ftyp(.{4}){0,8}(hei[cxms]|hev[cxms]|mif1|msf1)": f"a HEIC (HEIF) image, {_CONVERT}",
+    rb".{4}ftypcrx ": f"a camera's raw image, {_CONVERT}",
+    rb".{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ": "a video; save one of its frames as a picture",
+    rb"\xff\x0a|.{4}JXL ": f"a JPEG XL image, {_CONVERT}",
+    rb"%PDF": f"a PDF document, {_CONVERT}",
+    rb"\0*PK\x03\x04": "a zip archive; unpack it first",
+    rb"version https://git-lfs": "a Git LFS pointer, not the picture itself; run `git lfs pull`",
+    rb"(?i)(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*){0,8}<svg": f"an SVG drawing, {_CONVERT}",
+    rb"(?i)[\xef\xbb\xbf\xfe\xff\s\0]*<\0?[a-z!?]": "a web page; download the raw picture",
+}
+_OPENING_BYTES = 1 << 16
+
+
+def _explain_unknown(file: IO[bytes]) -> str:
+    file.seek(0)
+    opening = file.read(_OPENING_BYTES)
+    known = (what for start, what in _LOOKALIKES.items() if re.match(start, opening, re.DOTALL))
+    return next(known, "not an image file that Pillow reads")
+
+
+def _decode(file: IO[bytes], name: str) -> NDArray[np.uint8]:
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        file.seek(0)
+    except (AttributeError, OSError):  # A pipe, which Pillow too would read whole.
+        file = io.BytesIO(file.read())
+    try:
+        with Image.open(file) as image:
+            return _as_rgb(image)
+    except UnidentifiedImageError as error:
+        raise invalid_input(f"{name} is {_explain_unknown(file)}") from error
 
 
 def _upright(image: "Image") -> "Image":
@@ -80,7 +120,7 @@ def open(picture: Picture) -> NDArray[np.uint8]:
 
     It is turned upright by its EXIF tag, and what is transparent becomes white.
     """
-    from PIL import Image, UnidentifiedImageError
+    from PIL import Image
 
     name = "the picture"
     if isinstance(picture, str | os.PathLike | bytes | bytearray | memoryview):
@@ -92,12 +132,14 @@ def open(picture: Picture) -> NDArray[np.uint8]:
     try:
         if isinstance(picture, Image.Image):
             return _as_rgb(picture)
-        with Image.open(picture) as image:
-            return _as_rgb(image)
+        if not isinstance(picture, str):
+            return _decode(picture, name)
+        with builtins.open(picture, "rb") as file:
+            return _decode(file, name)
+    except Error:
+        raise
     except Image.DecompressionBombError as error:
         raise LimitError(f"limit: {name}: {error}") from error
-    except UnidentifiedImageError as error:
-        raise invalid_input(f"{name} is not an image file that Pillow reads") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         if not isinstance(error, OSError) or error.errno in (None, errno.EINVAL):
             raise invalid_input(f"{name} cannot be decoded: {harmless(str(error))}") from error
