@@ -4,6 +4,7 @@
 
 #include "base/child_process.h"
 #include "runtime/spike_train.h"
+#include "runtime/state.h"
 
 namespace npu::runtime {
 namespace {
@@ -25,52 +26,6 @@ std::string list_names(std::span<const Port> ports) {
   std::vector<std::string> names;
   for (const Port& port : ports) names.push_back(quote(port.name));
   return names.empty() ? "none" : join(names);
-}
-
-// The graph's own outputs come first, since names need not be unique.
-ir::ValueId find_tensor(const ir::Model& model, std::string_view name) {
-  const std::vector<Port> outputs = output_ports(model);
-  for (const Port& port : outputs) {
-    if (port.name == name || port.value.name == name) return port.id;
-  }
-  std::vector<ir::ValueId> found;
-  for (ir::ValueId id = 0; id < std::ssize(model.declarations) && !name.empty(); ++id) {
-    if (model.graph.values[id].name == name || model.declarations[id].alias == name) {
-      found.push_back(id);
-    }
-  }
-  if (found.size() == 1) return found[0];
-  fail(ErrorKind::kInvalidArgument, "the model has ", found.empty() ? "no" : cat(found.size()),
-       found.empty() ? " tensor" : " tensors", " named ", quote(name), "; its outputs are ",
-       list_names(outputs));
-}
-
-void add_state(ir::Model& model, const std::string& pair) {
-  const std::vector<Port> inputs = input_ports(model);
-  // Either name may hold a "=" of its own.
-  size_t split = pair.find('=');
-  if (split == std::string::npos) Options().reject("state", "INPUT=OUTPUT", pair);
-  for (const Port& port : inputs) {
-    if (pair.starts_with(port.name + "=")) split = port.name.size();
-  }
-  const Port& input =
-      inputs[find_input(inputs, pair.substr(0, split), ErrorKind::kInvalidArgument)];
-  const ir::ValueId output = find_tensor(model, pair.substr(split + 1));
-  if (!input.example.is_fixed()) {
-    fail(ErrorKind::kInvalidArgument, "the state ", quote(input.name),
-         " has no shape to start from; give it one with the option \"shapes\"");
-  }
-
-  ir::Graph& graph = model.graph;
-  const auto visible_end = graph.outputs.end() - std::ssize(graph.states);
-  graph.outputs.erase(std::remove(graph.outputs.begin(), visible_end, output), visible_end);
-  graph.outputs.push_back(output);
-  graph.inputs.erase(std::find(graph.inputs.begin(), graph.inputs.end(), input.id));
-  graph.inputs.push_back(input.id);
-  ir::Value initial = input.value;
-  initial.shape = input.example;
-  ir::check_value(initial);
-  graph.states.push_back(ir::zeros_like(initial));
 }
 
 }  // namespace
@@ -104,6 +59,8 @@ void LoadOptions::take_device(Options& options) {
     }
   }
   fallback = options.take("fallback").value_or("");
+  input_order = options.take_all("input_order");
+  output_order = options.take_all("output_order");
   delegate.allow_cpu = options.take_flag("allow_cpu").value_or(false);
   delegate.check = options.take_flag("delegate_check").value_or(false);
   for (const std::string& pair : options.take_all("delegate_options")) {
@@ -180,6 +137,24 @@ size_t find_input(std::span<const Port> inputs, std::string_view name, ErrorKind
     if (inputs[index].value.name == name) return index;
   }
   fail(kind, "the graph has no input ", quote(name), "; it has ", list_names(inputs));
+}
+
+// The graph's own outputs come first, since names need not be unique.
+ir::ValueId find_tensor(const ir::Model& model, std::string_view name) {
+  const std::vector<Port> outputs = output_ports(model);
+  for (const Port& port : outputs) {
+    if (port.name == name || port.value.name == name) return port.id;
+  }
+  std::vector<ir::ValueId> found;
+  for (ir::ValueId id = 0; id < std::ssize(model.declarations) && !name.empty(); ++id) {
+    if (model.graph.values[id].name == name || model.declarations[id].alias == name) {
+      found.push_back(id);
+    }
+  }
+  if (found.size() == 1) return found[0];
+  fail(ErrorKind::kInvalidArgument, "the model has ", found.empty() ? "no" : cat(found.size()),
+       found.empty() ? " tensor" : " tensors", " named ", quote(name), "; its outputs are ",
+       list_names(outputs));
 }
 
 NamedShape parse_named_shape(const std::string& text) {

@@ -39,6 +39,8 @@ struct LoadOptions {
 
   std::optional<Device> device;
   std::string fallback;
+  std::vector<std::string> input_order;
+  std::vector<std::string> output_order;
   delegate::Settings delegate;
   std::optional<bool> is_isolated;
   std::chrono::milliseconds grace{};
@@ -56,6 +58,8 @@ std::vector<Port> output_ports(const ir::Model& model);
 
 // An unknown name is an error of `kind` that lists the inputs.
 size_t find_input(std::span<const Port> inputs, std::string_view name, ErrorKind kind);
+// Any tensor of the model. An unknown or ambiguous name is an invalid argument.
+ir::ValueId find_tensor(const ir::Model& model, std::string_view name);
 
 struct InputShape {
   size_t index;

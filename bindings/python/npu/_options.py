@@ -54,7 +54,7 @@ def encode_options(options: Mapping[str, object]) -> Options:
         if value is None:
             continue
         text("an option's name", key)
-        if key == "outputs":
+        if key in ("outputs", "input_order", "output_order"):
             pairs += [(key, name) for name in _names(key, value)]
         elif isinstance(value, Mapping):
             for name, item in value.items():

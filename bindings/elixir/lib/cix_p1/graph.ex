@@ -83,6 +83,8 @@ defmodule CixP1.Graph do
     * `:dt`, `:reset` - for a NIR graph: the length of a step, and how a neuron is reset.
     * `:device` - `"cpu"`, `"noe"` or `"delegate:PATH"`. Default: `"noe"` for a `.cix`, else `"cpu"`.
     * `:fallback` - a model to run on the CPU instead, if the device or its library is absent.
+    * `:input_order`, `:output_order` - the fallback's names in the order of the `.cix`, for one
+      whose tensors cannot be matched by name or by size.
     * `:allow_cpu` - if `true`, a delegate that is absent leaves the model to the CPU.
     * `:delegate_options` - a map or keyword list, handed to the delegate.
     * `:delegate_check` - if `true`, what the delegate computes is compared with the CPU's result.

@@ -9,6 +9,7 @@ defmodule CixP1.Options.Native do
   @type t :: [{String.t(), String.t()}]
 
   @by_name [:shapes, :state, :delegate_options, :environment]
+  @name_lists [:outputs, :input_order, :output_order]
 
   @spec encode(term()) :: CixP1.result(t())
   def encode([]), do: {:ok, []}
@@ -43,8 +44,8 @@ defmodule CixP1.Options.Native do
   defp texts(key, pairs) when key in @by_name and is_list(pairs),
     do: each(pairs, &assignment(key, &1))
 
-  defp texts(:outputs, []), do: [:error]
-  defp texts(:outputs, names) when is_list(names), do: each(names, &text/1)
+  defp texts(key, []) when key in @name_lists, do: [:error]
+  defp texts(key, names) when key in @name_lists and is_list(names), do: each(names, &text/1)
   defp texts(_key, value), do: [text(value)]
 
   defp assignment(:shapes, {name, shape}) when is_list(shape) or is_tuple(shape),
