@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/model_file.h"
 #include "boundary.h"
 
 using namespace npu;
@@ -46,6 +47,10 @@ npu_status npu_graph_load_memory(npu_context* context, const void* data, size_t 
     result = new npu_graph(NPU_REQUIRED(context), memory_source(data, size),
                            runtime::LoadOptions(to_options(options, option_count)));
   });
+}
+
+void npu_thread_set_file_reader(npu_file_reader reader, void* user_data) {
+  set_thread_file_reader(reader, user_data);
 }
 
 void npu_graph_release(npu_graph* graph) { delete graph; }

@@ -5,6 +5,7 @@ if(NOT SKBUILD)
 endif()
 find_package(pybind11 2.12 CONFIG REQUIRED)
 
-pybind11_add_module(_native NO_EXTRAS src/builder.cc src/compute.cc src/graph.cc src/job.cc
-                    src/module.cc src/nir.cc src/outline.cc src/reports.cc src/tensors.cc src/vision.cc)
+pybind11_add_module(_native NO_EXTRAS src/builder.cc src/compute.cc src/files.cc src/graph.cc
+                    src/job.cc src/module.cc src/nir.cc src/outline.cc src/reports.cc src/tensors.cc
+                    src/vision.cc)
 npu_install_binding(_native npu)

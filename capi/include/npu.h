@@ -37,7 +37,7 @@ extern "C" {
 #endif
 
 #define NPU_VERSION_MAJOR 0
-#define NPU_VERSION_MINOR 1
+#define NPU_VERSION_MINOR 2
 #define NPU_VERSION_PATCH 0
 
 /* npu_descriptor input = NPU_INIT(npu_descriptor); */
@@ -247,14 +247,20 @@ typedef struct npu_graph npu_graph;
  * shapes     "NAME=1,224,224,3" fixes the open dimensions of an input; repeat for each.
  * signature  Which of the model's signatures to run. Default: the first.
  * state      "INPUT=OUTPUT" has each job feed that output back to that input, starting from real
- *            zeros, and hides both; repeat for each pair.
- * dt         For NIR: the length of a step, in the unit of its time constants. Default: 1e-4.
+ *            zeros, and hides both; repeat for each pair. An axis that grows starts empty, and an
+ *            open batch axis follows the inputs.
+ * dt         For NIR: the length of a step, in the unit of its time constants. Default: 1e-4, for a
+ *            graph whose time constants and delays fit that; any other must be given one. A step
+ *            with which a neuron would diverge is refused.
  * reset      For NIR: "value" (the default), "subtract", "snntorch" or "snntorch_immediate".
  *
  * memory_limit      The most bytes that the graph and its jobs may hold at once, and past which a
  *                   call is NPU_LIMIT. Default: it shares the process's, as docs/limits.md says.
  * device            "cpu", "noe" or "delegate:PATH". Default: "noe" for a .cix, or else "cpu".
  * fallback          A model to run on the CPU instead, if the device or its library is absent.
+ *                   A .cix presents its inputs and outputs in this model's order.
+ * input_order       For a .cix whose tensors cannot be matched to the fallback's by name or by
+ * size: output_order      the fallback's names, in the order of the .cix; repeat for each.
  * allow_cpu         A delegate that is absent leaves the model to the CPU. Default: false.
  * delegate_options  "KEY=VALUE", for the delegate; repeat for each.
  * delegate_check    Compares what the delegate computes with the CPU's result. Default: false.
@@ -270,6 +276,19 @@ NPU_API npu_status npu_graph_load(npu_context* context, const char* path, const 
 NPU_API npu_status npu_graph_load_memory(npu_context* context, const void* data, size_t size,
                                          const npu_option* options, size_t option_count,
                                          npu_graph** out_graph);
+
+/* Sees, or stands in for, each file of a model just before it is read: the model's own, its
+ * fallback, and their external data, whose path is the model's folder joined with the name that the
+ * model gives. It is asked on the caller's thread, perhaps often for one file, and must not call
+ * the library. It returns 0, or an errno that fails the read. If it leaves *out_data NULL, the
+ * library reads the file. Otherwise those bytes are the whole file, and must last until the load
+ * returns. */
+typedef int32_t (*npu_file_reader)(const char* path, const void** out_data, size_t* out_size,
+                                   void* user_data);
+/* For this thread's loads, builds and outlines. It and its user_data are kept until they are
+ * replaced; NULL removes them. */
+NPU_API void npu_thread_set_file_reader(npu_file_reader reader, void* user_data);
+
 /* Its jobs go on working. */
 NPU_API void npu_graph_release(npu_graph* graph);
 

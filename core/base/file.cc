@@ -13,14 +13,11 @@
 #include "base/limits.h"
 
 namespace npu {
-namespace {
 
-[[noreturn]] void fail_to_read(const std::string& path, int code) {
+void fail_to_read(const std::string& path, int code) {
   throw Error(ErrorKind::kIo,
               cat("cannot read ", quote(path), ": ", std::generic_category().message(code)), code);
 }
-
-}  // namespace
 
 Buffer read_file(const std::string& path) { return read_file(path, 0, INT64_MAX); }
 

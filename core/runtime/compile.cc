@@ -4,7 +4,7 @@
 
 #include "backends/cpu/folding_time.h"
 #include "backends/cpu/program.h"
-#include "base/file.h"
+#include "base/model_file.h"
 #include "formats/formats.h"
 #include "ir/check.h"
 #include "ir/graph_size.h"
@@ -124,7 +124,7 @@ ir::Model import_model(const Context& context, const Source& source, const LoadO
 }
 
 Source file_source(const std::string& path) {
-  return {path, [path] { return read_file(path); }};
+  return {path, [path] { return read_model_file(path); }};
 }
 
 void naming(const Source& source, FunctionRef<void()> action) {

@@ -173,6 +173,8 @@ static void names_and_errors(void) {
   HARMLESS(!npu_builder_op_name(SIZE_MAX));
   cover("npu_thread_set_poll");
   npu_thread_set_poll(NULL, NULL);
+  cover("npu_thread_set_file_reader");
+  npu_thread_set_file_reader(NULL, NULL);
 }
 
 static void types_and_conversions(void) {

@@ -1,4 +1,5 @@
 /* Loading and its options, descriptors, plans, profiles and memory. */
+#include <errno.h>
 #include <math.h>
 
 #include "support.h"
@@ -179,9 +180,38 @@ static void memory_is_pooled_and_given_back(void) {
   npu_graph_release(graph);
 }
 
+static int32_t stand_in(const char* path, const void** out_data, size_t* out_size, void* file) {
+  if (strcmp(path, "forbidden") == 0) return EACCES;
+  if (strcmp(path, "held") == 0) {
+    *out_data = ((const bytes*)file)->data;
+    *out_size = ((const bytes*)file)->size;
+  }
+  return 0;
+}
+
+static void a_reader_stands_in_for_files(void) {
+  bytes file = read_file(FIXTURE("block.tflite"));
+  npu_thread_set_file_reader(stand_in, &file);
+  const char* paths[] = {"held", FIXTURE("block.tflite")};
+  for (size_t i = 0; i < COUNT(paths); i++) {
+    npu_job* job = job_for(paths[i], 1);
+    check_block(job);
+    npu_job_release(job);
+  }
+  npu_context* context = context_with(NULL, 1);
+  npu_graph* graph;
+  CHECK_FAILS(NPU_IO, npu_graph_load(context, "forbidden", NULL, 0, &graph), "forbidden");
+  CHECK(npu_last_errno() == EACCES);
+  npu_thread_set_file_reader(NULL, NULL);
+  CHECK_FAILS(NPU_IO, npu_graph_load(context, "held", NULL, 0, &graph), "held");
+  npu_context_release(context);
+  free(file.data);
+}
+
 int main(void) {
   RUN(descriptors);
   RUN(graph_keeps_nothing_of_its_source);
+  RUN(a_reader_stands_in_for_files);
   RUN(outputs_option_returns_inner_tensors);
   RUN(signatures);
   RUN(shapes_option_fixes_an_open_dimension);

@@ -172,6 +172,7 @@ def native_arguments(name):
         "constant": (SCORES, bytes(4)),
         "add": ("relu", [0], [result], []),
         "build": (context, [0], []),
+        "with_file_reader": (lambda _: None, lambda: context.load(path, True, [])),
         "set_main_thread": (0,),
         "encode": (SQUARE, "f32", [2, 2]),
         "type_name": ("u8",),

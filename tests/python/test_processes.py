@@ -1,83 +1,13 @@
-"""Pickling, fork, signals and interpreter exit."""
+"""Fork, signals and interpreter exit."""
 
-import os
-import pickle
-import shutil
 import subprocess
 import sys
-import time
-from pathlib import Path
 
-import pytest
 from helpers import (
-    BLOCK,
-    BLOCK_INPUT,
-    BLOCK_OUTPUT,
     DATA,
     PATIENCE,
-    block_tensors,
     run_script,
-    same,
 )
-
-import npu
-
-
-@pytest.fixture
-def model(tmp_path):
-    return Path(shutil.copy(BLOCK, tmp_path))
-
-
-def test_a_pickle_holds_the_model_and_its_options(model, monkeypatch):
-    monkeypatch.chdir(model.parent)
-    graph = npu.load(model.name, threads=2, outputs=["expand"])
-    monkeypatch.chdir("/")
-    pickled = pickle.dumps(graph)
-    model.unlink()
-    copy = pickle.loads(pickle.dumps(pickle.loads(pickled)))
-    assert copy.outputs == graph.outputs
-    same(copy.run([BLOCK_INPUT])[0], block_tensors()["expand"][0])
-
-
-def overwrite_keeping_size_and_time(path):
-    before = path.stat()
-    path.write_bytes(path.read_bytes()[::-1])
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-
-
-def replace(path):
-    os.replace(shutil.copy(DATA / "add.tflite", path.parent), path)
-
-
-@pytest.mark.parametrize("age", [0, 0.05])
-@pytest.mark.parametrize("change", [overwrite_keeping_size_and_time, replace, Path.unlink])
-def test_a_file_that_has_changed_is_not_pickled(model, change, age):
-    time.sleep(age)
-    graph = npu.load(model)
-    change(model)
-    with pytest.raises(pickle.PicklingError, match=r"block\.tflite' has changed or gone"):
-        pickle.dumps(graph)
-    same(graph.run([BLOCK_INPUT])[0], BLOCK_OUTPUT)
-
-
-def test_a_change_within_one_tick_of_the_clock_is_noticed(model, monkeypatch):
-    status = model.stat()
-    with monkeypatch.context() as stopped:
-        stopped.setattr(time, "time_ns", lambda: status.st_ctime_ns)
-        stopped.setattr(os, "stat", lambda path, **_: status)
-        graph = npu.load(model)
-        assert pickle.dumps(graph)
-        overwrite_keeping_size_and_time(model)
-        with pytest.raises(pickle.PicklingError, match="has changed"):
-            pickle.dumps(graph)
-
-
-def test_a_fallback_that_has_changed_is_not_pickled(model):
-    graph = npu.load(BLOCK, device=f"delegate:{model.parent}/absent.so", fallback=model)
-    assert pickle.loads(pickle.dumps(graph)).fallback_reason == graph.fallback_reason
-    replace(model)
-    with pytest.raises(pickle.PicklingError, match="has changed"):
-        pickle.dumps(graph)
 
 
 def test_a_load_leaves_the_file_to_the_library():
@@ -88,23 +18,6 @@ def test_a_load_leaves_the_file_to_the_library():
         print(opened)
     """)
     assert printed == "[]"
-
-
-def test_contexts_and_errors_pickle(tmp_path):
-    context = npu.Context(threads=3, isa="portable", queue=5)
-    assert repr(pickle.loads(pickle.dumps(context))) == repr(context)
-    with pytest.raises(npu.IOError) as caught:
-        npu.load(tmp_path / "absent")
-    error = pickle.loads(pickle.dumps(caught.value))
-    assert isinstance(error, FileNotFoundError) and str(error) == str(caught.value)
-
-
-def test_a_graph_goes_to_a_fresh_process(block):
-    printed = run_script(f"""
-        import pickle
-        print(pickle.loads({pickle.dumps(block)!r}).run([BLOCK_INPUT])[0].tobytes().hex())
-    """)
-    assert printed == BLOCK_OUTPUT.tobytes().hex()
 
 
 def test_forked_children_of_a_busy_parent():

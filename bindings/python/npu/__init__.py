@@ -5,6 +5,7 @@ graph = npu.load("model.tflite")
 """
 
 from . import _native, nir, vision
+from . import pickles as pickles
 from ._builder import Builder
 from ._compute import batched_gemm, conv1x1, count_operations, gemm
 from ._context import Context, isas

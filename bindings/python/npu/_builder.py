@@ -15,28 +15,11 @@ from ._graph import Graph
 from ._handle import Handle
 from ._inputs import Slot, as_array, convert, is_literal
 from ._layers import In, Layers, Operand, Result
-from ._options import Options, encode_options
+from ._options import encode_options
+from ._recipe import BuiltModel, Call, Recipe
+from ._sources import BuiltSource  # noqa: F401 (pickles of version 1 name it here)
 from ._types import Shape, as_shape, pack, type_name, type_of
 from .errors import invalid_argument
-
-Call = tuple[str, tuple[Any, ...]]
-
-
-@dataclasses.dataclass
-class BuiltSource:
-    """Pickles as the builder's calls, which are replayed to load it."""
-
-    calls: tuple[Call, ...]
-    outputs: list[int]
-    builder: _native.Builder | None = None
-
-    def compile(self, context: _native.Context, options: Options) -> _native.Graph:
-        builder, self.builder = self.builder, None
-        if builder is None:
-            builder = _native.create_builder()
-            for method, arguments in self.calls:
-                getattr(builder, method)(*arguments)
-        return builder.build(context, self.outputs, options)
 
 
 def _one_or_many(name: str, value: ArrayLike) -> list[Any]:
@@ -176,8 +159,9 @@ class Builder(Handle[_native.Builder], Layers):
             [outputs] if isinstance(outputs, Operand) else items("outputs", outputs, "tensors")
         )
         ids = [self._id(tensor) for tensor in tensors]
-        source = BuiltSource(tuple(self._calls), ids, self._native)
-        return Graph._compile(source, choose_context(threads, context), encode_options(options))
+        model = BuiltModel(tuple(self._calls), ids, self._native)
+        context = choose_context(threads, context)
+        return Graph._make(Recipe.from_disk(model, context, encode_options(options)))
 
     def close(self) -> None:
         self._calls = []

@@ -1,7 +1,7 @@
 """Contexts, which own the threads."""
 
 import functools
-from collections.abc import Callable
+from typing import Any
 
 from . import _native
 from ._arguments import instance
@@ -31,12 +31,14 @@ class Context(Handle["_native.Context"]):
     def __init__(
         self, *, threads: int | None = None, isa: str | None = None, queue: int | None = None
     ) -> None:
-        self._recreate = functools.partial(Context, threads=threads, isa=isa, queue=queue)
-        self._native = _native.create_context(encode_options(self._recreate.keywords))
+        self._options = encode_options({"threads": threads, "isa": isa, "queue": queue})
+        self._native = _native.create_context(self._options)
         self.threads, self.isa, self.queue = self._native.describe()
 
-    def __reduce__(self) -> tuple[Callable[[], "Context"], tuple[()]]:
-        return self._recreate, ()
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .pickles import _reduce_context  # It imports this module.
+
+        return _reduce_context({key: value.decode() for key, value in self._options})
 
     def __repr__(self) -> str:
         state = " closed" if self.closed else ""

@@ -1,23 +1,24 @@
 """Loading and running graphs."""
 
 import concurrent.futures
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
-from . import _futures, _native, nir
+from . import _futures, _migration, _native, _sources, nir
 from ._arguments import File, Path, path_or_contents, text
-from ._context import Context, choose_context, native_context
+from ._context import Context, choose_context
 from ._descriptor import Descriptor, slot_of
 from ._devices import Placement
 from ._handle import Handle
 from ._inputs import encode
 from ._job import Job
 from ._options import Options, encode_options
+from ._recipe import BytesModel, FileModel, Model, NirModel, Recipe
 from ._reports import Memory, Report, read_report
-from ._sources import BytesSource, FileSource, Source
 from ._types import Array, is_numpy_type, spell, unpack
 from .errors import invalid_argument, invalid_input
-from .nir._files import GraphSource
+from .nir._graph import file_tree
 
 Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any]
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
@@ -26,7 +27,7 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]]
 class Graph(Handle[_native.Graph]):
     """A compiled model, from `load` or `Builder.build`. Any number of threads may run it at once.
 
-    It pickles, with the model inside (so its file must be unchanged), and works in a forked child.
+    It pickles, with all its files inside (so they must be unchanged), and works in a forked child.
 
     Attributes:
         inputs, outputs: Their descriptors, in the model's order.
@@ -37,17 +38,22 @@ class Graph(Handle[_native.Graph]):
         signatures: All that the model has.
     """
 
-    _recipe: tuple[Source, Context | None, Options] | None
+    _recipe: Recipe | None
 
     def __init__(self) -> None:
         raise TypeError("a Graph is made by npu.load or Builder.build")
 
     @classmethod
-    def _compile(cls, source: Source, context: Context | None, options: Options) -> Self:
+    def _make(cls, recipe: Recipe) -> Self:
         graph = cls.__new__(cls)
-        graph._adopt(source.compile(native_context(context), options))
-        graph._recipe = source, context, options
+        graph._adopt(recipe.compile())
+        graph._recipe = recipe
         return graph
+
+    @classmethod
+    def _compile(cls, source: _sources.Source, context: Context | None, options: Options) -> Self:
+        """Pickles of version 1 call this."""
+        return cls._make(_migration.migrate(source, context, options))
 
     def _adopt(self, native: _native.Graph) -> None:
         self._native = native
@@ -167,9 +173,11 @@ class Graph(Handle[_native.Graph]):
         return [values[index] for index in range(len(values))]
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from .pickles import _reduce_graph  # It imports this module.
+
         if self._recipe is None:
             raise invalid_argument("the graph is closed")
-        return Graph._compile, self._recipe
+        return _reduce_graph(self._recipe)
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -194,6 +202,8 @@ def load(
     reset: Literal["value", "subtract", "snntorch", "snntorch_immediate"] | None = None,
     device: str | None = None,
     fallback: Path | None = None,
+    input_order: Sequence[str] | None = None,
+    output_order: Sequence[str] | None = None,
     allow_cpu: bool | None = None,
     delegate_options: Mapping[str, object] | None = None,
     delegate_check: bool | None = None,
@@ -215,10 +225,13 @@ def load(
             back to its input, starting from zeros, and the caller sees neither.
         memory_limit: The most bytes that the graph and its jobs may hold at once. Past it a load,
             a new job or a run raises LimitError.
-        dt, reset: For NIR: the length of a step (1e-4), and what a spike does to the voltage.
+        dt, reset: For NIR: the length of a step (1e-4, if the graph's time constants fit that), and
+            what a spike does to the voltage.
         device: "cpu", "noe" or "delegate:PATH". By default a .cix goes to "noe", and any other
             model to "cpu".
         fallback: A model to run on the CPU instead, if the device or its library is absent.
+        input_order, output_order: The fallback's names in the order of the .cix, for one whose
+            tensors cannot be matched by name or by size.
         allow_cpu: A delegate that is absent leaves the model to the CPU.
         delegate_options: Passed to the delegate.
         delegate_check: Compares what the delegate computes with the CPU's result.
@@ -229,12 +242,12 @@ def load(
         environment: The worker's variables, in place of this process's.
         **options: Passed to the library, for which an unknown one is an error.
     """
-    source: Source
+    source: Model
     if isinstance(model, nir.Graph):
-        source = GraphSource(model)
+        source = NirModel(copy.deepcopy(file_tree(model)))
     else:
         data, is_path = path_or_contents("model", model)
-        source = FileSource(data) if is_path else BytesSource(data)
+        source = FileModel(data) if is_path else BytesModel(data)
     options |= {
         "outputs": outputs,
         "shapes": shapes,
@@ -245,6 +258,8 @@ def load(
         "reset": reset,
         "device": device,
         "fallback": fallback,
+        "input_order": input_order,
+        "output_order": output_order,
         "allow_cpu": allow_cpu,
         "delegate_options": delegate_options,
         "delegate_check": delegate_check,
@@ -253,4 +268,5 @@ def load(
         "load_timeout_ms": load_timeout_ms,
         "environment": environment,
     }
-    return Graph._compile(source, choose_context(threads, context), encode_options(options))
+    context = choose_context(threads, context)
+    return Graph._make(Recipe.from_disk(source, context, encode_options(options)))

@@ -1,11 +1,12 @@
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._descriptor import Descriptor
 
+_T = TypeVar("_T")
 _Array: TypeAlias = NDArray[Any]
 _Fields: TypeAlias = dict[str, Any]
 _Options: TypeAlias = Sequence[tuple[str, bytes]]
@@ -83,6 +84,9 @@ def version() -> str: ...
 def isas() -> list[str]: ...
 def devices() -> list[tuple[str, bool, str, str, int]]: ...
 def outline(context: Context, source: bytes, is_path: bool, options: _Options, /) -> _Fields: ...
+def with_file_reader(
+    reader: Callable[[bytes], bytes | int | None], load: Callable[[], _T], /
+) -> _T: ...
 def operators() -> list[str]: ...
 def run_graph(
     graph: Graph, inputs: object, timeout: float | None, quantize: bool, /

@@ -22,13 +22,18 @@ class FileVersion:
         self._is_fresh = self._stamp is not None and _is_this_tick(self._stamp[0])
         self._checksum: int | None = None
 
+    @property
+    def exists(self) -> bool:
+        return self._stamp is not None
+
     def confirm(self) -> None:
         """Sums a file that was just written: a write in the same tick would leave no stamp."""
-        if self._is_fresh:
+        if self._is_fresh and self._checksum is None:
             with contextlib.suppress(OSError), open(self.path, "rb") as file:
-                self._checksum = 0
+                checksum = 0
                 while chunk := file.read(_CHUNK_BYTES):
-                    self._checksum = zlib.crc32(chunk, self._checksum)
+                    checksum = zlib.crc32(chunk, checksum)
+                self._checksum = checksum
 
     def read(self) -> bytes | None:
         """Its contents, or None if it has changed or gone."""

@@ -55,6 +55,7 @@ void define_module(py::module_& module) {
   module.def("operators", names<npu_builder_op_name>);
   module.def("set_main_thread", [](unsigned long identity) { main_thread = identity; });
   define_tensors(module);
+  define_files(module);
   define_graph(module);
   define_job(module);
   define_outline(module);

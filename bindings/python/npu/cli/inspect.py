@@ -27,6 +27,9 @@ EXAMPLES = """examples:
   npu inspect model.tflite --plan
   npu inspect model.tflite --device delegate:libteflon.so --placement"""
 
+# The library's words for a NIR file whose time constants the default step does not fit.
+_LACKS_DT = 'give the option "dt"'
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a .tflite, .onnx, .nir or .cix file")
@@ -95,7 +98,12 @@ def _describe(arguments: argparse.Namespace) -> dict[str, Any]:
     try:
         with load_graph(arguments.model, arguments) as graph:
             known = _describe_graph(graph, _try_outline(arguments))
-    except (UnsupportedError, InvalidModelError, DeviceError, LimitError) as error:
+    except Error as error:
+        blames_model = isinstance(
+            error, UnsupportedError | InvalidModelError | DeviceError | LimitError
+        )
+        if not blames_model and _LACKS_DT not in str(error):
+            raise
         refusal = error
         if declared := _try_outline(arguments):
             known = _describe_outline(declared)

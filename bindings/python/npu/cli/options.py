@@ -6,7 +6,7 @@ import os
 from .._context import Context
 from .._graph import Graph
 from .._options import Options, encode_options
-from .._sources import FileSource
+from .._recipe import FileModel, Recipe
 from . import values
 from .text import note
 
@@ -45,7 +45,9 @@ def add_load_options(parser: argparse.ArgumentParser, *, has_one_device: bool = 
         help="passed to the delegate; repeat for each",
     )
     group.add_argument(
-        "--dt", type=values.positive_real, help="NIR: the length of a step (default: 1e-4)"
+        "--dt",
+        type=values.positive_real,
+        help="NIR: the length of a step (default: 1e-4, if the time constants fit that)",
     )
     group.add_argument(
         "--reset",
@@ -96,7 +98,8 @@ def load_graph(
     device: str | None = None,
 ) -> Graph:
     context = context or Context(threads=arguments.threads)
-    graph = Graph._compile(FileSource(os.fsencode(path)), context, load_options(arguments, device))
+    model = FileModel(os.fsencode(path))
+    graph = Graph._make(Recipe.from_disk(model, context, load_options(arguments, device)))
     if graph.fallback_reason:
         note(f"running on the CPU, as {graph.fallback_reason}")
     return graph

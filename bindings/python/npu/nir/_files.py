@@ -1,10 +1,9 @@
-"""Reading, saving and compiling graphs."""
-
-import copy
+"""Reading and saving graphs."""
 
 from .. import _native
 from .._arguments import File, Path, file_path, flag, instance, path_or_contents
-from .._options import Options, encode_options
+from .._options import encode_options
+from .._sources import GraphSource  # noqa: F401 (pickles of version 1 name it here)
 from ._graph import Graph, file_tree, from_file
 from ._tree import from_tree
 
@@ -30,13 +29,3 @@ def write(path: Path, graph: Graph, *, validate: bool = True) -> None:
     """
     tree = file_tree(instance("graph", graph, Graph, "an npu.nir.Graph"))
     _native.nir_write(tree, file_path("path", path), flag("validate", validate))
-
-
-class GraphSource:
-    """A graph as it was when it was given to `npu.load`."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._tree = copy.deepcopy(file_tree(graph))
-
-    def compile(self, context: _native.Context, options: Options) -> _native.Graph:
-        return _native.nir_build(self._tree, context, options)
