@@ -17,11 +17,12 @@ from .._graph import Graph
 from .._types import Array, spell, type_of
 from ..errors import Error, invalid_argument, invalid_input
 from . import options, values
-from .destinations import make_room
+from .destinations import Destination, make_room
 from .documents import print_json
 from .failures import Exit
 from .inputs import SampleReader, find_inputs
 from .pictures import add_picture_options, read_metadata
+from .samples import Sample
 from .text import show, show_section, table
 from .trace import ProfiledRun, write_trace
 from .wording import counted, duration, number, operator_names, quantity, shortened
@@ -88,10 +89,11 @@ def _made_up(index: int, tensor: Descriptor) -> Array:
     return np.zeros(shape, tensor.dtype)
 
 
-def _choose_inputs(graph: Graph, arguments: argparse.Namespace) -> list[Array]:
-    if not arguments.inputs:
+def _choose_inputs(
+    graph: Graph, samples: list[Sample], arguments: argparse.Namespace
+) -> list[Array]:
+    if not samples:
         return [_made_up(index, tensor) for index, tensor in enumerate(graph.inputs)]
-    samples = find_inputs(graph.inputs, arguments)
     if len(samples) > 1:
         raise invalid_argument(f"npu bench takes one sample, got {len(samples)}")
     reader = SampleReader(graph, read_metadata(graph, arguments.model, arguments), arguments)
@@ -179,9 +181,11 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
     start = time.perf_counter()
     with options.load_graph(arguments.model, arguments, context=context) as graph:
         load_seconds = time.perf_counter() - start
-        inputs = _choose_inputs(graph, arguments)
+        samples = find_inputs(graph.inputs, arguments) if arguments.inputs else []
+        inputs = _choose_inputs(graph, samples, arguments)
         if arguments.trace:
-            make_room([arguments.trace], [arguments.model, *arguments.inputs])
+            read = [source.path for sample in samples for source in sample.sources]
+            make_room([Destination(arguments.trace)], graph, read)
         first_seconds = _time_first_run(graph, inputs, arguments)
         for _ in range(arguments.warmup):
             graph.run(inputs, arguments.timeout)

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
 from PIL import Image
 
@@ -13,7 +12,7 @@ from . import options
 from .answers import Answer, Interpreter, add_answer_options
 from .batch import for_each
 from .boxes import draw_boxes, draw_captions
-from .destinations import choose_files, make_room, save_outputs
+from .destinations import Destination, choose_files, make_room, save_outputs, save_picture
 from .documents import print_json
 from .failures import Exit, Failure
 from .inputs import SampleReader, find_inputs
@@ -54,6 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--draw", metavar="PATH", help="draw boxes, classes or spikes to a picture or a folder"
     )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="let --save and --draw replace files in a folder"
+    )
     options.add_timeout(parser)
     add_answer_options(parser)
     add_picture_options(parser)
@@ -73,21 +75,25 @@ class _Runner:
         self._drawings = self._choose("--draw", arguments.draw, _DRAWING_SUFFIXES)
         self._check_destinations()
 
-    def _choose(self, option: str, path: str | None, suffixes: Sequence[str]) -> dict[str, Path]:
+    def _choose(
+        self, option: str, path: str | None, suffixes: Sequence[str]
+    ) -> dict[str, Destination]:
         if path is None:
             return {}
-        files = choose_files(option, path, self.samples, suffixes)
+        files = choose_files(option, path, self.samples, suffixes, self._arguments.overwrite)
         return {sample.stem: file for sample, file in zip(self.samples, files, strict=True)}
 
     def _check_destinations(self) -> None:
         outputs = len(self._graph.outputs)
-        if outputs != 1 and any(path.suffix.lower() == ".npy" for path in self._saves.values()):
+        if outputs != 1 and any(
+            each.path.suffix.lower() == ".npy" for each in self._saves.values()
+        ):
             raise invalid_argument(f"an .npy holds one array; save the {outputs} outputs as .npz")
         sources = [source for sample in self.samples for source in sample.sources]
         if self._drawings and not self._is_spiking and not any(s.is_picture for s in sources):
             raise invalid_argument("--draw needs a picture as an input, or a spiking network")
-        read = [self._arguments.model, *(source.path for source in sources)]
-        make_room([*self._saves.values(), *self._drawings.values()], read)
+        read = filter(None, [self._arguments.labels, *(source.path for source in sources)])
+        make_room([*self._saves.values(), *self._drawings.values()], self._graph, read)
 
     def _draw(
         self, arrays: Sequence[Array], answer: Answer, picture: Picture | None
@@ -121,8 +127,8 @@ class _Runner:
             save_outputs(saved, tensors, list(kept))
         answer = self._interpreter.answer(outputs, picture)
         if drawn := self._drawings.get(sample.stem):
-            self._draw([*inputs, *outputs], answer, picture).save(drawn)
-        return Result(answer, saved, drawn)
+            save_picture(drawn, self._draw([*inputs, *outputs], answer, picture))
+        return Result(answer, saved.path if saved else None, drawn.path if drawn else None)
 
 
 def execute(arguments: argparse.Namespace) -> Exit:
