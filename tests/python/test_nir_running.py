@@ -108,7 +108,9 @@ def test_broken_exports_are_refused_and_run_once_mended():
     graph = nir.read(FILES / "spyx_shd.nir")
     for name in ("linear", "linear_1", "linear_2"):
         graph.nodes[name].weight = graph.nodes[name].weight.T
-    assert run(graph, spikes(0, 5, 128)).shape == (5, 20)
+    with pytest.raises(npu.InvalidArgumentError, match=r'"LIF".*counts time in steps'):
+        npu.load(graph)
+    assert run(graph, spikes(0, 5, 128), dt=1).shape == (5, 20)
 
 
 def random_neuron(rng, shape, names=("IF", "LIF", "CubaLIF")):
@@ -346,7 +348,7 @@ def test_a_long_run_stops_at_its_timeout(batch):
 def test_a_refusal_names_the_node_and_the_cause(node, cause):
     graph = chain([2, 4, 4], outer=chain([2, 4, 4], inner=node))
     with pytest.raises(npu.Error, match=rf'node "outer/inner" \({node.type}\): .*{cause}'):
-        npu.load(graph)
+        npu.load(graph, dt=1e-4)
 
 
 def test_graphs_that_do_not_connect_are_refused():
@@ -380,7 +382,7 @@ def test_bad_options(model, options, cause):
 @pytest.mark.parametrize("node", [nir.Delay(1600.0), nir.SumPool2d([4095, 4095], 1, 2047)])
 def test_histories_and_windows_count_among_all_cells(node):
     with pytest.raises(npu.LimitError, match=r"histories and windows.*67108864"):
-        npu.load(chain([1, 1, 1], **{f"n{index}": node for index in range(5)}))
+        npu.load(chain([1, 1, 1], **{f"n{index}": node for index in range(5)}), dt=1e-4)
 
 
 def test_what_is_recorded_does_not_move_a_delay():

@@ -24,6 +24,7 @@ Simulation simulation_for(const formats::Request& request) {
   using Reset = ir::Neurons::Reset;
   Simulation simulation;
   simulation.dt = request.dt.value_or(simulation.dt);
+  simulation.is_dt_given = request.dt.has_value();
   if (!(simulation.dt > 0 && std::isfinite(simulation.dt))) {
     Options().reject("dt", "a positive length of time", cat(simulation.dt));
   }
@@ -163,6 +164,8 @@ class Lowering {
       for (const Network::Link& link : network_.nodes[node].links) {
         if (is_outside(link.source)) entering.insert({link.source});
       }
+      // It reads no series, and yet takes its steps and its batch from one.
+      if (network_.nodes[node].starts_unfed_cycle) entering.insert({network_.inputs[0]});
       if (std::ranges::any_of(targets_[node], is_outside)) leaving.insert({node});
       for (const Signal signal : {Signal{node}, Signal{node, true}}) {
         if (returned_.contains(signal)) leaving.insert(signal);

@@ -1,6 +1,7 @@
 #include "formats/nir/inference.h"
 
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "formats/nir/fields.h"
@@ -45,8 +46,33 @@ class LayerInference {
     return is_input(index) ? network_.nodes[index].is_needed : layers_[index].emit != nullptr;
   }
 
+  // No Input tells the shape that goes round such a cycle. It is the widest that the fields imply,
+  // of this node and those before it, back to where the shape changes.
+  Form unfed_form(size_t start) const {
+    Form form{.shape = {1}};
+    std::set<size_t> seen{start};
+    for (std::vector<size_t> pending{start}; !pending.empty();) {
+      const Network::Node& node = network_.nodes[pending.back()];
+      pending.pop_back();
+      for (const Network::Link& link : node.links) {
+        const Network::Node& source = network_.nodes[link.source];
+        std::optional<ir::Shape> shape;
+        naming(source, [&] { shape = implied_shape(*source.entry); });
+        if (shape && shape->elements() > form.width()) form.shape = *shape;
+        if (keeps_shape(source.type) && seen.insert(link.source).second) {
+          pending.push_back(link.source);
+        }
+      }
+    }
+    const Network::Node& first = network_.nodes[start];
+    const auto own = keeps_shape(first.type) ? implied_shape(*first.entry) : std::nullopt;
+    if (own && own->elements() > form.width()) form.shape = *own;
+    return form;
+  }
+
   // Nothing if none of its sources has a shape.
   std::optional<Form> summed_form(size_t index) const {
+    if (network_.nodes[index].starts_unfed_cycle) return unfed_form(index);
     std::optional<Form> sum;
     for (const Network::Link& link : network_.nodes[index].links) {
       if (link.closes || !has_shape(link.source)) continue;

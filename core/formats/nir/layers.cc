@@ -9,6 +9,7 @@
 
 #include "formats/nir/fields.h"
 #include "formats/nir/structure.h"
+#include "formats/nir/time_step.h"
 #include "ir/ops/convert.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
@@ -127,9 +128,10 @@ Layer threshold_layer(const Entry& node, const Form& input) {
           }};
 }
 
-Layer delay_layer(const Entry& node, const Form& input, double dt) {
+Layer delay_layer(const Entry& node, const Form& input, const Simulation& simulation) {
   const Field delay = cell_field(node, "delay", input);
-  const auto to_steps = [dt, most = kMostCells / input.width()](double time) {
+  check_delay(delay, simulation);
+  const auto to_steps = [dt = simulation.dt, most = kMostCells / input.width()](double time) {
     const double steps = std::nearbyint(time / dt);
     require(steps >= 0, "its \"delay\" holds ", time, ", which is not a length of time");
     if (steps > static_cast<double>(most)) {
@@ -180,18 +182,15 @@ const NeuronType* neuron_type(std::string_view name) {
 using NeuronFields = std::array<std::optional<Field>, Neurons::kParameters>;
 
 ir::ValueId neuron_parameters(Emitter& emitter, const NeuronFields& fields, const Form& form,
-                              double dt) {
+                              const Simulation& simulation) {
   std::array<CountedVector<float>, Neurons::kParameters> rows;
   size_t width = 1;
   for (size_t row = 0; row < rows.size(); ++row) {
     const std::optional<Field>& field = fields[row];
-    const auto to_rate = [&](double tau) {
-      const float rate = to_float(dt / tau);
-      if (std::isfinite(rate)) return rate;
-      fail(ErrorKind::kInvalidModel, field->label(), " holds ", tau,
-           ", by which dt cannot be divided");
-    };
+    const auto to_rate = [&](double tau) { return to_float(simulation.dt / tau); };
     const bool is_rate = row == Neurons::kRate || row == Neurons::kCurrentRate;
+    const auto& gain = fields[row == Neurons::kRate ? Neurons::kGain : Neurons::kCurrentGain];
+    if (is_rate && field && gain) check_time_constant(*field, *gain, form.shape, simulation);
     rows[row] = !field    ? CountedVector<float>{0}
                 : is_rate ? cell_values(*field, form, to_rate)
                           : cell_values(*field, form, to_float);
@@ -231,7 +230,7 @@ Layer neuron_layer(const Entry& node, const NeuronType& type, const Form& input,
   const auto emit = [=](Emitter& emitter, ir::ValueId series, bool with_voltage) {
     const size_t states = neurons.state_count();
     std::vector<ir::ValueId> operands{series,
-                                      neuron_parameters(emitter, fields, input, simulation.dt)};
+                                      neuron_parameters(emitter, fields, input, simulation)};
     while (operands.size() < 2 + states) operands.push_back(emitter.state(input.width()));
     const auto results =
         emitter.add_many(ir::kNeurons, operands, 1 + states + (with_voltage ? 1 : 0), neurons);
@@ -256,7 +255,7 @@ Layer layer_as_read(const Entry& node, const Form& input, const Simulation& simu
   if (type == "Flatten") return flatten_layer(node, input);
   if (type == "Scale") return scale_layer(node, input);
   if (type == "Threshold") return threshold_layer(node, input);
-  if (type == "Delay") return delay_layer(node, input, simulation.dt);
+  if (type == "Delay") return delay_layer(node, input, simulation);
   if (type == "Output") return output_layer(node, input);
   require_support(type == "Input", "its type is not one that NIR defines");
   return passing_layer(input, input);
@@ -300,6 +299,41 @@ Form declared_form(const Entry& node) {
   const ir::Shape shape(Field(node, "shape").integers());
   check_cells(shape);
   return {.shape = shape};
+}
+
+std::optional<ir::Shape> implied_shape(const Entry& node) {
+  const std::string& type = type_of(node);
+  if (type == "Input" && node.find("shape") != nullptr) return declared_form(node).shape;
+  if (type == "Linear" || type == "Affine") {
+    const ir::Shape matrices = Field(node, "weight").shape();
+    return matrices.slice(0, std::max(matrices.rank() - 1, 0));
+  }
+  if ((type == "Conv1d" || type == "Conv2d") && node.find("input_shape") != nullptr) {
+    const ir::Shape filters = Field(node, "weight").shape();
+    if (filters.rank() < 2) return std::nullopt;
+    Form image{.shape = {filters[1] * Field(node, "groups", 1).integers(1)[0]}};
+    for (const int64_t size : Field(node, "input_shape").integers(type == "Conv1d" ? 1 : 2)) {
+      image.shape.push_back(size);
+    }
+    check_cells(image.shape);
+    return make_layer(node, image, {}).output.shape;
+  }
+  if (!keeps_shape(type)) return std::nullopt;
+  std::optional<ir::Shape> widest;
+  for (const Entry& field : node.members) {
+    if (field.kind != Entry::Kind::kArray || field.name.ends_with("_type") ||
+        field.name == "shape") {
+      continue;
+    }
+    const ir::Shape shape(field.shape);
+    if (!widest || shape.elements() > widest->elements()) widest = shape;
+  }
+  return widest;
+}
+
+bool keeps_shape(std::string_view type) {
+  return is_neuron(type) || type == "Scale" || type == "Delay" || type == "Input" ||
+         type == "Output";
 }
 
 bool has_voltage(std::string_view type) { return neuron_type(type) != nullptr; }

@@ -15,6 +15,7 @@ namespace npu::nir {
 // What a file does not say.
 struct Simulation {
   double dt = 1e-4;
+  bool is_dt_given = false;
   ir::Neurons::Reset reset = ir::Neurons::Reset::kToValue;
 };
 
@@ -76,6 +77,11 @@ Misfits misfits_of(const Entry& node, const Form& input, const Simulation& simul
 // For the outermost graph's Input.
 Form declared_form(const Entry& node);
 
+// What a node's own fields tell of the shape that it gives; nothing if they do not.
+std::optional<ir::Shape> implied_shape(const Entry& node);
+
+// Its output has the shape of its input.
+bool keeps_shape(std::string_view type);
 bool has_voltage(std::string_view type);
 // A type with a voltage, or one that fires.
 bool is_neuron(std::string_view type);

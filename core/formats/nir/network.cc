@@ -73,7 +73,7 @@ class Scheduler {
   }
 
   void run() {
-    walk_from_inputs();
+    put_in_shape_order();
     find_stages();
     for (size_t node = 0; node < nodes_.size(); ++node) {
       for (const Network::Link& link : nodes_[node].links) {
@@ -87,6 +87,8 @@ class Scheduler {
 
  private:
   static constexpr size_t kUnreached = SIZE_MAX;
+
+  enum class Mark { kUnseen, kOnPath, kDone };
 
   struct Exit {
     size_t target;
@@ -107,40 +109,75 @@ class Scheduler {
     return found;
   }
 
-  // Depth first. A link back to a node on the current path closes a cycle.
-  void walk_from_inputs() {
-    enum class Mark { kUnseen, kOnPath, kDone };
+  // Depth first, adding each node to `order` after all that it leads to. A link back to a node on
+  // the current path closes a cycle.
+  template <class OnClosing>
+  void walk(size_t first, std::vector<Mark>& marks, std::vector<size_t>& order,
+            const OnClosing& on_closing) const {
+    std::vector<std::pair<size_t, size_t>> path{{first, 0}};
+    while (!path.empty()) {
+      const auto [node, next] = path.back();
+      marks[node] = next < exits_[node].size() ? Mark::kOnPath : Mark::kDone;
+      if (marks[node] == Mark::kDone) {
+        order.push_back(node);
+        path.pop_back();
+        continue;
+      }
+      ++path.back().second;
+      const Exit& exit = exits_[node][next];
+      if (marks[exit.target] == Mark::kUnseen) path.emplace_back(exit.target, 0);
+      if (marks[exit.target] == Mark::kOnPath) on_closing(*exit.link);
+    }
+  }
+
+  // A node of each needed cycle that nothing outside it feeds. It is a neuron if there is one, so
+  // that the delay falls as it would if an Input fed that neuron.
+  std::vector<size_t> find_unfed_cycles(std::vector<Mark> marks) const {
+    std::vector<size_t> order;
+    for (const size_t node : needed_) {
+      if (marks[node] != Mark::kUnseen) continue;
+      // With no edge at all, one is more likely lost than meant to be absent.
+      require(!nodes_[node].links.empty(), describe_node(nodes_[node].name, nodes_[node].type),
+              ": no path of edges leads to it from an Input node");
+    }
+    for (const size_t node : needed_) {
+      if (marks[node] == Mark::kUnseen) walk(node, marks, order, [](Network::Link&) {});
+    }
+    std::vector<bool> is_taken(nodes_.size(), true);
+    for (const size_t node : order) is_taken[node] = !nodes_[node].is_needed;
+    std::vector<size_t> starts;
+    for (auto first = order.rbegin(); first != order.rend(); ++first) {
+      if (is_taken[*first]) continue;
+      std::vector<size_t> part = with_sources({*first}, is_taken);
+      std::ranges::sort(part);
+      const auto is_fed = [&](size_t node) {
+        return std::ranges::any_of(nodes_[node].links, [&](const Network::Link& link) {
+          return !std::ranges::binary_search(part, link.source);
+        });
+      };
+      if (std::ranges::any_of(part, is_fed)) continue;
+      const auto neuron =
+          std::ranges::find_if(part, [&](size_t node) { return is_neuron(nodes_[node].type); });
+      starts.push_back(neuron == part.end() ? part[0] : *neuron);
+    }
+    std::ranges::sort(starts);
+    return starts;
+  }
+
+  void put_in_shape_order() {
     std::vector<Mark> marks(nodes_.size());
     std::vector<size_t>& order = network_.shape_order;
+    const auto close = [](Network::Link& link) { link.closes = link.is_delayed = true; };
     for (const size_t input : network_.inputs) {
       require(nodes_[input].links.empty(), "an edge leads into ",
               describe_node(nodes_[input].name, "Input"));
-      std::vector<std::pair<size_t, size_t>> path{{input, 0}};
-      while (!path.empty()) {
-        const auto [node, next] = path.back();
-        marks[node] = next < exits_[node].size() ? Mark::kOnPath : Mark::kDone;
-        if (marks[node] == Mark::kDone) {
-          order.push_back(node);
-          path.pop_back();
-          continue;
-        }
-        ++path.back().second;
-        const Exit& exit = exits_[node][next];
-        if (marks[exit.target] == Mark::kUnseen) path.emplace_back(exit.target, 0);
-        if (marks[exit.target] == Mark::kOnPath) exit.link->closes = exit.link->is_delayed = true;
-      }
+      walk(input, marks, order, close);
+    }
+    for (const size_t start : find_unfed_cycles(marks)) {
+      nodes_[start].starts_unfed_cycle = true;
+      walk(start, marks, order, close);
     }
     std::reverse(order.begin(), order.end());
-
-    // A loose end is the likelier cause, and more help than a node that merely follows it.
-    for (const bool only_loose_ends : {true, false}) {
-      for (const size_t node : needed_) {
-        if (marks[node] == Mark::kDone || (only_loose_ends && !nodes_[node].links.empty()))
-          continue;
-        fail(ErrorKind::kInvalidModel, describe_node(nodes_[node].name, nodes_[node].type),
-             ": no path of edges leads to it from an Input node");
-      }
-    }
   }
 
   // Kosaraju's second pass, which gives the strongly connected components in order.

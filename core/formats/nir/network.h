@@ -28,6 +28,8 @@ struct Network {
     std::vector<Link> links;
     // It is an input, or what is wanted depends on it.
     bool is_needed = false;
+    // A step enters a recurrent part that no Input feeds here. All of its links close cycles.
+    bool starts_unfed_cycle = false;
   };
   // Nodes that go through time together: a lone one, or all that share cycles.
   struct Stage {
@@ -44,7 +46,8 @@ struct Network {
   // The outermost graph's Input and Output nodes, in order of name.
   std::vector<size_t> inputs;
   std::vector<size_t> outputs;
-  // All that the inputs reach, each after the sources of its links that do not close a cycle.
+  // All that the inputs and the needed cycles reach, each after the sources of its links that do
+  // not close a cycle.
   std::vector<size_t> shape_order;
   // The needed nodes, each after the sources of its links that are not delayed.
   std::vector<Stage> stages;

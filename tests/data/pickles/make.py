@@ -1,6 +1,6 @@
 """Writes the installed release's pickles beside this file: `python make.py VERSION`.
 
-Each graph gives 5 for four ones. Those of a released version are never written again.
+Each graph but "steps" gives 5 for four ones. Those of a released version are never written again.
 """
 
 import pickle
@@ -32,15 +32,19 @@ def write_models() -> None:
     shutil.copytree(FOLDER / "model", HERE / "model", dirs_exist_ok=True)
 
 
-def make_graphs() -> dict[str, npu.Graph]:
+def make_graphs(version: int) -> dict[str, npu.Graph]:
     b = npu.Builder()
     nodes = {"in": nir.Input([4]), "w": nir.Linear(ROW), "out": nir.Output([1])}
-    return {
+    slow = nodes | {"w": nir.LI(tau=2, r=1, v_leak=0), "out": nir.Output([4])}
+    edges = [("in", "w"), ("w", "out")]
+    # Only version 1 could hold a graph whose time constants are in steps, without its dt.
+    only_first = {"steps": npu.load(nir.Graph(slow, edges))} if version == 1 else {}
+    return only_first | {
         "bytes": npu.load((FOLDER / "whole.onnx").read_bytes(), context=npu.Context(queue=7)),
         "file": npu.load(FOLDER / "whole.onnx", threads=1),
         "repickled": pickle.loads(pickle.dumps(npu.load(FOLDER / "whole.onnx"))),
         "built": b.build([b.fully_connected(b.input("f32", [None, 4]), ROW)]),
-        "nir": npu.load(nir.Graph(nodes, [("in", "w"), ("w", "out")])),
+        "nir": npu.load(nir.Graph(nodes, edges)),
         "external": npu.load(FOLDER / "model" / "m.onnx"),
         "fallback": npu.load(FOLDER / "absent.cix", fallback=FOLDER / "model" / "m.onnx"),
     }
@@ -48,6 +52,6 @@ def make_graphs() -> dict[str, npu.Graph]:
 
 if __name__ == "__main__":
     write_models()
-    for kind, graph in make_graphs().items():
+    for kind, graph in make_graphs(int(sys.argv[1])).items():
         (HERE / f"{kind}-{sys.argv[1]}.pickle").write_bytes(pickle.dumps(graph, 0))
     shutil.rmtree(FOLDER)
