@@ -1,9 +1,10 @@
 #include "runtime/cix.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <functional>
 #include <utility>
+
+#include "runtime/cix_order.h"
 
 namespace npu::runtime {
 namespace {
@@ -131,11 +132,17 @@ void apply_shapes_option(const LoadOptions& options, const std::vector<Port*>& p
   }
 }
 
-void copy_names(std::vector<Port>& ports, const std::vector<Port>& originals) {
+// Puts the ports in their originals' places, and gives those names to the ones that have none.
+Order follow(std::vector<Port>& ports, const std::vector<Port>& originals,
+             const std::vector<std::string>& option, const char* noun) {
+  Order order = match_order(ports, originals, option, noun);
+  const std::vector<Port> own = ports;
   for (size_t index = 0; index < ports.size(); ++index) {
-    Port& port = ports[index];
+    Port& port = ports[index] = own[order[index]];
+    port.place = originals[index].place;
     if (port.name.empty()) port.name = originals[index].name;
   }
+  return order;
 }
 
 // Its numbers may be real values, such as pixels, or plain integers. Only the original tells.
@@ -199,13 +206,63 @@ ir::Model import_original(const Description& cix, const Context& context,
   return model;
 }
 
-// A board whose library gives every shape need not have the file.
-bool consults_fallback(const std::vector<Port*>& ports, const LoadOptions& options) {
-  if (options.fallback.empty()) return false;
-  if (std::ranges::any_of(ports, lacks_shape)) return true;
-  std::error_code unreachable;
-  return (!options.shapes.empty() || std::ranges::any_of(ports, is_unscaled_integer)) &&
-         std::filesystem::exists(options.fallback, unreachable);
+// A board need not have the file if its library tells all that the file would.
+bool needs_fallback(Description& cix) {
+  const std::vector<Port*> ports = both_sides(cix);
+  return cix.inputs.size() > 1 || cix.outputs.size() > 1 ||
+         std::ranges::any_of(ports, lacks_shape) || std::ranges::any_of(ports, is_unscaled_integer);
+}
+
+std::optional<ir::Model> consult_fallback(Description& cix, const Context& context,
+                                          const LoadOptions& options) {
+  if (options.fallback.empty()) return std::nullopt;
+  const bool is_needed = needs_fallback(cix);
+  if (!is_needed && options.shapes.empty()) return std::nullopt;
+  try {
+    return import_original(cix, context, options);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kIo) throw;
+    if (!is_needed) return std::nullopt;
+    throw Error(error.kind(),
+                cat(error.detail(),
+                    " (this is the fallback, which gives the .cix's tensors their "
+                    "order, shapes and meaning)"),
+                error.system_error());
+  }
+}
+
+// The model's outputs, with the sizes that they have for the inputs of the .cix.
+std::vector<Port> sized_outputs(ir::Model model, std::vector<Port> inputs, const Context& context,
+                                const std::string& origin) {
+  std::vector<Port> outputs = output_ports(model);
+  copy_shapes(inputs, input_ports(model), origin);
+  infer_outputs(model, inputs, context);
+  const std::vector<Port> inferred = output_ports(model);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index].value.shape = inferred[index].value.shape;
+  }
+  return outputs;
+}
+
+void follow_fallback(Compiled& compiled, ir::Model model, const Context& context,
+                     const LoadOptions& options) {
+  Description& cix = compiled.description;
+  const std::string origin = cat("the fallback ", quote(options.fallback));
+  Description original{input_ports(model), output_ports(model)};
+  Order inputs = follow(cix.inputs, original.inputs, options.input_order, "input");
+  if (cix.outputs.size() > 1 && options.output_order.empty() &&
+      std::ranges::count(cix.outputs, "", &Port::name) > 0) {
+    original.outputs = sized_outputs(model, cix.inputs, context, origin);
+  }
+  Order outputs = follow(cix.outputs, original.outputs, options.output_order, "output");
+  compiled.executable =
+      reordered(std::move(compiled.executable), std::move(inputs), std::move(outputs));
+
+  const std::vector<Port*> ports = both_sides(cix);
+  apply_shapes_option(options, ports, both_sides(original));
+  copy_shapes(cix.inputs, original.inputs, origin);
+  if (std::ranges::any_of(ports, lacks_shape)) infer_outputs(model, cix.inputs, context);
+  copy_shapes(cix.outputs, output_ports(model), origin);
 }
 
 }  // namespace
@@ -225,26 +282,20 @@ Compiled compile_cix(const Source& source, const LoadOptions& options) {
   return {std::move(description), std::move(loaded.executable)};
 }
 
-void label_cix(Description& description, const Context& context, const LoadOptions& options) {
-  const std::vector<Port*> ports = both_sides(description);
-  if (!consults_fallback(ports, options)) {
-    apply_shapes_option(options, ports, {});
-  } else {
-    naming(file_source(options.fallback), [&] {
-      ir::Model model = import_original(description, context, options);
-      Description original{input_ports(model), output_ports(model)};
-      copy_names(description.inputs, original.inputs);
-      copy_names(description.outputs, original.outputs);
-      apply_shapes_option(options, ports, both_sides(original));
-      const std::string origin = cat("the fallback ", quote(options.fallback));
-      copy_shapes(description.inputs, original.inputs, origin);
-      if (std::ranges::any_of(ports, lacks_shape)) {
-        infer_outputs(model, description.inputs, context);
-      }
-      copy_shapes(description.outputs, output_ports(model), origin);
-    });
+void label_cix(Compiled& compiled, const Context& context, const LoadOptions& options) {
+  Description& description = compiled.description;
+  if (options.fallback.empty() && !(options.input_order.empty() && options.output_order.empty())) {
+    fail(ErrorKind::kInvalidArgument,
+         R"(the options "input_order" and "output_order" need the option "fallback")");
   }
-  for (Port* port : ports) {
+  naming(file_source(options.fallback), [&] {
+    if (std::optional<ir::Model> model = consult_fallback(description, context, options)) {
+      follow_fallback(compiled, std::move(*model), context, options);
+    } else {
+      apply_shapes_option(options, both_sides(description), {});
+    }
+  });
+  for (Port* port : both_sides(description)) {
     if (port->name.empty()) port->name = plain_name(*port);
     port->value.name = port->name;
     port->example = port->value.shape;
@@ -254,6 +305,9 @@ void label_cix(Description& description, const Context& context, const LoadOptio
 
 LoadOptions options_for_fallback(const ir::Model& model, LoadOptions options) {
   Description original{input_ports(model), output_ports(model)};
+  // A mistake in these shows on a laptop too, and not first on the board.
+  if (!options.input_order.empty()) given_order(original.inputs, options.input_order, "input");
+  if (!options.output_order.empty()) given_order(original.outputs, options.output_order, "output");
   const std::vector<std::string> entries = std::exchange(options.shapes, {});
   const std::vector<Port*> matches = match_shapes(entries, both_sides(original), {}, "the model");
   for (size_t index = 0; index < entries.size(); ++index) {

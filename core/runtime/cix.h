@@ -12,8 +12,9 @@ noe::Settings noe_settings(const LoadOptions& options);
 // Its tensors have only the names and shapes that libnoe offers.
 Compiled compile_cix(const Source& source, const LoadOptions& options);
 
-// Gives the rest theirs, from the option "shapes" or from the fallback model.
-void label_cix(Description& description, const Context& context, const LoadOptions& options);
+// Gives the rest theirs, from the option "shapes" or from the fallback model, and puts them all in
+// that model's order.
+void label_cix(Compiled& compiled, const Context& context, const LoadOptions& options);
 
 // The option "shapes" speaks of the .cix. This keeps its inputs' entries, under the model's names.
 LoadOptions options_for_fallback(const ir::Model& model, LoadOptions options);

@@ -13,6 +13,10 @@
 #include "runtime/context.h"
 #include "runtime/load_options.h"
 
+namespace npu::isolated {
+class Proxy;
+}
+
 namespace npu::runtime {
 
 // Where a model comes from.
@@ -53,6 +57,8 @@ struct Description {
 struct Compiled {
   Description description;
   std::unique_ptr<Executable> executable;
+  // Set if it runs in a worker. The executable is this, or owns it.
+  const isolated::Proxy* proxy = nullptr;
 };
 
 // The result runs on the context's threads.

@@ -75,7 +75,7 @@ Compiled compile_or_fall_back(Context& context, const Source& source, const Load
   const Device device = options.device_for(source.path);
   try {
     Compiled compiled = compile_anywhere(context, source, device, options);
-    if (device == Device::kNoe) label_cix(compiled.description, context, options);
+    if (device == Device::kNoe) label_cix(compiled, context, options);
     return compiled;
   } catch (const isolated::DiedLoading& crash) {
     if (device != Device::kDelegate || !options.delegate.allow_cpu) throw;
@@ -98,7 +98,7 @@ Graph::Graph(std::shared_ptr<Context> context, const Source& source, const LoadO
   Compiled compiled = compile_or_fall_back(*context_, source, options);
   description_ = std::move(compiled.description);
   executable_ = std::move(compiled.executable);
-  proxy_ = dynamic_cast<const isolated::Proxy*>(executable_.get());
+  proxy_ = compiled.proxy;
   if (is_isolated() || std::string_view(executable_->device()) != "cpu") {
     own_queue_.emplace(context_->pool().threads(), context_->queue().capacity());
   }

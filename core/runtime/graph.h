@@ -9,10 +9,6 @@
 #include "runtime/compile.h"
 #include "runtime/pool.h"
 
-namespace npu::isolated {
-class Proxy;
-}
-
 namespace npu::runtime {
 
 class Runner;
@@ -68,7 +64,7 @@ class Graph {
   const MemoryBudget budget_;
   Description description_;
   std::unique_ptr<Executable> executable_;
-  // The same object, if it is isolated.
+  // Within the executable, if it is isolated.
   const isolated::Proxy* proxy_ = nullptr;
   std::optional<Queue> own_queue_;
   std::atomic<int64_t> working_bytes_{0};

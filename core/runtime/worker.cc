@@ -122,7 +122,8 @@ Compiled compile_in_worker(Context& context, const Source& source, Device device
       std::make_unique<isolated::Proxy>(options.worker_settings(), MessageWriter()(opening), read);
   auto description = proxy->description().read<Description>();
   check_workers_description(description, proxy->interface());
-  return {std::move(description), std::move(proxy)};
+  const isolated::Proxy* remote = proxy.get();
+  return {std::move(description), std::move(proxy), remote};
 }
 
 std::string probe_in_worker(Device device, const LoadOptions& options) {
