@@ -18,6 +18,16 @@ defmodule CixP1.NxTest do
       assert tensor |> CixP1.Nx.to_nx() |> CixP1.Nx.from_nx() == tensor
     end
 
+    test "real values are not read as the descriptor's type" do
+      real = Tensor.from_list([[1, 2], [3, 4]], :f32)
+
+      assert_raise ArgumentError, ~r/got 16 bytes/, fn ->
+        CixP1.Nx.to_nx(real.data, @descriptor)
+      end
+
+      assert view(CixP1.Nx.to_nx(real, @descriptor)) == {{:f, 32}, {2, 2}, [1, 2, 3, 4]}
+    end
+
     test "narrow integers are repacked, and predicates become bytes" do
       tensor = Tensor.from_list([1, -2, 3], :s4)
       assert view(CixP1.Nx.to_nx(tensor)) == {{:s, 4}, {3}, [1, -2, 3]}

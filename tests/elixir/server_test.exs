@@ -44,6 +44,42 @@ defmodule CixP1.ServerTest do
     assert_empty_mailbox()
   end
 
+  # Takes steps of 1/4 or `input_scale`, and gives the same real values in steps of `scale`.
+  defp rescaling(scale, input_scale \\ 0.25) do
+    fn context ->
+      b = ok!(CixP1.Builder.new())
+      x = ok!(CixP1.Builder.input(b, CixP1.Typespec.tensor(:s8, {2}), scale: input_scale))
+      y = ok!(CixP1.Builder.op(b, :relu, [x], scale: scale))
+      CixP1.Builder.build(b, context, [y])
+    end
+  end
+
+  test "each result comes with its own descriptors, across a replacement", %{name: name} do
+    serve(name, model: rescaling(0.5))
+    submit = fn -> ok!(Server.async(name, [<<4, 8>>], [descriptors: true] ++ @patient)) end
+    # Holding the only turn keeps the first request waiting until the model has been replaced.
+    :turn = Server.Line.enter(Process.whereis(name))
+    before = submit.()
+    :ok = Server.replace(name, rescaling(0.125))
+    later = submit.()
+    :ok = Server.Line.leave(Process.whereis(name))
+
+    for {ref, stored} <- [{before, <<2, 4>>}, {later, <<8, 16>>}] do
+      assert_receive {^ref, {:ok, {[^stored], [descriptor]}}}
+      assert Tensor.to_list(Tensor.dequantize(stored, descriptor)) == [1, 2]
+    end
+  end
+
+  test "inputs that were prepared for another model are refused", %{name: name} do
+    serve(name, model: rescaling(0.5))
+    options = [prepared_for: ok!(Server.info(name)).inputs] ++ @patient
+    :ok = Server.replace(name, rescaling(0.125))
+    assert Server.run(name, [<<4, 8>>], options) == {:ok, [<<8, 16>>]}
+    :ok = Server.replace(name, rescaling(0.125, 0.5))
+    assert_error(Server.run(name, [<<4, 8>>], options), "invalid input", ["prepared for other"])
+    assert_error(Server.run(name, [<<4, 8>>], prepared_for: 1), "invalid argument", ["a list"])
+  end
+
   test "a bad request harms only itself", %{name: name} do
     server = serve(name, queue: 0)
     broken = %{Tensor.new(at_once(), :f32, {1}) | typespec: :broken}

@@ -131,6 +131,47 @@ defmodule CixP1.TensorTest do
     test "ignores the padding of packed bytes" do
       descriptor = %{data_type: :s4, shape: [3], scale: 2.0, zero_point: 0}
       assert Tensor.to_list(Tensor.dequantize(<<0xE1, 0x03>>, descriptor)) == [2, -4, 6]
+      rows = Tensor.dequantize(<<0xE1, 0x03>>, %{descriptor | shape: [nil, 3]})
+      assert Tensor.to_list(rows) == [[2, -4, 6]]
+    end
+
+    test "refuses bytes that do not fill the descriptor" do
+      fixed = %{data_type: :s8, real_type: :f32, shape: [1, 2], scale: 0.5}
+
+      assert_raise ArgumentError, ~r/expected s8\[1,2\], got 8 bytes.*quantize: true/, fn ->
+        Tensor.dequantize(f32([1, 2]), fixed)
+      end
+
+      for {convert, data, shape} <- [
+            {&Tensor.dequantize/2, <<1>>, [1, 2]},
+            {&Tensor.dequantize/2, <<1, 2, 3>>, [nil, 2]},
+            {&Tensor.dequantize/2, <<1, 2, 3>>, [nil, nil, 2]},
+            {&Tensor.quantize/2, <<1, 2, 3, 4>>, [1, 4]},
+            {&Tensor.quantize/2, <<1, 2, 3, 4>>, [nil, 4]}
+          ] do
+        assert_raise ArgumentError, ~r/expected .* got #{byte_size(data)} bytes/, fn ->
+          convert.(data, %{fixed | shape: shape})
+        end
+      end
+    end
+
+    test "refuses bytes that may be stored values or real ones" do
+      open = %{data_type: :s8, real_type: :f32, shape: [nil, 2], scale: 0.5}
+
+      for descriptor <- [
+            open,
+            %{open | shape: nil},
+            %{open | data_type: :f16},
+            %{open | data_type: :s32, shape: [1, 2]}
+          ] do
+        assert_raise ArgumentError, ~r/8 bytes may be .*as: :tensor/, fn ->
+          Tensor.dequantize(f32([1, 2]), descriptor)
+        end
+      end
+
+      assert Tensor.to_list(Tensor.dequantize(<<2, 4, 6, 8>>, open)) == [[1, 2], [3, 4]]
+      four_rows = Tensor.new(:binary.copy(<<2, 4>>, 4), :s8, {4, 2})
+      assert Tensor.to_list(Tensor.dequantize(four_rows, open)) == List.duplicate([1, 2], 4)
     end
 
     test "refuses values of another type" do

@@ -22,7 +22,7 @@ defmodule CixP1.Examples do
 
   defp scores(graph, input) do
     with {:ok, [descriptor]} <- Graph.output_descriptors(graph),
-         {:ok, [output]} <- CixP1.run(graph, [input]) do
+         {:ok, [output]} <- CixP1.run(graph, [input], as: :tensor) do
       {:ok, output |> Tensor.dequantize(descriptor) |> Tensor.to_flat_list()}
     else
       {:ok, outputs} ->

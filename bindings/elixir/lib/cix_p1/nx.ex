@@ -26,7 +26,8 @@ defmodule CixP1.Nx do
   @doc """
   Turns an output into an Nx tensor of its descriptor's type.
 
-  A binary gives one dimension, as in the `cix_p1_tpu` package. A `CixP1.Tensor` keeps its shape.
+  A binary is checked as by `CixP1.Tensor.dequantize/2`, and gives one dimension, as in the
+  `cix_p1_tpu` package. A `CixP1.Tensor` keeps its own type and shape.
   """
   @spec to_nx(binary() | Tensor.t(), Tensor.quantization()) :: nx_tensor()
   def to_nx(%Tensor{} = tensor, _descriptor), do: to_nx(tensor)

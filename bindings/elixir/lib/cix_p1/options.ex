@@ -10,10 +10,12 @@ defmodule CixP1.Options do
     quantize: false,
     profile: false,
     local: false,
+    descriptors: false,
+    prepared_for: nil,
     validate: true,
     context: nil
   }
-  @flags [:quantize, :profile, :local, :validate]
+  @flags [:quantize, :profile, :local, :descriptors, :validate]
   @longest_timeout_ms div(0x7FFFFFFFFFFFFFFF, 1_000_000)
 
   @type settings :: %{
@@ -22,6 +24,8 @@ defmodule CixP1.Options do
           quantize: boolean(),
           profile: boolean(),
           local: boolean(),
+          descriptors: boolean(),
+          prepared_for: [map()] | nil,
           validate: boolean(),
           context: CixP1.Context.t() | nil
         }
@@ -79,6 +83,13 @@ defmodule CixP1.Options do
   defp check(:as, value), do: takes(:as, ":binary or :tensor", value)
   defp check(:context, value) when is_struct(value, CixP1.Context), do: :ok
   defp check(:context, value), do: takes(:context, "a CixP1.Context", value)
+
+  defp check(:prepared_for, value) do
+    if is_list(value) and not List.improper?(value) and Enum.all?(value, &is_map/1),
+      do: :ok,
+      else: takes(:prepared_for, "a list of descriptors", value)
+  end
+
   defp check(flag, value) when flag in @flags and is_boolean(value), do: :ok
   defp check(flag, value), do: takes(flag, "true or false", value)
 end

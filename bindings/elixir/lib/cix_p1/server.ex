@@ -23,7 +23,12 @@ defmodule CixP1.Server do
           | {:context, Context.t() | [Context.option()]}
           | {:concurrency, pos_integer()}
           | {:queue, non_neg_integer() | :newest}
-  @type run_option :: CixP1.run_option() | {:local, boolean()}
+  @type run_option ::
+          CixP1.run_option()
+          | {:local, boolean()}
+          | {:descriptors, boolean()}
+          | {:prepared_for, [Graph.descriptor()]}
+  @type outputs :: [CixP1.output()] | {[CixP1.output()], [Graph.descriptor()]}
   @type info :: %{
           inputs: [Graph.descriptor()],
           outputs: [Graph.descriptor()],
@@ -57,12 +62,17 @@ defmodule CixP1.Server do
   end
 
   @doc """
-  Runs the model, with the inputs, options and results of `CixP1.run/3`. `local: true` keeps the
-  request on this node.
+  Runs the model, with the inputs, options and results of `CixP1.run/3`, and these options:
+
+    * `:local` - `true` keeps the request on this node.
+    * `:descriptors` - `true` gives `{:ok, {outputs, descriptors}}`, with the descriptors of the
+      model that ran. After `replace/3`, or on another node, those of `info/1` may be another's.
+    * `:prepared_for` - the input descriptors that the inputs were quantized or resized for. If the
+      model has others, the request fails with `invalid input`.
 
   If the time runs out or the caller exits, the request leaves the queue, or its run is cancelled.
   """
-  @spec run(atom(), CixP1.inputs(), [run_option()]) :: CixP1.result([CixP1.output()])
+  @spec run(atom(), CixP1.inputs(), [run_option()]) :: CixP1.result(outputs())
   def run(name, inputs, options \\ []) when is_atom(name) do
     with {:ok, settings} <- Settings.for_request(options), do: Request.run(name, inputs, settings)
   end
@@ -95,7 +105,10 @@ defmodule CixP1.Server do
     end
   end
 
-  @doc "The descriptors and device of this node's model, and how many requests run and wait."
+  @doc """
+  The descriptors and device of this node's present model, and how many requests run and wait. To
+  decode a result, ask `run/3` for its own `:descriptors`.
+  """
   @spec info(atom()) :: CixP1.result(info())
   def info(name) when is_atom(name) do
     with {:ok, server} <- Group.local(name), do: Line.info(server)

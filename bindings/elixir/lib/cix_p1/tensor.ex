@@ -84,8 +84,8 @@ defmodule CixP1.Tensor do
   Turns real values into a descriptor's type. Integers round to nearest with ties away from zero and
   saturate; NaN becomes the zero point.
 
-  The values are an `f32` tensor, its bytes, or lists. Bytes and flat lists take the descriptor's
-  shape if they fill it.
+  The values are an `f32` tensor, its bytes, or lists. Bytes must fill the descriptor's shape, if it
+  has one, and a flat list takes that shape if it fills it.
 
       iex> CixP1.Tensor.quantize([-1.0, 0.26, 99], %{data_type: :u8, scale: 0.1, zero_point: 10})
       #CixP1.Tensor<u8[3] [0, 13, 255]>
@@ -99,6 +99,9 @@ defmodule CixP1.Tensor do
 
   @doc """
   Turns a tensor of a descriptor's type, or its bytes, into real values as an `f32` tensor.
+
+  Bytes must fill the descriptor's shape, if it has one. They are refused if they could also be the
+  real values of a run with `quantize: true`, as when the batch is open: run with `as: :tensor`.
 
       iex> CixP1.Tensor.dequantize(<<0, 14>>, %{data_type: :u8, scale: 0.5, zero_point: 10})
       #CixP1.Tensor<f32[2] [-5.0, 2.0]>

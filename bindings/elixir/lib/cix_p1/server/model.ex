@@ -1,8 +1,8 @@
 defmodule CixP1.Server.Model do
   @moduledoc false
-  # Turns what a server is given as its model into a graph.
+  # Turns what a server is given as its model into a graph, and runs a request on one.
 
-  alias CixP1.{Context, Errors, Graph}
+  alias CixP1.{Context, Errors, Graph, Server}
 
   @spec load(term(), Context.t(), keyword()) :: CixP1.result(Graph.t())
   def load(path, context, options) when is_binary(path), do: Graph.load(context, path, options)
@@ -17,6 +17,36 @@ defmodule CixP1.Server.Model do
 
   def load(other, _context, _options) do
     not_a_model("a model is a path, or a function of a context", other)
+  end
+
+  @spec run(Graph.t(), CixP1.inputs(), [Server.run_option()]) :: CixP1.result(Server.outputs())
+  def run(graph, inputs, options) do
+    {own, options} = Keyword.split(options, [:descriptors, :prepared_for])
+
+    with :ok <- check_prepared(graph, own[:prepared_for]),
+         {:ok, outputs} <- CixP1.run(graph, inputs, options) do
+      if own[:descriptors], do: describe(graph, outputs), else: {:ok, outputs}
+    end
+  end
+
+  defp describe(graph, outputs) do
+    with {:ok, descriptors} <- Graph.output_descriptors(graph), do: {:ok, {outputs, descriptors}}
+  end
+
+  defp check_prepared(_graph, nil), do: :ok
+
+  defp check_prepared(graph, expected) do
+    # A tensor's number in its graph says nothing of what it takes.
+    meaning = fn descriptors -> Enum.map(descriptors, &Map.delete(&1, :id)) end
+
+    with {:ok, actual} <- Graph.input_descriptors(graph) do
+      if meaning.(actual) == meaning.(expected),
+        do: :ok,
+        else:
+          {:error,
+           "invalid input: the inputs were prepared for other descriptors than those of " <>
+             "the model on #{node()}, which may have been replaced"}
+    end
   end
 
   defp not_a_model(rule, other),

@@ -13,7 +13,7 @@ defmodule CixP1.Server.Request do
   @enforce_keys [:name, :inputs, :settings, :caller, :ref, :started, :owes_receipt]
   defstruct @enforce_keys ++ [:turn, :refusal, :loss, tickets: %{}, unasked: [], lost: []]
 
-  @spec run(atom(), CixP1.inputs(), Settings.request()) :: CixP1.result([CixP1.output()])
+  @spec run(atom(), CixP1.inputs(), Settings.request()) :: CixP1.result(CixP1.Server.outputs())
   def run(name, inputs, settings), do: first_answer(name, inputs, settings, false)
 
   @spec async(atom(), CixP1.inputs(), Settings.request()) :: CixP1.result(reference())

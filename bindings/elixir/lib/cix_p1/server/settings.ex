@@ -5,6 +5,7 @@ defmodule CixP1.Server.Settings do
   alias CixP1.{Context, Options}
 
   @server [name: nil, model: nil, load: [], context: [], concurrency: 1, queue: 64]
+  @request [:timeout_ms, :as, :quantize, :local, :descriptors, :prepared_for]
 
   @type server :: %{
           name: atom(),
@@ -14,7 +15,11 @@ defmodule CixP1.Server.Settings do
           concurrency: pos_integer(),
           queue: non_neg_integer() | :newest
         }
-  @type request :: %{local: boolean(), timeout_ms: CixP1.timeout_ms(), run: [CixP1.run_option()]}
+  @type request :: %{
+          local: boolean(),
+          timeout_ms: CixP1.timeout_ms(),
+          run: [CixP1.Server.run_option()]
+        }
 
   @spec for_server(term()) :: CixP1.result(server())
   def for_server(options) do
@@ -30,7 +35,7 @@ defmodule CixP1.Server.Settings do
 
   @spec for_request(term()) :: CixP1.result(request())
   def for_request(options) do
-    with {:ok, settings} <- Options.take(options, [:timeout_ms, :as, :quantize, :local]) do
+    with {:ok, settings} <- Options.take(options, @request) do
       run = Keyword.delete(options, :local)
       {:ok, %{local: settings.local, timeout_ms: settings.timeout_ms, run: run}}
     end

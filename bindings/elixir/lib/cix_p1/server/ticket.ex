@@ -7,7 +7,8 @@ defmodule CixP1.Server.Ticket do
   # It tells the request `{ticket, :waiting | :turn | {:dropped, message} | {:done, result}}`, and
   # exits abnormally if the server is lost.
 
-  alias CixP1.Server.Line
+  alias CixP1.Server
+  alias CixP1.Server.{Line, Model}
 
   @spec start_link(pid()) :: pid()
   def start_link(server) do
@@ -20,15 +21,15 @@ defmodule CixP1.Server.Ticket do
   end
 
   @doc "Uses the turn that the ticket has reported."
-  @spec run(pid(), CixP1.inputs(), [CixP1.run_option()]) :: :ok
+  @spec run(pid(), CixP1.inputs(), [Server.run_option()]) :: :ok
   def run(ticket, inputs, options), do: Process.send(ticket, {:run, inputs, options}, [])
 
   @doc "Runs on the server's node, in the ticket's own process if that is the same node."
-  @spec perform(pid(), pid(), CixP1.inputs(), [CixP1.run_option()]) ::
-          CixP1.result([CixP1.output()])
+  @spec perform(pid(), pid(), CixP1.inputs(), [Server.run_option()]) ::
+          CixP1.result(Server.outputs())
   def perform(server, ticket, inputs, options) do
     Process.link(ticket)
-    CixP1.run(Line.graph(server, ticket) || exit(:noconnection), inputs, options)
+    Model.run(Line.graph(server, ticket) || exit(:noconnection), inputs, options)
   rescue
     error -> {:error, "invalid input: " <> Exception.message(error)}
   after

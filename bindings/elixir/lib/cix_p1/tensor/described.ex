@@ -5,7 +5,7 @@ defmodule CixP1.Tensor.Described do
   alias CixP1.{Errors, Tensor, Typespec}
   alias CixP1.Tensor.Shape
 
-  @doc "The values as a tensor of `type`. Flat ones take the descriptor's shape, if they fill it."
+  @doc "The values as a tensor of `type`. Bytes must fill the descriptor's shape."
   @spec tensor(Tensor.t() | binary() | list(), Typespec.type_or_name(), Tensor.quantization()) ::
           Tensor.t()
   def tensor(%Tensor{} = tensor, type, descriptor) do
@@ -23,13 +23,13 @@ defmodule CixP1.Tensor.Described do
     fill(Tensor.from_list(values, type), descriptor)
   end
 
-  # The exact shape comes first, since packed bytes may end in padding.
   def tensor(data, type, descriptor) when is_binary(data) do
-    exact = typespec(type, descriptor)
+    expected = typespec(type, descriptor)
+    check_size(data, expected, real_typespec(expected, descriptor))
 
-    if not Shape.open?(exact.shape) and Typespec.byte_size(exact) == byte_size(data),
-      do: Tensor.new(data, exact),
-      else: fill(Tensor.new(data, type, {nil}), descriptor)
+    if Enum.count(Tuple.to_list(expected.shape), &is_nil/1) > 1,
+      do: fill(Tensor.new(data, type, {nil}), descriptor),
+      else: Tensor.new(data, expected)
   end
 
   @doc "The descriptor for the core, which finds an element's place along an axis by its shape."
@@ -38,6 +38,43 @@ defmodule CixP1.Tensor.Described do
     descriptor
     |> Map.put(:shape, Tuple.to_list(tensor.typespec.shape))
     |> Map.put_new(:scale, 1.0)
+  end
+
+  # Bytes do not say whether they are stored values, or the real ones that `quantize: true` gives.
+  defp check_size(data, expected, real) do
+    got = "#{byte_size(data)} bytes"
+    may_be_real = real != nil and data != "" and fits?(data, real)
+
+    cond do
+      not fits?(data, expected) ->
+        hint = if may_be_real, do: ", the size of the #{real} that `quantize: true` gives"
+        raise ArgumentError, "invalid input: expected #{expected}, got #{got}#{hint}"
+
+      may_be_real ->
+        raise ArgumentError,
+              "invalid input: #{got} may be #{expected}, or the #{real} that `quantize: true` " <>
+                "gives; pass a CixP1.Tensor, as a run with `as: :tensor` returns"
+
+      true ->
+        :ok
+    end
+  end
+
+  defp real_typespec(%{type: type} = expected, %{real_type: :f32}) when type != {:f, 32},
+    do: Typespec.to_type(expected, :f32)
+
+  defp real_typespec(_expected, _descriptor), do: nil
+
+  defp fits?(data, %{type: :token}), do: data == ""
+
+  defp fits?(data, %{type: {_kind, bits}, shape: shape} = typespec) do
+    if Shape.open?(shape) do
+      known = shape |> Tuple.to_list() |> Enum.reject(&is_nil/1) |> Enum.product()
+      # Packed bytes may end in padding.
+      if known == 0, do: data == "", else: rem(bit_size(data), known * bits) < 8
+    else
+      Typespec.byte_size(typespec) == byte_size(data)
+    end
   end
 
   defp fill(%{typespec: %{type: type, shape: {length}}} = tensor, descriptor) do
