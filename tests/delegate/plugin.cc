@@ -95,18 +95,26 @@ bool claims(const Device& device, const tfl::Node& node, const tfl::Registration
   const auto code = static_cast<Code>(registration.builtin_code);
   if (device.has("greedy") && code == Code::kCustom) return true;
   if (device.has("early")) return is_convolution(code) || code == Code::kAdd;
-  const std::map<Code, std::string> words{
-      {Code::kConvolution, "conv"}, {Code::kDepthwiseConvolution, "depthwise"},
-      {Code::kAdd, "add"},          {Code::kSub, "sub"},
-      {Code::kMul, "mul"},          {Code::kReshape, "reshape"}};
+  const std::map<Code, std::string> words{{Code::kConvolution, "conv"},
+                                          {Code::kDepthwiseConvolution, "depthwise"},
+                                          {Code::kAdd, "add"},
+                                          {Code::kSub, "sub"},
+                                          {Code::kMul, "mul"},
+                                          {Code::kReshape, "reshape"},
+                                          {Code::kFullyConnected, "fully_connected"}};
   const bool is_wanted = code == Code::kCustom
                              ? registration.custom_name == std::string("test.scale")
                              : words.contains(code) && device.lists("ops", words.at(code));
+  if (device.has("teflon")) {
+    return is_wanted && (!is_convolution(code) ||
+                         read_step(device, node, registration).options.row_dilation == 1);
+  }
   return is_wanted && can_compute(device, read_step(device, node, registration));
 }
 
 Status replace(Device& device, tfl::Context* context, const std::vector<int32_t>& nodes) {
   tfl::Registration kernel = make_kernel();
+  if (device.has("teflon")) kernel.custom_name = "Teflon Delegate";
   if (device.has("careless")) {
     std::memset(reinterpret_cast<char*>(&kernel) + tfl::kTrustedRegistrationBytes, 0xa5,
                 sizeof kernel - tfl::kTrustedRegistrationBytes);

@@ -53,6 +53,7 @@ WRONG_ANSWERS = {
     "add": ("no_activation", model_of(clamped("ADD")), "ignore its fused activation"),
     "sub": ("no_activation", model_of(clamped("SUB"), np.float32), "ignore its fused activation"),
     "mul": ("no_activation", model_of(clamped("MUL"), np.float32), "ignore its fused activation"),
+    "floats": ("teflon", model_of(lambda n, x: n.add(x, x), np.float32), "only 8-bit tensors"),
     "version": ("versioned", model_of(lambda n, x: n.conv(x, **DILATED)), "claimed"),
     "layout": ("planes", model_of(both_sides), "claimed"),
 }
@@ -82,6 +83,26 @@ EVERY_OP = "conv,depthwise,add,sub,mul,reshape"
 def test_we_survive_a_quirk(case):
     quirk, net, reason = (WRONG_ANSWERS | CRASHES)[case]
     graph = check(net, {"quirks": quirk, "ops": EVERY_OP})
+    assert reason in graph.placement()[-1].reason
+
+
+def dense(net, x):
+    scales = np.float32([0.001, 0.002, 0.003])
+    weights = net.constant(net.values(3, 144), Quant(scales, 0, 0))
+    return net.layer("FULLY_CONNECTED", [x, weights], [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("last", "reason"),
+    [
+        (lambda n, x: n.add(x, n.image((1, 1, 1, 4))), "does not broadcast"),
+        (dense, "reads one scale"),
+    ],
+)
+def test_teflon_keeps_only_the_claims_that_it_can_honour(last, reason):
+    net = model_of(lambda n, x: last(n, n.add(n.conv(x), x)), np.int8)
+    graph = check(net, {"quirks": "teflon", "ops": "conv,add,fully_connected"})
+    assert devices(graph) == ["delegate", "delegate", "cpu"]
     assert reason in graph.placement()[-1].reason
 
 

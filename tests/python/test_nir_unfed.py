@@ -17,7 +17,7 @@ def random_loop(rng, width):
             nodes[str(name)] = nir.Affine(weight=weight, bias=rng.uniform(0.5, 1, width))
         else:
             size = [(), (1,), (width,)][rng.integers(3)]
-            tau = rng.uniform(2e-4, 5e-4, size)
+            tau = rng.uniform(8e-4, 12e-4, size)
             nodes[str(name)] = nir.LIF(tau=tau, r=4, v_leak=0, v_threshold=1)
     names = list(nodes)
     return nodes, list(zip(names, names[1:] + names[:1], strict=True))

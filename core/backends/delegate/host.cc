@@ -147,13 +147,30 @@ bool Host::takes_trust(const Piece& piece) const {
          std::ranges::count_if(boundary_of(network_, piece.operations).inputs, is_fed) > 1;
 }
 
-void Host::replace(const tfl::Registration& kernel, const tfl::IntArray& claimed,
+const tfl::IntArray& Host::without_teflons_faults(const tfl::IntArray& claimed) {
+  std::vector<int32_t> sound;
+  for (const int32_t id : claimed) {
+    const bool is_offered = is_operation(id) && !network_.operations[id].nodes.empty() &&
+                            network_.operations[id].withheld.empty();
+    const char* fault = is_offered ? teflon_fault(network_, network_.operations[id]) : nullptr;
+    if (fault == nullptr) {
+      sound.push_back(id);
+    } else {
+      refusals_[id] = fault;
+    }
+  }
+  return *keep(sound);
+}
+
+void Host::replace(const tfl::Registration& kernel, const tfl::IntArray& wanted,
                    tfl::Delegate* delegate) {
   if (phase_ == Phase::kAsking) {
-    answers_.insert(answers_.end(), claimed.begin(), claimed.end());
+    answers_.insert(answers_.end(), wanted.begin(), wanted.end());
     return;
   }
   if (phase_ != Phase::kClaiming) fail(ErrorKind::kDevice, "only Prepare may replace nodes");
+  const bool is_teflon = kernel.custom_name != nullptr && kernel.custom_name == kTeflonKernel;
+  const tfl::IntArray& claimed = is_teflon ? without_teflons_faults(wanted) : wanted;
   if (kernel.invoke == nullptr && claimed.size > 0) {
     fail(ErrorKind::kDevice, "its kernel has no invoke function");
   }

@@ -74,8 +74,9 @@ class Host {
   tfl::DelegateParams describe(const std::vector<OperationId>& partition, tfl::Delegate* delegate);
 
   std::vector<Piece> cut(const tfl::IntArray& claimed) const;
+  const tfl::IntArray& without_teflons_faults(const tfl::IntArray& claimed);
   bool takes_trust(const Piece& piece) const;
-  void replace(const tfl::Registration& kernel, const tfl::IntArray& claimed,
+  void replace(const tfl::Registration& kernel, const tfl::IntArray& wanted,
                tfl::Delegate* delegate);
   std::string initialize(Piece& piece, const tfl::Registration& kernel, tfl::Delegate* delegate);
   std::string prepare(Node& node);

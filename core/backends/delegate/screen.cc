@@ -233,6 +233,31 @@ const char* blind_spot(const Network& network, const Operation& operation) {
   return has_weights ? nullptr : "its weights are not constant";
 }
 
+const char* teflon_fault(const Network& network, const Operation& operation) {
+  const ir::TfliteOperator& op = operation.shown;
+  if (op.code == Code::kCustom) return nullptr;
+  // Its drivers copy tensors as bytes, and most of them claim without a look at the type.
+  for (const auto* ids : {&operation.reads, &operation.writes}) {
+    for (const ir::ValueId id : *ids) {
+      const ir::Value& value = network.values[id];
+      const bool is_bytes = ir::is_one_of(value.type, {ir::Type::kU8, ir::Type::kS8});
+      if (!value.data && (!is_bytes || value.quantization.scales.size() != 1)) {
+        return "Teflon computes only 8-bit tensors with one scale";
+      }
+    }
+  }
+  if (op.inputs.size() < 2 || op.inputs[1] == ir::kAbsent) return nullptr;
+  const ir::Value& first = network.values[op.inputs[0]];
+  const ir::Value& second = network.values[op.inputs[1]];
+  const bool is_arithmetic =
+      op.code == Code::kAdd || op.code == Code::kSub || op.code == Code::kMul;
+  if (is_arithmetic && first.shape != second.shape) return "Teflon does not broadcast";
+  if (op.code == Code::kFullyConnected && second.quantization.scales.size() != 1) {
+    return "Teflon reads one scale of a FULLY_CONNECTED's weights";
+  }
+  return nullptr;
+}
+
 bool can_show(const ir::Value& value) { return why_operand_is_hidden(value).empty(); }
 
 }  // namespace npu::delegate

@@ -1,7 +1,9 @@
 #pragma once
 
-// Teflon claims some operators that it computes wrongly or crashes on, and nothing in a library
-// says whether it is Teflon. So every delegate is kept from them.
+// Teflon claims some operators that it computes wrongly or crashes on, and a library says that
+// it is Teflon only after it has looked at them all. So every delegate is kept from the worst.
+
+#include <string_view>
 
 #include "backends/delegate/network.h"
 
@@ -25,6 +27,11 @@ void screen(Network& network);
 bool is_claimed_blindly(const Operation& operation);
 // Null for nothing.
 const char* blind_spot(const Network& network, const Operation& operation);
+
+// What its kernel is called, in every release.
+inline constexpr std::string_view kTeflonKernel = "Teflon Delegate";
+// Why any Teflon would get an operation wrong that it has claimed. Null for no reason.
+const char* teflon_fault(const Network& network, const Operation& operation);
 
 // Whether the tensor is safe to show. Teflon reads every one, used or not.
 bool can_show(const ir::Value& value);
