@@ -80,3 +80,10 @@ def test_a_loose_end_is_still_refused():
     nodes |= {"in": nir.Input([2]), "loose": nir.Scale(scale=1)}
     with pytest.raises(npu.InvalidModelError, match=r'"loose".*no path of edges'):
         npu.load(nir.Graph(nodes, [*edges, ("loose", "n")]))
+
+
+def test_a_loop_whose_shape_does_not_come_round_is_refused():
+    nodes = {"in": nir.Input([1]), "n": nir.IF(r=1, v_threshold=1), "flat": nir.Flatten(None, 0)}
+    nodes["w"] = nir.Linear(np.ones([3, 1]))
+    with pytest.raises(npu.InvalidModelError, match=r'"n".*takes \[1\].*gives it \[3\]'):
+        npu.load(nir.Graph(nodes, [("n", "w"), ("w", "flat"), ("flat", "n")]), outputs=["n"])

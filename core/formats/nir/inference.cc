@@ -136,6 +136,12 @@ class LayerInference {
 
   void check_sources(size_t index) const {
     const std::vector<Network::Link>& links = network_.nodes[index].links;
+    if (network_.nodes[index].starts_unfed_cycle) {
+      const ir::Shape taken = unfed_form(index).shape;
+      const ir::Shape& given = layers_[links[0].source].output.shape;
+      require(squeezed(taken) == squeezed(given), "it takes ", taken, ", and its cycle gives it ",
+              given, " from ", quote(network_.nodes[links[0].source].name));
+    }
     for (const Network::Link& link : links) {
       const Form& first = layers_[links[0].source].output;
       const Form& other = layers_[link.source].output;
