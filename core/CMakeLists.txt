@@ -6,7 +6,7 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(tflite_schema ${generated}/formats/tflite/schema_generated.h)
 add_custom_command(
   OUTPUT ${tflite_schema}
-  COMMAND ${NPU_FLATC} --cpp --scoped-enums -o ${generated}/formats/tflite
+  COMMAND ${NPU_FLATC} --cpp --scoped-enums --reflect-types -o ${generated}/formats/tflite
           ${CMAKE_CURRENT_SOURCE_DIR}/formats/tflite/schema.fbs
   DEPENDS formats/tflite/schema.fbs)
 

@@ -220,3 +220,54 @@ def test_a_variable_needs_a_shape_to_start_from():
     model.outputs = [model.op("ADD", [model.input(np.float32([1])), kept])]
     with pytest.raises(npu.InvalidModelError, match=r'"h" starts as zeros.*open shape \[5,\?\]'):
         npu.load(model.serialize())
+
+
+class NewerTable:
+    """Stands for a table of the schema's, with one field that is set: a byte, or a list of them."""
+
+    def __init__(self, field, value):
+        self.field, self.value = field, value
+
+    def Pack(self, builder):
+        vector = builder.CreateByteVector(self.value) if isinstance(self.value, bytes) else None
+        builder.StartObject(self.field + 1)
+        if vector is None:
+            builder.PrependUint8Slot(self.field, self.value, 0)
+        else:
+            builder.PrependUOffsetTRelativeSlot(self.field, vector, 0)
+        return builder.EndObject()
+
+
+def with_options(op, table):
+    model = Model()
+    x = model.input(np.ones((2, 2), np.float32))
+    operands = [x, model.constant(np.ones((2, 2), np.float32)), None]
+    model.outputs = [model.op(op, operands if op == "FULLY_CONNECTED" else [x], Out(np.float32))]
+    return model.serialize(
+        lambda root: setattr(root.subgraphs[0].operators[0], "builtinOptions", table)
+    )
+
+
+@pytest.mark.parametrize(
+    "op, field, value, reason",
+    [
+        ("FULLY_CONNECTED", 5, b"spec", "quant_spec"),
+        ("FULLY_CONNECTED", 6, 1, "field 6 of its options"),
+        ("SOFTMAX", 1, 1, "field 1 of its options"),
+        ("CAST", 2, 1, "field 2 of its options"),
+        ("EXP", 0, 1, "field 0 of its options"),
+    ],
+)
+def test_an_option_that_we_do_not_read_is_refused(op, field, value, reason):
+    with pytest.raises(npu.UnsupportedError, match=f"{op}.*{reason}"):
+        npu.load(with_options(op, NewerTable(field, value)))
+    # At its default, a field says nothing.
+    npu.load(with_options(op, NewerTable(field, type(value)())))
+
+
+def test_a_field_of_quantization_that_we_do_not_read_is_refused(rng):
+    def edit(root):
+        root.subgraphs[0].tensors[0].quantization = NewerTable(7, 1)
+
+    with pytest.raises(npu.UnsupportedError, match="field 7 of its quantization"):
+        npu.load(depthwise(rng).serialize(edit))

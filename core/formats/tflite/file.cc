@@ -16,6 +16,12 @@ File::File(std::span<const std::byte> bytes) : bytes_(bytes) {
                   ", not 3");
 }
 
+void File::verify_table(const void* table) const {
+  const auto size = std::min<size_t>(bytes_.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes_.data()), size);
+  require(verifier.VerifyTableStart(static_cast<const uint8_t*>(table)), "its options are damaged");
+}
+
 std::span<const std::byte> File::payload(const flatbuffers::Vector<uint8_t>* inside,
                                          uint64_t offset, uint64_t size) const {
   if (size_of(inside) > 0) return std::as_bytes(std::span(inside->data(), inside->size()));

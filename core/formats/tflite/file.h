@@ -51,6 +51,9 @@ class File {
 
   const schema::Model& model() const { return *model_; }
 
+  // For a table that the schema does not describe: its list of fields is in bounds.
+  void verify_table(const void* table) const;
+
   // Data that is either in the FlatBuffer or, by offset and size, after it.
   std::span<const std::byte> payload(const flatbuffers::Vector<uint8_t>* inside, uint64_t offset,
                                      uint64_t size) const;

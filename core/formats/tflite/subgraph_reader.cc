@@ -9,6 +9,7 @@
 #include "formats/tflite/parameters.h"
 #include "formats/tflite/tensor.h"
 #include "formats/tflite/tensor_lists.h"
+#include "formats/tflite/unread_fields.h"
 #include "ir/op.h"
 
 namespace npu::tflite {
@@ -271,9 +272,12 @@ ir::TfliteOperator SubgraphReader::read_operator(const schema::Operator& source,
   file_.spend_on_entries(File::kBytesPerEntry + std::ssize(op.name));
   OperatorReader reader(*this, source, {op.name, index, {}});
   const size_t nodes_before = graph_.nodes.size();
+  std::string unread;
   try {
     const OperatorRow* row = find_operator(op.name, op.is_custom());
     if (row == nullptr) fail(ErrorKind::kUnsupported, why_unknown(op));
+    unread = find_unread_field(file_, source);
+    require_support(unread.empty(), unread);
     for (const auto* operands : {&reader.inputs(), &reader.outputs()}) {
       for (const ir::ValueId id : *operands) {
         if (!row->takes_handles || !is_resource(id)) require_readable(id);
@@ -288,6 +292,7 @@ ir::TfliteOperator SubgraphReader::read_operator(const schema::Operator& source,
     reader.emit(ir::kOpaque, ir::Opaque{error.detail()});
   }
   ir::TfliteOperator record = restate_operator(reader, op, code.version());
+  record.is_complete &= unread.empty();
   record.first_node = nodes_before;
   record.end_node = graph_.nodes.size();
   return record;

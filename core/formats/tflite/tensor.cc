@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "formats/tflite/sparse.h"
+#include "formats/tflite/unread_fields.h"
 #include "ir/real.h"
 
 namespace npu::tflite {
@@ -64,6 +65,8 @@ ir::Value read_tensor(File& file, const schema::Tensor& tensor) {
           ? std::string(schema::EnumNameElementType(tensor.type()))
           : cat("number ", static_cast<int>(tensor.type())));
   require_support(tensor.external_buffer() == 0, "its data is in another file");
+  const std::string unread = find_unread_field(tensor);
+  require_support(unread.empty(), unread);
 
   const ir::Declaration declared = read_declaration(tensor);
   value.data = file.buffer(tensor.buffer());
