@@ -48,7 +48,7 @@ npu_status npu_report_step(const npu_report* report, size_t index, npu_step* out
     const StepRecord& step = item_at(steps, index, "step", "the report");
     write_struct(npu_step{.op = step.source.op.c_str(),
                           .name = step.name.c_str(),
-                          .kind = step.is_move ? "move" : "compute",
+                          .kind = step.kind(),
                           .kernel = step.kernel.c_str(),
                           .device = step.device.c_str(),
                           .fused = report->fused[index].data(),

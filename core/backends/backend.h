@@ -20,6 +20,8 @@ struct StepRecord {
   ir::Source source;
   std::string name;
   bool is_move = false;
+  // In a profile: the time that went in planning for new shapes.
+  bool is_planning = false;
   std::string kernel;
   std::string device;
   // In the arena, or -1.
@@ -28,6 +30,10 @@ struct StepRecord {
   int64_t macs = 0;
   int64_t bytes = 0;
   double seconds = 0;
+  // In a profile: how many branches and loops it lies within.
+  int32_t depth = 0;
+
+  const char* kind() const { return is_planning ? "plan" : is_move ? "move" : "compute"; }
 };
 
 struct Schedule {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace npu::runtime {
@@ -59,8 +60,9 @@ Report::Report(Schedule schedule) : schedule_(std::move(schedule)) {
   for (const StepRecord& step : schedule_.steps) {
     Row operators{step.source.op};
     operators.insert(operators.end(), step.source.fused.begin(), step.source.fused.end());
-    rows.push_back({cat(rows.size() - 1), join(operators, "+"), step.is_move ? "move" : "compute",
-                    step.kernel, step.device, cat(step.macs), cat(step.bytes)});
+    const std::string indent(2 * std::clamp<size_t>(step.depth, 0, limits::kSubgraphNesting), ' ');
+    rows.push_back({cat(rows.size() - 1), indent + join(operators, "+"), step.kind(), step.kernel,
+                    step.device, cat(step.macs), cat(step.bytes)});
     finish_row({one_decimal(step.seconds * 1e6),
                 one_decimal(gops(2 * static_cast<double>(step.macs), step.seconds))},
                {offsets_text(step.input_offsets), offsets_text(step.output_offsets)},

@@ -121,6 +121,7 @@ Outcome run(ir::Graph graph, const std::vector<ir::Value>& inputs, const cpu::Is
     copy_bytes(memory.emplace_back(input.byte_size()).data, input.data->data(), input.byte_size());
     execution->set_input(index, input.shape, memory.back().data);
   }
+  execution->set_profiling(true);
   // The second run meets whatever the first left in the arena.
   RunControl control;
   execution->run(control);

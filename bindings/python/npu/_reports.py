@@ -6,6 +6,7 @@ from typing import Any, overload
 
 from . import _native
 from ._arguments import real, whole
+from .errors import UnsupportedError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Step:
     Attributes:
         op: The model's own name for the operator.
         name: The name of its first output.
-        kind: "compute" or "move".
+        kind: "compute" or "move"; or "plan" for a profile's time in planning for new shapes.
         fused: The operators that were folded into it.
         input_offsets, output_offsets: In the arena; None for a tensor that lies outside it.
         bytes: Read and written, weights included.
@@ -104,7 +105,14 @@ class Report(Sequence[Step]):
     text: str
 
     def cost(self, peak_tops: float) -> Cost:
-        """The time that its operations imply at `peak_tops`, beside a profile's measured rate."""
+        """The time that its operations imply at `peak_tops`, beside a profile's measured rate.
+
+        A plan that is not `complete` raises UnsupportedError.
+        """
+        if not self.complete:
+            raise UnsupportedError(
+                "unsupported: only a run can count this graph's operations; use Graph.profile"
+            )
         return cost(self.operations, peak_tops, self.seconds)
 
     def __len__(self) -> int:

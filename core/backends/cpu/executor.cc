@@ -14,8 +14,7 @@ Executor::Executor(const Program& program, ThreadPool* pool)
       pool_(pool),
       slots_(program.make_slots()),
       stages_(program.segment_count()),
-      offers_(program.graph().outputs.size()),
-      seconds_(program.graph().nodes.size()) {
+      offers_(program.graph().outputs.size()) {
   for (const ir::Node& node : program.graph().nodes) {
     workspaces_.push_back(program.kernel(workspaces_.size()).make_workspace());
     has_own_memory_ |= workspaces_.back() != nullptr || node.op->sized_by_running;
@@ -62,7 +61,8 @@ TensorView Executor::output(size_t index) const {
 void Executor::run(RunControl& control) {
   std::optional<ThreadPool::ActiveRun> counted;
   if (pool_ != nullptr) counted.emplace(*pool_);
-  run_segments(control, pool_);
+  if (profiling_) profile_.clear();
+  run_segments(control, pool_, profiling_ ? &profile_ : nullptr);
 }
 
 void Executor::plan_again(size_t segment, RunControl& control) {
@@ -83,25 +83,36 @@ void Executor::plan_again(size_t segment, RunControl& control) {
   }
 }
 
-void Executor::run_segments(RunControl& control, ThreadPool* pool) {
+void Executor::run_segments(RunControl& control, ThreadPool* pool, Profile* profile) {
   for (size_t segment = 0; segment < stages_.size(); ++segment) {
     Stage& stage = stages_[segment];
-    if (!stage.plan || !stage.plan->fits(slots_)) plan_again(segment, control);
+    if (!stage.plan || !stage.plan->fits(slots_)) {
+      const auto plan = [&] { plan_again(segment, control); };
+      profile != nullptr ? profile->time_planning(plan) : plan();
+    }
     place_values(stage);
     // A subgraph has no pool of its own, and does as the run around it does.
     if (pool_ == nullptr || pool_->threads() == 1) {
-      run_steps(stage, control, pool);
+      run_steps(stage, control, pool, profile);
       continue;
     }
     const Clock::time_point start = Clock::now();
-    run_steps(stage, control, stage.trials.should_share() ? pool : nullptr);
+    run_steps(stage, control, stage.trials.should_share() ? pool : nullptr, profile);
     stage.trials.record(Clock::now() - start, pool_->threads());
   }
 }
 
-void Executor::run_steps(const Stage& stage, RunControl& control, ThreadPool* pool) {
+void Executor::run_steps(const Stage& stage, RunControl& control, ThreadPool* pool,
+                         Profile* profile) {
   for (const Plan::Entry& entry : stage.plan->entries) {
-    if (entry.runs) run_step(stage, entry, control, pool);
+    if (profile == nullptr) {
+      if (entry.runs) run_step(stage, entry, control, pool, nullptr);
+    } else if (entry.runs) {
+      profile->time_step(program_.graph().nodes[entry.node], entry.record,
+                         [&] { run_step(stage, entry, control, pool, profile); });
+    } else {
+      profile->list_step(program_.graph().nodes[entry.node], entry.record);
+    }
   }
 }
 
@@ -120,32 +131,24 @@ void Executor::place_values(const Stage& stage) {
 }
 
 void Executor::run_step(const Stage& stage, const Plan::Entry& entry, RunControl& control,
-                        ThreadPool* pool) {
+                        ThreadPool* pool, Profile* profile) {
   control.check();
   const ir::Node& node = program_.graph().nodes[entry.node];
   std::byte* arena = stage.arena.data();
   const Frame::Memory memory{slots_, arena + entry.scratch_offset,
                              arena + entry.lane_scratch_offset, entry.lane_stride};
-  Frame frame(node, memory, workspaces_[entry.node].get(), pool, control);
-  const Clock::time_point start = profiling_ ? Clock::now() : Clock::time_point();
+  Frame frame(node, memory, workspaces_[entry.node].get(), pool, control, profile);
   try {
     entry.step.run(frame);
   } catch (const Error& error) {
     if (control.is_stopped()) control.check();
     fail(error.kind(), ir::describe(node, program_.graph().values), ": ", error.detail());
   }
-  if (profiling_)
-    seconds_[entry.node] = std::chrono::duration<double>(Clock::now() - start).count();
 }
 
 Schedule Executor::profile() const {
-  Schedule schedule;
-  for (const Stage& stage : stages_) {
-    schedule.arena_bytes += stage.plan->arena_bytes;
-    for (const Plan::Entry& entry : stage.plan->entries) {
-      schedule.steps.emplace_back(entry.record).seconds = entry.runs ? seconds_[entry.node] : 0;
-    }
-  }
+  Schedule schedule{profile_.rows()};
+  for (const Stage& stage : stages_) schedule.arena_bytes += stage.plan->arena_bytes;
   return schedule;
 }
 

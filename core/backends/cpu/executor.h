@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "backends/cpu/profile.h"
 #include "backends/cpu/program.h"
 #include "backends/cpu/sharing_trials.h"
 
@@ -19,8 +20,10 @@ class Executor final : public Execution {
   void set_input(size_t index, const ir::Shape& shape, const void* data) override;
   void offer_output(size_t index, void* data, int64_t capacity) override;
   void run(RunControl& control) override;
-  // For a subgraph, within a step of the run around it.
-  void run_within(const Frame& outer) { run_segments(outer.control(), outer.pool()); }
+  // For a subgraph, within a step of the run around it. Its steps join the profile, if given one.
+  void run_within(const Frame& outer, Profile* profile) {
+    run_segments(outer.control(), outer.pool(), profile);
+  }
   TensorView output(size_t index) const override;
 
   void set_profiling(bool enabled) override { profiling_ = enabled; }
@@ -41,11 +44,11 @@ class Executor final : public Execution {
 
   static void adopt(Stage& stage, std::shared_ptr<const Plan> plan);
   void plan_again(size_t segment, RunControl& control);
-  void run_segments(RunControl& control, ThreadPool* pool);
+  void run_segments(RunControl& control, ThreadPool* pool, Profile* profile);
   void place_values(const Stage& stage);
-  void run_steps(const Stage& stage, RunControl& control, ThreadPool* pool);
-  void run_step(const Stage& stage, const Plan::Entry& entry, RunControl& control,
-                ThreadPool* pool);
+  void run_steps(const Stage& stage, RunControl& control, ThreadPool* pool, Profile* profile);
+  void run_step(const Stage& stage, const Plan::Entry& entry, RunControl& control, ThreadPool* pool,
+                Profile* profile);
 
   const Program& program_;
   ThreadPool* const pool_;
@@ -54,7 +57,7 @@ class Executor final : public Execution {
   std::vector<Offer> offers_;
   // By node.
   std::vector<std::unique_ptr<Workspace>> workspaces_;
-  std::vector<double> seconds_;
+  Profile profile_;
   // Whether any step keeps memory outside the arenas.
   bool has_own_memory_ = false;
   bool profiling_ = false;

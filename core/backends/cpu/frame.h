@@ -11,6 +11,7 @@
 
 namespace npu::cpu {
 
+class Profile;
 class ThreadPool;
 
 // Where a value is during a run.
@@ -41,8 +42,13 @@ class Frame {
 
   // Without a pool, everything runs on the caller's thread.
   Frame(const ir::Node& node, const Memory& memory, Workspace* workspace, ThreadPool* pool,
-        RunControl& control)
-      : node_(node), memory_(memory), workspace_(workspace), pool_(pool), control_(control) {}
+        RunControl& control, Profile* profile = nullptr)
+      : node_(node),
+        memory_(memory),
+        workspace_(workspace),
+        pool_(pool),
+        control_(control),
+        profile_(profile) {}
 
   // Null for an absent input.
   template <class T = std::byte>
@@ -81,6 +87,8 @@ class Frame {
   void check_stop() const { control_.check(); }
   RunControl& control() const { return control_; }
   ThreadPool* pool() const { return pool_; }
+  // Null unless the run is profiled.
+  Profile* profile() const { return profile_; }
 
  private:
   const ir::Node& node_;
@@ -88,6 +96,7 @@ class Frame {
   Workspace* workspace_;
   ThreadPool* pool_;
   RunControl& control_;
+  Profile* profile_;
 };
 
 }  // namespace npu::cpu

@@ -73,8 +73,8 @@ void fields(Message& message, ir::Value& value) {
 template <class Message>
 void fields(Message& message, StepRecord& step) {
   message(step.source.op, step.source.index, step.source.fused, step.name, step.is_move,
-          step.kernel, step.device, step.input_offsets, step.output_offsets, step.macs, step.bytes,
-          step.seconds);
+          step.is_planning, step.depth, step.kernel, step.device, step.input_offsets,
+          step.output_offsets, step.macs, step.bytes, step.seconds);
 }
 
 template <class Message>

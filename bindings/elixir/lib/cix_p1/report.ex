@@ -15,7 +15,7 @@ defmodule CixP1.Report do
   @type step :: %{
           op: String.t(),
           name: String.t(),
-          kind: :compute | :move,
+          kind: :compute | :move | :plan,
           kernel: String.t(),
           device: String.t(),
           fused: [String.t()],

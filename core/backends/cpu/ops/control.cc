@@ -26,7 +26,7 @@ void run_on(Executor& executor, const Frame& frame, std::span<const Operand> ope
   for (size_t index = 0; index < operands.size(); ++index) {
     executor.set_input(index, operands[index].shape, operands[index].data);
   }
-  executor.run_within(frame);
+  executor.run_within(frame, frame.profile());
 }
 
 void reserve_for(Executor& executor, std::span<const ir::Typespec> specs) {

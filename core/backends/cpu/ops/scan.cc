@@ -212,7 +212,8 @@ class ScanKernel final : public Kernel {
     }
 
     if (cuts.groups == 1) {
-      body.run_within(frame);
+      // The scan's own row has the work of its body.
+      body.run_within(frame, nullptr);
     } else {
       body.run(lane == 0 ? frame.control() : own.control);
     }
