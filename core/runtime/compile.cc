@@ -16,7 +16,7 @@
 namespace npu::runtime {
 namespace {
 
-Description describe_model(const ir::Model& model) {
+Description describe_model(const ir::Model& model, const LoadOptions& options) {
   Description whole{input_ports(model), output_ports(model), {}, model.signature, model.signatures};
   for (const auto* ports : {&whole.inputs, &whole.outputs}) {
     for (const Port& port : *ports) {
@@ -24,21 +24,7 @@ Description describe_model(const ir::Model& model) {
                       " is not a tensor of numbers, but a string, a resource or the like");
     }
   }
-  const ir::Graph& graph = model.graph;
-  for (size_t state = 0; state < graph.states.size(); ++state) {
-    const ir::Value& input = graph.values[graph.inputs[whole.inputs.size() + state]];
-    const ir::Value& output = graph.values[graph.outputs[whole.outputs.size() + state]];
-    const auto pair = cat("the state ", quote(input.name), " is ", input, ", and is fed from ",
-                          quote(output.name), ", which ");
-    if (input.type != output.type || !ir::compatible(input.shape, output.shape)) {
-      fail(ErrorKind::kInvalidArgument, pair, "is ", output);
-    }
-    if (input.is_quantized() && output.is_quantized() &&
-        input.quantization != output.quantization) {
-      fail(ErrorKind::kInvalidArgument, pair, "has another scale or zero point");
-    }
-    whole.states.push_back({graph.states[state], input.shape});
-  }
+  whole.states = describe_states(model.graph, options.states.size());
   return whole;
 }
 
@@ -65,7 +51,7 @@ Compiled compile_for_cpu(Context& context, ir::Model model, const LoadOptions& o
   passes::prune(model.graph);
   std::vector<Placement> placements = place_on_cpu(model.graph);
   blaming(blame_for_shapes(options), [&] { simplify(model.graph, context.isa()); });
-  Compiled compiled{describe_model(model), make_program(context, std::move(model.graph))};
+  Compiled compiled{describe_model(model, options), make_program(context, std::move(model.graph))};
   compiled.description.placements = std::move(placements);
   return compiled;
 }
@@ -77,7 +63,7 @@ Compiled compile_for_delegate(Context& context, ir::Model model, const LoadOptio
       return make_program(context, std::move(part));
     });
   });
-  Compiled compiled{describe_model(model), std::move(hosted.executable)};
+  Compiled compiled{describe_model(model, options), std::move(hosted.executable)};
   compiled.description.placements = std::move(hosted.placements);
   compiled.description.fallback_reason = std::move(hosted.fallback_reason);
   return compiled;

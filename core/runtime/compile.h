@@ -12,6 +12,7 @@
 #include "formats/external_data.h"
 #include "runtime/context.h"
 #include "runtime/load_options.h"
+#include "runtime/state.h"
 
 namespace npu::isolated {
 class Proxy;
@@ -35,12 +36,6 @@ Source file_source(const std::string& path);
 
 // Puts the source's name before what `action` finds wrong with the model.
 void naming(const Source& source, FunctionRef<void()> action);
-
-struct State {
-  ir::Value initial;
-  // What the graph takes for it.
-  ir::Shape shape;
-};
 
 // A graph as its callers see it.
 struct Description {

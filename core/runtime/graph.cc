@@ -126,10 +126,12 @@ void Graph::check_input_count(size_t count) const {
 Schedule Graph::plan(Options options) const {
   std::vector<ir::Shape> shapes;
   for (const Port& port : inputs()) shapes.push_back(port.example);
-  for (const State& state : states()) shapes.push_back(state.initial.shape);
   for (const std::string& text : options.take_all("shapes")) {
     const auto [index, shape] = parse_input_shape(inputs(), text);
     shapes[index] = shape;
+  }
+  for (const State& state : states()) {
+    shapes.push_back(state.starting_shape([&](size_t input) { return shapes[input]; }));
   }
   options.finish();
   const MemoryScope counted(budget_);

@@ -197,12 +197,64 @@ void Runner::run(RunControl& control) {
 
 void Runner::attempt_run(RunControl& control) {
   take_execution();
-  feed_inputs(control);
-  execution_->set_profiling(profiles_);
-  execution_->run(control);
+  execute(control);
+  if (can_start_empty_ && find_growing_axes()) {
+    try {
+      execute(control);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kInvalidInput) throw;
+      // It was no cache, but a state that the graph broadcasts to its size.
+      can_start_empty_ = false;
+      execute(control);
+    }
+  }
   collect_outputs(control);
   // Last, so that a run which fails leaves the state as it was.
   advance_state();
+}
+
+void Runner::execute(RunControl& control) {
+  feed_inputs(control);
+  execution_->set_profiling(profiles_);
+  execution_->run(control);
+}
+
+// Whether a first step changed the size of a doubtful axis, and so has to be made again from none.
+bool Runner::find_growing_axes() {
+  bool has_found = false;
+  for (size_t index = 0; index < states_.size(); ++index) {
+    State& state = states_[index];
+    const uint32_t doubtful = graph_.states()[index].doubtful_axes & ~state.growing_axes;
+    if (state.has_moved || doubtful == 0) continue;
+    const ir::Shape before = starting_value(index).shape;
+    const ir::Shape& after = *execution_->output(outputs_.size() + index).shape;
+    for (int axis = 0; axis < std::min(before.rank(), after.rank()); ++axis) {
+      if ((doubtful >> axis & 1) == 0 || before[axis] == after[axis]) continue;
+      state.growing_axes |= 1U << axis;
+      has_found = true;
+    }
+  }
+  return has_found;
+}
+
+const ir::Value& Runner::starting_value(size_t state) {
+  const runtime::State& declared = graph_.states()[state];
+  ir::Shape shape =
+      declared.starting_shape([&](size_t input) { return inputs_[input].spec.shape; });
+  for (int axis = 0; axis < shape.rank() && can_start_empty_; ++axis) {
+    if ((states_[state].growing_axes >> axis & 1) != 0) shape[axis] = 0;
+  }
+  if (shape == declared.initial.shape) return declared.initial;
+  ir::Value& zeros = states_[state].zeros;
+  if (zeros.shape != shape) {
+    const ir::Value wanted =
+        ir::make_value(declared.initial.type, shape, declared.initial.quantization);
+    zeros = blaming(ErrorKind::kInvalidInput, [&] {
+      ir::check_value(wanted);
+      return ir::zeros_like(wanted);
+    });
+  }
+  return zeros;
 }
 
 void Runner::feed_inputs(RunControl& control) {
@@ -227,9 +279,12 @@ void Runner::feed_inputs(RunControl& control) {
   }
   for (size_t index = 0; index < states_.size(); ++index) {
     const State& state = states_[index];
-    const ir::Value& initial = graph_.states()[index].initial;
-    execution_->set_input(inputs_.size() + index, state.has_moved ? state.shape : initial.shape,
-                          state.has_moved ? state.data.data() : initial.data->data());
+    if (state.has_moved) {
+      execution_->set_input(inputs_.size() + index, state.shape, state.data.data());
+    } else {
+      const ir::Value& starting = starting_value(index);
+      execution_->set_input(inputs_.size() + index, starting.shape, starting.data->data());
+    }
   }
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const Port& port = graph_.outputs()[index];
@@ -333,7 +388,9 @@ int64_t Runner::working_bytes() const {
   int64_t bytes = execution_ ? execution_->working_bytes() : 0;
   for (const Input& input : inputs_) bytes += input.copy.capacity() + input.prepared.capacity();
   for (const Output& output : outputs_) bytes += output.real.capacity();
-  for (const State& state : states_) bytes += state.data.capacity();
+  for (const State& state : states_) {
+    bytes += state.data.capacity() + (state.zeros.data ? state.zeros.data->capacity() : 0);
+  }
   return bytes;
 }
 

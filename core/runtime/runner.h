@@ -60,6 +60,10 @@ class Runner {
     bool has_moved = false;
     ir::Shape shape;
     Buffer data;
+    // In place of the graph's initial value, once inputs have called for another shape.
+    ir::Value zeros;
+    // A mask of the doubtful axes that turned out to grow.
+    uint32_t growing_axes = 0;
   };
 
   ir::Type crossing_type(const Port& port) const;
@@ -68,6 +72,9 @@ class Runner {
   bool needs_preparing(const Input& input, const Port& port) const;
   void check_no_overlap() const;
   void attempt_run(RunControl& control);
+  void execute(RunControl& control);
+  bool find_growing_axes();
+  const ir::Value& starting_value(size_t state);
   void feed_inputs(RunControl& control);
   void collect_outputs(RunControl& control);
   void advance_state();
@@ -84,6 +91,7 @@ class Runner {
   bool has_outputs_ = false;
   bool has_profile_ = false;
   bool missed_a_step_ = false;
+  bool can_start_empty_ = true;
   int64_t counted_bytes_ = 0;
 };
 

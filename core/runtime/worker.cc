@@ -22,8 +22,13 @@ void fields(Message& message, Port& port) {
 }
 
 template <class Message>
+void fields(Message& message, State::Follower& follower) {
+  message(follower.axis, follower.input, follower.input_axis);
+}
+
+template <class Message>
 void fields(Message& message, State& state) {
-  message(state.initial, state.shape);
+  message(state.initial, state.shape, state.followers, state.doubtful_axes);
 }
 
 template <class Message>

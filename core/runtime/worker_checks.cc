@@ -41,6 +41,11 @@ void check_workers_description(const Description& whole, const isolated::Interfa
     expect_usable(initial);
     MessageReader::expect(initial.data && initial.shape.is_fixed() &&
                           initial.data->size() == initial.byte_size());
+    for (const auto& [axis, input, input_axis] : state.followers) {
+      MessageReader::expect(axis >= 0 && axis < initial.shape.rank() &&
+                            input < whole.inputs.size() && input_axis >= 0 &&
+                            input_axis < whole.inputs[input].value.shape.rank());
+    }
   }
 }
 
