@@ -93,6 +93,10 @@ const proto::Attribute* NodeReader::find(std::string_view name) const {
 
 bool NodeReader::has(std::string_view name) const { return find(name) != nullptr; }
 
+bool NodeReader::has_integer(std::string_view name) const {
+  return has(name) && !find(name)->integers.empty();
+}
+
 int64_t NodeReader::get_integer(std::string_view name, std::optional<int64_t> fallback) const {
   if (fallback && !has(name)) return *fallback;
   return only_value(find(name), &proto::Attribute::integers, name, "an integer");

@@ -44,6 +44,7 @@ class NodeReader : public Emitter {
 
   // Attributes. Without a fallback, a missing one is an invalid model.
   bool has(std::string_view name) const;
+  bool has_integer(std::string_view name) const;
   int64_t get_integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool get_flag(std::string_view name, bool fallback = false) const;
   float get_real(std::string_view name, std::optional<float> fallback = {}) const;

@@ -1,16 +1,21 @@
 #include "formats/onnx/operators.h"
 
+#include <algorithm>
 #include <map>
+#include <utility>
 
 namespace npu::onnx {
 namespace {
 
-const std::map<std::string_view, OperatorRow>& rows_by_name() {
+// By name and last opset.
+using Rows = std::map<std::pair<std::string_view, int64_t>, OperatorRow>;
+
+const Rows& all_rows() {
   // Never freed, since a load may still be running when the host exits.
   static const auto& rows = *[] {
-    auto* all = new std::map<std::string_view, OperatorRow>;
+    auto* all = new Rows;
 #define NPU_OPERATOR_FAMILY(family) \
-  for (const OperatorRow& row : family()) all->emplace(row.name, row);
+  for (const OperatorRow& row : family()) all->insert({{row.name, row.last_opset}, row});
 #include "formats/onnx/ops/registry.inc"
 #undef NPU_OPERATOR_FAMILY
     return all;
@@ -20,19 +25,20 @@ const std::map<std::string_view, OperatorRow>& rows_by_name() {
 
 }  // namespace
 
-const OperatorRow* find_operator(std::string_view name) {
-  const auto found = rows_by_name().find(name);
-  return found == rows_by_name().end() ? nullptr : &found->second;
+const OperatorRow* find_operator(std::string_view name, int64_t opset) {
+  const auto found = all_rows().lower_bound({name, std::min(opset, kNewestOpset)});
+  return found == all_rows().end() || found->first.first != name ? nullptr : &found->second;
 }
 
 std::string operator_table() {
   std::string table = "| Operator | Limits |\n|---|---|\n";
   std::vector<std::string> whole;
-  for (const auto& [name, row] : rows_by_name()) {
+  for (const auto& [key, row] : all_rows()) {
+    if (row.last_opset != kNewestOpset) continue;
     if (*row.support == '\0') {
-      whole.push_back(cat("`", name, "`"));
+      whole.push_back(cat("`", row.name, "`"));
     } else {
-      table += cat("| `", name, "` | ", row.support, " |\n");
+      table += cat("| `", row.name, "` | ", row.support, " |\n");
     }
   }
   return cat(table, "| ", join(whole), " | |\n");

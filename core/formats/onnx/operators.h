@@ -20,6 +20,8 @@ struct OperatorRow {
   // Any limits, for docs/onnx.md.
   const char* support;
   void (*import)(NodeReader&);
+  // For an earlier form of the operator: the last opset that has it.
+  int64_t last_opset = kNewestOpset;
 };
 using OperatorRows = std::vector<OperatorRow>;
 
@@ -27,7 +29,7 @@ using OperatorRows = std::vector<OperatorRow>;
 #include "formats/onnx/ops/registry.inc"
 #undef NPU_OPERATOR_FAMILY
 
-const OperatorRow* find_operator(std::string_view name);
+const OperatorRow* find_operator(std::string_view name, int64_t opset = kNewestOpset);
 // In Markdown.
 std::string operator_table();
 

@@ -26,8 +26,8 @@ std::string full_name(const proto::Node& node) {
 void require_known_attributes(const proto::Node& node, const OperatorRow& row) {
   const std::string known = cat(" ", row.attributes, " ");
   for (const proto::Attribute& attribute : node.attributes) {
-    // Tools leave notes of their own under such names.
-    if (attribute.name.starts_with('_')) continue;
+    // Tools leave notes of their own under such names, and opset 1 a hint about memory.
+    if (attribute.name.starts_with('_') || attribute.name == "consumed_inputs") continue;
     require_support(known.find(cat(" ", attribute.name, " ")) != std::string::npos,
                     "it has the attribute ", quote(attribute.name));
   }
@@ -187,7 +187,7 @@ std::vector<Operand> Scope::lower(const proto::Node& node, const ir::Source& sou
     return call(node, *function->second, std::move(operands));
   }
   require_support(row != nullptr, "it is not implemented");
-  opset(node.domain);
+  row = find_operator(source.op, opset(node.domain));
   require_known_attributes(node, *row);
   for (const auto& [operand, refusal] : inputs) {
     require_support(operand.id == ir::kAbsent || draft_.value(operand.id).is_present(), refusal);

@@ -77,8 +77,14 @@ void import_batch_normalization(NodeReader& reader) {
       reader.plus(parameter(4), reader.scalar(read_epsilon(reader), reader.type(x)));
   const Id factor = reader.over(parameter(1), reader.unary(UnaryFunction::kSqrt, variance));
   const Id shift = reader.minus(parameter(2), reader.times(parameter(3), factor));
-  if (!reader.get_flag("spatial", true)) {
-    return reader.give(reader.plus(reader.times(x, factor), shift));
+  // Without `spatial`, parameters may be for each element of a sample. MXNet and opsets before 7
+  // still give a vector for the channels.
+  if (!reader.get_flag("spatial", true) && reader.rank(x) > 2 &&
+      (reader.rank(factor) == 1 ? !ir::compatible(reader.shape(factor)[0], reader.shape(x)[1])
+                                : reader.shape(factor).elements() != reader.shape(x)[1])) {
+    const Id sample = reader.dimensions(x, 1);
+    return reader.give(reader.plus(reader.times(x, reader.reshape_to(factor, sample)),
+                                   reader.reshape_to(shift, sample)));
   }
   reader.give(with_a_rank(reader, x, 2, [&](Id ranked, int rank) {
     Integers sizes(std::max(rank - 1, 1), 1);

@@ -1,6 +1,7 @@
 #include "ir/ops/pool.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "formats/onnx/operators.h"
@@ -96,9 +97,17 @@ void import_average_pool(NodeReader& reader) {
   reader.give(pool_input(reader, pool));
 }
 
+// It was a float in opset 1.
+int64_t read_power(const NodeReader& reader) {
+  if (reader.opset() > 1 || reader.has_integer("p")) return reader.get_integer("p", 2);
+  const float power = reader.get_real("p", 2);
+  require_support(power == std::floor(power) && std::abs(power) < 1e6, "its p is ", power);
+  return static_cast<int64_t>(power);
+}
+
 void import_lp_pool(NodeReader& reader) {
   ir::GeneralPool pool = read_pool(reader, PoolResult::kNorm);
-  pool.power = reader.get_integer("p", 2);
+  pool.power = read_power(reader);
   reader.give(pool_input(reader, pool));
 }
 
@@ -115,7 +124,7 @@ void import_global_pool(NodeReader& reader) {
 }
 
 void import_global_lp_pool(NodeReader& reader) {
-  const auto power = static_cast<double>(reader.get_integer("p", 2));
+  const auto power = static_cast<double>(read_power(reader));
   require(power >= 1, "its power is ", power);
   const auto raise = [&](Id x, double exponent) {
     return reader.binary(BinaryFunction::kPower, x, reader.scalar(exponent, reader.type(x)));

@@ -1,0 +1,136 @@
+// The forms that operators had before opset 7, where those mean something else than they do now.
+
+#include <algorithm>
+#include <array>
+
+#include "formats/onnx/operators.h"
+#include "formats/onnx/tensor.h"
+#include "ir/ops/indexing.h"
+
+namespace npu::onnx {
+namespace {
+
+// `y` with axes of 1 appended, so that its first lines up with `axis` of `x`.
+Id aligned_at(Emitter& emit, Id y, Id x, int64_t axis) {
+  const int missing = emit.rank(x) - emit.axis(x, axis) - emit.rank(y);
+  require(missing >= 0, "its second input, ", emit.shape(y), ", does not fit ", emit.shape(x),
+          " from axis ", axis);
+  Integers axes;
+  for (int added = 0; added < missing; ++added) axes.push_back(emit.rank(y) + added);
+  return emit.expand_dimensions(y, axes);
+}
+
+void import_early_binary(NodeReader& reader) {
+  const Id a = reader.input(0);
+  Id b = reader.input(1);
+  if (reader.get_flag("broadcast") && reader.has("axis") && reader.shape(b).elements() != 1) {
+    b = aligned_at(reader, b, a, reader.get_integer("axis"));
+  }
+  reader.give(reader.lower_as(reader.source().op, {a, b}));
+}
+
+// A vector of slopes has one for each channel.
+void import_early_prelu(NodeReader& reader) {
+  const Id x = reader.input(0);
+  Id slopes = reader.input(1);
+  if (reader.shape(slopes).elements() != 1 && reader.rank(slopes) == 1 && reader.rank(x) > 2) {
+    slopes = aligned_at(reader, slopes, x, 1);
+  }
+  reader.give(reader.binary(BinaryFunction::kPrelu, x, slopes));
+}
+
+// For a form whose own attributes change nothing in inference.
+void import_as_now(NodeReader& reader) { find_operator(reader.source().op)->import(reader); }
+
+void import_early_dropout(NodeReader& reader) {
+  require_support(reader.get_flag("is_test", true) || reader.get_real("ratio", 0.5F) == 0,
+                  "it is in training mode");
+  import_as_now(reader);
+}
+
+void import_early_cast(NodeReader& reader) {
+  // In the order of their numbers.
+  static constexpr std::array<std::string_view, 14> kNames{
+      "UNDEFINED", "FLOAT",  "UINT8", "INT8",    "UINT16", "INT16",  "INT32",
+      "INT64",     "STRING", "BOOL",  "FLOAT16", "DOUBLE", "UINT32", "UINT64"};
+  if (reader.has_integer("to")) return import_as_now(reader);
+  const auto* found = std::ranges::find(kNames, reader.get_text("to"));
+  require_support(found != kNames.end(), "it casts to ", quote(reader.get_text("to")));
+  const Type to = element_type(found - kNames.begin());
+  reader.give(reader.cast(reader.cast(reader.input(0), to), computed_type(to)), 0, to);
+}
+
+void import_early_concatenate(NodeReader& reader) {
+  reader.give(reader.concatenate(reader.inputs(), reader.get_integer("axis", 1)));
+}
+
+void import_early_reshape(NodeReader& reader) {
+  reader.give(reader.lower_as("Reshape", {reader.input(0), reader.integers_or_input("shape", 1)}));
+}
+
+void import_early_pad(NodeReader& reader) {
+  reader.give(reader.lower_as("Pad", {reader.input(0), reader.integers_or_input("paddings", 1)}));
+}
+
+void import_early_selu(NodeReader& reader) {
+  const Id x = reader.input(0);
+  const Id elu = reader.unary(UnaryFunction::kElu, x, reader.get_real("alpha", 1.6732F));
+  reader.give(reader.times(elu, reader.scalar(reader.get_real("gamma", 1.0507F), reader.type(x))));
+}
+
+// (x, count, axis).
+void import_early_tile(NodeReader& reader) {
+  if (!reader.has_input(2)) return import_as_now(reader);
+  const Id x = reader.input(0);
+  const auto as_integers = [&](size_t input, const Integers& sizes) {
+    return reader.reshape(reader.cast(reader.input(input), Type::kS64), sizes);
+  };
+  const Id counts = reader.compute(
+      ir::kScatter,
+      {reader.integers(Integers(reader.rank(x), 1)), as_integers(2, {1, 1}), as_integers(1, {1})},
+      ir::Scatter{.wraps_negative = true});
+  reader.give(reader.lower_as("Tile", {x, counts}));
+}
+
+void import_early_upsample(NodeReader& reader) {
+  if (!reader.has("width_scale")) return import_as_now(reader);
+  const Id scales =
+      reader.reals({1, 1, reader.get_real("height_scale"), reader.get_real("width_scale")});
+  reader.give(reader.lower_as("Upsample", {reader.input(0), scales}));
+}
+
+}  // namespace
+
+OperatorRows early_operators() {
+  OperatorRows rows{
+      {"BatchNormalization", "epsilon is_test momentum spatial", "", import_as_now, 6},
+      {"Cast", "to", "", import_early_cast, 5},
+      {"Concat", "axis", "", import_early_concatenate, 3},
+      {"Dropout", "is_test ratio", "", import_early_dropout, 6},
+      {"Gemm", "alpha beta broadcast transA transB", "", import_as_now, 6},
+      {"GRU",
+       "activation_alpha activation_beta activations clip direction hidden_size "
+       "linear_before_reset output_sequence",
+       "", import_as_now, 6},
+      {"LSTM",
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget "
+       "output_sequence",
+       "", import_as_now, 6},
+      {"Pad", "mode paddings pads value", "", import_early_pad, 1},
+      {"PRelu", "", "", import_early_prelu, 6},
+      {"Reshape", "shape", "", import_early_reshape, 4},
+      {"RNN",
+       "activation_alpha activation_beta activations clip direction hidden_size output_sequence",
+       "", import_as_now, 6},
+      {"Selu", "alpha gamma", "", import_early_selu, 5},
+      {"Tile", "", "", import_early_tile, 5},
+      {"Upsample", "height_scale mode scales width_scale", "", import_early_upsample, 6},
+  };
+  for (const char* name :
+       {"Add", "And", "Div", "Equal", "Greater", "Less", "Mul", "Or", "Pow", "Sub", "Xor"}) {
+    rows.push_back({name, "axis broadcast", "", import_early_binary, 6});
+  }
+  return rows;
+}
+
+}  // namespace npu::onnx
