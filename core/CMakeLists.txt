@@ -54,6 +54,9 @@ function(npu_add_isa isa)
 endfunction()
 
 npu_add_isa(portable BYTES 16)
+# For the float operators of quantized models, on CPUs that have only the portable kernels.
+npu_add_isa(software_fma BYTES 16 FLAGS -DNPU_SOFTWARE_FMA BASE portable
+            FAMILIES float_linear float_unary lstm resize rows)
 if(NPU_ARCH STREQUAL x86_64)
   set(avx512_flags ${NPU_AVX2_FLAGS} -mavx512f -mavx512bw -mavx512dq -mavx512vl
                    -mtune=skylake-avx512 -mprefer-vector-width=512)

@@ -39,6 +39,8 @@ struct AffineLayer {
   int64_t channels;
   // The shape in which a factor for each channel broadcasts over the weights.
   std::vector<int64_t> factor_shape;
+  // Its sums of whole numbers are exact, which those of scaled weights would not be.
+  bool is_exact = false;
 };
 
 bool normalizes(const ir::Node& node) {
@@ -72,6 +74,8 @@ std::optional<AffineLayer> affine_layer(const Rewriter& rewriter, ValueId id) {
   }
   const bool is_last =
       matmul != nullptr ? !matmul->transpose_b : writer->op == &ir::kDepthwiseConvolution;
+  layer.is_exact =
+      ir::has_exact_filter(rewriter.value(writer->inputs[1]), is_last ? weights.rank() - 1 : 0);
   layer.channels = weights[is_last ? -1 : 0];
   if (!is_last) layer.factor_shape.resize(weights.rank(), 1);
   return layer;
@@ -137,7 +141,7 @@ bool fold_operand(const ir::Node& node, size_t side, Rewriter& rewriter) {
   const ir::Node* squeeze = squeezed_convolution(rewriter, x);
   std::optional<AffineLayer> layer =
       affine_layer(rewriter, squeeze != nullptr ? squeeze->inputs[0] : x);
-  if (!layer || layer->channels <= 0 ||
+  if (!layer || layer->channels <= 0 || (layer->is_exact && scales(function)) ||
       (constant.elements() != 1 && constant.elements() != layer->channels) ||
       (normalizes(layer->node) && binary.activation != ir::kNoActivation)) {
     return false;

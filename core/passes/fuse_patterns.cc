@@ -142,8 +142,8 @@ void fuse_patterns(ir::Graph& graph, Evaluator evaluate) {
     for (ir::Graph& subgraph : node.subgraphs) fuse_patterns(subgraph, evaluate);
   }
   // Activations come first: they read their input twice, and may open with a scale of it.
-  for (const auto pattern : {fuse_gated_activation, fuse_normalization, fuse_attention, fold_affine,
-                             slice_instead_of_gather}) {
+  for (const auto pattern : {fuse_gated_activation, fuse_normalization, fuse_log_softmax,
+                             fuse_atan2, fuse_attention, fold_affine, slice_instead_of_gather}) {
     Rewriter rewriter(graph, evaluate);
     rewriter.run([&](const ir::Node& node) { return pattern(node, rewriter); });
   }

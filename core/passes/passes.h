@@ -27,8 +27,8 @@ void fuse_groups(ir::Graph& graph, Evaluator evaluate);
 // cancel or something needs them. It also drops copies.
 void cancel_transposes(ir::Graph& graph, Evaluator evaluate);
 
-// Replaces f32 arithmetic that spells out an activation, a normalization or attention by one node,
-// and folds scales and shifts into weights. This changes the last bits of results.
+// Replaces f32 arithmetic that spells out a function, a normalization or attention by one node, and
+// folds scales and shifts into weights. This changes the last bits of results.
 void fuse_patterns(ir::Graph& graph, Evaluator evaluate);
 
 // Moves padding, clamps and residual sums into the operators beside them, where that changes no bit

@@ -11,6 +11,10 @@ namespace npu::passes {
 bool fuse_gated_activation(const ir::Node& node, Rewriter& rewriter);
 // Layer and RMS normalization.
 bool fuse_normalization(const ir::Node& node, Rewriter& rewriter);
+// The logarithm of a softmax, which is finite where the probabilities underflow.
+bool fuse_log_softmax(const ir::Node& node, Rewriter& rewriter);
+// PyTorch's spelling of atan2, which gives -pi for pi and NaN at the origin.
+bool fuse_atan2(const ir::Node& node, Rewriter& rewriter);
 // A scale or a shift for each channel, such as batch normalization, goes into the layer before it.
 bool fold_affine(const ir::Node& node, Rewriter& rewriter);
 bool fuse_attention(const ir::Node& node, Rewriter& rewriter);

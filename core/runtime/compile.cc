@@ -39,8 +39,8 @@ std::vector<Placement> place_on_cpu(const ir::Graph& graph) {
 
 std::unique_ptr<Executable> make_program(Context& context, ir::Graph graph) {
   cpu::ThreadPool& pool = context.pool();
-  return std::make_unique<cpu::Program>(
-      std::move(graph), cpu::Target{context.isa().microkernels, pool.threads()}, &pool);
+  const cpu::Target target = cpu::target_for(graph, context.isa(), pool.threads());
+  return std::make_unique<cpu::Program>(std::move(graph), target, &pool);
 }
 
 ErrorKind blame_for_shapes(const LoadOptions& options) {
@@ -70,8 +70,8 @@ Compiled compile_for_delegate(Context& context, ir::Model model, const LoadOptio
 }
 
 ir::Model read_model(const Context& context, const Source& source, const LoadOptions& options) {
-  const auto evaluate = [fast = context.isa().microkernels](const ir::Operands& operands) {
-    return cpu::evaluate_constants(operands, fast);
+  const auto evaluate = [&](const ir::Operands& operands) {
+    return cpu::evaluate_constants(operands, context.isa());
   };
   const auto read_external = [&](const formats::ExternalData& part) {
     return source.fetch_external ? source.fetch_external(part)
@@ -88,10 +88,10 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::prune(graph);
   ir::check(graph);
   passes::fuse_quantized(graph, [](const ir::Operands& operands) {
-    return cpu::evaluate_constants(operands, nullptr);
+    return cpu::evaluate_constants(operands, {"reference"});
   });
   const auto evaluate = [&](const ir::Operands& operands) {
-    return cpu::evaluate_constants(operands, isa.microkernels);
+    return cpu::evaluate_constants(operands, isa);
   };
   passes::fold_constants(graph, evaluate);
   passes::fuse_groups(graph, evaluate);

@@ -197,6 +197,6 @@ int main(int argc, char** argv) {
   int failures = 0;
   for (size_t i = 0; i < found.gl_pathc; i++) failures += !check_case(found.gl_pathv[i], only_isa);
   globfree(&found);
-  check_edge_tpu_model_is_refused(data);
+  if (!only_isa) check_edge_tpu_model_is_refused(data);
   return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -41,7 +41,7 @@ const cpu::Isa& fastest() { return cpu::available_isas().back(); }
 ir::Graph simplified(ir::Graph graph) {
   ir::check(graph);
   passes::fold_constants(graph, [](const ir::Operands& operands) {
-    return cpu::evaluate_constants(operands, nullptr);
+    return cpu::evaluate_constants(operands, cpu::available_isas().front());
   });
   passes::fuse(graph);
   passes::prune(graph);

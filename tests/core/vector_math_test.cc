@@ -48,10 +48,10 @@ double gelu_by_tanh(double x) {
 
 TEST_CASE("vector functions are as accurate as their header says") {
   const Claim claims[] = {
-      {kExp, [](double x) { return std::exp(x); }, 1.5, -87.33654F, FLT_MIN},
+      {kExp, [](double x) { return std::exp(x); }, 1.5},
       {kElu, [](double x) { return x < 0 ? std::expm1(x) : x; }, 2},
       {kLog, [](double x) { return std::log(x); }, 1.5},
-      {kLogistic, [](double x) { return 1 / (1 + std::exp(-x)); }, 3, -87.33654F, FLT_MIN},
+      {kLogistic, [](double x) { return 1 / (1 + std::exp(-x)); }, 3},
       {kTanh, [](double x) { return std::tanh(x); }, 3.5},
       {kSin, [](double x) { return std::sin(x); }, 3},
       {kCos, [](double x) { return std::cos(x); }, 3},
@@ -71,7 +71,7 @@ TEST_CASE("vector functions are as accurate as their header says") {
   for (const Claim& claim : claims) {
     std::transform(xs.begin(), xs.end(), exact.begin(), claim.exact);
     for (const cpu::Isa& isa : fast_isas()) {
-      isa.microkernels->elementwise.float_unary(claim.function)(
+      isa.microkernels->float_unary.choose(claim.function)(
           {std::ssize(xs), {xs.data()}, {1}, ys.data()}, ir::Unary{claim.function});
       double worst = 0;
       float worst_x = 0;

@@ -59,33 +59,82 @@ TEST_CASE("Winograd convolutions of many blocks or great depth match the referen
   }
 }
 
-TEST_CASE("an input that is not finite turns only nearby Winograd results, and only into NaN") {
-  constexpr int64_t kSide = 16;
-  constexpr int64_t kChannels = 32;
-  for (int seed = 0; seed < 12; ++seed) {
+constexpr int64_t kChannels = 32;
+
+// Compares each result with the reference's, in units of the rounding of its own window's products.
+void check_errors_follow_windows(const Problem& problem) {
+  // Direct convolution reaches about 4 on these inputs.
+  constexpr double kMostRoundings = 32;
+  const cpu::Isa& reference = cpu::available_isas().front();
+  Problem magnitudes = problem;
+  std::any_cast<ir::Linear&>(magnitudes.attributes).activation = ir::kNoActivation;
+  for (ir::Value& input : magnitudes.inputs) {
+    std::vector<float> numbers = elements<float>(input);
+    for (float& number : numbers) number = std::abs(number);
+    input = ir::make_constant(input.type, input.shape, numbers.data());
+  }
+  const auto bounds = elements<float>(run(magnitudes, reference).outputs[0]);
+  const auto expected = elements<float>(run(problem, reference).outputs[0]);
+  for (const cpu::Isa& isa : fast_isas()) {
+    const Outcome outcome = run(problem, isa, 2);
+    REQUIRE(outcome.kernels.starts_with("winograd"));
+    const auto got = elements<float>(outcome.outputs[0]);
+    double worst = 0;
+    for (size_t index = 0; index < got.size(); ++index) {
+      if (got[index] == expected[index] ||
+          (std::isnan(got[index]) && std::isnan(expected[index]))) {
+        continue;
+      }
+      const double roundings = std::abs(got[index] - expected[index]) / (0x1p-24 * bounds[index]);
+      worst = std::isnan(roundings) ? INFINITY : std::max(worst, roundings);
+    }
+    INFO("isa: ", std::string(isa.name), ", kernel: ", outcome.kernels);
+    CHECK_LE(worst, kMostRoundings);
+  }
+}
+
+TEST_CASE("convolutions by Winograd's method keep each error within its own window's inputs") {
+  for (int seed = 0; seed < 24; ++seed) {
     CAPTURE(seed);
     Random random(seed);
     ir::Linear linear = kSamePadding;
     linear.activation = random.pick({ir::kNoActivation, ir::kRelu6});
-    const Problem problem = three_by_three(random, {1, kSide, kSide, kChannels}, kChannels, linear);
-    const int64_t spoiled = random.integer(0, kSide * kSide - 1);
-    problem.inputs[0].data->data<float>()[spoiled * kChannels] =
-        random.pick({NAN, INFINITY, -INFINITY});
-    const auto expected = elements<float>(run(problem, cpu::available_isas().front()).outputs[0]);
-    for (const cpu::Isa& isa : fast_isas()) {
-      const Outcome outcome = run(problem, isa);
-      REQUIRE(outcome.kernels.starts_with("winograd"));
-      const auto got = elements<float>(outcome.outputs[0]);
-      for (int64_t index = 0; index < std::ssize(got); ++index) {
-        const int64_t pixel = index / kChannels;
-        const int64_t distance = std::max(std::abs(pixel / kSide - spoiled / kSide),
-                                          std::abs(pixel % kSide - spoiled % kSide));
-        const bool agrees =
-            got[index] == expected[index] || std::abs(got[index] - expected[index]) < 2e-5;
-        REQUIRE((agrees || (std::isnan(got[index]) && distance <= 4)));
-      }
+    const int64_t side = random.pick({6, 15, 16});
+    const Problem problem = three_by_three(random, {2, side, side, kChannels}, kChannels, linear);
+    // With no bias, a window of zeros allows no error at all.
+    std::fill_n(problem.inputs[2].data->data<float>(), kChannels, 0.0F);
+    auto* image = problem.inputs[0].data->data<float>();
+    const float factor = random.pick({0.0F, 1e-6F, 0.2F, 5.0F, 20.0F, 1e4F});
+    const int64_t first = random.integer(0, side * side - 1);
+    for (int64_t at = first * kChannels; at < (first + 4 * side) * kChannels; ++at) {
+      if (at / kChannels % side > 1) image[at] *= factor;
     }
+    image[random.integer(0, problem.inputs[0].elements() - 1)] =
+        random.pick({NAN, INFINITY, -INFINITY, -3.4e38F, 65535.0F, 30.0F});
+    check_errors_follow_windows(problem);
   }
+}
+
+TEST_CASE("a channel of large numbers and small weights hides no outlier from Winograd's guard") {
+  Random random(3);
+  const Problem problem = three_by_three(random, {1, 16, 16, kChannels}, kChannels, kSamePadding);
+  auto* image = problem.inputs[0].data->data<float>();
+  for (int64_t at = 0; at < problem.inputs[0].elements(); at += kChannels) image[at] = 1e5F;
+  for (int64_t at = 0; at < problem.inputs[1].elements(); at += kChannels) {
+    problem.inputs[1].data->data<float>()[at] *= 1e-5F;
+  }
+  image[(5 * 16 + 6) * kChannels + 1] = 1e5F;
+  check_errors_follow_windows(problem);
+}
+
+TEST_CASE("one filter of whole numbers keeps a convolution from Winograd's method") {
+  Random random(4);
+  const Problem problem = three_by_three(random, {1, 16, 16, kChannels}, kChannels, kSamePadding);
+  float* filter = problem.inputs[1].data->data<float>() + 5 * 9 * kChannels;
+  std::fill_n(filter, 9 * kChannels, 0.0F);
+  CHECK(check_against_reference(problem, 2e-5).starts_with("winograd"));
+  std::fill_n(filter, 9 * kChannels, 1.0F);
+  CHECK(check_against_reference(problem, 2e-5).starts_with("gemm"));
 }
 
 TEST_CASE("a weight that is not finite keeps a convolution from Winograd's method") {

@@ -1,5 +1,8 @@
 """Resizing, sampling, suppression, and the operators that move blocks of an image."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -7,12 +10,15 @@ import npu
 
 from .harness import Const, Open, check, check_op, floats, ints, node, run_op
 
+HALF = Fraction(1, 2)
 PLACEMENTS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric"]
+ROUNDINGS = {
+    "round_prefer_floor": lambda place: math.ceil(place - HALF),
+    "round_prefer_ceil": lambda place: math.floor(place + HALF),
+    "floor": math.floor,
+    "ceil": math.ceil,
+}
 FILTERS = [
-    *(
-        {"mode": "nearest", "nearest_mode": rounding}
-        for rounding in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
-    ),
     {"mode": "linear"},
     {"mode": "cubic"},
     {"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": 1},
@@ -31,6 +37,47 @@ def test_resize(rng, placement, how):
         x = floats(rng, 2, channels, 9, 11)
         check_op("Resize", Open(x), None, Const(reals(1, 1, *scales)), **options)
     check_op("Resize", floats(rng, 1, 3, 9, 11), None, None, ints(1, 3, 13, 5), **options)
+
+
+def nearest_cells(size, count, scale, placement, rounding):
+    """By the specification, in exact arithmetic. ONNX Runtime's floats miss some ties."""
+
+    def place(cell):
+        centre = (cell + HALF) / scale - HALF
+        return {
+            "half_pixel": centre,
+            "half_pixel_symmetric": centre + (size - count / scale) / 2,
+            "pytorch_half_pixel": centre if count > 1 else 0,
+            "asymmetric": cell / scale,
+            "align_corners": Fraction(cell * (size - 1), max(count - 1, 1)),
+        }[placement]
+
+    return np.clip([ROUNDINGS[rounding](place(cell)) for cell in range(count)], 0, size - 1)
+
+
+@pytest.mark.parametrize("placement", [*PLACEMENTS, "align_corners"])
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_nearest_resize(rng, placement, rounding):
+    options = {"coordinate_transformation_mode": placement, "nearest_mode": rounding}
+
+    def check_exactly(x, scales, *operands):
+        counts = [int(size * scale) for size, scale in zip(x.shape[2:], scales, strict=True)]
+        rows, columns = (
+            nearest_cells(*axis, placement, rounding)
+            for axis in zip(x.shape[2:], counts, scales, strict=True)
+        )
+        check_op("Resize", Open(x), *operands, expected=[x[:, :, rows][..., columns]], **options)
+
+    # Floats are exact at these scales.
+    for channels, scales in [(1, (2, 2)), (3, (0.5, 1.5)), (19, (1, 4)), (300, (0.25, 1))]:
+        x = floats(rng, 2, channels, 8, 12)
+        check_op("Resize", Open(x), None, Const(reals(1, 1, *scales)), **options)
+    for scales in [("0.6", "1.7"), ("1.2", "1.3"), ("0.4", "3"), ("2/3", "1/3")]:
+        scales = [Fraction(scale) for scale in scales]
+        check_exactly(floats(rng, 2, 3, 19, 11), scales, None, Const(reals(1, 1, *scales)))
+    for before, after in [((9, 11), (13, 5)), ((20, 14), (26, 4)), ((7, 18), (1, 39))]:
+        scales = list(map(Fraction, after, before))
+        check_exactly(floats(rng, 1, 3, *before), scales, None, None, ints(1, 3, *after))
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])

@@ -467,3 +467,10 @@ def test_parameters_that_do_not_fit_are_refused(fixed, op, operands, complaint):
     fixed.add(op, fixed.input(fixed.stored(U8, 2, 4)), *operands)
     with pytest.raises(npu.InvalidModelError, match=complaint):
         npu.load(fixed.build())
+
+
+def test_a_division_in_another_precision_is_refused(rng):
+    inputs, constants = {"x": floats(rng, 4)}, {"s": np.float32(0.1)}
+    model = build([node("QuantizeLinear", ["x", "s"], precision=10)], inputs, constants, opset=23)
+    with pytest.raises(npu.UnsupportedError, match="it divides in f16"):
+        npu.load(model)

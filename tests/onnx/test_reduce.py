@@ -36,15 +36,6 @@ def test_reduce_other_types(rng, dtype):
     check_op("CumProd", x, np.int64(0), opset=26, expected=[x.cumprod(0, dtype)])
 
 
-@pytest.mark.parametrize("length", [32, 77, 70001])
-def test_extremes_of_rows_pass_over_nans(rng, length):
-    x = floats(rng, 5, length)
-    x[0, :3] = x[1, 5:] = x[2] = np.nan
-    x[3] = -np.inf
-    for op, function, start in [("ReduceMax", np.fmax, -np.inf), ("ReduceMin", np.fmin, np.inf)]:
-        check_op(op, x, ints(1), keepdims=0, expected=[function.reduce(x, 1, initial=start)])
-
-
 def test_log_sum_exp_of_extremes():
     x = np.float32([[1000, 1000], [-1000, -np.inf], [-np.inf, -np.inf], [np.inf, 0]])
     check_op("ReduceLogSumExp", x, ints(1), keepdims=0, expected=[np.logaddexp(*x.T)])

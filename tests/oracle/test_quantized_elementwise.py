@@ -16,7 +16,7 @@ from .generate import (
     values,
     zero_point,
 )
-from .harness import check, check_file
+from .harness import check, check_file, graphs
 from .writer import Model, Out, Quant
 
 byte_types = pytest.mark.parametrize("dtype", BYTE_TYPES)
@@ -149,3 +149,14 @@ def test_conversions_along_an_axis(rng, dtype, axis):
     model = Model()
     q = model.op("QUANTIZE", [model.input(values(rng, np.float32, dims))], Out(dtype, scaled))
     check(model, [q, model.op("DEQUANTIZE", [q], Out(np.float32))], tolerance=0)
+
+
+def test_floats_between_integers_are_the_same_on_every_instruction_set(rng):
+    model = Model()
+    x = model.input(values(rng, np.int8, [300, 77]), Quant(0.03, 5))
+    real = model.op("SIN", [model.op("DEQUANTIZE", [x], Out(np.float32))])
+    shares = model.op("SOFTMAX", [real], beta=1.0)
+    model.outputs = [shares, model.op("QUANTIZE", [shares], Out(np.int8, Quant(1e-4, -128)))]
+    results = [graph.run(model.samples) for _, graph in graphs(model.serialize())]
+    for result in results[1:]:
+        np.testing.assert_equal(result, results[0])

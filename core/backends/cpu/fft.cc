@@ -108,6 +108,9 @@ void transform_real(const Transform& half, const float* in, int64_t count, Compl
     const Complex odd = times(here - mirror, half.root(bin));
     bins[bin] = Stored((here + mirror + Complex(odd.imag(), -odd.real())) * 0.5);
   }
+  // These two are real, and a trace of rounding would turn a phase of pi into -pi.
+  bins[0].imag(0);
+  bins[half.length()].imag(0);
 }
 
 AnyTransform::AnyTransform(int64_t length)

@@ -8,15 +8,22 @@
 
 namespace npu::cpu {
 
-// clang-format off
-namespace portable { extern const Microkernels kMicrokernels; }
-namespace avx2 { extern const Microkernels kMicrokernels; }
-namespace avx512 { extern const Microkernels kMicrokernels; }
-namespace avx512vnni { extern const Microkernels kMicrokernels; }
-namespace neon { extern const Microkernels kMicrokernels; }
-namespace dotprod { extern const Microkernels kMicrokernels; }
-namespace i8mm { extern const Microkernels kMicrokernels; }
-// clang-format on
+#define NPU_DECLARE_ISA(isa)               \
+  namespace isa {                          \
+  extern const Microkernels kMicrokernels; \
+  namespace reproducible {                 \
+  extern const Microkernels kMicrokernels; \
+  }                                        \
+  }
+NPU_DECLARE_ISA(portable)
+NPU_DECLARE_ISA(software_fma)
+NPU_DECLARE_ISA(avx2)
+NPU_DECLARE_ISA(avx512)
+NPU_DECLARE_ISA(avx512vnni)
+NPU_DECLARE_ISA(neon)
+NPU_DECLARE_ISA(dotprod)
+NPU_DECLARE_ISA(i8mm)
+#undef NPU_DECLARE_ISA
 
 namespace {
 
@@ -28,34 +35,35 @@ struct Detected {
   std::array<Isa, kKnownNames.size()> isas{};
   size_t count = 0;
 
-  void add(const char* name, const Microkernels* microkernels) {
-    isas[count++] = {name, microkernels};
-  }
+  void add(const Isa& isa) { isas[count++] = isa; }
 };
 
 Detected detect() {
   Detected detected;
-  detected.add("reference", nullptr);
-  detected.add("portable", &portable::kMicrokernels);
+  detected.add({"reference", nullptr, &software_fma::reproducible::kMicrokernels});
+  detected.add({"portable", &portable::kMicrokernels, &software_fma::reproducible::kMicrokernels});
 #ifdef NPU_HAS_X86_KERNELS
   __builtin_cpu_init();
   // Every CPU with these three also has F16C.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("bmi2")) {
-    detected.add("avx2", &avx2::kMicrokernels);
+    detected.add({"avx2", &avx2::kMicrokernels, &avx2::reproducible::kMicrokernels});
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-      detected.add("avx512", &avx512::kMicrokernels);
+      detected.add({"avx512", &avx512::kMicrokernels, &avx512::reproducible::kMicrokernels});
       if (__builtin_cpu_supports("avx512vnni")) {
-        detected.add("avx512vnni", &avx512vnni::kMicrokernels);
+        detected.add(
+            {"avx512vnni", &avx512vnni::kMicrokernels, &avx512vnni::reproducible::kMicrokernels});
       }
     }
   }
 #elif defined(NPU_HAS_ARM_KERNELS)
-  detected.add("neon", &neon::kMicrokernels);
+  detected.add({"neon", &neon::kMicrokernels, &neon::reproducible::kMicrokernels});
   const ArmFeatures features = find_arm_features();
-  if (features.dotprod) detected.add("dotprod", &dotprod::kMicrokernels);
-  if (features.i8mm && features.dotprod) detected.add("i8mm", &i8mm::kMicrokernels);
+  if (features.dotprod)
+    detected.add({"dotprod", &dotprod::kMicrokernels, &dotprod::reproducible::kMicrokernels});
+  if (features.i8mm && features.dotprod)
+    detected.add({"i8mm", &i8mm::kMicrokernels, &i8mm::reproducible::kMicrokernels});
 #endif
   return detected;
 }

@@ -10,7 +10,11 @@ struct Microkernels;
 struct Isa {
   const char* name;
   // Null for "reference".
-  const Microkernels* microkernels;
+  const Microkernels* microkernels = nullptr;
+  // The float kernels of quantized models, where a last bit could decide an integer. They give the
+  // same bits on every instruction set: each sum has one order, and each multiply-add is fused, in
+  // software if need be.
+  const Microkernels* reproducible = nullptr;
 };
 
 // Those that both this build and this CPU have, slowest first.

@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "ir/ops/linear.h"
+
 namespace npu::cpu {
 namespace {
 
@@ -28,6 +30,13 @@ const Factories& kFactories = *[] {
   return factories;
 }();
 
+bool computes_in_floats(const ir::Operands& operands) {
+  const ir::Node& node = *operands.node;
+  if (operands.in.empty() || operands.out.empty() || !node.subgraphs.empty()) return false;
+  return operands.in[ir::is_product(node) ? 1 : 0].type == ir::Type::kF32 &&
+         operands.out[0].type == ir::Type::kF32;
+}
+
 }  // namespace
 
 Step view_step(const ir::Operands& operands) {
@@ -48,7 +57,10 @@ std::unique_ptr<Kernel> make_kernel(const ir::Operands& operands, const Target& 
   if (found == kFactories.end()) {
     fail(ErrorKind::kInternal, "the CPU engine has no kernel for ", operands.node->op->name);
   }
-  return found->second(operands, target);
+  Target own = target;
+  if (target.reproducible != nullptr && computes_in_floats(operands))
+    own.fast = target.reproducible;
+  return found->second(operands, own);
 }
 
 }  // namespace npu::cpu

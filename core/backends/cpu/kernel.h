@@ -27,6 +27,8 @@ struct Target {
   int threads = 1;
   // Only while kernels are being made.
   WeightCache* weights = nullptr;
+  // If not null, the nodes that compute in floats take these in place of `fast`.
+  const Microkernels* reproducible = nullptr;
 };
 
 struct Step {

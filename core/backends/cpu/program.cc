@@ -8,6 +8,8 @@
 #include "backends/cpu/weight_cache.h"
 #include "base/system.h"
 #include "ir/check.h"
+#include "ir/ops/linear.h"
+#include "ir/ops/quantized.h"
 
 namespace npu::cpu {
 namespace {
@@ -25,6 +27,19 @@ void copy_passed_through_outputs(ir::Graph& graph) {
   }
 }
 
+bool is_quantized(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    const auto has_scale = [&](ir::ValueId id) {
+      return id != ir::kAbsent && graph.values[id].is_quantized();
+    };
+    return node.op == &ir::kQuantizeLinear || node.op == &ir::kDequantizeLinear ||
+           (ir::is_product(node) && ir::integer_product(node)) ||
+           std::ranges::any_of(node.inputs, has_scale) ||
+           std::ranges::any_of(node.outputs, has_scale) ||
+           std::ranges::any_of(node.subgraphs, is_quantized);
+  });
+}
+
 }  // namespace
 
 Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
@@ -38,7 +53,9 @@ Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
 
   // A subgraph shares the cache of the program around it, which also counts its bytes.
   WeightCache own_cache;
-  make_kernels({target.fast, target.threads, target.weights ? target.weights : &own_cache});
+  Target cached = target;
+  if (cached.weights == nullptr) cached.weights = &own_cache;
+  make_kernels(cached);
   weight_bytes_ += own_cache.bytes();
   std::unordered_set<const Buffer*> counted;
   for (const ir::Value& value : graph_.values) {
@@ -141,10 +158,14 @@ Schedule Program::plan(std::span<const ir::Shape> input_shapes) const {
   return schedule;
 }
 
-std::vector<ir::Constant> evaluate_constants(const ir::Operands& operands,
-                                             const Microkernels* fast) {
+Target target_for(const ir::Graph& graph, const Isa& isa, int threads) {
+  return {isa.microkernels, threads, nullptr, is_quantized(graph) ? isa.reproducible : nullptr};
+}
+
+std::vector<ir::Constant> evaluate_constants(const ir::Operands& operands, const Isa& isa) {
   WeightCache weights;
-  return evaluate(operands, *make_kernel(operands, {fast, 1, &weights}));
+  return evaluate(operands,
+                  *make_kernel(operands, {isa.microkernels, 1, &weights, isa.reproducible}));
 }
 
 }  // namespace npu::cpu

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/backend.h"
+#include "backends/cpu/isa.h"
 #include "backends/cpu/plan.h"
 
 namespace npu::cpu {
@@ -49,8 +50,10 @@ class Program final : public Executable {
   mutable std::vector<std::vector<std::shared_ptr<const Plan>>> plans_;
 };
 
-// Computes a node whose inputs are all constants.
-std::vector<ir::Constant> evaluate_constants(const ir::Operands& operands,
-                                             const Microkernels* fast);
+// A graph that has anything quantized gets the reproducible float kernels.
+Target target_for(const ir::Graph& graph, const Isa& isa, int threads);
+
+// Computes a node whose inputs are all constants. Floats are the same on every instruction set.
+std::vector<ir::Constant> evaluate_constants(const ir::Operands& operands, const Isa& isa);
 
 }  // namespace npu::cpu

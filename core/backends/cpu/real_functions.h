@@ -11,6 +11,16 @@
 
 namespace npu::cpu {
 
+// As std::max and std::min, but a NaN on either side gives NaN.
+template <class T>
+T maximum(T a, T b) {
+  return std::isnan(b) ? b : std::max(a, b);
+}
+template <class T>
+T minimum(T a, T b) {
+  return std::isnan(b) ? b : std::min(a, b);
+}
+
 // C libraries differ in the last bit of their float functions. Worked out in double and then
 // rounded, a result is the same everywhere in all but about one case in 2^28.
 template <class T>
@@ -26,7 +36,7 @@ T real_function(const ir::Unary& unary, T x) {
     case kNegate:
       return -x;
     case kSign:
-      return static_cast<T>((x > 0 ? 1 : 0) - (x < 0 ? 1 : 0));
+      return std::isnan(x) ? x : static_cast<T>((x > 0 ? 1 : 0) - (x < 0 ? 1 : 0));
     case kSquare:
       return x * x;
     case kSqrt:
@@ -46,7 +56,8 @@ T real_function(const ir::Unary& unary, T x) {
     case kErf:
       return rounded(std::erf(wide));
     case kLogistic:
-      return 1 / (1 + rounded(std::exp(-wide)));
+      // Below this the exponential would overflow a float, and the result is still above 0.
+      return x < -80 ? rounded(std::exp(wide)) : 1 / (1 + rounded(std::exp(-wide)));
     case kHardSwish:
       return x * (std::min<T>(std::max<T>(x + 3, 0), 6) / 6);
     case kLeakyRelu:

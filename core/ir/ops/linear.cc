@@ -1,6 +1,7 @@
 #include "ir/ops/linear.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/ops/shapes.h"
 
@@ -224,6 +225,32 @@ void infer_matmul(Operands& operands) {
 }
 
 }  // namespace
+
+bool has_exact_filter(const Value& weights, int channel_axis) {
+  // The denominator of a 5 by 5 binomial filter. No trained filter consists of such fractions.
+  constexpr float kDenominator = 256;
+  const int64_t outer = weights.shape.elements(0, channel_axis);
+  const int64_t channels = weights.shape[channel_axis];
+  const int64_t inner = weights.shape.elements(channel_axis + 1, weights.shape.rank());
+  const auto is_exact = [&](int64_t channel) {
+    bool is_zero = true;
+    for (int64_t at = 0; at < outer * inner; ++at) {
+      const float weight =
+          weights.data->data<float>()[(at / inner * channels + channel) * inner + at % inner];
+      if (weight * kDenominator != std::trunc(weight * kDenominator)) return false;
+      is_zero &= weight == 0;
+    }
+    return !is_zero;
+  };
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    if (is_exact(channel)) return true;
+  }
+  return false;
+}
+
+bool is_product(const Node& node) {
+  return node.op == &kMatMul || std::any_cast<Linear>(&node.attributes) != nullptr;
+}
 
 const std::optional<IntegerProduct>& integer_product(const Node& node) {
   return node.op == &kMatMul ? std::any_cast<const MatMul&>(node.attributes).integer

@@ -71,10 +71,18 @@ struct MatMul {
 };
 extern const Op kMatMul;
 
+// Whether it is one of the five operators.
+bool is_product(const Node& node);
+
 // Of any of the five operators.
 const std::optional<IntegerProduct>& integer_product(const Node& node);
 
 // The axis of the weights, or of a product's second operand, that counts output channels.
 int output_channel_axis(const Operands& operands);
+
+// Whether, among constant f32 weights, those of some output channel are not all zero and are all
+// whole numbers, or such over a small power of two. That filter counts, or takes differences, and
+// is exact on whole inputs, so nothing may change how it rounds.
+bool has_exact_filter(const Value& weights, int channel_axis);
 
 }  // namespace npu::ir

@@ -16,7 +16,7 @@ struct Reduce {
 extern const Op kMean;
 extern const Op kReduceSum;
 extern const Op kReduceProduct;
-// These pass over NaNs. On predicates they are "any" and "all".
+// A NaN among the elements gives NaN. On predicates they are "any" and "all".
 extern const Op kReduceMax;
 extern const Op kReduceMin;
 

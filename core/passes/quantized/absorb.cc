@@ -6,6 +6,7 @@
 #include "ir/ops/convert.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexing.h"
+#include "ir/ops/linear.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/shapes.h"
@@ -67,7 +68,7 @@ class Absorber {
       return absorbed ? *absorbed : add_quantize(sweep_, node->inputs[0], narrowed);
     }
     if (node->op == &ir::kMean) return absorb_mean(*node, grid);
-    if (is_product(*node)) return add_integer_product(sweep_, *node, grid);
+    if (ir::is_product(*node)) return add_integer_product(sweep_, *node, grid);
     return absorb_movement(*node, grid, depth);
   }
 

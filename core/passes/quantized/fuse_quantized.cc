@@ -9,7 +9,7 @@ namespace {
 
 bool has_onnx_quantization(const ir::Node& node) {
   return node.op == &ir::kQuantizeLinear || node.op == &ir::kDequantizeLinear ||
-         (quantized::is_product(node) && ir::integer_product(node));
+         (ir::is_product(node) && ir::integer_product(node));
 }
 
 void fuse_quantized_nodes(ir::Graph& graph, Evaluator evaluate) {

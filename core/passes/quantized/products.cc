@@ -122,7 +122,7 @@ std::optional<Id> add_dynamic_product(Sweep& sweep, Id reals, Id input_scale, Id
   const Rearrangement after(sweep, before_cast(sweep, reals));
   const ir::Node* sums = sweep.writer(after.origin);
   if (chooser == nullptr || input_scale != chooser->outputs[0] || !scales.data ||
-      scales.shape.rank() > 1 || sums == nullptr || !is_product(*sums) ||
+      scales.shape.rank() > 1 || sums == nullptr || !ir::is_product(*sums) ||
       sweep.value(after.origin).type != ir::Type::kS32 || !ir::integer_product(*sums)) {
     return std::nullopt;
   }
@@ -151,7 +151,7 @@ std::optional<Id> add_dynamic_product(Sweep& sweep, Id reals, Id input_scale, Id
 
 std::optional<Id> add_integer_product(Sweep& sweep, const ir::Node& node,
                                       const std::optional<Grid>& grid) {
-  if (!is_product(node) || ir::integer_product(node)) return std::nullopt;
+  if (!ir::is_product(node) || ir::integer_product(node)) return std::nullopt;
   const std::optional<Stored> input = stored_form(sweep, node.inputs[0]);
   const std::optional<Stored> weights = stored_form(sweep, node.inputs[1]);
   const auto* linear = std::any_cast<ir::Linear>(&node.attributes);

@@ -128,9 +128,4 @@ bool only_rearranges(const ir::Node& node) {
                             &ir::kExpandDimensions});
 }
 
-bool is_product(const ir::Node& node) {
-  return runs_one_of(
-      node, {&ir::kConvolution, &ir::kTransposedConvolution, &ir::kFullyConnected, &ir::kMatMul});
-}
-
 }  // namespace npu::passes::quantized

@@ -74,7 +74,4 @@ MovedInputs moved_inputs(const ir::Node& node);
 // Whether each element of the first input goes to one place in the output, and nothing else does.
 bool only_rearranges(const ir::Node& node);
 
-// A convolution or a matrix product.
-bool is_product(const ir::Node& node);
-
 }  // namespace npu::passes::quantized

@@ -33,13 +33,17 @@ struct QuantizedPair;
 // A function that takes an operator's function or a type chooses a microkernel. It returns null
 // where the plain kernel has to serve.
 
+struct FloatUnaryMicrokernels {
+  using Unary = void (*)(const Strip&, const ir::Unary&);
+
+  Unary (*choose)(ir::UnaryFunction);
+};
+
 // On values as they are stored.
 struct ElementwiseMicrokernels {
-  using Unary = void (*)(const Strip&, const ir::Unary&);
   using Binary = void (*)(const Strip&, const ir::Activation&);
   using Cast = void (*)(const Strip&);
 
-  Unary (*float_unary)(ir::UnaryFunction);
   Binary (*binary)(ir::BinaryFunction, ir::Type);
   Cast (*cast)(ir::Type from, ir::Type to);
   void (*negate_preds)(const Strip&);

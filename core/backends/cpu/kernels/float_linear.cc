@@ -329,4 +329,8 @@ constexpr TileMicrokernel kFloatGemms[] = {
 
 constinit const FloatLinearMicrokernels float_linear_family{list_of(kFloatGemms), float_depthwise};
 
+// AVX-512's last tile alternates between two sums.
+constinit const FloatLinearMicrokernels ordered_float_linear_family{
+    {kFloatGemms, list_of(kFloatGemms).end - (kVectorBytes == 64 ? 1 : 0)}, float_depthwise};
+
 }  // namespace npu::cpu::NPU_ISA

@@ -43,6 +43,40 @@ inline constexpr auto kAdd = [](auto a, auto b) { return a + b; };
 inline constexpr auto kLarger = [](auto a, auto b) { return max(a, b); };
 inline constexpr auto kSmaller = [](auto a, auto b) { return min(a, b); };
 
+// A whole vector of floats, as doubles. GCC would keep a vector of twice the width in memory.
+struct DoublePair {
+  Vector<double, kLanes / 2> low, high;
+
+  NPU_INLINE DoublePair operator+(DoublePair other) const {
+    return {low + other.low, high + other.high};
+  }
+};
+
+template <class V>
+NPU_INLINE auto to_doubles(V floats) {
+  const auto wide = convert<Vector<double, kCountOf<V>>>(floats);
+  if constexpr (kCountOf<V> == kLanes) {
+    return bit_cast<DoublePair>(wide);
+  } else {
+    return wide;
+  }
+}
+
+template <class V>
+NPU_INLINE auto scale_to_floats(V doubles, double scale) {
+  return convert<Vector<float, kCountOf<V>>>(doubles * scale);
+}
+NPU_INLINE F32 scale_to_floats(DoublePair doubles, double scale) {
+  const DoublePair scaled{doubles.low * scale, doubles.high * scale};
+  return convert<F32>(bit_cast<Vector<double>>(scaled));
+}
+
+template <class V>
+NPU_INLINE auto sum_lanes(V vector) {
+  return fold_lanes<decltype(+vector[0]), kCountOf<V>>(vector, kAdd);
+}
+NPU_INLINE double sum_lanes(DoublePair doubles) { return sum_lanes(doubles.low + doubles.high); }
+
 // Unsigned bytes as 32-bit lanes. Left to itself, GCC would move them one at a time.
 template <int kCount>
 NPU_INLINE Vector<int32_t, kCount> load_byte_lanes(const uint8_t* from) {

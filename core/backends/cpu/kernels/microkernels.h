@@ -37,14 +37,26 @@ namespace NPU_BASE_ISA {
 #define NPU_MICROKERNEL_FAMILY(Family, member) extern const Family member##_family;
 #include "backends/cpu/kernels/families.inc"
 #undef NPU_MICROKERNEL_FAMILY
+// Only the tiles that add up each result's products in order.
+extern const FloatLinearMicrokernels ordered_float_linear_family;
 }  // namespace NPU_BASE_ISA
 
-// An instruction set that only adds integer products takes its other families from its base.
+// An instruction set with a base takes from it all the families that are not declared here.
 namespace NPU_ISA {
 using namespace NPU_BASE_ISA;
+#ifndef NPU_SOFTWARE_FMA
 extern const ByteLinearMicrokernels byte_linear_family;
+#endif
 #ifdef NPU_VNNI
 extern const IntegerLinearMicrokernels integer_linear_family;
+#endif
+#ifdef NPU_SOFTWARE_FMA
+extern const FloatLinearMicrokernels float_linear_family;
+extern const FloatLinearMicrokernels ordered_float_linear_family;
+extern const FloatUnaryMicrokernels float_unary_family;
+extern const LstmMicrokernels lstm_family;
+extern const ResizeMicrokernels resize_family;
+extern const RowMicrokernels rows_family;
 #endif
 }  // namespace NPU_ISA
 #endif

@@ -7,25 +7,47 @@ namespace {
 // Each way to pool is a struct: how to read a vector of channels, combine two, and write the
 // result.
 
-template <int kCount, bool kIsMax>
-struct FloatPool {
+template <int kCount>
+struct FloatMax {
   using In = float;
   using Out = float;
-  using V = Vector<float, kCount>;
+  using Floats = Vector<float, kCount>;
+  // x86's maximum drops a NaN. Keeping NaNs apart leaves each chain one instruction long.
+  struct V {
+    Floats largest;
+    Floats nans;
+  };
   PoolBounds bounds;
 
-  V start() const { return splat<V>(kIsMax ? -__builtin_inff() : 0.0F); }
-  V read(const In* cell) const { return load<V>(cell); }
-  V combine(V total, V next) const { return kIsMax ? max(next, total) : total + next; }
+  V start() const { return {splat<Floats>(-__builtin_inff()), Floats{}}; }
+  V read(const In* cell) const { return {load<Floats>(cell), load<Floats>(cell)}; }
+  V combine(V total, V next) const {
+    if constexpr (kIsNeon) return {maximum(next.largest, total.largest), total.nans};
+    return {max(next.largest, total.largest), is_nan(next.nans) ? next.nans : total.nans};
+  }
   void write(Out* to, V total) const {
-    store(to,
-          clamp(kIsMax ? total : total * bounds.scale, splat<V>(bounds.min), splat<V>(bounds.max)));
+    const Floats largest = is_nan(total.nans) ? total.nans : total.largest;
+    store(to, clamp(largest, splat<Floats>(bounds.min), splat<Floats>(bounds.max)));
   }
 };
+
 template <int kCount>
-using FloatMax = FloatPool<kCount, true>;
-template <int kCount>
-using FloatSum = FloatPool<kCount, false>;
+struct FloatSum {
+  using In = float;
+  using Out = float;
+  using Floats = Vector<float, kCount>;
+  using V = decltype(to_doubles(Floats{}));
+  static constexpr bool kDependsOnOrder = true;
+  PoolBounds bounds;
+
+  V start() const { return V{}; }
+  V read(const In* cell) const { return to_doubles(load<Floats>(cell)); }
+  V combine(V total, V next) const { return total + next; }
+  void write(Out* to, V total) const {
+    store(to, clamp(scale_to_floats(total, bounds.scale), splat<Floats>(bounds.min),
+                    splat<Floats>(bounds.max)));
+  }
+};
 
 template <int kCount>
 struct ByteMax {
@@ -68,7 +90,8 @@ struct ByteAverage : ByteSum<kCount> {
   void write(Out* to, V total) const {
     const PoolBounds& limits = this->bounds;
     const V bias = total < limits.flip * cells ? splat<V>((cells - 1) / 2) : splat<V>(cells / 2);
-    const V mean = convert<V>((convert<Vector<float, kCount>>(total + bias) + 0.5F) * limits.scale);
+    const auto scale = static_cast<float>(limits.scale);
+    const V mean = convert<V>((convert<Vector<float, kCount>>(total + bias) + 0.5F) * scale);
     const V held =
         clamp(mean, splat<V>(int32_t{limits.min_byte}), splat<V>(int32_t{limits.max_byte}));
     store_byte_lanes<kCount>(to, held ^ int32_t{limits.flip});
@@ -100,16 +123,18 @@ NPU_INLINE void pool_several_vectors(const Windows& windows, const Pool& pool,
 template <class Pool>
 NPU_INLINE void pool_one_vector(const Windows& windows, const Pool& pool,
                                 const typename Pool::In* in, typename Pool::Out* out) {
+  // Which channels are left for this function depends on the width of a vector.
+  constexpr bool kAlternates = !requires { Pool::kDependsOnOrder; };
   auto even = pool.start();
   auto odd = pool.start();
   for (int64_t row = 0; row < windows.rows; ++row) {
     const auto* cells = in + row * windows.row_stride;
     int64_t column = 0;
-    for (; column + 1 < windows.columns; column += 2) {
+    for (; kAlternates && column + 1 < windows.columns; column += 2) {
       even = pool.combine(even, pool.read(cells + column * windows.cell_stride));
       odd = pool.combine(odd, pool.read(cells + (column + 1) * windows.cell_stride));
     }
-    if (column < windows.columns) {
+    for (; column < windows.columns; ++column) {
       even = pool.combine(even, pool.read(cells + column * windows.cell_stride));
     }
   }
@@ -158,7 +183,7 @@ void pool_squares(const Windows windows, const Pool pool, const void* input, voi
 
 template <int kCount, int kWidest, class Pool>
 void pool_windows(const Windows& windows, const Pool& pool, const void* input, void* output) {
-  if constexpr (sizeof(typename Pool::V) >= 16) {
+  if constexpr (kCount >= 4 && sizeof(typename Pool::V) >= 16) {
     const int64_t side = windows.rows == windows.columns ? windows.rows : 0;
     if (side == 2) return pool_squares<2, kCount>(windows, pool, input, output);
     if (side == 3) return pool_squares<3, kCount>(windows, pool, input, output);

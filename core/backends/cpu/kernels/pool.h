@@ -25,7 +25,7 @@ inline constexpr uint8_t kSignFlip = 0x80;
 
 struct PoolBounds {
   // Multiplies a sum before it is clamped. For average_8 it is one over the count of cells.
-  float scale = 1;
+  double scale = 1;
   // For f32.
   float min = 0;
   float max = 0;
@@ -41,7 +41,9 @@ inline constexpr int64_t kMostAveragedCells = 8192;
 struct PoolMicrokernels {
   using Pool = void (*)(const Windows&, const PoolBounds&, const void* input, void* output);
 
+  // A NaN in the window gives NaN.
   Pool max_f32;
+  // Adds the cells in order and in doubles, so that the mean of equal values is that value.
   Pool sum_f32;
   Pool max_8;
   Pool average_8;

@@ -28,9 +28,10 @@ NPU_INLINE void for_each_vector(const Stretch stretch, const Body& body) {
   });
 }
 
+// Between equal cells the sum could be a bit off.
 template <class V>
 NPU_INLINE V mix(V low, V high, float weight) {
-  return multiply_add(high, splat<V>(weight), low * (1 - weight));
+  return low == high ? low : multiply_add(high, splat<V>(weight), low * (1 - weight));
 }
 
 template <class V>

@@ -14,35 +14,66 @@ NPU_INLINE Vector<int32_t, kCount> indices_from(int64_t start) {
   return load<Vector<int32_t, kCount>>(kCounting) + static_cast<int32_t>(start);
 }
 
-// The sum of read(start) over a row. The last vector's overlap with the one before is left out.
-template <class T, int kCount, class Read>
-NPU_INLINE T sum_row(int64_t length, const Read& read) {
-  using V = Vector<T, kCount>;
-  V even{};
-  V odd{};
+// Rows are summed in groups of up to this many elements, whatever the width of a vector.
+constexpr int kWidestGroup = 16;
+
+// The lanes of the vectors that make up a group.
+template <int kGroup>
+constexpr int kLanesOf = kGroup < kLanes ? kGroup : kLanes;
+
+constexpr auto kAsItIs = [](auto vector) { return vector; };
+
+// The sum of widen(read(start)) over a row, where `read` gives kLanesOf<kGroup> elements. The last
+// group's overlap with the one before is left out.
+template <int kGroup, class Read, class Widen = decltype(kAsItIs)>
+NPU_INLINE auto sum_row(int64_t length, const Read& read, const Widen& widen = kAsItIs) {
+  constexpr int kCount = kLanesOf<kGroup>;
+  constexpr int kParts = kGroup / kCount;
+  using Terms = decltype(read(0));
+  using Sums = decltype(widen(Terms{}));
+  Sums even[kParts]{};
+  Sums odd[kParts]{};
+  const auto add = [&](Sums(&sums)[kParts], int64_t first, const auto& term) NPU_INLINE_LAMBDA {
+    NPU_UNROLL
+    for (int64_t part = 0; part < kParts; ++part) {
+      sums[part] = sums[part] + widen(term(first + part * kCount));
+    }
+  };
   int64_t start = 0;
-  for (; start + int64_t{2} * kCount <= length; start += int64_t{2} * kCount) {
-    even += read(start);
-    odd += read(start + kCount);
+  for (; start + int64_t{2} * kGroup <= length; start += int64_t{2} * kGroup) {
+    add(even, start, read);
+    add(odd, start + kGroup, read);
   }
-  if (start + kCount <= length) {
-    even += read(start);
-    start += kCount;
+  if (start + kGroup <= length) {
+    add(even, start, read);
+    start += kGroup;
   }
   if (start < length) {
-    const V last = read(length - kCount);
-    odd += indices_from<kCount>(length - kCount) >= static_cast<int32_t>(start) ? last : V{};
+    add(odd, length - kGroup, [&](int64_t at) NPU_INLINE_LAMBDA {
+      return indices_from<kCount>(at) >= static_cast<int32_t>(start) ? read(at) : Terms{};
+    });
   }
-  return fold_lanes<T, kCount>(even + odd, kAdd);
+  NPU_UNROLL
+  for (int part = 0; part < kParts; ++part) even[part] = even[part] + odd[part];
+  static_assert(kParts <= 4);
+  if constexpr (kParts == 4) return sum_lanes((even[0] + even[2]) + (even[1] + even[3]));
+  if constexpr (kParts == 2) return sum_lanes(even[0] + even[1]);
+  if constexpr (kParts == 1) return sum_lanes(even[0]);
 }
 
-void sum_f32(const float* input, int64_t rows, int64_t length, float scale, float* sums) {
-  with_lanes_for<kLanes>(length, [=]<int kCount>() {
+template <int kGroup>
+NPU_INLINE double sum_in_doubles(const float* row, int64_t length) {
+  using V = Vector<float, kLanesOf<kGroup>>;
+  return sum_row<kGroup>(
+      length, [row](int64_t at) { return load<V>(row + at); },
+      [](V floats) { return to_doubles(floats); });
+}
+
+[[gnu::flatten]] void sum_f32(const float* input, int64_t rows, int64_t length, double scale,
+                              float* sums) {
+  with_lanes_for<kWidestGroup>(length, [=]<int kGroup>() {
     for (int64_t row = 0; row < rows; ++row) {
-      const float* in = input + row * length;
-      sums[row] = scale * sum_row<float, kCount>(length, [in](int64_t start) {
-                    return load<Vector<float, kCount>>(in + start);
-                  });
+      sums[row] = static_cast<float>(scale * sum_in_doubles<kGroup>(input + row * length, length));
     }
   });
 }
@@ -51,9 +82,22 @@ void sum_8(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip, int
   with_lanes_for<kLanes>(length, [=]<int kCount>() {
     for (int64_t row = 0; row < rows; ++row) {
       const uint8_t* in = input + row * length;
-      sums[row] = sum_row<int32_t, kCount>(length, [in, flip](int64_t start) {
+      sums[row] = sum_row<kCount>(length, [in, flip](int64_t start) {
         return load_byte_lanes<kCount>(in + start) ^ int32_t { flip };
       });
+    }
+  });
+}
+
+void extreme_f32(const float* input, int64_t rows, int64_t length, float sign, float* extremes) {
+  with_lanes_for<kLanes>(length, [=]<int kCount>() {
+    using V = Vector<float, kCount>;
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* in = input + row * length;
+      auto best = splat<V>(-kInfinity);
+      cover<kCount>(length, [&](int64_t at) { best = maximum(load<V>(in + at) * sign, best); });
+      extremes[row] =
+          sign * fold_lanes<float, kCount>(best, [](auto a, auto b) { return maximum(a, b); });
     }
   });
 }
@@ -146,54 +190,70 @@ NPU_INLINE void subtract_largest(const float* in, int64_t length, float beta, fl
   cover<kCount>(length, [=](int64_t at) { store(out + at, (load<V>(in + at) - largest) * beta); });
 }
 
+template <F32 (*kExp)(F32)>
 void exponentiate(float* values, int64_t count) {
-  for (; count >= kLanes; count -= kLanes, values += kLanes) {
-    store(values, exp_nonpositive(load<F32>(values)));
-  }
-  if (count > 0) store_first(values, exp_nonpositive(load_first<F32>(values, count)), count);
+  for (; count >= kLanes; count -= kLanes, values += kLanes) store(values, kExp(load<F32>(values)));
+  if (count > 0) store_first(values, kExp(load_first<F32>(values, count)), count);
 }
 
-template <int kCount>
-NPU_INLINE void divide_by_sum(float* row, int64_t length) {
-  const auto read = [row](int64_t at) { return load<Vector<float, kCount>>(row + at); };
-  const float scale = 1 / sum_row<float, kCount>(length, read);
+template <int kGroup>
+NPU_INLINE float sum_floats(const float* row, int64_t length) {
+  return sum_row<kGroup>(
+      length, [row](int64_t at) { return load<Vector<float, kLanesOf<kGroup>>>(row + at); });
+}
+
+template <int kCount, class Function>
+NPU_INLINE void update_row(float* row, int64_t length, const Function& function) {
+  const auto updated = [&](int64_t at) { return function(load<Vector<float, kCount>>(row + at)); };
   // Read first, since it overlaps what the loop writes.
-  const auto last = read(length - kCount);
-  for (int64_t at = 0; at < length - kCount; at += kCount) store(row + at, read(at) * scale);
-  store(row + length - kCount, last * scale);
+  const auto last = updated(length - kCount);
+  for (int64_t at = 0; at < length - kCount; at += kCount) store(row + at, updated(at));
+  store(row + length - kCount, last);
 }
 
 // Each stage takes a cacheful of rows. So one row's long chain of latencies overlaps the next
 // one's, and the exponentials fill their vectors however short the rows are.
-void softmax_f32(const float* input, int64_t rows, int64_t length, float beta, float* output) {
+void softmax_f32(const float* input, int64_t rows, int64_t length, float beta, SoftmaxForm form,
+                 float* output) {
   constexpr int64_t kBlockElements = 2048;
   const int64_t block = max<int64_t>(kBlockElements / length, 1) * length;
-  with_lanes_for<kLanes>(length, [=]<int kCount>() {
+  with_lanes_for<kWidestGroup>(length, [=]<int kGroup>() {
+    constexpr int kCount = kLanesOf<kGroup>;
     for (int64_t first = 0; first < rows * length; first += block) {
       const int64_t end = min(first + block, rows * length);
       for (int64_t row = first; row < end; row += length) {
         subtract_largest<kCount>(input + row, length, beta, output + row);
       }
-      exponentiate(output + first, end - first);
-      for (int64_t row = first; row < end; row += length)
-        divide_by_sum<kCount>(output + row, length);
+      (form == SoftmaxForm::kProbabilities
+           ? exponentiate<exp_nonpositive>
+           : exponentiate<exp_flushed>)(output + first, end - first);
+      for (int64_t row = first; row < end; row += length) {
+        const float sum = sum_floats<kGroup>(output + row, length);
+        if (form != SoftmaxForm::kLogarithms) {
+          update_row<kCount>(output + row, length, [scale = 1 / sum](auto x) { return x * scale; });
+          continue;
+        }
+        subtract_largest<kCount>(input + row, length, beta, output + row);
+        const float log_sum = log(splat<F32>(sum))[0];
+        update_row<kCount>(output + row, length, [=](auto x) { return x - log_sum; });
+      }
     }
   });
 }
 
-template <int kCount>
+template <int kGroup>
 NPU_INLINE void normalize_row(const float* in, int64_t length, const RowNormalization how,
                               float* out) {
-  using V = Vector<float, kCount>;
-  const auto count = static_cast<float>(length);
+  using V = Vector<float, kLanesOf<kGroup>>;
   const auto read = [in](int64_t at) { return load<V>(in + at); };
-  const float mean = how.centres ? sum_row<float, kCount>(length, read) / count : 0;
-  const float squares = sum_row<float, kCount>(length, [=](int64_t at) {
+  const double sum = how.centres ? sum_in_doubles<kGroup>(in, length) : 0;
+  const auto mean = static_cast<float>(sum * (1 / static_cast<double>(length)));
+  const float squares = sum_row<kGroup>(length, [=](int64_t at) {
     const V difference = read(at) - mean;
     return difference * difference;
   });
-  const float factor = 1 / __builtin_sqrtf(squares / count + how.epsilon);
-  cover<kCount>(length, [=](int64_t at) {
+  const float factor = 1 / __builtin_sqrtf(squares / static_cast<float>(length) + how.epsilon);
+  cover<kLanesOf<kGroup>>(length, [=](int64_t at) {
     V result = (read(at) - mean) * factor;
     if (how.scale != nullptr) result *= load<V>(how.scale + at);
     if (how.bias != nullptr) result += load<V>(how.bias + at);
@@ -203,11 +263,21 @@ NPU_INLINE void normalize_row(const float* in, int64_t length, const RowNormaliz
 
 [[gnu::flatten]] void normalize_f32(const float* input, int64_t rows, int64_t length,
                                     const RowNormalization& how, float* output) {
-  with_lanes_for<kLanes>(length, [=]<int kCount>() {
+  with_lanes_for<kWidestGroup>(length, [=]<int kGroup>() {
     for (int64_t start = 0; start < rows * length; start += length) {
-      normalize_row<kCount>(input + start, length, how, output + start);
+      normalize_row<kGroup>(input + start, length, how, output + start);
     }
   });
+}
+
+// Adding in pairs is exact for equal values.
+template <int kCount>
+NPU_INLINE F32 sum_in_pairs(const F32* values) {
+  if constexpr (kCount == 1) {
+    return *values;
+  } else {
+    return sum_in_pairs<kCount / 2>(values) + sum_in_pairs<kCount / 2>(values + kCount / 2);
+  }
 }
 
 // Takes the moments of a few rows in registers, and merges them with those of the `before` rows
@@ -222,10 +292,9 @@ NPU_INLINE void merge_moments(const float* input, int64_t before, int64_t length
       return count == kLanes ? load<F32>(row + column) : load_first<F32>(row + column, count);
     };
     F32 cells[kRows];
-    F32 mean{};
     NPU_UNROLL
-    for (int row = 0; row < kRows; ++row) mean += cells[row] = read(input + row * length);
-    mean *= 1.0F / kRows;
+    for (int row = 0; row < kRows; ++row) cells[row] = read(input + row * length);
+    F32 mean = sum_in_pairs<kRows>(cells) * (1.0F / kRows);
     F32 squares{};
     NPU_UNROLL
     for (const F32& cell : cells) squares = multiply_add(cell - mean, cell - mean, squares);
@@ -271,6 +340,7 @@ NPU_INLINE void merge_moments(const float* input, int64_t before, int64_t length
 
 const RowMicrokernels rows_family{
     .sum_f32 = sum_f32,
+    .extreme_f32 = extreme_f32,
     .sum_8 = sum_8,
     .arg_max_f32 = arg_max_f32,
     .arg_max_8 = arg_max_8,

@@ -1,6 +1,7 @@
 #pragma once
 
-// Microkernels that work along rows, which lie one after the other and are not empty.
+// Microkernels that work along rows, which lie one after the other and are not empty. Their sums
+// have the same order on every instruction set.
 
 #include <cstdint>
 
@@ -17,8 +18,19 @@ struct RowNormalization {
   bool centres;
 };
 
+enum class SoftmaxForm : uint8_t {
+  kProbabilities,
+  // Subnormal exponentials become 0, since they would stall the product that reads them.
+  kAttentionWeights,
+  kLogarithms,
+};
+
 struct RowMicrokernels {
-  void (*sum_f32)(const float* input, int64_t rows, int64_t length, float scale, float* sums);
+  // In doubles, so that the mean of equal values is that value.
+  void (*sum_f32)(const float* input, int64_t rows, int64_t length, double scale, float* sums);
+  // The maxima if `sign` is 1, and the minima if it is -1. A NaN in the row gives NaN.
+  void (*extreme_f32)(const float* input, int64_t rows, int64_t length, float sign,
+                      float* extremes);
   // Each byte is XORed with `flip`, and read as unsigned.
   void (*sum_8)(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip, int32_t* sums);
 
@@ -35,7 +47,8 @@ struct RowMicrokernels {
                            uint8_t flip, int32_t* indices);
 
   // Beta is not negative.
-  void (*softmax_f32)(const float* input, int64_t rows, int64_t length, float beta, float* output);
+  void (*softmax_f32)(const float* input, int64_t rows, int64_t length, float beta,
+                      SoftmaxForm form, float* output);
 
   // The output of these does not overlap the input.
   void (*normalize_f32)(const float* input, int64_t rows, int64_t length,

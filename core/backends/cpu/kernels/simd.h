@@ -12,6 +12,7 @@
 #endif
 
 #define NPU_INLINE [[gnu::always_inline]] inline
+#define NPU_INLINE_LAMBDA __attribute__((always_inline))
 // For loops over arrays of vectors, which stay in registers only when they are unrolled.
 #define NPU_UNROLL _Pragma("GCC unroll 32")
 
@@ -147,18 +148,51 @@ template <class V>
 NPU_INLINE V max(V a, V b) {
   return a > b ? a : b;
 }
+template <class V>
+NPU_INLINE auto is_nan(V value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+// As min and max, but a NaN on either side gives NaN.
+template <class V>
+NPU_INLINE V minimum(V a, V b) {
+  return is_nan(a) ? a : min(a, b);
+}
+template <class V>
+NPU_INLINE V maximum(V a, V b) {
+  return is_nan(a) ? a : max(a, b);
+}
 // NaN passes through.
 template <class V>
 NPU_INLINE V clamp(V value, V low, V high) {
   return min(high, max(low, value));
 }
 #ifdef NPU_NEON
+NPU_INLINE F32 minimum(F32 a, F32 b) { return vminq_f32(a, b); }
+NPU_INLINE F32 maximum(F32 a, F32 b) { return vmaxq_f32(a, b); }
 NPU_INLINE F32 clamp(F32 value, F32 low, F32 high) {
   return vminq_f32(high, vmaxq_f32(low, value));
 }
 #endif
 
-// a * b + c, rounded once where the CPU can. For float results only, as the two ways differ.
+#ifdef NPU_SOFTWARE_FMA
+// A double holds the product exactly. Rounding the sum twice is as rounding it once, unless the
+// first result lies halfway between two floats.
+[[gnu::noinline]] inline F32 fuse_in_software(F32 a, F32 b, F32 c) {
+  using F64 = Vector<double>;
+  const F64 sum = convert<F64>(a) * convert<F64>(b) + convert<F64>(c);
+  F32 result = convert<F32>(sum);
+  const U32 dropped = convert<U32>(__builtin_bit_cast(Vector<uint64_t>, sum)) << 3;
+  const S32 is_subnormal = (bit_cast<U32>(result) << 1) - 1 < 1U << 24;
+  const auto in_doubt = bit_cast<Vector<uint64_t, 2>>((dropped == 1U << 31) | is_subnormal);
+  if ((in_doubt[0] | in_doubt[1]) != 0) [[unlikely]] {
+    for (int lane = 0; lane < kLanes; ++lane)
+      result[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
+  }
+  return result;
+}
+#endif
+
+// a * b + c. Vectors of four lanes or more are rounded once, except by the portable kernels.
 template <class V>
 NPU_INLINE V multiply_add(V a, V b, V c) {
 #if NPU_VECTOR_BYTES == 64
@@ -169,6 +203,8 @@ NPU_INLINE V multiply_add(V a, V b, V c) {
   if constexpr (sizeof(V) == 16) return _mm_fmadd_ps(a, b, c);
 #elif defined(NPU_NEON)
   if constexpr (sizeof(V) == 16) return vfmaq_f32(c, a, b);
+#elif defined(NPU_SOFTWARE_FMA)
+  if constexpr (sizeof(V) == 16) return fuse_in_software(a, b, c);
 #endif
   return a * b + c;
 }

@@ -7,8 +7,6 @@
 #include "backends/cpu/kernels/linear.h"
 #include "backends/cpu/kernels/simd.h"
 
-#define NPU_INLINE_LAMBDA __attribute__((always_inline))
-
 namespace npu::cpu::NPU_ISA {
 
 inline constexpr int kRegisters = kVectorBytes == 64 || kIsNeon ? 32 : 16;

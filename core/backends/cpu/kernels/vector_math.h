@@ -69,6 +69,8 @@ inline constexpr float kLn2Low = 0x1.7f7d1cp-20F;
 // The range of x in which exp(x) is a normal float.
 inline constexpr float kLeastExponent = -87.33654F;
 inline constexpr float kMostExponent = 88.72283F;
+// Below this, exp(x) rounds to 0.
+inline constexpr float kVanishingExponent = -104;
 
 // exp(x) = 2^n * (1 + r * slope), with |r| <= ln(2) / 2.
 struct Exponential {
@@ -93,8 +95,9 @@ NPU_INLINE F32 power_of_two(U32 exponent) {
 
 }  // namespace detail
 
-// As exp, and a little faster, for x <= 0.
-NPU_INLINE F32 exp_nonpositive(F32 x) {
+// As exp, and faster, for x <= 0. A result below the least normal float is 0, as subnormals stall
+// many CPUs, so this is for results that no logarithm will be taken of.
+NPU_INLINE F32 exp_flushed(F32 x) {
   const auto [exponent, r, slope] = detail::split_exponential(x);
   const F32 result = multiply_add(slope, r, splat<F32>(1.0F)) * detail::power_of_two(exponent);
   return x < detail::kLeastExponent ? F32{} : result;
@@ -103,19 +106,30 @@ NPU_INLINE F32 exp_nonpositive(F32 x) {
 // The chance that a standard normal variable exceeds t >= 0. The fit is to its logarithm on [0, 6],
 // and keeps falling after that.
 NPU_INLINE F32 normal_tail(F32 t) {
-  return exp_nonpositive(polynomial(t, -0.693147182F, -0.797886193F, -0.318288714F, -0.0364256687F,
-                                    0.00496033113F, -0.000150424632F, -0.000103784827F,
-                                    2.15481323e-05F, -1.45293586e-06F));
+  return exp_flushed(polynomial(t, -0.693147182F, -0.797886193F, -0.318288714F, -0.0364256687F,
+                                0.00496033113F, -0.000150424632F, -0.000103784827F, 2.15481323e-05F,
+                                -1.45293586e-06F));
 }
 
-// Within 1.5 ULPs. A result below the least normal float is 0, as subnormals stall many CPUs.
+// As exp, and a little faster, for x <= 0.
+NPU_INLINE F32 exp_nonpositive(F32 x) {
+  const auto [exponent, r, slope] = detail::split_exponential(x);
+  // 2^64 times too large, so that only the last product can be subnormal.
+  const F32 power = detail::power_of_two(exponent + (64U << 23));
+  const F32 raised = multiply_add(slope, r, splat<F32>(1.0F)) * power;
+  return (x < detail::kVanishingExponent ? F32{} : raised) * 0x1p-64F;
+}
+
+// Within 1.5 ULPs.
 NPU_INLINE F32 exp(F32 x) {
   const auto [exponent, r, slope] = detail::split_exponential(x);
-  // 2^n itself may overflow where the result does not.
-  const F32 result =
-      bit_cast<F32>(bit_cast<U32>(multiply_add(slope, r, splat<F32>(1.0F))) + exponent);
-  const F32 flushed = x < detail::kLeastExponent ? F32{} : result;
-  return x <= detail::kMostExponent ? flushed : x + __builtin_inff();
+  // The exponent is added to the bits, since 2^n itself may overflow where the result does not.
+  const U32 bits = bit_cast<U32>(multiply_add(slope, r, splat<F32>(1.0F))) + exponent;
+  const S32 is_subnormal = x < detail::kLeastExponent;
+  const F32 raised = bit_cast<F32>(is_subnormal ? bits + (64U << 23) : bits);
+  const F32 result = (x < detail::kVanishingExponent ? F32{} : raised) *
+                     (is_subnormal ? splat<F32>(0x1p-64F) : splat<F32>(1.0F));
+  return x <= detail::kMostExponent ? result : x + __builtin_inff();
 }
 
 // exp(x) - 1 for x <= 0, within 2 ULPs.
@@ -142,9 +156,10 @@ NPU_INLINE F32 log(F32 x) {
   return x > 0 ? (x < __builtin_inff() ? result : x) : outside;
 }
 
-// Within 3 ULPs, and flushed to 0 as exp is.
+// Within 3 ULPs, unless kExp flushes it to 0.
+template <F32 (*kExp)(F32) = exp_flushed>
 NPU_INLINE F32 logistic(F32 x) {
-  const F32 falling = exp_nonpositive(-abs(x));
+  const F32 falling = kExp(-abs(x));
   return (x < 0 ? falling : splat<F32>(1.0F)) / (falling + 1);
 }
 
@@ -173,7 +188,7 @@ NPU_INLINE F32 gelu(F32 x) {
 // GELU's approximation by tanh. It is as near to that formula as gelu is to its own.
 NPU_INLINE F32 gelu_tanh(F32 x) {
   // (1 + tanh(u)) / 2 is logistic(2u).
-  const F32 falling = exp_nonpositive(abs(x) * polynomial(x * x, -1.59576912F, -0.0713548163F));
+  const F32 falling = exp_flushed(abs(x) * polynomial(x * x, -1.59576912F, -0.0713548163F));
   return (x > 0 ? x : x * falling) / (falling + 1);
 }
 

@@ -1,3 +1,4 @@
+#include "backends/cpu/kernels/lanes.h"
 #include "backends/cpu/kernels/microkernels.h"
 #include "backends/cpu/kernels/simd.h"
 #include "backends/cpu/kernels/stepping.h"
@@ -205,11 +206,31 @@ constexpr WinogradMicrokernel describe_winograd(const char* name) {
   return {name, Size::kSide, winograd_weights<Size>, winograd_input<Size>, winograd_output<Size>};
 }
 
+constexpr WinogradMicrokernel kWinogradSizes[] = {
+    describe_winograd<WinogradTwo>("winograd_f32_2x2"),
+    describe_winograd<WinogradFour>("winograd_f32_4x4")};
+
+void measure_pixels(const float* input, int64_t pixels, int64_t channels, const float* importance,
+                    float* magnitudes) {
+  with_lanes_for<kLanes>(channels, [=]<int kCount>() {
+    using Floats = Vector<float, kCount>;
+    using Bits = Vector<int32_t, kCount>;
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const float* in = input + pixel * channels;
+      // The bits of magnitudes order as they do, with NaN on top.
+      Bits largest{};
+      cover<kCount>(channels, [&](int64_t at) {
+        const Floats weighted = load<Floats>(in + at) * load<Floats>(importance + at);
+        largest = max(largest, bit_cast<Bits>(weighted) & INT32_MAX);
+      });
+      magnitudes[pixel] = bit_cast<float>(fold_lanes<int32_t, kCount>(largest, kLarger));
+    }
+  });
+}
+
 }  // namespace
 
-constinit const WinogradMicrokernels winograd_family{
-    kLanes,
-    {describe_winograd<WinogradTwo>("winograd_f32_2x2"),
-     describe_winograd<WinogradFour>("winograd_f32_4x4")}};
+constinit const WinogradMicrokernels winograd_family{kLanes, kWinogradSizes, kWinogradSizes + 2,
+                                                     measure_pixels};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -52,7 +52,11 @@ struct WinogradMicrokernel {
 
 struct WinogradMicrokernels {
   int lanes;
-  WinogradMicrokernel sizes[2];
+  const WinogradMicrokernel* begin;
+  const WinogradMicrokernel* end;
+  // For each pixel, the largest |input * importance| among its channels, or NaN if one is.
+  void (*measure_pixels)(const float* input, int64_t pixels, int64_t channels,
+                         const float* importance, float* magnitudes);
 };
 
 }  // namespace npu::cpu

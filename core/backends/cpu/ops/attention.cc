@@ -250,7 +250,7 @@ class TiledAttention {
               .output_offsets = score_offsets_},
              scratch + kAlignment, p_.length, scores, mask != nullptr);
     float* weights = scores + rows_ * p_.length;
-    fast_.rows.softmax_f32(scores, rows, p_.length, 1, weights);
+    fast_.rows.softmax_f32(scores, rows, p_.length, 1, SoftmaxForm::kAttentionWeights, weights);
     for (int64_t row = 0; row < rows && p_.clears_nans; ++row) {
       if (std::isnan(weights[row * p_.length])) {
         std::fill_n(weights + row * p_.length, p_.length, 0.0F);

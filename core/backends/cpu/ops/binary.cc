@@ -8,6 +8,7 @@
 
 #include "backends/cpu/kernels/microkernels.h"
 #include "backends/cpu/quantized_binary.h"
+#include "backends/cpu/real_functions.h"
 
 namespace npu::cpu {
 namespace {
@@ -28,9 +29,9 @@ T float_function(Function function, T a, T b) {
     case kDivide:
       return a / b;
     case kMaximum:
-      return a > b ? a : b;
+      return maximum(b, a);
     case kMinimum:
-      return a < b ? a : b;
+      return minimum(b, a);
     case kSquaredDifference:
       return (a - b) * (a - b);
     case kPrelu:
@@ -44,9 +45,9 @@ T float_function(Function function, T a, T b) {
     case kRemainder:
       return std::fmod(a, b);
     case kPower:
-      return std::pow(a, b);
+      return static_cast<T>(std::pow(double{a}, double{b}));
     default:
-      return std::atan2(a, b);
+      return static_cast<T>(std::atan2(double{a}, double{b}));
   }
 }
 

@@ -14,13 +14,15 @@ constexpr PoolBounds kUnbounded{
 
 // One pass that folds each piece of each line, giving [outer, pieces, inner]. Long lines are cut so
 // that threads can share them. The cuts follow from the shape alone, and so do float results.
+// A piece's length is a power of two, so that a float holds its sum of equal values exactly.
 struct FoldPass {
   static constexpr int64_t kPieceElements = int64_t{1} << 15;
 
   explicit FoldPass(const Lines& lines)
       : lines(lines),
-        piece_length(std::min(lines.length,
-                              kPieceElements / std::clamp<int64_t>(lines.inner, 1, kChannelBlock))),
+        piece_length(std::min<int64_t>(
+            lines.length,
+            kPieceElements / std::bit_ceil<uint64_t>(std::min(lines.inner, kChannelBlock)))),
         pieces(ceil_div(lines.length, piece_length)) {}
 
   // The lines of partial results.
@@ -98,7 +100,7 @@ PoolBounds pool_bounds(const ir::Activation& activation, const ir::Value& output
           .max_byte = static_cast<uint8_t>(range.max + flip)};
 }
 
-Step plan_float_sums(const Lines& lines, float scale, const Microkernels& fast) {
+Step plan_float_sums(const Lines& lines, double scale, const Microkernels& fast) {
   const auto fold = [&fast, scale](const Windows& windows, const void* in, void* out,
                                    bool is_last) {
     PoolBounds bounds = kUnbounded;
@@ -115,16 +117,8 @@ Step plan_float_sums(const Lines& lines, float scale, const Microkernels& fast) 
 
 Step plan_row_extremes(const Lines& lines, float sign, const Microkernels& fast) {
   const auto fold = [&fast, sign](const Windows& windows, const void* in, void* out, bool) {
-    const auto* row = static_cast<const float*>(in);
-    for (int64_t index = 0; index < windows.count; ++index, row += windows.step) {
-      // The search would stop at a NaN that opens the row.
-      const float* end = row + windows.columns;
-      const float* first = std::find_if_not(row, end, [](float x) { return std::isnan(x); });
-      int32_t best = 0;
-      if (first != end) fast.rows.arg_max_f32(first, 1, end - first, sign, &best);
-      static_cast<float*>(out)[index] =
-          first != end ? first[best] : -sign * ir::Activation::kInfinity;
-    }
+    fast.rows.extreme_f32(static_cast<const float*>(in), windows.count, windows.columns, sign,
+                          static_cast<float*>(out));
   };
   return plan_passes(lines, sizeof(float), fold);
 }

@@ -80,7 +80,7 @@ PoolBounds pool_bounds(const ir::Activation& activation, const ir::Value& output
 
 // These take lines that are not empty, and leave the step's name to the caller.
 
-Step plan_float_sums(const Lines& lines, float scale, const Microkernels& fast);
+Step plan_float_sums(const Lines& lines, double scale, const Microkernels& fast);
 
 // `finish` turns the sums of stored values into results, in place.
 using SumFinisher = std::function<void(int64_t* sums, int64_t count)>;

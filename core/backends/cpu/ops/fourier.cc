@@ -123,6 +123,11 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
                         : Complex(in[index]);
     };
     transform->run(sample, work, watch);
+    if (!is_complex) {
+      // As in fft::transform_real. With the sign below, these come out as +0.
+      work[0].imag(0 * sign);
+      if (length % 2 == 0) work[length / 2].imag(0 * sign);
+    }
     for (const Complex& result : std::span(work, results)) {
       *out++ = static_cast<float>(result.real() * scale);
       if (!gives_reals) *out++ = static_cast<float>(result.imag() * scale * sign);

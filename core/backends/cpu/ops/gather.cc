@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backends/cpu/loops.h"
+#include "backends/cpu/real_functions.h"
 #include "backends/cpu/strided_copy.h"
 #include "base/arithmetic.h"
 #include "ir/ops/indexing.h"
@@ -167,9 +168,9 @@ T combined(ir::Combine combine, T old, T update) {
     case ir::Combine::kMultiply:
       return static_cast<T>(static_cast<Wide>(old) * static_cast<Wide>(update));
     case ir::Combine::kMaximum:
-      return std::max(old, update);
+      return maximum(old, update);
     default:
-      return std::min(old, update);
+      return minimum(old, update);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/loops.h"
 #include "backends/cpu/ops/fold.h"
+#include "backends/cpu/real_functions.h"
 #include "base/arithmetic.h"
 #include "ir/ops/pool.h"
 
@@ -124,7 +125,7 @@ class GeneralPooler {
     if (pool_.result == PoolResult::kMax) {
       visit(reach, [&](int64_t cell) {
         const T* in = cell_at<T>(frame, reach, item, cell);
-        for (int64_t at = 0; at < item.count; ++at) largest[at] = std::max(largest[at], in[at]);
+        for (int64_t at = 0; at < item.count; ++at) largest[at] = maximum(largest[at], in[at]);
       });
       std::copy_n(largest.begin(), item.count, frame.out<T>() + start);
       return;
@@ -135,8 +136,9 @@ class GeneralPooler {
       const T* in = cell_at<T>(frame, reach, item, cell);
       const int64_t place = pool_.result == PoolResult::kIndexOfMax ? cell : column_major(cell);
       for (int64_t at = 0; at < item.count; ++at) {
-        if (where[at] >= 0 && !(in[at] > largest[at])) continue;
-        largest[at] = std::max(largest[at], in[at]);
+        // The first NaN is the largest.
+        if (where[at] >= 0 && (in[at] <= largest[at] || std::isnan(largest[at]))) continue;
+        largest[at] = in[at];
         where[at] = (reach.sample * input_.inner + item.channel + at) * input_.length + place;
       }
     });

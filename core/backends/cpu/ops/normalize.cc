@@ -63,8 +63,8 @@ Step plan_local_response(const ir::Operands& operands, const Target& /*target*/)
         for (int64_t near = at - std::min(options.radius, channel); near <= last; ++near) {
           sum += in[near] * in[near];
         }
-        frame.out<float>()[at] =
-            in[at] * std::pow(options.bias + options.alpha * sum, -options.beta);
+        const double base = options.bias + options.alpha * sum;
+        frame.out<float>()[at] = in[at] * static_cast<float>(std::pow(base, -options.beta));
       }
     });
   };

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "backends/cpu/ops/fold.h"
+#include "backends/cpu/real_functions.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -78,7 +79,7 @@ int64_t divide_ties_away(int64_t sum, int64_t count) {
 
 template <class T>
 auto pool_window(Kind kind, const Windows& window, int64_t counted_cells, const T* in) {
-  using Total = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
+  using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
   Total sum = 0;
   Total largest =
       std::is_integral_v<T> ? Total{INT32_MIN} : -std::numeric_limits<Total>::infinity();
@@ -86,7 +87,7 @@ auto pool_window(Kind kind, const Windows& window, int64_t counted_cells, const 
     for (int64_t column = 0; column < window.columns; ++column) {
       const auto value = Total{in[row * window.row_stride + column * window.cell_stride]};
       sum += kind == Kind::kL2 ? value * value : value;
-      largest = std::max(largest, value);
+      largest = maximum(largest, value);
     }
   }
   if (kind == Kind::kMax) return largest;
@@ -115,7 +116,7 @@ Step plan_reference(Kind kind, const ir::Operands& operands) {
         if constexpr (std::is_integral_v<T>) {
           frame.out<T>()[at] = static_cast<T>(std::clamp(value, range.min, range.max));
         } else {
-          frame.out<T>()[at] = activation.apply(value);
+          frame.out<T>()[at] = activation.apply(static_cast<float>(value));
         }
       }
     });
@@ -136,7 +137,7 @@ Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const P
         Windows windows = geometry.windows_at(pixel, end - item, start);
         windows.channels = std::min(kChannelBlock, geometry.channels - channel);
         PoolBounds scaled = bounds;
-        scaled.scale = 1 / static_cast<float>(geometry.counted_cells(windows));
+        scaled.scale = 1 / static_cast<double>(geometry.counted_cells(windows));
         pool(windows, scaled, frame.in(0) + (start + channel) * width,
              frame.out() + (pixel * geometry.channels + channel) * width);
         item += windows.count;
@@ -164,7 +165,7 @@ Step plan_fast(Kind kind, const ir::Operands& operands, const Microkernels& fast
                          extent_at(geometry.columns, 0).count == geometry.columns.input;
   if (is_float) {
     return is_global && !geometry.counts_padding && activation == ir::kNoActivation
-               ? plan_float_sums(image, 1 / static_cast<float>(image.length), fast)
+               ? plan_float_sums(image, 1 / static_cast<double>(image.length), fast)
                : plan_windows(geometry, fast.pool.sum_f32, bounds, width);
   }
   if (geometry.most_cells() <= kMostAveragedCells) {

@@ -16,14 +16,15 @@ namespace {
 using ir::Recurrent;
 using SquashFunction = Recurrent::Squash::Function;
 
-float squash_one(const Recurrent::Squash& squash, float x) {
+// In double, since C libraries differ in the last bit of their float functions.
+double squash_one(const Recurrent::Squash& squash, double x) {
   switch (squash.function) {
     case SquashFunction::kLogistic:
       return 1 / (1 + std::exp(-x));
     case SquashFunction::kTanh:
       return std::tanh(x);
     case SquashFunction::kRelu:
-      return std::max(x, 0.0F);
+      return std::max(x, 0.0);
     case SquashFunction::kAffine:
       return squash.alpha * x + squash.beta;
     case SquashFunction::kLeakyRelu:
@@ -33,7 +34,7 @@ float squash_one(const Recurrent::Squash& squash, float x) {
     case SquashFunction::kScaledTanh:
       return squash.alpha * std::tanh(squash.beta * x);
     case SquashFunction::kHardSigmoid:
-      return std::clamp(squash.alpha * x + squash.beta, 0.0F, 1.0F);
+      return std::clamp(squash.alpha * x + squash.beta, 0.0, 1.0);
     case SquashFunction::kElu:
       return x < 0 ? squash.alpha * std::expm1(x) : x;
     case SquashFunction::kSoftsign:
@@ -41,7 +42,7 @@ float squash_one(const Recurrent::Squash& squash, float x) {
     case SquashFunction::kSoftplus:
       break;
   }
-  return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x)));
+  return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
 }
 
 struct DirectionWeights {
@@ -200,9 +201,10 @@ class RecurrentPass {
     if (fast_ != nullptr && how.function <= SquashFunction::kTanh) {
       const ir::Unary unary{how.function == SquashFunction::kTanh ? ir::UnaryFunction::kTanh
                                                                   : ir::UnaryFunction::kLogistic};
-      fast_->elementwise.float_unary(unary.function)({sizes_.cells, {values}, {1}, values}, unary);
+      fast_->float_unary.choose(unary.function)({sizes_.cells, {values}, {1}, values}, unary);
     } else {
-      for (float& value : std::span(values, sizes_.cells)) value = squash_one(how, value);
+      for (float& value : std::span(values, sizes_.cells))
+        value = static_cast<float>(squash_one(how, value));
     }
   }
 

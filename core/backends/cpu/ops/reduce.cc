@@ -8,6 +8,7 @@
 
 #include "backends/cpu/fixed_point_math.h"
 #include "backends/cpu/ops/fold.h"
+#include "backends/cpu/real_functions.h"
 #include "ir/real.h"
 
 namespace npu::cpu {
@@ -186,7 +187,7 @@ Step plan_sum(const ir::Operands& operands, const Target& target) {
   const int64_t count = reduced.count();
   const std::optional<Lines> lines = reduced.lines(operands.in[0].elements());
   if (target.fast != nullptr && lines && type == Type::kF32) {
-    const float scale = kIsMean ? 1 / static_cast<float>(count) : 1;
+    const double scale = kIsMean ? 1 / static_cast<double>(count) : 1;
     return named(plan_float_sums(*lines, scale, *target.fast), operands, target.fast);
   }
   if (target.fast != nullptr && lines && ir::is_8_bit_integer(type)) {
@@ -240,7 +241,7 @@ Step plan_reference_extreme(const ir::Operands& operands, bool is_max) {
   const bool is_predicate = operands.in[0].type == Type::kPred;
   return plan_fold<T>(
       operands, start,
-      [=](T best, T next) { return is_max ? std::max(best, next) : std::min(best, next); },
+      [=](T best, T next) { return is_max ? maximum(best, next) : minimum(best, next); },
       [=](T best) { return is_predicate ? static_cast<T>(best != 0) : best; });
 }
 
@@ -248,9 +249,7 @@ template <bool kIsMax>
 Step plan_extreme(const ir::Operands& operands, const Target& target) {
   const Type type = operands.in[0].type;
   const std::optional<Lines> lines = reduced_axes_of(operands).lines(operands.in[0].elements());
-  // Shorter rows are quicker to pool, several at a time.
-  if (target.fast != nullptr && type == Type::kF32 && lines && lines->inner == 1 &&
-      lines->length >= 32) {
+  if (target.fast != nullptr && type == Type::kF32 && lines && lines->inner == 1) {
     return named(plan_row_extremes(*lines, kIsMax ? 1 : -1, *target.fast), operands, target.fast);
   }
   if (kIsMax && target.fast != nullptr && lines &&

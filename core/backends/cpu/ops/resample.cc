@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/loops.h"
@@ -19,11 +20,30 @@ namespace {
 
 using ir::Resample;
 
+// What a scale stands for: the ratio of the sizes if it rounds to that, and otherwise the simplest
+// fraction that does, as 3/5 for 0.6.
+std::pair<double, double> as_fraction(const ir::ResampledAxis& along) {
+  std::pair<double, double> fraction(along.output, along.input);
+  std::pair<double, double> last(1, 0);
+  std::pair<double, double> before(0, 1);
+  // The convergents of its continued fraction, of which the last is the scale itself.
+  for (double above = along.scale, below = 1;
+       static_cast<float>(fraction.first / fraction.second) != along.scale && below != 0;) {
+    const double rest = std::fmod(above, below);
+    const double term = std::round((above - rest) / below);
+    fraction = {term * last.first + before.first, term * last.second + before.second};
+    before = std::exchange(last, fraction);
+    above = std::exchange(below, rest);
+  }
+  return fraction;
+}
+
 class AxisFilter {
  public:
   AxisFilter(const Resample& options, const ir::ResampledAxis& along)
       : options_(options),
         along_(along),
+        scale_(as_fraction(along)),
         narrowing_(options.antialias ? std::min(along.scale, 1.0F) : 1) {}
 
   const ir::ResampledAxis& along() const { return along_; }
@@ -40,10 +60,12 @@ class AxisFilter {
   CountedVector<Tap> taps() const {
     CountedVector<Tap> all(along_.output);
     for (int64_t cell = 0; cell < along_.output; ++cell) {
+      if (options_.filter == ir::Filter::kNearest) {
+        all[cell] = {nearest(cell), nearest(cell), 0, 0};
+        continue;
+      }
       const float at = std::clamp(place(cell), 0.0F, last());
-      const float low = options_.filter == ir::Filter::kNearest ? rounded(at) : std::floor(at);
-      const float high = options_.filter == ir::Filter::kNearest ? low : std::ceil(at);
-      all[cell] = {held(low), held(high), at - low, 0};
+      all[cell] = {held(std::floor(at)), held(std::ceil(at)), at - std::floor(at), 0};
     }
     return all;
   }
@@ -58,7 +80,7 @@ class AxisFilter {
     const int64_t each = terms_each();
     CountedVector<WeightedCell> all(along_.output * each);
     for (int64_t cell = 0; cell < along_.output; ++cell) {
-      if (!is_outside(cell)) weigh(place(cell), std::span(all).subspan(cell * each, each));
+      if (!is_outside(cell)) weigh(cell, std::span(all).subspan(cell * each, each));
     }
     return all;
   }
@@ -74,39 +96,47 @@ class AxisFilter {
     return static_cast<int32_t>(std::clamp(cell, 0.0, static_cast<double>(along_.input - 1)));
   }
 
-  // In float, since that decides which cell is nearest in the runtimes that models are tried on.
-  float place(int64_t cell) const {
-    const auto index = static_cast<float>(cell);
-    const auto input = static_cast<float>(along_.input);
-    const auto output = static_cast<float>(along_.output);
-    const float centre = (index + 0.5F) / along_.scale;
-    const float extent = along_.end - along_.start;
+  // Where an output cell lies in the input, at a scale of `times` over `per`.
+  template <class Real>
+  Real place(int64_t cell, Real times, Real per) const {
+    constexpr Real kHalf = 0.5;
+    const auto index = static_cast<Real>(cell);
+    const auto last = static_cast<Real>(along_.input - 1);
+    const auto output = static_cast<Real>(along_.output);
+    const auto unscaled = [&](Real distance) { return distance * per / times; };
     switch (options_.placement) {
       case Resample::Placement::kCentres:
-        return centre - 0.5F;
-      case Resample::Placement::kSymmetricCentres: {
-        const float offset = input / 2 * (1 - output / (along_.scale * input));
-        return static_cast<float>(offset + (index + 0.5) / along_.scale - 0.5);
-      }
+        return unscaled(index + kHalf) - kHalf;
+      case Resample::Placement::kSymmetricCentres:
+        return unscaled(index + kHalf - output / 2) + last / 2;
       case Resample::Placement::kCentresOrFirst:
-        return output > 1 ? centre - 0.5F : 0;
+        return output > 1 ? unscaled(index + kHalf) - kHalf : 0;
       case Resample::Placement::kShiftedCentres:
-        return centre;
+        return unscaled(index + kHalf);
       case Resample::Placement::kLeadingEdges:
-        return index / along_.scale;
+        return unscaled(index);
       case Resample::Placement::kCorners:
-        return output > 1 ? index * last() / (output - 1) : 0;
+        return output > 1 ? index * last / (output - 1) : 0;
       case Resample::Placement::kCrop:
         break;
     }
-    return output > 1 ? along_.start * last() + index * extent * last() / (output - 1)
-                      : (along_.start + along_.end) / 2 * last();
+    // The region's bounds are floats, so the place is known no better than a float.
+    const double share = output > 1 ? double{index} / (output - 1) : 0.5;
+    return static_cast<float>((along_.start * (1 - share) + along_.end * share) * last);
   }
 
-  float rounded(float at) const {
+  // In float, which gives the weights that other runtimes interpolate with.
+  float place(int64_t cell) const { return place<float>(cell, along_.scale, 1); }
+
+  // One division of whole or half numbers lands exactly on a tie if there is one, and else not.
+  int32_t nearest(int64_t cell) const {
+    return held(rounded(place<double>(cell, scale_.first, scale_.second)));
+  }
+
+  double rounded(double at) const {
     switch (options_.rounding) {
       case Resample::Rounding::kTiesDown:
-        return std::ceil(at - 0.5F);
+        return std::ceil(at - 0.5);
       case Resample::Rounding::kTiesUp:
         return std::round(at);
       case Resample::Rounding::kDown:
@@ -119,11 +149,12 @@ class AxisFilter {
     return along_.scale < 1 ? std::ceil(at) : std::floor(at);
   }
 
-  void weigh(float at, std::span<WeightedCell> terms) const {
+  void weigh(int64_t output_cell, std::span<WeightedCell> terms) const {
     if (options_.filter == ir::Filter::kNearest) {
-      terms[0] = {held(rounded(at)), 1};
+      terms[0] = {nearest(output_cell), 1};
       return;
     }
+    const float at = place(output_cell);
     double cell = std::floor(at) + 1 - static_cast<double>(terms.size()) / 2;
     double total = 0;
     for (WeightedCell& term : terms) {
@@ -140,6 +171,7 @@ class AxisFilter {
 
   Resample options_;
   ir::ResampledAxis along_;
+  std::pair<double, double> scale_;
   double narrowing_;
 };
 

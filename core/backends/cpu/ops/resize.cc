@@ -152,6 +152,8 @@ T interpolate(const std::array<T, 4>& corners, const Tap& row, const Tap& column
         mix(mix(corners[0], corners[1], column), mix(corners[2], corners[3], column), row);
     return static_cast<T>(shift_ties_away(sum, 2 * kTapBits));
   } else {
+    if (std::is_floating_point_v<T> && std::ranges::count(corners, corners[0]) == 4)
+      return corners[0];
     const auto at = [&](int corner) {
       return static_cast<float>(corners[corner]) * (corner < 2 ? 1 - row.weight : row.weight);
     };

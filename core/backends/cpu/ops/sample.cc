@@ -7,6 +7,7 @@
 
 #include "backends/cpu/ops/fold.h"
 #include "backends/cpu/ops/resize.h"
+#include "backends/cpu/real_functions.h"
 #include "backends/cpu/stop_watch.h"
 
 namespace npu::cpu {
@@ -239,7 +240,7 @@ class RegionAligner {
     }
     for (const WeightedCell& term : terms) {
       const float* cell = image + term.cell * channels;
-      for (int64_t at = 0; at < channels; ++at) out[at] = std::max(out[at], cell[at] * term.weight);
+      for (int64_t at = 0; at < channels; ++at) out[at] = maximum(out[at], cell[at] * term.weight);
     }
   }
 

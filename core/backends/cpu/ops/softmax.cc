@@ -179,28 +179,37 @@ Step plan_softmax_s16(const ir::Operands& operands, float beta) {
       });
 }
 
-Step plan_softmax(const ir::Operands& operands, const Target& target) {
-  const float beta = operands.attributes<ir::Softmax>().beta;
-  if (operands.in[0].type == Type::kS16) return named(plan_softmax_s16(operands, beta), operands);
-  if (target.fast == nullptr || beta < 0) {
-    const auto row = [=](const float* in, float* out, int64_t length) {
-      softmax_f32(in, out, length, beta);
-    };
-    return named(plan_rows<float, float>(operands, 25, row), operands);
-  }
+Step plan_fast_softmax(const ir::Operands& operands, const Microkernels& fast, float beta,
+                       SoftmaxForm form) {
   const ir::Shape& shape = operands.in[0].shape;
   const Lines rows = Lines::of(shape, shape.rank() - 1, shape.rank());
-  const auto run = [=, softmax = target.fast->rows.softmax_f32](Frame& frame) {
+  const auto run = [=, softmax = fast.rows.softmax_f32](Frame& frame) {
     const auto cycles = static_cast<double>(2 * rows.length + 30);
     frame.parallel(rows.outer, cycles, [&](int64_t row, int64_t end, int) {
       const int64_t start = row * rows.length;
-      softmax(frame.in<float>(0) + start, end - row, rows.length, beta, frame.out<float>() + start);
+      softmax(frame.in<float>(0) + start, end - row, rows.length, beta, form,
+              frame.out<float>() + start);
     });
   };
-  return named({.run = run}, operands, target.fast);
+  return named({.run = run}, operands, &fast);
 }
 
-Step plan_log_softmax(const ir::Operands& operands, const Target& /*target*/) {
+Step plan_softmax(const ir::Operands& operands, const Target& target) {
+  const float beta = operands.attributes<ir::Softmax>().beta;
+  if (operands.in[0].type == Type::kS16) return named(plan_softmax_s16(operands, beta), operands);
+  if (target.fast != nullptr && beta >= 0) {
+    return plan_fast_softmax(operands, *target.fast, beta, SoftmaxForm::kProbabilities);
+  }
+  const auto row = [=](const float* in, float* out, int64_t length) {
+    softmax_f32(in, out, length, beta);
+  };
+  return named(plan_rows<float, float>(operands, 25, row), operands);
+}
+
+Step plan_log_softmax(const ir::Operands& operands, const Target& target) {
+  if (target.fast != nullptr) {
+    return plan_fast_softmax(operands, *target.fast, 1, SoftmaxForm::kLogarithms);
+  }
   return named(plan_rows<float, float>(operands, 25, &log_softmax_f32), operands);
 }
 

@@ -79,7 +79,7 @@ std::unique_ptr<Kernel> make_unary(const ir::Operands& operands, const Target& t
                                     target.fast->elementwise.negate_preds});
   }
   if (target.fast != nullptr && input.type == Type::kF32) {
-    if (const auto fast = target.fast->elementwise.float_unary(unary.function)) {
+    if (const auto fast = target.fast->float_unary.choose(unary.function)) {
       return make_elementwise_kernel({elementwise_name(name, input.type, target.fast),
                                       unary.function <= kSquare ? 0.4 : 1.2,
                                       [fast, unary](const Strip& strip) { fast(strip, unary); }});

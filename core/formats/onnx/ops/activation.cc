@@ -35,7 +35,6 @@ void import_clip(NodeReader& reader) {
   if (is_known(1, bounds.min) && is_known(2, bounds.max)) {
     return reader.give(reader.clamp(x, bounds));
   }
-  // A NaN passes through as the second operand.
   for (const size_t index : {1, 2}) {
     if (!reader.has_input(index)) continue;
     x = reader.binary(index == 1 ? BinaryFunction::kMaximum : BinaryFunction::kMinimum,

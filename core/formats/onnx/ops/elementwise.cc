@@ -1,12 +1,8 @@
-#include <algorithm>
-#include <utility>
 // Arithmetic, comparisons, logic and casts.
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <optional>
-#include <utility>
 
 #include "formats/onnx/operators.h"
 #include "formats/onnx/tensor.h"
@@ -26,42 +22,26 @@ void import_binary(NodeReader& reader) {
   reader.give(reader.binary(kFunction, reader.input(0), reader.input(1)));
 }
 
-Id sum_of_inputs(NodeReader& reader) {
+template <BinaryFunction kFunction>
+void import_variadic(NodeReader& reader) {
   Id result = reader.input(0);
   for (size_t index = 1; index < reader.input_count(); ++index) {
-    result = reader.plus(result, reader.input(index));
+    result = reader.binary(kFunction, result, reader.input(index));
   }
-  return result;
+  reader.give(result);
 }
 
-void import_sum(NodeReader& reader) { reader.give(sum_of_inputs(reader)); }
-
-// A NaN wins. The IR's operators give their second operand if either is one.
-template <BinaryFunction kFunction>
-void import_extreme(NodeReader& reader) {
-  const auto is_never_nan = [&](Id id) {
-    const ir::Value& value = reader.value(id);
-    if (value.type != Type::kF32 || !value.data) return !ir::is_float(value.type);
-    const std::span numbers(value.data->data<float>(), value.elements());
-    return std::ranges::none_of(numbers, [](float number) { return std::isnan(number); });
-  };
-  Id best = reader.input(0);
-  for (size_t input = 1; input < reader.input_count(); ++input) {
-    Id a = best;
-    Id b = reader.input(input);
-    if (is_never_nan(b)) std::swap(a, b);
-    best = reader.binary(kFunction, a, b);
-    if (!is_never_nan(a)) {
-      best = reader.select(reader.binary(BinaryFunction::kNotEqual, a, a), a, best);
-    }
-  }
-  reader.give(best);
-}
-
+// More than two floats are added as doubles, so that the mean of equal values is that value.
 void import_mean(NodeReader& reader) {
-  const Id sum = sum_of_inputs(reader);
-  reader.give(
-      reader.over(sum, reader.scalar(static_cast<double>(reader.input_count()), reader.type(sum))));
+  const Type type = reader.type(reader.input(0));
+  const Type wide = type == Type::kF32 && reader.input_count() > 2 ? Type::kF64 : type;
+  Id sum = reader.cast(reader.input(0), wide);
+  for (size_t index = 1; index < reader.input_count(); ++index) {
+    require(reader.type(reader.input(index)) == type, "its inputs differ in type");
+    sum = reader.plus(sum, reader.cast(reader.input(index), wide));
+  }
+  const Id count = reader.scalar(static_cast<double>(reader.input_count()), wide);
+  reader.give(reader.cast(reader.over(sum, count), type));
 }
 
 void import_reciprocal(NodeReader& reader) {
@@ -212,9 +192,9 @@ OperatorRows elementwise_operators() {
       {"LessOrEqual", "", "", import_binary<kLessEqual>},
       {"Log", "", "", import_unary<kLog>},
       {"Log1p", "", "", import_unary<kLog1p>},
-      {"Max", "", "", import_extreme<kMaximum>},
+      {"Max", "", "", import_variadic<kMaximum>},
       {"Mean", "", "", import_mean},
-      {"Min", "", "", import_extreme<kMinimum>},
+      {"Min", "", "", import_variadic<kMinimum>},
       {"Mod", "fmod", "", import_modulo},
       {"Mul", "", "", import_binary<kMultiply>},
       {"Neg", "", "", import_unary<kNegate>},
@@ -232,7 +212,7 @@ OperatorRows elementwise_operators() {
       {"HardSwish", "", "", import_unary<kHardSwish>},
       {"Sqrt", "", "", import_unary<kSqrt>},
       {"Sub", "", "", import_binary<kSubtract>},
-      {"Sum", "", "", import_sum},
+      {"Sum", "", "", import_variadic<kAdd>},
       {"Tan", "", "", import_unary<kTan>},
       {"Tanh", "", "", import_unary<kTanh>},
       {"Where", "", "", import_where},

@@ -50,8 +50,8 @@ void import_along_axis(NodeReader& reader) {
 
 Id softmax_rows(Emitter& emit, Id x) { return emit.compute(ir::kSoftmax, {x}, ir::Softmax{}); }
 
-// Each of these steps has a fast kernel, and ir::kLogSoftmax has none for floats.
 Id log_softmax_rows(Emitter& emit, Id x) {
+  if (emit.type(x) == Type::kF32) return emit.compute(ir::kLogSoftmax, {x});
   const Id shifted = emit.minus(x, emit.reduce(ir::kReduceMax, x, {-1}, true));
   const Id sum = emit.reduce(ir::kReduceSum, emit.unary(UnaryFunction::kExp, shifted), {-1}, true);
   return emit.minus(shifted, emit.unary(UnaryFunction::kLog, sum));

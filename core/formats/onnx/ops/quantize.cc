@@ -25,6 +25,10 @@ void import_quantize_linear(NodeReader& reader) {
   const Type to =
       read_output_dtype(reader, reader.has_input(2) ? reader.type(reader.input(2)) : Type::kU8);
   require_support(ir::is_integer(to) || ir::bit_width(to) == 8, "it quantizes to ", to);
+  if (const int64_t precision = reader.get_integer("precision", 0); precision != 0) {
+    require_support(element_type(precision) == Type::kF32, "it divides in ",
+                    element_type(precision));
+  }
   Id result = quantize(reader, reader.input(0), reader.input(1), reader.optional_input(2), to,
                        read_granularity(reader));
   if (ir::is_float(to) && reader.get_flag("saturate", true)) {
@@ -118,8 +122,8 @@ OperatorRows quantize_operators() {
   return {
       {"DequantizeLinear", "axis block_size output_dtype", "", import_dequantize_linear},
       {"DynamicQuantizeLinear", "", "", import_dynamic_quantize_linear},
-      {"QuantizeLinear", "axis block_size output_dtype precision saturate", "divides in f32",
-       import_quantize_linear},
+      {"QuantizeLinear", "axis block_size output_dtype precision saturate",
+       "No `precision` but f32", import_quantize_linear},
       {"com.microsoft.DequantizeLinear", "axis", "", import_dequantize_linear},
       {"com.microsoft.QLinearAdd", "", "", import_qlinear_binary<BinaryFunction::kAdd>},
       {"com.microsoft.QLinearAveragePool",

@@ -3,6 +3,7 @@
 
 #include "formats/onnx/choice.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantization.h"
 #include "ir/ops/resample.h"
 
 namespace npu::onnx {
@@ -41,7 +42,7 @@ void resample_input(NodeReader& reader, Resample resample, Id scales, Id sizes, 
   const bool rounds = !only_moves && ir::is_integer(type) && ir::bit_width(type) <= 16;
   x = reader.compute(ir::kResample,
                      {rounds ? reader.cast(x, Type::kF32) : x, scales, sizes, region}, resample);
-  if (rounds) x = reader.cast(reader.unary(UnaryFunction::kRound, x), type);
+  if (rounds) x = quantize(reader, x, reader.scalar(1), ir::kAbsent, type);
   reader.give(has_channels ? reader.channels_first(x, rank) : x);
 }
 

@@ -7,12 +7,12 @@
 namespace npu::cpu {
 
 void run_float_tile(const TileMicrokernel& kernel, const Tile& tile) {
-  constexpr int64_t kMostPartWeights = 48 << 10;
-  if (tile.runs * tile.run_length * kernel.columns <= kMostPartWeights) return kernel.run(tile);
+  // 192 KiB of the widest panel.
+  constexpr int64_t kMostPartDepth = 768;
+  if (tile.runs * tile.run_length <= kMostPartDepth) return kernel.run(tile);
 
-  const int64_t most_depth = kMostPartWeights / kernel.columns;
-  const int64_t length = ceil_div(tile.run_length, ceil_div(tile.run_length, most_depth));
-  const int64_t runs = length < tile.run_length ? 1 : most_depth / length;
+  const int64_t length = ceil_div(tile.run_length, ceil_div(tile.run_length, kMostPartDepth));
+  const int64_t runs = length < tile.run_length ? 1 : kMostPartDepth / length;
   Tile part = tile;
   for (int64_t run = 0; run < tile.runs; run += runs) {
     for (int64_t k = 0; k < tile.run_length; k += length) {

@@ -10,7 +10,7 @@ inline constexpr Epilogue kUnclamped{Finish::kFloat, ir::kNoActivation.min, ir::
 
 // Runs an f32 tile. Every few rows read the whole panel, so one that would not stay in the
 // second-level cache is taken a part of its depth at a time. Where the parts end does not depend on
-// the rows, and so neither does the result.
+// the rows or the kernel, and so neither does the result.
 void run_float_tile(const TileMicrokernel& kernel, const Tile& tile);
 
 }  // namespace npu::cpu

@@ -14,7 +14,7 @@ Step plan_linear_reference(const ir::Operands& operands, const Target& target);
 // For constant weights, packed at load. Null for the cases that are left to the others.
 std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands, const Target& target);
 
-// For f32 and 3 by 3 taps. Null where it would not be faster.
+// For f32 and 3 by 3 taps. Null where it would not be faster, or not as accurate.
 std::unique_ptr<Kernel> make_winograd_convolution(const ir::Operands& operands,
                                                   const Target& target);
 

@@ -1,7 +1,7 @@
 #include "backends/cpu/ops/linear/winograd_choice.h"
 
 #include <algorithm>
-#include <cmath>
+#include <span>
 
 #include "backends/cpu/ops/linear/packing.h"
 
@@ -19,8 +19,6 @@ constexpr int64_t kMostBlockTerms = 1 << 19;
 constexpr int64_t kMostWinogradDepth = 2048;
 // Transformed weights take 16/9 or 4 times the memory. Only small layers may have the latter.
 constexpr int64_t kMostQuadrupledBytes = 4 << 20;
-// Far enough below the largest float that no term of such weights overflows.
-constexpr float kLargestWinogradWeight = 1e30F;
 // What an open height or width is taken to be.
 constexpr int64_t kLikelySide = 56;
 
@@ -47,13 +45,6 @@ bool suits_winograd(const ir::Operands& operands) {
          !has_fed_bias;
 }
 
-// One weight that is not finite would spoil every output, where it should spoil only some.
-bool has_moderate_weights(const ir::Value& weights) {
-  const auto* first = weights.data->data<float>();
-  return std::all_of(first, first + weights.elements(),
-                     [](float weight) { return std::abs(weight) <= kLargestWinogradWeight; });
-}
-
 }  // namespace
 
 int64_t WinogradForm::block_size(int64_t patches, int threads) const {
@@ -71,7 +62,7 @@ int64_t WinogradForm::block_size(int64_t patches, int threads) const {
 
 std::optional<WinogradForm> choose_winograd(const ir::Operands& operands,
                                             const Microkernels& fast) {
-  if (!suits_winograd(operands)) return std::nullopt;
+  if (fast.winograd.begin == fast.winograd.end || !suits_winograd(operands)) return std::nullopt;
   const ir::Value& weights = operands.in[1];
   const int64_t channels = weights.shape[0];
   const int64_t depth = weights.shape[3];
@@ -98,7 +89,7 @@ std::optional<WinogradForm> choose_winograd(const ir::Operands& operands,
   // A small gain is not worth the memory.
   double least_cost = 0.85 * product_cost(patches_of(1), 9 * depth);
   std::optional<WinogradForm> best;
-  for (const WinogradMicrokernel& transforms : fast.winograd.sizes) {
+  for (const WinogradMicrokernel& transforms : std::span(fast.winograd.begin, fast.winograd.end)) {
     const WinogradForm form{&transforms, &gemm, lanes, depth, channels};
     if (transforms.side > 2 && form.weight_bytes() > kMostQuadrupledBytes) continue;
     const double patches = patches_of(transforms.side);
@@ -112,7 +103,7 @@ std::optional<WinogradForm> choose_winograd(const ir::Operands& operands,
       best = form;
     }
   }
-  return best && has_moderate_weights(weights) ? best : std::nullopt;
+  return best;
 }
 
 }  // namespace npu::cpu
