@@ -15,6 +15,10 @@ function(npu_emulate cpu best_isa models test_files)
   npu_add_emulated_test(${cpu} models whole c_models_test ${models} ${best_isa})
   npu_add_emulated_test(${cpu} convolutions quick core_tests --test-case=convolutions*,depthwise*)
   npu_add_emulated_test(${cpu} small_models quick c_models_test mlperf_tiny ${best_isa})
+  # What ./dev recorded on the machine that runs the emulator; see onnx/reproducible.py.
+  npu_add_emulated_test(${cpu} same_bits quick_and_whole c_models_test * ${best_isa})
+  set_property(TEST ${cpu}.same_bits APPEND PROPERTY ENVIRONMENT
+               NPU_TEST_DATA=${PROJECT_SOURCE_DIR}/build/reproducible)
 endfunction()
 
 if(NPU_ARCH STREQUAL aarch64)
