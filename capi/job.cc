@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "base/thread_poll.h"
 #include "boundary.h"
+#include "process/thread_poll.h"
 
 using namespace npu;
 using namespace npu::capi;

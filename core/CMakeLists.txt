@@ -11,7 +11,7 @@ add_custom_command(
   DEPENDS formats/tflite/schema.fbs)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-file(GLOB microkernel_sources CONFIGURE_DEPENDS backends/cpu/kernels/*.cc)
+file(GLOB_RECURSE microkernel_sources CONFIGURE_DEPENDS backends/cpu/microkernels/*.cc)
 list(REMOVE_ITEM sources ${microkernel_sources})
 # A folder named helper holds a program of its own.
 list(FILTER sources EXCLUDE REGEX "/helper/[^/]+$")
@@ -40,8 +40,11 @@ endif()
 
 # Parsing headers would be most of the build's time, so related files are compiled as one.
 set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(group base ir formats formats/onnx passes runtime vision backends backends/cpu backends/cpu/ops
-              backends/cpu/ops/linear)
+# A folder that is named later takes its files from one that is named earlier.
+file(GLOB operator_folders LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} backends/cpu/ops/*)
+list(FILTER operator_folders EXCLUDE REGEX "[.]")
+foreach(group base process ir formats formats/onnx passes runtime vision backends backends/cpu
+              ${operator_folders})
   file(GLOB_RECURSE members ${group}/*.cc)
   string(MAKE_C_IDENTIFIER ${group} name)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})
@@ -63,15 +66,15 @@ if(NPU_ARCH STREQUAL x86_64)
   npu_add_isa(avx2 BYTES 32 FLAGS ${NPU_AVX2_FLAGS} -mtune=haswell)
   npu_add_isa(avx512 BYTES 64 FLAGS ${avx512_flags})
   npu_add_isa(avx512vnni BYTES 64 FLAGS ${avx512_flags} -mavx512vnni -DNPU_VNNI
-              BASE avx512 FAMILIES integer_linear byte_linear)
+              BASE avx512 FAMILIES int16_linear int8_linear)
   target_compile_definitions(npu_core PRIVATE NPU_HAS_X86_KERNELS)
 elseif(NPU_ARCH STREQUAL aarch64)
   # GCC's first scheduling pass would hoist loads until a tile's sums no longer fit the registers.
   # Link-time optimization would part the encoded instructions from the symbols that they use.
   set(neon_flags -DNPU_NEON -fno-lto $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   npu_add_isa(neon BYTES 16 FLAGS ${neon_flags})
-  npu_add_isa(dotprod BYTES 16 FLAGS ${neon_flags} -DNPU_DOTPROD BASE neon FAMILIES byte_linear)
-  npu_add_isa(i8mm BYTES 16 FLAGS ${neon_flags} -DNPU_I8MM BASE neon FAMILIES byte_linear)
+  npu_add_isa(dotprod BYTES 16 FLAGS ${neon_flags} -DNPU_DOTPROD BASE neon FAMILIES int8_linear)
+  npu_add_isa(i8mm BYTES 16 FLAGS ${neon_flags} -DNPU_I8MM BASE neon FAMILIES int8_linear)
   target_compile_definitions(npu_core PRIVATE NPU_HAS_ARM_KERNELS)
 endif()
 

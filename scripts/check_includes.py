@@ -12,7 +12,7 @@ from pathlib import Path
 # Lowest first. A part includes itself and the layers below it, and not its neighbours.
 LAYERS = [
     ["core/base"],
-    ["core/ir"],
+    ["core/ir", "core/process"],
     # What every format, or every back end, shares.
     ["core/formats/external_data"],
     ["core/formats/request.h", "core/backends/backend.h"],

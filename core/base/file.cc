@@ -8,8 +8,8 @@
 #include <cerrno>
 #include <system_error>
 
-#include "base/descriptor.h"
 #include "base/error.h"
+#include "base/file_descriptor.h"
 #include "base/limits.h"
 
 namespace npu {

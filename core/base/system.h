@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/descriptor.h"
+#include "base/file_descriptor.h"
 #include "base/run_control.h"
 
 namespace npu {

@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "backends/cpu/folding_time.h"
-#include "backends/cpu/program.h"
+#include "backends/cpu/engine/folding_time.h"
+#include "backends/cpu/engine/program.h"
 #include "base/model_file.h"
 #include "formats/formats.h"
 #include "ir/check.h"
 #include "ir/graph_size.h"
 #include "passes/passes.h"
-#include "passes/quantized.h"
+#include "passes/quantized/quantized.h"
 #include "runtime/cix.h"
 #include "runtime/outline.h"
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "backends/cpu/folding_time.h"
+#include "backends/cpu/engine/folding_time.h"
 #include "backends/isolated/proxy.h"
 #include "base/pages.h"
 #include "runtime/cix.h"

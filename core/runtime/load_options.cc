@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/child_process.h"
+#include "process/child_process.h"
 #include "runtime/spike_train.h"
 #include "runtime/state.h"
 

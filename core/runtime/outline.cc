@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/folding_time.h"
+#include "backends/cpu/engine/folding_time.h"
 #include "ir/graph_size.h"
 #include "passes/passes.h"
 

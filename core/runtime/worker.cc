@@ -4,9 +4,9 @@
 #include <optional>
 #include <utility>
 
-#include "backends/cpu/folding_time.h"
+#include "backends/cpu/engine/folding_time.h"
 #include "backends/isolated/server.h"
-#include "base/helper_main.h"
+#include "process/helper_main.h"
 #include "runtime/cix.h"
 #include "runtime/recorded_builder.h"
 #include "runtime/worker_checks.h"

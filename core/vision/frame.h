@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "backends/cpu/kernels/pixels.h"
+#include "backends/cpu/microkernels/pixels.h"
 
 namespace npu::vision {
 

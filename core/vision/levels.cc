@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/microkernels/microkernels.h"
 #include "ir/real.h"
 
 namespace npu::vision {

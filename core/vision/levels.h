@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "backends/cpu/isa.h"
-#include "backends/cpu/kernels/pixels.h"
+#include "backends/cpu/microkernels/pixels.h"
 #include "base/options.h"
 #include "ir/value.h"
 

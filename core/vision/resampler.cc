@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/microkernels/microkernels.h"
 #include "base/arithmetic.h"
 
 namespace npu::vision {

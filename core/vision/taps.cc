@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/kernels/pixels.h"
+#include "backends/cpu/microkernels/pixels.h"
 
 namespace npu::vision {
 

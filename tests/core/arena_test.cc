@@ -1,4 +1,4 @@
-#include "backends/cpu/arena.h"
+#include "backends/cpu/engine/arena.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/program.h"
+#include "backends/cpu/engine/program.h"
 #include "ir/check.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/linear.h"

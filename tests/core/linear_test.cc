@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/microkernels/microkernels.h"
 #include "support.h"
 
 namespace npu::test {

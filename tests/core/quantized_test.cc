@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/microkernels/microkernels.h"
 #include "ir/ops/linear.h"
 #include "support.h"
 

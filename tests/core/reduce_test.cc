@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cpu/fixed_point_math.h"
+#include "backends/cpu/ops/elementwise/fixed_point_math.h"
 #include "ir/ops/normalize.h"
 #include "support.h"
 

@@ -10,7 +10,7 @@
 #include <list>
 #include <map>
 
-#include "backends/cpu/program.h"
+#include "backends/cpu/engine/program.h"
 #include "backends/cpu/thread_pool.h"
 #include "base/arithmetic.h"
 #include "ir/check.h"

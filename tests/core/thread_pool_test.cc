@@ -5,7 +5,7 @@
 #include <atomic>
 #include <thread>
 
-#include "backends/cpu/sharing_trials.h"
+#include "backends/cpu/engine/sharing_trials.h"
 #include "support.h"
 
 namespace npu::test {

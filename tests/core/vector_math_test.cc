@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/cpu/kernels/microkernels.h"
+#include "backends/cpu/microkernels/microkernels.h"
 #include "ir/ops/elementwise.h"
 #include "support.h"
 

@@ -11,10 +11,10 @@
 #include <thread>
 #include <utility>
 
-#include "base/child_process.h"
 #include "base/error.h"
-#include "base/helper_main.h"
 #include "exercise.h"
+#include "process/child_process.h"
+#include "process/helper_main.h"
 #include "runtime/worker.h"
 
 namespace npu {

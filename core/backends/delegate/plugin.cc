@@ -4,7 +4,7 @@
 #include <exception>
 #include <optional>
 
-#include "base/library.h"
+#include "process/library.h"
 
 namespace npu::delegate {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/thread_poll.h"
+#include "process/thread_poll.h"
 
 namespace npu::isolated {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "backends/isolated/settings.h"
 #include "backends/isolated/wire.h"
-#include "base/child_process.h"
 #include "base/function_ref.h"
-#include "base/shared_memory.h"
+#include "process/child_process.h"
+#include "process/shared_memory.h"
 
 namespace npu::isolated {
 

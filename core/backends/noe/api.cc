@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "base/library.h"
+#include "process/library.h"
 
 namespace npu::noe {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "backends/noe/api.h"
 #include "backends/noe/noe.h"
-#include "base/descriptor.h"
+#include "base/file_descriptor.h"
 
 namespace npu::noe {
 

@@ -10,12 +10,12 @@
 #include <system_error>
 #include <utility>
 
-#include "base/child_process.h"
-#include "base/descriptor.h"
 #include "base/error.h"
+#include "base/file_descriptor.h"
 #include "base/lookalikes.h"
-#include "base/thread_poll.h"
 #include "formats/nir/structure.h"
+#include "process/child_process.h"
+#include "process/thread_poll.h"
 
 namespace npu::nir {
 namespace {

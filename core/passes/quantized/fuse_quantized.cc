@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ir/ops/linear.h"
-#include "passes/quantized.h"
+#include "passes/quantized/quantized.h"
 #include "passes/quantized/rules.h"
 
 namespace npu::passes {

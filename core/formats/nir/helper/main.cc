@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "base/helper_main.h"
 #include "formats/nir/helper/support.h"
+#include "process/helper_main.h"
 
 namespace npu::nir {
 namespace {

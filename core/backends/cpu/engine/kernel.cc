@@ -1,0 +1,66 @@
+#include "backends/cpu/engine/kernel.h"
+
+#include <unordered_map>
+
+#include "ir/ops/linear.h"
+
+namespace npu::cpu {
+namespace {
+
+class PlainKernel final : public Kernel {
+ public:
+  PlainKernel(StepPlanner planner, const Target& target)
+      : planner_(planner), target_{target.fast, target.threads} {}
+  Step plan(const ir::Operands& operands) const override { return planner_(operands, target_); }
+
+ private:
+  StepPlanner planner_;
+  Target target_;
+};
+
+using Factories = std::unordered_map<const ir::Op*, KernelFactory>;
+
+// Never freed: a thread may still be loading when the host exits.
+const Factories& kFactories = *[] {
+  auto* factories = new Factories;
+#define NPU_KERNEL_FAMILY(rows) \
+  for (const KernelRow& row : rows()) factories->emplace(row.op, row.make);
+#include "backends/cpu/ops/registry.inc"
+#undef NPU_KERNEL_FAMILY
+  return factories;
+}();
+
+bool computes_in_floats(const ir::Operands& operands) {
+  const ir::Node& node = *operands.node;
+  if (operands.in.empty() || operands.out.empty() || !node.subgraphs.empty()) return false;
+  return operands.in[ir::is_product(node) ? 1 : 0].type == ir::Type::kF32 &&
+         operands.out[0].type == ir::Type::kF32;
+}
+
+}  // namespace
+
+Step view_step(const ir::Operands& operands) {
+  const int64_t bytes = operands.out[0].byte_size();
+  return {.kernel = "copy", .kind = Step::Kind::kMove, .is_view = true, .run = [=](Frame& frame) {
+            frame.parallel(bytes, 0.1, [&](int64_t begin, int64_t end, int) {
+              copy_bytes(frame.out() + begin, frame.in(0) + begin, end - begin);
+            });
+          }};
+}
+
+std::unique_ptr<Kernel> make_plain_kernel(StepPlanner planner, const Target& target) {
+  return std::make_unique<PlainKernel>(planner, target);
+}
+
+std::unique_ptr<Kernel> make_kernel(const ir::Operands& operands, const Target& target) {
+  const auto found = kFactories.find(operands.node->op);
+  if (found == kFactories.end()) {
+    fail(ErrorKind::kInternal, "the CPU engine has no kernel for ", operands.node->op->name);
+  }
+  Target own = target;
+  if (target.reproducible != nullptr && computes_in_floats(operands))
+    own.fast = target.reproducible;
+  return found->second(operands, own);
+}
+
+}  // namespace npu::cpu

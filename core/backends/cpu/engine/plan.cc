@@ -1,0 +1,218 @@
+#include "backends/cpu/engine/plan.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "backends/cpu/engine/arena.h"
+#include "backends/cpu/engine/folding_time.h"
+#include "base/arithmetic.h"
+#include "ir/check.h"
+
+namespace npu::cpu {
+namespace {
+
+bool writes_anything(const ir::Operands& operands) {
+  return operands.node->op->sized_by_running ||
+         std::any_of(operands.out.begin(), operands.out.end(),
+                     [](const ir::Value& output) { return output.elements() != 0; });
+}
+
+class Planner {
+ public:
+  Planner(const ir::Graph& graph, const Segment& segment, int threads)
+      : graph_(graph), segment_(segment), threads_(threads) {
+    for (const size_t index : segment.outputs) graph_outputs_.insert(graph.outputs[index]);
+  }
+
+  void import(std::span<const Slot> slots) {
+    for (const auto& [id, by_contents] : segment_.imports) {
+      ir::Value& value = values_[id] = graph_.values[id];
+      value.shape = slots[id].shape;
+      if (by_contents) value.data = ir::make_constant(value.type, value.shape, slots[id].data).data;
+      plan_.imports.push_back({id, value.shape, value.data});
+    }
+  }
+
+  void add(size_t index, const Kernel& kernel) {
+    const ir::Node& node = graph_.nodes[index];
+    try {
+      const ir::Operands operands = infer(node);
+      for (const ir::Value& output : operands.out) {
+        if (!output.shape.is_fixed() && !node.op->sized_by_running) {
+          fail(ErrorKind::kInternal, "its shape rule left ", output.shape, " open");
+        }
+      }
+      if (segment_.is_folded[index - segment_.begin]) return fold(operands, kernel);
+      add_step(index, operands, kernel);
+    } catch (const Error& error) {
+      fail(error.kind(), ir::describe(node, graph_.values), ": ", error.detail());
+    }
+  }
+
+  Plan finish() && {
+    for (const ir::ValueId id : segment_.exports) {
+      plan_.exports.push_back({id, values_[id].shape, nullptr});
+      keep_until(id, plan_.entries.size());
+    }
+    for (const size_t index : segment_.outputs) {
+      const ir::ValueId id = graph_.outputs[index];
+      if (block_of_.contains(id)) plan_.outputs.push_back({index, values_[id].byte_size()});
+    }
+    plan_.arena_bytes = lay_out_arena(blocks_);
+    for (Plan::Placed& placed : plan_.placed) placed.offset = offset_of(placed.id);
+    for (size_t step = 0; step < plan_.entries.size(); ++step) {
+      Plan::Entry& entry = plan_.entries[step];
+      entry.scratch_offset = blocks_[scratch_blocks_[step]].offset;
+      entry.lane_scratch_offset += entry.scratch_offset;
+      const ir::Node& node = graph_.nodes[entry.node];
+      for (const ir::ValueId id : node.inputs) entry.record.input_offsets.push_back(offset_of(id));
+      for (const ir::ValueId id : node.outputs)
+        entry.record.output_offsets.push_back(offset_of(id));
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  ir::Operands infer(const ir::Node& node) {
+    ir::Operands operands = ir::gather_operands(node, graph_.values);
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      const auto found = values_.find(node.inputs[input]);
+      if (found != values_.end()) operands.in[input] = found->second;
+    }
+    ir::apply_rules(operands);
+    for (size_t output = 0; output < node.outputs.size(); ++output) {
+      values_[node.outputs[output]] = operands.out[output];
+    }
+    return operands;
+  }
+
+  void fold(const ir::Operands& operands, const Kernel& kernel) {
+    const std::vector<ir::Constant> results = evaluate(operands, kernel);
+    for (size_t output = 0; output < results.size(); ++output) {
+      const ir::ValueId id = operands.node->outputs[output];
+      values_[id].data = results[output];
+      plan_.folded.push_back({id, values_[id].shape, results[output]});
+    }
+  }
+
+  void add_step(size_t index, const ir::Operands& operands, const Kernel& kernel) {
+    const ir::Node& node = *operands.node;
+    const size_t now = plan_.entries.size();
+    Plan::Entry entry{index, kernel.plan(operands), writes_anything(operands)};
+    for (const ir::ValueId id : node.inputs) keep_until(id, now);
+
+    // An output of the graph gets memory of its own: it must outlast the inputs.
+    if (entry.step.is_view && !graph_outputs_.contains(node.outputs[0])) {
+      entry.runs = false;
+      entry.step.kernel = "view";
+      plan_.views.push_back({node.outputs[0], node.inputs[0]});
+      if (block_of_.contains(node.inputs[0]))
+        block_of_[node.outputs[0]] = block_of_[node.inputs[0]];
+    } else if (!node.op->sized_by_running) {
+      for (const ir::ValueId id : node.outputs) {
+        block_of_[id] = add_block(values_[id].byte_size(), now);
+        plan_.placed.push_back({id, 0});
+      }
+    }
+
+    entry.lane_scratch_offset = round_up(entry.step.scratch_bytes, kAlignment);
+    entry.lane_stride = round_up(entry.step.lane_scratch_bytes, kAlignment);
+    const int64_t scratch_bytes = entry.lane_scratch_offset + entry.lane_stride * threads_;
+    scratch_blocks_.push_back(add_block(entry.runs ? scratch_bytes : 0, now));
+    entry.record = record_of(entry, operands);
+    plan_.entries.push_back(std::move(entry));
+  }
+
+  static StepRecord record_of(const Plan::Entry& entry, const ir::Operands& operands) {
+    StepRecord record{.source = operands.node->source,
+                      .name = operands.out.empty() ? "" : operands.out[0].name,
+                      .is_move = entry.step.kind == Step::Kind::kMove,
+                      .kernel = entry.step.kernel,
+                      .device = "cpu",
+                      .macs = entry.step.macs};
+    for (const auto* values : {&operands.in, &operands.out}) {
+      for (const ir::Value& value : *values) record.bytes += entry.runs ? value.byte_size() : 0;
+    }
+    return record;
+  }
+
+  size_t add_block(int64_t bytes, size_t step) {
+    blocks_.push_back({bytes, step, step});
+    return blocks_.size() - 1;
+  }
+
+  void keep_until(ir::ValueId id, size_t step) {
+    const auto found = block_of_.find(id);
+    if (found != block_of_.end()) blocks_[found->second].last_step = step;
+  }
+
+  int64_t offset_of(ir::ValueId id) const {
+    const auto found = block_of_.find(id);
+    return found == block_of_.end() ? -1 : blocks_[found->second].offset;
+  }
+
+  const ir::Graph& graph_;
+  const Segment& segment_;
+  const int threads_;
+  // The segment's imports and results. A graph may have as many segments as nodes.
+  std::unordered_map<ir::ValueId, ir::Value> values_;
+  std::unordered_set<ir::ValueId> graph_outputs_;
+  std::vector<Block> blocks_;
+  std::unordered_map<ir::ValueId, size_t> block_of_;
+  std::vector<size_t> scratch_blocks_;
+  Plan plan_;
+};
+
+}  // namespace
+
+bool Plan::fits(std::span<const Slot> slots) const {
+  return std::all_of(imports.begin(), imports.end(), [&](const Known& known) {
+    const Slot& slot = slots[known.id];
+    return slot.shape == known.shape &&
+           (!known.data || known.data->size() == 0 ||
+            std::memcmp(slot.data, known.data->data(), known.data->size()) == 0);
+  });
+}
+
+Plan make_plan(const ir::Graph& graph, std::span<const std::unique_ptr<Kernel>> kernels,
+               const Segment& segment, std::span<const Slot> slots, int threads) {
+  Planner planner(graph, segment, threads);
+  planner.import(slots);
+  for (size_t index = segment.begin; index < segment.end; ++index) {
+    planner.add(index, *kernels[index]);
+  }
+  return std::move(planner).finish();
+}
+
+std::vector<ir::Constant> evaluate(const ir::Operands& operands, const Kernel& kernel) {
+  ir::Node local;
+  std::vector<Slot> slots(operands.in.size() + operands.out.size());
+  ir::ValueId next = 0;
+  for (const ir::Value& input : operands.in) {
+    if (input.data) slots[next].data = input.data->data();
+    local.inputs.push_back(input.is_present() ? next : ir::kAbsent);
+    ++next;
+  }
+  std::vector<ir::Constant> results;
+  for (const ir::Value& output : operands.out) {
+    slots[next].data = results.emplace_back(std::make_shared<Buffer>(output.byte_size()))->data();
+    local.outputs.push_back(next++);
+  }
+  if (!writes_anything(operands)) return results;
+
+  const Step step = kernel.plan(operands);
+  const Buffer scratch(step.scratch_bytes);
+  const Buffer lane_scratch(step.lane_scratch_bytes);
+  const Frame::Memory memory{slots, scratch.data(), lane_scratch.data()};
+  const std::unique_ptr<Workspace> workspace = kernel.make_workspace();
+  FoldingTime::spend([&](RunControl& control) {
+    Frame frame(local, memory, workspace.get(), nullptr, control);
+    step.run(frame);
+  });
+  return results;
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/engine/kernel.h"
+#include "backends/cpu/engine/segment.h"
+
+namespace npu::cpu {
+
+// A segment lowered for one set of shapes: a flat list of steps over one arena. Immutable.
+struct Plan {
+  struct Entry {
+    size_t node;
+    Step step;
+    // False for a view, and for a step with nothing to write.
+    bool runs;
+    int64_t scratch_offset = 0;
+    int64_t lane_scratch_offset = 0;
+    int64_t lane_stride = 0;
+    StepRecord record;
+  };
+  struct Placed {
+    ir::ValueId id;
+    int64_t offset;
+  };
+  struct View {
+    ir::ValueId id;
+    ir::ValueId of;
+  };
+  struct Known {
+    ir::ValueId id;
+    ir::Shape shape;
+    ir::Constant data;
+  };
+  // A graph output that a step writes, and that may be redirected to the caller's buffer.
+  struct Output {
+    size_t index;
+    int64_t bytes;
+  };
+
+  // What it was planned for. Only those imported by contents have data.
+  std::vector<Known> imports;
+  std::vector<Entry> entries;
+  std::vector<Placed> placed;
+  std::vector<Known> folded;
+  // In order, since one may be of another.
+  std::vector<View> views;
+  // Shapes only.
+  std::vector<Known> exports;
+  std::vector<Output> outputs;
+  int64_t arena_bytes = 0;
+
+  bool fits(std::span<const Slot> slots) const;
+};
+
+// `kernels` has one entry for each node. `slots` has the segment's imports.
+Plan make_plan(const ir::Graph& graph, std::span<const std::unique_ptr<Kernel>> kernels,
+               const Segment& segment, std::span<const Slot> slots, int threads);
+
+// Runs one node on the calling thread. Its inputs have their data, and its shapes are fixed.
+std::vector<ir::Constant> evaluate(const ir::Operands& operands, const Kernel& kernel);
+
+}  // namespace npu::cpu

@@ -1,0 +1,171 @@
+#include "backends/cpu/engine/program.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "backends/cpu/engine/executor.h"
+#include "backends/cpu/engine/weight_cache.h"
+#include "base/system.h"
+#include "ir/check.h"
+#include "ir/ops/linear.h"
+#include "ir/ops/quantized.h"
+
+namespace npu::cpu {
+namespace {
+
+constexpr size_t kPlansPerSegment = 16;
+
+// An output must outlast the inputs, and may be redirected to one buffer only.
+void copy_passed_through_outputs(ir::Graph& graph) {
+  std::unordered_set<ir::ValueId> taken(graph.inputs.begin(), graph.inputs.end());
+  for (ir::ValueId& output : graph.outputs) {
+    if (taken.insert(output).second || graph.values[output].data) continue;
+    const ir::ValueId copy = graph.add_value(graph.values[output]);
+    graph.nodes.push_back({&ir::kIdentity, {output}, {copy}, {}, {}, {"COPY"}});
+    output = copy;
+  }
+}
+
+bool is_quantized(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    const auto has_scale = [&](ir::ValueId id) {
+      return id != ir::kAbsent && graph.values[id].is_quantized();
+    };
+    return node.op == &ir::kQuantizeLinear || node.op == &ir::kDequantizeLinear ||
+           (ir::is_product(node) && ir::integer_product(node)) ||
+           std::ranges::any_of(node.inputs, has_scale) ||
+           std::ranges::any_of(node.outputs, has_scale) ||
+           std::ranges::any_of(node.subgraphs, is_quantized);
+  });
+}
+
+}  // namespace
+
+Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
+    : graph_(std::move(graph)),
+      bookkeeping_(std::ssize(graph_.nodes) * limits::kBytesPerNode),
+      threads_(target.threads),
+      pool_(pool) {
+  copy_passed_through_outputs(graph_);
+  segments_ = cut_into_segments(graph_);
+  plans_.resize(segments_.size());
+
+  // A subgraph shares the cache of the program around it, which also counts its bytes.
+  WeightCache own_cache;
+  Target cached = target;
+  if (cached.weights == nullptr) cached.weights = &own_cache;
+  make_kernels(cached);
+  weight_bytes_ += own_cache.bytes();
+  std::unordered_set<const Buffer*> counted;
+  for (const ir::Value& value : graph_.values) {
+    if (value.data && counted.insert(value.data.get()).second) weight_bytes_ += value.data->size();
+  }
+}
+
+void Program::make_kernels(const Target& target) {
+  std::vector<int> readers = ir::count_readers(graph_);
+  for (const ir::Node& node : graph_.nodes) {
+    try {
+      kernels_.push_back(make_kernel(ir::gather_operands(node, graph_.values), target));
+    } catch (const Error& error) {
+      fail(error.kind(), ir::describe(node, graph_.values), ": ", error.detail());
+    }
+    weight_bytes_ += kernels_.back()->packed_bytes();
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      const ir::ValueId id = node.inputs[input];
+      if (id != ir::kAbsent && kernels_.back()->has_packed(input) && --readers[id] == 0) {
+        graph_.values[id].data = nullptr;
+      }
+    }
+  }
+}
+
+std::unique_ptr<Execution> Program::instantiate() const {
+  auto executor = std::make_unique<Executor>(*this, pool_);
+  executor->reserve();
+  return executor;
+}
+
+std::vector<Slot> Program::make_slots() const {
+  std::vector<Slot> slots(graph_.values.size());
+  for (size_t id = 0; id < slots.size(); ++id) {
+    const ir::Value& value = graph_.values[id];
+    slots[id].shape = value.shape;
+    if (value.data) slots[id].data = value.data->data();
+  }
+  return slots;
+}
+
+std::shared_ptr<const Plan> Program::plan_segment(size_t segment,
+                                                  std::span<const Slot> slots) const {
+  auto& cache = plans_[segment];
+  {
+    const std::lock_guard lock(bookkeeping_mutex());
+    const auto found = std::find_if(cache.begin(), cache.end(),
+                                    [&](const auto& plan) { return plan->fits(slots); });
+    if (found != cache.end()) {
+      std::rotate(cache.begin(), found, found + 1);
+      return cache.front();
+    }
+  }
+  auto plan = std::make_shared<const Plan>(
+      make_plan(graph_, kernels_, segments_[segment], slots, threads_));
+  std::shared_ptr<const Plan> evicted;  // Freed after the lock is.
+  const std::lock_guard lock(bookkeeping_mutex());
+  if (cache.size() == kPlansPerSegment) {
+    evicted = std::move(cache.back());
+    cache.pop_back();
+  }
+  cache.insert(cache.begin(), plan);
+  return plan;
+}
+
+void Program::forget_plans() const {
+  for (auto& cache : plans_) {
+    std::vector<std::shared_ptr<const Plan>> forgotten;  // Freed after the lock is.
+    const std::lock_guard lock(bookkeeping_mutex());
+    forgotten.swap(cache);
+  }
+}
+
+std::vector<std::shared_ptr<const Plan>> Program::plan_ahead(std::span<Slot> slots) const {
+  std::vector<std::shared_ptr<const Plan>> plans;
+  for (const Segment& segment : segments_) {
+    for (const auto& [id, by_contents] : segment.imports) {
+      if (by_contents || !slots[id].shape.is_fixed()) return plans;
+    }
+    plans.push_back(plan_segment(plans.size(), slots));
+    for (const Plan::Known& known : plans.back()->exports) slots[known.id].shape = known.shape;
+  }
+  return plans;
+}
+
+Schedule Program::plan(std::span<const ir::Shape> input_shapes) const {
+  std::vector<Slot> slots = make_slots();
+  for (size_t input = 0; input < input_shapes.size(); ++input) {
+    slots[graph_.inputs[input]].shape = input_shapes[input];
+  }
+  const auto plans = plan_ahead(slots);
+  Schedule schedule{.complete = plans.size() == segments_.size()};
+  for (const auto& plan : plans) {
+    schedule.arena_bytes += plan->arena_bytes;
+    for (const Plan::Entry& entry : plan->entries) {
+      schedule.steps.push_back(entry.record);
+      schedule.complete &= graph_.nodes[entry.node].subgraphs.empty();
+    }
+  }
+  return schedule;
+}
+
+Target target_for(const ir::Graph& graph, const Isa& isa, int threads) {
+  return {isa.microkernels, threads, nullptr, is_quantized(graph) ? isa.reproducible : nullptr};
+}
+
+std::vector<ir::Constant> evaluate_constants(const ir::Operands& operands, const Isa& isa) {
+  WeightCache weights;
+  return evaluate(operands,
+                  *make_kernel(operands, {isa.microkernels, 1, &weights, isa.reproducible}));
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/cpu/engine/plan.h"
+#include "backends/cpu/isa.h"
+
+namespace npu::cpu {
+
+// A graph compiled for the CPU: a kernel for each node, and a bounded cache of plans.
+class Program final : public Executable {
+ public:
+  // The graph has passed ir::check. The pool is the one that instantiate()'s executions run on; a
+  // program for a subgraph needs none.
+  Program(ir::Graph graph, const Target& target, ThreadPool* pool = nullptr);
+
+  const char* device() const override { return "cpu"; }
+  std::unique_ptr<Execution> instantiate() const override;
+  Schedule plan(std::span<const ir::Shape> input_shapes) const override;
+  int64_t weight_bytes() const override { return weight_bytes_; }
+
+  // Constants that kernels have packed no longer have their data.
+  const ir::Graph& graph() const { return graph_; }
+  const Kernel& kernel(size_t node) const { return *kernels_[node]; }
+  size_t segment_count() const { return segments_.size(); }
+
+  // For the imports that are in `slots`.
+  std::shared_ptr<const Plan> plan_segment(size_t segment, std::span<const Slot> slots) const;
+  // Those that an executor holds live on.
+  void forget_plans() const;
+  // The plans of as many segments as need no data. `slots` has the inputs' shapes.
+  std::vector<std::shared_ptr<const Plan>> plan_ahead(std::span<Slot> slots) const;
+  // With each value's shape as far as it is known at load, and each constant's data.
+  std::vector<Slot> make_slots() const;
+
+ private:
+  void make_kernels(const Target& target);
+
+  ir::Graph graph_;
+  const MemoryCharge bookkeeping_;
+  const int threads_;
+  ThreadPool* const pool_;
+  std::vector<Segment> segments_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+  int64_t weight_bytes_ = 0;
+  // For each segment, the most recently used first. Guarded by bookkeeping_mutex().
+  mutable std::vector<std::vector<std::shared_ptr<const Plan>>> plans_;
+};
+
+// A graph that has anything quantized gets the reproducible float kernels.
+Target target_for(const ir::Graph& graph, const Isa& isa, int threads);
+
+// Computes a node whose inputs are all constants. Floats are the same on every instruction set.
+std::vector<ir::Constant> evaluate_constants(const ir::Operands& operands, const Isa& isa);
+
+}  // namespace npu::cpu

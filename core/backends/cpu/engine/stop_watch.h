@@ -1,0 +1,54 @@
+#pragma once
+
+// For work whose smallest item may still take long, such as sorting one row.
+
+#include <cstdint>
+
+#include "backends/cpu/engine/step_context.h"
+
+namespace npu::cpu {
+
+// Counts one thread's work, and leaves it once the run has been stopped.
+class StopWatch {
+ public:
+  // Calls work(watch), which may end early. Only the thread that owns a run looks at its clock.
+  template <class Work>
+  static void over(RunControl& control, bool owns_run, const Work& work) {
+    StopWatch watch(control, owns_run);
+    try {
+      work(watch);
+    } catch (const Stopped&) {
+      // The control keeps the reason.
+    }
+  }
+
+  // `cycles` is a rough guess.
+  void spend(int64_t cycles) {
+    if ((cycles_ += cycles) < kCyclesBetweenLooks) return;
+    cycles_ = 0;
+    if (owns_run_ ? control_.should_stop() : control_.is_stopped()) throw Stopped();
+  }
+
+ private:
+  static constexpr int64_t kCyclesBetweenLooks = 500'000;
+  struct Stopped {};
+
+  StopWatch(RunControl& control, bool owns_run) : control_(control), owns_run_(owns_run) {}
+
+  RunControl& control_;
+  const bool owns_run_;
+  int64_t cycles_ = 0;
+};
+
+// Frame::parallel, calling body(item, lane, watch).
+template <class Body>
+void parallel_watched(const Frame& frame, int64_t count, double item_cycles, const Body& body) {
+  frame.parallel(count, item_cycles, [&](int64_t item, int64_t end, int lane) {
+    StopWatch::over(frame.control(), lane == 0, [&](StopWatch& watch) {
+      for (; item < end; ++item) body(item, lane, watch);
+    });
+  });
+  if (frame.control().is_stopped()) frame.check_stop();
+}
+
+}  // namespace npu::cpu

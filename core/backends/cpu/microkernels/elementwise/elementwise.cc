@@ -1,0 +1,281 @@
+#include "ir/ops/elementwise.h"
+#include "backends/cpu/microkernels/elementwise/strip.h"
+#include "backends/cpu/microkernels/microkernels.h"
+#include "backends/cpu/microkernels/simd/vector_math.h"
+
+namespace npu::cpu::NPU_ISA {
+namespace {
+
+using Function = ir::Binary::Function;
+
+template <Function kFunction>
+void float_arithmetic(const Strip& strip, const ir::Activation& activation) {
+  const auto low = splat<F32>(activation.min);
+  const auto high = splat<F32>(activation.max);
+  zip_vectors<float>(strip, [=](F32 a, F32 b) {
+    using enum ir::BinaryFunction;
+    if constexpr (kFunction == kAdd) return clamp(a + b, low, high);
+    if constexpr (kFunction == kSubtract) return clamp(a - b, low, high);
+    if constexpr (kFunction == kMultiply) return clamp(a * b, low, high);
+    if constexpr (kFunction == kDivide) return clamp(a / b, low, high);
+    if constexpr (kFunction == kSquaredDifference) return (a - b) * (a - b);
+    if constexpr (kFunction == kPrelu) return a >= 0 ? a : a * b;
+  });
+}
+
+// T is unsigned, so that it wraps.
+template <class T, Function kFunction>
+void word_arithmetic(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<T, kVectorBytes / sizeof(T)>(strip, [](auto a, auto b) {
+    return kFunction == Function::kAdd ? a + b : (kFunction == Function::kSubtract ? a - b : a * b);
+  });
+}
+
+template <class T, Function kFunction>
+void comparison(const Strip& strip, const ir::Activation& /*activation*/) {
+  constexpr int kCount = kVectorBytes / sizeof(T);
+  zip_vectors<T, kCount>(strip, [](Vector<T, kCount> a, Vector<T, kCount> b) {
+    using enum ir::BinaryFunction;
+    const auto pred = [](auto holds) {
+      if constexpr (sizeof(T) == 4) {
+        return from_lanes<uint8_t>(holds & 1);
+      } else {
+        return convert<Vector<uint8_t, kCount>>(holds & 1);
+      }
+    };
+    if constexpr (kFunction == kEqual) return pred(a == b);
+    if constexpr (kFunction == kNotEqual) return pred(a != b);
+    if constexpr (kFunction == kLess) return pred(a < b);
+    if constexpr (kFunction == kLessEqual) return pred(a <= b);
+    if constexpr (kFunction == kGreater) return pred(a > b);
+    if constexpr (kFunction == kGreaterEqual) return pred(a >= b);
+  });
+}
+
+template <class T>
+ElementwiseMicrokernels::Binary choose_comparison(Function function) {
+  using enum ir::BinaryFunction;
+  if (function == kEqual) return comparison<T, kEqual>;
+  if (function == kNotEqual) return comparison<T, kNotEqual>;
+  if (function == kLess) return comparison<T, kLess>;
+  if (function == kLessEqual) return comparison<T, kLessEqual>;
+  if (function == kGreater) return comparison<T, kGreater>;
+  return function == kGreaterEqual ? comparison<T, kGreaterEqual> : nullptr;
+}
+
+template <class Signed, class Unsigned>
+ElementwiseMicrokernels::Binary choose_for_words(Function function) {
+  using enum ir::BinaryFunction;
+  if (function == kAdd) return word_arithmetic<Unsigned, kAdd>;
+  if (function == kSubtract) return word_arithmetic<Unsigned, kSubtract>;
+  return function == kMultiply ? word_arithmetic<Unsigned, kMultiply>
+                               : choose_comparison<Signed>(function);
+}
+
+// Any byte but 0 is true.
+using Preds = Vector<int8_t, kVectorBytes>;
+
+template <Function kFunction>
+void logic(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<int8_t, kVectorBytes>(strip, [](Preds a, Preds b) -> Preds {
+    if constexpr (kFunction == Function::kAnd) return (a != 0) & (b != 0) & 1;
+    return ((a | b) != 0) & 1;
+  });
+}
+
+void negate_preds(const Strip& strip) {
+  map_vectors<int8_t, kVectorBytes>(strip, [](Preds x) -> Preds { return (x == 0) & 1; });
+}
+
+template <class T, bool kIsMaximum>
+void extreme(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<T, kVectorBytes / sizeof(T)>(
+      strip, [](auto a, auto b) { return kIsMaximum ? maximum(a, b) : minimum(a, b); });
+}
+
+template <bool kIsMaximum>
+ElementwiseMicrokernels::Binary choose_extreme(ir::Type type) {
+  if (type == ir::Type::kF32) return extreme<float, kIsMaximum>;
+  if (type == ir::Type::kS8) return extreme<int8_t, kIsMaximum>;
+  if (type == ir::Type::kU8) return extreme<uint8_t, kIsMaximum>;
+  if (type == ir::Type::kS32) return extreme<int32_t, kIsMaximum>;
+  if (type == ir::Type::kS64) return extreme<int64_t, kIsMaximum>;
+  if (type == ir::Type::kS16) return extreme<int16_t, kIsMaximum>;
+  return nullptr;
+}
+
+ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) {
+  using enum ir::BinaryFunction;
+  if (function == kMaximum) return choose_extreme<true>(type);
+  if (function == kMinimum) return choose_extreme<false>(type);
+  if (type == ir::Type::kS32) return choose_for_words<int32_t, uint32_t>(function);
+  if (type == ir::Type::kS64) return choose_for_words<int64_t, uint64_t>(function);
+  if (type == ir::Type::kPred && function == kAnd) return logic<kAnd>;
+  if (type == ir::Type::kPred && function == kOr) return logic<kOr>;
+  if (type != ir::Type::kF32) return nullptr;
+  // clang-format off
+  switch (function) {
+    case kAdd: return float_arithmetic<kAdd>;
+    case kSubtract: return float_arithmetic<kSubtract>;
+    case kMultiply: return float_arithmetic<kMultiply>;
+    case kDivide: return float_arithmetic<kDivide>;
+    case kSquaredDifference: return float_arithmetic<kSquaredDifference>;
+    case kPrelu: return float_arithmetic<kPrelu>;
+    default: return choose_comparison<float>(function);
+  }
+  // clang-format on
+}
+
+// To nearest, with ties going to even.
+NPU_INLINE Vector<int16_t> to_halves(F32 x) {
+#if NPU_VECTOR_BYTES == 64
+  return bit_cast<Vector<int16_t>>(_mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT));
+#elif NPU_VECTOR_BYTES == 32
+  return bit_cast<Vector<int16_t>>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(NPU_NEON)
+  return bit_cast<Vector<int16_t>>(vcvt_f16_f32(x));
+#else
+  const S32 bits = bit_cast<S32>(abs(x));
+  // The exponent's bias goes from 127 to 15.
+  const S32 normal = (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
+  // Floats near a half are spaced as subnormal halves are, so the sum does the rounding.
+  const S32 subnormal = bit_cast<S32>(abs(x) + 0.5F) - bit_cast<int32_t>(0.5F);
+  const S32 finite = abs(x) < 0x1p-14F ? subnormal : min(normal, splat<S32>(0x7C00));
+  const S32 magnitude = bits > 0x7F800000 ? splat<S32>(0x7E00) : finite;
+  return from_lanes<int16_t>(magnitude | (bit_cast<S32>(x) >> 16 & INT16_MIN));
+#endif
+}
+
+void floats_to_halves(const Strip& strip) {
+  map_vectors<float>(strip, [](F32 x) { return to_halves(x); });
+}
+
+void preds_to_floats(const Strip& strip) {
+  map_vectors<uint8_t>(strip,
+                       [](Vector<uint8_t> x) { return convert<F32>((to_lanes(x) != 0) & 1); });
+}
+
+template <class T>
+void words_to_floats(const Strip& strip) {
+  constexpr int kCount = kVectorBytes / sizeof(T);
+  map_vectors<T, kCount>(strip, [](auto x) { return convert<Vector<float, kCount>>(x); });
+}
+
+ElementwiseMicrokernels::Cast choose_cast(ir::Type from, ir::Type to) {
+  if (from == ir::Type::kF32 && to == ir::Type::kF16) return floats_to_halves;
+  if (to != ir::Type::kF32) return nullptr;
+  if (from == ir::Type::kS32) return words_to_floats<int32_t>;
+  if (from == ir::Type::kS64) return words_to_floats<int64_t>;
+  return from == ir::Type::kPred ? preds_to_floats : nullptr;
+}
+
+void float_square(const Strip& strip) {
+  map_vectors<float>(strip, [](F32 x) { return x * x; });
+}
+
+void float_cube(const Strip& strip) {
+  map_vectors<float>(strip, [](F32 x) { return x * x * x; });
+}
+
+void select_words(const Strip& strip) {
+  Vector<uint8_t> condition_copies;
+  S32 copies[2];
+  StripReader<uint8_t, kLanes> conditions(strip, 0, condition_copies);
+  StripReader<int32_t, kLanes> a(strip, 1, copies[0]);
+  StripReader<int32_t, kLanes> b(strip, 2, copies[1]);
+  const auto choose = [](Vector<uint8_t> condition, S32 yes, S32 no) {
+    return to_lanes(condition) != 0 ? yes : no;
+  };
+  auto* out = static_cast<int32_t*>(strip.out);
+  int64_t left = strip.count;
+  for (; left >= kLanes; left -= kLanes, out += kLanes) {
+    store(out, choose(conditions.next(), a.next(), b.next()));
+  }
+  if (left > 0) store_first(out, choose(conditions.last(left), a.last(left), b.last(left)), left);
+}
+
+#if NPU_VECTOR_BYTES == 64
+
+// The table is 128 pairs of bytes in four registers, and a permutation reaches two registers.
+void look_up(const Strip& strip, const uint8_t* table) {
+  using Bytes = Vector<uint8_t, 64>;
+  using Pairs = Vector<uint16_t, 32>;
+  __m512i parts[4];
+  for (int64_t part = 0; part < 4; ++part) parts[part] = load<__m512i>(table + part * 64);
+  // For the indices in the low byte of each pair.
+  const auto pairs_at = [&](Pairs indices) {
+    const auto halved = bit_cast<__m512i>(indices >> 1);
+    const auto low = bit_cast<Pairs>(_mm512_permutex2var_epi16(parts[0], halved, parts[1]));
+    const auto high = bit_cast<Pairs>(_mm512_permutex2var_epi16(parts[2], halved, parts[3]));
+    return (indices & 128) != 0 ? high : low;
+  };
+  map_vectors<uint8_t, 64>(strip, [&](Bytes bytes) {
+    const auto indices = bit_cast<Pairs>(bytes);
+    const Pairs even = pairs_at(indices);
+    const Pairs odd = pairs_at(indices >> 8);
+    return bit_cast<Bytes>(((indices & 1) != 0 ? even >> 8 : even & 0xFF) |
+                           ((indices & 0x100) != 0 ? odd & 0xFF00 : odd << 8));
+  });
+}
+
+#elif NPU_VECTOR_BYTES == 32
+
+// A shuffle reads 16 bytes by an index's low four bits, or gives 0 if its top bit is set. The three
+// bits between then choose among eight such results.
+void look_up(const Strip& strip, const uint8_t* table) {
+  using Bytes = Vector<uint8_t, 32>;
+  __m256i parts[16];
+  for (int64_t part = 0; part < 16; ++part) {
+    parts[part] = _mm256_broadcastsi128_si256(load<__m128i>(table + part * 16));
+  }
+  map_vectors<uint8_t, 32>(strip, [&](Bytes bytes) {
+    const auto low = bit_cast<__m256i>(bytes);
+    const auto high = bit_cast<__m256i>(bytes ^ 128);
+    __m256i found[8];
+    NPU_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      found[i] = _mm256_shuffle_epi8(parts[i], low) | _mm256_shuffle_epi8(parts[i + 8], high);
+    }
+    NPU_UNROLL
+    for (int bit = 2; bit >= 0; --bit) {
+      const __m256i is_set = _mm256_slli_epi16(low, 3 - bit);
+      NPU_UNROLL
+      for (int i = 0; i < 1 << bit; ++i) {
+        found[i] = _mm256_blendv_epi8(found[i], found[i + (1 << bit)], is_set);
+      }
+    }
+    return bit_cast<Bytes>(found[0]);
+  });
+}
+
+#elif defined(NPU_NEON)
+
+// A lookup reaches four registers, and leaves alone the lanes whose index is past them.
+void look_up(const Strip& strip, const uint8_t* table) {
+  const uint8x16x4_t first = vld1q_u8_x4(table);
+  const uint8x16x4_t second = vld1q_u8_x4(table + 64);
+  const uint8x16x4_t third = vld1q_u8_x4(table + 128);
+  const uint8x16x4_t fourth = vld1q_u8_x4(table + 192);
+  map_vectors<uint8_t, 16>(
+      strip, [&](uint8x16_t bytes) __attribute__((always_inline)) {
+        return vqtbx4q_u8(vqtbl4q_u8(first, bytes), second, bytes ^ 64) |
+               vqtbx4q_u8(vqtbl4q_u8(third, bytes ^ 128), fourth, bytes ^ 192);
+      });
+}
+
+#else
+
+void look_up(const Strip& strip, const uint8_t* table) {
+  const auto* in = static_cast<const uint8_t*>(strip.in[0]);
+  auto* out = static_cast<uint8_t*>(strip.out);
+  for (int64_t i = 0, count = strip.count; i < count; ++i) out[i] = table[in[i]];
+}
+
+#endif
+
+}  // namespace
+
+const ElementwiseMicrokernels elementwise_family{
+    choose_binary, choose_cast, negate_preds, float_square, float_cube, select_words, look_up};
+
+}  // namespace npu::cpu::NPU_ISA

@@ -1,0 +1,197 @@
+#pragma once
+
+// Vectors of 16-bit words, and the pairs of 32-bit vectors that their products are summed in.
+//
+// x86 interleaves and packs within each 16 bytes of a register. So of every 8 channels, the first 4
+// go in a block's `low` sums and the other 4 in its `high` ones. Interleaving two vectors of words
+// gives that order, and packing the sums undoes it, with no shuffle across a register.
+
+#include <cstdint>
+
+#include "backends/cpu/microkernels/simd/simd.h"
+
+namespace npu::cpu::NPU_ISA {
+
+// Picks the x86 intrinsic for kBytes. The masked forms keep GCC 12 from a false warning.
+#if NPU_VECTOR_BYTES == 64
+#define NPU_X86_512(Result, call) \
+  if constexpr (kBytes == 64) return (Result)(call);
+#else
+#define NPU_X86_512(Result, call)
+#endif
+#if NPU_VECTOR_BYTES >= 32
+#define NPU_X86_BINARY(Result, name, all_lanes, a, b)                                   \
+  NPU_X86_512(Result, _mm512_maskz_##name(all_lanes, (__m512i)(a), (__m512i)(b)))       \
+  if constexpr (kBytes == 32) return (Result)_mm256_##name((__m256i)(a), (__m256i)(b)); \
+  if constexpr (kBytes == 16) return (Result)_mm_##name((__m128i)(a), (__m128i)(b));
+#define NPU_X86_TERNARY(name, sum, a, b)                                           \
+  NPU_X86_512(Wrapping, _mm512_##name((__m512i)(sum), (__m512i)(a), (__m512i)(b))) \
+  if constexpr (kBytes == 32)                                                      \
+    return (Wrapping)_mm256_##name((__m256i)(sum), (__m256i)(a), (__m256i)(b));    \
+  if constexpr (kBytes == 16)                                                      \
+    return (Wrapping)_mm_##name((__m128i)(sum), (__m128i)(a), (__m128i)(b));
+#endif
+
+template <int kBytes>
+struct WordVectors {
+  static constexpr int kChannels = kBytes / 2;
+  static constexpr int kSums = kBytes / 4;
+
+  using Words = Vector<int16_t, kChannels>;
+  using Bytes = Vector<uint8_t, kChannels>;
+  using Sums = Vector<int32_t, kSums>;
+  using Wrapping = Vector<uint32_t, kSums>;
+  using Longs = Vector<int64_t, kSums / 2>;
+
+  // Which of a block's two vectors holds a channel, and in which lane.
+  static constexpr int half_of(int64_t channel) { return static_cast<int>(channel / 4 % 2); }
+  static constexpr int lane_of(int64_t channel) {
+    return static_cast<int>(channel / 8 * 4 + channel % 4);
+  }
+
+  // The first half of a block's channels, or the second, in their own order.
+  template <int kHalf>
+  NPU_INLINE static Sums in_channel_order(Sums low, Sums high) {
+    constexpr int k = kHalf * kSums / 2;
+    if constexpr (kBytes == 64) {
+      return __builtin_shufflevector(low, high, k, k + 1, k + 2, k + 3, k + 16, k + 17, k + 18,
+                                     k + 19, k + 4, k + 5, k + 6, k + 7, k + 20, k + 21, k + 22,
+                                     k + 23);
+    } else if constexpr (kBytes == 32) {
+      return __builtin_shufflevector(low, high, k, k + 1, k + 2, k + 3, k + 8, k + 9, k + 10,
+                                     k + 11);
+    } else {
+      return kHalf == 0 ? low : high;
+    }
+  }
+
+  // sum + a[2i] * b[2i] + a[2i+1] * b[2i+1], wrapping round.
+  NPU_INLINE static Wrapping add_products(Wrapping sum, Words a, Words b) {
+#ifdef NPU_VNNI
+    NPU_X86_TERNARY(dpwssd_epi32, sum, a, b)
+#else
+    return sum + (Wrapping)pair_products(a, b);
+#endif
+  }
+
+#if NPU_VECTOR_BYTES >= 32
+  // clang-format off
+  NPU_INLINE static Sums pair_products(Words a, Words b) { NPU_X86_BINARY(Sums, madd_epi16, 0xffff, a, b) }
+  // Of the u8 in `a` and the s8 in `b`. Saturates.
+  NPU_INLINE static Words byte_pair_products(Words a, Words b) { NPU_X86_BINARY(Words, maddubs_epi16, ~0U, a, b) }
+  NPU_INLINE static Words interleave_low(Words a, Words b) { NPU_X86_BINARY(Words, unpacklo_epi16, ~0U, a, b) }
+  NPU_INLINE static Words interleave_high(Words a, Words b) { NPU_X86_BINARY(Words, unpackhi_epi16, ~0U, a, b) }
+  // Saturates.
+  NPU_INLINE static Words pack(Sums low, Sums high) { NPU_X86_BINARY(Words, packs_epi32, ~0U, low, high) }
+  NPU_INLINE static Longs multiply_even(Sums a, Sums b) { NPU_X86_BINARY(Longs, mul_epi32, 0xff, a, b) }
+  // clang-format on
+
+  // Adds four products of the u8 in `a` and the s8 in `b` to each lane.
+  NPU_INLINE static Wrapping add_byte_products(Wrapping sum, Words a, Words b) {
+#ifdef NPU_VNNI
+    NPU_X86_TERNARY(dpbusd_epi32, sum, a, b)
+#else
+    return add_products(sum, byte_pair_products(a, b), splat<Words>(int16_t{1}));
+#endif
+  }
+
+  // The odd lanes, in the even ones.
+  NPU_INLINE static Sums odd_lanes(Sums sums) {
+    NPU_X86_512(Sums, _mm512_maskz_shuffle_epi32(0xffff, (__m512i)sums, _MM_PERM_DDBB))
+    if constexpr (kBytes == 32) return (Sums)_mm256_shuffle_epi32((__m256i)sums, 0xf5);
+    if constexpr (kBytes == 16) return (Sums)_mm_shuffle_epi32((__m128i)sums, 0xf5);
+  }
+
+  // The upper 32 bits of the even lanes' results and of the odd lanes', back in their lanes.
+  NPU_INLINE static Sums upper_halves(Longs even, Longs odd) {
+    NPU_X86_512(Sums, _mm512_mask_shuffle_epi32((__m512i)odd, 0x5555, (__m512i)even, _MM_PERM_DDBB))
+    const Sums moved = odd_lanes((Sums)even);
+    if constexpr (kBytes == 32) return (Sums)_mm256_blend_epi32((__m256i)moved, (__m256i)odd, 0xaa);
+    if constexpr (kBytes == 16) return (Sums)_mm_blend_epi32((__m128i)moved, (__m128i)odd, 0xa);
+  }
+
+  NPU_INLINE static Words widen_signed(Bytes bytes) {
+    NPU_X86_512(Words, _mm512_maskz_cvtepi8_epi16(~0U, (__m256i)bytes))
+    if constexpr (kBytes == 32) return (Words)_mm256_cvtepi8_epi16((__m128i)bytes);
+    if constexpr (kBytes == 16) return (Words)_mm_cvtepi8_epi16(_mm_cvtsi64_si128((int64_t)bytes));
+  }
+
+  NPU_INLINE static Words widen_unsigned(Bytes bytes) {
+    NPU_X86_512(Words, _mm512_maskz_cvtepu8_epi16(~0U, (__m256i)bytes))
+    if constexpr (kBytes < 64) return convert<Words>(bytes);
+  }
+
+  // Each word is a byte of `first`, and then one of `second`.
+  NPU_INLINE static Words zip(Bytes first, Bytes second) {
+    return widen_unsigned(first) | (Words)((Wrapping)widen_unsigned(second) << 8);
+  }
+
+  // The low byte of each word.
+  NPU_INLINE static Bytes narrow(Words words) {
+    NPU_X86_512(Bytes, _mm512_maskz_cvtepi16_epi8(~0U, (__m512i)words))
+    constexpr int64_t kEvenBytes = 0x0e0c0a0806040200;
+    if constexpr (kBytes == 32) {
+      const __m256i picked = _mm256_shuffle_epi8((__m256i)words, _mm256_set1_epi64x(kEvenBytes));
+      return (Bytes)_mm256_castsi256_si128(_mm256_permute4x64_epi64(picked, 0x08));
+    }
+    if constexpr (kBytes == 16) {
+      return (Bytes)_mm_cvtsi128_si64(
+          _mm_shuffle_epi8((__m128i)words, _mm_set1_epi64x(kEvenBytes)));
+    }
+  }
+#else
+  NPU_INLINE static Sums pair_products(Words a, Words b) {
+    const auto even = [](Words words) { return (Wrapping)((Sums)((Wrapping)words << 16) >> 16); };
+    const auto odd = [](Words words) { return (Wrapping)((Sums)words >> 16); };
+    return (Sums)(even(a) * even(b) + odd(a) * odd(b));
+  }
+  NPU_INLINE static Words interleave_low(Words a, Words b) {
+    return __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+  }
+  NPU_INLINE static Words interleave_high(Words a, Words b) {
+    return __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
+  }
+  NPU_INLINE static Words pack(Sums low, Sums high) {
+#ifdef NPU_NEON
+    return vqmovn_high_s32(vqmovn_s32(low), high);
+#else
+    const auto saturate = [](Sums sums) {
+      return (Words)clamp(sums, splat<Sums>(INT16_MIN), splat<Sums>(INT16_MAX));
+    };
+    return __builtin_shufflevector(saturate(low), saturate(high), 0, 2, 4, 6, 8, 10, 12, 14);
+#endif
+  }
+  NPU_INLINE static Longs multiply_even(Sums a, Sums b) {
+    return Longs{int64_t{a[0]} * b[0], int64_t{a[2]} * b[2]};
+  }
+  NPU_INLINE static Sums odd_lanes(Sums sums) {
+    return __builtin_shufflevector(sums, sums, 1, 1, 3, 3);
+  }
+  NPU_INLINE static Sums upper_halves(Longs even, Longs odd) {
+    return __builtin_shufflevector((Sums)even, (Sums)odd, 1, 5, 3, 7);
+  }
+  NPU_INLINE static Words widen_signed(Bytes bytes) {
+#ifdef NPU_NEON
+    return vmovl_s8((int8x8_t)bytes);
+#else
+    return convert<Words>((Vector<int8_t, kChannels>)bytes);
+#endif
+  }
+#ifdef NPU_NEON
+  NPU_INLINE static Words widen_unsigned(Bytes bytes) { return (Words)vmovl_u8((uint8x8_t)bytes); }
+  NPU_INLINE static Words zip(Bytes first, Bytes second) {
+    // Given a shuffle, GCC first clears the upper half of each operand.
+    Words words;
+    asm("zip1 %0.16b, %1.16b, %2.16b" : "=w"(words) : "w"(first), "w"(second));
+    return words;
+  }
+#endif
+  NPU_INLINE static Bytes narrow(Words words) { return convert<Bytes>(words); }
+#endif
+};
+
+#undef NPU_X86_512
+#undef NPU_X86_BINARY
+#undef NPU_X86_TERNARY
+
+}  // namespace npu::cpu::NPU_ISA

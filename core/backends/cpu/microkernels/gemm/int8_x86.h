@@ -1,0 +1,214 @@
+#pragma once
+
+// Tile kernels for x86's products of u8 and s8. Without VNNI they add pairs in 16 bits first.
+
+#include "backends/cpu/microkernels/gemm/int8_weights.h"
+#include "backends/cpu/microkernels/gemm/narrow_requantize.h"
+#include "backends/cpu/microkernels/gemm/requantize.h"
+#include "backends/cpu/microkernels/simd/lanes.h"
+
+#ifdef NPU_VNNI
+#include "backends/cpu/microkernels/gemm/int8_shallow.h"
+#endif
+
+namespace npu::cpu::NPU_ISA {
+
+inline constexpr Element kByteInput = Element::kU8;
+#ifdef NPU_VNNI
+inline constexpr bool kSaturates = false;
+#else
+inline constexpr bool kSaturates = true;
+#endif
+inline constexpr int kStepDepth = 4;
+
+using ByteVectors = WordVectors<kVectorBytes>;
+using ByteSums = ByteVectors::Wrapping;
+
+NPU_INLINE ByteSums add_four_products(ByteSums sums, ByteVectors::Words inputs,
+                                      ByteVectors::Words weights) {
+  return ByteVectors::add_byte_products(sums, inputs, weights);
+}
+
+// Calls body<kCount>(first_row, fetch) for each group of rows. One that has nothing to fetch asks
+// for the same line again and again, which is cheaper than a second copy of the kernel.
+template <int kRows, int kStepBytes, class Body>
+NPU_INLINE void in_fetching_groups(const Tile& tile, const Body& body) {
+  const int64_t steps = tile.runs * ((tile.run_length + kStepDepth - 1) / kStepDepth);
+  Fetch fetch{static_cast<const char*>(tile.weights), 0};
+  if (tile.next_weights != nullptr && tile.rows >= kRows) {
+    const auto groups = static_cast<uint32_t>(tile.rows / kRows);
+    fetch = {static_cast<const char*>(tile.next_weights),
+             min<uint32_t>((kStepBytes - 1) / groups + 1, 64)};
+  }
+  int64_t left = kStepBytes;
+  in_row_groups<kRows>(tile.rows, [&]<int kCount>(int64_t row) {
+    body.template operator()<kCount>(row, fetch);
+    fetch.from += fetch.bytes * steps;
+    left -= fetch.bytes;
+    fetch.bytes = min(fetch.bytes, left);
+  });
+}
+
+// A step of the weights has kVectors vectors, and `constants` has their biases.
+template <int kRows, int kVectors>
+NPU_INLINE void sum_byte_products(const Tile& tile, int64_t first_row, Fetch fetch,
+                                  const BlockConstants<kVectorBytes>& constants,
+                                  ByteSums (&sums)[kRows][kVectors]) {
+  using V = ByteVectors;
+  constexpr int64_t kStepWeights = int64_t{kVectors} * V::kSums;
+  const uint8_t* inputs[kRows];
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    inputs[row] = static_cast<const uint8_t*>(tile.input) + tile.input_offsets[first_row + row];
+  }
+  NPU_UNROLL
+  for (int vector = 0; vector < kVectors; ++vector) {
+    const ByteSums start =
+        constants.bias(vector) - load<ByteSums>(tile.spills.sums + int64_t{vector} * V::kSums) *
+                                     static_cast<uint32_t>(tile.input_zero_point);
+    NPU_UNROLL
+    for (auto& row : sums) row[vector] = start;
+  }
+  if (tile.row_terms != nullptr) {
+    NPU_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      NPU_UNROLL
+      for (ByteSums& sum : sums[row]) sum += tile.row_terms[first_row + row];
+    }
+  }
+  const auto add_step = [&](ByteSums(&to)[kRows][kVectors], int64_t k,
+                            const int32_t* weights) NPU_INLINE_LAMBDA {
+    V::Words step[kVectors];
+    load_ahead(step, [&](int64_t vector) { return load<V::Words>(weights + vector * V::kSums); });
+    NPU_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const auto four = (V::Words)splat<V::Sums>(load<int32_t>(inputs[row] + k));
+      NPU_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        to[row][vector] = add_four_products(to[row][vector], four, step[vector]);
+      }
+    }
+  };
+  const auto* weights = static_cast<const int32_t*>(tile.weights);
+  int64_t run = 0;
+  do {
+    int64_t k = tile.run_offsets[run];
+    const int64_t end = k + tile.run_length;
+    if constexpr (kRows == 1) {
+      // With one row's sums alone, each product would wait for the one before.
+      ByteSums others[3][1][kVectors] = {};
+      for (; k + 4 * kStepDepth <= end; k += 4 * kStepDepth, weights += 4 * kStepWeights) {
+        NPU_UNROLL
+        for (int64_t at = 0; at < 4; ++at) {
+          add_step(at < 3 ? others[at] : sums, k + at * kStepDepth, weights + at * kStepWeights);
+        }
+      }
+      NPU_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        sums[0][vector] += others[0][0][vector] + others[1][0][vector] + others[2][0][vector];
+      }
+      if (k == end) continue;
+    }
+    do {
+      fetch.step<1>();
+      add_step(sums, k, weights);
+      weights += kStepWeights;
+      keep_in_register(k += kStepDepth);
+    } while (k < end);
+  } while (++run < tile.runs);
+  for (const int32_t* step = tile.spills.steps; kSaturates && step < tile.spills.end;
+       step += 2 + kStepWeights) {
+    add_step(sums, tile.run_offsets[step[0]] + step[1], step + 2);
+  }
+}
+
+template <int kRows>
+[[gnu::noinline]] void byte_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
+  ByteSums sums[kRows][2];
+  sum_byte_products(tile, first_row, fetch,
+                    *static_cast<const BlockConstants<kVectorBytes>*>(tile.channels), sums);
+  // Else GCC works out where each row's offset is beforehand, and keeps that on the stack.
+  keep_in_register(first_row);
+  with_finish(tile.epilogue, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
+    const RowWriter<kVectorBytes, kFinish> writer(tile);
+    NPU_UNROLL
+    for (int row = 0; row < kRows; ++row) writer.write(first_row + row, sums[row][0], sums[row][1]);
+  });
+}
+
+template <int kRows>
+void byte_gemm(const Tile& tile) {
+#ifdef NPU_VNNI
+  if (run_if_shallow<2>(tile)) return;
+#endif
+  in_fetching_groups<kRows, 2 * kVectorBytes>(tile, [&]<int kCount>(int64_t row, Fetch fetch) {
+    byte_gemm_rows<kCount>(tile, row, fetch);
+  });
+}
+
+template <int kRows>
+constexpr TileMicrokernel describe_bytes(const char* name, int speed) {
+  return {name,
+          kRows,
+          ByteVectors::kChannels,
+          speed,
+          kStepDepth,
+          1,
+          sizeof(BlockConstants<kVectorBytes>),
+          pack_byte_weights<ByteVectors::kChannels, kStepDepth, 4>,
+          BlockConstants<kVectorBytes>::pack,
+          byte_gemm<kRows>};
+}
+
+#if NPU_VECTOR_BYTES == 64
+template <int kRows>
+[[gnu::noinline]] void narrow_byte_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
+  ByteSums sums[kRows][1];
+  sum_byte_products(tile, first_row, fetch,
+                    static_cast<const NarrowConstants*>(tile.channels)->two_rows, sums);
+  write_narrow_rows(tile, first_row, sums);
+}
+
+inline void narrow_byte_gemm(const Tile& tile) {
+#ifdef NPU_VNNI
+  if (run_if_shallow<1>(tile)) return;
+#endif
+  in_fetching_groups<8, kVectorBytes>(tile, [&]<int kCount>(int64_t row, Fetch fetch) {
+    narrow_byte_gemm_rows<kCount>(tile, row, fetch);
+  });
+}
+#endif
+
+inline constexpr TileMicrokernel kByteGemms[] = {
+#if NPU_VECTOR_BYTES == 64
+    describe_bytes<8>("gemm_u8s8_8x32", kSaturates ? 133 : 200),
+    {"gemm_u8s8_8x16", 8, 16, kSaturates ? 115 : 170, kStepDepth, 1, sizeof(NarrowConstants),
+     pack_byte_weights<16, kStepDepth, 4>, NarrowConstants::pack, narrow_byte_gemm},
+#else
+    describe_bytes<4>("gemm_u8s8_4x16", 133),
+#endif
+};
+
+// Totals of stored bytes.
+class ByteTotal {
+ public:
+  NPU_INLINE void add(const void* run, int64_t count) {
+    const auto* bytes = static_cast<const uint8_t*>(run);
+    int64_t at = 0;
+    for (; at + 32 <= count; at += 32) add(load<Bytes>(bytes + at));
+    if (at < count) add(load_first<Bytes>(bytes + at, count - at));
+  }
+  NPU_INLINE uint32_t get() const { return fold_lanes<uint64_t, 4>(lanes_, kAdd); }
+
+ private:
+  using Bytes = Vector<uint8_t, 32>;
+  using Totals = Vector<uint64_t, 4>;
+
+  NPU_INLINE void add(Bytes bytes) {
+    lanes_ += (Totals)_mm256_sad_epu8((__m256i)bytes, _mm256_setzero_si256());
+  }
+
+  Totals lanes_{};
+};
+
+}  // namespace npu::cpu::NPU_ISA

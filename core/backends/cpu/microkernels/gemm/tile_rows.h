@@ -1,0 +1,83 @@
+#pragma once
+
+// What the float and the integer tile kernels share.
+
+#include <cstdint>
+
+#include "backends/cpu/microkernels/gemm/linear.h"
+#include "backends/cpu/microkernels/simd/simd.h"
+
+namespace npu::cpu::NPU_ISA {
+
+inline constexpr int kRegisters = kVectorBytes == 64 || kIsNeon ? 32 : 16;
+
+template <int kCount>
+constexpr TileMicrokernels list_of(const TileMicrokernel (&kernels)[kCount]) {
+  return {kernels, kernels + kCount};
+}
+
+// Calls body<kCount>(first) over [0, rows): kRows at a time, and then the rest in 4s, 2s and a 1.
+template <int kRows, class Body>
+NPU_INLINE void in_row_groups(int64_t rows, const Body& body) {
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) body.template operator()<kRows>(row);
+  if constexpr (kRows > 4) {
+    for (; row + 4 <= rows; row += 4) body.template operator()<4>(row);
+  }
+  if constexpr (kRows > 2) {
+    if (row + 2 <= rows) {
+      body.template operator()<2>(row);
+      row += 2;
+    }
+  }
+  if (kRows > 1 && row < rows) body.template operator()<1>(row);
+}
+
+// The share of the next weights that one group of rows fetches: so many bytes at each step.
+struct Fetch {
+  const char* from;
+  int64_t bytes;
+
+  template <int kVectors>
+  NPU_INLINE void step() {
+    __builtin_prefetch(from, 0, 2);
+    if constexpr (kVectors * kVectorBytes > 128) __builtin_prefetch(from + 64, 0, 2);
+    from += bytes;
+  }
+};
+
+// Calls body<kIndex>() for each index below kCount, for instructions that name a lane.
+template <int kCount, class Body>
+NPU_INLINE void for_each_index(const Body& body) {
+  if constexpr (kCount > 1) for_each_index<kCount - 1>(body);
+  body.template operator()<kCount - 1>();
+}
+
+// Hides a value from the optimizer, which would otherwise give each row's address its own register
+// and increment, or reorder sums until they no longer fit the registers.
+template <class T>
+NPU_INLINE void keep_in_register(T& value) {
+  if constexpr (sizeof(T) <= sizeof(void*)) {
+    asm("" : "+r"(value));
+  } else {
+#if defined(NPU_NEON)
+    asm("" : "+w"(value));
+#elif defined(__x86_64__) && (NPU_VECTOR_BYTES < 64 || defined(__AVX512F__))
+    asm("" : "+v"(value));
+#endif
+  }
+}
+
+// values[i] = read(i), all before any is used. Arm's small cores run in order, and would else wait
+// for each load in turn.
+template <class T, int kCount, class Read>
+NPU_INLINE void load_ahead(T (&values)[kCount], const Read& read) {
+  NPU_UNROLL
+  for (int at = 0; at < kCount; ++at) values[at] = read(at);
+#ifdef NPU_NEON
+  NPU_UNROLL
+  for (T& value : values) asm volatile("" : "+w"(value));
+#endif
+}
+
+}  // namespace npu::cpu::NPU_ISA

@@ -1,0 +1,95 @@
+#include "backends/cpu/ops/conv/filter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/cpu/engine/weight_cache.h"
+#include "base/arithmetic.h"
+
+namespace npu::cpu {
+
+Taps phase_taps(int64_t kernel, int64_t stride, int64_t phase) {
+  if (phase >= kernel) return {.are_zero = true};
+  const int64_t count = ceil_div(kernel - phase, stride);
+  return {phase + (count - 1) * stride, -stride, count};
+}
+
+Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps columns,
+               WeightCache& cache)
+    : rows_(rows), columns_(columns), joins_columns_(form.joins_columns) {
+  const WeightLayout layout(operands);
+  run_length_ = layout.depth * (joins_columns_ ? columns.count : 1);
+  panel_bytes_ = form.is_depthwise ? packed_block_bytes(*form.kernel, runs())
+                                   : runs() * packed_block_bytes(*form.kernel, run_length_);
+  panels_ = {std::ssize(cut_into_panels(form, layout)), panel_bytes_, runs(), form.kernel->columns,
+             form.kernel->depth_multiple};
+  const ir::Value& weights = operands.in[1];
+  packed_ =
+      cache.pack(weights.data,
+                 {reinterpret_cast<intptr_t>(form.kernel), form.groups, form.joins_columns,
+                  static_cast<int64_t>(weights.type), weight_zero_point(operands), layout.channels,
+                  layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
+                  layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
+                  columns.step, columns.count, rows.are_zero || columns.are_zero},
+                 [&] {
+                   Buffer packed = pack(operands, form);
+                   if (!form.multiplies_bytes) return packed;
+                   return panels_.spill(std::move(packed), form.spills_weights);
+                 });
+}
+
+std::vector<Filter::Panel> Filter::cut_into_panels(const Form& form, const WeightLayout& layout) {
+  const int64_t per_group = layout.channels / form.groups;
+  std::vector<Panel> panels;
+  for (int64_t group = 0; group < form.groups; ++group) {
+    for (int64_t first = 0; first < per_group; first += form.kernel->columns) {
+      panels.push_back({form.is_depthwise ? first : group * layout.depth, group * per_group + first,
+                        std::min<int64_t>(form.kernel->columns, per_group - first)});
+    }
+  }
+  return panels;
+}
+
+Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
+  const WeightLayout layout(operands);
+  const ir::Value& weights = operands.in[1];
+  const std::vector<Panel> panels = cut_into_panels(form, layout);
+  const int64_t bytes = std::ssize(panels) * panel_bytes_ +
+                        (form.multiplies_bytes ? panels_.least_record_bytes() : 0);
+  if (rows_.are_zero || columns_.are_zero) return Buffer::zeros(bytes);
+  Buffer packed(bytes);
+  std::byte* to = packed.data();
+  for (const Panel& panel : panels) {
+    const auto pack_from = [&](int64_t tap, int64_t depth, int64_t depth_stride) {
+      const int64_t first = panel.output_channel * layout.channel_stride + tap * layout.tap_stride;
+      form.kernel->pack_weights(
+          {weights.data->data() + first * ir::byte_width(weights.type), to_element(weights.type),
+           weight_zero_point(operands), panel.columns, layout.channel_stride, depth, depth_stride},
+          to);
+      to += packed_block_bytes(*form.kernel, depth);
+    };
+    if (form.is_depthwise) {
+      pack_from(0, runs(), layout.tap_stride);
+      continue;
+    }
+    const int64_t runs_per_row = runs() / rows_.count;
+    for (int64_t run = 0; run < runs(); ++run) {
+      const int64_t row = rows_.first + run / runs_per_row * rows_.step;
+      const int64_t column = columns_.first + run % runs_per_row * columns_.step;
+      pack_from(row * layout.columns + column, run_length_, layout.depth_stride);
+    }
+  }
+  return packed;
+}
+
+std::vector<int32_t> Filter::run_offsets(int64_t row_step, int64_t column_step) const {
+  const int64_t runs_per_row = runs() / rows_.count;
+  std::vector<int32_t> offsets(runs());
+  for (int64_t run = 0; run < runs(); ++run) {
+    offsets[run] =
+        static_cast<int32_t>(run / runs_per_row * row_step + run % runs_per_row * column_step);
+  }
+  return offsets;
+}
+
+}  // namespace npu::cpu

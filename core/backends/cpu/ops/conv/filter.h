@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "backends/cpu/ops/conv/packing.h"
+#include "backends/cpu/ops/conv/spills.h"
+
+namespace npu::cpu {
+
+// Evenly spaced taps along one axis of a window.
+struct Taps {
+  int64_t first = 0;
+  int64_t step = 1;
+  int64_t count = 1;
+  // They stand for a window that meets no weight, and are packed as zeros.
+  bool are_zero = false;
+};
+
+// The taps by which a transposed convolution reaches the outputs of one phase, those whose padded
+// position leaves `phase` when divided by the stride. In this order they are an ordinary window.
+Taps phase_taps(int64_t kernel, int64_t stride, int64_t phase);
+
+// Some taps of a convolution's weights, packed into panels for one microkernel.
+class Filter {
+ public:
+  struct Panel {
+    // The first input channel that it reads, and the first output channel that it writes.
+    int64_t input_channel;
+    int64_t output_channel;
+    int64_t columns;
+  };
+
+  struct Form {
+    const TileMicrokernel* kernel;
+    bool is_depthwise;
+    int64_t groups;
+    // The taps of a row of the window are neighbours in memory, and so make one run.
+    bool joins_columns;
+    // For wide dilations: each tap gets a staged copy of its own, as in an im2col matrix.
+    bool stages_taps_apart;
+    // The input is read as bytes with their zero point, instead of as centred words.
+    bool multiplies_bytes;
+    bool spills_weights;
+  };
+
+  Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps columns,
+         WeightCache& cache);
+
+  static std::vector<Panel> cut_into_panels(const Form& form, const WeightLayout& layout);
+
+  const Taps& rows() const { return rows_; }
+  const Taps& columns() const { return columns_; }
+  int64_t runs() const { return rows_.count * (joins_columns_ ? 1 : columns_.count); }
+  int64_t run_length() const { return run_length_; }
+  // Where each run starts, given how far apart the window's rows and columns are in memory.
+  std::vector<int32_t> run_offsets(int64_t row_step, int64_t column_step) const;
+  int64_t panel_bytes() const { return panel_bytes_; }
+  const std::byte* panel(int64_t index) const { return packed_->data() + index * panel_bytes_; }
+  // Only if it multiplies bytes.
+  Spills spills(int64_t index) const { return panels_.spills_of(*packed_, index); }
+
+ private:
+  Buffer pack(const ir::Operands& operands, const Form& form) const;
+
+  Taps rows_;
+  Taps columns_;
+  bool joins_columns_;
+  int64_t run_length_;
+  int64_t panel_bytes_;
+  PackedPanels panels_;
+  ir::Constant packed_;
+};
+
+}  // namespace npu::cpu

@@ -1,0 +1,47 @@
+#pragma once
+
+// From an operator's arithmetic to what the tile microkernels take.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/engine/kernel.h"
+#include "backends/cpu/microkernels/microkernels.h"
+#include "backends/cpu/ops/conv/problem.h"
+
+namespace npu::cpu {
+
+Element to_element(ir::Type type);
+
+// Of one element, as the microkernels read their input.
+int64_t staged_bytes(const Arithmetic& arithmetic);
+
+Epilogue make_epilogue(const Arithmetic& arithmetic);
+
+// Channels [first, first + count). `bias` has the bias for all channels, or is null.
+void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t first, int64_t count,
+                       Channel* channels);
+// More than any microkernel has.
+inline constexpr int64_t kMostColumns = 64;
+
+struct KernelWishes {
+  // For integers only.
+  bool is_depthwise = false;
+  int64_t columns = 0;
+  // The time goes in fetching weights, so the smallest are best; they are known to fit an s8.
+  bool wants_narrow_weights = false;
+};
+const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
+                                          const KernelWishes& wishes);
+
+// What ranks the kernels of one list, or those on bytes against those on words.
+double relative_time(const TileMicrokernel& kernel, int64_t columns);
+
+// Of a block of one panel.
+int64_t packed_block_bytes(const TileMicrokernel& kernel, int64_t depth);
+
+// A rough cost of one row of one panel, for Frame::parallel.
+double row_cycles(const TileMicrokernel& kernel, int64_t depth);
+
+}  // namespace npu::cpu

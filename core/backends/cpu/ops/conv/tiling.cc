@@ -1,0 +1,104 @@
+#include "backends/cpu/ops/conv/tiling.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace npu::cpu {
+namespace {
+
+// A tile's input and output, for the first-level cache.
+constexpr int64_t kTileBytes = 32 << 10;
+// Every tile reads all the weights. Where they outgrow a cache, a larger tile reads them less
+// often.
+constexpr int64_t kLargestTileBytes = 256 << 10;
+// Bounds the time of one call of the microkernel, and so the wait for a cancel.
+constexpr int64_t kMostTileDepth = 1 << 19;
+constexpr int64_t kMostStagedElements = 1 << 24;
+
+// The size of the fewest equal parts that are at most `most` long.
+int64_t even_part(int64_t whole, int64_t most) { return ceil_div(whole, ceil_div(whole, most)); }
+
+}  // namespace
+
+Tiling::Tiling(const Pass& pass_to_tile, const Filter& filter, const TileMicrokernel& kernel,
+               int64_t panels, int threads)
+    : pass(pass_to_tile) {
+  choose_size(filter, kernel, panels, threads);
+  down_ = ceil_div(pass.rows.output, rows_);
+  across_ = ceil_div(pass.columns.output, columns_);
+  row_stride_ = (pass.is_staged ? pass.columns.span(columns_) : pass.columns.input) * pass.channels;
+  run_offsets_ = pass.planes() > 1
+                     ? filter.run_offsets(pass.plane_columns * plane_elements(), plane_elements())
+                     : filter.run_offsets(pass.rows.dilation * row_stride_,
+                                          pass.columns.dilation * pass.channels);
+
+  const std::array widths{columns_, pass.columns.output % columns_};
+  for (size_t edge = 0; edge < widths.size(); ++edge) {
+    for (int64_t row = 0; row < rows_; ++row) {
+      for (int64_t column = 0; column < widths[edge]; ++column) {
+        offsets_[edge].input.push_back(static_cast<int32_t>(
+            row * pass.rows.stride * row_stride_ + column * pass.columns.stride * pass.channels));
+        offsets_[edge].output.push_back(
+            static_cast<int32_t>(row * pass.output_row_stride + column * pass.output_pixel_stride));
+      }
+    }
+  }
+}
+
+void Tiling::choose_size(const Filter& filter, const TileMicrokernel& kernel, int64_t panels,
+                         int threads) {
+  const int64_t pixel_bytes = pass.output_pixel_bytes + pass.planes() * pass.rows.stride *
+                                                            pass.columns.stride * pass.channels *
+                                                            pass.element_bytes;
+  const int64_t budget =
+      std::clamp(filter.panel_bytes() * panels * 2, kTileBytes, kLargestTileBytes);
+  int64_t pixels = std::max<int64_t>(budget / pixel_bytes, 48);
+
+  // Threads that share a tile each stage it, so they are better off with tiles of their own.
+  const int64_t all_pixels = pass.batch * pass.rows.output * pass.columns.output;
+  const bool splits_by_pixels = threads > 1 && all_pixels >= int64_t{32} * threads;
+  if (splits_by_pixels) pixels = std::min(pixels, ceil_div(all_pixels, threads));
+  pixels = std::max<int64_t>(pixels, kernel.rows);
+
+  // Neighbouring tiles both stage the rows that their windows share; keep that to a fraction.
+  const int64_t shared_rows = std::max<int64_t>(pass.rows.span(1) - pass.rows.stride, 0);
+  const int64_t least_rows =
+      std::clamp<int64_t>(pass.is_staged ? 3 * shared_rows / pass.rows.stride : 1, 1, 64);
+  rows_ = even_part(pass.rows.output, std::max(pixels / pass.columns.output, least_rows));
+  if (splits_by_pixels) {
+    rows_ = ceil_div(pass.rows.output,
+                     round_up(ceil_div(pass.rows.output, rows_), pass.batch > 1 ? 1 : threads));
+  }
+  const int64_t width = std::max(pixels / rows_, std::min<int64_t>(pass.columns.span(1) * 4, 64));
+  columns_ = std::min(round_up(even_part(pass.columns.output, width + width / 2), kernel.rows),
+                      pass.columns.output);
+  const int64_t most_pixels =
+      std::max<int64_t>(kMostTileDepth / (filter.runs() * filter.run_length()), kernel.rows);
+  while (this->pixels() > most_pixels ||
+         (staged_elements() > kMostStagedElements && this->pixels() > 1)) {
+    int64_t& longer = rows_ > columns_ ? rows_ : columns_;
+    longer = ceil_div(longer, 2);
+  }
+}
+
+int64_t Tiling::plane_elements() const {
+  return pass.is_staged ? pass.rows.span(rows_) * pass.columns.span(columns_) * pass.channels : 0;
+}
+
+int64_t Tiling::staged_bytes() const {
+  return round_up((staged_elements() + kInputSlack) * pass.element_bytes, kAlignment);
+}
+
+Tiling::Place Tiling::place(int64_t tile) const {
+  // In 32 bits, which many CPUs divide several times faster.
+  const auto index = static_cast<uint32_t>(tile);
+  const auto across = static_cast<uint32_t>(across_);
+  const auto down = static_cast<uint32_t>(down_);
+  const int64_t row = index / across % down * rows_;
+  const int64_t column = index % across * columns_;
+  return {index / across / down, row, column, std::min(rows_, pass.rows.output - row),
+          std::min(columns_, pass.columns.output - column)};
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,85 @@
+#pragma once
+
+// How a convolution's output is cut into tiles whose data stays in cache.
+//
+// A tile's part of the input is first staged: copied to the thread's scratch memory with its
+// padding in place, and for integers widened and centred. The microkernel then slides over that
+// copy through tables of offsets. So there is no border case, and no im2col matrix.
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "backends/cpu/ops/conv/filter.h"
+
+namespace npu::cpu {
+
+// One pass of a filter over a batch of images.
+struct Pass {
+  int64_t batch;
+  ir::Sweep rows;
+  ir::Sweep columns;
+  // Of a pixel as the microkernel reads it.
+  int64_t channels;
+  int64_t element_bytes;
+  // False if the microkernel can read the input where it is.
+  bool is_staged;
+  // In elements of the output.
+  int64_t output_origin;
+  int64_t output_image_stride;
+  int64_t output_row_stride;
+  int64_t output_pixel_stride;
+  int64_t output_pixel_bytes;
+  // If taps are staged apart, these are the window, and the sweeps have a single tap.
+  int64_t plane_rows = 1;
+  int64_t plane_columns = 1;
+
+  int64_t planes() const { return plane_rows * plane_columns; }
+};
+
+class Tiling {
+ public:
+  Tiling(const Pass& pass, const Filter& filter, const TileMicrokernel& kernel, int64_t panels,
+         int threads);
+
+  // In pixels of the output.
+  struct Place {
+    int64_t image;
+    int64_t row;
+    int64_t column;
+    int64_t rows;
+    int64_t columns;
+  };
+  struct Offsets {
+    std::vector<int32_t> input;
+    std::vector<int32_t> output;
+  };
+
+  int64_t count() const { return pass.batch * down_ * across_; }
+  Place place(int64_t tile) const;
+  int64_t pixels() const { return rows_ * columns_; }
+  // Of the staged copy or, without one, of the input.
+  int64_t row_stride() const { return row_stride_; }
+  int64_t plane_elements() const;
+  int64_t staged_bytes() const;
+  const Offsets& offsets(const Place& place) const { return offsets_[place.columns != columns_]; }
+  const std::vector<int32_t>& run_offsets() const { return run_offsets_; }
+
+  Pass pass;
+
+ private:
+  void choose_size(const Filter& filter, const TileMicrokernel& kernel, int64_t panels,
+                   int threads);
+  int64_t staged_elements() const { return pass.planes() * plane_elements(); }
+
+  int64_t rows_ = 1;
+  int64_t columns_ = 1;
+  int64_t down_;
+  int64_t across_;
+  int64_t row_stride_;
+  // For tiles of the full width, and for the narrower ones at the right edge.
+  std::array<Offsets, 2> offsets_;
+  std::vector<int32_t> run_offsets_;
+};
+
+}  // namespace npu::cpu

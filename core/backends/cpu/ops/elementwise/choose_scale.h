@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/engine/kernel.h"
+#include "ir/ops/quantized.h"
+
+namespace npu::cpu {
+
+// For the `count` floats of the first input. A NaN counts as infinity.
+ir::Scaling choose_scale(const Frame& frame, int64_t count, const Microkernels* fast);
+
+}  // namespace npu::cpu

@@ -1,0 +1,143 @@
+#include "backends/cpu/ops/elementwise/elementwise_kernel.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <numeric>
+#include <utility>
+
+#include "backends/cpu/microkernels/microkernels.h"
+#include "backends/cpu/ops/elementwise/broadcast.h"
+#include "base/arithmetic.h"
+#include "ir/real.h"
+
+namespace npu::cpu {
+namespace {
+
+// Threads share the output in blocks of this many elements, which are whole vectors.
+constexpr int64_t kBlock = 256;
+// A table of every s16 takes 128 KiB. Over this many elements, it repays its making in four runs.
+constexpr int64_t kWorthWideTable = 16384;
+
+void refuse_forbidden(Frame& frame, const Elementwise::Forbidden& forbidden,
+                      const ir::Typespec& spec) {
+  const std::byte* data = frame.in(forbidden.input);
+  const int64_t count = spec.elements();
+  std::atomic<int64_t> first = count;
+  frame.parallel(count, 8, [&](int64_t begin, int64_t end, int /*lane*/) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t element = ir::integer_at(spec.type, data, i);
+      if (element < forbidden.range.min || element > forbidden.range.max) continue;
+      int64_t known = first;
+      while (i < known && !first.compare_exchange_weak(known, i)) {
+      }
+      return;
+    }
+  });
+  if (first < count) {
+    fail(ErrorKind::kInvalidInput, "element ", first.load(), " of its input ", forbidden.input,
+         " is ", ir::integer_at(spec.type, data, first), ", ", forbidden.complaint);
+  }
+}
+
+struct IntegerMap {
+  ir::Type from;
+  int64_t from_zero_point;
+  int64_t to_width;
+  int64_t to_zero_point;
+  ir::IntegerRange range;
+  IntegerFunction function;
+
+  void operator()(const Strip& strip) const {
+    std::array<int64_t, kBlock> values;
+    for (int64_t first = 0; first < strip.count; first += kBlock) {
+      const int64_t count = std::min(kBlock, strip.count - first);
+      ir::dispatch<int8_t, uint8_t, int16_t, uint16_t, int32_t>(from, [&]<class T>() {
+        map_strip<T, int64_t>(
+            {count, {static_cast<const T*>(strip.in[0]) + first}, {1}, values.data()},
+            [zero = from_zero_point](T stored) { return stored - zero; });
+      });
+      function.apply(std::span(values).first(count));
+      const Strip results{
+          count, {values.data()}, {1}, static_cast<std::byte*>(strip.out) + first * to_width};
+      const auto store = [zero = to_zero_point, held = range](int64_t value) {
+        return std::min(std::max(value + zero, held.min), held.max);
+      };
+      if (to_width == 1) map_strip<int64_t, uint8_t>(results, store);
+      if (to_width == 2) map_strip<int64_t, uint16_t>(results, store);
+      if (to_width == 4) map_strip<int64_t, uint32_t>(results, store);
+    }
+  }
+};
+
+class ElementwiseKernel : public Kernel {
+ public:
+  explicit ElementwiseKernel(Elementwise elementwise) : elementwise_(std::move(elementwise)) {}
+
+  Step plan(const ir::Operands& operands) const override {
+    return elementwise_step(operands, elementwise_);
+  }
+
+ private:
+  Elementwise elementwise_;
+};
+
+}  // namespace
+
+std::string elementwise_name(std::string_view function, ir::Type type, const Microkernels* fast) {
+  return fast != nullptr ? cat(function, "_", type, "_", fast->isa) : cat(function, "_reference");
+}
+
+Step elementwise_step(const ir::Operands& operands, const Elementwise& elementwise) {
+  const ir::Typespec guarded = operands.in[elementwise.forbidden.input];
+  const int64_t count = operands.out[0].elements();
+  return {.kernel = elementwise.name,
+          .run = [elementwise, guarded, count, broadcast = Broadcast(operands)](Frame& frame) {
+            if (elementwise.forbidden.complaint != nullptr) {
+              refuse_forbidden(frame, elementwise.forbidden, guarded);
+            }
+            frame.parallel(ceil_div(count, kBlock), kBlock * elementwise.cycles,
+                           [&](int64_t begin, int64_t end, int /*lane*/) {
+                             broadcast.for_each_strip(frame, begin * kBlock,
+                                                      std::min(end * kBlock, count),
+                                                      elementwise.compute);
+                           });
+          }};
+}
+
+std::unique_ptr<Kernel> make_elementwise_kernel(Elementwise elementwise) {
+  return std::make_unique<ElementwiseKernel>(std::move(elementwise));
+}
+
+Elementwise map_integers(std::string_view name, const ir::Operands& operands, const Target& target,
+                         IntegerFunction function) {
+  const ir::Type from = operands.in[0].type;
+  const ir::Type to = operands.out[0].type;
+  IntegerMap map{from,
+                 operands.in[0].zero_point(),
+                 ir::byte_width(to),
+                 operands.out[0].zero_point(),
+                 ir::integer_range(to),
+                 std::move(function)};
+  if (target.fast != nullptr && from == ir::Type::kS16 && to == from &&
+      operands.in[0].elements() >= kWorthWideTable) {
+    const auto table = std::make_shared<std::array<uint16_t, 65536>>();
+    std::iota(table->begin(), table->end(), 0);
+    map({std::ssize(*table), {table->data()}, {1}, table->data()});
+    return {elementwise_name(name, from, target.fast), 3, [table](const Strip& strip) {
+              map_strip<uint16_t, uint16_t>(strip, [&at = *table](uint16_t x) { return at[x]; });
+            }};
+  }
+  if (target.fast == nullptr || !ir::is_8_bit_integer(from) || !ir::is_8_bit_integer(to)) {
+    return {elementwise_name(name, from, nullptr), 15, std::move(map)};
+  }
+  std::array<uint8_t, 256> table{};
+  std::iota(table.begin(), table.end(), 0);
+  map({std::ssize(table), {table.data()}, {1}, table.data()});
+  return {elementwise_name(name, from, target.fast), 0.3,
+          [table, look_up = target.fast->elementwise.look_up](const Strip& strip) {
+            look_up(strip, table.data());
+          }};
+}
+
+}  // namespace npu::cpu

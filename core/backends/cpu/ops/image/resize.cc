@@ -1,0 +1,331 @@
+#include "backends/cpu/ops/image/resize.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <type_traits>
+
+#include "backends/cpu/ops/elementwise/fixed_point.h"
+#include "backends/cpu/ops/reduce/axis_reduce.h"
+#include "base/arithmetic.h"
+#include "ir/ops/resize.h"
+
+namespace npu::cpu {
+namespace {
+
+using ir::Type;
+
+// How output cells map to input cells along one axis. The arithmetic is TFLite's, to the bit.
+class Sampling {
+ public:
+  Sampling(const ir::Operands& operands, int axis)
+      : options_(operands.attributes<ir::Resize>()),
+        input_(operands.in[0].shape[axis]),
+        output_(operands.out[0].shape[axis]) {
+    const int64_t end = options_.align_corners && output_ > 1 ? 1 : 0;
+    step_ = static_cast<float>(input_ - end) / static_cast<float>(output_ - end);
+    fixed_step_ = (((input_ - end) << kTapBits) + (output_ - end) / 2) / (output_ - end);
+  }
+
+  Tap nearest(int64_t cell) const {
+    const float place =
+        (static_cast<float>(cell) + (options_.half_pixel_centers ? 0.5F : 0)) * step_;
+    const int32_t source = held(options_.align_corners ? std::round(place) : std::floor(place));
+    return {source, source, 0, 0};
+  }
+
+  Tap in_float(int64_t cell) const {
+    const auto index = static_cast<float>(cell);
+    const float place =
+        options_.half_pixel_centers ? std::fma(index + 0.5F, step_, -0.5F) : index * step_;
+    const float low = std::max(std::floor(place), 0.0F);
+    return {held(low), held(std::ceil(place)), place - low, 0};
+  }
+
+  Tap in_fixed_point(int64_t cell) const {
+    constexpr int64_t kOne = 1 << kTapBits;
+    const int64_t centring = options_.half_pixel_centers ? fixed_step_ / 2 - kOne / 2 : 0;
+    const int64_t place = std::max<int64_t>(cell * fixed_step_ + centring, 0);
+    return {held(place / kOne), held(ceil_div(place, kOne)), 0, static_cast<int32_t>(place % kOne)};
+  }
+
+  CountedVector<Tap> taps(Tap (Sampling::*tap)(int64_t) const) const {
+    CountedVector<Tap> all(output_);
+    for (int64_t cell = 0; cell < output_; ++cell) all[cell] = (this->*tap)(cell);
+    return all;
+  }
+
+ private:
+  template <class Number>
+  int32_t held(Number cell) const {
+    return static_cast<int32_t>(std::clamp<int64_t>(static_cast<int64_t>(cell), 0, input_ - 1));
+  }
+
+  ir::Resize options_;
+  int64_t input_;
+  int64_t output_;
+  float step_;
+  int64_t fixed_step_;
+};
+
+// A part of an output row, and the two input rows that it comes from.
+struct ColumnStrip {
+  Stretch stretch;
+  Tap tap;
+  const std::byte* low;
+  const std::byte* high;
+  std::byte* out;
+};
+
+// Cuts the output into bands of columns, narrow enough for two stretched rows to stay in the
+// first-level cache, and walks down each band.
+class Bands {
+ public:
+  explicit Bands(TapGrid grid)
+      : input_(grid.input.shape),
+        width_(ir::byte_width(grid.input.type)),
+        rows_(std::move(grid.rows)),
+        columns_(std::move(grid.columns)) {
+    constexpr int64_t kBandElements = 3072;
+    const int64_t most_cells =
+        std::max<int64_t>(kBandElements / std::max<int64_t>(input_[3], 1), 1);
+    cells_ = ceil_div(std::ssize(columns_), ceil_div(std::ssize(columns_), most_cells));
+  }
+
+  int64_t strip_elements() const { return cells_ * input_[3]; }
+
+  // Calls make_visitor(lane) for each range of strips, and what that returns on each of them.
+  template <class MakeVisitor>
+  void run(const Frame& frame, double element_cycles, const MakeVisitor& make_visitor) const {
+    const int64_t count = input_[0] * ceil_div(std::ssize(columns_), cells_) * std::ssize(rows_);
+    const double cycles = element_cycles * static_cast<double>(strip_elements()) + 50;
+    frame.parallel(count, cycles, [&](int64_t item, int64_t end, int lane) {
+      for (auto visit = make_visitor(lane); item < end; ++item) visit(strip(frame, item));
+    });
+  }
+
+ private:
+  ColumnStrip strip(const Frame& frame, int64_t item) const {
+    const int64_t rows = std::ssize(rows_);
+    const int64_t columns = std::ssize(columns_);
+    const int64_t bands = ceil_div(columns, cells_);
+    const int64_t row = item % rows;
+    const int64_t column = item / rows % bands * cells_;
+    const int64_t image = item / rows / bands;
+    const int64_t cell_bytes = input_[3] * width_;
+    const auto input_row = [&](int64_t index) {
+      return frame.in(0) + (image * input_[1] + index) * input_[2] * cell_bytes;
+    };
+    const Tap& tap = rows_[row];
+    return {{&columns_[column], std::min(cells_, columns - column), input_[3]},
+            tap,
+            input_row(tap.low),
+            input_row(tap.high),
+            frame.out() + ((image * rows + row) * columns + column) * cell_bytes};
+  }
+
+  ir::Shape input_;
+  int64_t width_;
+  CountedVector<Tap> rows_;
+  CountedVector<Tap> columns_;
+  int64_t cells_;
+};
+
+// For strips that need nothing from one another.
+template <class Visit>
+Step plan_strips(Bands bands, double element_cycles, const Visit& visit) {
+  return {.run = [=, bands = std::move(bands)](Frame& frame) {
+    bands.run(frame, element_cycles, [&](int) { return visit; });
+  }};
+}
+
+// `corners` are the top left and right, and then the bottom left and right.
+template <class T>
+T interpolate(const std::array<T, 4>& corners, const Tap& row, const Tap& column) {
+  if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
+    const auto mix = [](int64_t low, int64_t high, const Tap& tap) {
+      return low * ((1 << kTapBits) - tap.fixed_weight) + high * tap.fixed_weight;
+    };
+    const int64_t sum =
+        mix(mix(corners[0], corners[1], column), mix(corners[2], corners[3], column), row);
+    return static_cast<T>(shift_ties_away(sum, 2 * kTapBits));
+  } else {
+    if (std::is_floating_point_v<T> && std::ranges::count(corners, corners[0]) == 4)
+      return corners[0];
+    const auto at = [&](int corner) {
+      return static_cast<float>(corners[corner]) * (corner < 2 ? 1 - row.weight : row.weight);
+    };
+    float sum = at(2) * (1 - column.weight);
+    sum = std::fma(at(0), 1 - column.weight, sum);
+    sum = std::fma(at(1), column.weight, sum);
+    sum = std::fma(at(3), column.weight, sum);
+    return static_cast<T>(std::is_integral_v<T> ? sum + 0.5F : sum);
+  }
+}
+
+template <class T>
+void bilinear_reference(const ColumnStrip& strip) {
+  const auto* top = reinterpret_cast<const T*>(strip.low);
+  const auto* bottom = reinterpret_cast<const T*>(strip.high);
+  auto* out = reinterpret_cast<T*>(strip.out);
+  const int64_t channels = strip.stretch.channels;
+  for (const Tap& column : std::span(strip.stretch.taps, strip.stretch.cells)) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const int64_t left = column.low * channels + channel;
+      const int64_t right = column.high * channels + channel;
+      *out++ =
+          interpolate<T>({top[left], top[right], bottom[left], bottom[right]}, strip.tap, column);
+    }
+  }
+}
+
+// Blends strips from the two input rows that it stretched last, where it can.
+class TwoPassVisitor {
+ public:
+  TwoPassVisitor(const ResizeMicrokernels::TwoPass& passes, std::byte* scratch, int64_t row_bytes)
+      : passes_(passes), low_{scratch}, high_{scratch + row_bytes} {}
+
+  void operator()(const ColumnStrip& strip) {
+    if (!low_.holds(strip.low, strip) && high_.holds(strip.low, strip)) std::swap(low_, high_);
+    fill(low_, strip.low, strip);
+    if (strip.high != strip.low) fill(high_, strip.high, strip);
+    passes_.blend(low_.data, strip.high == strip.low ? low_.data : high_.data,
+                  strip.stretch.cells * strip.stretch.channels, strip.tap, strip.out);
+  }
+
+ private:
+  struct Stretched {
+    std::byte* data;
+    const std::byte* source = nullptr;
+    const Tap* taps = nullptr;
+
+    bool holds(const std::byte* row, const ColumnStrip& strip) const {
+      return source == row && taps == strip.stretch.taps;
+    }
+  };
+
+  void fill(Stretched& stretched, const std::byte* row, const ColumnStrip& strip) const {
+    if (stretched.holds(row, strip)) return;
+    passes_.stretch(strip.stretch, row, stretched.data);
+    stretched = {stretched.data, row, strip.stretch.taps};
+  }
+
+  ResizeMicrokernels::TwoPass passes_;
+  Stretched low_;
+  Stretched high_;
+};
+
+Step plan_fast_bilinear(Bands bands, Type type, const ResizeMicrokernels& fast) {
+  if (type == Type::kU8) {
+    return plan_strips(std::move(bands), 1, [&fast](const ColumnStrip& strip) {
+      fast.u8(strip.stretch, reinterpret_cast<const uint8_t*>(strip.low),
+              reinterpret_cast<const uint8_t*>(strip.high), strip.tap.weight,
+              reinterpret_cast<uint8_t*>(strip.out));
+    });
+  }
+  const auto passes = type == Type::kF32 ? fast.f32 : fast.s8;
+  const int64_t row_bytes = round_up(bands.strip_elements() * 4, kAlignment);
+  return {.lane_scratch_bytes = 2 * row_bytes, .run = [=, bands = std::move(bands)](Frame& frame) {
+            bands.run(frame, 0.5, [&](int lane) {
+              return TwoPassVisitor(passes, frame.lane_scratch(lane), row_bytes);
+            });
+          }};
+}
+
+// Copies each cell as two pieces that may overlap, since a size known to the compiler needs no
+// call. A piece of 0 is for cells that are large enough to repay one.
+template <int64_t kPiece>
+void copy_cells(const ColumnStrip& strip, int64_t bytes) {
+  std::byte* out = strip.out;
+  const std::byte* row = strip.low;
+  for (const Tap& column : std::span(strip.stretch.taps, strip.stretch.cells)) {
+    const std::byte* cell = row + column.low * bytes;
+    std::memcpy(out, cell, kPiece == 0 ? bytes : kPiece);
+    if (kPiece > 1) std::memcpy(out + bytes - kPiece, cell + bytes - kPiece, kPiece);
+    out += bytes;
+  }
+}
+
+TapGrid tap_grid(const ir::Operands& operands, Tap (Sampling::*tap)(int64_t) const) {
+  return {{operands.in[0].type, operands.in[0].shape},
+          Sampling(operands, 1).taps(tap),
+          Sampling(operands, 2).taps(tap)};
+}
+
+Step plan_bilinear(const ir::Operands& operands, const Target& target) {
+  const Type type = operands.in[0].type;
+  const auto tap = ir::is_signed_integer(type) ? &Sampling::in_fixed_point : &Sampling::in_float;
+  const Microkernels* fast = type == Type::kS16 ? nullptr : target.fast;
+  return named(plan_bilinear_taps(tap_grid(operands, tap), fast), operands, fast);
+}
+
+Step plan_nearest(const ir::Operands& operands, const Target& /*target*/) {
+  return plan_nearest_taps(tap_grid(operands, &Sampling::nearest));
+}
+
+}  // namespace
+
+Step plan_bilinear_taps(TapGrid grid, const Microkernels* fast) {
+  const Type type = grid.input.type;
+  Bands bands(std::move(grid));
+  if (fast != nullptr) return plan_fast_bilinear(std::move(bands), type, fast->resize);
+  const auto visit = ir::dispatch<float, uint8_t, int8_t, int16_t>(
+      type, []<class T>() { return &bilinear_reference<T>; });
+  return plan_strips(std::move(bands), 10, visit);
+}
+
+Step plan_nearest_taps(TapGrid grid) {
+  const int64_t width = ir::byte_width(grid.input.type);
+  const int64_t bytes = grid.input.shape[3] * width;
+  const auto copy = bytes > 64   ? copy_cells<0>
+                    : bytes > 32 ? copy_cells<32>
+                    : bytes > 16 ? copy_cells<16>
+                    : bytes > 8  ? copy_cells<8>
+                    : bytes > 4  ? copy_cells<4>
+                    : bytes > 1  ? copy_cells<2>
+                                 : copy_cells<1>;
+  // A strip from the same input row as the last one is a plain copy of it.
+  const auto visit = [=, last = ColumnStrip{}](const ColumnStrip& strip) mutable {
+    if (strip.low == last.low && strip.stretch.taps == last.stretch.taps) {
+      std::memcpy(strip.out, last.out, strip.stretch.cells * bytes);
+    } else {
+      copy(strip, bytes);
+      last = strip;
+    }
+  };
+  Step step = plan_strips(Bands(std::move(grid)), static_cast<double>(width) / 8, visit);
+  step.kernel = "resize_nearest";
+  step.kind = Step::Kind::kMove;
+  return step;
+}
+
+void sum_cells(const Microkernels* fast, const CellSums& sums, const float* input, float* output) {
+  if (fast != nullptr) return fast->resize.sum_cells_f32(sums, input, output);
+  for (int64_t cell = 0; cell < sums.cells; ++cell) {
+    const std::span terms(sums.terms + cell * sums.terms_each, sums.terms_each);
+    for (int64_t channel = 0; channel < sums.channels; ++channel) {
+      float sum = 0;
+      for (const WeightedCell& term : terms) {
+        sum += input[term.cell * sums.stride + channel] * term.weight;
+      }
+      output[cell * sums.stride + channel] = sum;
+    }
+  }
+}
+
+double cubic_weight(double distance, double slope) {
+  const double x = std::abs(distance);
+  if (x <= 1) return ((slope + 2) * x - (slope + 3)) * x * x + 1;
+  return x < 2 ? slope * (x - 1) * (x - 2) * (x - 2) : 0;
+}
+
+KernelRows resize_kernels() {
+  return {
+      {&ir::kResizeBilinear, plain<plan_bilinear>},
+      {&ir::kResizeNearest, plain<plan_nearest>},
+  };
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,207 @@
+#include <algorithm>
+#include <vector>
+
+#include "backends/cpu/ops/conv/kernels.h"
+#include "backends/cpu/ops/conv/packing.h"
+#include "base/arithmetic.h"
+
+namespace npu::cpu {
+namespace {
+
+using Kind = Arithmetic::Kind;
+
+// A block of B, packed, stays in the second-level cache while all the rows of A pass by it.
+constexpr int64_t kBlockBytes = 576 << 10;
+// Each block of the depth is a pass over the output, and a few rows this long still fit the
+// first-level cache.
+constexpr int64_t kMostFloatDepth = 768;
+// Bounds the time between two looks at a stop request.
+constexpr int64_t kMostRows = 96;
+
+// A lane's scratch memory opens with the block of B that it holds.
+struct alignas(kAlignment) Held {
+  int64_t block;
+};
+
+// B is packed a block at a time by each thread that needs it, so threads never wait on each other.
+// Float sums go through the output from one block of the depth to the next; integer sums cannot,
+// so their blocks take the whole depth.
+class BlockedProducts {
+ public:
+  BlockedProducts(const ir::Operands& operands, const Target& target)
+      : fast_(*target.fast),
+        threads_(target.threads),
+        arithmetic_(operands),
+        shape_(operands),
+        is_float_(arithmetic_.kind == Kind::kFloat),
+        kernel_(choose_microkernel(fast_, arithmetic_, {.columns = shape_.columns})) {
+    depth_ =
+        is_float_ ? ceil_div(shape_.depth, ceil_div(shape_.depth, kMostFloatDepth)) : shape_.depth;
+    panel_bytes_ = packed_block_bytes(kernel_, depth_);
+    const int64_t panels = ceil_div(shape_.columns, kernel_.columns);
+    column_blocks_ = ceil_div(panels, std::max<int64_t>(kBlockBytes / panel_bytes_, 1));
+    // Threads are better off with blocks of their own, which are then packed once.
+    if (shape_.batch.elements() < threads_)
+      column_blocks_ = std::min(round_up(column_blocks_, threads_), panels);
+    panels_ = ceil_div(panels, column_blocks_);
+    column_blocks_ = ceil_div(panels, panels_);
+    rows_ = std::min<int64_t>(
+        shape_.rows, kernel_.rows * std::clamp<int64_t>((kMostRows << 9) / depth_ / kernel_.rows, 1,
+                                                        kMostRows / kernel_.rows / 2));
+    row_blocks_ = ceil_div(shape_.rows, rows_);
+
+    is_staged_ = !is_float_ || shape_.a_depth_stride != 1;
+    for (int64_t row = 0; row < rows_; ++row) {
+      input_offsets_.push_back(static_cast<int32_t>(row * (is_staged_ ? depth_ : shape_.depth)));
+      output_offsets_.push_back(static_cast<int32_t>(row * shape_.columns));
+    }
+  }
+
+  std::string name() const { return cat(kernel_.name, "_", fast_.isa); }
+  int64_t lane_bytes() const {
+    return staged_offset() +
+           (is_staged_ ? (rows_ * depth_ + kInputSlack) * staged_bytes(arithmetic_) : 0);
+  }
+
+  void run(const Frame& frame) const {
+    const int64_t items = shape_.batch.elements() * column_blocks_ * row_blocks_;
+    const double cycles = static_cast<double>((rows_ + 4) * panels_) * row_cycles(kernel_, depth_);
+    for (int64_t k = 0; k < shape_.depth; k += depth_) {
+      for (int lane = 0; lane < threads_; ++lane) frame.lane_scratch<Held>(lane)->block = -1;
+      frame.parallel(items, cycles, [&](int64_t begin, int64_t end, int lane) {
+        for (int64_t item = begin; item < end; ++item)
+          run_item(frame, item, k, frame.lane_scratch(lane));
+      });
+      frame.check_stop();
+    }
+  }
+
+ private:
+  int64_t channels_offset() const {
+    return int64_t{sizeof(Held)} + round_up(panels_ * panel_bytes_, kAlignment);
+  }
+  int64_t staged_offset() const {
+    return channels_offset() + round_up(panels_ * kernel_.channel_bytes, kAlignment);
+  }
+
+  void pack(const Frame& frame, int64_t b_start, int64_t first_column, int64_t end_column,
+            int64_t k, const Epilogue& epilogue, std::byte* scratch) const {
+    const bool adds_bias = k == 0 && arithmetic_.bias_type != ir::Type::kNone;
+    for (int64_t column = first_column, panel = 0; column < end_column;
+         column += kernel_.columns, ++panel) {
+      const int64_t count = std::min<int64_t>(kernel_.columns, end_column - column);
+      const int64_t first = b_start + column * shape_.b_column_stride + k * shape_.b_depth_stride;
+      kernel_.pack_weights(
+          {frame.in(1) + first * ir::byte_width(arithmetic_.weight_type),
+           to_element(arithmetic_.weight_type), arithmetic_.weights.zero_point(), count,
+           shape_.b_column_stride, std::min(depth_, shape_.depth - k), shape_.b_depth_stride},
+          scratch + sizeof(Held) + panel * panel_bytes_);
+      Channel channels[kMostColumns];
+      describe_channels(arithmetic_, adds_bias ? frame.in(2) : nullptr, column, count, channels);
+      kernel_.pack_channels(channels, count, epilogue.finish,
+                            scratch + channels_offset() + panel * kernel_.channel_bytes);
+    }
+  }
+
+  void stage(const std::byte* a, int64_t rows, int64_t depth, std::byte* to) const {
+    if (shape_.a_depth_stride == 1) {
+      return fast_.integer_linear.centre(a, to_element(arithmetic_.input_type),
+                                         arithmetic_.input_zero_point, rows * depth,
+                                         reinterpret_cast<int16_t*>(to));
+    }
+    ir::dispatch<float, int8_t, uint8_t, int16_t>(arithmetic_.input_type, [&]<class T>() {
+      using Staged = std::conditional_t<std::is_floating_point_v<T>, float, int16_t>;
+      for (int64_t k = 0; k < depth; ++k) {
+        const T* column = reinterpret_cast<const T*>(a) + k * shape_.a_depth_stride;
+        for (int64_t row = 0; row < rows; ++row) {
+          reinterpret_cast<Staged*>(to)[row * depth_ + k] =
+              static_cast<Staged>(column[row] - arithmetic_.input_zero_point);
+        }
+      }
+    });
+  }
+
+  void run_item(const Frame& frame, int64_t item, int64_t k, std::byte* scratch) const {
+    const int64_t block = item / row_blocks_;
+    const int64_t member = block / column_blocks_;
+    const int64_t first_column = block % column_blocks_ * panels_ * kernel_.columns;
+    const int64_t end_column = std::min(first_column + panels_ * kernel_.columns, shape_.columns);
+    const int64_t first_row = item % row_blocks_ * rows_;
+    const int64_t rows = std::min(rows_, shape_.rows - first_row);
+    const int32_t only_run = 0;
+    Tile tile{.run_offsets = &only_run,
+              .runs = 1,
+              .run_length = std::min(depth_, shape_.depth - k),
+              .epilogue = epilogue_};
+    if (k + depth_ < shape_.depth) {
+      tile.epilogue.real_min = ir::kNoActivation.min;
+      tile.epilogue.real_max = ir::kNoActivation.max;
+    }
+    if (std::exchange(reinterpret_cast<Held*>(scratch)->block, block) != block) {
+      pack(frame, shape_.b_start(member), first_column, end_column, k, epilogue_, scratch);
+    }
+    const int64_t a_first =
+        shape_.a_start(member) + first_row * shape_.a_row_stride + k * shape_.a_depth_stride;
+    tile.input = frame.in(0) + a_first * ir::byte_width(arithmetic_.input_type);
+    if (is_staged_) {
+      stage(static_cast<const std::byte*>(tile.input), rows, tile.run_length,
+            scratch + staged_offset());
+      tile.input = scratch + staged_offset();
+    }
+
+    const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
+    std::byte* output =
+        frame.out() + (member * shape_.rows + first_row) * shape_.columns * output_bytes;
+    // A few rows of A stay in the first-level cache while the panels stream past.
+    for (int64_t row = 0; row < rows; row += kernel_.rows) {
+      tile.rows = std::min<int64_t>(kernel_.rows, rows - row);
+      tile.input_offsets = &input_offsets_[row];
+      tile.output_offsets = &output_offsets_[row];
+      for (int64_t column = first_column, panel = 0; column < end_column;
+           column += kernel_.columns, ++panel) {
+        tile.weights = scratch + sizeof(Held) + panel * panel_bytes_;
+        tile.channels = scratch + channels_offset() + panel * kernel_.channel_bytes;
+        tile.output = output + column * output_bytes;
+        tile.addend = k > 0 ? static_cast<const float*>(tile.output) : nullptr;
+        tile.columns = std::min<int64_t>(kernel_.columns, end_column - column);
+        kernel_.run(tile);
+      }
+    }
+  }
+
+  const Microkernels& fast_;
+  const int threads_;
+  const Arithmetic arithmetic_;
+  const Epilogue epilogue_ = make_epilogue(arithmetic_);
+  const Products shape_;
+  const bool is_float_;
+  const TileMicrokernel& kernel_;
+  bool is_staged_;
+  // The size of a block, and how many there are.
+  int64_t depth_;
+  int64_t panels_;
+  int64_t rows_;
+  int64_t column_blocks_;
+  int64_t row_blocks_;
+  int64_t panel_bytes_;
+  std::vector<int32_t> input_offsets_;
+  std::vector<int32_t> output_offsets_;
+};
+
+}  // namespace
+
+Step plan_products(const ir::Operands& operands, const Target& target) {
+  const int64_t macs = Products(operands).macs();
+  const bool is_wide =
+      operands.in[0].type == ir::Type::kS16 && !ir::integer_product(*operands.node);
+  if (macs == 0 || is_wide || Arithmetic(operands).kind == Kind::kDynamic) {
+    return plan_linear_reference(operands, target);
+  }
+  const BlockedProducts products(operands, target);
+  return {.kernel = products.name(),
+          .macs = macs,
+          .lane_scratch_bytes = products.lane_bytes(),
+          .run = [products](Frame& frame) { products.run(frame); }};
+}
+
+}  // namespace npu::cpu

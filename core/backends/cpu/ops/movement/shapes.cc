@@ -1,0 +1,70 @@
+#include "ir/ops/shapes.h"
+
+#include <algorithm>
+
+#include "backends/cpu/engine/kernel.h"
+#include "backends/cpu/engine/loops.h"
+
+namespace npu::cpu {
+namespace {
+
+Step plan_view(const ir::Operands& operands, const Target& /*target*/) {
+  return view_step(operands);
+}
+
+Step plan_bitcast(const ir::Operands& operands, const Target& /*target*/) {
+  Step step = view_step(operands);
+  // A wider element may need an alignment that the input lacks.
+  step.is_view = ir::byte_width(operands.out[0].type) <= ir::byte_width(operands.in[0].type);
+  return step;
+}
+
+Step write_shape(const ir::Shape& shape, ir::Type type) {
+  return {.kernel = "shape", .kind = Step::Kind::kMove, .run = [shape, type](Frame& frame) {
+            ir::dispatch<int32_t, int64_t>(
+                type, [&]<class T>() { std::copy(shape.begin(), shape.end(), frame.out<T>()); });
+          }};
+}
+
+Step plan_shape_of(const ir::Operands& operands, const Target& /*target*/) {
+  return write_shape(operands.in[0].shape, operands.out[0].type);
+}
+
+Step plan_broadcast_shapes(const ir::Operands& operands, const Target& /*target*/) {
+  return write_shape(
+      ir::broadcast(ir::spelled_shape(operands.in[0]), ir::spelled_shape(operands.in[1])),
+      operands.out[0].type);
+}
+
+Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
+  const int64_t count = operands.out[0].elements();
+  return ir::dispatch<int32_t, int64_t, float, double>(
+      operands.out[0].type, [&]<class T>() -> Step {
+        const T start = *operands.in[0].data->data<T>();
+        const T step = *operands.in[2].data->data<T>();
+        return {.kernel = "range_reference", .run = [=](Frame& frame) {
+                  // A running sum, whose rounding in floats is part of the answer.
+                  T* values = frame.out<T>();
+                  in_order(frame, count, [&](int64_t index) {
+                    values[index] = index == 0 ? start : values[index - 1] + step;
+                  });
+                }};
+      });
+}
+
+}  // namespace
+
+KernelRows shape_kernels() {
+  return {
+      {&ir::kIdentity, plain<plan_view>},
+      {&ir::kReshape, plain<plan_view>},
+      {&ir::kSqueeze, plain<plan_view>},
+      {&ir::kExpandDimensions, plain<plan_view>},
+      {&ir::kBitcast, plain<plan_bitcast>},
+      {&ir::kShapeOf, plain<plan_shape_of>},
+      {&ir::kBroadcastShapes, plain<plan_broadcast_shapes>},
+      {&ir::kRange, plain<plan_range>},
+  };
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,250 @@
+#include "ir/ops/normalize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+
+#include "backends/cpu/ops/elementwise/fixed_point_math.h"
+#include "backends/cpu/ops/reduce/axis_reduce.h"
+#include "base/arithmetic.h"
+
+namespace npu::cpu {
+namespace {
+
+void l2_normalize_f32(const float* in, float* out, int64_t length) {
+  constexpr float kLeastNorm = 1e-6F;
+  double sum = 0;
+  for (int64_t at = 0; at < length; ++at) sum += double{in[at]} * in[at];
+  const float norm = std::max(static_cast<float>(std::sqrt(sum)), kLeastNorm);
+  for (int64_t at = 0; at < length; ++at) out[at] = in[at] / norm;
+}
+
+template <class T>
+Step plan_l2_normalize_8(const ir::Operands& operands) {
+  const int32_t input_zero = operands.in[0].zero_point();
+  const int32_t output_zero = operands.out[0].zero_point();
+  return plan_rows<T, T>(operands, 8, [=](const T* in, T* out, int64_t length) {
+    int64_t sum = 0;
+    for (int64_t at = 0; at < length; ++at) {
+      const int64_t value = in[at] - input_zero;
+      sum += value * value;
+    }
+    // The output counts in 128ths. TFLite brings those in before rounding for u8, and after for s8.
+    Multiplier multiplier = fixed_inverse_root(sum);
+    const int32_t factor = std::is_signed_v<T> ? 1 : 128;
+    multiplier.exponent += std::is_signed_v<T> ? 7 : 0;
+    for (int64_t at = 0; at < length; ++at) {
+      const int64_t share = saturate<8>(multiplier.rescale((in[at] - input_zero) * factor));
+      out[at] = static_cast<T>(share + output_zero);
+    }
+  });
+}
+
+Step plan_l2_normalize(const ir::Operands& operands, const Target& /*target*/) {
+  const ir::Type type = operands.in[0].type;
+  return named(type == ir::Type::kF32  ? plan_rows<float, float>(operands, 6, &l2_normalize_f32)
+               : type == ir::Type::kS8 ? plan_l2_normalize_8<int8_t>(operands)
+                                       : plan_l2_normalize_8<uint8_t>(operands),
+               operands);
+}
+
+Step plan_local_response(const ir::Operands& operands, const Target& /*target*/) {
+  const auto options = operands.attributes<ir::LocalResponse>();
+  const int64_t elements = operands.in[0].elements();
+  const int64_t length = operands.in[0].shape[-1];
+  const auto run = [=](Frame& frame) {
+    const auto* in = frame.in<float>(0);
+    const auto cycles = static_cast<double>(8 * std::min(options.radius, length) + 60);
+    frame.parallel(elements, cycles, [&](int64_t at, int64_t end, int) {
+      for (; at < end; ++at) {
+        const int64_t channel = at % length;
+        const int64_t last = at + std::min(options.radius, length - 1 - channel);
+        float sum = 0;
+        for (int64_t near = at - std::min(options.radius, channel); near <= last; ++near) {
+          sum += in[near] * in[near];
+        }
+        const double base = options.bias + options.alpha * sum;
+        frame.out<float>()[at] = in[at] * static_cast<float>(std::pow(base, -options.beta));
+      }
+    });
+  };
+  return named({.run = run}, operands);
+}
+
+// The mean of `count` cells that are `stride` apart, and their squared differences from it.
+struct Spread {
+  double mean = 0;
+  double squares = 0;
+};
+
+Spread spread_of(const float* cells, int64_t count, int64_t stride, bool centres = true) {
+  Spread spread;
+  for (int64_t at = 0; at < count && centres; ++at) spread.mean += cells[at * stride];
+  spread.mean /= static_cast<double>(count);
+  for (int64_t at = 0; at < count; ++at) {
+    spread.squares += std::pow(cells[at * stride] - spread.mean, 2);
+  }
+  return spread;
+}
+
+void normalize_reference(const float* input, int64_t rows, int64_t length,
+                         const RowNormalization& how, float* output) {
+  for (int64_t row = 0; row < rows; ++row, input += length, output += length) {
+    const Spread spread = spread_of(input, length, 1, how.centres);
+    const double deviation = std::sqrt(spread.squares / static_cast<double>(length) + how.epsilon);
+    for (int64_t at = 0; at < length; ++at) {
+      const auto normal = static_cast<float>((input[at] - spread.mean) / deviation);
+      output[at] = normal * (how.scale != nullptr ? how.scale[at] : 1) +
+                   (how.bias != nullptr ? how.bias[at] : 0);
+    }
+  }
+}
+
+Step plan_layer_normalize(const ir::Operands& operands, const Target& target) {
+  const auto options = operands.attributes<ir::LayerNormalize>();
+  const ir::Shape& shape = operands.in[0].shape;
+  const Lines rows = Lines::of(shape, shape.rank() - 1, shape.rank());
+  const auto normalize =
+      target.fast != nullptr ? target.fast->rows.normalize_f32 : normalize_reference;
+  const double cycles = (target.fast != nullptr ? 0.6 : 15) * static_cast<double>(rows.length) + 60;
+  const auto run = [=](Frame& frame) {
+    const RowNormalization how{frame.in<float>(1), frame.in<float>(2), options.epsilon,
+                               options.centres};
+    frame.parallel(rows.outer, cycles, [&](int64_t row, int64_t end, int) {
+      const int64_t start = row * rows.length;
+      normalize(frame.in<float>(0) + start, end - row, rows.length, how,
+                frame.out<float>() + start);
+    });
+  };
+  return named({.run = run}, operands, target.fast);
+}
+
+void column_moments_reference(const float* input, int64_t rows, int64_t length, float* moments) {
+  for (int64_t column = 0; column < length; ++column) {
+    const Spread spread = spread_of(input + column, rows, length);
+    moments[column] = static_cast<float>(spread.mean);
+    moments[length + column] = static_cast<float>(spread.squares);
+  }
+}
+
+void scale_columns_reference(const float* input, int64_t rows, int64_t length, const float* terms,
+                             float* output) {
+  for (int64_t at = 0; at < rows * length; ++at) {
+    const float* term = terms + at % length;
+    output[at] = (input[at] - term[0]) * term[length] + term[2 * length];
+  }
+}
+
+// Measures each channel over blocks of cells, merges those into groups, and then scales the blocks.
+class GroupNormalizer {
+ public:
+  GroupNormalizer(const ir::Operands& operands, const Microkernels* fast)
+      : options_(operands.attributes<ir::GroupNormalize>()),
+        cells_(Lines::of(operands.in[0].shape, 1, operands.in[0].shape.rank() - 1)),
+        blocks_(ceil_div(cells_.length, kBlockCells)),
+        fast_(fast) {
+    if (options_.groups == 0) options_.groups = cells_.inner;
+  }
+
+  int64_t scratch_bytes() const {
+    return cells_.count() * (3 + 2 * blocks_) * int64_t{sizeof(float)};
+  }
+
+  void operator()(Frame& frame) const {
+    const auto measure =
+        fast_ != nullptr ? fast_->rows.column_moments_f32 : column_moments_reference;
+    const auto scale = fast_ != nullptr ? fast_->rows.scale_columns_f32 : scale_columns_reference;
+    const auto* in = frame.in<float>(0);
+    for_each_block(frame, [&](int64_t sample, int64_t block, int64_t start) {
+      measure(in + start, cells_in(block), cells_.inner, moments(frame, sample, block));
+    });
+    const int64_t groups = options_.groups;
+    const int64_t group_width = cells_.inner / groups;
+    const auto cycles = static_cast<double>(10 * blocks_ * group_width + 80);
+    frame.parallel(cells_.outer * groups, cycles, [&](int64_t item, int64_t end, int) {
+      for (; item < end; ++item) merge_group(frame, item / groups, item % groups);
+    });
+    for_each_block(frame, [&](int64_t sample, int64_t block, int64_t start) {
+      scale(in + start, cells_in(block), cells_.inner, terms(frame, sample),
+            frame.out<float>() + start);
+    });
+  }
+
+ private:
+  static constexpr int64_t kBlockCells = 128;
+
+  int64_t cells_in(int64_t block) const {
+    return std::min(kBlockCells, cells_.length - block * kBlockCells);
+  }
+  float* terms(const Frame& frame, int64_t sample) const {
+    return frame.scratch<float>() + sample * (3 + 2 * blocks_) * cells_.inner;
+  }
+  float* moments(const Frame& frame, int64_t sample, int64_t block) const {
+    return terms(frame, sample) + (3 + 2 * block) * cells_.inner;
+  }
+
+  template <class Body>
+  void for_each_block(const Frame& frame, const Body& body) const {
+    const double cycles =
+        (fast_ != nullptr ? 0.4 : 10) * static_cast<double>(cells_in(0) * (cells_.inner + 8));
+    frame.parallel(cells_.outer * blocks_, cycles, [&](int64_t item, int64_t end, int) {
+      for (; item < end; ++item) {
+        const int64_t sample = item / blocks_;
+        const int64_t block = item % blocks_;
+        body(sample, block, (sample * cells_.length + block * kBlockCells) * cells_.inner);
+      }
+    });
+  }
+
+  void merge_group(const Frame& frame, int64_t sample, int64_t group) const {
+    const int64_t channels = cells_.inner;
+    const int64_t width = channels / options_.groups;
+    const double origin = moments(frame, sample, 0)[group * width];
+    double sum = 0;
+    double squares = 0;
+    for (int64_t block = 0; block < blocks_; ++block) {
+      const float* means = moments(frame, sample, block) + group * width;
+      const auto weight = static_cast<double>(cells_in(block));
+      for (int64_t channel = 0; channel < width; ++channel) {
+        const double difference = means[channel] - origin;
+        sum += weight * difference;
+        squares += means[channels + channel] + weight * difference * difference;
+      }
+    }
+    const auto count = static_cast<double>(cells_.length * width);
+    const double variance = std::max(squares - sum * sum / count, 0.0) / count;
+    const auto factor = static_cast<float>(1 / std::sqrt(variance + options_.epsilon));
+    const auto* scale = frame.in<float>(1);
+    const auto* bias = frame.in<float>(2);
+    for (int64_t channel = group * width; channel < (group + 1) * width; ++channel) {
+      float* term = terms(frame, sample) + channel;
+      term[0] = static_cast<float>(origin + sum / count);
+      term[channels] = scale != nullptr ? factor * scale[channel] : factor;
+      term[2 * channels] = bias != nullptr ? bias[channel] : 0;
+    }
+  }
+
+  ir::GroupNormalize options_;
+  Lines cells_;
+  int64_t blocks_;
+  const Microkernels* fast_;
+};
+
+Step plan_group_normalize(const ir::Operands& operands, const Target& target) {
+  const GroupNormalizer normalizer(operands, target.fast);
+  return named({.scratch_bytes = normalizer.scratch_bytes(), .run = normalizer}, operands,
+               target.fast);
+}
+
+}  // namespace
+
+KernelRows normalize_kernels() {
+  return {
+      {&ir::kL2Normalize, plain<plan_l2_normalize>},
+      {&ir::kLocalResponseNormalize, plain<plan_local_response>},
+      {&ir::kLayerNormalize, plain<plan_layer_normalize>},
+      {&ir::kGroupNormalize, plain<plan_group_normalize>},
+  };
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,296 @@
+#include "ir/ops/control.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backends/cpu/engine/executor.h"
+#include "backends/cpu/ops/movement/strided_copy.h"
+
+namespace npu::cpu {
+namespace {
+
+// A value that is passed to a subgraph or comes back from one.
+struct Operand : ir::Typespec {
+  const void* data = nullptr;
+};
+
+void copy_operand(const Frame& frame, const Operand& from, std::byte* to) {
+  frame.parallel(
+      from.byte_size(), kCopyCyclesPerByte, [&](int64_t begin, int64_t end, int /*lane*/) {
+        copy_bytes(to + begin, static_cast<const std::byte*>(from.data) + begin, end - begin);
+      });
+}
+
+void run_on(Executor& executor, const Frame& frame, std::span<const Operand> operands) {
+  for (size_t index = 0; index < operands.size(); ++index) {
+    executor.set_input(index, operands[index].shape, operands[index].data);
+  }
+  executor.run_within(frame, frame.profile());
+}
+
+void reserve_for(Executor& executor, std::span<const ir::Typespec> specs) {
+  for (size_t index = 0; index < specs.size(); ++index)
+    executor.set_input(index, specs[index].shape, nullptr);
+  try {
+    executor.reserve();
+  } catch (const Error& error) {
+    // A subgraph that these shapes do not fit may be one that they never reach.
+    if (error.kind() != ErrorKind::kInvalidModel) throw;
+  }
+}
+
+void reserve_outputs(Frame& frame, std::span<const ir::Typespec> specs) {
+  for (size_t index = 0; index < specs.size(); ++index) {
+    if (specs[index].shape.is_fixed()) frame.allocate_output(index, specs[index]);
+  }
+}
+
+// The vectors that a loop's turns have given, end to end.
+class LoopStack {
+ public:
+  void clear() { elements_ = 0; }
+  Operand whole(ir::Type type) const { return {{type, {elements_}}, memory_.data()}; }
+  int64_t capacity() const { return memory_.capacity(); }
+
+  void append(const Frame& frame, const Operand& more) {
+    const ir::Typespec longer{more.type, {elements_ + more.elements()}};
+    ir::check_size(longer.shape);
+    const Operand before = whole(more.type);
+    if (longer.byte_size() > capacity()) {
+      Buffer larger(std::max(longer.byte_size(), 2 * capacity()));
+      copy_operand(frame, before, larger.data());
+      memory_ = std::move(larger);
+    }
+    copy_operand(frame, more, memory_.data() + before.byte_size());
+    elements_ = longer.elements();
+  }
+
+ private:
+  Buffer memory_;
+  int64_t elements_ = 0;
+};
+
+// One job's executors for a node's two subgraphs.
+struct Calls final : Workspace {
+  Calls(const Program& first, const Program& second, size_t operand_count, size_t carried_count)
+      : first(first),
+        second(second),
+        operands(operand_count),
+        carried(carried_count),
+        stacks(carried_count) {}
+
+  void take_inputs(const Frame& frame, std::span<const ir::Typespec> specs) {
+    for (size_t index = 0; index < specs.size(); ++index) {
+      operands[index] = {specs[index], frame.in(index)};
+    }
+  }
+
+  int64_t bytes() const override {
+    int64_t total = first.working_bytes() + second.working_bytes();
+    for (const auto& turns : carried) total += turns[0].capacity() + turns[1].capacity();
+    for (const LoopStack& stack : stacks) total += stack.capacity();
+    return total;
+  }
+
+  Executor first;
+  Executor second;
+  std::vector<Operand> operands;
+  // A loop's body reads one of each pair while it writes the other.
+  std::vector<std::array<Buffer, 2>> carried;
+  // In their place, for the operands that are stacks.
+  std::vector<LoopStack> stacks;
+};
+
+std::vector<ir::Typespec> specs_of(const std::vector<ir::Value>& values) {
+  return {values.begin(), values.end()};
+}
+
+class IfKernel final : public Kernel {
+ public:
+  IfKernel(const ir::Operands& operands, const Target& target)
+      : if_true_(operands.node->subgraphs[0], target),
+        if_false_(operands.node->subgraphs[1], target),
+        inputs_(operands.in.size()) {}
+
+  Step plan(const ir::Operands& operands) const override {
+    return {.kernel = "if",
+            .run =
+                [inputs = specs_of(operands.in), outputs = specs_of(operands.out)](Frame& frame) {
+                  auto& calls = frame.workspace<Calls>();
+                  calls.take_inputs(frame, inputs);
+                  Executor& branch = *frame.in<uint8_t>(0) != 0 ? calls.first : calls.second;
+                  run_on(branch, frame, std::span(calls.operands).subspan(1));
+                  for (size_t index = 0; index < outputs.size(); ++index) {
+                    const TensorView view = branch.output(index);
+                    const Operand result{{outputs[index].type, *view.shape}, view.data};
+                    copy_operand(frame, result, frame.allocate_output(index, result));
+                  }
+                },
+            .reserve =
+                [inputs = specs_of(operands.in), outputs = specs_of(operands.out)](Frame& frame) {
+                  auto& calls = frame.workspace<Calls>();
+                  reserve_for(calls.first, std::span(inputs).subspan(1));
+                  reserve_for(calls.second, std::span(inputs).subspan(1));
+                  reserve_outputs(frame, outputs);
+                }};
+  }
+
+  int64_t packed_bytes() const override {
+    return if_true_.weight_bytes() + if_false_.weight_bytes();
+  }
+
+  std::unique_ptr<Workspace> make_workspace() const override {
+    return std::make_unique<Calls>(if_true_, if_false_, inputs_, 0);
+  }
+
+ private:
+  Program if_true_;
+  Program if_false_;
+  size_t inputs_;
+};
+
+// The operands that the body does not just hand back.
+std::vector<size_t> changing_operands(const ir::Graph& body) {
+  std::vector<size_t> changing;
+  for (size_t index = 0; index < body.inputs.size(); ++index) {
+    if (body.outputs[index] != body.inputs[index]) changing.push_back(index);
+  }
+  return changing;
+}
+
+ir::Graph with_outputs(ir::Graph graph, std::span<const size_t> kept) {
+  for (size_t index = 0; index < kept.size(); ++index)
+    graph.outputs[index] = graph.outputs[kept[index]];
+  graph.outputs.resize(kept.size());
+  return graph;
+}
+
+class WhileKernel final : public Kernel {
+ public:
+  WhileKernel(const ir::Operands& operands, const Target& target)
+      : changing_(changing_operands(operands.node->subgraphs[1])),
+        condition_(operands.node->subgraphs[0], target),
+        body_(with_outputs(operands.node->subgraphs[1], changing_), target),
+        is_stack_(operands.in.size()) {
+    for (const size_t stack : ir::While::of(*operands.node).stacks) is_stack_[stack] = true;
+  }
+
+  Step plan(const ir::Operands& operands) const override {
+    return {.kernel = "while",
+            .run =
+                [this, inputs = specs_of(operands.in)](Frame& frame) {
+                  auto& calls = frame.workspace<Calls>();
+                  calls.take_inputs(frame, inputs);
+                  take_turns(frame, calls);
+                  for (size_t output = 0; output < changing_.size(); ++output) {
+                    Operand& operand = calls.operands[changing_[output]];
+                    if (is_stack_[changing_[output]])
+                      operand = calls.stacks[output].whole(operand.type);
+                  }
+                  for (size_t index = 0; index < inputs.size(); ++index) {
+                    const Operand& last = calls.operands[index];
+                    copy_operand(frame, last, frame.allocate_output(index, last));
+                  }
+                },
+            .reserve =
+                [this, inputs = specs_of(operands.in)](Frame& frame) {
+                  auto& calls = frame.workspace<Calls>();
+                  reserve_for(calls.first, inputs);
+                  reserve_for(calls.second, inputs);
+                  for (size_t output = 0; output < changing_.size(); ++output) {
+                    for (Buffer& place : calls.carried[output])
+                      place.resize(inputs[changing_[output]].byte_size());
+                  }
+                  reserve_outputs(frame, inputs);
+                }};
+  }
+
+  int64_t packed_bytes() const override { return condition_.weight_bytes() + body_.weight_bytes(); }
+
+  std::unique_ptr<Workspace> make_workspace() const override {
+    return std::make_unique<Calls>(condition_, body_, body_.graph().inputs.size(),
+                                   changing_.size());
+  }
+
+ private:
+  static bool goes_on(const Frame& frame, Calls& calls) {
+    // The subgraphs may have no step that would look.
+    frame.check_stop();
+    run_on(calls.first, frame, calls.operands);
+    const TensorView answer = calls.first.output(0);
+    if (answer.shape->elements() != 1) {
+      fail(ErrorKind::kInvalidInput, "its condition must be one pred, got the shape ",
+           *answer.shape);
+    }
+    return *static_cast<const uint8_t*>(answer.data) != 0;
+  }
+
+  void take_turns(Frame& frame, Calls& calls) const {
+    for (LoopStack& stack : calls.stacks) stack.clear();
+    try {
+      for (size_t turn = 0; goes_on(frame, calls); turn ^= 1) iterate(frame, calls, turn);
+    } catch (const Error&) {
+      // A runaway loop would else keep most of the memory that others may use.
+      for (LoopStack& stack : calls.stacks) stack = {};
+      throw;
+    }
+  }
+
+  void iterate(const Frame& frame, Calls& calls, size_t turn) const {
+    Executor& body = calls.second;
+    for (size_t output = 0; output < changing_.size(); ++output) {
+      const Buffer& place = calls.carried[output][turn];
+      body.offer_output(output, place.data(), place.capacity());
+    }
+    run_on(body, frame, calls.operands);
+    for (size_t output = 0; output < changing_.size(); ++output) {
+      const TensorView view = body.output(output);
+      Operand& operand = calls.operands[changing_[output]];
+      if (is_stack_[changing_[output]]) {
+        calls.stacks[output].append(frame, {{operand.type, *view.shape}, view.data});
+        continue;
+      }
+      operand.shape = *view.shape;
+      operand.data = view.data;
+      Buffer& place = calls.carried[output][turn];
+      if (view.data == place.data()) continue;
+      place.resize(operand.byte_size());
+      copy_operand(frame, operand, place.data());
+      operand.data = place.data();
+    }
+  }
+
+  std::vector<size_t> changing_;
+  Program condition_;
+  Program body_;
+  // By operand.
+  std::vector<bool> is_stack_;
+};
+
+Step plan_guard(const ir::Operands& operands, const Target& /*target*/) {
+  return {.kernel = "guard",
+          .kind = Step::Kind::kMove,
+          .run = [guard = operands.attributes<ir::Guard>(),
+                  spec = ir::Typespec(operands.in[1])](Frame& frame) {
+            if ((*frame.in<uint8_t>(0) != 0) != guard.expected) {
+              fail(ErrorKind::kInvalidInput, guard.complaint);
+            }
+            copy_operand(frame, {spec, frame.in(1)}, frame.out());
+          }};
+}
+
+template <class Control>
+std::unique_ptr<Kernel> make(const ir::Operands& operands, const Target& target) {
+  return std::make_unique<Control>(operands, target);
+}
+
+}  // namespace
+
+KernelRows control_kernels() {
+  return {{&ir::kIf, make<IfKernel>},
+          {&ir::kWhile, make<WhileKernel>},
+          {&ir::kGuard, plain<plan_guard>}};
+}
+
+}  // namespace npu::cpu

@@ -1,0 +1,108 @@
+// Functions that exporters spell out in steps that lose part of the function's range.
+
+#include <numbers>
+#include <optional>
+#include <ranges>
+
+#include "ir/ops/normalize.h"
+#include "ir/real.h"
+#include "passes/fusion/patterns.h"
+#include "passes/fusion/terms.h"
+#include "passes/quantized/sweep.h"
+
+namespace npu::passes {
+namespace {
+
+using ir::BinaryFunction;
+
+// Unlike those of terms.h, these take f64 too.
+const ir::Node* binary_writer(const Rewriter& rewriter, ValueId id, BinaryFunction function) {
+  const ir::Node* node = rewriter.writer(id);
+  const auto* binary = node == nullptr ? nullptr : std::any_cast<ir::Binary>(&node->attributes);
+  const bool matches =
+      binary != nullptr && binary->function == function && binary->activation == ir::kNoActivation;
+  return matches ? node : nullptr;
+}
+
+bool is_number(const Rewriter& rewriter, ValueId id, double wanted) {
+  const ir::Value& value = rewriter.value(id);
+  if (!value.data || value.elements() != 1) return false;
+  if (value.type == ir::Type::kF64) return is_about(*value.data->data<double>(), wanted);
+  return value.type == ir::Type::kF32 && is_about(*value.data->data<float>(), wanted);
+}
+
+// The x of x > 0 if `is_positive`, and else of x < 0; or kAbsent.
+ValueId compared_with_zero(const Rewriter& rewriter, ValueId id, bool is_positive) {
+  for (const auto function : {BinaryFunction::kGreater, BinaryFunction::kLess}) {
+    const ir::Node* test = binary_writer(rewriter, id, function);
+    const size_t side = (function == BinaryFunction::kGreater) == is_positive ? 0 : 1;
+    if (test != nullptr && is_number(rewriter, test->inputs[1 - side], 0))
+      return test->inputs[side];
+  }
+  return ir::kAbsent;
+}
+
+bool is_shifted(const Rewriter& rewriter, ValueId id, ValueId x, double shift) {
+  if (const ir::Node* difference = binary_writer(rewriter, id, BinaryFunction::kSubtract)) {
+    return difference->inputs[0] == x && is_number(rewriter, difference->inputs[1], -shift);
+  }
+  const ir::Node* sum = binary_writer(rewriter, id, BinaryFunction::kAdd);
+  return sum != nullptr && ((sum->inputs[0] == x && is_number(rewriter, sum->inputs[1], shift)) ||
+                            (sum->inputs[1] == x && is_number(rewriter, sum->inputs[0], shift)));
+}
+
+}  // namespace
+
+bool fuse_log_softmax(const ir::Node& node, Rewriter& rewriter) {
+  const auto* unary = std::any_cast<ir::Unary>(&node.attributes);
+  if (unary == nullptr || unary->function != ir::UnaryFunction::kLog) return false;
+  std::vector<const ir::Node*> moves;
+  const ir::Node* writer = rewriter.writer(node.inputs[0]);
+  for (; writer != nullptr && quantized::only_rearranges(*writer) &&
+         moves.size() < quantized::kLongestSearch;
+       writer = rewriter.writer(writer->inputs[0])) {
+    moves.push_back(writer);
+  }
+  if (writer == nullptr || writer->op != &ir::kSoftmax ||
+      rewriter.value(writer->inputs[0]).type != ir::Type::kF32 ||
+      std::any_cast<const ir::Softmax&>(writer->attributes).beta != 1) {
+    return false;
+  }
+  ir::Node last{&ir::kLogSoftmax, writer->inputs, {}, {}, {}, joined(node.source, writer->source)};
+  for (const ir::Node* move : std::views::reverse(moves)) {
+    const ValueId result = rewriter.emit(*last.op, last.inputs, last.attributes, last.source);
+    last = *move;
+    last.inputs[0] = result;
+  }
+  last.outputs = node.outputs;
+  rewriter.emit(std::move(last));
+  return true;
+}
+
+// where(x < 0, where(y > 0, a + pi, a - pi), a), with a = atan(y / x).
+bool fuse_atan2(const ir::Node& node, Rewriter& rewriter) {
+  if (node.op != &ir::kSelect) return false;
+  const ValueId angle = node.inputs[2];
+  const ir::Node* atan = rewriter.writer(angle);
+  const auto* unary = atan == nullptr ? nullptr : std::any_cast<ir::Unary>(&atan->attributes);
+  if (unary == nullptr || unary->function != ir::UnaryFunction::kAtan) return false;
+  const ir::Node* slope = binary_writer(rewriter, atan->inputs[0], BinaryFunction::kDivide);
+  const ir::Node* turned = rewriter.writer(node.inputs[1]);
+  if (slope == nullptr || turned == nullptr || turned->op != &ir::kSelect ||
+      compared_with_zero(rewriter, node.inputs[0], false) != slope->inputs[1] ||
+      compared_with_zero(rewriter, turned->inputs[0], true) != slope->inputs[0] ||
+      !is_shifted(rewriter, turned->inputs[1], angle, std::numbers::pi) ||
+      !is_shifted(rewriter, turned->inputs[2], angle, -std::numbers::pi) ||
+      rewriter.shape(angle) != rewriter.shape(node.outputs[0])) {
+    return false;
+  }
+  rewriter.emit({&ir::kBinary,
+                 slope->inputs,
+                 node.outputs,
+                 ir::Binary{BinaryFunction::kAtan2},
+                 {},
+                 joined(node.source, atan->source)});
+  return true;
+}
+
+}  // namespace npu::passes
