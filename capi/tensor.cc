@@ -16,7 +16,7 @@ ir::Value value_to_convert(const npu_descriptor* descriptor, size_t count) {
   }
   if (value.quantization.is_per_axis()) {
     ir::Shape& shape = value.shape;
-    const int64_t* open = std::find(shape.begin(), shape.end(), ir::kOpen);
+    const int64_t* open = std::find(shape.begin(), shape.end(), ir::kDynamic);
     if (open != shape.end()) {
       const auto axis = static_cast<int>(open - shape.begin());
       shape[axis] = 1;

@@ -23,7 +23,7 @@ Buffer read_file(const std::string& path) { return read_file(path, 0, INT64_MAX)
 
 Buffer read_file(const std::string& path, int64_t offset, int64_t size) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) fail_to_read(path, errno);
   if (S_ISDIR(status.st_mode)) fail_to_read(path, EISDIR);

@@ -70,7 +70,7 @@ void check_system_call(bool succeeded, const char* action) {
               cat("cannot ", action, ": ", std::generic_category().message(code)), code);
 }
 
-std::pair<Descriptor, Descriptor> socket_pair() {
+std::pair<FileDescriptor, FileDescriptor> socket_pair() {
   int ends[2];
 #ifdef __linux__
   check_system_call(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a socket");
@@ -78,7 +78,7 @@ std::pair<Descriptor, Descriptor> socket_pair() {
   check_system_call(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "open a socket");
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
 #endif
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
+  return {FileDescriptor(ends[0]), FileDescriptor(ends[1])};
 }
 
 #ifdef __linux__
@@ -87,21 +87,21 @@ const int kReceiveCloseOnExec = MSG_CMSG_CLOEXEC;
 const int kReceiveCloseOnExec = 0;
 #endif
 
-Descriptor anonymous_file(int64_t size) {
+FileDescriptor anonymous_file(int64_t size) {
 #ifdef __linux__
-  Descriptor file(memfd_create("npu", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  FileDescriptor file(memfd_create("npu", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (file) fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK);
 #else
   static std::atomic<uint32_t> count{0};
   const std::string name = cat("/npu-", getpid(), "-", count++);
-  Descriptor file(shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
+  FileDescriptor file(shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
   if (file) shm_unlink(name.c_str());
 #endif
   check_system_call(file && ftruncate(file.get(), size) == 0, "make shared memory");
   return file;
 }
 
-std::string path_of(const Descriptor& file) {
+std::string path_of(const FileDescriptor& file) {
 #ifdef __linux__
   return cat("/proc/self/fd/", file.get());
 #else

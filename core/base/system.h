@@ -41,13 +41,13 @@ std::mutex& bookkeeping_mutex();
 void check_system_call(bool succeeded, const char* action);
 
 // Descriptors from here are closed on exec.
-std::pair<Descriptor, Descriptor> socket_pair();
+std::pair<FileDescriptor, FileDescriptor> socket_pair();
 // The flag that asks the same of recvmsg.
 extern const int kReceiveCloseOnExec;
 // Zeros in memory, with no name. On Linux it cannot shrink, which would raise SIGBUS in its users.
-Descriptor anonymous_file(int64_t size);
+FileDescriptor anonymous_file(int64_t size);
 // For a library that reads only from paths.
-std::string path_of(const Descriptor& file);
+std::string path_of(const FileDescriptor& file);
 
 // For a new helper program.
 void close_descriptors_from(int first);

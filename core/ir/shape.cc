@@ -30,12 +30,12 @@ Shape::Shape(std::span<const int64_t> dimensions) {
   std::copy(dimensions.begin(), dimensions.end(), dimensions_.begin());
 }
 
-Shape Shape::open(int64_t rank) {
-  if (rank == kOpen) return unranked();
+Shape Shape::dynamic(int64_t rank) {
+  if (rank == kDynamic) return unranked();
   check_rank(rank);
   Shape shape;
   shape.rank_ = static_cast<int>(rank);
-  shape.dimensions_.fill(kOpen);
+  shape.dimensions_.fill(kDynamic);
   return shape;
 }
 
@@ -45,7 +45,7 @@ Shape Shape::unranked() {
   return shape;
 }
 
-bool Shape::is_fixed() const { return has_rank() && std::find(begin(), end(), kOpen) == end(); }
+bool Shape::is_fixed() const { return has_rank() && std::find(begin(), end(), kDynamic) == end(); }
 
 void Shape::push_back(int64_t dimension) {
   check_rank(rank_ + 1);
@@ -59,10 +59,10 @@ Shape Shape::slice(int first, int last) const {
 int64_t Shape::elements() const {
   int64_t product = 1;
   for (const int64_t dimension : *this) {
-    if (dimension == kOpen) return kOpen;
+    if (dimension == kDynamic) return kDynamic;
     product = saturating_product(product, dimension);
   }
-  return has_rank() ? product : kOpen;
+  return has_rank() ? product : kDynamic;
 }
 
 Shape Shape::strides() const {
@@ -91,7 +91,8 @@ bool Shape::operator==(const Shape& other) const {
 std::string to_text(const Shape& shape) {
   if (!shape.has_rank()) return "[...]";
   std::vector<std::string> parts;
-  for (const int64_t dimension : shape) parts.push_back(dimension == kOpen ? "?" : cat(dimension));
+  for (const int64_t dimension : shape)
+    parts.push_back(dimension == kDynamic ? "?" : cat(dimension));
   return "[" + join(parts, ",") + "]";
 }
 
@@ -125,7 +126,7 @@ void check_size(const Shape& shape) {
   // Empty and open axes count as 1, so that no product of some of the axes can overflow either.
   int64_t product = 1;
   for (const int64_t dimension : shape) {
-    require(dimension >= kOpen, "the shape ", shape, " has a negative dimension");
+    require(dimension >= kDynamic, "the shape ", shape, " has a negative dimension");
     product = saturating_product(product, std::max<int64_t>(dimension, 1));
   }
   if (product > limits::kElements) {

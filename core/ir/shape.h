@@ -11,7 +11,7 @@
 namespace npu::ir {
 
 // A dimension that is not known until the graph runs.
-inline constexpr int64_t kOpen = -1;
+inline constexpr int64_t kDynamic = -1;
 
 // Dimensions held inline, so that a run can copy and compare shapes without allocating.
 class Shape {
@@ -19,7 +19,7 @@ class Shape {
   Shape() = default;
   Shape(std::initializer_list<int64_t> dimensions);
   explicit Shape(std::span<const int64_t> dimensions);
-  static Shape open(int64_t rank);
+  static Shape dynamic(int64_t rank);
   static Shape unranked();
 
   bool has_rank() const { return rank_ >= 0; }
@@ -36,7 +36,7 @@ class Shape {
   void push_back(int64_t dimension);
   // Axes [first, last).
   Shape slice(int first, int last) const;
-  // The product of the dimensions, or kOpen if one is open. It saturates rather than overflows.
+  // The product of the dimensions, or kDynamic if one is open. It saturates rather than overflows.
   int64_t elements() const;
   int64_t elements(int first, int last) const { return slice(first, last).elements(); }
   // Row-major, in elements, for a fixed shape.
@@ -56,8 +56,8 @@ class Shape {
 std::string to_text(const Shape& shape);
 
 // Whether two dimensions, or shapes, may turn out equal; and then what is known of either.
-constexpr bool compatible(int64_t a, int64_t b) { return a == b || a == kOpen || b == kOpen; }
-constexpr int64_t merge(int64_t a, int64_t b) { return a == kOpen ? b : a; }
+constexpr bool compatible(int64_t a, int64_t b) { return a == b || a == kDynamic || b == kDynamic; }
+constexpr int64_t merge(int64_t a, int64_t b) { return a == kDynamic ? b : a; }
 bool compatible(const Shape& a, const Shape& b);
 Shape merge(const Shape& a, const Shape& b);
 

@@ -36,7 +36,7 @@ void check_quantization(const Value& value) {
 
 int64_t Typespec::byte_size() const {
   const int64_t count = elements();
-  return count == kOpen ? 0 : ceil_div(count * bit_width(type), 8);
+  return count == kDynamic ? 0 : ceil_div(count * bit_width(type), 8);
 }
 
 std::string to_text(const Typespec& spec) { return cat(spec.type, spec.shape); }

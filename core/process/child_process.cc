@@ -28,10 +28,10 @@ constexpr std::chrono::seconds kStartLimit(30);
 constexpr std::chrono::seconds kKillLimit(3);
 
 // Guarded by bookkeeping_mutex(). These are never freed, as threads may outlast exit().
-auto& private_sockets = *new std::vector<Descriptor*>;
+auto& private_sockets = *new std::vector<FileDescriptor*>;
 
 [[maybe_unused]] const int kSocketForkHandler = pthread_atfork(nullptr, nullptr, [] {
-  for (Descriptor* socket : private_sockets) socket->reset();
+  for (FileDescriptor* socket : private_sockets) socket->reset();
 });
 
 // Found at once, since the loader may know it by a path from a folder that the host later leaves.
@@ -89,9 +89,9 @@ void ChildProcess::PrivateSocket::connect(PrivateSocket& one, PrivateSocket& oth
   const std::lock_guard lock(bookkeeping_mutex());
   private_sockets.insert(private_sockets.end(), {&one, &other});
   const auto [first, second] = socket_pair();
-  const auto adopt = [](Descriptor& socket, const Descriptor& made) {
+  const auto adopt = [](FileDescriptor& socket, const FileDescriptor& made) {
     // Clear of the numbers that the helper is given, and of a closed stdout.
-    socket = Descriptor(fcntl(made.get(), F_DUPFD_CLOEXEC, kHelperControl + 1));
+    socket = FileDescriptor(fcntl(made.get(), F_DUPFD_CLOEXEC, kHelperControl + 1));
     check_system_call(socket.get() >= 0, "open a socket");
   };
   adopt(one, first);
@@ -159,18 +159,18 @@ void ChildProcess::spawn(const Settings& settings) {
 ChildProcess::~ChildProcess() { kill_and_reap(); }
 
 void ChildProcess::send(std::span<const std::byte> message, Clock::time_point deadline,
-                        const Descriptor& attached) {
-  check(Channel(messages_.get()).send(message, deadline, attached));
+                        const FileDescriptor& attached) {
+  check(MessageSocket(messages_.get()).send(message, deadline, attached));
 }
 
-void ChildProcess::receive(Buffer& message, Clock::time_point deadline, Descriptor* attached) {
-  check(Channel(messages_.get()).receive(message, deadline, attached));
+void ChildProcess::receive(Buffer& message, Clock::time_point deadline, FileDescriptor* attached) {
+  check(MessageSocket(messages_.get()).receive(message, deadline, attached));
 }
 
-void ChildProcess::check(Channel::Outcome outcome) {
-  if (outcome == Channel::Outcome::kDone) return;
+void ChildProcess::check(MessageSocket::Outcome outcome) {
+  if (outcome == MessageSocket::Outcome::kDone) return;
   const std::optional<int> status = kill_and_reap();
-  if (outcome == Channel::Outcome::kTimedOut) {
+  if (outcome == MessageSocket::Outcome::kTimedOut) {
     fail(ErrorKind::kTimeout, program_, " did not answer in time, and was stopped");
   }
   fail(ErrorKind::kDevice, program_, " ", describe_ending(status));
@@ -179,13 +179,13 @@ void ChildProcess::check(Channel::Outcome outcome) {
 void ChildProcess::finish(Clock::time_point deadline) noexcept {
   if (!control_) return;
   shutdown(messages_.get(), SHUT_RDWR);
-  if (outer_ != 0) Channel(control_.get()).wait(deadline);
+  if (outer_ != 0) MessageSocket(control_.get()).wait(deadline);
   kill_and_reap();
 }
 
 std::optional<int> ChildProcess::receive_report(Clock::time_point deadline) const noexcept {
   int report = 0;
-  const bool has_come = Channel(control_.get()).wait(deadline) &&
+  const bool has_come = MessageSocket(control_.get()).wait(deadline) &&
                         recv(control_.get(), &report, sizeof report, 0) == sizeof report;
   return has_come ? std::optional(report) : std::nullopt;
 }
@@ -198,7 +198,7 @@ std::optional<int> ChildProcess::kill_and_reap() noexcept {
   const Clock::time_point deadline = Clock::now() + kKillLimit;
   status_ = receive_report(deadline);
   // While its socket is open it lives, so the id cannot have passed to another process.
-  if (!Channel(control_.get()).wait(deadline)) kill(outer_, SIGKILL);
+  if (!MessageSocket(control_.get()).wait(deadline)) kill(outer_, SIGKILL);
   // In a host that ignores SIGCHLD this fails, with nothing left to reap.
   while (waitpid(outer_, nullptr, 0) < 0 && errno == EINTR) continue;
   outer_ = 0;

@@ -42,23 +42,25 @@ class ChildProcess {
   // If it has ended, these throw a `device` error such as "npu-worker was killed by SIGSEGV". At
   // the deadline they kill it, and throw a `timeout`.
   void send(std::span<const std::byte> message, Clock::time_point deadline,
-            const Descriptor& attached = {});
-  void receive(Buffer& message, Clock::time_point deadline, Descriptor* attached = nullptr);
+            const FileDescriptor& attached = {});
+  void receive(Buffer& message, Clock::time_point deadline, FileDescriptor* attached = nullptr);
   // Whether a message, or its end, came by the deadline.
-  bool wait(Clock::time_point deadline) const { return Channel(messages_.get()).wait(deadline); }
+  bool wait(Clock::time_point deadline) const {
+    return MessageSocket(messages_.get()).wait(deadline);
+  }
 
   // Closes the channel, and gives it until the deadline to exit by itself.
   void finish(Clock::time_point deadline) noexcept;
 
  private:
   // One that a fork of the host closes, since the helper must see the host's end when it comes.
-  struct PrivateSocket : Descriptor {
+  struct PrivateSocket : FileDescriptor {
     ~PrivateSocket();
     static void connect(PrivateSocket& one, PrivateSocket& other);
   };
 
   void spawn(const Settings& settings);
-  void check(Channel::Outcome outcome);
+  void check(MessageSocket::Outcome outcome);
   std::optional<int> receive_report(Clock::time_point deadline) const noexcept;
   // Gives the inner half's wait status, if the outer half could tell it.
   std::optional<int> kill_and_reap() noexcept;

@@ -40,7 +40,7 @@ void shed_inheritance() {
   leave_batch_scheduling();
 }
 
-[[noreturn]] void be_inner_half(void (*serve)(const Channel&), pid_t outer) {
+[[noreturn]] void be_inner_half(void (*serve)(const MessageSocket&), pid_t outer) {
   close(kHelperControl);
   setpgid(0, 0);
   die_with_parent(outer);
@@ -48,7 +48,7 @@ void shed_inheritance() {
   setvbuf(stdout, nullptr, _IOLBF, 0);
   int status = 0;
   try {
-    serve(Channel(kHelperMessages));
+    serve(MessageSocket(kHelperMessages));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     status = 1;
@@ -104,7 +104,7 @@ void wait_for_reason_to_kill(pid_t inner) {
 
 }  // namespace
 
-int helper_main(void (*serve)(const Channel& host)) {
+int helper_main(void (*serve)(const MessageSocket& host)) {
   if (!is_socket(kHelperMessages) || !is_socket(kHelperControl)) {
     std::fputs("This program is started by libnpu, and is of no use alone.\n", stderr);
     return 2;

@@ -18,6 +18,6 @@ inline constexpr int kHelperControl = 4;
 // Calls `serve` in the inner half, which should return when the channel closes. Both halves then
 // end without exit handlers, in which foreign code may crash. It returns, with an exit status, only
 // if the program was not started by a ChildProcess.
-int helper_main(void (*serve)(const Channel& host));
+int helper_main(void (*serve)(const MessageSocket& host));
 
 }  // namespace npu

@@ -27,8 +27,9 @@ bool is_worth_retrying(int code) { return code == EAGAIN || code == EINTR; }
 
 }  // namespace
 
-Channel::Outcome Channel::send(std::span<const std::byte> message, Clock::time_point deadline,
-                               const Descriptor& attached) const {
+MessageSocket::Outcome MessageSocket::send(std::span<const std::byte> message,
+                                           Clock::time_point deadline,
+                                           const FileDescriptor& attached) const {
   int64_t size = std::ssize(message);
   std::array<iovec, 2> parts{
       {{&size, sizeof size}, {const_cast<std::byte*>(message.data()), message.size()}}};
@@ -64,8 +65,8 @@ Channel::Outcome Channel::send(std::span<const std::byte> message, Clock::time_p
   return Outcome::kDone;
 }
 
-Channel::Outcome Channel::receive(Buffer& message, Clock::time_point deadline,
-                                  Descriptor* attached) const {
+MessageSocket::Outcome MessageSocket::receive(Buffer& message, Clock::time_point deadline,
+                                              FileDescriptor* attached) const {
   int64_t size = 0;
   const Outcome outcome = receive_bytes(&size, sizeof size, deadline, attached);
   if (outcome != Outcome::kDone) return outcome;
@@ -73,8 +74,9 @@ Channel::Outcome Channel::receive(Buffer& message, Clock::time_point deadline,
   return receive_bytes(message.data(), size, deadline, nullptr);
 }
 
-Channel::Outcome Channel::receive_bytes(void* to, size_t size, Clock::time_point deadline,
-                                        Descriptor* attached) const {
+MessageSocket::Outcome MessageSocket::receive_bytes(void* to, size_t size,
+                                                    Clock::time_point deadline,
+                                                    FileDescriptor* attached) const {
   iovec rest{to, size};
   while (rest.iov_len > 0) {
     msghdr header{};
@@ -96,16 +98,16 @@ Channel::Outcome Channel::receive_bytes(void* to, size_t size, Clock::time_point
         rights->cmsg_len == CMSG_LEN(sizeof(int))) {
       int number = -1;
       std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-      *attached = Descriptor(number);
+      *attached = FileDescriptor(number);
     }
     rest = {static_cast<char*>(rest.iov_base) + got, rest.iov_len - got};
   }
   return Outcome::kDone;
 }
 
-bool Channel::wait(Clock::time_point deadline) const { return wait_for(POLLIN, deadline); }
+bool MessageSocket::wait(Clock::time_point deadline) const { return wait_for(POLLIN, deadline); }
 
-bool Channel::wait_for(short events, Clock::time_point deadline) const {
+bool MessageSocket::wait_for(short events, Clock::time_point deadline) const {
   while (true) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     pollfd watched{socket_, events, 0};

@@ -14,7 +14,7 @@ SharedMemory::SharedMemory(int64_t size)
   map(descriptor_.get(), std::max<int64_t>(size, 1));
 }
 
-SharedMemory::SharedMemory(Descriptor received) {
+SharedMemory::SharedMemory(FileDescriptor received) {
   struct stat status {};
   check_system_call(fstat(received.get(), &status) == 0, "receive shared memory");
   map(received.get(), status.st_size);

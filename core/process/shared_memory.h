@@ -16,12 +16,12 @@ class SharedMemory {
   // At least `size` bytes of zeros, which count against its maker's MemoryBudget.
   explicit SharedMemory(int64_t size);
   // Maps what another process made, and closes the descriptor.
-  explicit SharedMemory(Descriptor received);
+  explicit SharedMemory(FileDescriptor received);
 
   std::byte* data() const { return memory_.get(); }
   int64_t size() const { return memory_ ? memory_.get_deleter().size : 0; }
   // For its maker to attach to a message. The mapping does not need it.
-  Descriptor take_descriptor() { return std::move(descriptor_); }
+  FileDescriptor take_descriptor() { return std::move(descriptor_); }
 
  private:
   struct Unmap {
@@ -31,7 +31,7 @@ class SharedMemory {
   void map(int descriptor, int64_t size);
 
   MemoryCharge charge_;
-  Descriptor descriptor_;
+  FileDescriptor descriptor_;
   std::unique_ptr<std::byte, Unmap> memory_;
 };
 

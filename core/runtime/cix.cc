@@ -36,7 +36,7 @@ bool lacks_shape(const Port* port) {
 
 // `shape` with this many elements, which can settle one open dimension.
 std::optional<ir::Shape> fitted(ir::Shape shape, int64_t elements) {
-  const int64_t* open = std::find(shape.begin(), shape.end(), ir::kOpen);
+  const int64_t* open = std::find(shape.begin(), shape.end(), ir::kDynamic);
   if (open != shape.end()) {
     const auto axis = static_cast<int>(open - shape.begin());
     shape[axis] = 1;
@@ -167,7 +167,7 @@ void copy_shapes(std::vector<Port>& ports, const std::vector<Port>& originals,
     const ir::Shape& shape = originals[index].value.shape;
     copy_meaning(ports[index], originals[index]);
     // With more left open, the shape stays flat.
-    const bool is_known = shape.has_rank() && std::ranges::count(shape, ir::kOpen) <= 1;
+    const bool is_known = shape.has_rank() && std::ranges::count(shape, ir::kDynamic) <= 1;
     if (is_known && lacks_shape(&ports[index])) give_shape(ports[index], shape, origin);
   }
 }

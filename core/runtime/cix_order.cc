@@ -17,7 +17,7 @@ bool may_have_size_of(const Port& original, const Port& port) {
   int64_t rest = port.value.elements();
   if (shape.is_fixed()) return shape.elements() == rest;
   for (const int64_t size : shape) {
-    if (size == ir::kOpen) continue;
+    if (size == ir::kDynamic) continue;
     if (size == 0 || rest % size != 0) return false;
     rest /= size;
   }

@@ -35,7 +35,7 @@ ir::Model product_model(Type type) {
   ir::Model model;
   ir::Graph& graph = model.graph;
   for (const char* name : {"a", "b"}) {
-    graph.inputs.push_back(graph.add_value({{type, ir::Shape::open(3)}, name}));
+    graph.inputs.push_back(graph.add_value({{type, ir::Shape::dynamic(3)}, name}));
   }
   graph.outputs.push_back(graph.add_value({{result_type(type)}, "product"}));
   graph.nodes.push_back({&ir::kMatMul, graph.inputs, graph.outputs, ir::MatMul{}, {}, {"matmul"}});

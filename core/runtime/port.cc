@@ -15,8 +15,8 @@ namespace {
 // The size of raw bytes can settle one open dimension.
 ir::Shape shape_from_size(const Port& port, ir::Type type, int64_t size) {
   ir::Shape shape = port.value.shape;
-  const int64_t* open = std::find(shape.begin(), shape.end(), ir::kOpen);
-  if (!shape.has_rank() || std::count(open, shape.end(), ir::kOpen) > 1) {
+  const int64_t* open = std::find(shape.begin(), shape.end(), ir::kDynamic);
+  if (!shape.has_rank() || std::count(open, shape.end(), ir::kDynamic) > 1) {
     refuse(port, type,
            cat(size,
                " bytes with no shape; give the shape with the data, or fix it "

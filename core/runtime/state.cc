@@ -22,7 +22,7 @@ std::vector<InputAxis> probe_open_axes(const ir::Graph& graph) {
   for (uint32_t input = 0; input + graph.states.size() < graph.inputs.size(); ++input) {
     const ir::Shape& shape = graph.values[graph.inputs[input]].shape;
     for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] != ir::kOpen) continue;
+      if (shape[axis] != ir::kDynamic) continue;
       const ShapeProbe probe(graph, graph.inputs[input], axis, graph.outputs);
       InputAxis& probed = axes.emplace_back(InputAxis{input, axis, {}});
       for (const ir::ValueId id : graph.outputs) probed.outputs.push_back(probe.shape(id));
@@ -36,17 +36,17 @@ void settle_open_axes(State& state, const ir::Graph& graph, ir::ValueId input, s
                       const std::vector<InputAxis>& input_axes) {
   const ir::ValueId next = graph.outputs[output];
   const auto size_in = [&](const ir::Shape& shape, int axis) {
-    return shape.rank() == state.shape.rank() ? shape[axis] : ir::kOpen;
+    return shape.rank() == state.shape.rank() ? shape[axis] : ir::kDynamic;
   };
   for (int axis = 0; axis < state.shape.rank(); ++axis) {
-    if (state.shape[axis] != ir::kOpen) continue;
+    if (state.shape[axis] != ir::kDynamic) continue;
     const ShapeProbe probe(graph, input, axis, {&next, 1});
     const auto followed = std::ranges::find_if(input_axes, [&](const InputAxis& other) {
       return size_in(other.outputs[output], axis) == ShapeProbe::kSize;
     });
     if (probe.is_extended() && size_in(probe.shape(next), axis) != ShapeProbe::kSize) {
       state.initial.shape[axis] = 0;
-    } else if (const int64_t size = size_in(graph.values[next].shape, axis); size != ir::kOpen) {
+    } else if (const int64_t size = size_in(graph.values[next].shape, axis); size != ir::kDynamic) {
       state.initial.shape[axis] = size;
     } else if (followed != input_axes.end()) {
       state.followers.push_back({axis, followed->input, followed->axis});
@@ -110,7 +110,7 @@ std::string with_empty_axes_open(const std::string& entry, std::span<const std::
   if (name.empty() || std::ranges::none_of(pairs, is_its)) return entry;
   std::vector<std::string> sizes;
   const ir::Shape shape = parse_named_shape(entry).shape;
-  for (const int64_t size : shape) sizes.push_back(cat(size == 0 ? ir::kOpen : size));
+  for (const int64_t size : shape) sizes.push_back(cat(size == 0 ? ir::kDynamic : size));
   return name + join(sizes, ",");
 }
 

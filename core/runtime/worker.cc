@@ -69,7 +69,7 @@ std::string probe_here(Device device, const LoadOptions& options) {
   return found.reason;
 }
 
-void load_and_serve(const Channel& host, const Opening& opening) {
+void load_and_serve(const MessageSocket& host, const Opening& opening) {
   // The host has checked them.
   const LoadOptions options(opening.load_options);
   const MemoryBudget budget(options.memory_limit);
@@ -95,9 +95,9 @@ void load_and_serve(const Channel& host, const Opening& opening) {
   if (server) server->serve(host);
 }
 
-void work_for(const Channel& host) {
+void work_for(const MessageSocket& host) {
   Buffer message;
-  if (host.receive(message) != Channel::Outcome::kDone) return;
+  if (host.receive(message) != MessageSocket::Outcome::kDone) return;
   const auto opening = MessageReader(message.bytes()).read<Opening>();
   // If it is gone, only a relative path will miss it, and say so.
   std::error_code gone;

@@ -129,7 +129,7 @@ std::vector<Plane> planes_of(const Frame& frame) {
   return {{frame.data, stride, 1, {{0, red, step, 1}, {1, 1, step, 1}, {2, 2 - red, step, 1}}}};
 }
 
-cpu::ColorRecipe recipe_for(const Frame& frame, Channel channel) {
+cpu::ColorRecipe recipe_for(const Frame& frame, ColorChannel channel) {
   const Packing packing = entry_named(kPixelFormats, frame.format, "format").packing;
   const ColorSpace& space = entry_named(kColorSpaces, frame.color, "color");
   const auto row = static_cast<int>(channel);

@@ -45,8 +45,8 @@ struct Plane {
 // Refuses a frame whose numbers do not fit each other or its size.
 std::vector<Plane> planes_of(const Frame& frame);
 
-enum class Channel { kRed, kGreen, kBlue, kGray };
+enum class ColorChannel { kRed, kGreen, kBlue, kGray };
 
-cpu::ColorRecipe recipe_for(const Frame& frame, Channel channel);
+cpu::ColorRecipe recipe_for(const Frame& frame, ColorChannel channel);
 
 }  // namespace npu::vision

@@ -29,8 +29,8 @@ Output::Output(const ir::Value& descriptor, const runtime::HostTensor& tensor)
   } else if (!shape.has_rank()) {
     shape = {tensor.size / ir::byte_width(type)};
   } else if (!shape.is_fixed()) {
-    if (std::ranges::count(shape, ir::kOpen) > 1) shape[0] = ir::merge(shape[0], 1);
-    const auto axis = static_cast<int>(std::ranges::find(shape, ir::kOpen) - shape.begin());
+    if (std::ranges::count(shape, ir::kDynamic) > 1) shape[0] = ir::merge(shape[0], 1);
+    const auto axis = static_cast<int>(std::ranges::find(shape, ir::kDynamic) - shape.begin());
     shape[axis] = 1;
     shape[axis] = tensor.size / std::max<int64_t>(byte_size(), 1);
   }

@@ -91,11 +91,11 @@ Preparation::Preparation(const Frame& frame, const ir::Value& input, Options opt
       find_axes(input, take_choice<Layout>(options, "layout", {"nhwc", "nchw"}));
   spec_ = {input.type, settle_shape(input, axes, frame, options.take_integers("size"))};
   is_planar_ = axes.is_planar;
-  channels_ = {Channel::kRed, Channel::kGreen, Channel::kBlue};
+  channels_ = {ColorChannel::kRed, ColorChannel::kGreen, ColorChannel::kBlue};
   if (take_choice<Order>(options, "order", {"rgb", "bgr"}) == Order::kBgr) {
     std::ranges::reverse(channels_);
   }
-  if (axes.channels == 1) channels_ = {Channel::kGray};
+  if (axes.channels == 1) channels_ = {ColorChannel::kGray};
   pad_ = static_cast<uint8_t>(options.take_integer("pad", 0, 255).value_or(114));
   levels_ = Levels(input, std::ssize(channels_), is_planar_, options);
   options.finish();

@@ -25,7 +25,7 @@ class Preparation {
  private:
   Frame frame_;
   ir::Typespec spec_;
-  std::vector<Channel> channels_;
+  std::vector<ColorChannel> channels_;
   bool is_planar_;
   AxisFit across_;
   AxisFit down_;

@@ -83,7 +83,7 @@ class Resampler {
         plan_(resampling),
         planes_(planes_of(frame)),
         row_bytes_(plan_.across.length * std::ssize(plan_.channels)) {
-    for (const Channel channel : plan_.channels) {
+    for (const ColorChannel channel : plan_.channels) {
       recipes_.push_back(recipe_for(frame, channel));
       mixes_ = mixes_ || copied_component(recipes_.back()) < 0;
     }

@@ -23,7 +23,7 @@ struct AxisFit {
 struct Resampling {
   AxisFit across;
   AxisFit down;
-  std::span<const Channel> channels;
+  std::span<const ColorChannel> channels;
   // A row holds one channel after another, or else one pixel after another.
   bool is_planar;
   uint8_t pad;

@@ -117,7 +117,8 @@ TEST_CASE("a residual sum of open shapes fuses only if it cannot broadcast") {
   const ir::Value image = random.tensor(Type::kF32, {2, 3, 3, 4});
   const auto nodes_left = [&](ir::Slide other_slide, bool has_own_input) {
     Sketch graph;
-    const ir::Value open = ir::make_value(Type::kF32, {ir::kOpen, ir::kOpen, ir::kOpen, 4});
+    const ir::Value open =
+        ir::make_value(Type::kF32, {ir::kDynamic, ir::kDynamic, ir::kDynamic, 4});
     const auto convolve = [&](ValueId x, int64_t taps, ir::Slide slide) {
       const ValueId weights = graph.add_value(random.tensor(Type::kF32, {4, taps, taps, 4}));
       return graph.node(ir::kConvolution, {x, weights}, ir::Linear{.window = {slide, slide}});
@@ -177,7 +178,7 @@ TEST_CASE(
     "shape arithmetic on an open input is done by the plan, and a computed shape ends a segment") {
   const ir::Value x = Random(3).tensor(Type::kF32, {2, 6});
   Sketch graph;
-  const ValueId input = graph.input(ir::make_value(Type::kF32, ir::Shape::open(2)));
+  const ValueId input = graph.input(ir::make_value(Type::kF32, ir::Shape::dynamic(2)));
   const ValueId same =
       graph.node(ir::kReshape, {graph.add(input, input), graph.node(ir::kShapeOf, {input})});
   const ValueId sizes = graph.input(ir::make_value(Type::kS64, {2}));

@@ -55,7 +55,7 @@ TEST_CASE("global averages match the reference") {
 
 TEST_CASE("an 8-bit average is exact on both sides of every tie") {
   for (const int64_t cells : {2, 6, 49, 1000, 8190, 8191}) {
-    // Channel c averages to a little below, exactly or a little above c / 3 + 1/2.
+    // ChannelConstants c averages to a little below, exactly or a little above c / 3 + 1/2.
     constexpr int64_t kChannels = int64_t{255} * 3;
     std::vector<uint8_t> bytes(cells * kChannels);
     for (int64_t at = 0; at < std::ssize(bytes); ++at) {

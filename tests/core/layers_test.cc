@@ -76,16 +76,16 @@ TEST_CASE("sampling at places from data matches the reference") {
 
 TEST_CASE("fast recurrent layers match the reference") {
   using Cell = ir::Recurrent::Cell;
-  using Function = ir::Recurrent::Squash::Function;
+  using Function = ir::Recurrent::GateActivation::Function;
   for (int seed = 0; seed < 30; ++seed) {
     CAPTURE(seed);
     Random random(seed);
     ir::Recurrent layer{.cell = random.pick({Cell::kPlain, Cell::kGru, Cell::kLstm}),
                         .direction = ir::Recurrent::Direction::kBoth,
                         .resets_sum = random.chance()};
-    for (int64_t index = 0; index < 2 * layer.squashes_each(); ++index) {
-      const bool is_gate = index % layer.squashes_each() == 0;
-      layer.squashes.push_back({is_gate ? Function::kLogistic : Function::kTanh});
+    for (int64_t index = 0; index < 2 * layer.activations_each(); ++index) {
+      const bool is_gate = index % layer.activations_each() == 0;
+      layer.activations.push_back({is_gate ? Function::kLogistic : Function::kTanh});
     }
     const int64_t cells = random.integer(1, 70);
     const int64_t rows = layer.gates() * cells;

@@ -177,7 +177,7 @@ TEST_CASE("depthwise convolutions of bytes with 3 by 3 taps match the reference"
       zero_point = type == Type::kU8 ? 128 : 0;
     }
     const std::string kernels = check_against_reference(problem);
-    const bool has_kernel = fast_isas().back().microkernels->byte_linear.depthwise != nullptr;
+    const bool has_kernel = fast_isas().back().microkernels->int8_linear.depthwise != nullptr;
     CHECK_EQ(kernels.find("depthwise_bytes_3x3") != std::string::npos, has_kernel);
   }
 }
@@ -313,8 +313,8 @@ TEST_CASE("each microkernel in the table is chosen for some layer") {
     }
     const cpu::Microkernels& table = *isa.microkernels;
     for (const cpu::TileMicrokernels& list :
-         {table.float_linear.gemm, table.integer_linear.gemm, table.integer_linear.depthwise,
-          table.byte_linear.gemm}) {
+         {table.float_linear.gemm, table.int16_linear.gemm, table.int16_linear.depthwise,
+          table.int8_linear.gemm}) {
       for (const cpu::TileMicrokernel* kernel = list.begin; kernel != list.end; ++kernel) {
         const std::string name = cat(kernel->name, "_", isa.name);
         CHECK_MESSAGE(chosen.contains(name), name);

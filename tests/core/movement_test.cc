@@ -21,7 +21,7 @@ int64_t tile_edge_size(Random& random) {
 
 // Two axes of edge sizes, among short ones.
 ir::Shape edge_shape(Random& random) {
-  ir::Shape shape = ir::Shape::open(random.integer(2, 5));
+  ir::Shape shape = ir::Shape::dynamic(random.integer(2, 5));
   for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = random.integer(1, 3);
   for (int turn = 0; turn < 2; ++turn) {
     shape[static_cast<int>(random.integer(0, shape.rank() - 1))] = tile_edge_size(random);

@@ -129,7 +129,7 @@ TEST_CASE("multiplying bytes is exact, although some pairs of weights would satu
                           ir::Linear{.window = {slide, slide}, .integer = product}};
     check_against_reference(problem);
     for (const cpu::Isa& isa : fast_isas()) {
-      const cpu::TileMicrokernels& list = isa.microkernels->byte_linear.gemm;
+      const cpu::TileMicrokernels& list = isa.microkernels->int8_linear.gemm;
       CHECK_EQ(run(problem, isa).kernels.find("8s8_") != std::string::npos, list.begin != list.end);
     }
   }

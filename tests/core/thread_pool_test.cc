@@ -13,18 +13,18 @@ namespace {
 
 constexpr int kThreads = 4;
 
-// Whether each tile ran once, with no lane in two hands.
+// Whether each tile ran once, with no thread index in two hands.
 bool covers_each_tile_once(cpu::ThreadPool& pool, int64_t tiles) {
   std::vector<int> visits(tiles);
   std::array<std::atomic<int>, kThreads> inside{};
-  std::atomic<bool> shared_a_lane = false;
+  std::atomic<bool> shared_an_index = false;
   RunControl control;
-  pool.run(tiles, control, [&](int64_t tile, int lane) {
-    if (inside.at(lane)++ != 0) shared_a_lane = true;
+  pool.run(tiles, control, [&](int64_t tile, int thread_index) {
+    if (inside.at(thread_index)++ != 0) shared_an_index = true;
     ++visits[tile];
-    --inside[lane];
+    --inside[thread_index];
   });
-  return !shared_a_lane && std::ranges::count(visits, 1) == tiles;
+  return !shared_an_index && std::ranges::count(visits, 1) == tiles;
 }
 
 TEST_CASE("callers that share a pool each get all their own tiles") {

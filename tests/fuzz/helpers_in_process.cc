@@ -38,7 +38,7 @@ std::string damaged(std::span<const std::byte> message) {
   return bytes;
 }
 
-void work_as_worker(const Descriptor& socket) {
+void work_as_worker(const FileDescriptor& socket) {
   // A worker changes to the folder that it is told, which must not move the fuzzer.
   if (unshare(CLONE_FS) != 0) fuzz::report("a thread cannot have a working folder of its own");
   socket_to_host = socket.get();
@@ -54,9 +54,9 @@ fuzz::HelpersInProcess::HelpersInProcess(const HelperScript& script) {
 
 fuzz::HelpersInProcess::~HelpersInProcess() { current_script = &kNoScript; }
 
-int helper_main(void (*serve)(const Channel& host)) {
+int helper_main(void (*serve)(const MessageSocket& host)) {
   try {
-    serve(Channel(socket_to_host));
+    serve(MessageSocket(socket_to_host));
   } catch (const Error&) {
     // A real one exits, and its host reports that.
   }
@@ -67,8 +67,8 @@ ChildProcess::ChildProcess(std::string program, const Settings& settings)
     : program_(std::move(program)) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) fuzz::report("descriptors have leaked");
-  static_cast<Descriptor&>(messages_) = Descriptor(ends[0]);
-  Descriptor other_end(ends[1]);
+  static_cast<FileDescriptor&>(messages_) = FileDescriptor(ends[0]);
+  FileDescriptor other_end(ends[1]);
   if (program_ != kWorker) {
     // Here it counts the replies that have been taken. There are none for saving.
     inner_ = settings.arguments.front() == "read" ? 0 : 2;
@@ -90,20 +90,20 @@ ChildProcess::~ChildProcess() {
 ChildProcess::PrivateSocket::~PrivateSocket() = default;
 
 void ChildProcess::send(std::span<const std::byte> message, Clock::time_point deadline,
-                        const Descriptor& attached) {
+                        const FileDescriptor& attached) {
   if (program_ != kWorker) return;
   const std::string bytes = damaged(message);
-  check(Channel(messages_.get()).send(std::as_bytes(std::span(bytes)), deadline, attached));
+  check(MessageSocket(messages_.get()).send(std::as_bytes(std::span(bytes)), deadline, attached));
 }
 
-void ChildProcess::receive(Buffer& message, Clock::time_point deadline, Descriptor* attached) {
+void ChildProcess::receive(Buffer& message, Clock::time_point deadline, FileDescriptor* attached) {
   std::string bytes;
   if (program_ == kWorker) {
-    check(Channel(messages_.get()).receive(message, deadline, attached));
+    check(MessageSocket(messages_.get()).receive(message, deadline, attached));
     bytes = damaged(message.bytes());
   } else {
     const auto& replies = current_script.load()->hdf5_replies;
-    if (inner_ >= std::ssize(replies)) check(Channel::Outcome::kClosed);
+    if (inner_ >= std::ssize(replies)) check(MessageSocket::Outcome::kClosed);
     bytes = replies[inner_++];
   }
   message = Buffer::copy_of(bytes.data(), std::ssize(bytes));
@@ -113,8 +113,8 @@ void ChildProcess::finish(Clock::time_point /*deadline*/) noexcept {
   shutdown(messages_.get(), SHUT_RDWR);
 }
 
-void ChildProcess::check(Channel::Outcome outcome) {
-  if (outcome != Channel::Outcome::kDone) fail(ErrorKind::kDevice, program_, " has ended");
+void ChildProcess::check(MessageSocket::Outcome outcome) {
+  if (outcome != MessageSocket::Outcome::kDone) fail(ErrorKind::kDevice, program_, " has ended");
 }
 
 }  // namespace npu

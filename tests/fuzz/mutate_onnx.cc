@@ -179,7 +179,7 @@ class OnnxMutation {
                                       &Self::borrow_attribute,
                                       &Self::switch_source,
                                       &Self::switch_source,
-                                      &Self::open_shape,
+                                      &Self::dynamic_shape,
                                       &Self::rewire,
                                       &Self::add_constant_input,
                                       &Self::change_operator,
@@ -293,7 +293,7 @@ class OnnxMutation {
     return bytes;
   }
 
-  void open_shape() {
+  void dynamic_shape() {
     Field& tensor = *dice_.pick(tensors_);
     if (tensor.kind == kTensor) return;
     if (dice_.one_in(4)) return tensor.erase(2);

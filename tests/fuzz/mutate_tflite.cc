@@ -72,7 +72,7 @@ class TfliteMutation {
         dice_.one_of({&Self::resize_everywhere, &Self::resize_everywhere, &Self::resize_everywhere,
                       &Self::reshape, &Self::reshape, &Self::retype, &Self::requantize,
                       &Self::requantize, &Self::change_contents, &Self::change_contents,
-                      &Self::change_contents, &Self::switch_source, &Self::open_shape,
+                      &Self::change_contents, &Self::switch_source, &Self::dynamic_shape,
                       &Self::rewire, &Self::change_code, &Self::change_rare_parts});
     (this->*change)();
   }
@@ -229,9 +229,9 @@ class TfliteMutation {
     model_.signatures.clear();
   }
 
-  void open_shape() {
-    tensor_.open_shape = tensor_.shape;
-    for (int32_t& size : tensor_.open_shape) size = dice_.one_in(2) ? -1 : size;
+  void dynamic_shape() {
+    tensor_.dynamic_shape = tensor_.shape;
+    for (int32_t& size : tensor_.dynamic_shape) size = dice_.one_in(2) ? -1 : size;
   }
 
   void rewire() {

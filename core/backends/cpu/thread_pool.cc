@@ -27,8 +27,8 @@ constexpr double kCyclesToKeepSharing = 3e3;
 
 }  // namespace
 
-// One lane's part of the tiles. A lane starts on its own part, so that from step to step it keeps
-// the same rows of an image in its cache; then it takes from the others'.
+// One thread's part of the tiles. A thread starts on its own part, so that from step to step
+// it keeps the same rows of an image in its cache; then it takes from the others'.
 struct alignas(kAlignment) TileShare {
   std::atomic<int64_t> next{0};
   int64_t end = 0;
@@ -37,7 +37,7 @@ struct alignas(kAlignment) TileShare {
 // One call of run().
 struct alignas(kAlignment) TileBatch {
   static constexpr uint32_t kClaimed = 1U << 31;
-  static constexpr uint32_t kOpen = 1U << 30;
+  static constexpr uint32_t kDynamic = 1U << 30;
   // Below the two flags, the count of workers inside.
   std::atomic<uint32_t> state{0};
   const TileBody* body = nullptr;
@@ -45,22 +45,22 @@ struct alignas(kAlignment) TileBatch {
   std::vector<TileShare> shares;
 
   template <class ShouldStop>
-  void drain(int lane, const ShouldStop& should_stop) {
+  void drain(int thread_index, const ShouldStop& should_stop) {
     for (size_t visited = 0; visited < shares.size(); ++visited) {
-      TileShare& share = shares[(lane + visited) % shares.size()];
+      TileShare& share = shares[(thread_index + visited) % shares.size()];
       while (share.next.load(std::memory_order_relaxed) < share.end && !should_stop()) {
         const int64_t tile = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (tile < share.end) (*body)(tile, lane);
+        if (tile < share.end) (*body)(tile, thread_index);
       }
     }
   }
 
-  void help(int lane) {
+  void help(int thread_index) {
     uint32_t seen = state.load(std::memory_order_relaxed);
     do {
-      if ((seen & kOpen) == 0) return;
+      if ((seen & kDynamic) == 0) return;
     } while (!state.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire));
-    drain(lane, [&] { return control->is_stopped(); });
+    drain(thread_index, [&] { return control->is_stopped(); });
     state.fetch_sub(1, std::memory_order_release);
   }
 };
@@ -85,15 +85,16 @@ class ThreadPool::Crew {
     batch->body = &body;
     batch->control = &control;
     const auto lanes = std::ssize(batch->shares);
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      batch->shares[lane].next.store((tiles * lane + lanes - 1) / lanes, std::memory_order_relaxed);
-      batch->shares[lane].end = (tiles * (lane + 1) + lanes - 1) / lanes;
+    for (int64_t thread_index = 0; thread_index < lanes; ++thread_index) {
+      batch->shares[thread_index].next.store((tiles * thread_index + lanes - 1) / lanes,
+                                             std::memory_order_relaxed);
+      batch->shares[thread_index].end = (tiles * (thread_index + 1) + lanes - 1) / lanes;
     }
-    batch->state.store(TileBatch::kClaimed | TileBatch::kOpen, std::memory_order_release);
+    batch->state.store(TileBatch::kClaimed | TileBatch::kDynamic, std::memory_order_release);
     announce();
 
     batch->drain(0, [&] { return control.should_stop(); });
-    batch->state.fetch_and(~TileBatch::kOpen, std::memory_order_relaxed);
+    batch->state.fetch_and(~TileBatch::kDynamic, std::memory_order_relaxed);
     const auto workers_left = [&] {
       return batch->state.load(std::memory_order_acquire) == TileBatch::kClaimed;
     };
@@ -115,8 +116,9 @@ class ThreadPool::Crew {
     workers_.reserve(batches_.size());
     const TeamCores cores(static_cast<int>(batches_.size()));
     while (workers_.size() + 1 < batches_.size()) {
-      const int lane = static_cast<int>(workers_.size()) + 1;
-      workers_.push_back(cores.apply(start_thread("npu-compute", [this, lane] { work(lane); })));
+      const int thread_index = static_cast<int>(workers_.size()) + 1;
+      workers_.push_back(
+          cores.apply(start_thread("npu-compute", [this, thread_index] { work(thread_index); })));
     }
     started_.store(true, std::memory_order_release);
   }
@@ -139,11 +141,11 @@ class ThreadPool::Crew {
     wake_.notify_all();
   }
 
-  void work(int lane) {
+  void work(int thread_index) {
     while (true) {
       const uint32_t seen = announcements_;
       if (quitting_) return;
-      for (TileBatch& batch : batches_) batch.help(lane);
+      for (TileBatch& batch : batches_) batch.help(thread_index);
       const auto has_news = [&] { return announcements_ != seen; };
       if (spin_until(kWorkerSpin, has_news)) continue;
       std::unique_lock lock(mutex_);

@@ -20,8 +20,8 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
-  // Calls body(tile, lane) once for each tile, unless the run is stopped first. The caller is lane
-  // 0, and no two threads share a lane.
+  // Calls body(tile, thread_index) once for each tile, unless the run is stopped first. The caller
+  // has index 0, and no two threads share an index.
   void run(int64_t tiles, RunControl& control, FunctionRef<void(int64_t, int)> body);
 
   // Whether work of so many cycles should be shared. It depends on the last answer too.

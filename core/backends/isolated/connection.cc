@@ -60,7 +60,7 @@ std::byte* Connection::inputs(int64_t size) {
   return inputs_.data();
 }
 
-MessageReader Connection::call(RunControl& control, const Descriptor& attached) {
+MessageReader Connection::call(RunControl& control, const FileDescriptor& attached) {
   send(request_.bytes(), attached);
   MessageReader reply({});
   const Reply outcome = receive(reply, control);
@@ -80,7 +80,7 @@ void Connection::abandon_call(RunControl& control) noexcept {
   }
 }
 
-void Connection::send(std::span<const std::byte> message, const Descriptor& attached) {
+void Connection::send(std::span<const std::byte> message, const FileDescriptor& attached) {
   state_ = State::kSpent;
   process_.send(message, Clock::now() + kMessageLimit, attached);
   state_ = State::kOwesReply;
@@ -91,7 +91,7 @@ Reply Connection::receive(MessageReader& reply, RunControl& control) {
     control.check();
   }
   state_ = State::kSpent;
-  Descriptor region;
+  FileDescriptor region;
   process_.receive(reply_, Clock::now() + kMessageLimit, &region);
   reply = MessageReader(reply_.bytes());
   const auto header = reply.read<ReplyHeader>();

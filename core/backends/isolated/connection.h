@@ -40,18 +40,18 @@ class Connection {
   // The region for inputs, with at least this size.
   std::byte* inputs(int64_t size);
   // Of that region, if the worker has yet to be sent it.
-  Descriptor take_new_inputs() { return inputs_.take_descriptor(); }
+  FileDescriptor take_new_inputs() { return inputs_.take_descriptor(); }
   const SharedMemory& outputs() const { return outputs_; }
 
   MessageWriter& new_request(Request request) { return request_.clear()(request); }
   // Sends that request, and gives what follows the reply's header, or throws the worker's error. If
   // `control` stops the wait, the reply is still owed.
-  MessageReader call(RunControl& control, const Descriptor& attached = {});
+  MessageReader call(RunControl& control, const FileDescriptor& attached = {});
   // Asks the worker to stop, and drops its reply. It ends up idle, or else is of no more use.
   void abandon_call(RunControl& control) noexcept;
 
  private:
-  void send(std::span<const std::byte> message, const Descriptor& attached = {});
+  void send(std::span<const std::byte> message, const FileDescriptor& attached = {});
   Reply receive(MessageReader& reply, RunControl& control);
 
   const Settings& settings_;

@@ -22,8 +22,8 @@ Reply attempt(MessageWriter& body, FunctionRef<void(MessageWriter&)> write) {
   }
 }
 
-void send_reply(const Channel& host, Reply reply, const MessageWriter& body,
-                const Descriptor& region = {}, bool is_worn_out = false) {
+void send_reply(const MessageSocket& host, Reply reply, const MessageWriter& body,
+                const FileDescriptor& region = {}, bool is_worn_out = false) {
   MessageWriter message;
   message(ReplyHeader{reply, is_worn_out});
   message.write_bytes(body.bytes().data(), body.bytes().size());
@@ -31,20 +31,22 @@ void send_reply(const Channel& host, Reply reply, const MessageWriter& body,
 }
 
 // During a run, the host sends nothing but kStop.
-int32_t has_host_spoken(void* host) { return static_cast<Channel*>(host)->wait(Clock::now()); }
+int32_t has_host_spoken(void* host) {
+  return static_cast<MessageSocket*>(host)->wait(Clock::now());
+}
 
 }  // namespace
 
-void answer(const Channel& host, FunctionRef<void(MessageWriter&)> write) {
+void answer(const MessageSocket& host, FunctionRef<void(MessageWriter&)> write) {
   MessageWriter body;
   const Reply reply = attempt(body, write);
   send_reply(host, reply, body);
 }
 
-Buffer fetch_model(const Channel& host, const PartName& part) {
+Buffer fetch_model(const MessageSocket& host, const PartName& part) {
   send_reply(host, Reply::kNeedsModel, MessageWriter()(part));
   Buffer model;
-  if (host.receive(model) != Channel::Outcome::kDone) {
+  if (host.receive(model) != MessageSocket::Outcome::kDone) {
     fail(ErrorKind::kCancelled, "the host sent no model");
   }
   return model;
@@ -64,11 +66,11 @@ void Server::introduce(MessageWriter& reply, const MessageWriter& description) c
   reply(std::vector(whole.bytes().begin(), whole.bytes().end()));
 }
 
-void Server::serve(const Channel& host) {
+void Server::serve(const MessageSocket& host) {
   Buffer message;
   MessageWriter body;
-  Descriptor region;
-  while (host.receive(message, kNever, &region) == Channel::Outcome::kDone) {
+  FileDescriptor region;
+  while (host.receive(message, kNever, &region) == MessageSocket::Outcome::kDone) {
     if (region) inputs_ = SharedMemory(std::move(region));
     MessageReader request(message.bytes());
     const auto kind = request.read<Request>();
@@ -83,7 +85,7 @@ void Server::serve(const Channel& host) {
   }
 }
 
-void Server::run(const Channel& host, MessageReader& request, MessageWriter& reply) {
+void Server::run(const MessageSocket& host, MessageReader& request, MessageWriter& reply) {
   const auto header = request.read<RunHeader>();
   for (size_t index = 0; index < interface_.input_types.size(); ++index) {
     const auto [shape, offset] = request.read<Extent>();
@@ -96,7 +98,7 @@ void Server::run(const Channel& host, MessageReader& request, MessageWriter& rep
     const auto [offset, capacity] = slots_[index];
     execution_->offer_output(index, capacity > 0 ? outputs_.data() + offset : nullptr, capacity);
   }
-  Channel watched = host;
+  MessageSocket watched = host;
   RunControl control;
   control.arm(header.timeout_ns, has_host_spoken, &watched);
   execution_->set_profiling(header.profiles);

@@ -7,10 +7,10 @@
 namespace npu::isolated {
 
 // Replies with what `write` adds to the message, or with the error that it throws.
-void answer(const Channel& host, FunctionRef<void(MessageWriter&)> write);
+void answer(const MessageSocket& host, FunctionRef<void(MessageWriter&)> write);
 
 // Has the host read a part of the model. Only before the opening message has been answered.
-Buffer fetch_model(const Channel& host, const PartName& part = {});
+Buffer fetch_model(const MessageSocket& host, const PartName& part = {});
 
 // An Executable in a worker.
 class Server {
@@ -21,7 +21,7 @@ class Server {
   // The answer to the opening message. Proxy::description() gives `description` back.
   void introduce(MessageWriter& reply, const MessageWriter& description) const;
   // Returns when the host has gone.
-  void serve(const Channel& host);
+  void serve(const MessageSocket& host);
 
  private:
   // Where an output goes, for as long as all of them fit.
@@ -30,7 +30,7 @@ class Server {
     int64_t capacity = 0;
   };
 
-  void run(const Channel& host, MessageReader& request, MessageWriter& reply);
+  void run(const MessageSocket& host, MessageReader& request, MessageWriter& reply);
   int64_t output_size(size_t index) const;
   void place_outputs();
 

@@ -29,8 +29,8 @@ void point_to_driver_beside(const std::string& libnoe) {
   }
 }
 
-Descriptor file_holding(const Buffer& bytes) {
-  Descriptor file = anonymous_file(bytes.size());
+FileDescriptor file_holding(const Buffer& bytes) {
+  FileDescriptor file = anonymous_file(bytes.size());
   for (int64_t done = 0; done < bytes.size();) {
     const ssize_t written = pwrite(file.get(), bytes.data() + done, bytes.size() - done, done);
     check_system_call(written > 0, "hold the model in memory");

@@ -42,7 +42,7 @@ class Session {
   const Api api_;
   const std::optional<Clock::duration> grace_;
   Context* context_ = nullptr;
-  Descriptor file_;
+  FileDescriptor file_;
   std::optional<uint64_t> graph_;
   std::optional<uint64_t> job_;
   bool reuses_jobs_;

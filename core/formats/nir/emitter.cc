@@ -14,7 +14,7 @@ void Emitter::begin_node(ir::Source source, std::string name) {
 }
 
 ir::ValueId Emitter::input(const ir::Shape& sample) {
-  ir::Value value = ir::make_value(ir::Type::kF32, {ir::kOpen, ir::kOpen});
+  ir::Value value = ir::make_value(ir::Type::kF32, {ir::kDynamic, ir::kDynamic});
   for (const int64_t size : sample) value.shape.push_back(size);
   value.name = name_;
   return graph_.inputs.emplace_back(graph_.add_value(std::move(value)));
@@ -25,7 +25,7 @@ ir::ValueId Emitter::floats(const ir::Shape& shape, std::span<const float> value
 }
 
 ir::ValueId Emitter::state(int64_t width) {
-  ir::Value value = ir::make_value(ir::Type::kF32, {ir::kOpen, width});
+  ir::Value value = ir::make_value(ir::Type::kF32, {ir::kDynamic, width});
   value.name = name_;
   graph_.states.push_back(ir::make_constant(ir::Type::kF32, {0, width}, nullptr));
   state_outputs_.push_back(ir::kAbsent);

@@ -76,7 +76,7 @@ void replace_file(const std::string& path, std::span<const std::byte> contents) 
   }
 
   const auto draft = target.parent_path() / cat(".npu-", getpid(), "-", std::random_device()());
-  const Descriptor file(
+  const FileDescriptor file(
       open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666));
   check(static_cast<bool>(file));
   try {

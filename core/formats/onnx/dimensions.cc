@@ -40,7 +40,7 @@ void Dimensions::trace(const ir::Node& node, ir::Operands& operands,
   std::vector<Element> pool;
   if (node.op == &ir::kShapeOf) {
     for (const int64_t size : operands.in[0].shape) {
-      pool.push_back({size == ir::kOpen ? std::nullopt : std::optional(size), node.inputs[0],
+      pool.push_back({size == ir::kDynamic ? std::nullopt : std::optional(size), node.inputs[0],
                       static_cast<int>(pool.size())});
     }
     return note(node.outputs[0], operands.out[0], std::move(pool));

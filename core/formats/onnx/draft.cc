@@ -116,7 +116,7 @@ void Draft::settle_reshape(ir::Node& node) {
   if (elements == nullptr || std::ssize(*elements) > limits::kRank) return;
   auto reshape =
       node.attributes.has_value() ? std::any_cast<ir::Reshape>(node.attributes) : ir::Reshape{};
-  reshape.known = ir::Shape::open(std::ssize(*elements));
+  reshape.known = ir::Shape::dynamic(std::ssize(*elements));
   std::vector<int64_t> sizes;
   for (int axis = 0; axis < reshape.known.rank(); ++axis) {
     const Dimensions::Element& element = (*elements)[axis];

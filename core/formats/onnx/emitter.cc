@@ -19,7 +19,7 @@ int Emitter::rank(Id id) const {
 
 int Emitter::axis(Id id, int64_t axis) const {
   const bool needs_rank = axis < 0 || shape(id).has_rank();
-  return ir::Shape::open(needs_rank ? rank(id) : limits::kRank).checked_axis(axis);
+  return ir::Shape::dynamic(needs_rank ? rank(id) : limits::kRank).checked_axis(axis);
 }
 
 Integers Emitter::known_integers(Id id, std::string_view role) const {
@@ -108,7 +108,7 @@ Id Emitter::transpose(Id x, const Integers& permutation) {
 }
 
 Id Emitter::move_axis(Id x, int from, int to, int rank) {
-  const ir::Shape axes = ir::Shape::open(rank);
+  const ir::Shape axes = ir::Shape::dynamic(rank);
   from = axes.checked_axis(from);
   to = axes.checked_axis(to);
   if (from == to) return x;
@@ -128,7 +128,7 @@ Id Emitter::gather(Id x, Id indices, int64_t axis) {
 }
 
 Id Emitter::slice(Id x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
-  ir::Shape::open(shape(x).has_rank() ? rank(x) : limits::kRank).checked_axis(axis);
+  ir::Shape::dynamic(shape(x).has_rank() ? rank(x) : limits::kRank).checked_axis(axis);
   // Counted from the end, the subscript opens with an ellipsis.
   const int64_t entries = std::abs(axis) + 1;
   const int64_t place = axis < 0 ? 1 : axis;

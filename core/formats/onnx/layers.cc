@@ -8,7 +8,7 @@ namespace {
 Id repeat_heads(Emitter& emit, Id x, Id queries) {
   const int64_t heads = emit.shape(x)[1];
   const int64_t wanted = emit.shape(queries)[1];
-  if (heads != ir::kOpen && wanted != ir::kOpen) {
+  if (heads != ir::kDynamic && wanted != ir::kDynamic) {
     require(heads > 0 && wanted % heads == 0, "its ", wanted, " heads of queries do not share out ",
             heads, " heads of keys or values");
     if (heads == wanted) return x;

@@ -28,7 +28,7 @@ Id spread_parameter(Emitter& emit, Id parameter, Id x, Granularity granularity) 
   if (granularity.block_size > 0) {
     const int64_t length = wanted[0];
     wanted = emit.shape(x);
-    wanted[axis] = length == ir::kOpen ? length : ceil_div(length, granularity.block_size);
+    wanted[axis] = length == ir::kDynamic ? length : ceil_div(length, granularity.block_size);
   }
   require(ir::compatible(shape, wanted), "its scale and zero point must have the shape ", wanted,
           " for the input ", emit.shape(x), ", got ", shape);

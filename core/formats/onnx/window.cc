@@ -24,16 +24,16 @@ int convolution_rank(const NodeReader& reader, const Convolution& convolution) {
 }
 
 int64_t kernel_size(const Emitter& emit, Id weights, int axis) {
-  const int64_t size = emit.shape(weights).has_rank() ? emit.shape(weights)[axis] : ir::kOpen;
-  require_support(size != ir::kOpen, "the size of its window is not known until it runs");
+  const int64_t size = emit.shape(weights).has_rank() ? emit.shape(weights)[axis] : ir::kDynamic;
+  require_support(size != ir::kDynamic, "the size of its window is not known until it runs");
   return size;
 }
 
 ir::Margin margin_of(const ir::Slide& slide, int64_t input, int64_t kernel) {
   const ir::Sweep sweep =
-      ir::sweep(slide, slide.stride == 1 && input == ir::kOpen ? kernel : input, kernel);
+      ir::sweep(slide, slide.stride == 1 && input == ir::kDynamic ? kernel : input, kernel);
   if (!slide.same_padding) return {slide.pad_before, slide.pad_after};
-  require_support(sweep.output != ir::kOpen, "it has a stride and auto_pad along an open depth");
+  require_support(sweep.output != ir::kDynamic, "it has a stride and auto_pad along an open depth");
   return {sweep.pad_before,
           std::max<int64_t>(sweep.span(sweep.output) - sweep.input - sweep.pad_before, 0)};
 }
@@ -92,15 +92,15 @@ void settle_transposed_padding(const NodeReader& reader, Id input, Id weights,
     ir::Slide& slide = slides[axis];
     slide.extra_output = extras[axis];
     if (wanted.empty() && !slide.same_padding) continue;
-    const ir::Sweep sweep = ir::sweep(slide, ir::kOpen, kernel_size(reader, weights, axis + 2));
+    const ir::Sweep sweep = ir::sweep(slide, ir::kDynamic, kernel_size(reader, weights, axis + 2));
     int64_t excess = sweep.span(1) + slide.extra_output - slide.stride;
     if (wanted.empty()) {
       excess = std::max<int64_t>(excess, 0);
     } else {
       const int64_t size =
-          reader.rank(input) == axes + 2 ? reader.shape(input)[axis + 2] : ir::kOpen;
+          reader.rank(input) == axes + 2 ? reader.shape(input)[axis + 2] : ir::kDynamic;
       const int64_t output = wanted[wanted.size() - axes + axis];
-      require_support(size != ir::kOpen, "it has an output_shape, and an input of open size");
+      require_support(size != ir::kDynamic, "it has an output_shape, and an input of open size");
       require(output > 0, "its output_shape is ", wanted);
       excess += size * slide.stride - output;
     }
@@ -116,7 +116,7 @@ void settle_transposed_padding(const NodeReader& reader, Id input, Id weights,
 // plain one.
 Id spread(Emitter& emit, Id x, int axis, const ir::Slide& slide, int64_t kernel) {
   const int rank = emit.rank(x);
-  const int64_t reach = ir::sweep(slide, ir::kOpen, kernel).span(1) - 1;
+  const int64_t reach = ir::sweep(slide, ir::kDynamic, kernel).span(1) - 1;
   if (slide.stride > 1) {
     std::vector<ir::Margin> gaps(rank + 1);
     gaps[axis + 1].after = slide.stride - 1;
@@ -173,7 +173,7 @@ std::vector<ir::Slide> read_slides(const NodeReader& reader, int spatial_rank) {
   for (int axis = 0; axis < spatial_rank; ++axis) {
     slides.push_back({strides[axis], dilations[axis], is_same, pads[axis],
                       pads[spatial_rank + axis], mode == "SAME_LOWER"});
-    ir::sweep(slides.back(), ir::kOpen, ir::kOpen);
+    ir::sweep(slides.back(), ir::kDynamic, ir::kDynamic);
   }
   return slides;
 }
@@ -186,7 +186,7 @@ Id convolve(NodeReader& reader, Convolution convolution) {
   // The IR tells the groups from the shapes, so it could not see that these disagree.
   const ir::Shape& input = reader.shape(convolution.input);
   const ir::Shape& weights = reader.shape(convolution.weights);
-  if (input.has_rank() && weights.has_rank() && weights[-1] != ir::kOpen) {
+  if (input.has_rank() && weights.has_rank() && weights[-1] != ir::kDynamic) {
     require(ir::compatible(input[-1], groups * weights[-1]), "its input has ",
             counted(input[-1], "channel"), ", and its weights take ", groups * weights[-1]);
   }

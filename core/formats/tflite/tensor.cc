@@ -94,10 +94,10 @@ ir::Declaration read_declaration(const schema::Tensor& tensor) {
   declaration.example = ir::Shape(to_integers(tensor.shape()));
   ir::check_size(declaration.example);
   declaration.shape = declaration.example;
-  const std::vector<int64_t> open_shape = to_integers(tensor.open_shape());
-  if (std::ssize(open_shape) == declaration.shape.rank()) {
+  const std::vector<int64_t> dynamic_shape = to_integers(tensor.dynamic_shape());
+  if (std::ssize(dynamic_shape) == declaration.shape.rank()) {
     for (int axis = 0; axis < declaration.shape.rank(); ++axis) {
-      if (open_shape[axis] == ir::kOpen) declaration.shape[axis] = ir::kOpen;
+      if (dynamic_shape[axis] == ir::kDynamic) declaration.shape[axis] = ir::kDynamic;
     }
   }
   return declaration;

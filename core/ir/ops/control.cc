@@ -120,7 +120,7 @@ void while_shape(Operands& operands) {
     }
     shapes = std::move(next);
   }
-  for (const size_t stack : stacks) operands.out[stack].shape = {kOpen};
+  for (const size_t stack : stacks) operands.out[stack].shape = {kDynamic};
 }
 
 }  // namespace
@@ -134,7 +134,7 @@ Shape either(const Shape& a, const Shape& b) {
   if (a.rank() != b.rank()) return Shape::unranked();
   Shape shape = a;
   for (int axis = 0; axis < a.rank(); ++axis) {
-    if (a[axis] != b[axis]) shape[axis] = kOpen;
+    if (a[axis] != b[axis]) shape[axis] = kDynamic;
   }
   return shape;
 }

@@ -7,33 +7,33 @@
 namespace npu::ir {
 namespace {
 
-constexpr const char* kSuppressionRoles[] = {"its boxes",           "its scores",
-                                             "its limit",           "its overlap threshold",
-                                             "its score threshold", "its sigma"};
+constexpr const char* kNmsRoles[] = {"its boxes",           "its scores",
+                                     "its limit",           "its overlap threshold",
+                                     "its score threshold", "its sigma"};
 
-void suppression_type(Operands& operands) {
+void nms_type(Operands& operands) {
   for (const int input : {0, 1, 3, 4, 5}) {
     if (operands.in[input].is_present()) {
-      operands.supports(input, kSuppressionRoles[input], {Type::kF32});
+      operands.supports(input, kNmsRoles[input], {Type::kF32});
     }
   }
-  operands.requires_indices(2, kSuppressionRoles[2]);
+  operands.requires_indices(2, kNmsRoles[2]);
   operands.gives(Type::kS32, 0);
   operands.gives(Type::kF32, 1);
   operands.gives(Type::kS32, 2);
 }
 
-void suppression_shape(Operands& operands) {
+void nms_shape(Operands& operands) {
   const Shape& boxes = operands.in[0].shape;
   const Shape& scores = operands.in[1].shape;
   require(scores.rank() == 1 && compatible(boxes, {scores[0], 4}),
           "its boxes and scores must be [n,4] and [n], got ", boxes, " and ", scores);
   for (const int input : {2, 3, 4, 5}) {
     if (operands.in[input].is_present()) {
-      requires_one_number(operands.in[input], kSuppressionRoles[input]);
+      requires_one_number(operands.in[input], kNmsRoles[input]);
     }
   }
-  int64_t most = kOpen;
+  int64_t most = kDynamic;
   if (const auto limit = operands.in[2].integers()) {
     most = limit->front();
     require(most >= 0, "its limit is ", most, " boxes");
@@ -75,7 +75,7 @@ void detect_shape(Operands& operands) {
   const Shape& codes = operands.in[0].shape;
   const Shape& scores = operands.in[1].shape;
   const Shape& anchors = operands.in[2].shape;
-  require(compatible(codes[0], 1) && (codes[2] == kOpen || codes[2] >= 4),
+  require(compatible(codes[0], 1) && (codes[2] == kDynamic || codes[2] >= 4),
           "its box codes must be [1,n,4 or more], got ", codes);
   require(compatible(scores, {1, codes[1], detect.classes}) ||
               compatible(scores, {1, codes[1], detect.classes + 1}),
@@ -89,15 +89,15 @@ void detect_shape(Operands& operands) {
   operands.out[3].shape = {1};
 }
 
-void suppress_by_class_type(Operands& operands) {
+void class_wise_nms_type(Operands& operands) {
   for (const int input : {0, 1, 2, 3, 4}) {
     if (!operands.in[input].is_present()) continue;
-    operands.supports(input, kSuppressionRoles[input], {input == 2 ? Type::kS64 : Type::kF32});
+    operands.supports(input, kNmsRoles[input], {input == 2 ? Type::kS64 : Type::kF32});
   }
   operands.gives(Type::kS64);
 }
 
-void suppress_by_class_shape(Operands& operands) {
+void class_wise_nms_shape(Operands& operands) {
   const Shape& boxes = operands.in[0].shape;
   const Shape& scores = operands.in[1].shape;
   require(scores.rank() == 3 && compatible(boxes, {scores[0], scores[2], 4}),
@@ -105,10 +105,10 @@ void suppress_by_class_shape(Operands& operands) {
           scores);
   for (const int input : {2, 3, 4}) {
     if (operands.in[input].is_present()) {
-      requires_one_number(operands.in[input], kSuppressionRoles[input]);
+      requires_one_number(operands.in[input], kNmsRoles[input]);
     }
   }
-  operands.out[0].shape = {kOpen, 3};
+  operands.out[0].shape = {kDynamic, 3};
 }
 
 }  // namespace
@@ -119,17 +119,17 @@ const Op kNonMaxSuppression{
     .max_inputs = 6,
     .outputs = 3,
     .planned_inputs = input_mask({2}),
-    .type_rule = suppression_type,
-    .shape_rule = suppression_shape,
+    .type_rule = nms_type,
+    .shape_rule = nms_shape,
 };
 
-const Op kSuppressByClass{
+const Op kClassWiseNms{
     .name = "suppress_by_class",
     .min_inputs = 2,
     .max_inputs = 5,
     .sized_by_running = true,
-    .type_rule = suppress_by_class_type,
-    .shape_rule = suppress_by_class_shape,
+    .type_rule = class_wise_nms_type,
+    .shape_rule = class_wise_nms_shape,
 };
 
 const Op kDetect{

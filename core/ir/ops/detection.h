@@ -18,11 +18,11 @@ extern const Op kNonMaxSuppression;
 // class, overlap threshold, score threshold). It gives s64 [count, 3], unlike the others here with
 // no zeros after: a sample, a class and a box for each that is kept. An overlap that equals the
 // threshold does not suppress.
-struct SuppressByClass {
+struct ClassWiseNms {
   // A box is (x, y) of its centre, and then its width and height.
   bool boxes_are_centred = false;
 };
-extern const Op kSuppressByClass;
+extern const Op kClassWiseNms;
 
 // The last stage of a single-shot detector. It takes (box codes [1, n, 4 or more], class scores
 // [1, n, classes], anchors [n, 4]), and gives f32 (boxes, classes, scores, count). Codes and

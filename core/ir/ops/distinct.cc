@@ -17,7 +17,7 @@ const Op kDistinctSlices{
         [](Operands& operands) {
           const Shape& input = operands.in[0].shape;
           const int axis = input.checked_axis(operands.attributes<DistinctSlices>().axis);
-          operands.out[0].shape = operands.out[2].shape = {kOpen};
+          operands.out[0].shape = operands.out[2].shape = {kDynamic};
           operands.out[1].shape = {input[axis]};
         },
 };

@@ -18,7 +18,7 @@ void real_fourier_shape(Operands& operands) {
   require(shape.rank() >= 2, "its input must have at least 2 dimensions, got ", shape);
   require(compatible(operands.in[1].shape, {2}), "its lengths must be rows and columns, got ",
           operands.in[1].shape);
-  shape[-2] = shape[-1] = kOpen;
+  shape[-2] = shape[-1] = kDynamic;
   if (const auto lengths = operands.in[1].integers()) {
     for (const int64_t length : *lengths) {
       require(length >= 1 && length <= limits::kWindow, "its lengths are ", *lengths,
@@ -47,7 +47,7 @@ void fourier_shape(Operands& operands) {
           "it is one-sided, and its input is complex");
   if (operands.in[1].is_present()) requires_one_number(operands.in[1], "its length");
   const int64_t length = fourier_length(operands);
-  const bool halves = fourier.one_sided && !fourier.inverse && length != kOpen;
+  const bool halves = fourier.one_sided && !fourier.inverse && length != kDynamic;
   shape[-2] = halves ? length / 2 + 1 : length;
   shape[-1] = fourier.one_sided && fourier.inverse ? 1 : 2;
   operands.out[0].shape = shape;
@@ -60,10 +60,10 @@ int64_t fourier_length(const Operands& operands) {
   int64_t length = operands.in[0].shape[-2];
   if (operands.in[1].is_present()) {
     const auto given = operands.in[1].integers();
-    if (!given) return kOpen;
+    if (!given) return kDynamic;
     length = given->front();
-  } else if (length == kOpen) {
-    return kOpen;
+  } else if (length == kDynamic) {
+    return kDynamic;
   } else if (fourier.one_sided && fourier.inverse) {
     length = 2 * (length - 1);
   }

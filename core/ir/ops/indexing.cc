@@ -40,7 +40,7 @@ Shape shape_at_places(const Operands& operands) {
   const auto batch = static_cast<int>(batch_axes);
   require(compatible(input.slice(0, batch), places.slice(0, batch)), "the shapes ", input, " and ",
           places, " differ in their first ", counted(batch, "dimension"));
-  if (places[-1] == kOpen) return Shape::unranked();
+  if (places[-1] == kDynamic) return Shape::unranked();
   return joined(places.slice(0, places.rank() - 1),
                 input.slice(batch + static_cast<int>(places[-1]), input.rank()));
 }
@@ -69,7 +69,7 @@ void gather_elements_shape(Operands& operands) {
   operands.requires_rank(1, "its indices", input.rank());
   const int along = input.checked_axis(operands.attributes<AlongAxis>().axis);
   for (int axis = 0; axis < input.rank(); ++axis) {
-    require(axis == along || input[axis] == kOpen || indices[axis] <= input[axis],
+    require(axis == along || input[axis] == kDynamic || indices[axis] <= input[axis],
             "indices of shape ", indices, " reach outside axis ", axis, " of ", input);
   }
   operands.out[0].shape = indices;
@@ -96,7 +96,7 @@ void update_slice_shape(Operands& operands) {
           "its start must have an entry for each axis of ", input, ", got the shape ",
           operands.in[2].shape);
   for (int axis = 0; axis < input.rank(); ++axis) {
-    require(input[axis] == kOpen || update[axis] <= input[axis], "an update of shape ", update,
+    require(input[axis] == kDynamic || update[axis] <= input[axis], "an update of shape ", update,
             " does not fit in ", input);
   }
   keeps_first_shape(operands);
@@ -126,10 +126,11 @@ void one_hot_shape(Operands& operands) {
             " must be one value, got the shape ", operands.in[index].shape);
   }
   const Shape& indices = operands.in[0].shape;
-  const int axis = Shape::open(indices.rank() + 1).checked_axis(operands.attributes<OneHot>().axis);
+  const int axis =
+      Shape::dynamic(indices.rank() + 1).checked_axis(operands.attributes<OneHot>().axis);
   const auto depth = operands.in[1].integers();
   Shape front = indices.slice(0, axis);
-  front.push_back(depth ? checked_size(depth->front(), "its depth") : kOpen);
+  front.push_back(depth ? checked_size(depth->front(), "its depth") : kDynamic);
   operands.out[0].shape = joined(front, indices.slice(axis, indices.rank()));
 }
 
@@ -148,7 +149,7 @@ void unique_type(Operands& operands) {
 
 void unique_shape(Operands& operands) {
   operands.requires_rank(0, "its input", 1);
-  operands.out[0].shape = {kOpen};
+  operands.out[0].shape = {kDynamic};
   operands.out[1].shape = operands.in[0].shape;
 }
 
@@ -232,7 +233,7 @@ const Op kNonZero{
     .type_rule = non_zero_type,
     .shape_rule =
         [](Operands& operands) {
-          operands.out[0].shape = {kOpen, operands.in[0].shape.rank()};
+          operands.out[0].shape = {kDynamic, operands.in[0].shape.rank()};
         },
 };
 

@@ -72,8 +72,8 @@ void check_scale_count(const Operands& operands, int64_t channels) {
 
 void check_linear_types(Operands& operands) {
   const auto& linear = operands.attributes<Linear>();
-  sweep(linear.window.rows, kOpen, kOpen);
-  sweep(linear.window.columns, kOpen, kOpen);
+  sweep(linear.window.rows, kDynamic, kDynamic);
+  sweep(linear.window.columns, kDynamic, kDynamic);
   if (linear.integer) return check_integer_product_types(operands);
   check_product_types(operands, {Type::kU8, Type::kS8});
   if (!operands.in[2].is_present()) return;
@@ -97,7 +97,7 @@ int64_t output_channels(const Operands& operands) {
 }
 
 bool is_multiple(int64_t whole, int64_t part) {
-  return whole == kOpen || part == kOpen || (whole > 0 && part > 0 && whole % part == 0);
+  return whole == kDynamic || part == kDynamic || (whole > 0 && part > 0 && whole % part == 0);
 }
 
 void require_channels_fit(const Operands& operands, bool fit) {
@@ -124,7 +124,7 @@ void infer_convolution(Operands& operands) {
   const int64_t channels = operands.in[0].shape[3];
   const Shape& weights = operands.in[1].shape;
   require_channels_fit(operands, is_multiple(channels, weights[3]));
-  if (channels != kOpen && weights[3] != kOpen) {
+  if (channels != kDynamic && weights[3] != kDynamic) {
     require_channels_fit(operands, is_multiple(weights[0], channels / weights[3]));
   }
   slide_window(operands);
@@ -149,9 +149,9 @@ void infer_depthwise(Operands& operands) {
 }
 
 int64_t least_transposed_size(const Slide& slide, int64_t input, int64_t kernel) {
-  if (input == kOpen || kernel == kOpen) return kOpen;
+  if (input == kDynamic || kernel == kDynamic) return kDynamic;
   if (slide.same_padding) return input * slide.stride;
-  const int64_t size = sweep(slide, kOpen, kernel).span(input) + slide.extra_output -
+  const int64_t size = sweep(slide, kDynamic, kernel).span(input) + slide.extra_output -
                        slide.pad_before - slide.pad_after;
   require(size > 0, "its padding leaves no output");
   return size;
@@ -163,7 +163,7 @@ void infer_transposed(Operands& operands) {
   const Shape& input = operands.in[0].shape;
   const Shape& weights = operands.in[1].shape;
   require_channels_fit(operands, compatible(input[3], weights[3]));
-  Shape output{input[0], kOpen, kOpen, output_channels(operands)};
+  Shape output{input[0], kDynamic, kDynamic, output_channels(operands)};
   if (operands.in[3].is_present()) {
     const Shape given = spelled_shape(operands.in[3]);
     require(compatible(given, output), "it is asked for the shape ", given, ", and gives ", output);
@@ -189,7 +189,7 @@ void infer_fully_connected(Operands& operands) {
   } else {
     const int64_t elements = input.elements();
     require_channels_fit(operands, depth != 0 && (elements == 0 || is_multiple(elements, depth)));
-    output = {elements == kOpen || depth == kOpen ? kOpen : elements / depth, kOpen};
+    output = {elements == kDynamic || depth == kDynamic ? kDynamic : elements / depth, kDynamic};
   }
   output[-1] = output_channels(operands);
 }

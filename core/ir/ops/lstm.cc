@@ -64,9 +64,9 @@ struct Sizes {
 Sizes check_weight_shapes(const Operands& operands) {
   const auto matrix = [&](int first) {
     const Shape& shape = operands.in[first + Lstm::kForgetGate].shape;
-    require(compatible(shape, Shape::open(2)) && shape.elements() != 0,
+    require(compatible(shape, Shape::dynamic(2)) && shape.elements() != 0,
             "its weights have the shape ", shape);
-    return merge(shape, Shape::open(2));
+    return merge(shape, Shape::dynamic(2));
   };
   const Shape recurrent = matrix(Lstm::kRecurrentWeights);
   const Sizes sizes{matrix(Lstm::kInputWeights)[1], recurrent[0], recurrent[1]};
@@ -122,8 +122,9 @@ void lstm_type(Operands& operands) {
 void lstm_shape(Operands& operands) {
   const Sizes sizes = check_weight_shapes(operands);
   const Shape& sequence = operands.in[Lstm::kSequence].shape;
-  require(compatible(sequence, {kOpen, kOpen, sizes.features}), "its input must have the shape ",
-          Shape{kOpen, kOpen, sizes.features}, ", got ", sequence);
+  require(compatible(sequence, {kDynamic, kDynamic, sizes.features}),
+          "its input must have the shape ", Shape{kDynamic, kDynamic, sizes.features}, ", got ",
+          sequence);
   check_size({sequence[0], sequence[1], Lstm::kGates, sizes.cells});
 
   const int64_t batch = sequence[operands.attributes<Lstm>().time_major ? 1 : 0];

@@ -9,12 +9,12 @@ namespace npu::ir {
 namespace {
 
 // Arithmetic on checked sizes, which may be open.
-int64_t plus(int64_t a, int64_t b) { return a == kOpen || b == kOpen ? kOpen : a + b; }
+int64_t plus(int64_t a, int64_t b) { return a == kDynamic || b == kDynamic ? kDynamic : a + b; }
 int64_t times(int64_t a, int64_t b) {
-  return a == kOpen || b == kOpen ? kOpen : checked_size(a * b, "a dimension");
+  return a == kDynamic || b == kDynamic ? kDynamic : checked_size(a * b, "a dimension");
 }
 int64_t divided(const Shape& shape, int axis, int64_t parts) {
-  if (shape[axis] == kOpen || parts == kOpen) return kOpen;
+  if (shape[axis] == kDynamic || parts == kDynamic) return kDynamic;
   require(shape[axis] % parts == 0, "axis ", axis, " of ", shape, " does not divide by ", parts);
   return shape[axis] / parts;
 }
@@ -28,7 +28,7 @@ void require_one_for_each_axis(const Operands& operands, std::string_view role) 
 void transpose_shape(Operands& operands) {
   require_one_for_each_axis(operands, "its permutation");
   const Shape& input = operands.in[0].shape;
-  Shape& output = operands.out[0].shape = Shape::open(input.rank());
+  Shape& output = operands.out[0].shape = Shape::dynamic(input.rank());
   const auto permutation = operands.in[1].integers();
   if (!permutation) return;
   axis_mask(input, *permutation);
@@ -45,7 +45,7 @@ void reverse_shape(Operands& operands) {
 void tile_shape(Operands& operands) {
   require_one_for_each_axis(operands, "its counts");
   const Shape& input = operands.in[0].shape;
-  Shape& output = operands.out[0].shape = Shape::open(input.rank());
+  Shape& output = operands.out[0].shape = Shape::dynamic(input.rank());
   const auto counts = operands.in[1].integers();
   for (int axis = 0; counts && axis < input.rank(); ++axis) {
     output[axis] = times(input[axis], checked_size((*counts)[axis], "a count"));
@@ -81,7 +81,7 @@ void concatenate_shape(Operands& operands) {
   const int axis = output.checked_axis(operands.attributes<Concatenate>().axis);
   int64_t total = 0;
   for (const Value& input : operands.in) {
-    output[axis] = kOpen;
+    output[axis] = kDynamic;
     require(compatible(output, input.shape), "the shapes ", operands.in[0].shape, " and ",
             input.shape, " differ other than along axis ", axis);
     output = merge(output, input.shape);
@@ -96,18 +96,18 @@ std::vector<int64_t> split_sizes(const Operands& operands, int axis) {
   const auto parts = std::ssize(operands.out);
   const Value& given = operands.in[2];
   if (!given.data) {
-    std::vector<int64_t> equal(parts, given.is_present() ? kOpen : divided(input, axis, parts));
+    std::vector<int64_t> equal(parts, given.is_present() ? kDynamic : divided(input, axis, parts));
     return equal;
   }
   std::vector<int64_t> sizes = *given.integers();
   require(std::ssize(sizes) == parts, "it has ", counted(parts, "output"), " for the sizes ",
           sizes);
-  const auto free = std::find(sizes.begin(), sizes.end(), kOpen);
+  const auto free = std::find(sizes.begin(), sizes.end(), kDynamic);
   int64_t total = 0;
   for (auto size = sizes.begin(); size != sizes.end(); ++size) {
     if (size != free) total += checked_size(*size, "a size");
   }
-  if (input[axis] == kOpen) return sizes;
+  if (input[axis] == kDynamic) return sizes;
   require(free == sizes.end() ? total == input[axis] : total <= input[axis], "the sizes ", sizes,
           " do not add up to axis ", axis, " of ", input);
   if (free != sizes.end()) *free = input[axis] - total;
@@ -120,7 +120,7 @@ void split_shape(Operands& operands) {
           operands.in[1].shape);
   const Shape& input = operands.in[0].shape;
   const auto axes = operands.in[1].integers();
-  for (Value& part : operands.out) part.shape = axes ? input : Shape::open(input.rank());
+  for (Value& part : operands.out) part.shape = axes ? input : Shape::dynamic(input.rank());
   if (!axes) return;
   const int axis = input.checked_axis(axes->front());
   const std::vector<int64_t> sizes = split_sizes(operands, axis);
@@ -141,14 +141,14 @@ void pad_shape(Operands& operands) {
   require(compatible(amounts.shape, {input.rank(), 2}), "its amounts must have the shape ",
           Shape{input.rank(), 2}, ", got ", amounts.shape);
   require(compatible(fill.elements(), 1), "its fill must be one value, got the shape ", fill.shape);
-  Shape& output = operands.out[0].shape = Shape::open(input.rank());
+  Shape& output = operands.out[0].shape = Shape::dynamic(input.rank());
   if (!amounts.data) return;
   const PadMode mode = operands.attributes<Pad>().mode;
   const std::vector<Margin> added = margins(amounts);
   for (int axis = 0; axis < input.rank(); ++axis) {
     const auto [before, after] = added[axis];
     output[axis] = plus(input[axis], before + after);
-    if (mode == PadMode::kFill || input[axis] == kOpen) continue;
+    if (mode == PadMode::kFill || input[axis] == kDynamic) continue;
     if (mode == PadMode::kRepeatEdge || mode == PadMode::kWrap) {
       require(input[axis] > 0 || before + after == 0, "axis ", axis, " of ", input,
               " has no cell to repeat");
@@ -194,7 +194,7 @@ void batch_blocks_shape(Operands& operands) {
   Shape& output = operands.out[0].shape = input;
   int64_t cells = 1;
   for (int axis = 1; axis < input.rank() - 1; ++axis) {
-    const int64_t size = block ? checked_block((*block)[axis - 1]) : kOpen;
+    const int64_t size = block ? checked_block((*block)[axis - 1]) : kDynamic;
     output[axis] = to_batch ? divided(input, axis, size) : times(input[axis], size);
     cells = times(cells, size);
   }

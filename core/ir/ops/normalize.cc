@@ -61,7 +61,7 @@ void group_normalize_shape(Operands& operands) {
   require(input.rank() >= 2, "its input must have at least 2 dimensions, got ", input);
   scaled_normalize_shape(operands);
   const int64_t groups = operands.attributes<GroupNormalize>().groups;
-  require(groups == 0 || (groups > 0 && (input[-1] == kOpen || input[-1] % groups == 0)), "its ",
+  require(groups == 0 || (groups > 0 && (input[-1] == kDynamic || input[-1] % groups == 0)), "its ",
           input[-1], " channels do not divide into ", groups, " groups");
 }
 

@@ -20,15 +20,15 @@ void recurrent_shape(Operands& operands) {
     return merge(value.shape, wanted);
   };
   const int64_t directions = layer.directions();
-  const int64_t cells = shape_of(Recurrent::kRecurrentWeights, Shape::open(3))[2];
-  const auto rows = [&](int64_t count) { return cells == kOpen ? kOpen : count * cells; };
+  const int64_t cells = shape_of(Recurrent::kRecurrentWeights, Shape::dynamic(3))[2];
+  const auto rows = [&](int64_t count) { return cells == kDynamic ? kDynamic : count * cells; };
   shape_of(Recurrent::kRecurrentWeights, {directions, rows(layer.gates()), cells});
   const int64_t features =
-      shape_of(Recurrent::kInputWeights, {directions, rows(layer.gates()), kOpen})[2];
+      shape_of(Recurrent::kInputWeights, {directions, rows(layer.gates()), kDynamic})[2];
   require(cells != 0 && features != 0, "its weights are empty");
   shape_of(Recurrent::kBiases, {directions, rows(2 * layer.gates())});
   shape_of(Recurrent::kPeepholes, {directions, rows(3)});
-  const Shape sequence = shape_of(Recurrent::kSequence, {kOpen, kOpen, features});
+  const Shape sequence = shape_of(Recurrent::kSequence, {kDynamic, kDynamic, features});
   check_size({sequence[0], sequence[1], rows(layer.gates())});
   const int64_t batch = shape_of(Recurrent::kLengths, {sequence[1]})[0];
   const Shape state = shape_of(Recurrent::kFirstCells,
@@ -45,9 +45,9 @@ void recurrent_type(Operands& operands) {
                       {input == Recurrent::kLengths ? Type::kS32 : Type::kF32});
   }
   const auto& layer = operands.attributes<Recurrent>();
-  const int64_t squashes = layer.directions() * layer.squashes_each();
-  require(std::ssize(layer.squashes) == squashes, "it needs ", counted(squashes, "activation"),
-          ", got ", layer.squashes.size());
+  const int64_t activations = layer.directions() * layer.activations_each();
+  require(std::ssize(layer.activations) == activations, "it needs ",
+          counted(activations, "activation"), ", got ", layer.activations.size());
   require(layer.limit >= 0, "its clip is ", layer.limit);
   for (const size_t output : {0, 1, 2}) operands.gives(Type::kF32, output);
   recurrent_shape(operands);

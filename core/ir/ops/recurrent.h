@@ -33,7 +33,7 @@ struct Recurrent {
     kInputs,
   };
 
-  struct Squash {
+  struct GateActivation {
     enum class Function {
       kLogistic,
       kTanh,
@@ -55,7 +55,7 @@ struct Recurrent {
   Cell cell = Cell::kLstm;
   Direction direction = Direction::kForward;
   // For each direction: that of the gates, of the candidate, and of the cells, if it has them.
-  std::vector<Squash> squashes;
+  std::vector<GateActivation> activations;
   // On a gate's sum. 0 for none.
   float limit = 0;
   // LSTM: the forget gate is one less the input gate.
@@ -65,7 +65,7 @@ struct Recurrent {
 
   int64_t directions() const { return direction == Direction::kBoth ? 2 : 1; }
   int64_t gates() const { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
-  int64_t squashes_each() const { return cell == Cell::kLstm ? 3 : cell == Cell::kGru ? 2 : 1; }
+  int64_t activations_each() const { return cell == Cell::kLstm ? 3 : cell == Cell::kGru ? 2 : 1; }
 };
 extern const Op kRecurrent;
 

@@ -42,7 +42,7 @@ void reduce_shape(Operands& operands) {
   const Shape& input = operands.in[0].shape;
   const bool keep = operands.attributes<Reduce>().keep_dimensions;
   if (!operands.in[1].data) {
-    if (keep) operands.out[0].shape = Shape::open(input.rank());
+    if (keep) operands.out[0].shape = Shape::dynamic(input.rank());
     return;
   }
   const uint32_t reduced = reduced_axes(operands);
@@ -76,7 +76,7 @@ void arg_shape(Operands& operands) {
   requires_one_number(operands.in[1], "its axis");
   require(input.rank() > 0, "its input is a scalar, which has no axis");
   if (!operands.in[1].data) {
-    operands.out[0].shape = Shape::open(input.rank() - 1);
+    operands.out[0].shape = Shape::dynamic(input.rank() - 1);
     return;
   }
   const int searched = single_axis(operands);
@@ -126,10 +126,10 @@ void top_k_shape(Operands& operands) {
   const int64_t length = shape[-1];
   require(length - 1 <= integer_range(operands.out[1].type).max, operands.out[1].type,
           " cannot hold indices into ", shape);
-  shape[-1] = kOpen;
+  shape[-1] = kDynamic;
   if (operands.in[1].data) {
     const int64_t k = known_integers(operands.in[1]).front();
-    require(k >= 0 && (length == kOpen || k <= length), "its k is ", k, ", and its input is ",
+    require(k >= 0 && (length == kDynamic || k <= length), "its k is ", k, ", and its input is ",
             operands.in[0].shape);
     shape[-1] = k;
   }

@@ -21,7 +21,7 @@ std::vector<float> known_reals(const Value& value) {
 void set_scale(ResampledAxis& along, float scale, float rounding) {
   require(scale > 0 && std::isfinite(scale), "its scale on axis ", along.axis, " is ", scale);
   along.scale = scale;
-  if (along.input == kOpen) return;
+  if (along.input == kDynamic) return;
   const float size = scale * static_cast<float>(along.input) + rounding;
   require(size <= limits::kWindow, "its scale of ", scale, " makes an axis longer than ",
           limits::kWindow);
@@ -40,7 +40,7 @@ void set_sizes(std::vector<ResampledAxis>& axes, std::span<const int64_t> sizes,
     if (along.input > 0) {
       along.scale = static_cast<float>(sizes[entry]) / static_cast<float>(along.input);
     }
-    is_fixed = is_fixed && along.input != kOpen;
+    is_fixed = is_fixed && along.input != kDynamic;
   }
   if (fit == Resample::Fit::kStretch || !is_fixed || axes.empty()) return;
   const auto extremes = std::ranges::minmax_element(axes, {}, &ResampledAxis::scale);

@@ -48,8 +48,8 @@ extern const Op kResample;
 
 struct ResampledAxis {
   int axis = 0;
-  int64_t input = kOpen;
-  int64_t output = kOpen;
+  int64_t input = kDynamic;
+  int64_t output = kDynamic;
   float scale = 1;
   float start = 0;
   float end = 1;

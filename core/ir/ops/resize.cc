@@ -22,7 +22,7 @@ void resize_shape(Operands& operands) {
   require(input[1] != 0 && input[2] != 0, "its input ", input, " has no cells to sample");
   require(compatible(operands.in[1].shape, {2}), "its size must be rows and columns, got ",
           operands.in[1].shape);
-  Shape output{input[0], kOpen, kOpen, input[3]};
+  Shape output{input[0], kDynamic, kDynamic, input[3]};
   if (const auto size = operands.in[1].integers()) {
     for (const int axis : {0, 1}) {
       output[axis + 1] = (*size)[axis];

@@ -18,7 +18,7 @@ void sample_grid_shape(Operands& operands) {
   require(input.rank() >= 3, "its input must have at least 3 dimensions, got ", input);
   require_support(input.rank() <= 5, "it samples in ", input.rank() - 2, " dimensions");
   require_cells_to_sample(input);
-  Shape grid = Shape::open(input.rank());
+  Shape grid = Shape::dynamic(input.rank());
   grid[0] = input[0];
   grid[-1] = input.rank() - 2;
   require(compatible(operands.in[1].shape, grid), "its grid must have the shape ", grid, ", got ",

@@ -23,12 +23,12 @@ void reshape_shape(Operands& operands) {
   Shape& output = operands.out[0].shape;
   const auto sizes = operands.in[1].integers();
   if (!sizes) {
-    output = merge(Shape::open(operands.in[1].elements()), reshape.known);
+    output = merge(Shape::dynamic(operands.in[1].elements()), reshape.known);
     return;
   }
   output = Shape(*sizes);
   check_size(output);
-  require(std::count(output.begin(), output.end(), kOpen) <= 1, "the new shape ", *sizes,
+  require(std::count(output.begin(), output.end(), kDynamic) <= 1, "the new shape ", *sizes,
           " has more than one -1");
 
   // Copied axes cancel, so the rest can be worked out even if they are open.
@@ -41,7 +41,7 @@ void reshape_shape(Operands& operands) {
     from[axis] = to[axis] = 1;
   }
   if (!from.is_fixed()) return;
-  if (const auto free = std::find(to.begin(), to.end(), kOpen); free != to.end()) {
+  if (const auto free = std::find(to.begin(), to.end(), kDynamic); free != to.end()) {
     const auto axis = static_cast<int>(free - to.begin());
     to[axis] = 1;
     output[axis] = free_size(from, to);
@@ -70,7 +70,7 @@ void expand_dimensions_shape(Operands& operands) {
   const Shape& input = operands.in[0].shape;
   const Value& axes = operands.in[1];
   if (!axes.shape.is_fixed()) return;
-  Shape& output = operands.out[0].shape = Shape::open(input.rank() + axes.elements());
+  Shape& output = operands.out[0].shape = Shape::dynamic(input.rank() + axes.elements());
   if (!axes.data) return;
   const uint32_t mask = axis_mask(output, *axes.integers());
   for (int axis = 0, next = 0; axis < output.rank(); ++axis) {
@@ -104,7 +104,7 @@ void broadcast_shapes_shape(Operands& operands) {
   operands.requires_rank(1, "a shape", 1);
   const Shape result = broadcast(spelled_shape(operands.in[0]), spelled_shape(operands.in[1]));
   const bool is_known = operands.in[0].shape.is_fixed() && operands.in[1].shape.is_fixed();
-  operands.out[0].shape = {is_known ? result.rank() : kOpen};
+  operands.out[0].shape = {is_known ? result.rank() : kDynamic};
 }
 
 template <class T>
@@ -133,7 +133,7 @@ void range_shape(Operands& operands) {
   for (const Value& bound : in) {
     require(compatible(bound.elements(), 1), "its inputs must be scalars, got ", bound.shape);
   }
-  operands.out[0].shape = {kOpen};
+  operands.out[0].shape = {kDynamic};
   if (!in[0].data || !in[1].data || !in[2].data) return;
   operands.out[0].shape[0] = dispatch<int32_t, int64_t, float, double>(in[0].type, [&]<class T>() {
     return range_length(*in[0].data->data<T>(), *in[1].data->data<T>(), *in[2].data->data<T>());
@@ -152,7 +152,7 @@ int64_t checked_size(int64_t size, std::string_view role) {
 
 Shape spelled_shape(const Value& sizes) {
   require(sizes.shape.rank() == 1, "a shape must have 1 dimension, got ", sizes.shape);
-  Shape shape = Shape::open(sizes.shape[0]);
+  Shape shape = Shape::dynamic(sizes.shape[0]);
   if (const auto numbers = sizes.integers()) {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       shape[axis] = checked_size((*numbers)[axis], "a dimension");

@@ -30,7 +30,7 @@ Selection select_slice(const Operands& operands) {
     Cells cells;
     if (size && (*size)[axis] != -1) cells.count = checked_size((*size)[axis], "a size");
     if (begin) cells.first = checked_size((*begin)[axis], "a begin");
-    if (begin && size && input[axis] != kOpen) {
+    if (begin && size && input[axis] != kDynamic) {
       const int64_t rest = input[axis] - cells.first;
       require(rest >= std::max<int64_t>(cells.count, 0), "a slice of size ", *size, " at ", *begin,
               " leaves the shape ", input);
@@ -46,14 +46,14 @@ Selection select_crop(const Operands& operands) {
   const Value& amounts = operands.in[1];
   require(compatible(amounts.shape, {input.rank(), 2}), "its crops must have the shape ",
           Shape{input.rank(), 2}, ", got ", amounts.shape);
-  if (!amounts.data) return {{}, Shape::open(input.rank())};
+  if (!amounts.data) return {{}, Shape::dynamic(input.rank())};
   const std::vector<Margin> cropped = margins(amounts);
   Selection selected;
   for (int axis = 0; axis < input.rank(); ++axis) {
     const int64_t lost = cropped[axis].before + cropped[axis].after;
-    require(input[axis] == kOpen || lost <= input[axis], "it crops ", lost, " cells from axis ",
+    require(input[axis] == kDynamic || lost <= input[axis], "it crops ", lost, " cells from axis ",
             axis, " of ", input);
-    take(selected, {cropped[axis].before, input[axis] == kOpen ? kOpen : input[axis] - lost});
+    take(selected, {cropped[axis].before, input[axis] == kDynamic ? kDynamic : input[axis] - lost});
   }
   return selected;
 }
@@ -125,10 +125,10 @@ Selection select_strided(const Operands& operands) {
     } else if (has(masks.new_axis)) {
       selected.shape.push_back(1);
     } else if (has(masks.single)) {
-      const bool is_known = begin && next_size() != kOpen;
+      const bool is_known = begin && next_size() != kDynamic;
       selected.cells.push_back(
           is_known ? single_cell(has(masks.no_begin) ? 0 : at(*begin), next_size()) : Cells{});
-    } else if (step && next_size() != kOpen && (begin || has(masks.no_begin)) &&
+    } else if (step && next_size() != kDynamic && (begin || has(masks.no_begin)) &&
                (end || has(masks.no_end))) {
       Range range{.step = at(*step)};
       require(range.step != 0, "its steps ", *step, " include 0");
@@ -158,7 +158,7 @@ Selection select_axes(const Operands& operands) {
     axes.emplace(entries[0]);
     std::iota(axes->begin(), axes->end(), 0);
   }
-  if (!axes) return {{}, Shape::open(input.rank())};
+  if (!axes) return {{}, Shape::dynamic(input.rank())};
   axis_mask(input, *axes);
 
   const auto begin = operands.in[1].integers();
@@ -170,7 +170,7 @@ Selection select_axes(const Operands& operands) {
   for (size_t entry = 0; entry < axes->size(); ++entry) {
     const int axis = input.checked_axis((*axes)[entry]);
     Cells cells;
-    if (begin && end && step && input[axis] != kOpen) {
+    if (begin && end && step && input[axis] != kDynamic) {
       require((*step)[entry] != 0, "its steps ", *step, " include 0");
       cells = range_cells(
           {held_index((*begin)[entry]), held_index((*end)[entry]), held_index((*step)[entry])},

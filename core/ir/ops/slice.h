@@ -32,7 +32,7 @@ extern const Op kSliceAxes;
 
 struct Cells {
   int64_t first = 0;
-  int64_t count = kOpen;
+  int64_t count = kDynamic;
   int64_t step = 1;
 };
 

@@ -22,10 +22,10 @@ Sweep sweep(const Slide& slide, int64_t input, int64_t kernel) {
   require_in_range("padding", slide.pad_before, 0);
   require_in_range("padding", slide.pad_after, 0);
   require_in_range("output padding", slide.extra_output, 0);
-  if (kernel != kOpen) require_in_range("window size", kernel, 1);
+  if (kernel != kDynamic) require_in_range("window size", kernel, 1);
 
-  Sweep result{input, kOpen, kernel, slide.stride, slide.dilation, slide.pad_before};
-  if (input == kOpen || kernel == kOpen) return result;
+  Sweep result{input, kDynamic, kernel, slide.stride, slide.dilation, slide.pad_before};
+  if (input == kDynamic || kernel == kDynamic) return result;
   if (slide.same_padding) {
     result.output = ceil_div(input, slide.stride);
     const int64_t padding = std::max<int64_t>(result.span(result.output) - input, 0);

@@ -59,7 +59,7 @@ std::optional<AffineLayer> affine_layer(const Rewriter& rewriter, ValueId id) {
     const ir::Value& value = rewriter.value(parameter);
     if (!value.data || value.type != ir::Type::kF32) return std::nullopt;
   }
-  AffineLayer layer{*writer, ir::kOpen, {-1}};
+  AffineLayer layer{*writer, ir::kDynamic, {-1}};
   layer.node.inputs.resize(std::max<size_t>(layer.node.inputs.size(), 3), ir::kAbsent);
   if (is_norm) {
     if (rewriter.shape(id).rank() > 0) layer.channels = rewriter.shape(id)[-1];

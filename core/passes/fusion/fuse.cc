@@ -29,7 +29,7 @@ void absorb_source(ir::Node& node, const ir::Node& absorbed) {
 // Gives the slide the margin as padding of its own. False if same padding cannot yet be resolved.
 bool add_margin(ir::Slide& slide, ir::Margin margin, int64_t padded_size, int64_t kernel) {
   if (slide.same_padding) {
-    if (padded_size == ir::kOpen || kernel == ir::kOpen) return false;
+    if (padded_size == ir::kDynamic || kernel == ir::kDynamic) return false;
     const ir::Sweep sweep = ir::sweep(slide, padded_size, kernel);
     slide.same_padding = false;
     slide.pad_before = sweep.pad_before;

@@ -33,7 +33,7 @@ bool reshape_keeps_batch(const Rewriter& rewriter, const ir::Node& node) {
   const ir::Shape from = rewriter.shape(node.inputs[0]);
   const ir::Shape to = rewriter.shape(node.outputs[0]);
   if (from.rank() < 1 || to.rank() < 1) return false;
-  if (from[0] != ir::kOpen && from[0] == to[0]) return true;
+  if (from[0] != ir::kDynamic && from[0] == to[0]) return true;
   const auto* reshape = std::any_cast<ir::Reshape>(&node.attributes);
   const auto sizes = rewriter.value(node.inputs[1]).integers();
   if (reshape != nullptr && reshape->zero_copies && sizes && sizes->front() == 0) return true;
@@ -46,9 +46,9 @@ bool restores_shape_of(const Rewriter& rewriter, const ir::Node& node, ValueId x
   const ir::Node* sizes = rewriter.writer(node.inputs[1]);
   if (sizes != nullptr && sizes->op == &ir::kShapeOf && sizes->inputs[0] == x) return true;
   const ir::Shape shape = rewriter.shape(x);
-  const int most_open = shape[0] == ir::kOpen && reshape_keeps_batch(rewriter, node) ? 2 : 1;
+  const int most_open = shape[0] == ir::kDynamic && reshape_keeps_batch(rewriter, node) ? 2 : 1;
   return rewriter.shape(node.outputs[0]) == shape &&
-         std::ranges::count(shape, ir::kOpen) <= most_open;
+         std::ranges::count(shape, ir::kDynamic) <= most_open;
 }
 
 bool fuse_reshaped_groups(const ir::Node& node, Rewriter& rewriter) {

@@ -10,7 +10,7 @@ Sizes::Sizes(const ir::Graph& graph) {
   for (const ir::Value& value : graph.values) {
     std::vector<Size>& sizes = sizes_.emplace_back();
     for (int axis = 0; axis < value.shape.rank(); ++axis) {
-      sizes.push_back(value.shape[axis] == ir::kOpen ? --last_open_ : value.shape[axis]);
+      sizes.push_back(value.shape[axis] == ir::kDynamic ? --last_open_ : value.shape[axis]);
     }
   }
   for (const ir::Node& node : graph.nodes) follow(node, graph);
@@ -26,7 +26,7 @@ void Sizes::follow(const ir::Node& node, const ir::Graph& graph) {
   std::vector<Size>& output = sizes_[node.outputs[0]];
   if (input.size() != output.size()) return;
   const auto slide = [&](const ir::Window& window, int64_t rows, int64_t columns) {
-    if (input.size() != 4 || rows == ir::kOpen || columns == ir::kOpen) return;
+    if (input.size() != 4 || rows == ir::kDynamic || columns == ir::kDynamic) return;
     if (output[0] < 0) output[0] = input[0];
     if (output[1] < 0) output[1] = slid(input[1], window.rows, rows);
     if (output[2] < 0) output[2] = slid(input[2], window.columns, columns);

@@ -18,7 +18,7 @@ bool slice_instead_of_gather(const ir::Node& node, Rewriter& rewriter) {
   const int64_t size = input.shape[axis];
   const int64_t index = indices.integers()->front();
   // One that may be out of range is left to the kernel that reports it.
-  if (size == ir::kOpen || index >= size || index < (gather.wraps_negative ? -size : 0)) {
+  if (size == ir::kDynamic || index >= size || index < (gather.wraps_negative ? -size : 0)) {
     return false;
   }
 

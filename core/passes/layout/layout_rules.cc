@@ -134,7 +134,7 @@ class StoredNode {
  private:
   int rank() const { return static_cast<int>(axes_.size()); }
   int64_t stored_axis(int64_t axis) const {
-    return axes_[ir::Shape::open(rank()).checked_axis(axis)];
+    return axes_[ir::Shape::dynamic(rank()).checked_axis(axis)];
   }
   ValueId stored(ValueId id) { return layouts_.stored_for(id, axes_, old_.source); }
 

@@ -27,11 +27,11 @@ void Executor::reserve() {
     adopt(stages_[segment], std::move(plans[segment]));
     for (const Plan::Entry& entry : stages_[segment].plan->entries) {
       if (!entry.step.reserve) continue;
-      const Frame::Memory memory{slots_};
+      const StepContext::Memory memory{slots_};
       RunControl control;
-      Frame frame(program_.graph().nodes[entry.node], memory, workspaces_[entry.node].get(),
-                  nullptr, control);
-      entry.step.reserve(frame);
+      StepContext context(program_.graph().nodes[entry.node], memory, workspaces_[entry.node].get(),
+                          nullptr, control);
+      entry.step.reserve(context);
     }
   }
 }
@@ -135,11 +135,11 @@ void Executor::run_step(const Stage& stage, const Plan::Entry& entry, RunControl
   control.check();
   const ir::Node& node = program_.graph().nodes[entry.node];
   std::byte* arena = stage.arena.data();
-  const Frame::Memory memory{slots_, arena + entry.scratch_offset,
-                             arena + entry.lane_scratch_offset, entry.lane_stride};
-  Frame frame(node, memory, workspaces_[entry.node].get(), pool, control, profile);
+  const StepContext::Memory memory{slots_, arena + entry.scratch_offset,
+                                   arena + entry.thread_scratch_offset, entry.thread_stride};
+  StepContext context(node, memory, workspaces_[entry.node].get(), pool, control, profile);
   try {
-    entry.step.run(frame);
+    entry.step.run(context);
   } catch (const Error& error) {
     if (control.is_stopped()) control.check();
     fail(error.kind(), ir::describe(node, program_.graph().values), ": ", error.detail());

@@ -21,7 +21,7 @@ class Executor final : public Execution {
   void offer_output(size_t index, void* data, int64_t capacity) override;
   void run(RunControl& control) override;
   // For a subgraph, within a step of the run around it. Its steps join the profile, if given one.
-  void run_within(const Frame& outer, Profile* profile) {
+  void run_within(const StepContext& outer, Profile* profile) {
     run_segments(outer.control(), outer.pool(), profile);
   }
   TensorView output(size_t index) const override;

@@ -41,9 +41,12 @@ bool computes_in_floats(const ir::Operands& operands) {
 
 Step view_step(const ir::Operands& operands) {
   const int64_t bytes = operands.out[0].byte_size();
-  return {.kernel = "copy", .kind = Step::Kind::kMove, .is_view = true, .run = [=](Frame& frame) {
-            frame.parallel(bytes, 0.1, [&](int64_t begin, int64_t end, int) {
-              copy_bytes(frame.out() + begin, frame.in(0) + begin, end - begin);
+  return {.kernel = "copy",
+          .kind = Step::Kind::kMove,
+          .is_view = true,
+          .run = [=](StepContext& context) {
+            context.parallel(bytes, 0.1, [&](int64_t begin, int64_t end, int) {
+              copy_bytes(context.out() + begin, context.in(0) + begin, end - begin);
             });
           }};
 }

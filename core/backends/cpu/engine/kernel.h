@@ -39,15 +39,15 @@ struct Step {
   Kind kind = Kind::kCompute;
   // Multiply-accumulates of convolutions and matrix products.
   int64_t macs = 0;
-  // Sizes of Frame::scratch() and Frame::lane_scratch().
+  // Sizes of StepContext::scratch() and StepContext::thread_scratch().
   int64_t scratch_bytes = 0;
-  int64_t lane_scratch_bytes = 0;
+  int64_t thread_scratch_bytes = 0;
   // The output is the first input's bytes, so the plan may give both one address and skip the step.
   bool is_view = false;
   // Not called if every output is empty. It may fail(), as for an index that is out of range.
-  std::function<void(Frame&)> run;
+  std::function<void(StepContext&)> run;
   // Optional. Before a job first runs, and with no data, takes the memory that `run` would.
-  std::function<void(Frame&)> reserve;
+  std::function<void(StepContext&)> reserve;
 };
 
 // The step that copies its first input to its output.
@@ -66,7 +66,7 @@ class Kernel {
   // Beyond those in the WeightCache.
   virtual int64_t packed_bytes() const { return 0; }
 
-  // What one job keeps for this node between runs: Frame::workspace().
+  // What one job keeps for this node between runs: StepContext::workspace().
   virtual std::unique_ptr<Workspace> make_workspace() const { return nullptr; }
 };
 

@@ -66,7 +66,7 @@ class Planner {
     for (size_t step = 0; step < plan_.entries.size(); ++step) {
       Plan::Entry& entry = plan_.entries[step];
       entry.scratch_offset = blocks_[scratch_blocks_[step]].offset;
-      entry.lane_scratch_offset += entry.scratch_offset;
+      entry.thread_scratch_offset += entry.scratch_offset;
       const ir::Node& node = graph_.nodes[entry.node];
       for (const ir::ValueId id : node.inputs) entry.record.input_offsets.push_back(offset_of(id));
       for (const ir::ValueId id : node.outputs)
@@ -118,9 +118,9 @@ class Planner {
       }
     }
 
-    entry.lane_scratch_offset = round_up(entry.step.scratch_bytes, kAlignment);
-    entry.lane_stride = round_up(entry.step.lane_scratch_bytes, kAlignment);
-    const int64_t scratch_bytes = entry.lane_scratch_offset + entry.lane_stride * threads_;
+    entry.thread_scratch_offset = round_up(entry.step.scratch_bytes, kAlignment);
+    entry.thread_stride = round_up(entry.step.thread_scratch_bytes, kAlignment);
+    const int64_t scratch_bytes = entry.thread_scratch_offset + entry.thread_stride * threads_;
     scratch_blocks_.push_back(add_block(entry.runs ? scratch_bytes : 0, now));
     entry.record = record_of(entry, operands);
     plan_.entries.push_back(std::move(entry));
@@ -205,12 +205,12 @@ std::vector<ir::Constant> evaluate(const ir::Operands& operands, const Kernel& k
 
   const Step step = kernel.plan(operands);
   const Buffer scratch(step.scratch_bytes);
-  const Buffer lane_scratch(step.lane_scratch_bytes);
-  const Frame::Memory memory{slots, scratch.data(), lane_scratch.data()};
+  const Buffer thread_scratch(step.thread_scratch_bytes);
+  const StepContext::Memory memory{slots, scratch.data(), thread_scratch.data()};
   const std::unique_ptr<Workspace> workspace = kernel.make_workspace();
   FoldingTime::spend([&](RunControl& control) {
-    Frame frame(local, memory, workspace.get(), nullptr, control);
-    step.run(frame);
+    StepContext context(local, memory, workspace.get(), nullptr, control);
+    step.run(context);
   });
   return results;
 }

@@ -17,8 +17,8 @@ struct Plan {
     // False for a view, and for a step with nothing to write.
     bool runs;
     int64_t scratch_offset = 0;
-    int64_t lane_scratch_offset = 0;
-    int64_t lane_stride = 0;
+    int64_t thread_scratch_offset = 0;
+    int64_t thread_stride = 0;
     StepRecord record;
   };
   struct Placed {

@@ -17,7 +17,7 @@ constexpr double kTilesPerThread = 16;
 
 }  // namespace
 
-std::byte* Frame::allocate_output(size_t index, const ir::Typespec& spec) {
+std::byte* StepContext::allocate_output(size_t index, const ir::Typespec& spec) {
   ir::check_size(spec.shape);
   Slot& slot = memory_.slots[node_.outputs[index]];
   slot.owned.resize(spec.byte_size());
@@ -25,8 +25,8 @@ std::byte* Frame::allocate_output(size_t index, const ir::Typespec& spec) {
   return slot.data = slot.owned.data();
 }
 
-void Frame::parallel(int64_t count, double item_cycles,
-                     FunctionRef<void(int64_t, int64_t, int)> body) const {
+void StepContext::parallel(int64_t count, double item_cycles,
+                           FunctionRef<void(int64_t, int64_t, int)> body) const {
   if (count <= 0) return;
   const double cycles = static_cast<double>(count) * item_cycles;
   const bool shared = pool_ != nullptr && pool_->is_worth_sharing(cycles);
@@ -43,9 +43,9 @@ void Frame::parallel(int64_t count, double item_cycles,
   if (shared && tiles > pool_->threads() && tiles < count) tiles -= tiles % pool_->threads();
   const int64_t each = count / tiles;
   const int64_t longer = count % tiles;
-  const auto run_tile = [&](int64_t tile, int lane) {
+  const auto run_tile = [&](int64_t tile, int thread_index) {
     const int64_t begin = tile * each + std::min(tile, longer);
-    body(begin, begin + each + (tile < longer ? 1 : 0), lane);
+    body(begin, begin + each + (tile < longer ? 1 : 0), thread_index);
   };
   if (shared) {
     pool_->run(tiles, control_, run_tile);

@@ -31,18 +31,18 @@ class Workspace {
 
 // What a step sees while it runs. Tensors are aligned to their elements and no further, and have
 // no slack after them. Scratch memory is aligned to kAlignment, and holds nothing between steps.
-class Frame {
+class StepContext {
  public:
   struct Memory {
     std::span<Slot> slots;
     std::byte* scratch = nullptr;
-    std::byte* lane_scratch = nullptr;
-    int64_t lane_stride = 0;
+    std::byte* thread_scratch = nullptr;
+    int64_t thread_stride = 0;
   };
 
   // Without a pool, everything runs on the caller's thread.
-  Frame(const ir::Node& node, const Memory& memory, Workspace* workspace, ThreadPool* pool,
-        RunControl& control, Profile* profile = nullptr)
+  StepContext(const ir::Node& node, const Memory& memory, Workspace* workspace, ThreadPool* pool,
+              RunControl& control, Profile* profile = nullptr)
       : node_(node),
         memory_(memory),
         workspace_(workspace),
@@ -67,19 +67,19 @@ class Frame {
   T* scratch() const {
     return reinterpret_cast<T*>(memory_.scratch);
   }
-  // Private to the thread that was given `lane`.
+  // Private to the thread that was given `thread_index`.
   template <class T = std::byte>
-  T* lane_scratch(int lane) const {
-    return reinterpret_cast<T*>(memory_.lane_scratch + lane * memory_.lane_stride);
+  T* thread_scratch(int thread_index) const {
+    return reinterpret_cast<T*>(memory_.thread_scratch + thread_index * memory_.thread_stride);
   }
   template <class T>
   T& workspace() const {
     return static_cast<T&>(*workspace_);
   }
 
-  // Calls body(begin, end, lane) over [0, count), on several threads if the work repays that.
-  // `item_cycles` is a rough guess at one item's cost. A stop request is seen between calls, so an
-  // item should stay under a millisecond. The body must not throw.
+  // Calls body(begin, end, thread_index) over [0, count), on several threads if the work repays
+  // that. `item_cycles` is a rough guess at one item's cost. A stop request is seen between calls,
+  // so an item should stay under a millisecond. The body must not throw.
   void parallel(int64_t count, double item_cycles,
                 FunctionRef<void(int64_t, int64_t, int)> body) const;
 

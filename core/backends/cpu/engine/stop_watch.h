@@ -40,15 +40,16 @@ class StopWatch {
   int64_t cycles_ = 0;
 };
 
-// Frame::parallel, calling body(item, lane, watch).
+// StepContext::parallel, calling body(item, thread_index, watch).
 template <class Body>
-void parallel_watched(const Frame& frame, int64_t count, double item_cycles, const Body& body) {
-  frame.parallel(count, item_cycles, [&](int64_t item, int64_t end, int lane) {
-    StopWatch::over(frame.control(), lane == 0, [&](StopWatch& watch) {
-      for (; item < end; ++item) body(item, lane, watch);
+void parallel_watched(const StepContext& context, int64_t count, double item_cycles,
+                      const Body& body) {
+  context.parallel(count, item_cycles, [&](int64_t item, int64_t end, int thread_index) {
+    StopWatch::over(context.control(), thread_index == 0, [&](StopWatch& watch) {
+      for (; item < end; ++item) body(item, thread_index, watch);
     });
   });
-  if (frame.control().is_stopped()) frame.check_stop();
+  if (context.control().is_stopped()) context.check_stop();
 }
 
 }  // namespace npu::cpu

@@ -1,6 +1,6 @@
 NPU_MICROKERNEL_FAMILY(FloatLinearMicrokernels, float_linear)
-NPU_MICROKERNEL_FAMILY(IntegerLinearMicrokernels, integer_linear)
-NPU_MICROKERNEL_FAMILY(ByteLinearMicrokernels, byte_linear)
+NPU_MICROKERNEL_FAMILY(Int16LinearMicrokernels, int16_linear)
+NPU_MICROKERNEL_FAMILY(Int8LinearMicrokernels, int8_linear)
 NPU_MICROKERNEL_FAMILY(CopyMicrokernels, copy)
 NPU_MICROKERNEL_FAMILY(PoolMicrokernels, pool)
 NPU_MICROKERNEL_FAMILY(RowMicrokernels, rows)

@@ -45,10 +45,10 @@ extern const FloatLinearMicrokernels ordered_float_linear_family;
 namespace NPU_ISA {
 using namespace NPU_BASE_ISA;
 #ifndef NPU_SOFTWARE_FMA
-extern const ByteLinearMicrokernels byte_linear_family;
+extern const Int8LinearMicrokernels int8_linear_family;
 #endif
 #ifdef NPU_VNNI
-extern const IntegerLinearMicrokernels integer_linear_family;
+extern const Int16LinearMicrokernels int16_linear_family;
 #endif
 #ifdef NPU_SOFTWARE_FMA
 extern const FloatLinearMicrokernels float_linear_family;

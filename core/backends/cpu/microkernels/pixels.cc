@@ -11,8 +11,8 @@ namespace {
 // A sum for each byte of a vector. Bytes are widened by taking the low and the high one of each
 // word apart, which needs no shuffle.
 class PixelSums {
-  using W = WordVectors<kVectorBytes>;
-  using Words = W::Words;
+  using W = Int16Vectors<kVectorBytes>;
+  using Int16Simd = W::Int16Simd;
   using Halves = Vector<uint16_t, W::kChannels>;
 
  public:
@@ -26,23 +26,24 @@ class PixelSums {
     add_row(first, weights[0]);
     add_row(second, weights[1]);
 #else
-    const auto pair = (Words)splat<S32>(load<int32_t>(weights));
-    const auto a = load<Words>(first);
-    const auto b = load<Words>(second);
+    const auto pair = (Int16Simd)splat<S32>(load<int32_t>(weights));
+    const auto a = load<Int16Simd>(first);
+    const auto b = load<Int16Simd>(second);
     const auto low = (Halves)W::interleave_low(a, b);
     const auto high = (Halves)W::interleave_high(a, b);
-    sums_[0] = W::add_products(sums_[0], (Words)(low & 0xff), pair);
-    sums_[1] = W::add_products(sums_[1], (Words)(high & 0xff), pair);
-    sums_[2] = W::add_products(sums_[2], (Words)(low >> 8), pair);
-    sums_[3] = W::add_products(sums_[3], (Words)(high >> 8), pair);
+    sums_[0] = W::add_products(sums_[0], (Int16Simd)(low & 0xff), pair);
+    sums_[1] = W::add_products(sums_[1], (Int16Simd)(high & 0xff), pair);
+    sums_[2] = W::add_products(sums_[2], (Int16Simd)(low >> 8), pair);
+    sums_[3] = W::add_products(sums_[3], (Int16Simd)(high >> 8), pair);
 #endif
   }
 
   template <int kShift, bool kSaturates>
   NPU_INLINE void store_to(uint8_t* target) const {
     const auto finish = [](W::Wrapping low, W::Wrapping high) {
-      const Words words = W::pack((S32)low >> kShift, (S32)high >> kShift);
-      return (Halves)(kSaturates ? clamp(words, Words{}, splat<Words>(int16_t{255})) : words);
+      const Int16Simd words = W::pack((S32)low >> kShift, (S32)high >> kShift);
+      return (Halves)(kSaturates ? clamp(words, Int16Simd{}, splat<Int16Simd>(int16_t{255}))
+                                 : words);
     };
     store(target, finish(sums_[0], sums_[1]) | finish(sums_[2], sums_[3]) << 8);
   }
@@ -53,7 +54,7 @@ class PixelSums {
   NPU_INLINE void add_row(const uint8_t* row, int16_t weight) {
     const auto words = load<Halves>(row);
     NPU_UNROLL for (int part = 0; part < 4; part += 2) {
-      const auto bytes = (Words)(part == 0 ? words & 0xff : words >> 8);
+      const auto bytes = (Int16Simd)(part == 0 ? words & 0xff : words >> 8);
       sums_[part] = (W::Wrapping)vmlal_n_s16((S32)sums_[part], vget_low_s16(bytes), weight);
       sums_[part + 1] = (W::Wrapping)vmlal_high_n_s16((S32)sums_[part + 1], bytes, weight);
     }

@@ -28,7 +28,7 @@ void limit_memory([[maybe_unused]] int64_t bytes) {
 #endif
 }
 
-void answer(const Channel& host, const Buffer& request) {
+void answer(const MessageSocket& host, const Buffer& request) {
   const auto give = [&](std::span<const std::byte> result) {
     host.send({});
     host.send(result);
@@ -42,7 +42,7 @@ void answer(const Channel& host, const Buffer& request) {
   give(document.bytes());
 }
 
-void serve(const Channel& host) {
+void serve(const MessageSocket& host) {
   // A crash on a damaged file is expected, and no reason to fill a disk.
   const rlimit no_core_file{};
   setrlimit(RLIMIT_CORE, &no_core_file);
@@ -51,7 +51,7 @@ void serve(const Channel& host) {
   H5PLset_loading_state(0);
   try {
     Buffer request;
-    if (host.receive(request) == Channel::Outcome::kDone) answer(host, request);
+    if (host.receive(request) == MessageSocket::Outcome::kDone) answer(host, request);
   } catch (const std::exception&) {
     MessageWriter message;
     write_error(message, Error::current());

@@ -19,7 +19,8 @@ Id read_given_mask(NodeReader& reader, Id keys) {
                                           : reader.cast(mask, Type::kF32);
   const int64_t length = reader.shape(mask)[-1];
   require(reader.rank(keys) == 4, "its keys must have 4 dimensions, got ", reader.shape(keys));
-  if (reader.opset() < 24 || (length != ir::kOpen && length == reader.shape(keys)[2])) return mask;
+  if (reader.opset() < 24 || (length != ir::kDynamic && length == reader.shape(keys)[2]))
+    return mask;
   // Keys past the end of the mask are hidden.
   const Id rest =
       reader.concatenate({reader.dimensions(mask, 0, -1),

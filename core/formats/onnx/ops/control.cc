@@ -145,7 +145,7 @@ class LoopWriter {
       const Type type = inside.type(element.id);
       const ir::Shape& shape = inside.shape(element.id);
       Integers empty(shape.begin(), shape.end());
-      std::ranges::replace(empty, ir::kOpen, 0);
+      std::ranges::replace(empty, ir::kDynamic, 0);
       node.inputs.push_back(reader_.constant(ir::make_constant(type, {0}, nullptr)));
       node.inputs.push_back(reader_.integers(empty));
       loop.stacks.push_back(next.size());
@@ -176,7 +176,7 @@ class LoopWriter {
       }
       const size_t stack = 2 * index - carried;
       const ir::Shape& element = element_shapes[index];
-      ir::Shape known = element.has_rank() ? ir::Shape{ir::kOpen} : element;
+      ir::Shape known = element.has_rank() ? ir::Shape{ir::kDynamic} : element;
       for (const int64_t size : element) known.push_back(size);
       const Id sizes = reader_.concatenate({reader_.reshape(last[0], {1}), last[stack + 1]});
       results[index].id =

@@ -33,7 +33,7 @@ void import_grid_sample(NodeReader& reader) {
 
 int64_t vector_length(const Emitter& emit, Id id, std::string_view role) {
   require(emit.rank(id) == 1, role, " must have 1 dimension, got ", emit.shape(id));
-  require_support(emit.shape(id)[0] != ir::kOpen, "the length of ", role,
+  require_support(emit.shape(id)[0] != ir::kDynamic, "the length of ", role,
                   " is not known until it runs");
   return emit.shape(id)[0];
 }
@@ -53,8 +53,8 @@ void import_affine_grid(NodeReader& reader) {
   const Id theta = reader.input(0);
   const int64_t axes = vector_length(reader, reader.input(1), "its size") - 2;
   require(axes == 2 || axes == 3, "its size must have 4 or 5 entries, got ", axes + 2);
-  require(ir::compatible(reader.shape(theta), {ir::kOpen, axes, axes + 1}),
-          "its theta must have the shape ", ir::Shape{ir::kOpen, axes, axes + 1}, ", got ",
+  require(ir::compatible(reader.shape(theta), {ir::kDynamic, axes, axes + 1}),
+          "its theta must have the shape ", ir::Shape{ir::kDynamic, axes, axes + 1}, ", got ",
           reader.shape(theta));
   const Type type = reader.type(theta);
   const Id one = reader.scalar(1, type);
@@ -93,8 +93,8 @@ void import_roi_align(NodeReader& reader) {
 }
 
 void import_non_max_suppression(NodeReader& reader) {
-  reader.give(reader.compute(ir::kSuppressByClass, reader.inputs(),
-                             ir::SuppressByClass{reader.get_flag("center_point_box")}));
+  reader.give(reader.compute(ir::kClassWiseNms, reader.inputs(),
+                             ir::ClassWiseNms{reader.get_flag("center_point_box")}));
 }
 
 template <bool kToSpace>
@@ -135,7 +135,7 @@ void import_col2im(NodeReader& reader) {
   Id places = reader.integer(0);
   for (int64_t axis = 0; axis < axes; ++axis) {
     const ir::Slide& slide = slides[axis];
-    ir::sweep(slide, ir::kOpen, ir::kOpen);
+    ir::sweep(slide, ir::kDynamic, ir::kDynamic);
     const Id size =
         plus(entry_of(reader, reader.input(1), axis), slide.pad_before + slide.pad_after);
     const Id block = entry_of(reader, reader.input(2), axis);

@@ -203,7 +203,7 @@ void import_dynamic_quantize_matmul(NodeReader& reader) {
 void import_qgemm(NodeReader& reader) {
   const auto matrix = [&](size_t input, bool is_transposed) {
     const Id x = reader.input(input);
-    require(ir::compatible(reader.shape(x), ir::Shape::open(2)),
+    require(ir::compatible(reader.shape(x), ir::Shape::dynamic(2)),
             "it multiplies matrices, got the shape ", reader.shape(x));
     return read_factor(reader, is_transposed ? reader.transpose(x, {1, 0}) : x,
                        reader.optional_input(input + 2), 1);

@@ -22,7 +22,7 @@ void import_gemm(NodeReader& reader) {
   const Id a = reader.input(0);
   const Id b = reader.input(1);
   for (const Id matrix : {a, b}) {
-    require(ir::compatible(reader.shape(matrix), ir::Shape::open(2)),
+    require(ir::compatible(reader.shape(matrix), ir::Shape::dynamic(2)),
             "it multiplies matrices, got the shape ", reader.shape(matrix));
   }
   const auto scaled = [&](Id x, float factor) {

@@ -39,7 +39,7 @@ Id rounded_up_parts(NodeReader& reader, Id x, int64_t axis, int64_t parts) {
   const ir::Shape& shape = reader.shape(x);
   if (shape.has_rank()) {
     const int64_t size = shape[shape.checked_axis(axis)];
-    if (size != ir::kOpen && size % parts == 0) return ir::kAbsent;
+    if (size != ir::kDynamic && size % parts == 0) return ir::kAbsent;
   }
   const Id size = reader.over(reader.plus(reader.dimension(x, axis), reader.integer(parts - 1)),
                               reader.integer(parts));
@@ -84,7 +84,7 @@ std::optional<Id> constant_slice(NodeReader& reader, const Ids& operands) {
   }
   if (rank < 0) return {};
 
-  const ir::Shape frame = ir::Shape::open(rank);
+  const ir::Shape frame = ir::Shape::dynamic(rank);
   const uint32_t whole = ~ir::axis_mask(frame, axes) & ((uint32_t{1} << rank) - 1);
   const auto spread = [&](const Integers& numbers, int64_t elsewhere) {
     Integers entries(rank, elsewhere);

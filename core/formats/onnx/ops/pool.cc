@@ -18,11 +18,11 @@ using PoolResult = ir::GeneralPool::Result;
 // the padding does.
 int64_t ceiling_overhang(ir::GeneralPool::Axis axis, int64_t input) {
   if (axis.slide.same_padding) return 0;
-  const int64_t span = axis.sweep_over(ir::kOpen).span(1);
+  const int64_t span = axis.sweep_over(ir::kDynamic).span(1);
   const int64_t overhang =
       std::clamp<int64_t>(span - 1 - axis.slide.pad_after, 0, axis.slide.stride - 1);
   const int64_t room = input + axis.slide.pad_before + axis.slide.pad_after - span;
-  const bool fits_exactly = input != ir::kOpen && room >= 0 && room % axis.slide.stride == 0;
+  const bool fits_exactly = input != ir::kDynamic && room >= 0 && room % axis.slide.stride == 0;
   return fits_exactly ? 0 : overhang;
 }
 
@@ -31,7 +31,7 @@ ir::GeneralPool read_pool(const NodeReader& reader, PoolResult result) {
   const auto count = static_cast<int>(sizes.size());
   require(count >= 1 && count <= limits::kRank - 2, "its kernel_shape is ", sizes);
   const ir::Shape& input = reader.shape(reader.input(0));
-  require(compatible(input, ir::Shape::open(count + 2)), "its input must have ", count + 2,
+  require(compatible(input, ir::Shape::dynamic(count + 2)), "its input must have ", count + 2,
           " dimensions, got ", input);
   const std::vector<ir::Slide> slides = read_slides(reader, count);
   ir::GeneralPool pool{result};
@@ -39,7 +39,7 @@ ir::GeneralPool read_pool(const NodeReader& reader, PoolResult result) {
     require(sizes[index] >= 1, "its kernel_shape is ", sizes);
     ir::GeneralPool::Axis axis{slides[index], sizes[index]};
     if (reader.get_flag("ceil_mode")) {
-      axis.overhang = ceiling_overhang(axis, input.has_rank() ? input[index + 2] : ir::kOpen);
+      axis.overhang = ceiling_overhang(axis, input.has_rank() ? input[index + 2] : ir::kDynamic);
     }
     pool.axes.push_back(axis);
   }
@@ -140,7 +140,7 @@ void import_max_unpool(NodeReader& reader) {
     Integers strides{1, 1};
     Integers extras{0, 0};
     for (const ir::GeneralPool::Axis& axis : read_pool(reader, PoolResult::kMax).axes) {
-      const ir::Sweep sweep = axis.sweep_over(ir::kOpen);
+      const ir::Sweep sweep = axis.sweep_over(ir::kDynamic);
       strides.push_back(sweep.stride);
       extras.push_back(sweep.span(0) - axis.slide.pad_before - axis.slide.pad_after);
     }

@@ -11,40 +11,40 @@ namespace npu::onnx {
 namespace {
 
 using ir::Recurrent;
-using Squash = Recurrent::Squash;
+using GateActivation = Recurrent::GateActivation;
 
-struct SquashForm {
-  Squash defaults;
+struct ActivationForm {
+  GateActivation defaults;
   // How many of alpha and beta it takes.
   int parameters = 0;
 };
 
-SquashForm squash_form(std::string_view name) {
-  using Function = Squash::Function;
+ActivationForm activation_form(std::string_view name) {
+  using Function = GateActivation::Function;
   // Exporters do not agree on the case.
   std::string lower(name);
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return meaning_of<SquashForm>("activation", lower,
-                                {{"sigmoid", {{Function::kLogistic}}},
-                                 {"tanh", {{Function::kTanh}}},
-                                 {"relu", {{Function::kRelu}}},
-                                 {"affine", {{Function::kAffine, 1, 0}, 2}},
-                                 {"leakyrelu", {{Function::kLeakyRelu, 0.01F}, 1}},
-                                 {"thresholdedrelu", {{Function::kThresholdedRelu, 1}, 1}},
-                                 {"scaledtanh", {{Function::kScaledTanh, 1, 1}, 2}},
-                                 {"hardsigmoid", {{Function::kHardSigmoid, 0.2F, 0.5F}, 2}},
-                                 {"elu", {{Function::kElu, 1}, 1}},
-                                 {"softsign", {{Function::kSoftsign}}},
-                                 {"softplus", {{Function::kSoftplus}}}});
+  return meaning_of<ActivationForm>("activation", lower,
+                                    {{"sigmoid", {{Function::kLogistic}}},
+                                     {"tanh", {{Function::kTanh}}},
+                                     {"relu", {{Function::kRelu}}},
+                                     {"affine", {{Function::kAffine, 1, 0}, 2}},
+                                     {"leakyrelu", {{Function::kLeakyRelu, 0.01F}, 1}},
+                                     {"thresholdedrelu", {{Function::kThresholdedRelu, 1}, 1}},
+                                     {"scaledtanh", {{Function::kScaledTanh, 1, 1}, 2}},
+                                     {"hardsigmoid", {{Function::kHardSigmoid, 0.2F, 0.5F}, 2}},
+                                     {"elu", {{Function::kElu, 1}, 1}},
+                                     {"softsign", {{Function::kSoftsign}}},
+                                     {"softplus", {{Function::kSoftplus}}}});
 }
 
-std::vector<Squash> read_squashes(const NodeReader& reader, const Recurrent& layer) {
+std::vector<GateActivation> read_activations(const NodeReader& reader, const Recurrent& layer) {
   std::vector<std::string_view> names = reader.get_texts("activations");
   const bool is_plain = layer.cell == Recurrent::Cell::kPlain;
-  const int64_t count = layer.directions() * layer.squashes_each();
+  const int64_t count = layer.directions() * layer.activations_each();
   if (names.empty()) {
     for (int64_t index = 0; index < count; ++index) {
-      names.emplace_back(index % layer.squashes_each() == 0 && !is_plain ? "sigmoid" : "tanh");
+      names.emplace_back(index % layer.activations_each() == 0 && !is_plain ? "sigmoid" : "tanh");
     }
   }
   // RNN's default lists two, however many directions there are.
@@ -54,14 +54,14 @@ std::vector<Squash> read_squashes(const NodeReader& reader, const Recurrent& lay
   const std::vector<float> betas = reader.get_reals("activation_beta");
   auto alpha = alphas.begin();
   auto beta = betas.begin();
-  std::vector<Squash> squashes;
+  std::vector<GateActivation> activations;
   for (const std::string_view name : names) {
-    SquashForm form = squash_form(name);
+    ActivationForm form = activation_form(name);
     if (form.parameters >= 1 && alpha != alphas.end()) form.defaults.alpha = *alpha++;
     if (form.parameters >= 2 && beta != betas.end()) form.defaults.beta = *beta++;
-    squashes.push_back(form.defaults);
+    activations.push_back(form.defaults);
   }
-  return squashes;
+  return activations;
 }
 
 // Stored as [directions, depth, gates], with a scale for each direction or also for each gate.
@@ -83,7 +83,7 @@ void import_recurrent(NodeReader& reader) {
                   .limit = reader.get_real("clip", 0.0F),
                   .couples_gates = reader.get_flag("input_forget"),
                   .resets_sum = reader.get_flag("linear_before_reset")};
-  layer.squashes = read_squashes(reader, layer);
+  layer.activations = read_activations(reader, layer);
 
   const bool is_batch_first = reader.get_flag("layout");
   const auto swap_if_batch_first = [&](Id id) {

@@ -35,7 +35,7 @@ Reduction read_reduction(NodeReader& reader) {
   Id axes = reader.integers_or_input("axes", 1);
   const int64_t count = axes == ir::kAbsent ? 0 : reader.shape(axes).elements();
   if (!reader.get_flag("noop_with_empty_axes")) {
-    require_support(count != ir::kOpen, "only a run can tell whether it has any axes");
+    require_support(count != ir::kDynamic, "only a run can tell whether it has any axes");
     if (count == 0) axes = every_axis_of(reader, reader.input(0));
   } else if (count == 0) {
     axes = reader.integers({});

@@ -116,7 +116,7 @@ void import_packed_attention(NodeReader& reader) {
   require(reader.rank(weights) == 2, "its weights must have 2 dimensions, got ",
           reader.shape(weights));
   const int64_t columns = reader.shape(weights)[1];
-  require_support(columns != ir::kOpen, "the shape of its weights is not known until it runs");
+  require_support(columns != ir::kDynamic, "the shape of its weights is not known until it runs");
   Integers sizes = reader.get_integers("qkv_hidden_sizes");
   if (sizes.empty()) sizes.assign(3, columns / 3);
   const auto fits = [=](int64_t size) { return size >= 1 && size <= columns; };
@@ -166,7 +166,7 @@ void import_multi_head_attention(NodeReader& reader) {
     // Keys and values that an earlier run gave have had their bias.
     if (input > 0 && reader.rank(x) == 4) return x;
     if (reader.has_input(kBias)) {
-      require_support(width != ir::kOpen, "the width of its queries is not known until it runs");
+      require_support(width != ir::kDynamic, "the width of its queries is not known until it runs");
       x = reader.plus(x, reader.slice(reader.input(kBias), 0, input * width,
                                       input == 2 ? INT64_MAX : (input + 1) * width));
     }

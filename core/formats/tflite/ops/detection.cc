@@ -73,7 +73,7 @@ void import_detection(OperatorReader& reader) {
 }
 
 // This version does not return the scores.
-void import_suppression_v4(OperatorReader& reader) {
+void import_nms_v4(OperatorReader& reader) {
   require(reader.outputs().size() == 2, "it gives 2 outputs, not ", reader.outputs().size());
   reader.emit(ir::kNonMaxSuppression, reader.inputs(),
               {reader.output(0), reader.add({}), reader.output(1)});
@@ -83,7 +83,7 @@ void import_suppression_v4(OperatorReader& reader) {
 
 OperatorRows detection_operators() {
   return {
-      {"NON_MAX_SUPPRESSION_V4", "f32", import_suppression_v4},
+      {"NON_MAX_SUPPRESSION_V4", "f32", import_nms_v4},
       {"NON_MAX_SUPPRESSION_V5", "f32", import_as<ir::kNonMaxSuppression>},
       {"TFLite_Detection_PostProcess", "f32, u8, s8; a batch of 1", import_detection, true},
   };

@@ -79,7 +79,7 @@ void import_sparse_to_dense(OperatorReader& reader) {
   // Indices into a vector may come as a vector, or as a scalar.
   const ValueId rank = reader.compute(ir::kShapeOf, {reader.input(1)});
   const ValueId matrix =
-      reader.compute(ir::kConcatenate, {reader.integer(ir::kOpen), rank}, ir::Concatenate{});
+      reader.compute(ir::kConcatenate, {reader.integer(ir::kDynamic), rank}, ir::Concatenate{});
   const ValueId background = reader.compute(ir::kSqueeze, {reader.input(3)});
   emit_scatter(reader, background, reader.input(1),
                reader.compute(ir::kReshape, {reader.input(0), matrix}), reader.input(2), {});

@@ -11,11 +11,11 @@ struct DepthwiseBlock {
   static constexpr int kDown = (kRows - 1) * kStride + kTaps;
   static constexpr int kAcross = (kColumns - 1) * kStride + kTaps;
   static_assert(kDown * kAcross <= kMostBlockCells);
-  using Sums = F32[kRows][kColumns];
+  using Accumulators = F32[kRows][kColumns];
 
   // Adds one cell to each sum whose window holds it.
   NPU_INLINE static void spread(F32 value, int down, int across, const F32 (&taps)[kTaps][kTaps],
-                                Sums& sums) {
+                                Accumulators& accumulators) {
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) {
       NPU_UNROLL
@@ -23,18 +23,18 @@ struct DepthwiseBlock {
         const int y = down - row * kStride;
         const int x = across - column * kStride;
         if (y >= 0 && y < kTaps && x >= 0 && x < kTaps) {
-          sums[row][column] = multiply_add(value, taps[y][x], sums[row][column]);
-          keep_in_register(sums[row][column]);
+          accumulators[row][column] = multiply_add(value, taps[y][x], accumulators[row][column]);
+          keep_in_register(accumulators[row][column]);
         }
       }
     }
   }
 
   NPU_INLINE static void sum(const DepthwiseBlocks& blocks, int64_t at, int64_t channel,
-                             Sums& sums) {
+                             Accumulators& accumulators) {
     const F32 bias = blocks.bias == nullptr ? F32{} : load<F32>(blocks.bias + channel);
     NPU_UNROLL
-    for (auto& row : sums) {
+    for (auto& row : accumulators) {
       NPU_UNROLL
       for (F32& each : row) each = bias;
     }
@@ -50,12 +50,13 @@ struct DepthwiseBlock {
       for (int across = 0; across < kAcross; ++across) {
         F32 value = load<F32>(blocks.cells[down * kAcross + across] + at);
         keep_in_register(value);
-        spread(value, down, across, taps, sums);
+        spread(value, down, across, taps, accumulators);
       }
     }
   }
 
-  NPU_INLINE static void write(const DepthwiseBlocks& blocks, const Sums& sums, float* output) {
+  NPU_INLINE static void write(const DepthwiseBlocks& blocks, const Accumulators& accumulators,
+                               float* output) {
     const F32 low = splat<F32>(blocks.min);
     const F32 high = splat<F32>(blocks.max);
     const int64_t columns = blocks.columns;
@@ -67,7 +68,7 @@ struct DepthwiseBlock {
       NPU_UNROLL
       for (int column = 0; column < kColumns; ++column) {
         if (column >= columns) break;
-        store(take_and_step(to, pixel_stride), clamp(sums[row][column], low, high));
+        store(take_and_step(to, pixel_stride), clamp(accumulators[row][column], low, high));
       }
     }
   }
@@ -78,9 +79,9 @@ struct DepthwiseBlock {
       for (int64_t next = 0; next < blocks.channels; next += kLanes) {
         // The last vector overlaps its neighbour, rather than being masked.
         const int64_t channel = min(next, blocks.channels - kLanes);
-        Sums sums;
-        sum(blocks, block * blocks.input_step + channel, channel, sums);
-        write(blocks, sums, output + channel);
+        Accumulators accumulators;
+        sum(blocks, block * blocks.input_step + channel, channel, accumulators);
+        write(blocks, accumulators, output + channel);
       }
     }
   }

@@ -6,27 +6,28 @@
 // product then serves a whole column of the window, the column serves each window that slides over
 // it, and at stride 1 its fourth row serves a second row of results.
 //
-// It follows a header that defines kByteInput and add_four_products.
+// It follows a header that defines kInt8Input and add_four_products.
 
 #include "backends/cpu/microkernels/gemm/int16_weights.h"
 #include "backends/cpu/microkernels/gemm/requantize.h"
 
 namespace npu::cpu::NPU_ISA {
 
-using BandVectors = WordVectors<kVectorBytes>;
+using BandVectors = Int16Vectors<kVectorBytes>;
 
-// A lane for each channel of a block, in the order of its sums.
+// A lane for each channel of a block, in the order of its accumulators.
 struct Fours {
-  BandVectors::Words low;
-  BandVectors::Words high;
+  BandVectors::Int16Simd low;
+  BandVectors::Int16Simd high;
 
   // From the words that hold the first two bytes of each channel, and the last two.
-  NPU_INLINE static Fours of(BandVectors::Words upper, BandVectors::Words lower) {
+  NPU_INLINE static Fours of(BandVectors::Int16Simd upper, BandVectors::Int16Simd lower) {
     return {BandVectors::interleave_low(upper, lower), BandVectors::interleave_high(upper, lower)};
   }
   NPU_INLINE Fours one_row_down() const {
-    using Words = BandVectors::Words;
-    return {(Words)((BandVectors::Wrapping)low << 8), (Words)((BandVectors::Wrapping)high << 8)};
+    using Int16Simd = BandVectors::Int16Simd;
+    return {(Int16Simd)((BandVectors::Wrapping)low << 8),
+            (Int16Simd)((BandVectors::Wrapping)high << 8)};
   }
 };
 
@@ -36,22 +37,23 @@ struct BandBlock {
 };
 
 inline void pack_band_block(const WeightBlock& weights, Element input, int32_t zero_point,
-                            Channel* channels, Finish finish, void* packed) {
+                            ChannelConstants* channels, EpilogueKind kind, void* packed) {
   using V = BandVectors;
   auto* block = static_cast<BandBlock*>(packed);
-  V::Words sums{};
+  V::Int16Simd accumulators{};
   for (int column = 0; column < 3; ++column) {
     V::Bytes taps[3];
     for (int row = 0; row < 3; ++row) {
-      const V::Words centred = weights_at<kVectorBytes>(weights, 3 * row + column);
-      sums += centred;
+      const V::Int16Simd centred = weights_at<kVectorBytes>(weights, 3 * row + column);
+      accumulators += centred;
       taps[row] = V::narrow(centred);
     }
     block->weights[column] = Fours::of(V::zip(taps[0], taps[1]), V::zip(taps[2], V::Bytes{}));
   }
-  if (input != kByteInput) zero_point += input == Element::kS8 ? 128 : -128;
-  for (int64_t at = 0; at < weights.columns; ++at) channels[at].bias -= zero_point * sums[at];
-  BlockConstants<kVectorBytes>::pack(channels, weights.columns, finish, &block->constants);
+  if (input != kInt8Input) zero_point += input == Element::kS8 ? 128 : -128;
+  for (int64_t at = 0; at < weights.columns; ++at)
+    channels[at].bias -= zero_point * accumulators[at];
+  BlockConstants<kVectorBytes>::pack(channels, weights.columns, kind, &block->constants);
 }
 
 // Reads one block of a band's input, a column at a time.
@@ -66,7 +68,7 @@ class ColumnReader {
       : column_(band.first_column),
         columns_(band.input_columns),
         count_(count),
-        flip_(splat<V::Words>(static_cast<int16_t>(band.element == kByteInput ? 0 : 0x8080))),
+        flip_(splat<V::Int16Simd>(static_cast<int16_t>(band.element == kInt8Input ? 0 : 0x8080))),
         outside_(V::zip(padding, padding) ^ flip_) {
     const int64_t start = clamp<int64_t>(column_, 0, columns_) * band.channels + first_channel;
     NPU_UNROLL
@@ -96,21 +98,21 @@ class ColumnReader {
   int64_t column_;
   const int64_t columns_;
   const int64_t count_;
-  const V::Words flip_;
-  const V::Words outside_;
+  const V::Int16Simd flip_;
+  const V::Int16Simd outside_;
   const uint8_t* rows_[kRows];
   int64_t steps_[kRows];
 };
 
-template <int kStride, Finish kFinish, bool kIsWhole>
+template <int kStride, EpilogueKind kEpilogue, bool kIsWhole>
 [[gnu::noinline]] void band_blocks(const DepthwiseBand& shared, int64_t begin, int64_t end) {
   using V = BandVectors;
   constexpr int kResults = kStride == 1 ? 2 : 1;
   const DepthwiseBand band = shared;
   const auto padding = splat<V::Bytes>(static_cast<uint8_t>(band.zero_point));
-  const auto least = splat<V::Words>(band.epilogue.min);
-  const auto most = splat<V::Words>(band.epilogue.max);
-  const auto zero_point = splat<V::Words>(band.epilogue.zero_point);
+  const auto least = splat<V::Int16Simd>(band.epilogue.min);
+  const auto most = splat<V::Int16Simd>(band.epilogue.max);
+  const auto zero_point = splat<V::Int16Simd>(band.epilogue.zero_point);
   for (int64_t first = begin; first < end; first += V::kChannels) {
     const BandBlock& block = static_cast<const BandBlock*>(band.blocks)[first / V::kChannels];
     const BlockConstants<kVectorBytes> constants(&block.constants);
@@ -141,8 +143,8 @@ template <int kStride, Finish kFinish, bool kIsWhole>
           low = add_four_products(low, window[tap].low, weights[row][tap].low);
           high = add_four_products(high, window[tap].high, weights[row][tap].high);
         }
-        const V::Bytes results = V::narrow(constants.template rescale<kFinish>(
-            (V::Sums)low, (V::Sums)high, least, most, zero_point));
+        const V::Bytes results = V::narrow(constants.template rescale<kEpilogue>(
+            (V::Accumulators)low, (V::Accumulators)high, least, most, zero_point));
         auto* output = static_cast<uint8_t*>(band.output[row]) + at;
         kIsWhole ? store(output, results) : store_first(output, results, count);
       }
@@ -150,22 +152,22 @@ template <int kStride, Finish kFinish, bool kIsWhole>
   }
 }
 
-template <int kStride, Finish kFinish>
+template <int kStride, EpilogueKind kEpilogue>
 void run_band_with(const DepthwiseBand& band) {
   const int64_t whole = band.channels - band.channels % BandVectors::kChannels;
-  if (whole > 0) band_blocks<kStride, kFinish, true>(band, 0, whole);
-  if (whole < band.channels) band_blocks<kStride, kFinish, false>(band, whole, band.channels);
+  if (whole > 0) band_blocks<kStride, kEpilogue, true>(band, 0, whole);
+  if (whole < band.channels) band_blocks<kStride, kEpilogue, false>(band, whole, band.channels);
 }
 
 inline void run_band(const DepthwiseBand& band) {
-  with_finish(band.epilogue, [&]<Finish kFinish>() {
-    if constexpr (gives_bytes(kFinish)) {
-      (band.stride == 1 ? run_band_with<1, kFinish> : run_band_with<2, kFinish>)(band);
+  with_epilogue(band.epilogue, [&]<EpilogueKind kEpilogue>() {
+    if constexpr (gives_int8(kEpilogue)) {
+      (band.stride == 1 ? run_band_with<1, kEpilogue> : run_band_with<2, kEpilogue>)(band);
     }
   });
 }
 
-inline constexpr BandMicrokernel kByteDepthwise{BandVectors::kChannels, sizeof(BandBlock),
+inline constexpr BandMicrokernel kInt8Depthwise{BandVectors::kChannels, sizeof(BandBlock),
                                                 pack_band_block, run_band};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -25,7 +25,7 @@ void float_arithmetic(const Strip& strip, const ir::Activation& activation) {
 
 // T is unsigned, so that it wraps.
 template <class T, Function kFunction>
-void word_arithmetic(const Strip& strip, const ir::Activation& /*activation*/) {
+void integer_arithmetic(const Strip& strip, const ir::Activation& /*activation*/) {
   zip_vectors<T, kVectorBytes / sizeof(T)>(strip, [](auto a, auto b) {
     return kFunction == Function::kAdd ? a + b : (kFunction == Function::kSubtract ? a - b : a * b);
   });
@@ -64,11 +64,11 @@ ElementwiseMicrokernels::Binary choose_comparison(Function function) {
 }
 
 template <class Signed, class Unsigned>
-ElementwiseMicrokernels::Binary choose_for_words(Function function) {
+ElementwiseMicrokernels::Binary choose_for_integers(Function function) {
   using enum ir::BinaryFunction;
-  if (function == kAdd) return word_arithmetic<Unsigned, kAdd>;
-  if (function == kSubtract) return word_arithmetic<Unsigned, kSubtract>;
-  return function == kMultiply ? word_arithmetic<Unsigned, kMultiply>
+  if (function == kAdd) return integer_arithmetic<Unsigned, kAdd>;
+  if (function == kSubtract) return integer_arithmetic<Unsigned, kSubtract>;
+  return function == kMultiply ? integer_arithmetic<Unsigned, kMultiply>
                                : choose_comparison<Signed>(function);
 }
 
@@ -108,8 +108,8 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
   using enum ir::BinaryFunction;
   if (function == kMaximum) return choose_extreme<true>(type);
   if (function == kMinimum) return choose_extreme<false>(type);
-  if (type == ir::Type::kS32) return choose_for_words<int32_t, uint32_t>(function);
-  if (type == ir::Type::kS64) return choose_for_words<int64_t, uint64_t>(function);
+  if (type == ir::Type::kS32) return choose_for_integers<int32_t, uint32_t>(function);
+  if (type == ir::Type::kS64) return choose_for_integers<int64_t, uint64_t>(function);
   if (type == ir::Type::kPred && function == kAnd) return logic<kAnd>;
   if (type == ir::Type::kPred && function == kOr) return logic<kOr>;
   if (type != ir::Type::kF32) return nullptr;
@@ -156,7 +156,7 @@ void preds_to_floats(const Strip& strip) {
 }
 
 template <class T>
-void words_to_floats(const Strip& strip) {
+void integers_to_floats(const Strip& strip) {
   constexpr int kCount = kVectorBytes / sizeof(T);
   map_vectors<T, kCount>(strip, [](auto x) { return convert<Vector<float, kCount>>(x); });
 }
@@ -164,8 +164,8 @@ void words_to_floats(const Strip& strip) {
 ElementwiseMicrokernels::Cast choose_cast(ir::Type from, ir::Type to) {
   if (from == ir::Type::kF32 && to == ir::Type::kF16) return floats_to_halves;
   if (to != ir::Type::kF32) return nullptr;
-  if (from == ir::Type::kS32) return words_to_floats<int32_t>;
-  if (from == ir::Type::kS64) return words_to_floats<int64_t>;
+  if (from == ir::Type::kS32) return integers_to_floats<int32_t>;
+  if (from == ir::Type::kS64) return integers_to_floats<int64_t>;
   return from == ir::Type::kPred ? preds_to_floats : nullptr;
 }
 
@@ -177,7 +177,7 @@ void float_cube(const Strip& strip) {
   map_vectors<float>(strip, [](F32 x) { return x * x * x; });
 }
 
-void select_words(const Strip& strip) {
+void select_32(const Strip& strip) {
   Vector<uint8_t> condition_copies;
   S32 copies[2];
   StripReader<uint8_t, kLanes> conditions(strip, 0, condition_copies);
@@ -276,6 +276,6 @@ void look_up(const Strip& strip, const uint8_t* table) {
 }  // namespace
 
 const ElementwiseMicrokernels elementwise_family{
-    choose_binary, choose_cast, negate_preds, float_square, float_cube, select_words, look_up};
+    choose_binary, choose_cast, negate_preds, float_square, float_cube, select_32, look_up};
 
 }  // namespace npu::cpu::NPU_ISA

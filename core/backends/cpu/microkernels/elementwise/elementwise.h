@@ -50,7 +50,7 @@ struct ElementwiseMicrokernels {
   void (*float_square)(const Strip&);
   void (*float_cube)(const Strip&);
   // (pred, where true, where false), for elements of 4 bytes.
-  void (*select_words)(const Strip&);
+  void (*select_32)(const Strip&);
   // Each byte is an index into the table's 256.
   void (*look_up)(const Strip&, const uint8_t* table);
 };

@@ -51,48 +51,55 @@ void pack_float_weights(const WeightBlock& block, void* packed) {
 }
 
 template <int kVectors>
-void pack_channels(const Channel* channels, int64_t count, Finish /*finish*/, void* packed) {
+void pack_channels(const ChannelConstants* channels, int64_t count, EpilogueKind /*kind*/,
+                   void* packed) {
   for (int64_t column = 0; column < int64_t{kVectors} * kLanes; ++column) {
     static_cast<float*>(packed)[column] = column < count ? channels[column].real_bias : 0;
   }
 }
 
 template <int kRows, int kVectors, class Visit>
-NPU_INLINE void for_each_sum(F32 (&sums)[kRows][kVectors], const Visit& visit) {
+NPU_INLINE void for_each_accumulator(F32 (&accumulators)[kRows][kVectors], const Visit& visit) {
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
     NPU_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) {
-      visit(sums[row][vector], row, int64_t{vector} * kLanes);
+      visit(accumulators[row][vector], row, int64_t{vector} * kLanes);
     }
   }
 }
 
 // Clamps take the multipliers' time, so those that change nothing are left out.
 template <int kRows, int kVectors>
-NPU_INLINE void finish_whole(const Tile& tile, int64_t first_row, F32 (&sums)[kRows][kVectors]) {
+NPU_INLINE void store_whole(const Tile& tile, int64_t first_row,
+                            F32 (&accumulators)[kRows][kVectors]) {
   int64_t offsets[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) offsets[row] = tile.output_offsets[first_row + row];
   if (const float* addend = tile.addend) {
-    for_each_sum(sums, [&](F32& sum, int row, int64_t column)
-                           NPU_INLINE_LAMBDA { sum += load<F32>(addend + offsets[row] + column); });
+    for_each_accumulator(accumulators, [&](F32& sum, int row, int64_t column) NPU_INLINE_LAMBDA {
+      sum += load<F32>(addend + offsets[row] + column);
+    });
   }
   if (tile.epilogue.real_min > -__builtin_inff()) {
     const F32 low = splat<F32>(tile.epilogue.real_min);
-    for_each_sum(sums, [&](F32& sum, int, int64_t) NPU_INLINE_LAMBDA { sum = max(low, sum); });
+    for_each_accumulator(accumulators,
+                         [&](F32& sum, int, int64_t) NPU_INLINE_LAMBDA { sum = max(low, sum); });
   }
   if (tile.epilogue.real_max < __builtin_inff()) {
     const F32 high = splat<F32>(tile.epilogue.real_max);
-    for_each_sum(sums, [&](F32& sum, int, int64_t) NPU_INLINE_LAMBDA { sum = min(high, sum); });
+    for_each_accumulator(accumulators,
+                         [&](F32& sum, int, int64_t) NPU_INLINE_LAMBDA { sum = min(high, sum); });
   }
   auto* output = static_cast<float*>(tile.output);
-  for_each_sum(sums, [&](F32& sum, int row, int64_t column)
-                         NPU_INLINE_LAMBDA { store(output + offsets[row] + column, sum); });
+  for_each_accumulator(accumulators, [&](F32& sum, int row, int64_t column) NPU_INLINE_LAMBDA {
+    store(output + offsets[row] + column, sum);
+  });
 }
 
 template <int kRows, int kVectors>
-NPU_INLINE void finish_part(const Tile& tile, int64_t first_row, F32 (&sums)[kRows][kVectors]) {
+NPU_INLINE void store_part(const Tile& tile, int64_t first_row,
+                           F32 (&accumulators)[kRows][kVectors]) {
   const F32 low = splat<F32>(tile.epilogue.real_min);
   const F32 high = splat<F32>(tile.epilogue.real_max);
   const int32_t* offsets = tile.output_offsets + first_row;
@@ -107,17 +114,17 @@ NPU_INLINE void finish_part(const Tile& tile, int64_t first_row, F32 (&sums)[kRo
       if (addend != nullptr) {
         NPU_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          sums[row][vector] += load<F32>(addend + offsets[row] + column);
+          accumulators[row][vector] += load<F32>(addend + offsets[row] + column);
         }
       }
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        store(output + offsets[row] + column, clamp(sums[row][vector], low, high));
+        store(output + offsets[row] + column, clamp(accumulators[row][vector], low, high));
       }
     } else if (count > 0) {
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        F32 sum = sums[row][vector];
+        F32 sum = accumulators[row][vector];
         if (addend != nullptr) sum += load_first<F32>(addend + offsets[row] + column, count);
         store_first(output + offsets[row] + column, clamp(sum, low, high), count);
       }
@@ -127,18 +134,18 @@ NPU_INLINE void finish_part(const Tile& tile, int64_t first_row, F32 (&sums)[kRo
 
 template <int kRows, int kVectors, bool kFetches>
 [[gnu::noinline]] void float_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
-  // One vector a row makes too few sums to cover the latency of a multiply-add. Given the
+  // One vector a row makes too few accumulators to cover the latency of a multiply-add. Given the
   // registers, every other step then goes to a second sum.
   constexpr bool kAlternates = kVectors == 1 && kRegisters == 32;
-  F32 sums[kRows][kVectors];
-  F32 second_sums[kRows];
+  F32 accumulators[kRows][kVectors];
+  F32 second_accumulators[kRows];
   const float* inputs[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
     inputs[row] = static_cast<const float*>(tile.input) + tile.input_offsets[first_row + row];
-    second_sums[row] = F32{};
+    second_accumulators[row] = F32{};
   }
-  for_each_sum(sums, [&](F32& sum, int, int64_t column) NPU_INLINE_LAMBDA {
+  for_each_accumulator(accumulators, [&](F32& sum, int, int64_t column) NPU_INLINE_LAMBDA {
     sum = static_cast<const F32*>(tile.channels)[column / kLanes];
   });
   const auto* weights = static_cast<const F32*>(tile.weights);
@@ -156,8 +163,10 @@ template <int kRows, int kVectors, bool kFetches>
         for (int row = 0; row < kRows; ++row) {
           const float* pair = inputs[row] + k;
           keep_in_register(pair);
-          sums[row][0] = multiply_add(splat<F32>(pair[0]), weights[0], sums[row][0]);
-          second_sums[row] = multiply_add(splat<F32>(pair[1]), weights[1], second_sums[row]);
+          accumulators[row][0] =
+              multiply_add(splat<F32>(pair[0]), weights[0], accumulators[row][0]);
+          second_accumulators[row] =
+              multiply_add(splat<F32>(pair[1]), weights[1], second_accumulators[row]);
         }
         keep_in_register(k);
       }
@@ -172,7 +181,8 @@ template <int kRows, int kVectors, bool kFetches>
         const F32 input = splat<F32>(kIsNeon ? cells[row] : inputs[row][k]);
         NPU_UNROLL
         for (int vector = 0; vector < kVectors; ++vector) {
-          sums[row][vector] = multiply_add(input, weights[vector], sums[row][vector]);
+          accumulators[row][vector] =
+              multiply_add(input, weights[vector], accumulators[row][vector]);
         }
       }
       weights += kVectors;
@@ -180,11 +190,11 @@ template <int kRows, int kVectors, bool kFetches>
     } while (!kAlternates && k < end);
   } while (++run < tile.runs);
   if constexpr (kAlternates) {
-    for_each_sum(sums,
-                 [&](F32& sum, int row, int64_t) NPU_INLINE_LAMBDA { sum += second_sums[row]; });
+    for_each_accumulator(accumulators, [&](F32& sum, int row, int64_t)
+                                           NPU_INLINE_LAMBDA { sum += second_accumulators[row]; });
   }
-  tile.columns == int64_t{kVectors} * kLanes ? finish_whole(tile, first_row, sums)
-                                             : finish_part(tile, first_row, sums);
+  tile.columns == int64_t{kVectors} * kLanes ? store_whole(tile, first_row, accumulators)
+                                             : store_part(tile, first_row, accumulators);
 }
 
 // Left alone, the first group of rows would wait for memory, and memory would idle during the rest.
@@ -226,9 +236,9 @@ NPU_INLINE void depthwise_vector(const DepthwiseSpan& span, const float* input, 
     return kIsWhole ? load<F32>(from) : load_first<F32>(from, count);
   };
   const F32 bias = span.bias == nullptr ? F32{} : fetch(span.bias + channel);
-  F32 sums[kPixels];
+  F32 accumulators[kPixels];
   NPU_UNROLL
-  for (F32& sum : sums) sum = bias;
+  for (F32& sum : accumulators) sum = bias;
 
   const float* inputs = input + channel;
   const float* weights = span.weights + channel;
@@ -244,7 +254,7 @@ NPU_INLINE void depthwise_vector(const DepthwiseSpan& span, const float* input, 
         for (int tap = 0; tap < 3; ++tap) {
           const int pixel = cell - tap;
           if (pixel >= 0 && pixel < kPixels)
-            sums[pixel] = multiply_add(value, taps[tap], sums[pixel]);
+            accumulators[pixel] = multiply_add(value, taps[tap], accumulators[pixel]);
         }
       }
     } else {
@@ -253,7 +263,8 @@ NPU_INLINE void depthwise_vector(const DepthwiseSpan& span, const float* input, 
         const float* cells = inputs + column * span.column_stride;
         NPU_UNROLL
         for (int pixel = 0; pixel < kPixels; ++pixel) {
-          sums[pixel] = multiply_add(fetch(cells + pixel * span.pixel_stride), tap, sums[pixel]);
+          accumulators[pixel] =
+              multiply_add(fetch(cells + pixel * span.pixel_stride), tap, accumulators[pixel]);
         }
       }
     }
@@ -262,7 +273,7 @@ NPU_INLINE void depthwise_vector(const DepthwiseSpan& span, const float* input, 
   }
   NPU_UNROLL
   for (int pixel = 0; pixel < kPixels; ++pixel) {
-    const F32 result = clamp(sums[pixel], splat<F32>(span.min), splat<F32>(span.max));
+    const F32 result = clamp(accumulators[pixel], splat<F32>(span.min), splat<F32>(span.max));
     float* to = output + pixel * span.channels + channel;
     kIsWhole ? store(to, result) : store_first(to, result, count);
   }
@@ -329,7 +340,7 @@ constexpr TileMicrokernel kFloatGemms[] = {
 
 constinit const FloatLinearMicrokernels float_linear_family{list_of(kFloatGemms), float_depthwise};
 
-// AVX-512's last tile alternates between two sums.
+// AVX-512's last tile alternates between two accumulators.
 constinit const FloatLinearMicrokernels ordered_float_linear_family{
     {kFloatGemms, list_of(kFloatGemms).end - (kVectorBytes == 64 ? 1 : 0)}, float_depthwise};
 

@@ -12,7 +12,7 @@ namespace npu::cpu::NPU_ISA {
 namespace {
 
 void centre(const void* from, Element element, int32_t zero_point, int64_t count, int16_t* to) {
-  using V = WordVectors<kVectorBytes>;
+  using V = Int16Vectors<kVectorBytes>;
   if (element == Element::kS16) {
     __builtin_memcpy(to, from, count * sizeof(int16_t));
     return;
@@ -58,7 +58,7 @@ void quantize(const float* from, int64_t count, float inverse_scale, int32_t zer
 
 }  // namespace
 
-constinit const IntegerLinearMicrokernels integer_linear_family{
-    list_of(kGemms), list_of(kDepthwise), centre, find_range, quantize};
+constinit const Int16LinearMicrokernels int16_linear_family{list_of(kGemms), list_of(kDepthwise),
+                                                            centre, find_range, quantize};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -1,6 +1,7 @@
 #pragma once
 
-// Integer tile kernels for any 64-bit Arm, which multiplies four words into four 32-bit sums.
+// Integer tile kernels for any 64-bit Arm, which multiplies four words into four 32-bit
+// accumulators.
 
 #include "backends/cpu/microkernels/gemm/int16_weights.h"
 #include "backends/cpu/microkernels/gemm/neon_tile.h"
@@ -8,7 +9,7 @@
 namespace npu::cpu::NPU_ISA {
 
 // The steps of depth that one load of a row serves.
-inline constexpr int kWordSteps = 4;
+inline constexpr int kInt16Steps = 4;
 
 // A panel is depth by columns.
 template <class Weight, int kBlocks, int kDepthMultiple>
@@ -25,11 +26,11 @@ void pack_weights(const WeightBlock& shared, void* packed) {
 
 // By one lane of `inputs`. With intrinsics GCC 12 copies each lane to a register of its own.
 template <int kLane>
-NPU_INLINE void add_lane_products(BlockSums& low, BlockSums& high, int16x8_t weights,
-                                  int16x4_t inputs) {
+NPU_INLINE void add_lane_products(BlockAccumulators& low, BlockAccumulators& high,
+                                  int16x8_t weights, int16x4_t inputs) {
 #ifdef __clang__
-  low = (BlockSums)vmlal_lane_s16((int32x4_t)low, vget_low_s16(weights), inputs, kLane);
-  high = (BlockSums)vmlal_high_lane_s16((int32x4_t)high, weights, inputs, kLane);
+  low = (BlockAccumulators)vmlal_lane_s16((int32x4_t)low, vget_low_s16(weights), inputs, kLane);
+  high = (BlockAccumulators)vmlal_high_lane_s16((int32x4_t)high, weights, inputs, kLane);
 #else
   asm("smlal %0.4s, %1.4h, %2.h[%3]" : "+w"(low) : "w"(weights), "x"(inputs), "i"(kLane));
   asm("smlal2 %0.4s, %1.8h, %2.h[%3]" : "+w"(high) : "w"(weights), "x"(inputs), "i"(kLane));
@@ -38,13 +39,14 @@ NPU_INLINE void add_lane_products(BlockSums& low, BlockSums& high, int16x8_t wei
 
 template <class Weight, int kRows, int kBlocks>
 [[gnu::noinline]] void gemm_rows(const Tile& tile, int64_t first_row) {
-  BlockSums sums[kRows][2 * kBlocks];
+  BlockAccumulators accumulators[kRows][2 * kBlocks];
   const int16_t* rows[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
     rows[row] = static_cast<const int16_t*>(tile.input) + tile.input_offsets[first_row + row];
     NPU_UNROLL
-    for (int vector = 0; vector < 2 * kBlocks; ++vector) sums[row][vector] = bias_of(tile, vector);
+    for (int vector = 0; vector < 2 * kBlocks; ++vector)
+      accumulators[row][vector] = bias_of(tile, vector);
   }
   const auto* weights = static_cast<const Weight*>(tile.weights);
   int64_t run = 0;
@@ -57,23 +59,23 @@ template <class Weight, int kRows, int kBlocks>
       for (int row = 0; row < kRows; ++row) {
         inputs[row] = load<int16x4_t>(reinterpret_cast<const char*>(rows[row]) + at);
       }
-      for_each_index<kWordSteps>([&]<int kStep>() NPU_INLINE_LAMBDA {
+      for_each_index<kInt16Steps>([&]<int kStep>() NPU_INLINE_LAMBDA {
         NPU_UNROLL
         for (int block = 0; block < kBlocks; ++block) {
           const auto step =
               load_weights<Weight, 16>(weights + (kStep * kBlocks + block) * kBlockColumns);
           NPU_UNROLL
           for (int row = 0; row < kRows; ++row) {
-            add_lane_products<kStep>(sums[row][2 * block], sums[row][2 * block + 1], step,
-                                     inputs[row]);
+            add_lane_products<kStep>(accumulators[row][2 * block], accumulators[row][2 * block + 1],
+                                     step, inputs[row]);
           }
         }
       });
-      weights += kWordSteps * kBlocks * kBlockColumns;
+      weights += kInt16Steps * kBlocks * kBlockColumns;
       keep_in_register(at += sizeof(int16x4_t));
     } while (at < end);
   } while (++run < tile.runs);
-  write_rows(tile, first_row, sums);
+  write_rows(tile, first_row, accumulators);
 }
 
 template <class Weight, int kRows, int kBlocks>
@@ -83,9 +85,9 @@ void gemm(const Tile& tile) {
 }
 
 // kTaps is 0 where the count is not fixed.
-template <int kTaps, Finish kFinish>
+template <int kTaps, EpilogueKind kEpilogue>
 [[gnu::noinline]] void depthwise_rows(const Tile& tile) {
-  const RowWriter<16, kFinish> writer(tile);
+  const RowWriter<16, kEpilogue> writer(tile);
   const auto* weights = static_cast<const int16x8_t*>(tile.weights);
   const auto* input = static_cast<const int16_t*>(tile.input);
   const int32_t* input_offsets = tile.input_offsets;
@@ -113,17 +115,17 @@ template <int kTaps, Finish kFinish>
       low = vmlal_s16(low, vget_low_s16(cells), vget_low_s16(factors));
       high = vmlal_high_s16(high, cells, factors);
     }
-    writer.write(row, (BlockSums)low, (BlockSums)high);
+    writer.write(row, (BlockAccumulators)low, (BlockAccumulators)high);
   }
 }
 
 inline void depthwise(const Tile& tile) {
-  with_finish(tile.epilogue, [&]<Finish kFinish>() {
-    (tile.runs == 9 ? depthwise_rows<9, kFinish> : depthwise_rows<0, kFinish>)(tile);
+  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() {
+    (tile.runs == 9 ? depthwise_rows<9, kEpilogue> : depthwise_rows<0, kEpilogue>)(tile);
   });
 }
 
-template <class Weight, int kBlocks, int kDepthMultiple = kWordSteps>
+template <class Weight, int kBlocks, int kDepthMultiple = kInt16Steps>
 constexpr TileMicrokernel describe(const char* name, int rows, int speed,
                                    void (*run)(const Tile&)) {
   return {name,

@@ -14,9 +14,9 @@ inline constexpr int kSquareSide = 8;
 // are transposed at a time.
 template <int kBytes, class Weight>
 NPU_INLINE void pack_eight_steps(const WeightBlock& block, int64_t k, Weight* to) {
-  using V = WordVectors<kBytes>;
-  using Narrow = WordVectors<16>;
-  using Pairs = Narrow::Sums;
+  using V = Int16Vectors<kBytes>;
+  using Narrow = Int16Vectors<16>;
+  using Pairs = Narrow::Accumulators;
   const ByteCentrer<16> centred(block.element, block.zero_point);
   for (int64_t first = 0; first < V::kChannels; first += 4) {
     Pairs columns[4];
@@ -34,9 +34,9 @@ NPU_INLINE void pack_eight_steps(const WeightBlock& block, int64_t k, Weight* to
       const Pairs right =
           __builtin_shufflevector(columns[2], columns[3], kAt, kAt + 4, kAt + 1, kAt + 5);
       store_weights<16>(square + int64_t{kAt} * 2 * V::kChannels,
-                        (Narrow::Words)__builtin_shufflevector(left, right, 0, 1, 4, 5));
+                        (Narrow::Int16Simd)__builtin_shufflevector(left, right, 0, 1, 4, 5));
       store_weights<16>(square + int64_t{kAt + 1} * 2 * V::kChannels,
-                        (Narrow::Words)__builtin_shufflevector(left, right, 2, 3, 6, 7));
+                        (Narrow::Int16Simd)__builtin_shufflevector(left, right, 2, 3, 6, 7));
     });
   }
 }
@@ -44,7 +44,7 @@ NPU_INLINE void pack_eight_steps(const WeightBlock& block, int64_t k, Weight* to
 // For each two steps of depth a panel has the low channels' pairs of weights, then the high ones'.
 template <class Weight, int kBytes>
 void pack_weights(const WeightBlock& shared, void* packed) {
-  using V = WordVectors<kBytes>;
+  using V = Int16Vectors<kBytes>;
   const WeightBlock block = shared;
   auto* to = static_cast<Weight*>(packed);
   int64_t k = 0;
@@ -63,8 +63,8 @@ void pack_weights(const WeightBlock& shared, void* packed) {
 
 template <class Weight, int kBytes, int kRows>
 [[gnu::noinline]] void gemm_rows(const Tile& tile, int64_t first_row) {
-  using V = WordVectors<kBytes>;
-  using Sums = typename V::Sums;
+  using V = Int16Vectors<kBytes>;
+  using Accumulators = typename V::Accumulators;
   const auto& constants = *static_cast<const BlockConstants<kBytes>*>(tile.channels);
   typename V::Wrapping low[kRows];
   typename V::Wrapping high[kRows];
@@ -85,14 +85,15 @@ template <class Weight, int kBytes, int kRows>
       const auto high_weights = load_weights<Weight, kBytes>(weights + V::kChannels);
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const auto pair = (typename V::Words)splat<Sums>(load<int32_t>(inputs[row] + at));
+        const auto pair =
+            (typename V::Int16Simd)splat<Accumulators>(load<int32_t>(inputs[row] + at));
         to_low[row] = V::add_products(to_low[row], pair, low_weights);
         to_high[row] = V::add_products(to_high[row], pair, high_weights);
       }
       weights += 2 * V::kChannels;
     };
     if constexpr (kRows == 1) {
-      // With one row's sums alone, each product would wait for the one before.
+      // With one row's accumulators alone, each product would wait for the one before.
       typename V::Wrapping lows[4] = {low[0]};
       typename V::Wrapping highs[4] = {high[0]};
       for (; k + 8 < end; k += 8) {
@@ -110,8 +111,8 @@ template <class Weight, int kBytes, int kRows>
 
   // Else GCC works out where each row's offset is beforehand, and keeps that on the stack.
   keep_in_register(first_row);
-  with_finish(tile.epilogue, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
-    const RowWriter<kBytes, kFinish> writer(tile);
+  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
+    const RowWriter<kBytes, kEpilogue> writer(tile);
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) writer.write(first_row + row, low[row], high[row]);
   });
@@ -120,32 +121,32 @@ template <class Weight, int kBytes, int kRows>
 #if NPU_VECTOR_BYTES == 64
 template <int kRows>
 [[gnu::noinline]] void narrow_gemm_rows(const Tile& tile, int64_t first_row) {
-  using V = WordVectors<64>;
+  using V = Int16Vectors<64>;
   const auto& constants = static_cast<const NarrowConstants*>(tile.channels)->two_rows;
-  V::Wrapping sums[kRows][1];
+  V::Wrapping accumulators[kRows][1];
   const int16_t* inputs[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
     inputs[row] = static_cast<const int16_t*>(tile.input) + tile.input_offsets[first_row + row];
-    sums[row][0] = constants.bias(0);
+    accumulators[row][0] = constants.bias(0);
   }
-  const auto* weights = static_cast<const V::Words*>(tile.weights);
+  const auto* weights = static_cast<const V::Int16Simd*>(tile.weights);
   int64_t run = 0;
   do {
     int64_t k = tile.run_offsets[run];
     const int64_t end = k + tile.run_length;
     do {
-      const auto both_halves = load<V::Words>(weights++);
+      const auto both_halves = load<V::Int16Simd>(weights++);
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const auto pair = (V::Words)splat<V::Sums>(load<int32_t>(inputs[row] + k));
-        sums[row][0] = V::add_products(sums[row][0], pair, both_halves);
+        const auto pair = (V::Int16Simd)splat<V::Accumulators>(load<int32_t>(inputs[row] + k));
+        accumulators[row][0] = V::add_products(accumulators[row][0], pair, both_halves);
       }
       keep_in_register(k += 2);
     } while (k < end);
   } while (++run < tile.runs);
 
-  write_narrow_rows(tile, first_row, sums);
+  write_narrow_rows(tile, first_row, accumulators);
 }
 
 inline void narrow_gemm(const Tile& tile) {
@@ -162,20 +163,20 @@ void gemm(const Tile& tile) {
 
 // kTaps is 0 where the count is not fixed. Taps go in pairs; the odd one out pairs with itself, and
 // a weight of zero.
-template <int kBytes, int kTaps, Finish kFinish>
+template <int kBytes, int kTaps, EpilogueKind kEpilogue>
 [[gnu::noinline]] void depthwise_rows(const Tile& tile) {
-  using V = WordVectors<kBytes>;
-  using Words = typename V::Words;
-  const RowWriter<kBytes, kFinish> writer(tile);
+  using V = Int16Vectors<kBytes>;
+  using Int16Simd = typename V::Int16Simd;
+  const RowWriter<kBytes, kEpilogue> writer(tile);
   const auto& constants = *static_cast<const BlockConstants<kBytes>*>(tile.channels);
-  const auto* weights = static_cast<const Words*>(tile.weights);
+  const auto* weights = static_cast<const Int16Simd*>(tile.weights);
   const auto* input = static_cast<const int16_t*>(tile.input);
   const int32_t* input_offsets = tile.input_offsets;
   const int32_t* tap_offsets = tile.run_offsets;
   const int64_t rows = tile.rows;
   const int64_t taps = kTaps > 0 ? kTaps : tile.runs;
   constexpr bool kHoldsWeights = kTaps > 0 && kRegisters >= 32;
-  Words held_weights[kTaps + 1];
+  Int16Simd held_weights[kTaps + 1];
   NPU_UNROLL
   for (int tap = 0; kHoldsWeights && tap <= kTaps; ++tap) held_weights[tap] = weights[tap];
   if (kHoldsWeights) weights = held_weights;
@@ -186,11 +187,11 @@ template <int kBytes, int kTaps, Finish kFinish>
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t offset = input_offsets[row];
     const auto load_tap = [&](int64_t tap) NPU_INLINE_LAMBDA {
-      return load<Words>((kTaps > 0 ? fixed_taps[tap] : input + tap_offsets[tap]) + offset);
+      return load<Int16Simd>((kTaps > 0 ? fixed_taps[tap] : input + tap_offsets[tap]) + offset);
     };
     auto low = constants.bias(0);
     auto high = constants.bias(1);
-    const auto add_taps = [&](int64_t tap, Words first, Words second) NPU_INLINE_LAMBDA {
+    const auto add_taps = [&](int64_t tap, Int16Simd first, Int16Simd second) NPU_INLINE_LAMBDA {
       keep_in_register(first);
       keep_in_register(second);
       low = V::add_products(low, V::interleave_low(first, second), weights[tap]);
@@ -205,9 +206,9 @@ template <int kBytes, int kTaps, Finish kFinish>
 
 template <int kBytes>
 void depthwise(const Tile& tile) {
-  with_finish(tile.epilogue, [&]<Finish kFinish>() {
-    (tile.runs == 9 ? depthwise_rows<kBytes, 9, kFinish>
-                    : depthwise_rows<kBytes, 0, kFinish>)(tile);
+  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() {
+    (tile.runs == 9 ? depthwise_rows<kBytes, 9, kEpilogue>
+                    : depthwise_rows<kBytes, 0, kEpilogue>)(tile);
   });
 }
 

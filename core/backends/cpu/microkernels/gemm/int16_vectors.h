@@ -3,8 +3,9 @@
 // Vectors of 16-bit words, and the pairs of 32-bit vectors that their products are summed in.
 //
 // x86 interleaves and packs within each 16 bytes of a register. So of every 8 channels, the first 4
-// go in a block's `low` sums and the other 4 in its `high` ones. Interleaving two vectors of words
-// gives that order, and packing the sums undoes it, with no shuffle across a register.
+// go in a block's `low` accumulators and the other 4 in its `high` ones. Interleaving two vectors
+// of words gives that order, and packing the accumulators undoes it, with no shuffle across a
+// register.
 
 #include <cstdint>
 
@@ -33,15 +34,15 @@ namespace npu::cpu::NPU_ISA {
 #endif
 
 template <int kBytes>
-struct WordVectors {
+struct Int16Vectors {
   static constexpr int kChannels = kBytes / 2;
-  static constexpr int kSums = kBytes / 4;
+  static constexpr int kAccumulators = kBytes / 4;
 
-  using Words = Vector<int16_t, kChannels>;
+  using Int16Simd = Vector<int16_t, kChannels>;
   using Bytes = Vector<uint8_t, kChannels>;
-  using Sums = Vector<int32_t, kSums>;
-  using Wrapping = Vector<uint32_t, kSums>;
-  using Longs = Vector<int64_t, kSums / 2>;
+  using Accumulators = Vector<int32_t, kAccumulators>;
+  using Wrapping = Vector<uint32_t, kAccumulators>;
+  using Longs = Vector<int64_t, kAccumulators / 2>;
 
   // Which of a block's two vectors holds a channel, and in which lane.
   static constexpr int half_of(int64_t channel) { return static_cast<int>(channel / 4 % 2); }
@@ -51,8 +52,8 @@ struct WordVectors {
 
   // The first half of a block's channels, or the second, in their own order.
   template <int kHalf>
-  NPU_INLINE static Sums in_channel_order(Sums low, Sums high) {
-    constexpr int k = kHalf * kSums / 2;
+  NPU_INLINE static Accumulators in_channel_order(Accumulators low, Accumulators high) {
+    constexpr int k = kHalf * kAccumulators / 2;
     if constexpr (kBytes == 64) {
       return __builtin_shufflevector(low, high, k, k + 1, k + 2, k + 3, k + 16, k + 17, k + 18,
                                      k + 19, k + 4, k + 5, k + 6, k + 7, k + 20, k + 21, k + 22,
@@ -66,7 +67,7 @@ struct WordVectors {
   }
 
   // sum + a[2i] * b[2i] + a[2i+1] * b[2i+1], wrapping round.
-  NPU_INLINE static Wrapping add_products(Wrapping sum, Words a, Words b) {
+  NPU_INLINE static Wrapping add_products(Wrapping sum, Int16Simd a, Int16Simd b) {
 #ifdef NPU_VNNI
     NPU_X86_TERNARY(dpwssd_epi32, sum, a, b)
 #else
@@ -76,58 +77,64 @@ struct WordVectors {
 
 #if NPU_VECTOR_BYTES >= 32
   // clang-format off
-  NPU_INLINE static Sums pair_products(Words a, Words b) { NPU_X86_BINARY(Sums, madd_epi16, 0xffff, a, b) }
+  NPU_INLINE static Accumulators pair_products(Int16Simd a, Int16Simd b) { NPU_X86_BINARY(Accumulators, madd_epi16, 0xffff, a, b) }
   // Of the u8 in `a` and the s8 in `b`. Saturates.
-  NPU_INLINE static Words byte_pair_products(Words a, Words b) { NPU_X86_BINARY(Words, maddubs_epi16, ~0U, a, b) }
-  NPU_INLINE static Words interleave_low(Words a, Words b) { NPU_X86_BINARY(Words, unpacklo_epi16, ~0U, a, b) }
-  NPU_INLINE static Words interleave_high(Words a, Words b) { NPU_X86_BINARY(Words, unpackhi_epi16, ~0U, a, b) }
+  NPU_INLINE static Int16Simd byte_pair_products(Int16Simd a, Int16Simd b) { NPU_X86_BINARY(Int16Simd, maddubs_epi16, ~0U, a, b) }
+  NPU_INLINE static Int16Simd interleave_low(Int16Simd a, Int16Simd b) { NPU_X86_BINARY(Int16Simd, unpacklo_epi16, ~0U, a, b) }
+  NPU_INLINE static Int16Simd interleave_high(Int16Simd a, Int16Simd b) { NPU_X86_BINARY(Int16Simd, unpackhi_epi16, ~0U, a, b) }
   // Saturates.
-  NPU_INLINE static Words pack(Sums low, Sums high) { NPU_X86_BINARY(Words, packs_epi32, ~0U, low, high) }
-  NPU_INLINE static Longs multiply_even(Sums a, Sums b) { NPU_X86_BINARY(Longs, mul_epi32, 0xff, a, b) }
+  NPU_INLINE static Int16Simd pack(Accumulators low, Accumulators high) { NPU_X86_BINARY(Int16Simd, packs_epi32, ~0U, low, high) }
+  NPU_INLINE static Longs multiply_even(Accumulators a, Accumulators b) { NPU_X86_BINARY(Longs, mul_epi32, 0xff, a, b) }
   // clang-format on
 
   // Adds four products of the u8 in `a` and the s8 in `b` to each lane.
-  NPU_INLINE static Wrapping add_byte_products(Wrapping sum, Words a, Words b) {
+  NPU_INLINE static Wrapping add_byte_products(Wrapping sum, Int16Simd a, Int16Simd b) {
 #ifdef NPU_VNNI
     NPU_X86_TERNARY(dpbusd_epi32, sum, a, b)
 #else
-    return add_products(sum, byte_pair_products(a, b), splat<Words>(int16_t{1}));
+    return add_products(sum, byte_pair_products(a, b), splat<Int16Simd>(int16_t{1}));
 #endif
   }
 
   // The odd lanes, in the even ones.
-  NPU_INLINE static Sums odd_lanes(Sums sums) {
-    NPU_X86_512(Sums, _mm512_maskz_shuffle_epi32(0xffff, (__m512i)sums, _MM_PERM_DDBB))
-    if constexpr (kBytes == 32) return (Sums)_mm256_shuffle_epi32((__m256i)sums, 0xf5);
-    if constexpr (kBytes == 16) return (Sums)_mm_shuffle_epi32((__m128i)sums, 0xf5);
+  NPU_INLINE static Accumulators odd_lanes(Accumulators accumulators) {
+    NPU_X86_512(Accumulators,
+                _mm512_maskz_shuffle_epi32(0xffff, (__m512i)accumulators, _MM_PERM_DDBB))
+    if constexpr (kBytes == 32)
+      return (Accumulators)_mm256_shuffle_epi32((__m256i)accumulators, 0xf5);
+    if constexpr (kBytes == 16) return (Accumulators)_mm_shuffle_epi32((__m128i)accumulators, 0xf5);
   }
 
   // The upper 32 bits of the even lanes' results and of the odd lanes', back in their lanes.
-  NPU_INLINE static Sums upper_halves(Longs even, Longs odd) {
-    NPU_X86_512(Sums, _mm512_mask_shuffle_epi32((__m512i)odd, 0x5555, (__m512i)even, _MM_PERM_DDBB))
-    const Sums moved = odd_lanes((Sums)even);
-    if constexpr (kBytes == 32) return (Sums)_mm256_blend_epi32((__m256i)moved, (__m256i)odd, 0xaa);
-    if constexpr (kBytes == 16) return (Sums)_mm_blend_epi32((__m128i)moved, (__m128i)odd, 0xa);
+  NPU_INLINE static Accumulators upper_halves(Longs even, Longs odd) {
+    NPU_X86_512(Accumulators,
+                _mm512_mask_shuffle_epi32((__m512i)odd, 0x5555, (__m512i)even, _MM_PERM_DDBB))
+    const Accumulators moved = odd_lanes((Accumulators)even);
+    if constexpr (kBytes == 32)
+      return (Accumulators)_mm256_blend_epi32((__m256i)moved, (__m256i)odd, 0xaa);
+    if constexpr (kBytes == 16)
+      return (Accumulators)_mm_blend_epi32((__m128i)moved, (__m128i)odd, 0xa);
   }
 
-  NPU_INLINE static Words widen_signed(Bytes bytes) {
-    NPU_X86_512(Words, _mm512_maskz_cvtepi8_epi16(~0U, (__m256i)bytes))
-    if constexpr (kBytes == 32) return (Words)_mm256_cvtepi8_epi16((__m128i)bytes);
-    if constexpr (kBytes == 16) return (Words)_mm_cvtepi8_epi16(_mm_cvtsi64_si128((int64_t)bytes));
+  NPU_INLINE static Int16Simd widen_signed(Bytes bytes) {
+    NPU_X86_512(Int16Simd, _mm512_maskz_cvtepi8_epi16(~0U, (__m256i)bytes))
+    if constexpr (kBytes == 32) return (Int16Simd)_mm256_cvtepi8_epi16((__m128i)bytes);
+    if constexpr (kBytes == 16)
+      return (Int16Simd)_mm_cvtepi8_epi16(_mm_cvtsi64_si128((int64_t)bytes));
   }
 
-  NPU_INLINE static Words widen_unsigned(Bytes bytes) {
-    NPU_X86_512(Words, _mm512_maskz_cvtepu8_epi16(~0U, (__m256i)bytes))
-    if constexpr (kBytes < 64) return convert<Words>(bytes);
+  NPU_INLINE static Int16Simd widen_unsigned(Bytes bytes) {
+    NPU_X86_512(Int16Simd, _mm512_maskz_cvtepu8_epi16(~0U, (__m256i)bytes))
+    if constexpr (kBytes < 64) return convert<Int16Simd>(bytes);
   }
 
   // Each word is a byte of `first`, and then one of `second`.
-  NPU_INLINE static Words zip(Bytes first, Bytes second) {
-    return widen_unsigned(first) | (Words)((Wrapping)widen_unsigned(second) << 8);
+  NPU_INLINE static Int16Simd zip(Bytes first, Bytes second) {
+    return widen_unsigned(first) | (Int16Simd)((Wrapping)widen_unsigned(second) << 8);
   }
 
   // The low byte of each word.
-  NPU_INLINE static Bytes narrow(Words words) {
+  NPU_INLINE static Bytes narrow(Int16Simd words) {
     NPU_X86_512(Bytes, _mm512_maskz_cvtepi16_epi8(~0U, (__m512i)words))
     constexpr int64_t kEvenBytes = 0x0e0c0a0806040200;
     if constexpr (kBytes == 32) {
@@ -140,53 +147,58 @@ struct WordVectors {
     }
   }
 #else
-  NPU_INLINE static Sums pair_products(Words a, Words b) {
-    const auto even = [](Words words) { return (Wrapping)((Sums)((Wrapping)words << 16) >> 16); };
-    const auto odd = [](Words words) { return (Wrapping)((Sums)words >> 16); };
-    return (Sums)(even(a) * even(b) + odd(a) * odd(b));
+  NPU_INLINE static Accumulators pair_products(Int16Simd a, Int16Simd b) {
+    const auto even = [](Int16Simd words) {
+      return (Wrapping)((Accumulators)((Wrapping)words << 16) >> 16);
+    };
+    const auto odd = [](Int16Simd words) { return (Wrapping)((Accumulators)words >> 16); };
+    return (Accumulators)(even(a) * even(b) + odd(a) * odd(b));
   }
-  NPU_INLINE static Words interleave_low(Words a, Words b) {
+  NPU_INLINE static Int16Simd interleave_low(Int16Simd a, Int16Simd b) {
     return __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
   }
-  NPU_INLINE static Words interleave_high(Words a, Words b) {
+  NPU_INLINE static Int16Simd interleave_high(Int16Simd a, Int16Simd b) {
     return __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
   }
-  NPU_INLINE static Words pack(Sums low, Sums high) {
+  NPU_INLINE static Int16Simd pack(Accumulators low, Accumulators high) {
 #ifdef NPU_NEON
     return vqmovn_high_s32(vqmovn_s32(low), high);
 #else
-    const auto saturate = [](Sums sums) {
-      return (Words)clamp(sums, splat<Sums>(INT16_MIN), splat<Sums>(INT16_MAX));
+    const auto saturate = [](Accumulators accumulators) {
+      return (Int16Simd)clamp(accumulators, splat<Accumulators>(INT16_MIN),
+                              splat<Accumulators>(INT16_MAX));
     };
     return __builtin_shufflevector(saturate(low), saturate(high), 0, 2, 4, 6, 8, 10, 12, 14);
 #endif
   }
-  NPU_INLINE static Longs multiply_even(Sums a, Sums b) {
+  NPU_INLINE static Longs multiply_even(Accumulators a, Accumulators b) {
     return Longs{int64_t{a[0]} * b[0], int64_t{a[2]} * b[2]};
   }
-  NPU_INLINE static Sums odd_lanes(Sums sums) {
-    return __builtin_shufflevector(sums, sums, 1, 1, 3, 3);
+  NPU_INLINE static Accumulators odd_lanes(Accumulators accumulators) {
+    return __builtin_shufflevector(accumulators, accumulators, 1, 1, 3, 3);
   }
-  NPU_INLINE static Sums upper_halves(Longs even, Longs odd) {
-    return __builtin_shufflevector((Sums)even, (Sums)odd, 1, 5, 3, 7);
+  NPU_INLINE static Accumulators upper_halves(Longs even, Longs odd) {
+    return __builtin_shufflevector((Accumulators)even, (Accumulators)odd, 1, 5, 3, 7);
   }
-  NPU_INLINE static Words widen_signed(Bytes bytes) {
+  NPU_INLINE static Int16Simd widen_signed(Bytes bytes) {
 #ifdef NPU_NEON
     return vmovl_s8((int8x8_t)bytes);
 #else
-    return convert<Words>((Vector<int8_t, kChannels>)bytes);
+    return convert<Int16Simd>((Vector<int8_t, kChannels>)bytes);
 #endif
   }
 #ifdef NPU_NEON
-  NPU_INLINE static Words widen_unsigned(Bytes bytes) { return (Words)vmovl_u8((uint8x8_t)bytes); }
-  NPU_INLINE static Words zip(Bytes first, Bytes second) {
+  NPU_INLINE static Int16Simd widen_unsigned(Bytes bytes) {
+    return (Int16Simd)vmovl_u8((uint8x8_t)bytes);
+  }
+  NPU_INLINE static Int16Simd zip(Bytes first, Bytes second) {
     // Given a shuffle, GCC first clears the upper half of each operand.
-    Words words;
+    Int16Simd words;
     asm("zip1 %0.16b, %1.16b, %2.16b" : "=w"(words) : "w"(first), "w"(second));
     return words;
   }
 #endif
-  NPU_INLINE static Bytes narrow(Words words) { return convert<Bytes>(words); }
+  NPU_INLINE static Bytes narrow(Int16Simd words) { return convert<Bytes>(words); }
 #endif
 };
 

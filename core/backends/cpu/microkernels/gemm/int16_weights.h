@@ -11,37 +11,37 @@ namespace npu::cpu::NPU_ISA {
 // s8 that is 128 less.
 template <int kBytes>
 class ByteCentrer {
-  using V = WordVectors<kBytes>;
+  using V = Int16Vectors<kBytes>;
 
  public:
   NPU_INLINE ByteCentrer(Element element, int32_t zero_point)
       : flip_(splat<typename V::Bytes>(static_cast<uint8_t>(element == Element::kU8 ? 0x80 : 0))),
-        zero_(splat<typename V::Words>(
+        zero_(splat<typename V::Int16Simd>(
             static_cast<int16_t>(zero_point - (element == Element::kU8 ? 128 : 0)))) {}
 
-  NPU_INLINE typename V::Words operator()(typename V::Bytes bytes) const {
+  NPU_INLINE typename V::Int16Simd operator()(typename V::Bytes bytes) const {
     return V::widen_signed(bytes ^ flip_) - zero_;
   }
 
  private:
   typename V::Bytes flip_;
-  typename V::Words zero_;
+  typename V::Int16Simd zero_;
 };
 
 // One step of depth, for a vector of columns from `first_column` on. Columns past the block's may
 // hold anything, since their results are dropped; steps past its depth are zero.
 template <int kBytes>
-NPU_INLINE typename WordVectors<kBytes>::Words weights_at(const WeightBlock& block, int64_t k,
-                                                          int64_t first_column = 0) {
-  using V = WordVectors<kBytes>;
-  using Words = typename V::Words;
+NPU_INLINE typename Int16Vectors<kBytes>::Int16Simd weights_at(const WeightBlock& block, int64_t k,
+                                                               int64_t first_column = 0) {
+  using V = Int16Vectors<kBytes>;
+  using Int16Simd = typename V::Int16Simd;
   const int64_t columns = min<int64_t>(block.columns - first_column, V::kChannels);
-  if (k >= block.depth || columns <= 0) return Words{};
+  if (k >= block.depth || columns <= 0) return Int16Simd{};
   const int64_t first = k * block.depth_stride + first_column * block.column_stride;
   if (block.element == Element::kS16) {
     const int16_t* words = static_cast<const int16_t*>(block.data) + first;
-    if (block.column_stride == 1) return load_first<Words>(words, columns);
-    Words gathered{};
+    if (block.column_stride == 1) return load_first<Int16Simd>(words, columns);
+    Int16Simd gathered{};
     for (int64_t column = 0; column < columns; ++column) {
       gathered[column] = words[column * block.column_stride];
     }
@@ -62,21 +62,21 @@ NPU_INLINE typename WordVectors<kBytes>::Words weights_at(const WeightBlock& blo
 // Packed weights are words, or s8 that are widened as they are read: a few more instructions, for
 // half the memory.
 template <int kBytes, class Weight>
-NPU_INLINE void store_weights(Weight* to, typename WordVectors<kBytes>::Words weights) {
+NPU_INLINE void store_weights(Weight* to, typename Int16Vectors<kBytes>::Int16Simd weights) {
   if constexpr (sizeof(Weight) == 1) {
-    store(to, WordVectors<kBytes>::narrow(weights));
+    store(to, Int16Vectors<kBytes>::narrow(weights));
   } else {
     store(to, weights);
   }
 }
 
 template <class Weight, int kBytes>
-NPU_INLINE typename WordVectors<kBytes>::Words load_weights(const Weight* from) {
-  using V = WordVectors<kBytes>;
+NPU_INLINE typename Int16Vectors<kBytes>::Int16Simd load_weights(const Weight* from) {
+  using V = Int16Vectors<kBytes>;
   if constexpr (sizeof(Weight) == 1) {
     return V::widen_signed(load<typename V::Bytes>(from));
   } else {
-    return load<typename V::Words>(from);
+    return load<typename V::Int16Simd>(from);
   }
 }
 

@@ -6,20 +6,20 @@
 #elif defined(NPU_DOTPROD) || defined(NPU_I8MM)
 #include "backends/cpu/microkernels/gemm/int8_neon.h"
 #else
-#define NPU_NO_BYTE_PRODUCTS
+#define NPU_NO_INT8_PRODUCTS
 #endif
 
 #if defined(NPU_VNNI) || defined(NPU_DOTPROD) || defined(NPU_I8MM)
 #include "backends/cpu/microkernels/depthwise/int8_depthwise.h"
-#define NPU_BYTE_DEPTHWISE (&kByteDepthwise)
+#define NPU_BYTE_DEPTHWISE (&kInt8Depthwise)
 #else
 #define NPU_BYTE_DEPTHWISE nullptr
 #endif
 
 namespace npu::cpu::NPU_ISA {
 
-#ifdef NPU_NO_BYTE_PRODUCTS
-constinit const ByteLinearMicrokernels byte_linear_family{};
+#ifdef NPU_NO_INT8_PRODUCTS
+constinit const Int8LinearMicrokernels int8_linear_family{};
 #else
 namespace {
 
@@ -43,8 +43,8 @@ void find_row_terms(const Tile& shared, int32_t weight_zero_point, uint32_t* ter
 
 }  // namespace
 
-constinit const ByteLinearMicrokernels byte_linear_family{
-    list_of(kByteGemms), kByteInput, kSaturates, flip_signs, find_row_terms, NPU_BYTE_DEPTHWISE};
+constinit const Int8LinearMicrokernels int8_linear_family{
+    list_of(kInt8Gemms), kInt8Input, kSaturates, flip_signs, find_row_terms, NPU_BYTE_DEPTHWISE};
 #endif
 
 }  // namespace npu::cpu::NPU_ISA

@@ -16,18 +16,19 @@ asm(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,
 #define NPU_ENCODE(opcode) \
   ".inst " opcode " | .Lnumber_of_%0 | (.Lnumber_of_%1 << 5) | (.Lnumber_of_%2 << 16)"
 
-inline constexpr Element kByteInput = Element::kS8;
+inline constexpr Element kInt8Input = Element::kS8;
 inline constexpr bool kSaturates = false;
 
-NPU_INLINE BlockSums add_four_products(BlockSums sums, int16x8_t inputs, int16x8_t weights) {
+NPU_INLINE BlockAccumulators add_four_products(BlockAccumulators accumulators, int16x8_t inputs,
+                                               int16x8_t weights) {
   // sdot %0.4s, %1.16b, %2.16b
-  asm(NPU_ENCODE("0x4e809400") : "+w"(sums) : "w"(inputs), "w"(weights));
-  return sums;
+  asm(NPU_ENCODE("0x4e809400") : "+w"(accumulators) : "w"(inputs), "w"(weights));
+  return accumulators;
 }
 
-// What four columns' sums start from, but for Tile::row_terms.
-NPU_INLINE BlockSums start_of(const Tile& tile, int vector) {
-  return bias_of(tile, vector) - load<BlockSums>(tile.spills.sums + 4 * vector) *
+// What four columns' accumulators start from, but for Tile::row_terms.
+NPU_INLINE BlockAccumulators start_of(const Tile& tile, int vector) {
+  return bias_of(tile, vector) - load<BlockAccumulators>(tile.spills.column_sums + 4 * vector) *
                                      static_cast<uint32_t>(tile.input_zero_point);
 }
 
@@ -43,25 +44,25 @@ NPU_INLINE void find_rows(const Tile& tile, int64_t first_row, const int8_t* (&r
 
 inline constexpr int kStepDepth = 8;
 
-NPU_INLINE BlockSums low_halves(BlockSums a, BlockSums b) {
-  return (BlockSums)vzip1q_u64((uint64x2_t)a, (uint64x2_t)b);
+NPU_INLINE BlockAccumulators low_halves(BlockAccumulators a, BlockAccumulators b) {
+  return (BlockAccumulators)vzip1q_u64((uint64x2_t)a, (uint64x2_t)b);
 }
-NPU_INLINE BlockSums high_halves(BlockSums a, BlockSums b) {
-  return (BlockSums)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b);
+NPU_INLINE BlockAccumulators high_halves(BlockAccumulators a, BlockAccumulators b) {
+  return (BlockAccumulators)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b);
 }
 
 // A vector holds two rows by two columns. An odd row out is paired with itself.
 template <int kRows, int kBlocks>
-[[gnu::noinline]] void byte_gemm_rows(const Tile& tile, int64_t first_row) {
+[[gnu::noinline]] void int8_gemm_rows(const Tile& tile, int64_t first_row) {
   constexpr int kPairs = (kRows + 1) / 2;
   constexpr int kSquares = 4 * kBlocks;
   const auto partner = [](int pair) NPU_INLINE_LAMBDA { return min(2 * pair + 1, kRows - 1); };
   const int8_t* rows[kRows];
   find_rows(tile, first_row, rows);
-  BlockSums squares[kPairs][kSquares];
+  BlockAccumulators squares[kPairs][kSquares];
   NPU_UNROLL
   for (int square = 0; square < kSquares; ++square) {
-    const BlockSums start = start_of(tile, square / 2);
+    const BlockAccumulators start = start_of(tile, square / 2);
     NPU_UNROLL
     for (auto& pair : squares) {
       pair[square] = square % 2 == 0 ? low_halves(start, start) : high_halves(start, start);
@@ -71,10 +72,10 @@ template <int kRows, int kBlocks>
     const uint32_t* terms = tile.row_terms + first_row;
     NPU_UNROLL
     for (int pair = 0; pair < kPairs; ++pair) {
-      const BlockSums both =
-          low_halves(splat<BlockSums>(terms[2 * pair]), splat<BlockSums>(terms[partner(pair)]));
+      const BlockAccumulators both = low_halves(splat<BlockAccumulators>(terms[2 * pair]),
+                                                splat<BlockAccumulators>(terms[partner(pair)]));
       NPU_UNROLL
-      for (BlockSums& square : squares[pair]) square += both;
+      for (BlockAccumulators& square : squares[pair]) square += both;
     }
   }
 
@@ -106,17 +107,17 @@ template <int kRows, int kBlocks>
     } while (k < end);
   } while (++run < tile.runs);
 
-  BlockSums sums[kRows][2 * kBlocks];
+  BlockAccumulators accumulators[kRows][2 * kBlocks];
   NPU_UNROLL
   for (int vector = 0; vector < 2 * kBlocks; ++vector) {
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const BlockSums left = squares[row / 2][2 * vector];
-      const BlockSums right = squares[row / 2][2 * vector + 1];
-      sums[row][vector] = row % 2 == 0 ? low_halves(left, right) : high_halves(left, right);
+      const BlockAccumulators left = squares[row / 2][2 * vector];
+      const BlockAccumulators right = squares[row / 2][2 * vector + 1];
+      accumulators[row][vector] = row % 2 == 0 ? low_halves(left, right) : high_halves(left, right);
     }
   }
-  write_rows(tile, first_row, sums);
+  write_rows(tile, first_row, accumulators);
 }
 
 #else
@@ -124,28 +125,30 @@ template <int kRows, int kBlocks>
 inline constexpr int kStepDepth = 4;
 
 template <int kLane, class Inputs>
-NPU_INLINE void add_lane_dots(BlockSums& sums, int8x16_t weights, Inputs inputs) {
+NPU_INLINE void add_lane_dots(BlockAccumulators& accumulators, int8x16_t weights, Inputs inputs) {
   // sdot %0.4s, %1.16b, %2.4b[%3]
-  asm(NPU_ENCODE("0x4f80e000 | (%c3 << 21)") : "+w"(sums) : "w"(weights), "w"(inputs), "i"(kLane));
+  asm(NPU_ENCODE("0x4f80e000 | (%c3 << 21)")
+      : "+w"(accumulators)
+      : "w"(weights), "w"(inputs), "i"(kLane));
 }
 
 template <int kRows, int kBlocks>
-[[gnu::noinline]] void byte_gemm_rows(const Tile& tile, int64_t first_row) {
+[[gnu::noinline]] void int8_gemm_rows(const Tile& tile, int64_t first_row) {
   constexpr int kVectors = 2 * kBlocks;
   const int8_t* rows[kRows];
   find_rows(tile, first_row, rows);
-  BlockSums sums[kRows][kVectors];
+  BlockAccumulators accumulators[kRows][kVectors];
   NPU_UNROLL
   for (int vector = 0; vector < kVectors; ++vector) {
-    const BlockSums start = start_of(tile, vector);
+    const BlockAccumulators start = start_of(tile, vector);
     NPU_UNROLL
-    for (auto& row : sums) row[vector] = start;
+    for (auto& row : accumulators) row[vector] = start;
   }
   if (tile.row_terms != nullptr) {
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) {
       NPU_UNROLL
-      for (BlockSums& sum : sums[row]) sum += tile.row_terms[first_row + row];
+      for (BlockAccumulators& sum : accumulators[row]) sum += tile.row_terms[first_row + row];
     }
   }
 
@@ -163,7 +166,7 @@ template <int kRows, int kBlocks>
       for (int vector = 0; vector < kVectors; ++vector) {
         NPU_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          add_lane_dots<kStep>(sums[row][vector], step[vector], inputs[row]);
+          add_lane_dots<kStep>(accumulators[row][vector], step[vector], inputs[row]);
         }
       }
     });
@@ -176,20 +179,20 @@ template <int kRows, int kBlocks>
     for (; k < last; keep_in_register(k += 2 * kStepDepth)) add_steps.template operator()<2>(k);
     if (k < last + kStepDepth) add_steps.template operator()<1>(k);
   } while (++run < tile.runs);
-  write_rows(tile, first_row, sums);
+  write_rows(tile, first_row, accumulators);
 }
 
 #endif
 #undef NPU_ENCODE
 
 template <int kRows, int kBlocks>
-void byte_gemm(const Tile& tile) {
+void int8_gemm(const Tile& tile) {
   in_row_groups<kRows>(
-      tile.rows, [&]<int kCount>(int64_t row) { byte_gemm_rows<kCount, kBlocks>(tile, row); });
+      tile.rows, [&]<int kCount>(int64_t row) { int8_gemm_rows<kCount, kBlocks>(tile, row); });
 }
 
 template <int kRows, int kBlocks>
-constexpr TileMicrokernel describe_bytes(const char* name, int speed) {
+constexpr TileMicrokernel describe_int8(const char* name, int speed) {
   constexpr int kColumns = kBlocks * kBlockColumns;
   return {name,
           kRows,
@@ -198,18 +201,18 @@ constexpr TileMicrokernel describe_bytes(const char* name, int speed) {
           kStepDepth,
           1,
           kBlocks * sizeof(Block),
-          pack_byte_weights<kColumns, kStepDepth, kBlockColumns>,
+          pack_int8_weights<kColumns, kStepDepth, kBlockColumns>,
           pack_blocks<kBlocks>,
-          byte_gemm<kRows, kBlocks>};
+          int8_gemm<kRows, kBlocks>};
 }
 
-inline constexpr TileMicrokernel kByteGemms[] = {
+inline constexpr TileMicrokernel kInt8Gemms[] = {
 #ifdef NPU_I8MM
-    describe_bytes<6, 2>("gemm_s8s8_6x16", 700),
-    describe_bytes<4, 3>("gemm_s8s8_4x24", 690),
+    describe_int8<6, 2>("gemm_s8s8_6x16", 700),
+    describe_int8<4, 3>("gemm_s8s8_4x24", 690),
 #else
-    describe_bytes<5, 2>("gemm_s8s8_5x16", 400),
-    describe_bytes<8, 1>("gemm_s8s8_8x8", 370),
+    describe_int8<5, 2>("gemm_s8s8_5x16", 400),
+    describe_int8<8, 1>("gemm_s8s8_8x8", 370),
 #endif
 };
 

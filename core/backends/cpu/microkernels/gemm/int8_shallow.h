@@ -9,14 +9,14 @@
 namespace npu::cpu::NPU_ISA {
 
 // A step of the weights has kVectors vectors. A pair of rows is written at a time.
-template <int kVectors, int kSteps, Finish kFinish>
+template <int kVectors, int kSteps, EpilogueKind kEpilogue>
 [[gnu::noinline]] void shallow_rows(const Tile& tile) {
-  using V = WordVectors<64>;
+  using V = Int16Vectors<64>;
   const auto* constants = kVectors == 2
                               ? static_cast<const BlockConstants<64>*>(tile.channels)
                               : &static_cast<const NarrowConstants*>(tile.channels)->two_rows;
   V::Wrapping starts[kVectors];
-  V::Words weights[kSteps][kVectors];
+  V::Int16Simd weights[kSteps][kVectors];
   const uint8_t* inputs[kSteps];
   int64_t run = 0;
   int64_t k = 0;
@@ -24,7 +24,8 @@ template <int kVectors, int kSteps, Finish kFinish>
   for (int step = 0; step < kSteps; ++step) {
     NPU_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) {
-      weights[step][vector] = static_cast<const V::Words*>(tile.weights)[step * kVectors + vector];
+      weights[step][vector] =
+          static_cast<const V::Int16Simd*>(tile.weights)[step * kVectors + vector];
     }
     inputs[step] = static_cast<const uint8_t*>(tile.input) + tile.run_offsets[run] + k;
     k = k + 4 < tile.run_length ? k + 4 : 0;
@@ -33,38 +34,39 @@ template <int kVectors, int kSteps, Finish kFinish>
   NPU_UNROLL
   for (int vector = 0; vector < kVectors; ++vector) {
     starts[vector] =
-        constants->bias(vector) - load<V::Wrapping>(tile.spills.sums + int64_t{vector} * V::kSums) *
-                                      static_cast<uint32_t>(tile.input_zero_point);
+        constants->bias(vector) -
+        load<V::Wrapping>(tile.spills.column_sums + int64_t{vector} * V::kAccumulators) *
+            static_cast<uint32_t>(tile.input_zero_point);
   }
 
-  const std::conditional_t<kVectors == 2, RowWriter<64, kFinish>, RowPairWriter<kFinish>> writer(
-      tile);
+  const std::conditional_t<kVectors == 2, RowWriter<64, kEpilogue>, RowPairWriter<kEpilogue>>
+      writer(tile);
   const int32_t* offsets = tile.input_offsets;
   const uint32_t* terms = tile.row_terms;
   const int64_t last = tile.rows - 1;
   for (int64_t first = 0; first <= last; first += 2) {
     const int64_t rows[2] = {first, min(first + 1, last)};
-    V::Wrapping sums[2][kVectors];
+    V::Wrapping accumulators[2][kVectors];
     NPU_UNROLL
-    for (int at = 0; at < 2 * kVectors; ++at) sums[at % 2][at / 2] = starts[at / 2];
+    for (int at = 0; at < 2 * kVectors; ++at) accumulators[at % 2][at / 2] = starts[at / 2];
     NPU_UNROLL
     for (int at = 0; terms != nullptr && at < 2 * kVectors; ++at)
-      sums[at % 2][at / 2] += terms[rows[at % 2]];
+      accumulators[at % 2][at / 2] += terms[rows[at % 2]];
     NPU_UNROLL
     for (int at = 0; at < 2 * kSteps; ++at) {
-      const auto four =
-          (V::Words)splat<V::Sums>(load<int32_t>(inputs[at / 2] + offsets[rows[at % 2]]));
+      const auto four = (V::Int16Simd)splat<V::Accumulators>(
+          load<int32_t>(inputs[at / 2] + offsets[rows[at % 2]]));
       NPU_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
-        sums[at % 2][vector] =
-            V::add_byte_products(sums[at % 2][vector], four, weights[at / 2][vector]);
+        accumulators[at % 2][vector] =
+            V::add_byte_products(accumulators[at % 2][vector], four, weights[at / 2][vector]);
       }
     }
     if constexpr (kVectors == 2) {
-      writer.write(rows[0], sums[0][0], sums[0][1]);
-      writer.write(rows[1], sums[1][0], sums[1][1]);
+      writer.write(rows[0], accumulators[0][0], accumulators[0][1]);
+      writer.write(rows[1], accumulators[1][0], accumulators[1][1]);
     } else {
-      writer.write(rows[0], rows[1], sums[0][0], sums[1][0]);
+      writer.write(rows[0], rows[1], accumulators[0][0], accumulators[1][0]);
     }
   }
 }
@@ -73,14 +75,15 @@ template <int kVectors>
 bool run_if_shallow(const Tile& tile) {
   constexpr int kMostSteps = 9;
   const int64_t steps = tile.runs * ((tile.run_length + 3) / 4);
-  const Finish finish = tile.epilogue.finish;
-  if (steps > kMostSteps || (finish != Finish::kBytesRectified && finish != Finish::kBytesSigned))
+  const EpilogueKind kind = tile.epilogue.kind;
+  if (steps > kMostSteps ||
+      (kind != EpilogueKind::kInt8Rectified && kind != EpilogueKind::kInt8Signed))
     return false;
   for_each_index<kMostSteps>([&]<int kIndex>() {
     if (steps != kIndex + 1) return;
-    (finish == Finish::kBytesSigned
-         ? shallow_rows<kVectors, kIndex + 1, Finish::kBytesSigned>
-         : shallow_rows<kVectors, kIndex + 1, Finish::kBytesRectified>)(tile);
+    (kind == EpilogueKind::kInt8Signed
+         ? shallow_rows<kVectors, kIndex + 1, EpilogueKind::kInt8Signed>
+         : shallow_rows<kVectors, kIndex + 1, EpilogueKind::kInt8Rectified>)(tile);
   });
   return true;
 }

@@ -13,7 +13,7 @@
 
 namespace npu::cpu::NPU_ISA {
 
-inline constexpr Element kByteInput = Element::kU8;
+inline constexpr Element kInt8Input = Element::kU8;
 #ifdef NPU_VNNI
 inline constexpr bool kSaturates = false;
 #else
@@ -21,12 +21,13 @@ inline constexpr bool kSaturates = true;
 #endif
 inline constexpr int kStepDepth = 4;
 
-using ByteVectors = WordVectors<kVectorBytes>;
-using ByteSums = ByteVectors::Wrapping;
+using Int8Vectors = Int16Vectors<kVectorBytes>;
+using Int8Accumulators = Int8Vectors::Wrapping;
 
-NPU_INLINE ByteSums add_four_products(ByteSums sums, ByteVectors::Words inputs,
-                                      ByteVectors::Words weights) {
-  return ByteVectors::add_byte_products(sums, inputs, weights);
+NPU_INLINE Int8Accumulators add_four_products(Int8Accumulators accumulators,
+                                              Int8Vectors::Int16Simd inputs,
+                                              Int8Vectors::Int16Simd weights) {
+  return Int8Vectors::add_byte_products(accumulators, inputs, weights);
 }
 
 // Calls body<kCount>(first_row, fetch) for each group of rows. One that has nothing to fetch asks
@@ -53,9 +54,9 @@ NPU_INLINE void in_fetching_groups(const Tile& tile, const Body& body) {
 template <int kRows, int kVectors>
 NPU_INLINE void sum_byte_products(const Tile& tile, int64_t first_row, Fetch fetch,
                                   const BlockConstants<kVectorBytes>& constants,
-                                  ByteSums (&sums)[kRows][kVectors]) {
-  using V = ByteVectors;
-  constexpr int64_t kStepWeights = int64_t{kVectors} * V::kSums;
+                                  Int8Accumulators (&accumulators)[kRows][kVectors]) {
+  using V = Int8Vectors;
+  constexpr int64_t kStepWeights = int64_t{kVectors} * V::kAccumulators;
   const uint8_t* inputs[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
@@ -63,26 +64,29 @@ NPU_INLINE void sum_byte_products(const Tile& tile, int64_t first_row, Fetch fet
   }
   NPU_UNROLL
   for (int vector = 0; vector < kVectors; ++vector) {
-    const ByteSums start =
-        constants.bias(vector) - load<ByteSums>(tile.spills.sums + int64_t{vector} * V::kSums) *
-                                     static_cast<uint32_t>(tile.input_zero_point);
+    const Int8Accumulators start =
+        constants.bias(vector) -
+        load<Int8Accumulators>(tile.spills.column_sums + int64_t{vector} * V::kAccumulators) *
+            static_cast<uint32_t>(tile.input_zero_point);
     NPU_UNROLL
-    for (auto& row : sums) row[vector] = start;
+    for (auto& row : accumulators) row[vector] = start;
   }
   if (tile.row_terms != nullptr) {
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) {
       NPU_UNROLL
-      for (ByteSums& sum : sums[row]) sum += tile.row_terms[first_row + row];
+      for (Int8Accumulators& sum : accumulators[row]) sum += tile.row_terms[first_row + row];
     }
   }
-  const auto add_step = [&](ByteSums(&to)[kRows][kVectors], int64_t k,
+  const auto add_step = [&](Int8Accumulators(&to)[kRows][kVectors], int64_t k,
                             const int32_t* weights) NPU_INLINE_LAMBDA {
-    V::Words step[kVectors];
-    load_ahead(step, [&](int64_t vector) { return load<V::Words>(weights + vector * V::kSums); });
+    V::Int16Simd step[kVectors];
+    load_ahead(step, [&](int64_t vector) {
+      return load<V::Int16Simd>(weights + vector * V::kAccumulators);
+    });
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const auto four = (V::Words)splat<V::Sums>(load<int32_t>(inputs[row] + k));
+      const auto four = (V::Int16Simd)splat<V::Accumulators>(load<int32_t>(inputs[row] + k));
       NPU_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
         to[row][vector] = add_four_products(to[row][vector], four, step[vector]);
@@ -95,97 +99,100 @@ NPU_INLINE void sum_byte_products(const Tile& tile, int64_t first_row, Fetch fet
     int64_t k = tile.run_offsets[run];
     const int64_t end = k + tile.run_length;
     if constexpr (kRows == 1) {
-      // With one row's sums alone, each product would wait for the one before.
-      ByteSums others[3][1][kVectors] = {};
+      // With one row's accumulators alone, each product would wait for the one before.
+      Int8Accumulators others[3][1][kVectors] = {};
       for (; k + 4 * kStepDepth <= end; k += 4 * kStepDepth, weights += 4 * kStepWeights) {
         NPU_UNROLL
         for (int64_t at = 0; at < 4; ++at) {
-          add_step(at < 3 ? others[at] : sums, k + at * kStepDepth, weights + at * kStepWeights);
+          add_step(at < 3 ? others[at] : accumulators, k + at * kStepDepth,
+                   weights + at * kStepWeights);
         }
       }
       NPU_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
-        sums[0][vector] += others[0][0][vector] + others[1][0][vector] + others[2][0][vector];
+        accumulators[0][vector] +=
+            others[0][0][vector] + others[1][0][vector] + others[2][0][vector];
       }
       if (k == end) continue;
     }
     do {
       fetch.step<1>();
-      add_step(sums, k, weights);
+      add_step(accumulators, k, weights);
       weights += kStepWeights;
       keep_in_register(k += kStepDepth);
     } while (k < end);
   } while (++run < tile.runs);
   for (const int32_t* step = tile.spills.steps; kSaturates && step < tile.spills.end;
        step += 2 + kStepWeights) {
-    add_step(sums, tile.run_offsets[step[0]] + step[1], step + 2);
+    add_step(accumulators, tile.run_offsets[step[0]] + step[1], step + 2);
   }
 }
 
 template <int kRows>
-[[gnu::noinline]] void byte_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
-  ByteSums sums[kRows][2];
+[[gnu::noinline]] void int8_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
+  Int8Accumulators accumulators[kRows][2];
   sum_byte_products(tile, first_row, fetch,
-                    *static_cast<const BlockConstants<kVectorBytes>*>(tile.channels), sums);
+                    *static_cast<const BlockConstants<kVectorBytes>*>(tile.channels), accumulators);
   // Else GCC works out where each row's offset is beforehand, and keeps that on the stack.
   keep_in_register(first_row);
-  with_finish(tile.epilogue, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
-    const RowWriter<kVectorBytes, kFinish> writer(tile);
+  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
+    const RowWriter<kVectorBytes, kEpilogue> writer(tile);
     NPU_UNROLL
-    for (int row = 0; row < kRows; ++row) writer.write(first_row + row, sums[row][0], sums[row][1]);
+    for (int row = 0; row < kRows; ++row)
+      writer.write(first_row + row, accumulators[row][0], accumulators[row][1]);
   });
 }
 
 template <int kRows>
-void byte_gemm(const Tile& tile) {
+void int8_gemm(const Tile& tile) {
 #ifdef NPU_VNNI
   if (run_if_shallow<2>(tile)) return;
 #endif
   in_fetching_groups<kRows, 2 * kVectorBytes>(tile, [&]<int kCount>(int64_t row, Fetch fetch) {
-    byte_gemm_rows<kCount>(tile, row, fetch);
+    int8_gemm_rows<kCount>(tile, row, fetch);
   });
 }
 
 template <int kRows>
-constexpr TileMicrokernel describe_bytes(const char* name, int speed) {
+constexpr TileMicrokernel describe_int8(const char* name, int speed) {
   return {name,
           kRows,
-          ByteVectors::kChannels,
+          Int8Vectors::kChannels,
           speed,
           kStepDepth,
           1,
           sizeof(BlockConstants<kVectorBytes>),
-          pack_byte_weights<ByteVectors::kChannels, kStepDepth, 4>,
+          pack_int8_weights<Int8Vectors::kChannels, kStepDepth, 4>,
           BlockConstants<kVectorBytes>::pack,
-          byte_gemm<kRows>};
+          int8_gemm<kRows>};
 }
 
 #if NPU_VECTOR_BYTES == 64
 template <int kRows>
-[[gnu::noinline]] void narrow_byte_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
-  ByteSums sums[kRows][1];
+[[gnu::noinline]] void narrow_int8_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
+  Int8Accumulators accumulators[kRows][1];
   sum_byte_products(tile, first_row, fetch,
-                    static_cast<const NarrowConstants*>(tile.channels)->two_rows, sums);
-  write_narrow_rows(tile, first_row, sums);
+                    static_cast<const NarrowConstants*>(tile.channels)->two_rows, accumulators);
+  write_narrow_rows(tile, first_row, accumulators);
 }
 
-inline void narrow_byte_gemm(const Tile& tile) {
+inline void narrow_int8_gemm(const Tile& tile) {
 #ifdef NPU_VNNI
   if (run_if_shallow<1>(tile)) return;
 #endif
   in_fetching_groups<8, kVectorBytes>(tile, [&]<int kCount>(int64_t row, Fetch fetch) {
-    narrow_byte_gemm_rows<kCount>(tile, row, fetch);
+    narrow_int8_gemm_rows<kCount>(tile, row, fetch);
   });
 }
 #endif
 
-inline constexpr TileMicrokernel kByteGemms[] = {
+inline constexpr TileMicrokernel kInt8Gemms[] = {
 #if NPU_VECTOR_BYTES == 64
-    describe_bytes<8>("gemm_u8s8_8x32", kSaturates ? 133 : 200),
+    describe_int8<8>("gemm_u8s8_8x32", kSaturates ? 133 : 200),
     {"gemm_u8s8_8x16", 8, 16, kSaturates ? 115 : 170, kStepDepth, 1, sizeof(NarrowConstants),
-     pack_byte_weights<16, kStepDepth, 4>, NarrowConstants::pack, narrow_byte_gemm},
+     pack_int8_weights<16, kStepDepth, 4>, NarrowConstants::pack, narrow_int8_gemm},
 #else
-    describe_bytes<4>("gemm_u8s8_4x16", 133),
+    describe_int8<4>("gemm_u8s8_4x16", 133),
 #endif
 };
 

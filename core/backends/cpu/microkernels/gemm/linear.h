@@ -25,29 +25,29 @@ struct WeightBlock {
 };
 
 // What is done with a sum, once the bias is in it.
-enum class Finish : uint8_t {
+enum class EpilogueKind : uint8_t {
   kFloat,
   // Integer sums to f32, times the channel's scale and the row's.
   kScaledToFloat,
-  kSums,
+  kAccumulators,
   // To 8 bits. The first two are shortcuts for ratios below 1/2, the very first only where the
   // clamp hides how negative sums round.
-  kBytesRectified,
-  kBytesSigned,
-  kBytes,
+  kInt8Rectified,
+  kInt8Signed,
+  kInt8,
   // To 8 bits, by the channel's real scale.
-  kBytesToEven,
-  kWords,
+  kInt8TiesToEven,
+  kInt16,
   // To 16 bits by way of 64, for exponents up to 14.
-  kWordsWide,
+  kInt16Wide,
 };
 
-constexpr bool gives_bytes(Finish finish) {
-  return finish >= Finish::kBytesRectified && finish <= Finish::kBytesToEven;
+constexpr bool gives_int8(EpilogueKind kind) {
+  return kind >= EpilogueKind::kInt8Rectified && kind <= EpilogueKind::kInt8TiesToEven;
 }
 
 // One output channel's constants, before packing.
-struct Channel {
+struct ChannelConstants {
   int64_t bias = 0;
   int32_t mantissa = 0;
   int32_t exponent = 0;
@@ -56,7 +56,7 @@ struct Channel {
 };
 
 struct Epilogue {
-  Finish finish;
+  EpilogueKind kind;
   float real_min;
   float real_max;
   // Integer results are clamped, and then have the zero point added.
@@ -68,7 +68,7 @@ struct Epilogue {
 // What a kernel that multiplies bytes needs beside a panel's weights; see ops/linear/spills.h.
 struct Spills {
   // Of each column's weights, in the order of a packed step.
-  const int32_t* sums;
+  const int32_t* column_sums;
   // Each is a run, a place in that run, and a packed step of weights.
   const int32_t* steps;
   const int32_t* end;
@@ -121,7 +121,8 @@ struct TileMicrokernel {
   // Of one panel's packed channels.
   int channel_bytes;
   void (*pack_weights)(const WeightBlock& block, void* packed);
-  void (*pack_channels)(const Channel* channels, int64_t count, Finish finish, void* packed);
+  void (*pack_channels)(const ChannelConstants* channels, int64_t count, EpilogueKind kind,
+                        void* packed);
   void (*run)(const Tile& tile);
 };
 
@@ -178,8 +179,8 @@ struct BandMicrokernel {
   int columns;
   int block_bytes;
   // The weights' depth is their nine taps, and centred they fit an s8. It changes `channels`.
-  void (*pack)(const WeightBlock& weights, Element input, int32_t zero_point, Channel* channels,
-               Finish finish, void* block);
+  void (*pack)(const WeightBlock& weights, Element input, int32_t zero_point,
+               ChannelConstants* channels, EpilogueKind kind, void* block);
   void (*run)(const DepthwiseBand& band);
 };
 
@@ -188,7 +189,7 @@ struct FloatLinearMicrokernels {
   void (*depthwise)(const DepthwiseSpan& span);
 };
 
-struct IntegerLinearMicrokernels {
+struct Int16LinearMicrokernels {
   TileMicrokernels gemm;
   TileMicrokernels depthwise;
   // to[i] = from[i] - zero_point, for an integer element.
@@ -201,7 +202,7 @@ struct IntegerLinearMicrokernels {
 };
 
 // All empty where bytes are no faster than words. Weights are packed as s8, so u8 ones lose 128.
-struct ByteLinearMicrokernels {
+struct Int8LinearMicrokernels {
   TileMicrokernels gemm;
   // kU8 or kS8.
   Element input;

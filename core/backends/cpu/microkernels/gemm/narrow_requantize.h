@@ -11,45 +11,47 @@ namespace npu::cpu::NPU_ISA {
 struct NarrowConstants {
   // For the finishes that do not give bytes. First, where RowWriter looks for it.
   BlockConstants<32> one_row;
-  // Each half has all the channels, in the order of a row's sums.
+  // Each half has all the channels, in the order of a row's accumulators.
   BlockConstants<64> two_rows;
 
-  static void pack(const Channel* channels, int64_t count, Finish finish, void* packed) {
+  static void pack(const ChannelConstants* channels, int64_t count, EpilogueKind kind,
+                   void* packed) {
     auto* constants = static_cast<NarrowConstants*>(packed);
-    BlockConstants<32>::pack(channels, count, finish, &constants->one_row);
+    BlockConstants<32>::pack(channels, count, kind, &constants->one_row);
     constexpr int kFirstChannels[] = {0, 8, 4, 12};
-    Channel twice[32];
+    ChannelConstants twice[32];
     for (int at = 0; at < 32; ++at) {
       twice[at] = channels[min<int64_t>(kFirstChannels[at / 8] + at % 4, count - 1)];
     }
-    BlockConstants<64>::pack(twice, 32, finish, &constants->two_rows);
+    BlockConstants<64>::pack(twice, 32, kind, &constants->two_rows);
   }
 };
 
 // For the finishes that give bytes.
-template <Finish kFinish>
+template <EpilogueKind kEpilogue>
 class RowPairWriter {
-  using V = WordVectors<64>;
+  using V = Int16Vectors<64>;
 
  public:
   NPU_INLINE explicit RowPairWriter(const Tile& tile)
       : constants_(&static_cast<const NarrowConstants*>(tile.channels)->two_rows),
-        min_(splat<V::Words>(tile.epilogue.min)),
-        max_(splat<V::Words>(tile.epilogue.max)),
-        zero_point_(splat<V::Words>(tile.epilogue.zero_point)),
+        min_(splat<V::Int16Simd>(tile.epilogue.min)),
+        max_(splat<V::Int16Simd>(tile.epilogue.max)),
+        zero_point_(splat<V::Int16Simd>(tile.epilogue.zero_point)),
         output_(static_cast<uint8_t*>(tile.output)),
         offsets_(tile.output_offsets),
         columns_(tile.columns) {}
 
   // The two may be the same row.
-  NPU_INLINE void write(int64_t first_row, int64_t second_row, V::Wrapping first_sums,
-                        V::Wrapping second_sums) const {
+  NPU_INLINE void write(int64_t first_row, int64_t second_row, V::Wrapping first_accumulators,
+                        V::Wrapping second_accumulators) const {
     using Bytes = Vector<uint8_t, 16>;
     // As in RowWriter::write.
-    keep_in_register(first_sums);
-    keep_in_register(second_sums);
-    const auto both = (Vector<uint32_t, 8>)V::narrow(constants_.template rescale<kFinish>(
-        (V::Sums)first_sums, (V::Sums)second_sums, min_, max_, zero_point_));
+    keep_in_register(first_accumulators);
+    keep_in_register(second_accumulators);
+    const auto both = (Vector<uint32_t, 8>)V::narrow(constants_.template rescale<kEpilogue>(
+        (V::Accumulators)first_accumulators, (V::Accumulators)second_accumulators, min_, max_,
+        zero_point_));
     auto apart = __builtin_shufflevector(both, both, 0, 4, 2, 6, 1, 5, 3, 7);
     keep_in_register(apart);
     const auto first = (Bytes)__builtin_shufflevector(apart, apart, 0, 1, 2, 3);
@@ -65,9 +67,9 @@ class RowPairWriter {
 
  private:
   const BlockConstants<64> constants_;
-  const V::Words min_;
-  const V::Words max_;
-  const V::Words zero_point_;
+  const V::Int16Simd min_;
+  const V::Int16Simd max_;
+  const V::Int16Simd zero_point_;
   uint8_t* const output_;
   const int32_t* const offsets_;
   const int64_t columns_;
@@ -75,21 +77,22 @@ class RowPairWriter {
 
 template <int kRows>
 NPU_INLINE void write_narrow_rows(const Tile& tile, int64_t first_row,
-                                  const WordVectors<64>::Wrapping (&sums)[kRows][1]) {
+                                  const Int16Vectors<64>::Wrapping (&accumulators)[kRows][1]) {
   keep_in_register(first_row);
-  with_finish(tile.epilogue, [&]<Finish kFinish>() NPU_INLINE_LAMBDA {
-    if constexpr (gives_bytes(kFinish)) {
-      const RowPairWriter<kFinish> writer(tile);
+  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
+    if constexpr (gives_int8(kEpilogue)) {
+      const RowPairWriter<kEpilogue> writer(tile);
       NPU_UNROLL
       for (int row = 0; row < kRows; row += 2) {
         const int next = min(row + 1, kRows - 1);
-        writer.write(first_row + row, first_row + next, sums[row][0], sums[next][0]);
+        writer.write(first_row + row, first_row + next, accumulators[row][0],
+                     accumulators[next][0]);
       }
     } else {
-      const RowWriter<32, kFinish> writer(tile);
+      const RowWriter<32, kEpilogue> writer(tile);
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        auto all = sums[row][0];
+        auto all = accumulators[row][0];
         keep_in_register(all);
         writer.write(first_row + row, __builtin_shufflevector(all, all, 0, 1, 2, 3, 4, 5, 6, 7),
                      __builtin_shufflevector(all, all, 8, 9, 10, 11, 12, 13, 14, 15));

@@ -1,6 +1,6 @@
 #pragma once
 
-// From a block's 32-bit sums to its results, bit for bit as Multiplier::rescale gives them.
+// From a block's 32-bit accumulators to its results, bit for bit as Multiplier::rescale gives them.
 //
 // That rounds twice: t = (v * m + 2^30) >> 31, then (t + 2^(s-1) - (t < 0)) >> s. Floors of
 // divisions compose, so both are one shift by 31 + s of v * m + 2^30 + 2^(30+s) - (v < 0) * 2^31.
@@ -18,17 +18,18 @@ namespace npu::cpu::NPU_ISA {
 
 template <int kBytes>
 class BlockConstants {
-  using V = WordVectors<kBytes>;
-  using Sums = typename V::Sums;
+  using V = Int16Vectors<kBytes>;
+  using Accumulators = typename V::Accumulators;
   using Longs = typename V::Longs;
   using Wrapping = typename V::Wrapping;
-  using Words = typename V::Words;
-  using Reals = Vector<float, V::kSums>;
+  using Int16Simd = typename V::Int16Simd;
+  using Reals = Vector<float, V::kAccumulators>;
 
  public:
-  static void pack(const Channel* channels, int64_t count, Finish finish, void* packed) {
+  static void pack(const ChannelConstants* channels, int64_t count, EpilogueKind kind,
+                   void* packed) {
     BlockConstants block{};
-    for (int64_t index = 0; index < count; ++index) block.set(index, channels[index], finish);
+    for (int64_t index = 0; index < count; ++index) block.set(index, channels[index], kind);
     __builtin_memcpy(packed, &block, sizeof block);
   }
 
@@ -41,68 +42,70 @@ class BlockConstants {
                 {from->offset_[1][0], from->offset_[1][1]}},
         left_{from->left_[0], from->left_[1]} {}
 
-  // What the sums start from.
+  // What the accumulators start from.
   NPU_INLINE Wrapping bias(int half) const { return (Wrapping)bias_[half]; }
 
-  template <Finish kFinish>
-  NPU_INLINE Words rescale(Sums low, Sums high, Words min, Words max, Words zero_point) const {
-    const Words scaled = V::pack(rescale<kFinish>(low, 0), rescale<kFinish>(high, 1));
+  template <EpilogueKind kEpilogue>
+  NPU_INLINE Int16Simd rescale(Accumulators low, Accumulators high, Int16Simd min, Int16Simd max,
+                               Int16Simd zero_point) const {
+    const Int16Simd scaled = V::pack(rescale<kEpilogue>(low, 0), rescale<kEpilogue>(high, 1));
     return clamp(scaled, min, max) + zero_point;
   }
 
   // The finishes that real networks spend little time in.
-  [[gnu::noinline]] void finish_rare(const Tile& tile, int64_t offset, int64_t columns, Sums low,
-                                     Sums high) const {
+  [[gnu::noinline]] void write_rare(const Tile& tile, int64_t offset, int64_t columns,
+                                    Accumulators low, Accumulators high) const {
     const Epilogue& epilogue = tile.epilogue;
-    if (epilogue.finish == Finish::kWords) {
+    if (epilogue.kind == EpilogueKind::kInt16) {
       return store_first(static_cast<int16_t*>(tile.output) + offset,
-                         rescale<Finish::kBytes>(low, high, splat<Words>(epilogue.min),
-                                                 splat<Words>(epilogue.max), Words{}),
+                         rescale<EpilogueKind::kInt8>(low, high, splat<Int16Simd>(epilogue.min),
+                                                      splat<Int16Simd>(epilogue.max), Int16Simd{}),
                          columns);
     }
-    const Sums halves[2] = {low, high};
-    if (epilogue.finish == Finish::kWordsWide) {
-      return finish_wide(halves, epilogue, columns, static_cast<int16_t*>(tile.output) + offset);
+    const Accumulators halves[2] = {low, high};
+    if (epilogue.kind == EpilogueKind::kInt16Wide) {
+      return requantize_wide(halves, epilogue, columns,
+                             static_cast<int16_t*>(tile.output) + offset);
     }
-    store_sums(tile, offset, columns, low, high);
+    store_accumulators(tile, offset, columns, low, high);
   }
 
-  NPU_INLINE void finish_reals(const Tile& tile, int64_t row, int64_t offset, int64_t columns,
-                               Sums low, Sums high) const {
+  NPU_INLINE void write_reals(const Tile& tile, int64_t row, int64_t offset, int64_t columns,
+                              Accumulators low, Accumulators high) const {
     const float row_scale = tile.row_scales != nullptr ? tile.row_scales[row] : 1;
-    const auto real = [&](Sums sums, int half) NPU_INLINE_LAMBDA {
+    const auto real = [&](Accumulators accumulators, int half) NPU_INLINE_LAMBDA {
       const Reals scale = (Reals)mantissa_[half] * row_scale;
-      return (Sums)clamp(convert<Reals>(sums) * scale + (Reals)shift_[half],
-                         splat<Reals>(tile.epilogue.real_min),
-                         splat<Reals>(tile.epilogue.real_max));
+      return (Accumulators)clamp(convert<Reals>(accumulators) * scale + (Reals)shift_[half],
+                                 splat<Reals>(tile.epilogue.real_min),
+                                 splat<Reals>(tile.epilogue.real_max));
     };
-    store_sums(tile, offset, columns, real(low, 0), real(high, 1));
+    store_accumulators(tile, offset, columns, real(low, 0), real(high, 1));
   }
 
  private:
   BlockConstants() = default;
 
-  NPU_INLINE static void store_sums(const Tile& tile, int64_t offset, int64_t columns, Sums low,
-                                    Sums high) {
+  NPU_INLINE static void store_accumulators(const Tile& tile, int64_t offset, int64_t columns,
+                                            Accumulators low, Accumulators high) {
     int32_t* output = static_cast<int32_t*>(tile.output) + offset;
-    const Sums first = V::template in_channel_order<0>(low, high);
-    const Sums second = V::template in_channel_order<1>(low, high);
-    if (columns <= V::kSums) return store_first(output, first, columns);
+    const Accumulators first = V::template in_channel_order<0>(low, high);
+    const Accumulators second = V::template in_channel_order<1>(low, high);
+    if (columns <= V::kAccumulators) return store_first(output, first, columns);
     store(output, first);
-    if (columns == V::kChannels) return store(output + V::kSums, second);
-    store_first(output + V::kSums, second, columns - V::kSums);
+    if (columns == V::kChannels) return store(output + V::kAccumulators, second);
+    store_first(output + V::kAccumulators, second, columns - V::kAccumulators);
   }
 
-  void set(int64_t index, const Channel& channel, Finish finish) {
+  void set(int64_t index, const ChannelConstants& channel, EpilogueKind kind) {
     const int half = V::half_of(index);
     const int lane = V::lane_of(index);
-    if (finish == Finish::kScaledToFloat || finish == Finish::kBytesToEven) {
+    if (kind == EpilogueKind::kScaledToFloat || kind == EpilogueKind::kInt8TiesToEven) {
       bias_[half][lane] = static_cast<int32_t>(channel.bias);
       mantissa_[half][lane] = bit_cast<int32_t>(channel.real_scale);
       shift_[half][lane] = bit_cast<int32_t>(channel.real_bias);
       return;
     }
-    if (finish == Finish::kWordsWide) {
+    if (kind == EpilogueKind::kInt16Wide) {
       const int64_t mantissa = min<int64_t>((int64_t{channel.mantissa} + 0x8000) >> 16, INT16_MAX);
       const int shift = 15 - channel.exponent;
       mantissa_[half][lane] = static_cast<int32_t>(mantissa);
@@ -126,29 +129,32 @@ class BlockConstants {
     offset_[half][lane % 2][lane / 2] = (int64_t{1} << (30 + right)) + (exponent < 0 ? 1 << 30 : 0);
   }
 
-  template <Finish kFinish>
-  NPU_INLINE Sums rescale(Sums sums, int half) const {
-    if constexpr (kFinish == Finish::kBytesToEven) {
-      return round_within(convert<Reals>(sums) * (Reals)mantissa_[half], splat<Reals>(-256.0F),
-                          splat<Reals>(256.0F));
+  template <EpilogueKind kEpilogue>
+  NPU_INLINE Accumulators rescale(Accumulators accumulators, int half) const {
+    if constexpr (kEpilogue == EpilogueKind::kInt8TiesToEven) {
+      return round_within(convert<Reals>(accumulators) * (Reals)mantissa_[half],
+                          splat<Reals>(-256.0F), splat<Reals>(256.0F));
     }
 #ifdef NPU_NEON
-    if constexpr (kFinish == Finish::kBytes) sums = vqshlq_s32(sums, left_[half]);
-    Sums high = vqrdmulhq_s32(sums, mantissa_[half]);
+    if constexpr (kEpilogue == EpilogueKind::kInt8)
+      accumulators = vqshlq_s32(accumulators, left_[half]);
+    Accumulators high = vqrdmulhq_s32(accumulators, mantissa_[half]);
     // The shift takes ties upward, so a negative number that is shifted at all loses 1 first.
-    if constexpr (kFinish == Finish::kBytes) high += (high & shift_[half]) >> 31;
-    if constexpr (kFinish == Finish::kBytesSigned) high = vsraq_n_s32(high, high, 31);
+    if constexpr (kEpilogue == EpilogueKind::kInt8) high += (high & shift_[half]) >> 31;
+    if constexpr (kEpilogue == EpilogueKind::kInt8Signed) high = vsraq_n_s32(high, high, 31);
     return vrshlq_s32(high, shift_[half]);
 #else
-    Sums signs = sums;
-    if constexpr (kFinish == Finish::kBytes) {
-      const Sums limit = splat<Sums>(INT32_MAX) >> left_[half];
-      signs = left_[half] == 0 ? sums : Sums{};
-      sums = (Sums)((Wrapping)clamp(sums, ~limit, limit) << (Wrapping)left_[half]);
+    Accumulators signs = accumulators;
+    if constexpr (kEpilogue == EpilogueKind::kInt8) {
+      const Accumulators limit = splat<Accumulators>(INT32_MAX) >> left_[half];
+      signs = left_[half] == 0 ? accumulators : Accumulators{};
+      accumulators =
+          (Accumulators)((Wrapping)clamp(accumulators, ~limit, limit) << (Wrapping)left_[half]);
     }
-    Longs even = V::multiply_even(sums, mantissa_[half]) + offset_[half][0];
-    Longs odd = V::multiply_even(V::odd_lanes(sums), odd_mantissa_[half]) + offset_[half][1];
-    if constexpr (kFinish != Finish::kBytesRectified) {
+    Longs even = V::multiply_even(accumulators, mantissa_[half]) + offset_[half][0];
+    Longs odd =
+        V::multiply_even(V::odd_lanes(accumulators), odd_mantissa_[half]) + offset_[half][1];
+    if constexpr (kEpilogue != EpilogueKind::kInt8Rectified) {
       constexpr int64_t kSignBit = int64_t{1} << 31;
       even -= (Longs)signs & kSignBit;
       odd -= (Longs)V::odd_lanes(signs) & kSignBit;
@@ -157,13 +163,15 @@ class BlockConstants {
 #endif
   }
 
-  NPU_INLINE void finish_wide(const Sums (&halves)[2], const Epilogue& epilogue, int64_t count,
-                              int16_t* output) const {
-    Sums results[2];
+  NPU_INLINE void requantize_wide(const Accumulators (&halves)[2], const Epilogue& epilogue,
+                                  int64_t count, int16_t* output) const {
+    Accumulators results[2];
     NPU_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const auto scale = [&](Sums sums, Sums mantissa, Sums shift, Longs offset) {
-        const Longs scaled = (V::multiply_even(sums, mantissa) + offset) >> ((Longs)shift & 63);
+      const auto scale = [&](Accumulators accumulators, Accumulators mantissa, Accumulators shift,
+                             Longs offset) {
+        const Longs scaled =
+            (V::multiply_even(accumulators, mantissa) + offset) >> ((Longs)shift & 63);
         return clamp(scaled, splat<Longs>(int64_t{epilogue.min}),
                      splat<Longs>(int64_t{epilogue.max}))
                << 32;
@@ -176,51 +184,51 @@ class BlockConstants {
     store_first(output, V::pack(results[0], results[1]), count);
   }
 
-  // For kScaledToFloat and kBytesToEven, mantissa_ holds the scale and shift_ the bias, as floats.
-  // For kWordsWide the bias is in offset_.
-  Sums bias_[2]{};
-  Sums mantissa_[2];
-  Sums odd_mantissa_[2];
-  Sums shift_[2];
+  // For kScaledToFloat and kInt8TiesToEven, mantissa_ holds the scale and shift_ the bias, as
+  // floats. For kInt16Wide the bias is in offset_.
+  Accumulators bias_[2]{};
+  Accumulators mantissa_[2];
+  Accumulators odd_mantissa_[2];
+  Accumulators shift_[2];
   // By half, for its even lanes and its odd ones.
   Longs offset_[2][2];
-  Sums left_[2];
+  Accumulators left_[2];
 };
 
-// Writes rows of results, for one block of a panel's columns. kFinish is one of the 8-bit ones,
+// Writes rows of results, for one block of a panel's columns. kEpilogue is one of the 8-bit ones,
 // kScaledToFloat, or any other for the rest.
-template <int kBytes, Finish kFinish>
+template <int kBytes, EpilogueKind kEpilogue>
 class RowWriter {
-  using V = WordVectors<kBytes>;
-  using Words = typename V::Words;
-  static constexpr bool kIsBytes = gives_bytes(kFinish);
+  using V = Int16Vectors<kBytes>;
+  using Int16Simd = typename V::Int16Simd;
+  static constexpr bool kIsBytes = gives_int8(kEpilogue);
 
  public:
   NPU_INLINE explicit RowWriter(const Tile& tile, int64_t block = 0)
       : tile_(tile),
         constants_(static_cast<const BlockConstants<kBytes>*>(tile.channels) + block),
-        min_(splat<Words>(tile.epilogue.min)),
-        max_(splat<Words>(tile.epilogue.max)),
-        zero_point_(splat<Words>(tile.epilogue.zero_point)),
+        min_(splat<Int16Simd>(tile.epilogue.min)),
+        max_(splat<Int16Simd>(tile.epilogue.max)),
+        zero_point_(splat<Int16Simd>(tile.epilogue.zero_point)),
         first_column_(block * V::kChannels),
         output_(static_cast<uint8_t*>(tile.output) + first_column_),
         offsets_(tile.output_offsets),
         columns_(min<int64_t>(tile.columns - first_column_, V::kChannels)) {}
 
-  NPU_INLINE void write(int64_t row, typename V::Wrapping low_sums,
-                        typename V::Wrapping high_sums) const {
+  NPU_INLINE void write(int64_t row, typename V::Wrapping low_accumulators,
+                        typename V::Wrapping high_accumulators) const {
     // Else GCC converts them inside the caller's loop, and keeps both forms of every sum.
-    keep_in_register(low_sums);
-    keep_in_register(high_sums);
-    const auto low = (typename V::Sums)low_sums;
-    const auto high = (typename V::Sums)high_sums;
-    if constexpr (kFinish == Finish::kScaledToFloat) {
-      constants_->finish_reals(tile_, row, offsets_[row] + first_column_, columns_, low, high);
+    keep_in_register(low_accumulators);
+    keep_in_register(high_accumulators);
+    const auto low = (typename V::Accumulators)low_accumulators;
+    const auto high = (typename V::Accumulators)high_accumulators;
+    if constexpr (kEpilogue == EpilogueKind::kScaledToFloat) {
+      constants_->write_reals(tile_, row, offsets_[row] + first_column_, columns_, low, high);
     } else if constexpr (!kIsBytes) {
-      constants_->finish_rare(tile_, offsets_[row] + first_column_, columns_, low, high);
+      constants_->write_rare(tile_, offsets_[row] + first_column_, columns_, low, high);
     } else {
       const auto bytes =
-          V::narrow(constants().template rescale<kFinish>(low, high, min_, max_, zero_point_));
+          V::narrow(constants().template rescale<kEpilogue>(low, high, min_, max_, zero_point_));
       if (__builtin_expect(columns_ == V::kChannels, 1)) {
         store(output_ + offsets_[row], bytes);
       } else {
@@ -243,31 +251,31 @@ class RowWriter {
   static constexpr bool kCopies = kIsBytes && kRegisters >= 32;
   std::conditional_t<kCopies, const BlockConstants<kBytes>, const BlockConstants<kBytes>*>
       constants_;
-  const Words min_;
-  const Words max_;
-  const Words zero_point_;
+  const Int16Simd min_;
+  const Int16Simd max_;
+  const Int16Simd zero_point_;
   const int64_t first_column_;
   uint8_t* const output_;
   const int32_t* const offsets_;
   const int64_t columns_;
 };
 
-// Calls body<kFinish>() with the epilogue's finish, as RowWriter takes it.
+// Calls body<kEpilogue>() with the epilogue's finish, as RowWriter takes it.
 template <class Body>
-NPU_INLINE void with_finish(const Epilogue& epilogue, const Body& body) {
-  switch (epilogue.finish) {
-    case Finish::kBytesRectified:
-      return body.template operator()<Finish::kBytesRectified>();
-    case Finish::kBytesSigned:
-      return body.template operator()<Finish::kBytesSigned>();
-    case Finish::kBytes:
-      return body.template operator()<Finish::kBytes>();
-    case Finish::kBytesToEven:
-      return body.template operator()<Finish::kBytesToEven>();
-    case Finish::kScaledToFloat:
-      return body.template operator()<Finish::kScaledToFloat>();
+NPU_INLINE void with_epilogue(const Epilogue& epilogue, const Body& body) {
+  switch (epilogue.kind) {
+    case EpilogueKind::kInt8Rectified:
+      return body.template operator()<EpilogueKind::kInt8Rectified>();
+    case EpilogueKind::kInt8Signed:
+      return body.template operator()<EpilogueKind::kInt8Signed>();
+    case EpilogueKind::kInt8:
+      return body.template operator()<EpilogueKind::kInt8>();
+    case EpilogueKind::kInt8TiesToEven:
+      return body.template operator()<EpilogueKind::kInt8TiesToEven>();
+    case EpilogueKind::kScaledToFloat:
+      return body.template operator()<EpilogueKind::kScaledToFloat>();
     default:
-      return body.template operator()<Finish::kSums>();
+      return body.template operator()<EpilogueKind::kAccumulators>();
   }
 }
 

@@ -54,7 +54,7 @@ NPU_INLINE void for_each_index(const Body& body) {
 }
 
 // Hides a value from the optimizer, which would otherwise give each row's address its own register
-// and increment, or reorder sums until they no longer fit the registers.
+// and increment, or reorder accumulators until they no longer fit the registers.
 template <class T>
 NPU_INLINE void keep_in_register(T& value) {
   if constexpr (sizeof(T) <= sizeof(void*)) {

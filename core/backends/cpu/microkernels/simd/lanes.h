@@ -93,11 +93,11 @@ NPU_INLINE Vector<int32_t, kCount> load_byte_lanes(const uint8_t* from) {
 #endif
   if constexpr (kCount == 4) {
     using Bytes = Vector<uint8_t, 16>;
-    using Words = Vector<uint16_t, 8>;
+    using Int16Simd = Vector<uint16_t, 8>;
     const auto bytes = bit_cast<Bytes>(Result{load<int32_t>(from), 0, 0, 0});
-    const auto words = bit_cast<Words>(__builtin_shufflevector(bytes, Bytes{}, 0, 16, 1, 17, 2, 18,
-                                                               3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
-    return bit_cast<Result>(__builtin_shufflevector(words, Words{}, 0, 8, 1, 9, 2, 10, 3, 11));
+    const auto words = bit_cast<Int16Simd>(__builtin_shufflevector(
+        bytes, Bytes{}, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
+    return bit_cast<Result>(__builtin_shufflevector(words, Int16Simd{}, 0, 8, 1, 9, 2, 10, 3, 11));
   }
   return convert<Result>(load<Vector<uint8_t, kCount>>(from));
 }

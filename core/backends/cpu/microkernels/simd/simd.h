@@ -90,7 +90,7 @@ NPU_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
 #if NPU_VECTOR_BYTES == 64
 NPU_INLINE uint64_t first_bits(int64_t count) { return _bzhi_u64(~uint64_t{0}, count); }
 #elif NPU_VECTOR_BYTES == 32
-NPU_INLINE __m256i first_words(int64_t count) {
+NPU_INLINE __m256i first_lanes(int64_t count) {
   return bit_cast<__m256i>(S32{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count));
 }
 #endif
@@ -115,7 +115,7 @@ NPU_INLINE V load_first(const void* from, int64_t count) {
   }
 #elif NPU_VECTOR_BYTES == 32
   if constexpr (sizeof(V) == 32 && sizeof(V{}[0]) == 4) {
-    return bit_cast<V>(_mm256_maskload_ps(static_cast<const float*>(from), first_words(count)));
+    return bit_cast<V>(_mm256_maskload_ps(static_cast<const float*>(from), first_lanes(count)));
   }
 #endif
   V vector{};

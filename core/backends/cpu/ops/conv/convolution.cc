@@ -14,7 +14,7 @@ namespace {
 
 using Kind = Arithmetic::Kind;
 
-// A lane's scratch memory: which tile it holds, that tile's staged input, and its row terms.
+// A thread's scratch memory: which tile it holds, that tile's staged input, and its row terms.
 struct alignas(kAlignment) Staged {
   int64_t tile;
   // The first channel of the group that the row terms are for.
@@ -37,7 +37,7 @@ class PackedConvolution final : public Kernel {
         arithmetic_(std::move(arithmetic)),
         epilogue_(make_epilogue(arithmetic_)),
         form_(form),
-        packed_zero_point_(form.multiplies_bytes ? signed_weight_zero_point(operands) : 0),
+        packed_zero_point_(form.multiplies_int8 ? signed_weight_zero_point(operands) : 0),
         panels_(Filter::cut_into_panels(form, WeightLayout(operands))) {
     pack_filters(operands, *target.weights);
     const bool has_bias = arithmetic_.bias_type != ir::Type::kNone;
@@ -45,10 +45,10 @@ class PackedConvolution final : public Kernel {
     channels_.resize(std::ssize(panels_) * each);
     for (int64_t index = 0; index < std::ssize(panels_); ++index) {
       const Filter::Panel& panel = panels_[index];
-      Channel channels[kMostColumns];
+      ChannelConstants channels[kMostColumns];
       describe_channels(arithmetic_, has_bias ? operands.in[2].data->data() : nullptr,
                         panel.output_channel, panel.columns, channels);
-      form.kernel->pack_channels(channels, panel.columns, epilogue_.finish,
+      form.kernel->pack_channels(channels, panel.columns, epilogue_.kind,
                                  channels_.data() + index * each);
     }
   }
@@ -68,12 +68,13 @@ class PackedConvolution final : public Kernel {
     if (arithmetic_.kind == Kind::kDynamic) {
       step.scratch_bytes = shape.batch * (4 * shape.output_pixels() + 2 * sample_size(shape));
     }
-    step.run = [this, shape, alone = std::move(alone), shared = std::move(shared)](Frame& frame) {
+    step.run = [this, shape, alone = std::move(alone),
+                shared = std::move(shared)](StepContext& context) {
       const StagingSource input = arithmetic_.kind == Kind::kDynamic
-                                      ? quantize(frame, shape)
-                                      : StagingSource{frame.in(0), arithmetic_.input_zero_point};
-      const Passes& passes = frame.pool() == nullptr || shared.empty() ? alone : shared;
-      for (const auto& [filter, tiling] : passes) run_pass(frame, shape, *filter, tiling, input);
+                                      ? quantize(context, shape)
+                                      : StagingSource{context.in(0), arithmetic_.input_zero_point};
+      const Passes& passes = context.pool() == nullptr || shared.empty() ? alone : shared;
+      for (const auto& [filter, tiling] : passes) run_pass(context, shape, *filter, tiling, input);
     };
     return step;
   }
@@ -92,9 +93,9 @@ class PackedConvolution final : public Kernel {
               .emplace_back(&filters_[index], Tiling(pass, filters_[index], *form_.kernel,
                                                      std::ssize(panels_), threads))
               .second;
-      step.lane_scratch_bytes =
-          std::max(step.lane_scratch_bytes, int64_t{sizeof(Staged)} + tiling.staged_bytes() +
-                                                tiling.pixels() * int64_t{sizeof(uint32_t)});
+      step.thread_scratch_bytes =
+          std::max(step.thread_scratch_bytes, int64_t{sizeof(Staged)} + tiling.staged_bytes() +
+                                                  tiling.pixels() * int64_t{sizeof(uint32_t)});
     }
     return passes;
   }
@@ -126,7 +127,7 @@ class PackedConvolution final : public Kernel {
               .rows = shape.rows,
               .columns = shape.columns,
               .channels = form_.is_depthwise ? channels : shape.input_channels,
-              .element_bytes = form_.multiplies_bytes ? 1 : staged_bytes(arithmetic_),
+              .element_bytes = form_.multiplies_int8 ? 1 : staged_bytes(arithmetic_),
               .output_image_stride = shape.output_pixels() * channels,
               .output_row_stride = shape.columns.output * channels,
               .output_pixel_stride = channels,
@@ -157,7 +158,7 @@ class PackedConvolution final : public Kernel {
       return sweep.pad_before <= 0 && sweep.span(sweep.output) - sweep.pad_before <= sweep.input;
     };
     const bool is_readable = arithmetic_.kind == Kind::kFloat ||
-                             (form_.multiplies_bytes && !flips_signs() &&
+                             (form_.multiplies_int8 && !flips_signs() &&
                               filters_[phase].run_length() % form_.kernel->depth_multiple == 0);
     pass.is_staged = !is_readable || !stays_inside(pass.rows) || !stays_inside(pass.columns);
 
@@ -173,31 +174,33 @@ class PackedConvolution final : public Kernel {
   }
 
   // Fills scratch memory with a scale for each output pixel, and then the quantized input.
-  StagingSource quantize(const Frame& frame, const Convolution& shape) const {
+  StagingSource quantize(const StepContext& context, const Convolution& shape) const {
     const int64_t size = sample_size(shape);
-    float* scales = frame.scratch<float>();
+    float* scales = context.scratch<float>();
     auto* quantized = reinterpret_cast<int16_t*>(scales + shape.batch * shape.output_pixels());
     if (arithmetic_.quantizes_whole_input) {
-      const ir::Scaling how = choose_scale(frame, shape.batch * size, &fast_);
+      const ir::Scaling how = choose_scale(context, shape.batch * size, &fast_);
       std::fill_n(scales, shape.batch * shape.output_pixels(), how.scale);
       auto* bytes = reinterpret_cast<std::byte*>(quantized);
       const auto zero_point = static_cast<uint8_t>(how.zero_point);
-      frame.parallel(shape.batch * size, 0.8, [&](int64_t begin, int64_t end, int) {
-        const Strip strip{
-            end - begin, {frame.in<float>(0) + begin, &how.scale, &zero_point}, {1}, bytes + begin};
+      context.parallel(shape.batch * size, 0.8, [&](int64_t begin, int64_t end, int) {
+        const Strip strip{end - begin,
+                          {context.in<float>(0) + begin, &how.scale, &zero_point},
+                          {1},
+                          bytes + begin};
         fast_.rounded.quantize(ir::Type::kU8)(strip, 0, UINT8_MAX);
       });
       return {bytes, how.zero_point};
     }
-    frame.parallel(shape.batch, static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
+    context.parallel(shape.batch, static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
       for (int64_t sample = begin; sample < end; ++sample) {
-        const float* real = frame.in<float>(0) + sample * size;
+        const float* real = context.in<float>(0) + sample * size;
         float least = 0;
         float greatest = 0;
-        fast_.integer_linear.find_range(real, size, &least, &greatest);
+        fast_.int16_linear.find_range(real, size, &least, &greatest);
         const SampleQuantization how(least, greatest, arithmetic_.asymmetric_inputs);
-        fast_.integer_linear.quantize(real, size, how.inverse_scale, how.zero_point,
-                                      quantized + sample * size);
+        fast_.int16_linear.quantize(real, size, how.inverse_scale, how.zero_point,
+                                    quantized + sample * size);
         std::fill_n(scales + sample * shape.output_pixels(), shape.output_pixels(), how.scale);
       }
     });
@@ -211,7 +214,7 @@ class PackedConvolution final : public Kernel {
   }
 
   // These two are for a microkernel that multiplies bytes.
-  bool flips_signs() const { return to_element(source_type()) != fast_.byte_linear.input; }
+  bool flips_signs() const { return to_element(source_type()) != fast_.int8_linear.input; }
   int32_t byte_zero(const StagingSource& input) const {
     if (!flips_signs()) return input.zero_point;
     return input.zero_point + (source_type() == ir::Type::kS8 ? 128 : -128);
@@ -219,12 +222,12 @@ class PackedConvolution final : public Kernel {
 
   void convert(const std::byte* from, int32_t zero_point, int64_t count, std::byte* to) const {
     if (arithmetic_.kind == Kind::kFloat) return copy_bytes(to, from, count * 4);
-    if (form_.multiplies_bytes) {
+    if (form_.multiplies_int8) {
       if (!flips_signs()) return copy_bytes(to, from, count);
-      return fast_.byte_linear.flip_signs(from, count, to);
+      return fast_.int8_linear.flip_signs(from, count, to);
     }
-    fast_.integer_linear.centre(from, to_element(source_type()), zero_point, count,
-                                reinterpret_cast<int16_t*>(to));
+    fast_.int16_linear.centre(from, to_element(source_type()), zero_point, count,
+                              reinterpret_cast<int16_t*>(to));
   }
 
   void stage(const Convolution& shape, const Tiling& tiling, const Tiling::Place& place,
@@ -238,7 +241,7 @@ class PackedConvolution final : public Kernel {
     const int64_t inside = std::clamp<int64_t>(pass.columns.input - left, before, width) - before;
     const int64_t top = pass.rows.source(place.row, tap_row);
     const int64_t first_pixel = place.image * shape.input_pixels() + left + before;
-    const int padding = form_.multiplies_bytes ? byte_zero(input) : 0;
+    const int padding = form_.multiplies_int8 ? byte_zero(input) : 0;
     // Rows that a stride steps over are never read.
     const int64_t step = pass.rows.kernel == 1 ? pass.rows.stride : 1;
     const int64_t row_bytes = tiling.row_stride() * pass.element_bytes;
@@ -263,16 +266,18 @@ class PackedConvolution final : public Kernel {
   }
 
   // The unit of work is one panel of one tile.
-  void run_pass(const Frame& frame, const Convolution& shape, const Filter& filter,
+  void run_pass(const StepContext& context, const Convolution& shape, const Filter& filter,
                 const Tiling& tiling, const StagingSource& input) const {
     const Pass& pass = tiling.pass;
     const int64_t panels = std::ssize(panels_);
     const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
-    for (int lane = 0; lane < threads_; ++lane) frame.lane_scratch<Staged>(lane)->tile = -1;
+    for (int thread_index = 0; thread_index < threads_; ++thread_index)
+      context.thread_scratch<Staged>(thread_index)->tile = -1;
 
-    const auto run_tile = [&](int64_t index, int64_t first_panel, int64_t end_panel, int lane) {
+    const auto run_tile = [&](int64_t index, int64_t first_panel, int64_t end_panel,
+                              int thread_index) {
       const Tiling::Place place = tiling.place(index);
-      Staged& staged = *frame.lane_scratch<Staged>(lane);
+      Staged& staged = *context.thread_scratch<Staged>(thread_index);
       const std::byte* source = staged.data();
       const bool is_new = std::exchange(staged.tile, index) != index;
       if (is_new) staged.summed_channel = -1;
@@ -303,7 +308,7 @@ class PackedConvolution final : public Kernel {
                 .input_zero_point = byte_zero(input)};
       // An image's pixels all have the same scale, so it is no matter that a tile's are scattered.
       if (arithmetic_.kind == Kind::kDynamic) {
-        tile.row_scales = frame.scratch<float>() + origin / shape.output_channels;
+        tile.row_scales = context.scratch<float>() + origin / shape.output_channels;
       }
       for (int64_t at = first_panel; at < end_panel; ++at) {
         const Filter::Panel& panel = panels_[at];
@@ -311,18 +316,18 @@ class PackedConvolution final : public Kernel {
         tile.weights = filter.panel(at);
         tile.next_weights = at + 1 < panels ? filter.panel(at + 1) : nullptr;
         tile.channels = channels_.data() + at * form_.kernel->channel_bytes;
-        tile.output = frame.out() + (origin + panel.output_channel) * output_bytes;
+        tile.output = context.out() + (origin + panel.output_channel) * output_bytes;
         tile.columns = panel.columns;
-        if (form_.multiplies_bytes) tile.spills = filter.spills(at);
+        if (form_.multiplies_int8) tile.spills = filter.spills(at);
         if (packed_zero_point_ != 0) {
           auto* terms = reinterpret_cast<uint32_t*>(staged.data() + tiling.staged_bytes());
           if (std::exchange(staged.summed_channel, panel.input_channel) != panel.input_channel) {
-            fast_.byte_linear.find_row_terms(tile, packed_zero_point_, terms);
+            fast_.int8_linear.find_row_terms(tile, packed_zero_point_, terms);
           }
           tile.row_terms = terms;
         }
         if (arithmetic_.has_addend)
-          tile.addend = frame.in<float>(3) + origin + panel.output_channel;
+          tile.addend = context.in<float>(3) + origin + panel.output_channel;
         arithmetic_.kind == Kind::kFloat ? run_float_tile(*form_.kernel, tile)
                                          : form_.kernel->run(tile);
       }
@@ -331,12 +336,13 @@ class PackedConvolution final : public Kernel {
     // Fetching a panel's weights takes as long as a few rows do.
     const double cycles =
         static_cast<double>(tiling.pixels() + 3) * row_cycles(*form_.kernel, depth);
-    frame.parallel(tiling.count() * panels, cycles, [&](int64_t begin, int64_t end, int lane) {
-      for (int64_t index = begin / panels; index * panels < end; ++index) {
-        run_tile(index, std::max<int64_t>(begin - index * panels, 0),
-                 std::min(end - index * panels, panels), lane);
-      }
-    });
+    context.parallel(tiling.count() * panels, cycles,
+                     [&](int64_t begin, int64_t end, int thread_index) {
+                       for (int64_t index = begin / panels; index * panels < end; ++index) {
+                         run_tile(index, std::max<int64_t>(begin - index * panels, 0),
+                                  std::min(end - index * panels, panels), thread_index);
+                       }
+                     });
   }
 
   const Microkernels& fast_;

@@ -63,9 +63,9 @@ class BlockedDepthwise {
     // likeliest to be in its cache still. That leaves the first ones there for the next step.
     std::ranges::sort(down_, {}, &BlockStretch::first);
     const int64_t lines = std::ssize(down_);
-    for (int lane = 0; lane < threads; ++lane) {
-      std::reverse(down_.begin() + lines * lane / threads,
-                   down_.begin() + lines * (lane + 1) / threads);
+    for (int thread_index = 0; thread_index < threads; ++thread_index) {
+      std::reverse(down_.begin() + lines * thread_index / threads,
+                   down_.begin() + lines * (thread_index + 1) / threads);
     }
   }
 
@@ -75,15 +75,15 @@ class BlockedDepthwise {
     return std::ssize(down_) * kernel_.rows * blocks * kernel_.columns;
   }
 
-  void run(const Frame& frame) const {
+  void run(const StepContext& context) const {
     const int64_t across = std::ssize(across_);
     const int64_t items = shape_.batch * std::ssize(down_) * across;
     const double cycles = 150 + static_cast<double>(shape_.macs()) / 8 / static_cast<double>(items);
-    frame.parallel(items, cycles, [&](int64_t begin, int64_t end, int) {
+    context.parallel(items, cycles, [&](int64_t begin, int64_t end, int) {
       DepthwiseBlocks blocks{
           .input_step = input_step_,
-          .weights = frame.in<float>(1),
-          .bias = frame.in<float>(2),
+          .weights = context.in<float>(1),
+          .bias = context.in<float>(2),
           .channels = channels(),
           .row_stride = shape_.rows.dilation * shape_.columns.output * channels(),
           .pixel_stride = shape_.columns.dilation * channels(),
@@ -94,7 +94,7 @@ class BlockedDepthwise {
         const BlockStretch& rows = down_[line % std::ssize(down_)];
         for (int64_t at = std::max<int64_t>(begin - line * across, 0);
              at < std::min(end - line * across, across); ++at) {
-          aim(frame, image, rows, across_[at], blocks);
+          aim(context, image, rows, across_[at], blocks);
           kernel_.run(blocks);
         }
       }
@@ -104,11 +104,11 @@ class BlockedDepthwise {
  private:
   int64_t channels() const { return shape_.output_channels; }
 
-  void aim(const Frame& frame, int64_t image, const BlockStretch& rows, const BlockStretch& columns,
-           DepthwiseBlocks& blocks) const {
+  void aim(const StepContext& context, int64_t image, const BlockStretch& rows,
+           const BlockStretch& columns, DepthwiseBlocks& blocks) const {
     const int64_t down = (kernel_.rows - 1) * kernel_.stride + kernel_.taps;
     const int64_t across = (kernel_.columns - 1) * kernel_.stride + kernel_.taps;
-    const float* input = frame.in<float>(0) + image * shape_.input_pixels() * channels();
+    const float* input = context.in<float>(0) + image * shape_.input_pixels() * channels();
     const float* zeros = zeros_->data<float>();
     const float** cell = blocks.cells;
     for (int64_t y = 0; y < down; ++y) {
@@ -124,7 +124,7 @@ class BlockedDepthwise {
     }
     const int64_t line = image * shape_.rows.output + rows.first;
     blocks.output =
-        frame.out<float>() + (line * shape_.columns.output + columns.first) * channels();
+        context.out<float>() + (line * shape_.columns.output + columns.first) * channels();
     blocks.count = columns.blocks;
     blocks.rows = rows.pixels;
     blocks.columns = columns.pixels;
@@ -159,7 +159,7 @@ std::optional<Step> plan_depthwise_blocks(const ir::Operands& operands, const Ta
     if (blocked.computed_pixels() > kMostOverhead * shape.output_pixels()) break;
     return Step{.kernel = cat("depthwise_blocks_f32_", target.fast->isa),
                 .macs = shape.macs(),
-                .run = [blocked](Frame& frame) { blocked.run(frame); }};
+                .run = [blocked](StepContext& context) { blocked.run(context); }};
   }
   return std::nullopt;
 }

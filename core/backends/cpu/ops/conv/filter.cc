@@ -33,7 +33,7 @@ Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps c
                   columns.step, columns.count, rows.are_zero || columns.are_zero},
                  [&] {
                    Buffer packed = pack(operands, form);
-                   if (!form.multiplies_bytes) return packed;
+                   if (!form.multiplies_int8) return packed;
                    return panels_.spill(std::move(packed), form.spills_weights);
                  });
 }
@@ -54,8 +54,8 @@ Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
   const WeightLayout layout(operands);
   const ir::Value& weights = operands.in[1];
   const std::vector<Panel> panels = cut_into_panels(form, layout);
-  const int64_t bytes = std::ssize(panels) * panel_bytes_ +
-                        (form.multiplies_bytes ? panels_.least_record_bytes() : 0);
+  const int64_t bytes =
+      std::ssize(panels) * panel_bytes_ + (form.multiplies_int8 ? panels_.least_record_bytes() : 0);
   if (rows_.are_zero || columns_.are_zero) return Buffer::zeros(bytes);
   Buffer packed(bytes);
   std::byte* to = packed.data();

@@ -40,7 +40,7 @@ class Filter {
     // For wide dilations: each tap gets a staged copy of its own, as in an im2col matrix.
     bool stages_taps_apart;
     // The input is read as bytes with their zero point, instead of as centred words.
-    bool multiplies_bytes;
+    bool multiplies_int8;
     bool spills_weights;
   };
 

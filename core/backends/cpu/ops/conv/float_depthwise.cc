@@ -72,8 +72,8 @@ Step plan_float_depthwise(const ir::Operands& operands, const Target& target) {
                              .max = activation.max};
   const auto depthwise = target.fast->float_linear.depthwise;
 
-  const auto compute = [=](const Frame& frame, const float* input, int64_t image, int64_t row,
-                           const ColumnRun& run) {
+  const auto compute = [=](const StepContext& context, const float* input, int64_t image,
+                           int64_t row, const ColumnRun& run) {
     const int64_t line = image * shape.rows.output + row;
     const Inside& rows = row_taps[row];
     DepthwiseSpan span = common;
@@ -85,9 +85,9 @@ Step plan_float_depthwise(const ir::Operands& operands, const Target& target) {
                          shape.columns.source(run.column, run.taps.first);
     span.input = span.rows > 0 ? input + cell * channels : input;
     span.weights =
-        frame.in<float>(1) + (rows.first * shape.columns.kernel + run.taps.first) * channels;
-    span.bias = frame.in<float>(2);
-    span.output = frame.out<float>() + (line * shape.columns.output + run.column) * channels;
+        context.in<float>(1) + (rows.first * shape.columns.kernel + run.taps.first) * channels;
+    span.bias = context.in<float>(2);
+    span.output = context.out<float>() + (line * shape.columns.output + run.column) * channels;
     depthwise(span);
   };
   const int64_t across = std::ssize(runs);
@@ -97,22 +97,22 @@ Step plan_float_depthwise(const ir::Operands& operands, const Target& target) {
   return {.kernel = cat("depthwise_f32_", target.fast->isa),
           .macs = shape.macs(),
           .scratch_bytes = multiplier > 1 ? inputs * multiplier * 4 : 0,
-          .run = [=](Frame& frame) {
-            const float* input = frame.in<float>(0);
+          .run = [=](StepContext& context) {
+            const float* input = context.in<float>(0);
             if (multiplier > 1) {
-              frame.parallel(inputs, 4.0 + multiplier, [&](int64_t begin, int64_t end, int) {
+              context.parallel(inputs, 4.0 + multiplier, [&](int64_t begin, int64_t end, int) {
                 repeat_each(input + begin, end - begin, multiplier,
-                            frame.scratch<float>() + begin * multiplier);
+                            context.scratch<float>() + begin * multiplier);
               });
-              input = frame.scratch<float>();
+              input = context.scratch<float>();
             }
-            frame.parallel(items, cycles, [&](int64_t begin, int64_t end, int) {
+            context.parallel(items, cycles, [&](int64_t begin, int64_t end, int) {
               // Counted rather than divided out: on a small image the divisions took half the time.
               int64_t at = begin % across;
               int64_t row = begin / across % shape.rows.output;
               int64_t image = begin / across / shape.rows.output;
               for (int64_t item = begin; item < end; ++item) {
-                compute(frame, input, image, row, runs[at]);
+                compute(context, input, image, row, runs[at]);
                 if (++at < across) continue;
                 at = 0;
                 if (++row < shape.rows.output) continue;

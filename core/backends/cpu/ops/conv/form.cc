@@ -21,7 +21,7 @@ constexpr double kRowTermDepth = 8;
 constexpr int64_t kFewPixels = 64;
 
 // Whether s16 inputs can be summed in 32 bits, and rescaled by the microkernels' wide form.
-bool fits_wide_finish(const ir::Operands& operands, const Arithmetic& arithmetic) {
+bool fits_wide_requantize(const ir::Operands& operands, const Arithmetic& arithmetic) {
   const WeightLayout layout(operands);
   const ir::Value& weights = operands.in[1];
   for (int64_t channel = 0; channel < layout.channels; ++channel) {
@@ -71,7 +71,7 @@ bool has_few_pixels(const ir::Operands& operands) {
   int64_t pixels = 1;
   // An open batch is usually 1, and an open size of an image or a sequence is not.
   for (int axis = 0; axis + 1 < output.rank(); ++axis) {
-    if (output[axis] == ir::kOpen && axis > 0) return false;
+    if (output[axis] == ir::kDynamic && axis > 0) return false;
     pixels *= std::max<int64_t>(output[axis], 1);
   }
   return pixels <= kFewPixels;
@@ -79,14 +79,14 @@ bool has_few_pixels(const ir::Operands& operands) {
 
 // TFLite's dynamic range gives each sample its own zero point, which only staging as words can
 // take.
-bool has_byte_operands(const Arithmetic& arithmetic) {
+bool has_int8_operands(const Arithmetic& arithmetic) {
   return ir::is_8_bit_integer(arithmetic.weight_type) &&
          (ir::is_8_bit_integer(arithmetic.input_type) || arithmetic.quantizes_whole_input);
 }
 
 // Null if none would beat the kernel on words.
-const TileMicrokernel* choose_byte_kernel(const ir::Operands& operands,
-                                          const ByteLinearMicrokernels& bytes,
+const TileMicrokernel* choose_int8_kernel(const ir::Operands& operands,
+                                          const Int8LinearMicrokernels& bytes,
                                           const TileMicrokernel& words, int64_t columns,
                                           int64_t run_length) {
   const auto time_of = [&](const TileMicrokernel& kernel) {
@@ -129,11 +129,11 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arit
     return std::nullopt;
 
   const ir::Shape& input = operands.in[0].shape;
-  const int64_t input_channels = input.rank() == 4 && !is_product ? input[3] : ir::kOpen;
+  const int64_t input_channels = input.rank() == 4 && !is_product ? input[3] : ir::kDynamic;
   // A depthwise convolution of one channel is an ordinary one.
   const bool is_depthwise = is_op(operands, ir::kDepthwiseConvolution) && input_channels != 1;
   const ir::Linear linear = linear_attributes(operands);
-  const bool knows_groups = is_op(operands, ir::kConvolution) && input_channels != ir::kOpen;
+  const bool knows_groups = is_op(operands, ir::kConvolution) && input_channels != ir::kDynamic;
   const int64_t groups = knows_groups ? input_channels / layout.depth : linear.expected_groups;
   if (layout.channels % groups != 0 || (is_depthwise && arithmetic.kind == Kind::kFloat))
     return std::nullopt;
@@ -144,7 +144,7 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arit
           std::max(kMostSpannedElements,
                    4 * window_elements(linear.window, layout, channels, true));
   if (!can_stage(operands, channels, stages_taps_apart)) return std::nullopt;
-  if (arithmetic.kind == Kind::kRescaledWide && !fits_wide_finish(operands, arithmetic))
+  if (arithmetic.kind == Kind::kRescaledWide && !fits_wide_requantize(operands, arithmetic))
     return std::nullopt;
 
   const bool weights_fit_s8 =
@@ -156,18 +156,18 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arit
                              is_op(operands, ir::kConvolution) &&
                              linear.window.columns.dilation == 1 && !stages_taps_apart;
   const int64_t run_length = layout.depth * (joins_columns ? layout.columns : 1);
-  const TileMicrokernel* byte_kernel =
-      is_depthwise || !has_byte_operands(arithmetic)
+  const TileMicrokernel* int8_kernel =
+      is_depthwise || !has_int8_operands(arithmetic)
           ? nullptr
-          : choose_byte_kernel(operands, fast.byte_linear, kernel, layout.channels / groups,
+          : choose_int8_kernel(operands, fast.int8_linear, kernel, layout.channels / groups,
                                run_length);
-  return Filter::Form{.kernel = byte_kernel != nullptr ? byte_kernel : &kernel,
+  return Filter::Form{.kernel = int8_kernel != nullptr ? int8_kernel : &kernel,
                       .is_depthwise = is_depthwise,
                       .groups = groups,
                       .joins_columns = joins_columns,
                       .stages_taps_apart = stages_taps_apart,
-                      .multiplies_bytes = byte_kernel != nullptr,
-                      .spills_weights = byte_kernel != nullptr && fast.byte_linear.saturates};
+                      .multiplies_int8 = int8_kernel != nullptr,
+                      .spills_weights = int8_kernel != nullptr && fast.int8_linear.saturates};
 }
 
 }  // namespace npu::cpu

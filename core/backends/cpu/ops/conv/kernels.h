@@ -20,7 +20,7 @@ std::unique_ptr<Kernel> make_winograd_convolution(const ir::Operands& operands,
 
 // For bytes, 3 by 3 taps and a stride of 1 or 2. Null for other layers, and on CPUs without
 // exact products of bytes.
-std::unique_ptr<Kernel> make_byte_depthwise(const ir::Operands& operands, const Target& target);
+std::unique_ptr<Kernel> make_int8_depthwise(const ir::Operands& operands, const Target& target);
 
 Step plan_float_depthwise(const ir::Operands& operands, const Target& target);
 // Its faster way, for the windows and sizes that have one.

@@ -10,27 +10,27 @@ namespace {
 
 using Kind = Arithmetic::Kind;
 
-Finish choose_finish(const Arithmetic& arithmetic) {
+EpilogueKind choose_epilogue(const Arithmetic& arithmetic) {
   switch (arithmetic.kind) {
     case Kind::kFloat:
-      return Finish::kFloat;
+      return EpilogueKind::kFloat;
     case Kind::kDynamic:
-      return Finish::kScaledToFloat;
+      return EpilogueKind::kScaledToFloat;
     case Kind::kScaled:
-      return arithmetic.output_type == ir::Type::kF32 ? Finish::kScaledToFloat
-                                                      : Finish::kBytesToEven;
-    case Kind::kSums:
-      return Finish::kSums;
+      return arithmetic.output_type == ir::Type::kF32 ? EpilogueKind::kScaledToFloat
+                                                      : EpilogueKind::kInt8TiesToEven;
+    case Kind::kAccumulators:
+      return EpilogueKind::kAccumulators;
     case Kind::kRescaledWide:
-      return Finish::kWordsWide;
+      return EpilogueKind::kInt16Wide;
     case Kind::kRescaled:
       break;
   }
-  if (arithmetic.output_type == ir::Type::kS16) return Finish::kWords;
+  if (arithmetic.output_type == ir::Type::kS16) return EpilogueKind::kInt16;
   const auto is_large = [](Multiplier ratio) { return ratio.mantissa != 0 && ratio.exponent >= 0; };
-  if (std::ranges::any_of(arithmetic.multipliers, is_large)) return Finish::kBytes;
+  if (std::ranges::any_of(arithmetic.multipliers, is_large)) return EpilogueKind::kInt8;
   const bool hides_negatives = arithmetic.output_range.min >= arithmetic.output_zero_point;
-  return hides_negatives ? Finish::kBytesRectified : Finish::kBytesSigned;
+  return hides_negatives ? EpilogueKind::kInt8Rectified : EpilogueKind::kInt8Signed;
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ int64_t staged_bytes(const Arithmetic& arithmetic) {
 
 Epilogue make_epilogue(const Arithmetic& arithmetic) {
   const int32_t zero_point = arithmetic.output_zero_point;
-  return {choose_finish(arithmetic),
+  return {choose_epilogue(arithmetic),
           arithmetic.activation.min,
           arithmetic.activation.max,
           static_cast<int16_t>(arithmetic.output_range.min - zero_point),
@@ -56,9 +56,10 @@ Epilogue make_epilogue(const Arithmetic& arithmetic) {
 }
 
 void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t first, int64_t count,
-                       Channel* channels) {
+                       ChannelConstants* channels) {
   for (int64_t index = first; index < first + count; ++index) {
-    Channel& channel = channels[index - first] = {.real_scale = arithmetic.weights.scale(index)};
+    ChannelConstants& channel =
+        channels[index - first] = {.real_scale = arithmetic.weights.scale(index)};
     if (!arithmetic.multipliers.empty()) {
       channel.mantissa = arithmetic.multiplier(index).mantissa;
       channel.exponent = arithmetic.multiplier(index).exponent;
@@ -75,8 +76,8 @@ void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t f
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
                                           const KernelWishes& wishes) {
   const TileMicrokernels list = arithmetic.kind == Kind::kFloat ? fast.float_linear.gemm
-                                : wishes.is_depthwise           ? fast.integer_linear.depthwise
-                                                                : fast.integer_linear.gemm;
+                                : wishes.is_depthwise           ? fast.int16_linear.depthwise
+                                                                : fast.int16_linear.gemm;
   const auto cost = [&](const TileMicrokernel& kernel) {
     const double time = relative_time(kernel, wishes.columns);
     if (kernel.weight_bytes > 1) return time;

@@ -21,7 +21,7 @@ Epilogue make_epilogue(const Arithmetic& arithmetic);
 
 // Channels [first, first + count). `bias` has the bias for all channels, or is null.
 void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t first, int64_t count,
-                       Channel* channels);
+                       ChannelConstants* channels);
 // More than any microkernel has.
 inline constexpr int64_t kMostColumns = 64;
 
@@ -41,7 +41,7 @@ double relative_time(const TileMicrokernel& kernel, int64_t columns);
 // Of a block of one panel.
 int64_t packed_block_bytes(const TileMicrokernel& kernel, int64_t depth);
 
-// A rough cost of one row of one panel, for Frame::parallel.
+// A rough cost of one row of one panel, for StepContext::parallel.
 double row_cycles(const TileMicrokernel& kernel, int64_t depth);
 
 }  // namespace npu::cpu

@@ -13,7 +13,7 @@ Arithmetic::Kind kind_of(const ir::Operands& operands, const ir::Linear& linear)
   using enum Arithmetic::Kind;
   const Type input = operands.in[0].type;
   if (input == Type::kF32) return operands.in[1].type == Type::kF32 ? kFloat : kDynamic;
-  if (operands.out[0].type == Type::kS32) return kSums;
+  if (operands.out[0].type == Type::kS32) return kAccumulators;
   if (linear.integer) return kScaled;
   return input == Type::kS16 && linear.wide_sums ? kRescaledWide : kRescaled;
 }

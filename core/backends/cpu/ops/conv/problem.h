@@ -21,7 +21,7 @@ struct Arithmetic {
     // f32 samples are quantized as they arrive, and integer sums scaled back to f32.
     kDynamic,
     // Plain s32 sums.
-    kSums,
+    kAccumulators,
     // 32-bit sums, rounded twice.
     kRescaled,
     // 64-bit sums, rounded once.

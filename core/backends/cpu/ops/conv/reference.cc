@@ -55,10 +55,10 @@ Accumulate choose_accumulate(const Arithmetic& arithmetic) {
 }
 
 // Writes result `index`, which is in `channel` of a sample that has `sample_scale`.
-void finish(const Arithmetic& arithmetic, const Frame& frame, Sum sum, int64_t channel,
-            float sample_scale, int64_t index) {
+void apply_epilogue(const Arithmetic& arithmetic, const StepContext& context, Sum sum,
+                    int64_t channel, float sample_scale, int64_t index) {
   const int64_t bias = ir::is_integer(arithmetic.bias_type)
-                           ? ir::integer_at(arithmetic.bias_type, frame.in(2), channel)
+                           ? ir::integer_at(arithmetic.bias_type, context.in(2), channel)
                            : 0;
   const int64_t total = sum.integer + saturate<62>(bias);
   const auto wrapped = static_cast<int32_t>(total);
@@ -67,17 +67,18 @@ void finish(const Arithmetic& arithmetic, const Frame& frame, Sum sum, int64_t c
         arithmetic.kind == Kind::kFloat
             ? static_cast<float>(sum.real)
             : static_cast<float>(wrapped) * (arithmetic.weights.scale(channel) * sample_scale);
-    float result = product + (arithmetic.bias_type == Type::kF32 ? frame.in<float>(2)[channel] : 0);
-    if (arithmetic.has_addend) result += frame.in<float>(3)[index];
-    frame.out<float>()[index] = arithmetic.activation.apply(result);
+    float result =
+        product + (arithmetic.bias_type == Type::kF32 ? context.in<float>(2)[channel] : 0);
+    if (arithmetic.has_addend) result += context.in<float>(3)[index];
+    context.out<float>()[index] = arithmetic.activation.apply(result);
     return;
   }
-  if (arithmetic.kind == Kind::kSums) {
-    frame.out<int32_t>()[index] = wrapped;
+  if (arithmetic.kind == Kind::kAccumulators) {
+    context.out<int32_t>()[index] = wrapped;
     return;
   }
   if (arithmetic.kind == Kind::kScaled) {
-    frame.out<uint8_t>()[index] = static_cast<uint8_t>(
+    context.out<uint8_t>()[index] = static_cast<uint8_t>(
         ir::round_to_even(static_cast<float>(wrapped) * arithmetic.weights.scale(channel),
                           arithmetic.output_zero_point, arithmetic.output_range));
     return;
@@ -88,9 +89,9 @@ void finish(const Arithmetic& arithmetic, const Frame& frame, Sum sum, int64_t c
   const int64_t result = std::clamp(scaled + arithmetic.output_zero_point,
                                     arithmetic.output_range.min, arithmetic.output_range.max);
   if (arithmetic.output_type == Type::kS16) {
-    frame.out<int16_t>()[index] = static_cast<int16_t>(result);
+    context.out<int16_t>()[index] = static_cast<int16_t>(result);
   } else {
-    frame.out<uint8_t>()[index] = static_cast<uint8_t>(result);
+    context.out<uint8_t>()[index] = static_cast<uint8_t>(result);
   }
 }
 
@@ -102,21 +103,23 @@ struct Samples {
   int64_t size;
 
   int64_t scratch_bytes() const { return are_quantized ? count * (4 + 2 * size) : 0; }
-  int16_t* quantized(const Frame& frame) const { return frame.scratch<int16_t>() + 2 * count; }
-  const void* data(const Frame& frame) const {
-    return are_quantized ? static_cast<const void*>(quantized(frame)) : frame.in(0);
+  int16_t* quantized(const StepContext& context) const {
+    return context.scratch<int16_t>() + 2 * count;
   }
-  float scale(const Frame& frame, int64_t sample) const {
-    return are_quantized ? frame.scratch<float>()[sample] : 1;
+  const void* data(const StepContext& context) const {
+    return are_quantized ? static_cast<const void*>(quantized(context)) : context.in(0);
+  }
+  float scale(const StepContext& context, int64_t sample) const {
+    return are_quantized ? context.scratch<float>()[sample] : 1;
   }
 
-  void quantize_as_one(const Frame& frame) const {
-    const ir::Scaling how = choose_scale(frame, count * size, nullptr);
-    std::fill_n(frame.scratch<float>(), count, how.scale);
-    frame.parallel(count * size, 20, [&](int64_t begin, int64_t end, int) {
+  void quantize_as_one(const StepContext& context) const {
+    const ir::Scaling how = choose_scale(context, count * size, nullptr);
+    std::fill_n(context.scratch<float>(), count, how.scale);
+    context.parallel(count * size, 20, [&](int64_t begin, int64_t end, int) {
       for (int64_t at = begin; at < end; ++at) {
-        const float steps = frame.in<float>(0)[at] / how.scale;
-        quantized(frame)[at] = static_cast<int16_t>(
+        const float steps = context.in<float>(0)[at] / how.scale;
+        quantized(context)[at] = static_cast<int16_t>(
             ir::round_to_even(steps, how.zero_point, {0, UINT8_MAX}) - how.zero_point);
       }
     });
@@ -124,13 +127,14 @@ struct Samples {
 
   // `locate` gives a sample's elements.
   template <class Locate>
-  void quantize(const Frame& frame, const Arithmetic& arithmetic, const Locate& locate) const {
+  void quantize(const StepContext& context, const Arithmetic& arithmetic,
+                const Locate& locate) const {
     if (!are_quantized) return;
-    if (arithmetic.quantizes_whole_input) return quantize_as_one(frame);
-    frame.parallel(count, 10.0 * static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
+    if (arithmetic.quantizes_whole_input) return quantize_as_one(context);
+    context.parallel(count, 10.0 * static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
       for (int64_t sample = begin; sample < end; ++sample) {
         const Strand strand = locate(sample);
-        const float* real = frame.in<float>(0) + strand.first;
+        const float* real = context.in<float>(0) + strand.first;
         float least = 0;
         float greatest = 0;
         for (int64_t k = 0; k < size; ++k) {
@@ -139,11 +143,11 @@ struct Samples {
           greatest = std::max(greatest, std::isnan(value) ? INFINITY : value);
         }
         const SampleQuantization how(least, greatest, arithmetic.asymmetric_inputs);
-        frame.scratch<float>()[sample] = how.scale;
+        context.scratch<float>()[sample] = how.scale;
         for (int64_t k = 0; k < size; ++k) {
           const float steps =
               real[k * strand.stride] * how.inverse_scale + static_cast<float>(how.zero_point);
-          quantized(frame)[strand.first + k * strand.stride] =
+          quantized(context)[strand.first + k * strand.stride] =
               static_cast<int16_t>(ir::quantize_one(steps, 1, 0, {-128, 127}) - how.zero_point);
         }
       }
@@ -169,7 +173,7 @@ Step plan_convolution(const ir::Operands& operands) {
   const Samples samples{arithmetic.kind == Kind::kDynamic, shape.batch,
                         shape.input_pixels() * shape.input_channels};
 
-  const auto compute = [=](const Frame& frame, int64_t index) {
+  const auto compute = [=](const StepContext& context, int64_t index) {
     const int64_t channel = index % shape.output_channels;
     const int64_t pixel = index / shape.output_channels % shape.output_pixels();
     const int64_t image = index / shape.output_channels / shape.output_pixels();
@@ -186,12 +190,12 @@ Step plan_convolution(const ir::Operands& operands) {
         if (column < 0) continue;
         const int64_t cell = (image * shape.rows.input + row) * shape.columns.input + column;
         const int64_t tap = tap_row * layout.columns + tap_column;
-        add_products(sum, {samples.data(frame), cell * shape.input_channels + first_channel, 1},
-                     {frame.in(1), channel * layout.channel_stride + tap * layout.tap_stride, 1},
+        add_products(sum, {samples.data(context), cell * shape.input_channels + first_channel, 1},
+                     {context.in(1), channel * layout.channel_stride + tap * layout.tap_stride, 1},
                      shape.depth, arithmetic);
       }
     }
-    finish(arithmetic, frame, sum, channel, samples.scale(frame, image), index);
+    apply_epilogue(arithmetic, context, sum, channel, samples.scale(context, image), index);
   };
   const int64_t results = operands.out[0].elements();
   const double cycles =
@@ -199,12 +203,12 @@ Step plan_convolution(const ir::Operands& operands) {
   return {.kernel = cat(operands.node->op->name, "_reference"),
           .macs = shape.macs(),
           .scratch_bytes = samples.scratch_bytes(),
-          .run = [=](Frame& frame) {
-            samples.quantize(frame, arithmetic, [&](int64_t image) {
+          .run = [=](StepContext& context) {
+            samples.quantize(context, arithmetic, [&](int64_t image) {
               return Strand{nullptr, image * samples.size, 1};
             });
-            frame.parallel(results, cycles, [&](int64_t begin, int64_t end, int) {
-              for (int64_t index = begin; index < end; ++index) compute(frame, index);
+            context.parallel(results, cycles, [&](int64_t begin, int64_t end, int) {
+              for (int64_t index = begin; index < end; ++index) compute(context, index);
             });
           }};
 }
@@ -222,28 +226,31 @@ Step plan_matrices(const ir::Operands& operands) {
         sample / shape.rows * shape.rows * shape.depth + sample % shape.rows * shape.a_row_stride,
         shape.a_depth_stride};
   };
-  const auto compute = [=](const Frame& frame, int64_t index) {
+  const auto compute = [=](const StepContext& context, int64_t index) {
     const int64_t column = index % shape.columns;
     const int64_t row = index / shape.columns % shape.rows;
     const int64_t member = index / shape.columns / shape.rows;
     const int64_t a_start = shape.a_start(member);
     Sum sum;
-    add_products(
-        sum, {samples.data(frame), a_start + row * shape.a_row_stride, shape.a_depth_stride},
-        {frame.in(1), shape.b_start(member) + column * shape.b_column_stride, shape.b_depth_stride},
-        shape.depth, arithmetic);
+    add_products(sum,
+                 {samples.data(context), a_start + row * shape.a_row_stride, shape.a_depth_stride},
+                 {context.in(1), shape.b_start(member) + column * shape.b_column_stride,
+                  shape.b_depth_stride},
+                 shape.depth, arithmetic);
     const int64_t sample = a_start / std::max<int64_t>(shape.depth, 1) + row;
-    finish(arithmetic, frame, sum, column, samples.scale(frame, sample), index);
+    apply_epilogue(arithmetic, context, sum, column, samples.scale(context, sample), index);
   };
   const int64_t results = operands.out[0].elements();
   return {.kernel = cat(operands.node->op->name, "_reference"),
           .macs = shape.macs(),
           .scratch_bytes = samples.scratch_bytes(),
-          .run = [=](Frame& frame) {
-            samples.quantize(frame, arithmetic, locate);
-            frame.parallel(results, 100 + 4.0 * shape.depth, [&](int64_t begin, int64_t end, int) {
-              for (int64_t index = begin; index < end; ++index) compute(frame, index);
-            });
+          .run = [=](StepContext& context) {
+            samples.quantize(context, arithmetic, locate);
+            context.parallel(results, 100 + 4.0 * shape.depth,
+                             [&](int64_t begin, int64_t end, int) {
+                               for (int64_t index = begin; index < end; ++index)
+                                 compute(context, index);
+                             });
           }};
 }
 

@@ -34,8 +34,8 @@ struct PatchPlace {
   int64_t column;
 };
 
-// A lane's scratch memory: this, its block's input terms, one panel's sums, and its block's places.
-// The transformed patches come first. The others have their pixels in place of their terms.
+// A thread's scratch memory: this, its block's input terms, one panel's sums, and its block's
+// places. The transformed patches come first. The others have their pixels in place of their terms.
 struct alignas(kAlignment) TransformedBlock {
   int64_t block;
   int64_t transformed;
@@ -73,7 +73,7 @@ struct PatchBlocks {
     return static_cast<int32_t>((row * (side + 2) + column) * input_stride);
   }
 
-  int64_t lane_bytes() const {
+  int64_t thread_bytes() const {
     return int64_t{sizeof(TransformedBlock)} + terms() * (input_stride + sum_stride) * 4 +
            size * int64_t{sizeof(PatchPlace)};
   }
@@ -145,8 +145,8 @@ class WinogradConvolution final : public Kernel {
     return {.kernel = cat(form_.transforms->name, "_", isa_),
             .macs = blocks.shape.macs(),
             .scratch_bytes = WinogradGuard::scratch_bytes(blocks.shape),
-            .lane_scratch_bytes = blocks.lane_bytes(),
-            .run = [this, blocks](Frame& frame) { run(frame, blocks); }};
+            .thread_scratch_bytes = blocks.thread_bytes(),
+            .run = [this, blocks](StepContext& context) { run(context, blocks); }};
   }
 
  private:
@@ -176,31 +176,33 @@ class WinogradConvolution final : public Kernel {
   }
 
   // The unit of work is one panel of one block.
-  void run(const Frame& frame, const PatchBlocks& blocks) const {
-    guard_.measure(frame, blocks.shape);
-    for (int lane = 0; lane < threads_; ++lane) {
-      frame.lane_scratch<TransformedBlock>(lane)->block = -1;
+  void run(const StepContext& context, const PatchBlocks& blocks) const {
+    guard_.measure(context, blocks.shape);
+    for (int thread_index = 0; thread_index < threads_; ++thread_index) {
+      context.thread_scratch<TransformedBlock>(thread_index)->block = -1;
     }
     const int64_t panels = form_.panels();
     const double cycles = static_cast<double>((blocks.size + 3) * form_.terms()) *
                           row_cycles(*form_.gemm, form_.depth);
-    frame.parallel(blocks.count() * panels, cycles, [&](int64_t begin, int64_t end, int lane) {
-      TransformedBlock& held = *frame.lane_scratch<TransformedBlock>(lane);
-      for (int64_t item = begin; item < end; ++item) {
-        const int64_t block = item / panels;
-        if (std::exchange(held.block, block) != block) read_block(frame, blocks, held);
-        if (held.transformed > 0) {
-          multiply(blocks, held, item % panels);
-          transform_output(frame, blocks, held, item % panels);
-        }
-        for (int64_t index = held.transformed; index < blocks.size_of(block); ++index) {
-          convolve_directly(frame, blocks, held, index, item % panels);
-        }
-      }
-    });
+    context.parallel(
+        blocks.count() * panels, cycles, [&](int64_t begin, int64_t end, int thread_index) {
+          TransformedBlock& held = *context.thread_scratch<TransformedBlock>(thread_index);
+          for (int64_t item = begin; item < end; ++item) {
+            const int64_t block = item / panels;
+            if (std::exchange(held.block, block) != block) read_block(context, blocks, held);
+            if (held.transformed > 0) {
+              multiply(blocks, held, item % panels);
+              transform_output(context, blocks, held, item % panels);
+            }
+            for (int64_t index = held.transformed; index < blocks.size_of(block); ++index) {
+              convolve_directly(context, blocks, held, index, item % panels);
+            }
+          }
+        });
   }
 
-  void read_block(const Frame& frame, const PatchBlocks& blocks, TransformedBlock& held) const {
+  void read_block(const StepContext& context, const PatchBlocks& blocks,
+                  TransformedBlock& held) const {
     const Convolution& shape = blocks.shape;
     WinogradInput patch{.image_rows = shape.rows.input,
                         .image_columns = shape.columns.input,
@@ -210,10 +212,10 @@ class WinogradConvolution final : public Kernel {
     int64_t first_direct = blocks.size_of(held.block);
     blocks.for_each_patch(held.block, [&](const PatchPlace& place) {
       const bool transforms =
-          WinogradGuard::admits(frame, shape, blocks.side, place.image, place.row, place.column);
+          WinogradGuard::admits(context, shape, blocks.side, place.image, place.row, place.column);
       const int64_t index = transforms ? held.transformed++ : --first_direct;
       blocks.places(held)[index] = place;
-      patch.image = frame.in<float>(0) + place.image * shape.input_pixels() * shape.depth;
+      patch.image = context.in<float>(0) + place.image * shape.input_pixels() * shape.depth;
       patch.row = shape.rows.source(place.row, 0);
       patch.column = shape.columns.source(place.column, 0);
       patch.terms = held.data() + blocks.input_offsets[index];
@@ -259,18 +261,18 @@ class WinogradConvolution final : public Kernel {
   }
 
   // Where one panel of a patch's results goes. It lacks the terms.
-  WinogradOutput output_of(const Frame& frame, const PatchBlocks& blocks, const PatchPlace& place,
-                           int64_t panel) const {
+  WinogradOutput output_of(const StepContext& context, const PatchBlocks& blocks,
+                           const PatchPlace& place, int64_t panel) const {
     const Convolution& shape = blocks.shape;
     const int64_t channel = panel * form_.gemm->columns;
     const int64_t row_stride = shape.columns.output * form_.channels;
     const int64_t origin = (place.image * shape.rows.output + place.row) * row_stride +
                            place.column * form_.channels + channel;
-    const auto* addend = frame.in<float>(3);
+    const auto* addend = context.in<float>(3);
     return {.term_stride = blocks.sum_stride,
             .bias = bias_.data<float>() + channel,
             .addend = addend == nullptr ? nullptr : addend + origin,
-            .output = frame.out<float>() + origin,
+            .output = context.out<float>() + origin,
             .row_stride = row_stride,
             .pixel_stride = form_.channels,
             .rows = std::min(blocks.side, shape.rows.output - place.row),
@@ -280,18 +282,18 @@ class WinogradConvolution final : public Kernel {
             .max = activation_.max};
   }
 
-  void transform_output(const Frame& frame, const PatchBlocks& blocks, TransformedBlock& held,
-                        int64_t panel) const {
+  void transform_output(const StepContext& context, const PatchBlocks& blocks,
+                        TransformedBlock& held, int64_t panel) const {
     for (int64_t index = 0; index < held.transformed; ++index) {
-      WinogradOutput patch = output_of(frame, blocks, blocks.places(held)[index], panel);
+      WinogradOutput patch = output_of(context, blocks, blocks.places(held)[index], panel);
       patch.terms = blocks.sums(held) + blocks.sum_offsets[index];
       form_.transforms->transform_output(patch);
     }
   }
 
-  void convolve_directly(const Frame& frame, const PatchBlocks& blocks, TransformedBlock& held,
-                         int64_t index, int64_t panel) const {
-    const WinogradOutput patch = output_of(frame, blocks, blocks.places(held)[index], panel);
+  void convolve_directly(const StepContext& context, const PatchBlocks& blocks,
+                         TransformedBlock& held, int64_t index, int64_t panel) const {
+    const WinogradOutput patch = output_of(context, blocks, blocks.places(held)[index], panel);
     std::array<int32_t, kMostPatchPixels> input_offsets;
     std::array<int32_t, kMostPatchPixels> output_offsets;
     int64_t pixels = 0;
@@ -313,7 +315,7 @@ class WinogradConvolution final : public Kernel {
                                  .output = patch.output,
                                  .output_offsets = output_offsets.data(),
                                  .columns = patch.channels,
-                                 .epilogue = {Finish::kFloat, patch.min, patch.max},
+                                 .epilogue = {EpilogueKind::kFloat, patch.min, patch.max},
                                  .addend = patch.addend});
   }
 

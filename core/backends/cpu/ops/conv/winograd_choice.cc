@@ -73,7 +73,7 @@ std::optional<WinogradForm> choose_winograd(const ir::Operands& operands,
   const auto patches_of = [&](int64_t side) {
     const auto along = [&](int axis) {
       return static_cast<double>(
-          ceil_div(output[axis] == ir::kOpen ? kLikelySide : output[axis], side));
+          ceil_div(output[axis] == ir::kDynamic ? kLikelySide : output[axis], side));
     };
     return static_cast<double>(std::max<int64_t>(output[0], 1)) * along(1) * along(2);
   };

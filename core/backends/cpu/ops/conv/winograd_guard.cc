@@ -52,13 +52,13 @@ int64_t WinogradGuard::scratch_bytes(const Convolution& shape) {
   return shape.batch * map_rows(shape) * map_columns(shape) * int64_t{sizeof(float)};
 }
 
-void WinogradGuard::measure(const Frame& frame, const Convolution& shape) const {
+void WinogradGuard::measure(const StepContext& context, const Convolution& shape) const {
   const int64_t rows = map_rows(shape);
   const int64_t left = shape.columns.pad_before;
   const double cycles = static_cast<double>(shape.depth) / 8 + 4;
-  parallel_rows(frame, shape.batch * rows, map_columns(shape), cycles,
+  parallel_rows(context, shape.batch * rows, map_columns(shape), cycles,
                 [&](int64_t line, int64_t first, int64_t end) {
-                  float* magnitudes = frame.scratch<float>() + line * map_columns(shape);
+                  float* magnitudes = context.scratch<float>() + line * map_columns(shape);
                   std::fill(magnitudes + first, magnitudes + end, 0.0F);
                   const int64_t row = shape.rows.source(line % rows, 0);
                   first = std::max(first, left);
@@ -66,17 +66,17 @@ void WinogradGuard::measure(const Frame& frame, const Convolution& shape) const 
                   if (!shape.rows.is_inside(row) || first >= end) return;
                   const int64_t pixel =
                       (line / rows * shape.rows.input + row) * shape.columns.input + first - left;
-                  kernels_->measure_pixels(frame.in<float>(0) + pixel * shape.depth, end - first,
+                  kernels_->measure_pixels(context.in<float>(0) + pixel * shape.depth, end - first,
                                            shape.depth, importance_.data(), magnitudes + first);
                 });
 }
 
-bool WinogradGuard::admits(const Frame& frame, const Convolution& shape, int64_t side,
+bool WinogradGuard::admits(const StepContext& context, const Convolution& shape, int64_t side,
                            int64_t image, int64_t row, int64_t column) {
   const int64_t rows = std::min(side, shape.rows.output - row);
   const int64_t columns = std::min(side, shape.columns.output - column);
   const float* line =
-      frame.scratch<float>() + (image * map_rows(shape) + row) * map_columns(shape) + column;
+      context.scratch<float>() + (image * map_rows(shape) + row) * map_columns(shape) + column;
   // For each column of windows. A NaN gets into the total, whatever it does to the others.
   FourPixels most{};
   FourPixels total{};

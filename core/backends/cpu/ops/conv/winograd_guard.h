@@ -25,11 +25,11 @@ class WinogradGuard {
                                                   const WinogradMicrokernels& kernels);
 
   static int64_t scratch_bytes(const Convolution& shape);
-  // Fills the frame's scratch memory with the magnitude of each pixel of its padded input.
-  void measure(const Frame& frame, const Convolution& shape) const;
+  // Fills the context's scratch memory with the magnitude of each pixel of its padded input.
+  void measure(const StepContext& context, const Convolution& shape) const;
   // Whether the patch of `side` by `side` outputs from this one may be transformed.
-  static bool admits(const Frame& frame, const Convolution& shape, int64_t side, int64_t image,
-                     int64_t row, int64_t column);
+  static bool admits(const StepContext& context, const Convolution& shape, int64_t side,
+                     int64_t image, int64_t row, int64_t column);
 
  private:
   WinogradGuard(const WinogradMicrokernels& kernels, std::vector<float> importance)

@@ -219,8 +219,8 @@ std::unique_ptr<Kernel> make_select(const ir::Operands& operands, const Target& 
   const Type type = operands.out[0].type;
   const int64_t width = ir::byte_width(type);
   if (target.fast != nullptr && width == 4) {
-    return make_elementwise_kernel({elementwise_name("select", type, target.fast), 0.5,
-                                    target.fast->elementwise.select_words});
+    return make_elementwise_kernel(
+        {elementwise_name("select", type, target.fast), 0.5, target.fast->elementwise.select_32});
   }
   const auto select = width == 1   ? select_strip<1>
                       : width == 2 ? select_strip<2>

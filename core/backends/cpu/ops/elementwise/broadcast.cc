@@ -140,14 +140,14 @@ Broadcast::Broadcast(const ir::Operands& operands)
   rows_per_strip_ = std::max<int64_t>(kSpreadBytes / (widest * axes_[kColumns]), 1);
 }
 
-void Broadcast::for_each_strip(const Frame& frame, int64_t begin, int64_t end,
+void Broadcast::for_each_strip(const StepContext& context, int64_t begin, int64_t end,
                                const std::function<void(const Strip&)>& compute) const {
   const int64_t columns = axes_[kColumns];
   const int64_t rows = axes_[kRows];
   Reader readers[Strip::kMostInputs];
   Strip strip{};
   for (int index = 0; index < input_count_; ++index) {
-    readers[index].open(*this, inputs_[index], frame.in(index));
+    readers[index].open(*this, inputs_[index], context.in(index));
     strip.step[index] = readers[index].step();
   }
   // A small step starts at 0, and would spend more on dividing than on its work.
@@ -163,7 +163,7 @@ void Broadcast::for_each_strip(const Frame& frame, int64_t begin, int64_t end,
       for (int index = 0; index < input_count_; ++index) {
         strip.in[index] = readers[index].strip_at(row, column, strip_rows);
       }
-      strip.out = frame.out() + begin * output_width_;
+      strip.out = context.out() + begin * output_width_;
       compute(strip);
       begin += strip.count;
     }

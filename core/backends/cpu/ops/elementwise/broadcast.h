@@ -20,7 +20,7 @@ class Broadcast {
   explicit Broadcast(const ir::Operands& operands);
 
   // Covers output elements [begin, end).
-  void for_each_strip(const Frame& frame, int64_t begin, int64_t end,
+  void for_each_strip(const StepContext& context, int64_t begin, int64_t end,
                       const std::function<void(const Strip&)>& compute) const;
 
  private:

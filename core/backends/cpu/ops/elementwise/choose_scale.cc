@@ -26,17 +26,18 @@ void keep_extreme(std::atomic<float>& extreme, float value, Beats beats) {
 
 }  // namespace
 
-ir::Scaling choose_scale(const Frame& frame, int64_t count, const Microkernels* fast) {
-  const auto find_range = fast != nullptr ? fast->integer_linear.find_range : find_range_plainly;
+ir::Scaling choose_scale(const StepContext& context, int64_t count, const Microkernels* fast) {
+  const auto find_range = fast != nullptr ? fast->int16_linear.find_range : find_range_plainly;
   std::atomic<float> least = 0;
   std::atomic<float> greatest = 0;
-  frame.parallel(count, fast != nullptr ? 0.3 : 3, [&](int64_t begin, int64_t end, int /*lane*/) {
-    float low = 0;
-    float high = 0;
-    find_range(frame.in<float>(0) + begin, end - begin, &low, &high);
-    keep_extreme(least, low, std::less());
-    keep_extreme(greatest, high, std::greater());
-  });
+  context.parallel(count, fast != nullptr ? 0.3 : 3,
+                   [&](int64_t begin, int64_t end, int /*thread_index*/) {
+                     float low = 0;
+                     float high = 0;
+                     find_range(context.in<float>(0) + begin, end - begin, &low, &high);
+                     keep_extreme(least, low, std::less());
+                     keep_extreme(greatest, high, std::greater());
+                   });
   const float scale = least == greatest ? 1 : (greatest - least) / UINT8_MAX;
   return {scale, ir::round_to_even(-least / scale, 0, {0, UINT8_MAX})};
 }

@@ -8,6 +8,6 @@
 namespace npu::cpu {
 
 // For the `count` floats of the first input. A NaN counts as infinity.
-ir::Scaling choose_scale(const Frame& frame, int64_t count, const Microkernels* fast);
+ir::Scaling choose_scale(const StepContext& context, int64_t count, const Microkernels* fast);
 
 }  // namespace npu::cpu

@@ -23,11 +23,11 @@ using ir::Type;
 template <class Convert>
 Step conversion_step(const std::string& name, int64_t count, double cycles, Convert convert) {
   constexpr int64_t kBlock = 256;
-  return {.kernel = name, .run = [=](Frame& frame) {
-            frame.parallel(ceil_div(count, kBlock), kBlock * cycles,
-                           [&](int64_t begin, int64_t end, int /*lane*/) {
-                             convert(frame, begin * kBlock, std::min(end * kBlock, count));
-                           });
+  return {.kernel = name, .run = [=](StepContext& context) {
+            context.parallel(ceil_div(count, kBlock), kBlock * cycles,
+                             [&](int64_t begin, int64_t end, int /*thread_index*/) {
+                               convert(context, begin * kBlock, std::min(end * kBlock, count));
+                             });
           }};
 }
 
@@ -43,11 +43,11 @@ Step scaling_step(const std::string& name, const ir::Operands& operands,
   const int64_t out_width = ir::byte_width(operands.out[0].type);
   return conversion_step(
       name, shape.elements(), run < 16 ? 20 : 0.6,
-      [=](const Frame& frame, int64_t begin, int64_t end) {
+      [=](const StepContext& context, int64_t begin, int64_t end) {
         int64_t channel = begin / run % channels;
         for (int64_t run_end = (begin / run + 1) * run; begin < end; run_end += run) {
           const int64_t count = std::min(run_end, end) - begin;
-          scale({count, {frame.in(0) + begin * in_width}, {1}, frame.out() + begin * out_width},
+          scale({count, {context.in(0) + begin * in_width}, {1}, context.out() + begin * out_width},
                 quantization.scale(channel), quantization.zero_point(channel));
           begin += count;
           if (++channel == channels) channel = 0;
@@ -63,9 +63,9 @@ Step plan_quantize_float(const ir::Operands& operands, const Target& target) {
                         quantization, fast);
   }
   return conversion_step("quantize_reference", spec.elements(), 20,
-                         [=](const Frame& frame, int64_t begin, int64_t end) {
-                           ir::from_real(spec, quantization, frame.in<float>(0), begin, end,
-                                         frame.out());
+                         [=](const StepContext& context, int64_t begin, int64_t end) {
+                           ir::from_real(spec, quantization, context.in<float>(0), begin, end,
+                                         context.out());
                          });
 }
 
@@ -90,9 +90,9 @@ Step to_real_step(std::string_view name, const ir::Operands& operands,
                         fast);
   }
   return conversion_step(elementwise_name(name, spec.type, nullptr), spec.elements(), 20,
-                         [=](const Frame& frame, int64_t begin, int64_t end) {
-                           ir::to_real(spec, quantization, frame.in(0), begin, end,
-                                       frame.out<float>());
+                         [=](const StepContext& context, int64_t begin, int64_t end) {
+                           ir::to_real(spec, quantization, context.in(0), begin, end,
+                                       context.out<float>());
                          });
 }
 
@@ -167,12 +167,12 @@ void narrow(Type type, const Strip& strip) {
 }
 
 template <class Wide>
-void cast_range(Type from, Type to, const Frame& frame, int64_t begin, int64_t end) {
+void cast_range(Type from, Type to, const StepContext& context, int64_t begin, int64_t end) {
   std::array<Wide, 256> wide;
   for (; begin < end; begin += std::ssize(wide)) {
     const int64_t count = std::min<int64_t>(std::ssize(wide), end - begin);
-    widen(from, frame.in(0), begin, count, wide.data());
-    narrow<Wide>(to, {count, {wide.data()}, {1}, frame.out() + begin * ir::bit_width(to) / 8});
+    widen(from, context.in(0), begin, count, wide.data());
+    narrow<Wide>(to, {count, {wide.data()}, {1}, context.out() + begin * ir::bit_width(to) / 8});
   }
 }
 
@@ -189,9 +189,10 @@ Step plan_cast(const ir::Operands& operands, const Target& target) {
   const auto cast = from == Type::kU64                         ? cast_range<uint64_t>
                     : ir::is_float(from) || from == Type::kC64 ? cast_range<double>
                                                                : cast_range<int64_t>;
-  return conversion_step(
-      "cast_reference", operands.in[0].elements(), is_narrow_float(to) ? 60 : 4,
-      [=](const Frame& frame, int64_t begin, int64_t end) { cast(from, to, frame, begin, end); });
+  return conversion_step("cast_reference", operands.in[0].elements(), is_narrow_float(to) ? 60 : 4,
+                         [=](const StepContext& context, int64_t begin, int64_t end) {
+                           cast(from, to, context, begin, end);
+                         });
 }
 
 std::unique_ptr<Kernel> make_fake_quantize(const ir::Operands& operands, const Target& /*target*/) {

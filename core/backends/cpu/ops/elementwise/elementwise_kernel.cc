@@ -19,12 +19,12 @@ constexpr int64_t kBlock = 256;
 // A table of every s16 takes 128 KiB. Over this many elements, it repays its making in four runs.
 constexpr int64_t kWorthWideTable = 16384;
 
-void refuse_forbidden(Frame& frame, const Elementwise::Forbidden& forbidden,
+void refuse_forbidden(StepContext& context, const Elementwise::Forbidden& forbidden,
                       const ir::Typespec& spec) {
-  const std::byte* data = frame.in(forbidden.input);
+  const std::byte* data = context.in(forbidden.input);
   const int64_t count = spec.elements();
   std::atomic<int64_t> first = count;
-  frame.parallel(count, 8, [&](int64_t begin, int64_t end, int /*lane*/) {
+  context.parallel(count, 8, [&](int64_t begin, int64_t end, int /*thread_index*/) {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t element = ir::integer_at(spec.type, data, i);
       if (element < forbidden.range.min || element > forbidden.range.max) continue;
@@ -91,18 +91,19 @@ std::string elementwise_name(std::string_view function, ir::Type type, const Mic
 Step elementwise_step(const ir::Operands& operands, const Elementwise& elementwise) {
   const ir::Typespec guarded = operands.in[elementwise.forbidden.input];
   const int64_t count = operands.out[0].elements();
-  return {.kernel = elementwise.name,
-          .run = [elementwise, guarded, count, broadcast = Broadcast(operands)](Frame& frame) {
-            if (elementwise.forbidden.complaint != nullptr) {
-              refuse_forbidden(frame, elementwise.forbidden, guarded);
-            }
-            frame.parallel(ceil_div(count, kBlock), kBlock * elementwise.cycles,
-                           [&](int64_t begin, int64_t end, int /*lane*/) {
-                             broadcast.for_each_strip(frame, begin * kBlock,
-                                                      std::min(end * kBlock, count),
-                                                      elementwise.compute);
-                           });
-          }};
+  return {
+      .kernel = elementwise.name,
+      .run = [elementwise, guarded, count, broadcast = Broadcast(operands)](StepContext& context) {
+        if (elementwise.forbidden.complaint != nullptr) {
+          refuse_forbidden(context, elementwise.forbidden, guarded);
+        }
+        context.parallel(ceil_div(count, kBlock), kBlock * elementwise.cycles,
+                         [&](int64_t begin, int64_t end, int /*thread_index*/) {
+                           broadcast.for_each_strip(context, begin * kBlock,
+                                                    std::min(end * kBlock, count),
+                                                    elementwise.compute);
+                         });
+      }};
 }
 
 std::unique_ptr<Kernel> make_elementwise_kernel(Elementwise elementwise) {

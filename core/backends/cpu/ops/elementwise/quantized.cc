@@ -112,10 +112,10 @@ std::unique_ptr<Kernel> make_look_up(const ir::Operands& operands, const Target&
 
 Step plan_choose_scale(const ir::Operands& operands, const Target& target) {
   return {.kernel = elementwise_name("choose_scale", ir::Type::kF32, target.fast),
-          .run = [count = operands.in[0].elements(), fast = target.fast](Frame& frame) {
-            const ir::Scaling chosen = choose_scale(frame, count, fast);
-            *frame.out<float>(0) = chosen.scale;
-            *frame.out<uint8_t>(1) = static_cast<uint8_t>(chosen.zero_point);
+          .run = [count = operands.in[0].elements(), fast = target.fast](StepContext& context) {
+            const ir::Scaling chosen = choose_scale(context, count, fast);
+            *context.out<float>(0) = chosen.scale;
+            *context.out<uint8_t>(1) = static_cast<uint8_t>(chosen.zero_point);
           }};
 }
 

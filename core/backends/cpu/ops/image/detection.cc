@@ -28,27 +28,28 @@ class RealRows {
 
   int64_t length() const { return length_; }
 
-  float at(const Frame& frame, int64_t row, int64_t column) const {
+  float at(const StepContext& context, int64_t row, int64_t column) const {
     const int64_t index = row * length_ + column;
-    if (is_float_) return frame.in<float>(input_)[index];
-    return static_cast<float>((frame.in<uint8_t>(input_)[index] ^ flip_) - zero_) * scale_;
+    if (is_float_) return context.in<float>(input_)[index];
+    return static_cast<float>((context.in<uint8_t>(input_)[index] ^ flip_) - zero_) * scale_;
   }
 
   // The largest from column `first` on.
-  float largest(const Frame& frame, int64_t row, int64_t first, const Microkernels* fast) const {
+  float largest(const StepContext& context, int64_t row, int64_t first,
+                const Microkernels* fast) const {
     const int64_t start = row * length_ + first;
     const int64_t count = length_ - first;
     int32_t best = 0;
     if (fast != nullptr && is_float_) {
-      fast->rows.arg_max_f32(frame.in<float>(input_) + start, 1, count, 1, &best);
+      fast->rows.arg_max_f32(context.in<float>(input_) + start, 1, count, 1, &best);
     } else if (fast != nullptr && count <= kLongestByteRow) {
-      fast->rows.arg_max_8(frame.in<uint8_t>(input_) + start, 1, count, flip_, &best);
+      fast->rows.arg_max_8(context.in<uint8_t>(input_) + start, 1, count, flip_, &best);
     } else {
       for (int32_t index = 1; index < count; ++index) {
-        if (at(frame, row, first + index) > at(frame, row, first + best)) best = index;
+        if (at(context, row, first + index) > at(context, row, first + best)) best = index;
       }
     }
-    return at(frame, row, first + best);
+    return at(context, row, first + best);
   }
 
  private:
@@ -75,26 +76,27 @@ class Detector {
     return boxes_ * int64_t{sizeof(BoxCandidate)} + options_.classes * int64_t{sizeof(int32_t)};
   }
 
-  void operator()(Frame& frame) const {
+  void operator()(StepContext& context) const {
     const int64_t places = options_.most_detections * options_.classes_per_detection;
-    std::fill_n(frame.out<Box>(0), places, Box{});
-    std::fill_n(frame.out<float>(1), places, 0.0F);
-    std::fill_n(frame.out<float>(2), places, 0.0F);
-    BoxQueue queue = rank_boxes(frame);
-    const int64_t count = options_.by_class ? keep_by_class(frame, queue) : keep_best(frame, queue);
-    *frame.out<float>(3) = static_cast<float>(count);
+    std::fill_n(context.out<Box>(0), places, Box{});
+    std::fill_n(context.out<float>(1), places, 0.0F);
+    std::fill_n(context.out<float>(2), places, 0.0F);
+    BoxQueue queue = rank_boxes(context);
+    const int64_t count =
+        options_.by_class ? keep_by_class(context, queue) : keep_best(context, queue);
+    *context.out<float>(3) = static_cast<float>(count);
   }
 
  private:
   // The label of a candidate whose score is its box's best, of a class not yet looked up.
   static constexpr int32_t kAnyClass = -1;
 
-  BoxQueue rank_boxes(const Frame& frame) const {
-    auto* candidates = frame.scratch<BoxCandidate>();
+  BoxQueue rank_boxes(const StepContext& context) const {
+    auto* candidates = context.scratch<BoxCandidate>();
     const double cycles = static_cast<double>(options_.classes) * (fast_ == nullptr ? 4 : 0.3) + 40;
-    frame.parallel(boxes_, cycles, [&](int64_t box, int64_t end, int) {
+    context.parallel(boxes_, cycles, [&](int64_t box, int64_t end, int) {
       for (; box < end; ++box) {
-        const float score = scores_.largest(frame, box, background_, fast_);
+        const float score = scores_.largest(context, box, background_, fast_);
         // A NaN hides the box's other classes, which are still candidates of their own.
         const bool is_hidden = options_.by_class && std::isnan(score);
         candidates[box] = {is_hidden ? INFINITY : score, static_cast<int32_t>(box), kAnyClass};
@@ -108,24 +110,25 @@ class Detector {
 
   // Moves a candidate on to the next of its box's classes that is eligible, if there is one.
   template <class Eligible>
-  bool advance(const Frame& frame, BoxCandidate& candidate, const Eligible& eligible) const {
+  bool advance(const StepContext& context, BoxCandidate& candidate,
+               const Eligible& eligible) const {
     std::optional<BoxCandidate> best;
     for (int32_t label = 0; label < options_.classes; ++label) {
-      const BoxCandidate next{scores_.at(frame, candidate.box, background_ + label), candidate.box,
-                              label};
+      const BoxCandidate next{scores_.at(context, candidate.box, background_ + label),
+                              candidate.box, label};
       if (next < candidate && (!best || *best < next) && eligible(next)) best = next;
     }
     candidate = best.value_or(candidate);
     return best.has_value();
   }
 
-  Box decode(const Frame& frame, int64_t box) const {
+  Box decode(const StepContext& context, int64_t box) const {
     const auto extent = [&](int axis, double shift_scale, double size_scale) {
-      const double size = anchors_.at(frame, box, axis + 2);
-      const auto centre = static_cast<float>(codes_.at(frame, box, axis) / shift_scale * size +
-                                             anchors_.at(frame, box, axis));
+      const double size = anchors_.at(context, box, axis + 2);
+      const auto centre = static_cast<float>(codes_.at(context, box, axis) / shift_scale * size +
+                                             anchors_.at(context, box, axis));
       const auto half =
-          static_cast<float>(std::exp(codes_.at(frame, box, axis + 2) / size_scale) / 2 * size);
+          static_cast<float>(std::exp(codes_.at(context, box, axis + 2) / size_scale) / 2 * size);
       return std::array{centre - half, centre + half};
     };
     const auto down = extent(0, options_.y_scale, options_.height_scale);
@@ -133,31 +136,31 @@ class Detector {
     return {down[0], across[0], down[1], across[1]};
   }
 
-  static void report(const Frame& frame, int64_t place, const Box& box,
+  static void report(const StepContext& context, int64_t place, const Box& box,
                      const BoxCandidate& candidate) {
-    frame.out<Box>(0)[place] = box;
-    frame.out<float>(1)[place] = static_cast<float>(candidate.label);
-    frame.out<float>(2)[place] = candidate.score;
+    context.out<Box>(0)[place] = box;
+    context.out<float>(1)[place] = static_cast<float>(candidate.label);
+    context.out<float>(2)[place] = candidate.score;
   }
 
-  bool hides(const Frame& frame, int64_t place, const Box& box) const {
-    return overlap(frame.out<Box>(0)[place], box) > options_.overlap_threshold;
+  bool hides(const StepContext& context, int64_t place, const Box& box) const {
+    return overlap(context.out<Box>(0)[place], box) > options_.overlap_threshold;
   }
 
-  int64_t keep_best(const Frame& frame, BoxQueue& queue) const {
+  int64_t keep_best(const StepContext& context, BoxQueue& queue) const {
     const int64_t listed = options_.classes_per_detection;
     int64_t count = 0;
     while (count < options_.most_detections && !queue.empty()) {
-      frame.check_stop();
+      context.check_stop();
       BoxCandidate next = queue.pop();
-      const Box box = decode(frame, next.box);
+      const Box box = decode(context, next.box);
       int64_t other = 0;
-      while (other < count && !hides(frame, other * listed, box)) ++other;
+      while (other < count && !hides(context, other * listed, box)) ++other;
       if (other < count) continue;
       for (int64_t rank = 0; rank < listed; ++rank) {
-        frame.check_stop();
-        if (!advance(frame, next, [](const BoxCandidate&) { return true; })) break;
-        report(frame, count * listed + rank, box, next);
+        context.check_stop();
+        if (!advance(context, next, [](const BoxCandidate&) { return true; })) break;
+        report(context, count * listed + rank, box, next);
       }
       ++count;
     }
@@ -165,8 +168,8 @@ class Detector {
   }
 
   // Each box is in the queue once, under the best class that it has yet to be tried in.
-  int64_t keep_by_class(const Frame& frame, BoxQueue& queue) const {
-    auto* kept_in_class = reinterpret_cast<int32_t*>(frame.scratch<BoxCandidate>() + boxes_);
+  int64_t keep_by_class(const StepContext& context, BoxQueue& queue) const {
+    auto* kept_in_class = reinterpret_cast<int32_t*>(context.scratch<BoxCandidate>() + boxes_);
     std::fill_n(kept_in_class, options_.classes, 0);
     const auto eligible = [&](const BoxCandidate& candidate) {
       return candidate.score >= options_.score_threshold &&
@@ -174,20 +177,20 @@ class Detector {
     };
     int64_t count = 0;
     while (count < options_.most_detections && !queue.empty()) {
-      frame.check_stop();
+      context.check_stop();
       BoxCandidate next = queue.pop();
       if (next.label != kAnyClass && eligible(next)) {
-        const Box box = decode(frame, next.box);
-        const float* labels = frame.out<float>(1);
+        const Box box = decode(context, next.box);
+        const float* labels = context.out<float>(1);
         const auto label = static_cast<float>(next.label);
         int64_t other = 0;
-        while (other < count && !(labels[other] == label && hides(frame, other, box))) ++other;
+        while (other < count && !(labels[other] == label && hides(context, other, box))) ++other;
         if (other == count) {
-          report(frame, count++, box, next);
+          report(context, count++, box, next);
           ++kept_in_class[next.label];
         }
       }
-      if (advance(frame, next, eligible)) queue.push(next);
+      if (advance(context, next, eligible)) queue.push(next);
     }
     return count;
   }

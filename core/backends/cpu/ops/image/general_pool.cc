@@ -28,17 +28,17 @@ class GeneralPooler {
   }
 
   template <class T>
-  void run(const Frame& frame) const {
+  void run(const StepContext& context) const {
     const double cycles = static_cast<double>(most_cells_) * (pool_.power > 2 ? 40 : 2) + 10;
-    parallel_rows(frame, pixels_, input_.inner, cycles,
+    parallel_rows(context, pixels_, input_.inner, cycles,
                   [&](int64_t pixel, int64_t channel, int64_t end) {
                     const Reach reach = reach_of(pixel);
                     for (; channel < end; channel += kBlock) {
                       const Item item{pixel, channel, std::min(kBlock, end - channel)};
                       if (pool_.result >= PoolResult::kAverage) {
-                        add_up(frame, reach, item);
+                        add_up(context, reach, item);
                       } else {
-                        find_largest<T>(frame, reach, item);
+                        find_largest<T>(context, reach, item);
                       }
                     }
                   });
@@ -95,21 +95,22 @@ class GeneralPooler {
   }
 
   template <class T>
-  const T* cell_at(const Frame& frame, const Reach& reach, const Item& item, int64_t cell) const {
-    return frame.in<T>(0) + (reach.sample * input_.length + cell) * input_.inner + item.channel;
+  const T* cell_at(const StepContext& context, const Reach& reach, const Item& item,
+                   int64_t cell) const {
+    return context.in<T>(0) + (reach.sample * input_.length + cell) * input_.inner + item.channel;
   }
 
-  void add_up(const Frame& frame, const Reach& reach, const Item& item) const {
+  void add_up(const StepContext& context, const Reach& reach, const Item& item) const {
     const bool is_norm = pool_.result == PoolResult::kNorm;
     const auto power = static_cast<double>(pool_.power);
     std::array<double, kBlock> sums{};
     visit(reach, [&](int64_t cell) {
-      const auto* in = cell_at<float>(frame, reach, item, cell);
+      const auto* in = cell_at<float>(context, reach, item, cell);
       for (int64_t at = 0; at < item.count; ++at) {
         sums[at] += is_norm ? std::pow(std::abs(double{in[at]}), power) : in[at];
       }
     });
-    float* out = frame.out<float>() + item.pixel * input_.inner + item.channel;
+    float* out = context.out<float>() + item.pixel * input_.inner + item.channel;
     for (int64_t at = 0; at < item.count; ++at) {
       out[at] = static_cast<float>(is_norm ? std::pow(sums[at], 1 / power)
                                            : sums[at] / std::max(reach.divisor, 1.0));
@@ -117,23 +118,23 @@ class GeneralPooler {
   }
 
   template <class T>
-  void find_largest(const Frame& frame, const Reach& reach, const Item& item) const {
+  void find_largest(const StepContext& context, const Reach& reach, const Item& item) const {
     using Limits = std::numeric_limits<T>;
     std::array<T, kBlock> largest;
     largest.fill(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
     const int64_t start = item.pixel * input_.inner + item.channel;
     if (pool_.result == PoolResult::kMax) {
       visit(reach, [&](int64_t cell) {
-        const T* in = cell_at<T>(frame, reach, item, cell);
+        const T* in = cell_at<T>(context, reach, item, cell);
         for (int64_t at = 0; at < item.count; ++at) largest[at] = maximum(largest[at], in[at]);
       });
-      std::copy_n(largest.begin(), item.count, frame.out<T>() + start);
+      std::copy_n(largest.begin(), item.count, context.out<T>() + start);
       return;
     }
-    int64_t* where = frame.out<int64_t>() + start;
+    int64_t* where = context.out<int64_t>() + start;
     std::fill_n(where, item.count, -1);
     visit(reach, [&](int64_t cell) {
-      const T* in = cell_at<T>(frame, reach, item, cell);
+      const T* in = cell_at<T>(context, reach, item, cell);
       const int64_t place = pool_.result == PoolResult::kIndexOfMax ? cell : column_major(cell);
       for (int64_t at = 0; at < item.count; ++at) {
         // The first NaN is the largest.
@@ -163,9 +164,9 @@ class GeneralPooler {
 Step plan_general_pool(const ir::Operands& operands, const Target& /*target*/) {
   const auto run = ir::dispatch<float, uint8_t, int8_t>(
       operands.in[0].type, []<class T>() { return &GeneralPooler::run<T>; });
-  return named(
-      {.run = [run, pooler = GeneralPooler(operands)](Frame& frame) { (pooler.*run)(frame); }},
-      operands);
+  return named({.run = [run, pooler = GeneralPooler(operands)](
+                           StepContext& context) { (pooler.*run)(context); }},
+               operands);
 }
 
 }  // namespace

@@ -11,27 +11,27 @@ namespace {
 
 using ir::Type;
 
-void suppress(Frame& frame, int32_t boxes, int64_t most) {
-  const float overlap_threshold = *frame.in<float>(3);
-  const float score_threshold = *frame.in<float>(4);
-  const float sigma = frame.in(5) == nullptr ? 0 : *frame.in<float>(5);
+void suppress(StepContext& context, int32_t boxes, int64_t most) {
+  const float overlap_threshold = *context.in<float>(3);
+  const float score_threshold = *context.in<float>(4);
+  const float sigma = context.in(5) == nullptr ? 0 : *context.in<float>(5);
   if (!(sigma >= 0)) fail(ErrorKind::kInvalidInput, "its sigma is ", sigma, ", not 0 or more");
-  const auto box_at = [corners = frame.in<Box>(0)](int32_t index) {
+  const auto box_at = [corners = context.in<Box>(0)](int32_t index) {
     return corners[index].upright();
   };
 
-  auto* end = frame.scratch<BoxCandidate>();
+  auto* end = context.scratch<BoxCandidate>();
   for (int32_t box = 0; box < boxes; ++box) {
-    const float score = frame.in<float>(1)[box];
+    const float score = context.in<float>(1)[box];
     if (score > score_threshold) *end++ = {score, box};
   }
-  BoxQueue queue(frame.scratch<BoxCandidate>(), end);
+  BoxQueue queue(context.scratch<BoxCandidate>(), end);
 
-  auto* kept = frame.out<int32_t>(0);
-  auto* kept_scores = frame.out<float>(1);
+  auto* kept = context.out<int32_t>(0);
+  auto* kept_scores = context.out<float>(1);
   int32_t count = 0;
   while (count < most && !queue.empty()) {
-    frame.check_stop();
+    context.check_stop();
     BoxCandidate next = queue.pop();
     const float drawn_score = next.score;
     const Box box = box_at(next.box);
@@ -51,21 +51,21 @@ void suppress(Frame& frame, int32_t boxes, int64_t most) {
   }
   std::fill(kept + count, kept + most, 0);
   std::fill(kept_scores + count, kept_scores + most, 0.0F);
-  *frame.out<int32_t>(2) = count;
+  *context.out<int32_t>(2) = count;
 }
 
-Step plan_suppression(const ir::Operands& operands, const Target& /*target*/) {
+Step plan_nms(const ir::Operands& operands, const Target& /*target*/) {
   const auto boxes = static_cast<int32_t>(operands.in[1].elements());
   const int64_t most = operands.out[0].elements();
   return named({.scratch_bytes = boxes * int64_t{sizeof(BoxCandidate)},
-                .run = [=](Frame& frame) { suppress(frame, boxes, most); }},
+                .run = [=](StepContext& context) { suppress(context, boxes, most); }},
                operands);
 }
 
 class ClassSuppressor {
  public:
   explicit ClassSuppressor(const ir::Operands& operands)
-      : is_centred_(operands.attributes<ir::SuppressByClass>().boxes_are_centred),
+      : is_centred_(operands.attributes<ir::ClassWiseNms>().boxes_are_centred),
         lists_(operands.in[1].elements() == 0 ? 0 : operands.in[1].shape.elements(0, 2)),
         classes_(operands.in[1].shape[1]),
         boxes_(operands.in[1].shape[2]) {}
@@ -76,18 +76,18 @@ class ClassSuppressor {
            (int64_t{sizeof(BoxCandidate) + sizeof(Box)} + lists_ * int64_t{sizeof(int32_t)});
   }
 
-  void operator()(Frame& frame) const {
-    const float threshold = frame.in(3) != nullptr ? *frame.in<float>(3) : 0;
+  void operator()(StepContext& context) const {
+    const float threshold = context.in(3) != nullptr ? *context.in<float>(3) : 0;
     if (!(threshold >= 0 && threshold <= 1)) {
       fail(ErrorKind::kInvalidInput, "its overlap threshold is ", threshold,
            ", not between 0 and 1");
     }
-    auto* places = reinterpret_cast<int32_t*>(kept_boxes(frame) + boxes_);
+    auto* places = reinterpret_cast<int32_t*>(kept_boxes(context) + boxes_);
     int64_t count = 0;
     for (int64_t list = 0; list < lists_; ++list) {
-      count += suppress_list(frame, list, threshold, places + count);
+      count += suppress_list(context, list, threshold, places + count);
     }
-    auto* out = reinterpret_cast<int64_t*>(frame.allocate_output(0, {Type::kS64, {count, 3}}));
+    auto* out = reinterpret_cast<int64_t*>(context.allocate_output(0, {Type::kS64, {count, 3}}));
     for (const int32_t place : std::span(places, count)) {
       *out++ = place / boxes_ / classes_;
       *out++ = place / boxes_ % classes_;
@@ -96,8 +96,8 @@ class ClassSuppressor {
   }
 
  private:
-  Box* kept_boxes(const Frame& frame) const {
-    return reinterpret_cast<Box*>(frame.scratch<BoxCandidate>() + boxes_);
+  Box* kept_boxes(const StepContext& context) const {
+    return reinterpret_cast<Box*>(context.scratch<BoxCandidate>() + boxes_);
   }
 
   Box decode(const Box& stored) const {
@@ -106,24 +106,25 @@ class ClassSuppressor {
     return {y - height / 2, x - width / 2, y + height / 2, x + width / 2};
   }
 
-  int64_t suppress_list(const Frame& frame, int64_t list, float threshold, int32_t* places) const {
-    frame.check_stop();
-    const int64_t most = frame.in(2) != nullptr ? *frame.in<int64_t>(2) : 0;
-    const auto* least = frame.in<float>(4);
-    const float* scores = frame.in<float>(1) + list * boxes_;
-    auto* end = frame.scratch<BoxCandidate>();
+  int64_t suppress_list(const StepContext& context, int64_t list, float threshold,
+                        int32_t* places) const {
+    context.check_stop();
+    const int64_t most = context.in(2) != nullptr ? *context.in<int64_t>(2) : 0;
+    const auto* least = context.in<float>(4);
+    const float* scores = context.in<float>(1) + list * boxes_;
+    auto* end = context.scratch<BoxCandidate>();
     for (int32_t box = 0; box < boxes_; ++box) {
       if (least != nullptr ? scores[box] > *least : !std::isnan(scores[box])) {
         *end++ = {scores[box], box};
       }
     }
-    BoxQueue queue(frame.scratch<BoxCandidate>(), end);
-    Box* kept = kept_boxes(frame);
+    BoxQueue queue(context.scratch<BoxCandidate>(), end);
+    Box* kept = kept_boxes(context);
     int64_t count = 0;
     for (int64_t drawn = 1; count < most && !queue.empty(); ++drawn) {
-      if (drawn % 64 == 0) frame.check_stop();
+      if (drawn % 64 == 0) context.check_stop();
       const int32_t index = queue.pop().box;
-      const Box box = decode(frame.in<Box>(0)[list / classes_ * boxes_ + index]);
+      const Box box = decode(context.in<Box>(0)[list / classes_ * boxes_ + index]);
       const auto hides = [&](const Box& better) { return overlap(box, better) > threshold; };
       if (std::any_of(kept, kept + count, hides)) continue;
       kept[count] = box;
@@ -139,17 +140,17 @@ class ClassSuppressor {
   int64_t boxes_;
 };
 
-Step plan_class_suppression(const ir::Operands& operands, const Target& /*target*/) {
+Step plan_class_wise_nms(const ir::Operands& operands, const Target& /*target*/) {
   const ClassSuppressor suppressor(operands);
   return named({.scratch_bytes = suppressor.scratch_bytes(), .run = suppressor}, operands);
 }
 
 }  // namespace
 
-KernelRows suppression_kernels() {
+KernelRows nms_kernels() {
   return {
-      {&ir::kNonMaxSuppression, plain<plan_suppression>},
-      {&ir::kSuppressByClass, plain<plan_class_suppression>},
+      {&ir::kNonMaxSuppression, plain<plan_nms>},
+      {&ir::kClassWiseNms, plain<plan_class_wise_nms>},
   };
 }
 

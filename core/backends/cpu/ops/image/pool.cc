@@ -105,31 +105,32 @@ Step plan_reference(Kind kind, const ir::Operands& operands) {
   const ir::Activation activation = operands.attributes<ir::Pool>().activation;
   ir::IntegerRange range{};
   if constexpr (std::is_integral_v<T>) range = activation.range_in(operands.out[0]);
-  return {.run = [=](Frame& frame) {
+  return {.run = [=](StepContext& context) {
     const auto cycles = static_cast<double>(3 * geometry.most_cells() + 60);
-    frame.parallel(geometry.pixels * geometry.channels, cycles, [&](int64_t at, int64_t end, int) {
-      for (; at < end; ++at) {
-        int64_t start = 0;
-        const Windows window = geometry.windows_at(at / geometry.channels, 1, start);
-        const auto value = pool_window(kind, window, geometry.counted_cells(window),
-                                       frame.in<T>(0) + start + at % window.channels);
-        if constexpr (std::is_integral_v<T>) {
-          frame.out<T>()[at] = static_cast<T>(std::clamp(value, range.min, range.max));
-        } else {
-          frame.out<T>()[at] = activation.apply(static_cast<float>(value));
-        }
-      }
-    });
+    context.parallel(
+        geometry.pixels * geometry.channels, cycles, [&](int64_t at, int64_t end, int) {
+          for (; at < end; ++at) {
+            int64_t start = 0;
+            const Windows window = geometry.windows_at(at / geometry.channels, 1, start);
+            const auto value = pool_window(kind, window, geometry.counted_cells(window),
+                                           context.in<T>(0) + start + at % window.channels);
+            if constexpr (std::is_integral_v<T>) {
+              context.out<T>()[at] = static_cast<T>(std::clamp(value, range.min, range.max));
+            } else {
+              context.out<T>()[at] = activation.apply(static_cast<float>(value));
+            }
+          }
+        });
   }};
 }
 
 Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const PoolBounds& bounds,
                   int64_t width) {
-  return {.run = [=](Frame& frame) {
+  return {.run = [=](StepContext& context) {
     const int64_t blocks = ceil_div(geometry.channels, kChannelBlock);
     const int64_t bytes = std::min(geometry.channels, kChannelBlock) * width;
     const auto cycles = static_cast<double>((geometry.most_cells() + 2) * ceil_div(bytes, 16));
-    frame.parallel(blocks * geometry.pixels, cycles, [&](int64_t item, int64_t end, int) {
+    context.parallel(blocks * geometry.pixels, cycles, [&](int64_t item, int64_t end, int) {
       while (item < end) {
         const int64_t channel = item / geometry.pixels * kChannelBlock;
         const int64_t pixel = item % geometry.pixels;
@@ -138,8 +139,8 @@ Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const P
         windows.channels = std::min(kChannelBlock, geometry.channels - channel);
         PoolBounds scaled = bounds;
         scaled.scale = 1 / static_cast<double>(geometry.counted_cells(windows));
-        pool(windows, scaled, frame.in(0) + (start + channel) * width,
-             frame.out() + (pixel * geometry.channels + channel) * width);
+        pool(windows, scaled, context.in(0) + (start + channel) * width,
+             context.out() + (pixel * geometry.channels + channel) * width);
         item += windows.count;
       }
     });

@@ -185,20 +185,21 @@ struct AxisPass {
   Lines finished;
   CountedVector<int64_t> outside;
 
-  void copy(const Frame& frame, int64_t width, const std::byte* in, std::byte* out) const {
+  void copy(const StepContext& context, int64_t width, const std::byte* in, std::byte* out) const {
     const int64_t bytes = lines.inner * width;
     parallel_rows(
-        frame, lines.outer * output, bytes, 0.5, [&](int64_t cell, int64_t first, int64_t end) {
+        context, lines.outer * output, bytes, 0.5, [&](int64_t cell, int64_t first, int64_t end) {
           const int64_t source = cell / output * lines.length + terms[cell % output].cell;
           std::memcpy(out + cell * bytes + first, in + source * bytes + first, end - first);
         });
   }
 
-  void sum(const Frame& frame, const Microkernels* fast, const float* in, float* out) const {
+  void sum(const StepContext& context, const Microkernels* fast, const float* in,
+           float* out) const {
     const int64_t blocks = ceil_div(lines.inner, kChannelBlock);
     const int64_t vectors = ceil_div(std::min(lines.inner, kChannelBlock), 8);
     const auto cycles = static_cast<double>((terms_each + 1) * 2 * vectors);
-    parallel_rows(frame, lines.outer * blocks, output, cycles,
+    parallel_rows(context, lines.outer * blocks, output, cycles,
                   [&](int64_t item, int64_t first, int64_t end) {
                     const int64_t line = item / blocks;
                     const int64_t channel = item % blocks * kChannelBlock;
@@ -210,12 +211,12 @@ struct AxisPass {
                   });
   }
 
-  void fill_outside(const Frame& frame, float fill) const {
+  void fill_outside(const StepContext& context, float fill) const {
     const int64_t count = std::ssize(outside);
-    parallel_rows(frame, finished.outer * count, finished.inner, 1,
+    parallel_rows(context, finished.outer * count, finished.inner, 1,
                   [&](int64_t item, int64_t first, int64_t end) {
                     const int64_t cell = item / count * output + outside[item % count];
-                    std::fill_n(frame.out<float>() + cell * finished.inner + first, end - first,
+                    std::fill_n(context.out<float>() + cell * finished.inner + first, end - first,
                                 fill);
                   });
   }
@@ -250,27 +251,27 @@ Step plan_axis_passes(const ir::Operands& operands, std::vector<AxisFilter> filt
   }
   const float fill = operands.attributes<Resample>().fill;
   return {.scratch_bytes = bytes[0] + bytes[1],
-          .run = [=, passes = std::move(passes)](Frame& frame) {
-            const std::byte* in = frame.in(0);
+          .run = [=, passes = std::move(passes)](StepContext& context) {
+            const std::byte* in = context.in(0);
             for (size_t number = 0; number < passes.size(); ++number) {
               const AxisPass& pass = passes[number];
               std::byte* out = number + 1 == passes.size()
-                                   ? frame.out()
-                                   : frame.scratch() + (number % 2 == 0 ? 0 : bytes[0]);
+                                   ? context.out()
+                                   : context.scratch() + (number % 2 == 0 ? 0 : bytes[0]);
               if (pass.terms_each == 1) {
-                pass.copy(frame, width, in, out);
+                pass.copy(context, width, in, out);
               } else {
-                pass.sum(frame, fast, reinterpret_cast<const float*>(in),
+                pass.sum(context, fast, reinterpret_cast<const float*>(in),
                          reinterpret_cast<float*>(out));
               }
               in = out;
             }
-            for (const AxisPass& pass : passes) pass.fill_outside(frame, fill);
+            for (const AxisPass& pass : passes) pass.fill_outside(context, fill);
           }};
 }
 
 Step plan_resample(const ir::Operands& operands, const Target& target) {
-  if (operands.out[0].elements() == 0) return named({.run = [](Frame&) {}}, operands);
+  if (operands.out[0].elements() == 0) return named({.run = [](StepContext&) {}}, operands);
   const auto& options = operands.attributes<Resample>();
   std::vector<AxisFilter> filters;
   for (const ir::ResampledAxis& along : ir::resampled_axes(operands)) {

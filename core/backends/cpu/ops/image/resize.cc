@@ -96,18 +96,20 @@ class Bands {
 
   int64_t strip_elements() const { return cells_ * input_[3]; }
 
-  // Calls make_visitor(lane) for each range of strips, and what that returns on each of them.
+  // Calls make_visitor(thread_index) for each range of strips, and what that returns on each of
+  // them.
   template <class MakeVisitor>
-  void run(const Frame& frame, double element_cycles, const MakeVisitor& make_visitor) const {
+  void run(const StepContext& context, double element_cycles,
+           const MakeVisitor& make_visitor) const {
     const int64_t count = input_[0] * ceil_div(std::ssize(columns_), cells_) * std::ssize(rows_);
     const double cycles = element_cycles * static_cast<double>(strip_elements()) + 50;
-    frame.parallel(count, cycles, [&](int64_t item, int64_t end, int lane) {
-      for (auto visit = make_visitor(lane); item < end; ++item) visit(strip(frame, item));
+    context.parallel(count, cycles, [&](int64_t item, int64_t end, int thread_index) {
+      for (auto visit = make_visitor(thread_index); item < end; ++item) visit(strip(context, item));
     });
   }
 
  private:
-  ColumnStrip strip(const Frame& frame, int64_t item) const {
+  ColumnStrip strip(const StepContext& context, int64_t item) const {
     const int64_t rows = std::ssize(rows_);
     const int64_t columns = std::ssize(columns_);
     const int64_t bands = ceil_div(columns, cells_);
@@ -116,14 +118,14 @@ class Bands {
     const int64_t image = item / rows / bands;
     const int64_t cell_bytes = input_[3] * width_;
     const auto input_row = [&](int64_t index) {
-      return frame.in(0) + (image * input_[1] + index) * input_[2] * cell_bytes;
+      return context.in(0) + (image * input_[1] + index) * input_[2] * cell_bytes;
     };
     const Tap& tap = rows_[row];
     return {{&columns_[column], std::min(cells_, columns - column), input_[3]},
             tap,
             input_row(tap.low),
             input_row(tap.high),
-            frame.out() + ((image * rows + row) * columns + column) * cell_bytes};
+            context.out() + ((image * rows + row) * columns + column) * cell_bytes};
   }
 
   ir::Shape input_;
@@ -136,8 +138,8 @@ class Bands {
 // For strips that need nothing from one another.
 template <class Visit>
 Step plan_strips(Bands bands, double element_cycles, const Visit& visit) {
-  return {.run = [=, bands = std::move(bands)](Frame& frame) {
-    bands.run(frame, element_cycles, [&](int) { return visit; });
+  return {.run = [=, bands = std::move(bands)](StepContext& context) {
+    bands.run(context, element_cycles, [&](int) { return visit; });
   }};
 }
 
@@ -227,9 +229,10 @@ Step plan_fast_bilinear(Bands bands, Type type, const ResizeMicrokernels& fast) 
   }
   const auto passes = type == Type::kF32 ? fast.f32 : fast.s8;
   const int64_t row_bytes = round_up(bands.strip_elements() * 4, kAlignment);
-  return {.lane_scratch_bytes = 2 * row_bytes, .run = [=, bands = std::move(bands)](Frame& frame) {
-            bands.run(frame, 0.5, [&](int lane) {
-              return TwoPassVisitor(passes, frame.lane_scratch(lane), row_bytes);
+  return {.thread_scratch_bytes = 2 * row_bytes,
+          .run = [=, bands = std::move(bands)](StepContext& context) {
+            bands.run(context, 0.5, [&](int thread_index) {
+              return TwoPassVisitor(passes, context.thread_scratch(thread_index), row_bytes);
             });
           }};
 }

@@ -35,17 +35,17 @@ class GridSampler {
                                                        : 4),
         fast_(fast) {}
 
-  void operator()(Frame& frame) const {
+  void operator()(StepContext& context) const {
     const int64_t channels = output_.inner;
     const int64_t image = input_.elements(1, input_.rank());
     const double cycles = std::pow(taps_, axes_) * (static_cast<double>(channels) / 6 + 5) + 50;
-    frame.parallel(output_.outer * output_.length, cycles, [&](int64_t cell, int64_t end, int) {
+    context.parallel(output_.outer * output_.length, cycles, [&](int64_t cell, int64_t end, int) {
       Terms terms;
       for (; cell < end; ++cell) {
-        const int64_t count = weigh(frame.in<float>(1) + cell * axes_, terms);
+        const int64_t count = weigh(context.in<float>(1) + cell * axes_, terms);
         sum_cells(fast_, {terms.data(), count, 1, channels, channels},
-                  frame.in<float>(0) + cell / output_.length * image,
-                  frame.out<float>() + cell * channels);
+                  context.in<float>(0) + cell / output_.length * image,
+                  context.out<float>() + cell * channels);
       }
     });
   }
@@ -155,37 +155,39 @@ class RegionAligner {
         regions_(operands.out[0].shape[0]),
         fast_(fast) {}
 
-  int64_t lane_scratch_bytes() const { return input_[3] * int64_t{sizeof(float)}; }
+  int64_t thread_scratch_bytes() const { return input_[3] * int64_t{sizeof(float)}; }
 
-  void operator()(Frame& frame) const {
+  void operator()(StepContext& context) const {
     const int64_t bins = options_.rows * options_.columns;
-    const double cycles = most_samples(frame) * (static_cast<double>(input_[3]) + 60) + 100;
-    parallel_watched(frame, regions_ * bins, cycles, [&](int64_t bin, int lane, StopWatch& watch) {
-      pool(frame, bin / bins, bin % bins, lane, watch);
-    });
+    const double cycles = most_samples(context) * (static_cast<double>(input_[3]) + 60) + 100;
+    parallel_watched(context, regions_ * bins, cycles,
+                     [&](int64_t bin, int thread_index, StopWatch& watch) {
+                       pool(context, bin / bins, bin % bins, thread_index, watch);
+                     });
   }
 
  private:
   // A bin's cost comes from data, so it is bounded.
   static constexpr float kMostSamples = 1 << 20;
 
-  std::array<BinSamples, 2> samples_of(const Frame& frame, int64_t region, int64_t bin) const {
-    const float* box = frame.in<float>(1) + 4 * region;
+  std::array<BinSamples, 2> samples_of(const StepContext& context, int64_t region,
+                                       int64_t bin) const {
+    const float* box = context.in<float>(1) + 4 * region;
     return {
         BinSamples(options_, box[1], box[3], bin / options_.columns, options_.rows, input_[1]),
         BinSamples(options_, box[0], box[2], bin % options_.columns, options_.columns, input_[2])};
   }
 
   // Checks the regions on the way.
-  float most_samples(const Frame& frame) const {
+  float most_samples(const StepContext& context) const {
     float most = 0;
     for (int64_t region = 0; region < regions_; ++region) {
-      const int64_t sample = frame.in<int64_t>(2)[region];
+      const int64_t sample = context.in<int64_t>(2)[region];
       if (sample < 0 || sample >= input_[0]) {
         fail(ErrorKind::kInvalidInput, "region ", region, " is in sample ", sample,
              ", and the batch has ", input_[0]);
       }
-      const auto [down, across] = samples_of(frame, region, 0);
+      const auto [down, across] = samples_of(context, region, 0);
       const float count = std::max(down.count(), 1.0F) * std::max(across.count(), 1.0F);
       if (!(count <= kMostSamples)) {
         fail(ErrorKind::kInvalidInput, "region ", region, " needs ", count,
@@ -196,11 +198,14 @@ class RegionAligner {
     return most;
   }
 
-  void pool(const Frame& frame, int64_t region, int64_t bin, int lane, StopWatch& watch) const {
+  void pool(const StepContext& context, int64_t region, int64_t bin, int thread_index,
+            StopWatch& watch) const {
     const int64_t channels = input_[3];
-    const float* image = frame.in<float>(0) + frame.in<int64_t>(2)[region] * input_.elements(1, 4);
-    float* out = frame.out<float>() + (region * options_.rows * options_.columns + bin) * channels;
-    const std::array<BinSamples, 2> samples = samples_of(frame, region, bin);
+    const float* image =
+        context.in<float>(0) + context.in<int64_t>(2)[region] * input_.elements(1, 4);
+    float* out =
+        context.out<float>() + (region * options_.rows * options_.columns + bin) * channels;
+    const std::array<BinSamples, 2> samples = samples_of(context, region, bin);
     const auto rows = static_cast<int64_t>(samples[0].count());
     const auto columns = static_cast<int64_t>(samples[1].count());
     const float share = options_.takes_max ? 1 : 1 / static_cast<float>(rows * columns);
@@ -213,7 +218,7 @@ class RegionAligner {
       if (options_.takes_max) {
         take_largest({terms.data(), terms.data() + count}, image, is_first, out);
       } else {
-        float* sums = is_first ? out : frame.lane_scratch<float>(lane);
+        float* sums = is_first ? out : context.thread_scratch<float>(thread_index);
         sum_cells(fast_, {terms.data(), count, 1, channels, channels}, image, sums);
         if (!is_first) std::transform(out, out + channels, sums, out, std::plus());
       }
@@ -256,7 +261,7 @@ Step plan_sample_grid(const ir::Operands& operands, const Target& target) {
 
 Step plan_align_regions(const ir::Operands& operands, const Target& target) {
   const RegionAligner aligner(operands, target.fast);
-  return named({.lane_scratch_bytes = aligner.lane_scratch_bytes(), .run = aligner}, operands,
+  return named({.thread_scratch_bytes = aligner.thread_scratch_bytes(), .run = aligner}, operands,
                target.fast);
 }
 

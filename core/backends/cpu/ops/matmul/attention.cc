@@ -83,18 +83,18 @@ struct AttentionProblem {
   bool clears_nans;
 };
 
-void attend_row(const AttentionProblem& p, const Frame& frame, int64_t head, int64_t row,
+void attend_row(const AttentionProblem& p, const StepContext& context, int64_t head, int64_t row,
                 float* weights) {
-  const float* query = frame.in<float>(0) + p.queries.at(head, row);
+  const float* query = context.in<float>(0) + p.queries.at(head, row);
   float largest = -INFINITY;
   for (int64_t place = 0; place < p.length; ++place) {
-    const float* key = frame.in<float>(1) + p.keys.at(head, place);
+    const float* key = context.in<float>(1) + p.keys.at(head, place);
     float score = 0;
     for (int64_t k = 0; k < p.depth; ++k) {
       score += query[k * p.queries.column_stride()] * key[k * p.keys.column_stride()];
     }
     score *= p.scale;
-    if (const float* mask = frame.in<float>(3)) {
+    if (const float* mask = context.in<float>(3)) {
       score += mask[p.mask.at(head, row) + place * p.mask.column_stride()];
     }
     largest = std::max(largest, weights[place] = score);
@@ -102,10 +102,10 @@ void attend_row(const AttentionProblem& p, const Frame& frame, int64_t head, int
   float total = 0;
   for (float& weight : std::span(weights, p.length)) total += weight = std::exp(weight - largest);
   const bool is_cleared = p.clears_nans && std::isnan(total);
-  float* output = frame.out<float>() + p.output.at(head, row);
+  float* output = context.out<float>() + p.output.at(head, row);
   std::fill_n(output, p.width, 0.0F);
   for (int64_t place = 0; place < p.length; ++place) {
-    const float* value = frame.in<float>(2) + p.values.at(head, place);
+    const float* value = context.in<float>(2) + p.values.at(head, place);
     const float weight = is_cleared ? 0 : weights[place] / total;
     for (int64_t k = 0; k < p.width; ++k) output[k] += weight * value[k * p.values.column_stride()];
   }
@@ -114,14 +114,16 @@ void attend_row(const AttentionProblem& p, const Frame& frame, int64_t head, int
 Step plan_attention_reference(const AttentionProblem& p) {
   return {.kernel = "attention_reference",
           .macs = p.macs(),
-          .lane_scratch_bytes = p.length * int64_t{sizeof(float)},
-          .run = [p](Frame& frame) {
+          .thread_scratch_bytes = p.length * int64_t{sizeof(float)},
+          .run = [p](StepContext& context) {
             const double cycles = 3.0 * static_cast<double>(p.length * (p.depth + p.width + 20));
-            frame.parallel(p.heads * p.rows, cycles, [&](int64_t begin, int64_t end, int lane) {
-              for (int64_t item = begin; item < end; ++item) {
-                attend_row(p, frame, item / p.rows, item % p.rows, frame.lane_scratch<float>(lane));
-              }
-            });
+            context.parallel(p.heads * p.rows, cycles,
+                             [&](int64_t begin, int64_t end, int thread_index) {
+                               for (int64_t item = begin; item < end; ++item) {
+                                 attend_row(p, context, item / p.rows, item % p.rows,
+                                            context.thread_scratch<float>(thread_index));
+                               }
+                             });
           }};
 }
 
@@ -148,27 +150,28 @@ class TiledAttention {
     values_at_ = after(kAlignment, round_up(p_.length, scoring_.columns) * p_.depth);
     queries_at_ = after(values_at_, round_up(p_.width, mixing_.columns) * p_.length);
     scores_at_ = after(queries_at_, rows_ * p_.depth);
-    lane_bytes_ = after(scores_at_, 2 * rows_ * p_.length);
+    thread_bytes_ = after(scores_at_, 2 * rows_ * p_.length);
   }
 
   static bool suits(const AttentionProblem& p) {
     return p.depth > 0 && p.length > 0 && p.rows > 0 &&
            std::max(p.depth, p.length) <= INT32_MAX / kRows;
   }
-  int64_t lane_bytes() const { return lane_bytes_; }
+  int64_t thread_bytes() const { return thread_bytes_; }
 
-  void run(const Frame& frame) const {
-    for (int lane = 0; lane < threads_; ++lane) *frame.lane_scratch<int64_t>(lane) = -1;
+  void run(const StepContext& context) const {
+    for (int thread_index = 0; thread_index < threads_; ++thread_index)
+      *context.thread_scratch<int64_t>(thread_index) = -1;
     const double cycles =
         static_cast<double>((rows_ + 8) * p_.length * (p_.depth + p_.width + 32)) / 24;
-    frame.parallel(p_.heads * blocks_, cycles, [&](int64_t begin, int64_t end, int lane) {
+    context.parallel(p_.heads * blocks_, cycles, [&](int64_t begin, int64_t end, int thread_index) {
       for (int64_t item = begin; item < end; ++item) {
         const int64_t head = item / blocks_;
-        std::byte* scratch = frame.lane_scratch(lane);
-        if (std::exchange(*frame.lane_scratch<int64_t>(lane), head) != head) {
-          pack(frame, head, scratch);
+        std::byte* scratch = context.thread_scratch(thread_index);
+        if (std::exchange(*context.thread_scratch<int64_t>(thread_index), head) != head) {
+          pack(context, head, scratch);
         }
-        attend(frame, head, item % blocks_ * rows_, scratch);
+        attend(context, head, item % blocks_ * rows_, scratch);
       }
     });
   }
@@ -193,13 +196,13 @@ class TiledAttention {
     }
   }
 
-  void pack(const Frame& frame, int64_t head, std::byte* scratch) const {
+  void pack(const StepContext& context, int64_t head, std::byte* scratch) const {
     pack_panels(scoring_,
-                {frame.in<float>(1) + p_.keys.at(head), Element::kF32, 0, p_.length,
+                {context.in<float>(1) + p_.keys.at(head), Element::kF32, 0, p_.length,
                  p_.keys.row_stride(), p_.depth, p_.keys.column_stride()},
                 scratch + kAlignment);
     pack_panels(mixing_,
-                {frame.in<float>(2) + p_.values.at(head), Element::kF32, 0, p_.width,
+                {context.in<float>(2) + p_.values.at(head), Element::kF32, 0, p_.width,
                  p_.values.column_stride(), p_.length, p_.values.row_stride()},
                 scratch + values_at_);
   }
@@ -222,12 +225,13 @@ class TiledAttention {
     }
   }
 
-  void attend(const Frame& frame, int64_t head, int64_t first_row, std::byte* scratch) const {
+  void attend(const StepContext& context, int64_t head, int64_t first_row,
+              std::byte* scratch) const {
     const int64_t rows = std::min(rows_, p_.rows - first_row);
     auto* queries = reinterpret_cast<float*>(scratch + queries_at_);
     auto* scores = reinterpret_cast<float*>(scratch + scores_at_);
-    const float* query = frame.in<float>(0) + p_.queries.at(head, first_row);
-    const float* mask = frame.in<float>(3);
+    const float* query = context.in<float>(0) + p_.queries.at(head, first_row);
+    const float* mask = context.in<float>(3);
     if (mask != nullptr) mask += p_.mask.at(head, first_row);
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t k = 0; k < p_.depth; ++k) {
@@ -262,7 +266,7 @@ class TiledAttention {
               .rows = rows,
               .run_length = p_.length,
               .output_offsets = output_offsets_},
-             scratch + values_at_, p_.width, frame.out<float>() + p_.output.at(head, first_row),
+             scratch + values_at_, p_.width, context.out<float>() + p_.output.at(head, first_row),
              false);
   }
 
@@ -276,11 +280,11 @@ class TiledAttention {
   int32_t query_offsets_[kRows] = {};
   int32_t score_offsets_[kRows] = {};
   int32_t output_offsets_[kRows] = {};
-  // A lane's scratch memory has the head that it holds, the packed keys, and then these.
+  // A thread's scratch memory has the head that it holds, the packed keys, and then these.
   int64_t values_at_;
   int64_t queries_at_;
   int64_t scores_at_;
-  int64_t lane_bytes_;
+  int64_t thread_bytes_;
 };
 
 Step plan_attention(const ir::Operands& operands, const Target& target) {
@@ -291,8 +295,8 @@ Step plan_attention(const ir::Operands& operands, const Target& target) {
   const TiledAttention tiled(problem, *target.fast, target.threads);
   return {.kernel = cat("attention_f32_", target.fast->isa),
           .macs = problem.macs(),
-          .lane_scratch_bytes = tiled.lane_bytes(),
-          .run = [tiled](Frame& frame) { tiled.run(frame); }};
+          .thread_scratch_bytes = tiled.thread_bytes(),
+          .run = [tiled](StepContext& context) { tiled.run(context); }};
 }
 
 }  // namespace

@@ -10,10 +10,10 @@ namespace npu::cpu {
 namespace {
 
 // By Gaussian elimination, which spoils the matrix.
-double eliminate(const Frame& frame, double* matrix, int64_t size) {
+double eliminate(const StepContext& context, double* matrix, int64_t size) {
   double determinant = 1;
   for (int64_t column = 0; column < size; ++column) {
-    frame.check_stop();
+    context.check_stop();
     double* top = matrix + column * (size + 1);
     const int64_t rest = size - column;
     double* pivot = top;
@@ -26,7 +26,7 @@ double eliminate(const Frame& frame, double* matrix, int64_t size) {
       determinant = -determinant;
     }
     determinant *= *top;
-    frame.parallel(rest - 1, static_cast<double>(rest), [&](int64_t row, int64_t end, int) {
+    context.parallel(rest - 1, static_cast<double>(rest), [&](int64_t row, int64_t end, int) {
       for (; row < end; ++row) {
         double* cells = top + (row + 1) * size;
         const double factor = *cells / *top;
@@ -40,12 +40,12 @@ double eliminate(const Frame& frame, double* matrix, int64_t size) {
 Step plan_determinant(const ir::Operands& operands, const Target& /*target*/) {
   const int64_t size = operands.in[0].shape[-1];
   const ir::Typespec output = operands.out[0];
-  const auto run = [=](Frame& frame) {
-    auto* matrix = frame.scratch<double>();
+  const auto run = [=](StepContext& context) {
+    auto* matrix = context.scratch<double>();
     ir::dispatch<float, double>(output.type, [&]<class T>() {
-      in_order(frame, output.elements(), [&](int64_t index) {
-        std::copy_n(frame.in<T>(0) + index * size * size, size * size, matrix);
-        frame.out<T>()[index] = static_cast<T>(eliminate(frame, matrix, size));
+      in_order(context, output.elements(), [&](int64_t index) {
+        std::copy_n(context.in<T>(0) + index * size * size, size * size, matrix);
+        context.out<T>()[index] = static_cast<T>(eliminate(context, matrix, size));
       });
     });
   };

@@ -18,7 +18,7 @@ constexpr int64_t kMostFloatDepth = 768;
 // Bounds the time between two looks at a stop request.
 constexpr int64_t kMostRows = 96;
 
-// A lane's scratch memory opens with the block of B that it holds.
+// A thread's scratch memory opens with the block of B that it holds.
 struct alignas(kAlignment) Held {
   int64_t block;
 };
@@ -58,21 +58,22 @@ class BlockedProducts {
   }
 
   std::string name() const { return cat(kernel_.name, "_", fast_.isa); }
-  int64_t lane_bytes() const {
+  int64_t thread_bytes() const {
     return staged_offset() +
            (is_staged_ ? (rows_ * depth_ + kInputSlack) * staged_bytes(arithmetic_) : 0);
   }
 
-  void run(const Frame& frame) const {
+  void run(const StepContext& context) const {
     const int64_t items = shape_.batch.elements() * column_blocks_ * row_blocks_;
     const double cycles = static_cast<double>((rows_ + 4) * panels_) * row_cycles(kernel_, depth_);
     for (int64_t k = 0; k < shape_.depth; k += depth_) {
-      for (int lane = 0; lane < threads_; ++lane) frame.lane_scratch<Held>(lane)->block = -1;
-      frame.parallel(items, cycles, [&](int64_t begin, int64_t end, int lane) {
+      for (int thread_index = 0; thread_index < threads_; ++thread_index)
+        context.thread_scratch<Held>(thread_index)->block = -1;
+      context.parallel(items, cycles, [&](int64_t begin, int64_t end, int thread_index) {
         for (int64_t item = begin; item < end; ++item)
-          run_item(frame, item, k, frame.lane_scratch(lane));
+          run_item(context, item, k, context.thread_scratch(thread_index));
       });
-      frame.check_stop();
+      context.check_stop();
     }
   }
 
@@ -84,7 +85,7 @@ class BlockedProducts {
     return channels_offset() + round_up(panels_ * kernel_.channel_bytes, kAlignment);
   }
 
-  void pack(const Frame& frame, int64_t b_start, int64_t first_column, int64_t end_column,
+  void pack(const StepContext& context, int64_t b_start, int64_t first_column, int64_t end_column,
             int64_t k, const Epilogue& epilogue, std::byte* scratch) const {
     const bool adds_bias = k == 0 && arithmetic_.bias_type != ir::Type::kNone;
     for (int64_t column = first_column, panel = 0; column < end_column;
@@ -92,22 +93,22 @@ class BlockedProducts {
       const int64_t count = std::min<int64_t>(kernel_.columns, end_column - column);
       const int64_t first = b_start + column * shape_.b_column_stride + k * shape_.b_depth_stride;
       kernel_.pack_weights(
-          {frame.in(1) + first * ir::byte_width(arithmetic_.weight_type),
+          {context.in(1) + first * ir::byte_width(arithmetic_.weight_type),
            to_element(arithmetic_.weight_type), arithmetic_.weights.zero_point(), count,
            shape_.b_column_stride, std::min(depth_, shape_.depth - k), shape_.b_depth_stride},
           scratch + sizeof(Held) + panel * panel_bytes_);
-      Channel channels[kMostColumns];
-      describe_channels(arithmetic_, adds_bias ? frame.in(2) : nullptr, column, count, channels);
-      kernel_.pack_channels(channels, count, epilogue.finish,
+      ChannelConstants channels[kMostColumns];
+      describe_channels(arithmetic_, adds_bias ? context.in(2) : nullptr, column, count, channels);
+      kernel_.pack_channels(channels, count, epilogue.kind,
                             scratch + channels_offset() + panel * kernel_.channel_bytes);
     }
   }
 
   void stage(const std::byte* a, int64_t rows, int64_t depth, std::byte* to) const {
     if (shape_.a_depth_stride == 1) {
-      return fast_.integer_linear.centre(a, to_element(arithmetic_.input_type),
-                                         arithmetic_.input_zero_point, rows * depth,
-                                         reinterpret_cast<int16_t*>(to));
+      return fast_.int16_linear.centre(a, to_element(arithmetic_.input_type),
+                                       arithmetic_.input_zero_point, rows * depth,
+                                       reinterpret_cast<int16_t*>(to));
     }
     ir::dispatch<float, int8_t, uint8_t, int16_t>(arithmetic_.input_type, [&]<class T>() {
       using Staged = std::conditional_t<std::is_floating_point_v<T>, float, int16_t>;
@@ -121,7 +122,7 @@ class BlockedProducts {
     });
   }
 
-  void run_item(const Frame& frame, int64_t item, int64_t k, std::byte* scratch) const {
+  void run_item(const StepContext& context, int64_t item, int64_t k, std::byte* scratch) const {
     const int64_t block = item / row_blocks_;
     const int64_t member = block / column_blocks_;
     const int64_t first_column = block % column_blocks_ * panels_ * kernel_.columns;
@@ -138,11 +139,11 @@ class BlockedProducts {
       tile.epilogue.real_max = ir::kNoActivation.max;
     }
     if (std::exchange(reinterpret_cast<Held*>(scratch)->block, block) != block) {
-      pack(frame, shape_.b_start(member), first_column, end_column, k, epilogue_, scratch);
+      pack(context, shape_.b_start(member), first_column, end_column, k, epilogue_, scratch);
     }
     const int64_t a_first =
         shape_.a_start(member) + first_row * shape_.a_row_stride + k * shape_.a_depth_stride;
-    tile.input = frame.in(0) + a_first * ir::byte_width(arithmetic_.input_type);
+    tile.input = context.in(0) + a_first * ir::byte_width(arithmetic_.input_type);
     if (is_staged_) {
       stage(static_cast<const std::byte*>(tile.input), rows, tile.run_length,
             scratch + staged_offset());
@@ -151,7 +152,7 @@ class BlockedProducts {
 
     const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
     std::byte* output =
-        frame.out() + (member * shape_.rows + first_row) * shape_.columns * output_bytes;
+        context.out() + (member * shape_.rows + first_row) * shape_.columns * output_bytes;
     // A few rows of A stay in the first-level cache while the panels stream past.
     for (int64_t row = 0; row < rows; row += kernel_.rows) {
       tile.rows = std::min<int64_t>(kernel_.rows, rows - row);
@@ -200,8 +201,8 @@ Step plan_products(const ir::Operands& operands, const Target& target) {
   const BlockedProducts products(operands, target);
   return {.kernel = products.name(),
           .macs = macs,
-          .lane_scratch_bytes = products.lane_bytes(),
-          .run = [products](Frame& frame) { products.run(frame); }};
+          .thread_scratch_bytes = products.thread_bytes(),
+          .run = [products](StepContext& context) { products.run(context); }};
 }
 
 }  // namespace npu::cpu

@@ -11,12 +11,13 @@ namespace npu::cpu {
 namespace {
 
 // Leaves the slices' sort keys as the rows of a matrix.
-void write_slice_keys(const Frame& frame, ir::Type type, const Lines& lines, int64_t* keys) {
+void write_slice_keys(const StepContext& context, ir::Type type, const Lines& lines,
+                      int64_t* keys) {
   const auto write = [&]<class T>() {
-    in_order(frame, lines.count() * lines.length, [&](int64_t index) {
+    in_order(context, lines.count() * lines.length, [&](int64_t index) {
       const int64_t slice = index / lines.count();
       keys[index] =
-          sort_key(frame.in<T>(0)[lines.start(index % lines.count()) + slice * lines.inner]);
+          sort_key(context.in<T>(0)[lines.start(index % lines.count()) + slice * lines.inner]);
     });
   };
   if (type == ir::Type::kU16 || type == ir::Type::kU32) {
@@ -26,13 +27,13 @@ void write_slice_keys(const Frame& frame, ir::Type type, const Lines& lines, int
 }
 
 // Sets each slice's leader, the first that equals it, and leaves `order` with the slices sorted.
-void find_leaders(const Frame& frame, const int64_t* keys, const Lines& lines, int64_t* order,
-                  int64_t* leaders) {
+void find_leaders(const StepContext& context, const int64_t* keys, const Lines& lines,
+                  int64_t* order, int64_t* leaders) {
   const int64_t width = lines.count();
   int64_t work = 0;
   const auto compare = [&](int64_t a, int64_t b) {
     if ((work += width + 1) > 1 << 15) {
-      frame.check_stop();
+      context.check_stop();
       work = 0;
     }
     return std::lexicographical_compare_three_way(keys + a * width, keys + (a + 1) * width,
@@ -54,25 +55,25 @@ Step plan_distinct_slices(const ir::Operands& operands, const Target& /*target*/
   const auto options = operands.attributes<ir::DistinctSlices>();
   const int axis = input.shape.checked_axis(options.axis);
   const Lines lines = Lines::of(input.shape, axis, axis + 1);
-  const auto run = [=, type = input.type](Frame& frame) {
+  const auto run = [=, type = input.type](StepContext& context) {
     const int64_t slices = lines.length;
-    auto* order = frame.scratch<int64_t>();
+    auto* order = context.scratch<int64_t>();
     int64_t* leaders = order + slices;
     int64_t* keys = leaders + slices;
-    write_slice_keys(frame, type, lines, keys);
-    find_leaders(frame, keys, lines, order, leaders);
+    write_slice_keys(context, type, lines, keys);
+    find_leaders(context, keys, lines, order, leaders);
     int64_t groups = 0;
-    in_order(frame, slices, [&](int64_t slice) { groups += leaders[slice] == slice ? 1 : 0; });
+    in_order(context, slices, [&](int64_t slice) { groups += leaders[slice] == slice ? 1 : 0; });
 
     const auto vector = [&](size_t output, int64_t size) {
-      return reinterpret_cast<int64_t*>(frame.allocate_output(output, {ir::Type::kS64, {size}}));
+      return reinterpret_cast<int64_t*>(context.allocate_output(output, {ir::Type::kS64, {size}}));
     };
     int64_t* firsts = vector(0, groups);
     int64_t* group_of = vector(1, slices);
     int64_t* sizes = vector(2, groups);
     int64_t next = 0;
     // In either order, a leader comes before the rest of its group.
-    in_order(frame, slices, [&](int64_t rank) {
+    in_order(context, slices, [&](int64_t rank) {
       const int64_t slice = options.sorted ? order[rank] : rank;
       if (leaders[slice] == slice) {
         firsts[next] = slice;

@@ -24,24 +24,23 @@ uint64_t key_at(Type type, const std::byte* data, int64_t index) {
 }
 
 Step plan_non_zero(const Operands& operands, const Target& /*target*/) {
-  return {.kernel = "non_zero", .run = [input = ir::Typespec(operands.in[0])](Frame& frame) {
-            const auto is_set = [&](int64_t at) {
-              return key_at(input.type, frame.in(0), at) != 0;
-            };
-            int64_t count = 0;
-            in_order(frame, input.elements(), [&](int64_t at) { count += is_set(at) ? 1 : 0; });
-            const int rank = input.shape.rank();
-            auto* next =
-                reinterpret_cast<int64_t*>(frame.allocate_output(0, {Type::kS64, {count, rank}}));
-            Shape place = input.shape;
-            for (int axis = 0; axis < rank; ++axis) place[axis] = 0;
-            in_order(frame, input.elements(), [&](int64_t at) {
-              if (is_set(at) && count-- > 0) next = std::copy(place.begin(), place.end(), next);
-              for (int axis = rank - 1; axis >= 0 && ++place[axis] == input.shape[axis]; --axis) {
-                place[axis] = 0;
-              }
-            });
-          }};
+  return {
+      .kernel = "non_zero", .run = [input = ir::Typespec(operands.in[0])](StepContext& context) {
+        const auto is_set = [&](int64_t at) { return key_at(input.type, context.in(0), at) != 0; };
+        int64_t count = 0;
+        in_order(context, input.elements(), [&](int64_t at) { count += is_set(at) ? 1 : 0; });
+        const int rank = input.shape.rank();
+        auto* next =
+            reinterpret_cast<int64_t*>(context.allocate_output(0, {Type::kS64, {count, rank}}));
+        Shape place = input.shape;
+        for (int axis = 0; axis < rank; ++axis) place[axis] = 0;
+        in_order(context, input.elements(), [&](int64_t at) {
+          if (is_set(at) && count-- > 0) next = std::copy(place.begin(), place.end(), next);
+          for (int axis = rank - 1; axis >= 0 && ++place[axis] == input.shape[axis]; --axis) {
+            place[axis] = 0;
+          }
+        });
+      }};
 }
 
 Step plan_unique(const Operands& operands, const Target& /*target*/) {
@@ -55,22 +54,22 @@ Step plan_unique(const Operands& operands, const Target& /*target*/) {
       .kernel = "unique",
       .scratch_bytes = (buckets + count) * int64_t{sizeof(int32_t)},
       .run =
-          [=](Frame& frame) {
+          [=](StepContext& context) {
             constexpr int32_t kFree = -1;
             constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-            const std::byte* input = frame.in(0);
-            auto* table = frame.scratch<int32_t>();
+            const std::byte* input = context.in(0);
+            auto* table = context.scratch<int32_t>();
             int32_t* firsts = table + buckets;
-            in_order(frame, buckets, [&](int64_t bucket) { table[bucket] = kFree; });
-            std::byte* numbers = frame.allocate_output(1, numbering);
+            in_order(context, buckets, [&](int64_t bucket) { table[bucket] = kFree; });
+            std::byte* numbers = context.allocate_output(1, numbering);
             int32_t distinct = 0;
-            in_order(frame, count, [&](int64_t at) {
+            in_order(context, count, [&](int64_t at) {
               const uint64_t key = key_at(type, input, at);
               auto bucket = static_cast<int64_t>(key * kGoldenRatio >> (64 - bits));
               while (table[bucket] != kFree && key_at(type, input, firsts[table[bucket]]) != key) {
                 bucket = (bucket + 1) & (buckets - 1);
                 // Keys can be chosen to collide.
-                if (bucket % 1024 == 0) frame.check_stop();
+                if (bucket % 1024 == 0) context.check_stop();
               }
               if (table[bucket] == kFree) {
                 firsts[distinct] = static_cast<int32_t>(at);
@@ -81,8 +80,8 @@ Step plan_unique(const Operands& operands, const Target& /*target*/) {
               });
             });
             const int64_t width = ir::byte_width(type);
-            std::byte* elements = frame.allocate_output(0, {type, {distinct}});
-            in_order(frame, distinct, [&](int64_t number) {
+            std::byte* elements = context.allocate_output(0, {type, {distinct}});
+            in_order(context, distinct, [&](int64_t number) {
               copy_row(elements + number * width, input + firsts[number] * width, width);
             });
           },

@@ -35,24 +35,24 @@ struct Places {
   int64_t scratch_bytes() const { return count * int64_t{sizeof(int32_t)}; }
 
   // Checks every index, and leaves each place in scratch memory as the number of a row.
-  const int32_t* resolve(const Frame& frame) const {
-    auto* rows = frame.scratch<int32_t>();
+  const int32_t* resolve(const StepContext& context) const {
+    auto* rows = context.scratch<int32_t>();
     ir::dispatch<int32_t, int64_t, int16_t>(type, [&]<class T>() {
-      const T* indices = frame.in<T>(1);
-      if (grid.rank() > 0) return resolve_elements(frame, indices, rows);
-      in_order(frame, count,
+      const T* indices = context.in<T>(1);
+      if (grid.rank() > 0) return resolve_elements(context, indices, rows);
+      in_order(context, count,
                [&](int64_t place) { rows[place] = row_of(indices + place * axes.rank()); });
     });
     return rows;
   }
 
   template <class T>
-  void resolve_elements(const Frame& frame, const T* indices, int32_t* rows) const {
+  void resolve_elements(const StepContext& context, const T* indices, int32_t* rows) const {
     std::array<int64_t, limits::kRank> position{};
     Shape steps = strides;
     steps[along] = 0;
     int64_t start = 0;
-    in_order(frame, count, [&](int64_t place) {
+    in_order(context, count, [&](int64_t place) {
       rows[place] = static_cast<int32_t>(start + row_of(indices + place) * strides[along]);
       for (int axis = grid.rank() - 1; axis >= 0; --axis) {
         start += steps[axis];
@@ -108,12 +108,12 @@ Step gather_step(const Places& places, int64_t batches, int64_t tables, const ir
       .kind = Step::Kind::kMove,
       .scratch_bytes = places.scratch_bytes(),
       .run =
-          [=](Frame& frame) {
-            const int32_t* rows = places.resolve(frame);
-            const std::byte* input = frame.in(0);
-            std::byte* result = frame.out();
+          [=](StepContext& context) {
+            const int32_t* rows = places.resolve(context);
+            const std::byte* input = context.in(0);
+            std::byte* result = context.out();
             if (bytes > kCopyTileBytes) {
-              parallel_rows(frame, batches * tables * picks, bytes, kCopyCyclesPerByte,
+              parallel_rows(context, batches * tables * picks, bytes, kCopyCyclesPerByte,
                             [&](int64_t row, int64_t first, int64_t end) {
                               const int64_t table = row / picks;
                               const int64_t source = rows[table / tables * picks + row % picks];
@@ -123,7 +123,7 @@ Step gather_step(const Places& places, int64_t batches, int64_t tables, const ir
                             });
               return;
             }
-            parallel_rows(frame, batches * tables, picks,
+            parallel_rows(context, batches * tables, picks,
                           2 + kCopyCyclesPerByte * static_cast<double>(bytes),
                           [&, size = bytes](int64_t table, int64_t first, int64_t end) {
                             const int32_t* picked = rows + table / tables * picks;
@@ -209,15 +209,16 @@ Step scatter_step(const Operands& operands, const Places& places, int64_t row_el
   step.kernel = "scatter";
   step.is_view = false;
   step.scratch_bytes = places.scratch_bytes();
-  step.run = [=, copy = std::move(step.run)](Frame& frame) {
-    const int32_t* rows = places.resolve(frame);
-    copy(frame);
-    in_order(frame, places.count * pieces, [&](int64_t index) {
+  step.run = [=, copy = std::move(step.run)](StepContext& context) {
+    const int32_t* rows = places.resolve(context);
+    copy(context);
+    in_order(context, places.count * pieces, [&](int64_t index) {
       const int64_t place = pieces == 1 ? index : index / pieces;
       const int64_t start = (index - place * pieces) * piece;
       if (rows[place] == Places::kSkipped) return;
-      update(combine, frame.out() + rows[place] * bytes + start,
-             frame.in(2) + (is_scalar ? 0 : place * bytes + start), std::min(piece, bytes - start));
+      update(combine, context.out() + rows[place] * bytes + start,
+             context.in(2) + (is_scalar ? 0 : place * bytes + start),
+             std::min(piece, bytes - start));
     });
   };
   return step;

@@ -23,17 +23,17 @@ Step plan_update_slice(const Operands& operands, const Target& target) {
   const TiledCopy update(box_axes(part, part.strides(), strides), width, kCopyTileBytes, target);
   step.kernel = "update_slice";
   step.is_view = false;
-  step.run = [=, copy = std::move(step.run), type = operands.in[2].type](Frame& frame) {
-    copy(frame);
-    std::byte* corner = frame.out();
+  step.run = [=, copy = std::move(step.run), type = operands.in[2].type](StepContext& context) {
+    copy(context);
+    std::byte* corner = context.out();
     for (int axis = 0; axis < whole.rank(); ++axis) {
-      const int64_t start = ir::integer_at(type, frame.in(2), axis);
+      const int64_t start = ir::integer_at(type, context.in(2), axis);
       corner += std::clamp<int64_t>(start, 0, whole[axis] - part[axis]) * strides[axis] * width;
     }
-    frame.parallel(update.tiles(), kCopyTileBytes * kCopyCyclesPerByte,
-                   [&](int64_t begin, int64_t end, int /*lane*/) {
-                     update.run(frame.in(1), corner, begin, end);
-                   });
+    context.parallel(update.tiles(), kCopyTileBytes * kCopyCyclesPerByte,
+                     [&](int64_t begin, int64_t end, int /*thread_index*/) {
+                       update.run(context.in(1), corner, begin, end);
+                     });
   };
   return step;
 }
@@ -51,24 +51,24 @@ Step plan_reverse_sequence(const Operands& operands, const Target& /*target*/) {
       .kernel = "reverse_sequence",
       .kind = Step::Kind::kMove,
       .run =
-          [=, type = operands.in[1].type](Frame& frame) {
+          [=, type = operands.in[1].type](StepContext& context) {
             const auto length = [&](int64_t sample) {
-              return ir::integer_at(type, frame.in(1), sample);
+              return ir::integer_at(type, context.in(1), sample);
             };
-            in_order(frame, outer[batch], [&](int64_t sample) {
+            in_order(context, outer[batch], [&](int64_t sample) {
               if (length(sample) >= 0 && length(sample) <= outer[sequence]) return;
               fail(ErrorKind::kInvalidInput, "length ", length(sample),
                    " is outside a sequence of ", outer[sequence]);
             });
             const double cycles = kCopyCyclesPerByte + 100 / static_cast<double>(bytes);
             parallel_rows(
-                frame, outer.elements(), bytes, cycles,
+                context, outer.elements(), bytes, cycles,
                 [&](int64_t row, int64_t first, int64_t end) {
                   const int64_t cell = row / strides[sequence] % outer[sequence];
                   const int64_t mirror = length(row / strides[batch] % outer[batch]) - 1 - cell;
                   const int64_t source = row + (mirror < 0 ? 0 : mirror - cell) * strides[sequence];
-                  copy_row(frame.out() + row * bytes + first, frame.in(0) + source * bytes + first,
-                           end - first);
+                  copy_row(context.out() + row * bytes + first,
+                           context.in(0) + source * bytes + first, end - first);
                 });
           },
   };
@@ -82,17 +82,19 @@ Step plan_one_hot(const Operands& operands, const Target& target) {
   const int64_t width = ir::byte_width(operands.out[0].type);
   Step step = copy_step(operands, target, {{.axes = {{shape.elements(), 0, 1}}, .input = 3}});
   step.kernel = "one_hot";
-  step.run = [=, fill = std::move(step.run), indices = ir::Typespec(operands.in[0])](Frame& frame) {
-    fill(frame);
-    parallel_rows(
-        frame, indices.elements() / inner, inner, 10, [&](int64_t row, int64_t first, int64_t end) {
-          for (int64_t cell = first; cell < end; ++cell) {
-            const int64_t hot = ir::integer_at(indices.type, frame.in(0), row * inner + cell);
-            if (hot < 0 || hot >= depth) continue;
-            copy_row(frame.out() + ((row * depth + hot) * inner + cell) * width, frame.in(2),
-                     width);
-          }
-        });
+  step.run = [=, fill = std::move(step.run),
+              indices = ir::Typespec(operands.in[0])](StepContext& context) {
+    fill(context);
+    parallel_rows(context, indices.elements() / inner, inner, 10,
+                  [&](int64_t row, int64_t first, int64_t end) {
+                    for (int64_t cell = first; cell < end; ++cell) {
+                      const int64_t hot =
+                          ir::integer_at(indices.type, context.in(0), row * inner + cell);
+                      if (hot < 0 || hot >= depth) continue;
+                      copy_row(context.out() + ((row * depth + hot) * inner + cell) * width,
+                               context.in(2), width);
+                    }
+                  });
   };
   return step;
 }

@@ -247,13 +247,16 @@ Step plan_concatenate(const Operands& operands, const Target& target) {
   if (rescalings.empty()) return step;
 
   step.is_view = false;
-  step.run = [copy = std::move(step.run), rescalings, rows = copies[0].axes[0]](Frame& frame) {
-    copy(frame);
+  step.run = [copy = std::move(step.run), rescalings,
+              rows = copies[0].axes[0]](StepContext& context) {
+    copy(context);
     for (const Rescaling& part : rescalings) {
-      parallel_rows(frame, rows.count, part.count, 1, [&](int64_t row, int64_t first, int64_t end) {
-        uint8_t* cells = frame.out<uint8_t>() + row * rows.to + part.start;
-        for (int64_t cell = first; cell < end; ++cell) cells[cell] = part.table[cells[cell]];
-      });
+      parallel_rows(context, rows.count, part.count, 1,
+                    [&](int64_t row, int64_t first, int64_t end) {
+                      uint8_t* cells = context.out<uint8_t>() + row * rows.to + part.start;
+                      for (int64_t cell = first; cell < end; ++cell)
+                        cells[cell] = part.table[cells[cell]];
+                    });
     }
   };
   return step;

@@ -20,9 +20,9 @@ Step plan_bitcast(const ir::Operands& operands, const Target& /*target*/) {
 }
 
 Step write_shape(const ir::Shape& shape, ir::Type type) {
-  return {.kernel = "shape", .kind = Step::Kind::kMove, .run = [shape, type](Frame& frame) {
+  return {.kernel = "shape", .kind = Step::Kind::kMove, .run = [shape, type](StepContext& context) {
             ir::dispatch<int32_t, int64_t>(
-                type, [&]<class T>() { std::copy(shape.begin(), shape.end(), frame.out<T>()); });
+                type, [&]<class T>() { std::copy(shape.begin(), shape.end(), context.out<T>()); });
           }};
 }
 
@@ -42,10 +42,10 @@ Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
       operands.out[0].type, [&]<class T>() -> Step {
         const T start = *operands.in[0].data->data<T>();
         const T step = *operands.in[2].data->data<T>();
-        return {.kernel = "range_reference", .run = [=](Frame& frame) {
+        return {.kernel = "range_reference", .run = [=](StepContext& context) {
                   // A running sum, whose rounding in floats is part of the answer.
-                  T* values = frame.out<T>();
-                  in_order(frame, count, [&](int64_t index) {
+                  T* values = context.out<T>();
+                  in_order(context, count, [&](int64_t index) {
                     values[index] = index == 0 ? start : values[index - 1] + step;
                   });
                 }};

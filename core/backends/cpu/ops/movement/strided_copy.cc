@@ -159,21 +159,21 @@ Step copy_step(const ir::Operands& operands, const Target& target,
       .kernel = cat("copy_", target.fast != nullptr ? target.fast->isa : "reference"),
       .kind = Step::Kind::kMove,
       .run =
-          [pieces = std::move(pieces), zero, slices](Frame& frame) {
-            const auto copy_slices = [&](int64_t begin, int64_t end, int /*lane*/) {
+          [pieces = std::move(pieces), zero, slices](StepContext& context) {
+            const auto copy_slices = [&](int64_t begin, int64_t end, int /*thread_index*/) {
               for (int64_t slice = begin; slice < end; ++slice) {
                 for (const Piece& piece : pieces) {
                   const std::byte* from =
-                      piece.input == Copy::kZero ? zero->data() : frame.in(piece.input);
+                      piece.input == Copy::kZero ? zero->data() : context.in(piece.input);
                   const int64_t tiles = piece.tiled.tiles();
-                  piece.tiled.run(from + piece.from, frame.out(piece.output) + piece.to,
+                  piece.tiled.run(from + piece.from, context.out(piece.output) + piece.to,
                                   slices == 1 ? 0 : slice * tiles / slices,
                                   slices == 1 ? tiles : (slice + 1) * tiles / slices);
                 }
               }
             };
             if (slices == 1) return copy_slices(0, 1, 0);
-            frame.parallel(slices, kCopyTileBytes * kCopyCyclesPerByte, copy_slices);
+            context.parallel(slices, kCopyTileBytes * kCopyCyclesPerByte, copy_slices);
           },
   };
 }

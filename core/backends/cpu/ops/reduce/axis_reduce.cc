@@ -30,11 +30,12 @@ struct FoldPass {
   int64_t results() const { return lines.count() * pieces; }
 
   // Calls fold(windows, from, to) with offsets into the input and the results.
-  void run(const Frame& frame, FunctionRef<void(const Windows&, int64_t, int64_t)> fold) const {
+  void run(const StepContext& context,
+           FunctionRef<void(const Windows&, int64_t, int64_t)> fold) const {
     const int64_t blocks = ceil_div(lines.inner, kChannelBlock);
     const int64_t elements = piece_length * std::min(lines.inner, kChannelBlock);
     const double cycles = static_cast<double>(elements) / 4 + 10;
-    frame.parallel(blocks * pieces * lines.outer, cycles, [&](int64_t item, int64_t end, int) {
+    context.parallel(blocks * pieces * lines.outer, cycles, [&](int64_t item, int64_t end, int) {
       while (item < end) {
         const int64_t channel = item / (lines.outer * pieces) * kChannelBlock;
         const int64_t result = item % (lines.outer * pieces);
@@ -66,13 +67,13 @@ Step plan_passes(const Lines& lines, int64_t width, const Fold& fold) {
   for (FoldPass pass(lines); pass.pieces > 1; pass = FoldPass(pass.partials())) {
     step.scratch_bytes += pass.results() * width;
   }
-  step.run = [=](Frame& frame) {
-    const std::byte* in = frame.in(0);
-    std::byte* spare = frame.scratch();
+  step.run = [=](StepContext& context) {
+    const std::byte* in = context.in(0);
+    std::byte* spare = context.scratch();
     for (FoldPass pass(lines);; pass = FoldPass(pass.partials())) {
       const bool is_last = pass.pieces == 1;
-      std::byte* out = is_last ? frame.out() : spare;
-      pass.run(frame, [&](const Windows& windows, int64_t from, int64_t to) {
+      std::byte* out = is_last ? context.out() : spare;
+      pass.run(context, [&](const Windows& windows, int64_t from, int64_t to) {
         fold(windows, in + from * width, out + to * width, is_last);
       });
       if (is_last) return;
@@ -137,10 +138,10 @@ Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
                     const Microkernels& fast) {
   const FoldPass pass(lines);
   const uint8_t flip = sign_flip(type);
-  const auto run = [pass, flip, &fast, finish = std::move(finish)](Frame& frame) {
-    const auto* in = frame.in<uint8_t>(0);
-    auto* partials = frame.scratch<int32_t>();
-    pass.run(frame, [&](const Windows& windows, int64_t from, int64_t to) {
+  const auto run = [pass, flip, &fast, finish = std::move(finish)](StepContext& context) {
+    const auto* in = context.in<uint8_t>(0);
+    auto* partials = context.scratch<int32_t>();
+    pass.run(context, [&](const Windows& windows, int64_t from, int64_t to) {
       if (windows.cell_stride == 1) {
         fast.rows.sum_8(in + from, windows.count, windows.columns, flip, partials + to);
       } else {
@@ -150,7 +151,7 @@ Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
 
     const Lines pieces = pass.partials();
     const double cycles = static_cast<double>(pieces.length) + 10;
-    frame.parallel(pieces.count(), cycles, [&](int64_t first, int64_t end, int) {
+    context.parallel(pieces.count(), cycles, [&](int64_t first, int64_t end, int) {
       const int64_t raised = flip * pass.lines.length;
       std::array<int64_t, kChannelBlock> sums;
       for (; first < end; first += kChannelBlock) {
@@ -169,7 +170,7 @@ Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
           }
         }
         finish(sums.data(), count);
-        std::copy_n(sums.begin(), count, frame.out<uint8_t>() + first);
+        std::copy_n(sums.begin(), count, context.out<uint8_t>() + first);
       }
     });
   };

@@ -61,11 +61,11 @@ Step plan_rows(const ir::Operands& operands, double element_cycles, const Body& 
   const ir::Shape& shape = operands.in[0].shape;
   const int64_t rows = shape.elements(0, shape.rank() - 1);
   const int64_t length = shape[-1];
-  return {.run = [=](Frame& frame) {
+  return {.run = [=](StepContext& context) {
     const double cycles = element_cycles * static_cast<double>(length) + 50;
-    frame.parallel(rows, cycles, [&](int64_t row, int64_t end, int) {
+    context.parallel(rows, cycles, [&](int64_t row, int64_t end, int) {
       for (; row < end; ++row) {
-        body(frame.in<In>(0) + row * length, frame.out<Out>() + row * length, length);
+        body(context.in<In>(0) + row * length, context.out<Out>() + row * length, length);
       }
     });
   }};

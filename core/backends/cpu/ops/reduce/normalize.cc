@@ -52,10 +52,10 @@ Step plan_local_response(const ir::Operands& operands, const Target& /*target*/)
   const auto options = operands.attributes<ir::LocalResponse>();
   const int64_t elements = operands.in[0].elements();
   const int64_t length = operands.in[0].shape[-1];
-  const auto run = [=](Frame& frame) {
-    const auto* in = frame.in<float>(0);
+  const auto run = [=](StepContext& context) {
+    const auto* in = context.in<float>(0);
     const auto cycles = static_cast<double>(8 * std::min(options.radius, length) + 60);
-    frame.parallel(elements, cycles, [&](int64_t at, int64_t end, int) {
+    context.parallel(elements, cycles, [&](int64_t at, int64_t end, int) {
       for (; at < end; ++at) {
         const int64_t channel = at % length;
         const int64_t last = at + std::min(options.radius, length - 1 - channel);
@@ -64,7 +64,7 @@ Step plan_local_response(const ir::Operands& operands, const Target& /*target*/)
           sum += in[near] * in[near];
         }
         const double base = options.bias + options.alpha * sum;
-        frame.out<float>()[at] = in[at] * static_cast<float>(std::pow(base, -options.beta));
+        context.out<float>()[at] = in[at] * static_cast<float>(std::pow(base, -options.beta));
       }
     });
   };
@@ -107,13 +107,13 @@ Step plan_layer_normalize(const ir::Operands& operands, const Target& target) {
   const auto normalize =
       target.fast != nullptr ? target.fast->rows.normalize_f32 : normalize_reference;
   const double cycles = (target.fast != nullptr ? 0.6 : 15) * static_cast<double>(rows.length) + 60;
-  const auto run = [=](Frame& frame) {
-    const RowNormalization how{frame.in<float>(1), frame.in<float>(2), options.epsilon,
+  const auto run = [=](StepContext& context) {
+    const RowNormalization how{context.in<float>(1), context.in<float>(2), options.epsilon,
                                options.centres};
-    frame.parallel(rows.outer, cycles, [&](int64_t row, int64_t end, int) {
+    context.parallel(rows.outer, cycles, [&](int64_t row, int64_t end, int) {
       const int64_t start = row * rows.length;
-      normalize(frame.in<float>(0) + start, end - row, rows.length, how,
-                frame.out<float>() + start);
+      normalize(context.in<float>(0) + start, end - row, rows.length, how,
+                context.out<float>() + start);
     });
   };
   return named({.run = run}, operands, target.fast);
@@ -150,23 +150,23 @@ class GroupNormalizer {
     return cells_.count() * (3 + 2 * blocks_) * int64_t{sizeof(float)};
   }
 
-  void operator()(Frame& frame) const {
+  void operator()(StepContext& context) const {
     const auto measure =
         fast_ != nullptr ? fast_->rows.column_moments_f32 : column_moments_reference;
     const auto scale = fast_ != nullptr ? fast_->rows.scale_columns_f32 : scale_columns_reference;
-    const auto* in = frame.in<float>(0);
-    for_each_block(frame, [&](int64_t sample, int64_t block, int64_t start) {
-      measure(in + start, cells_in(block), cells_.inner, moments(frame, sample, block));
+    const auto* in = context.in<float>(0);
+    for_each_block(context, [&](int64_t sample, int64_t block, int64_t start) {
+      measure(in + start, cells_in(block), cells_.inner, moments(context, sample, block));
     });
     const int64_t groups = options_.groups;
     const int64_t group_width = cells_.inner / groups;
     const auto cycles = static_cast<double>(10 * blocks_ * group_width + 80);
-    frame.parallel(cells_.outer * groups, cycles, [&](int64_t item, int64_t end, int) {
-      for (; item < end; ++item) merge_group(frame, item / groups, item % groups);
+    context.parallel(cells_.outer * groups, cycles, [&](int64_t item, int64_t end, int) {
+      for (; item < end; ++item) merge_group(context, item / groups, item % groups);
     });
-    for_each_block(frame, [&](int64_t sample, int64_t block, int64_t start) {
-      scale(in + start, cells_in(block), cells_.inner, terms(frame, sample),
-            frame.out<float>() + start);
+    for_each_block(context, [&](int64_t sample, int64_t block, int64_t start) {
+      scale(in + start, cells_in(block), cells_.inner, terms(context, sample),
+            context.out<float>() + start);
     });
   }
 
@@ -176,18 +176,18 @@ class GroupNormalizer {
   int64_t cells_in(int64_t block) const {
     return std::min(kBlockCells, cells_.length - block * kBlockCells);
   }
-  float* terms(const Frame& frame, int64_t sample) const {
-    return frame.scratch<float>() + sample * (3 + 2 * blocks_) * cells_.inner;
+  float* terms(const StepContext& context, int64_t sample) const {
+    return context.scratch<float>() + sample * (3 + 2 * blocks_) * cells_.inner;
   }
-  float* moments(const Frame& frame, int64_t sample, int64_t block) const {
-    return terms(frame, sample) + (3 + 2 * block) * cells_.inner;
+  float* moments(const StepContext& context, int64_t sample, int64_t block) const {
+    return terms(context, sample) + (3 + 2 * block) * cells_.inner;
   }
 
   template <class Body>
-  void for_each_block(const Frame& frame, const Body& body) const {
+  void for_each_block(const StepContext& context, const Body& body) const {
     const double cycles =
         (fast_ != nullptr ? 0.4 : 10) * static_cast<double>(cells_in(0) * (cells_.inner + 8));
-    frame.parallel(cells_.outer * blocks_, cycles, [&](int64_t item, int64_t end, int) {
+    context.parallel(cells_.outer * blocks_, cycles, [&](int64_t item, int64_t end, int) {
       for (; item < end; ++item) {
         const int64_t sample = item / blocks_;
         const int64_t block = item % blocks_;
@@ -196,14 +196,14 @@ class GroupNormalizer {
     });
   }
 
-  void merge_group(const Frame& frame, int64_t sample, int64_t group) const {
+  void merge_group(const StepContext& context, int64_t sample, int64_t group) const {
     const int64_t channels = cells_.inner;
     const int64_t width = channels / options_.groups;
-    const double origin = moments(frame, sample, 0)[group * width];
+    const double origin = moments(context, sample, 0)[group * width];
     double sum = 0;
     double squares = 0;
     for (int64_t block = 0; block < blocks_; ++block) {
-      const float* means = moments(frame, sample, block) + group * width;
+      const float* means = moments(context, sample, block) + group * width;
       const auto weight = static_cast<double>(cells_in(block));
       for (int64_t channel = 0; channel < width; ++channel) {
         const double difference = means[channel] - origin;
@@ -214,10 +214,10 @@ class GroupNormalizer {
     const auto count = static_cast<double>(cells_.length * width);
     const double variance = std::max(squares - sum * sum / count, 0.0) / count;
     const auto factor = static_cast<float>(1 / std::sqrt(variance + options_.epsilon));
-    const auto* scale = frame.in<float>(1);
-    const auto* bias = frame.in<float>(2);
+    const auto* scale = context.in<float>(1);
+    const auto* bias = context.in<float>(2);
     for (int64_t channel = group * width; channel < (group + 1) * width; ++channel) {
-      float* term = terms(frame, sample) + channel;
+      float* term = terms(context, sample) + channel;
       term[0] = static_cast<float>(origin + sum / count);
       term[channels] = scale != nullptr ? factor * scale[channel] : factor;
       term[2 * channels] = bias != nullptr ? bias[channel] : 0;

@@ -22,14 +22,14 @@ void store_indices(const int32_t* indices, int64_t count, Type type, std::byte* 
 using Search = std::function<void(const void*, int64_t, int64_t, int32_t*)>;
 
 Step plan_search(const Lines& lines, Type index_type, double element_cycles, const Search& search) {
-  return {.run = [=](Frame& frame) {
+  return {.run = [=](StepContext& context) {
     const double cycles = element_cycles * static_cast<double>(lines.length) + 15;
-    frame.parallel(lines.count(), cycles, [&](int64_t first, int64_t end, int) {
+    context.parallel(lines.count(), cycles, [&](int64_t first, int64_t end, int) {
       std::array<int32_t, 256> indices;
       for (; first < end; first += std::ssize(indices)) {
         const int64_t count = std::min<int64_t>(std::ssize(indices), end - first);
-        search(frame.in(0), first, count, indices.data());
-        store_indices(indices.data(), count, index_type, frame.out(), first);
+        search(context.in(0), first, count, indices.data());
+        store_indices(indices.data(), count, index_type, context.out(), first);
       }
     });
   }};
@@ -137,20 +137,21 @@ Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
   const int64_t flip = order != nullptr && order->smallest ? -1 : 0;
   const auto select =
       dispatch_ordered(operands.in[0].type, []<class T>() { return &select_top<T>; });
-  const auto run = [=](Frame& frame) {
+  const auto run = [=](StepContext& context) {
     const auto cycles = static_cast<double>(3 * length + 200 * k);
-    parallel_watched(frame, rows, cycles, [&](int64_t row, int lane, StopWatch& watch) {
-      auto* kept = frame.lane_scratch<Ranked>(lane);
-      const std::byte* in = frame.in(0) + row * length * width;
+    parallel_watched(context, rows, cycles, [&](int64_t row, int thread_index, StopWatch& watch) {
+      auto* kept = context.thread_scratch<Ranked>(thread_index);
+      const std::byte* in = context.in(0) + row * length * width;
       select(in, length, k, flip, kept, watch);
       for (int64_t place = 0; place < k; ++place) {
-        copy_bytes(frame.out(0) + (row * k + place) * width, in + kept[place].index * width, width);
-        store_indices(&kept[place].index, 1, index_type, frame.out(1), row * k + place);
+        copy_bytes(context.out(0) + (row * k + place) * width, in + kept[place].index * width,
+                   width);
+        store_indices(&kept[place].index, 1, index_type, context.out(1), row * k + place);
       }
     });
   };
   return named(
-      {.lane_scratch_bytes = std::min(2 * k, length) * int64_t{sizeof(Ranked)}, .run = run},
+      {.thread_scratch_bytes = std::min(2 * k, length) * int64_t{sizeof(Ranked)}, .run = run},
       operands);
 }
 

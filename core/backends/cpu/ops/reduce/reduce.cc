@@ -81,11 +81,11 @@ using Fold = std::function<void(const Axes&, const void*, int64_t, void*, int64_
 Step plan_reference(const ir::Operands& operands, const Fold& fold) {
   const Axes reduced = reduced_axes_of(operands);
   const Axes kept(operands.in[0].shape, ~ir::reduced_axes(operands));
-  const auto run = [=](Frame& frame) {
+  const auto run = [=](StepContext& context) {
     const auto cycles = static_cast<double>(3 * reduced.count() + 30);
-    frame.parallel(kept.count(), cycles, [&](int64_t result, int64_t end, int) {
+    context.parallel(kept.count(), cycles, [&](int64_t result, int64_t end, int) {
       for (; result < end; ++result) {
-        fold(reduced, frame.in(0), kept.offset(result), frame.out(), result);
+        fold(reduced, context.in(0), kept.offset(result), context.out(), result);
       }
     });
   };
@@ -93,8 +93,8 @@ Step plan_reference(const ir::Operands& operands, const Fold& fold) {
 }
 
 // Each result is finish(add(...add(add(start, first), second)...)).
-template <class T, class Total, class Add, class Finish>
-Step plan_fold(const ir::Operands& operands, Total start, Add add, Finish finish) {
+template <class T, class Total, class Add, class Finalize>
+Step plan_fold(const ir::Operands& operands, Total start, Add add, Finalize finish) {
   return plan_reference(operands, [=](const Axes& reduced, const void* input, int64_t base,
                                       void* output, int64_t result) {
     const auto* in = static_cast<const T*>(input);
@@ -265,11 +265,11 @@ Step plan_cumulative_sum_of(const ir::Operands& operands) {
   const int axis = ir::single_axis(operands);
   const Lines lines = Lines::of(operands.in[0].shape, axis, axis + 1);
   const auto options = operands.attributes<ir::CumulativeSum>();
-  const auto run = [=](Frame& frame) {
-    const T* in = frame.in<T>(0);
-    T* out = frame.out<T>();
+  const auto run = [=](StepContext& context) {
+    const T* in = context.in<T>(0);
+    T* out = context.out<T>();
     const auto cycles = static_cast<double>(4 * lines.length + 30);
-    frame.parallel(lines.count(), cycles, [&](int64_t line, int64_t end, int) {
+    context.parallel(lines.count(), cycles, [&](int64_t line, int64_t end, int) {
       for (; line < end; ++line) {
         const int64_t start = lines.start(line);
         T sum = options.multiplies ? 1 : 0;

@@ -183,12 +183,12 @@ Step plan_fast_softmax(const ir::Operands& operands, const Microkernels& fast, f
                        SoftmaxForm form) {
   const ir::Shape& shape = operands.in[0].shape;
   const Lines rows = Lines::of(shape, shape.rank() - 1, shape.rank());
-  const auto run = [=, softmax = fast.rows.softmax_f32](Frame& frame) {
+  const auto run = [=, softmax = fast.rows.softmax_f32](StepContext& context) {
     const auto cycles = static_cast<double>(2 * rows.length + 30);
-    frame.parallel(rows.outer, cycles, [&](int64_t row, int64_t end, int) {
+    context.parallel(rows.outer, cycles, [&](int64_t row, int64_t end, int) {
       const int64_t start = row * rows.length;
-      softmax(frame.in<float>(0) + start, end - row, rows.length, beta, form,
-              frame.out<float>() + start);
+      softmax(context.in<float>(0) + start, end - row, rows.length, beta, form,
+              context.out<float>() + start);
     });
   };
   return named({.run = run}, operands, &fast);

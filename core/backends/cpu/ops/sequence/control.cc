@@ -15,18 +15,18 @@ struct Operand : ir::Typespec {
   const void* data = nullptr;
 };
 
-void copy_operand(const Frame& frame, const Operand& from, std::byte* to) {
-  frame.parallel(
-      from.byte_size(), kCopyCyclesPerByte, [&](int64_t begin, int64_t end, int /*lane*/) {
+void copy_operand(const StepContext& context, const Operand& from, std::byte* to) {
+  context.parallel(
+      from.byte_size(), kCopyCyclesPerByte, [&](int64_t begin, int64_t end, int /*thread_index*/) {
         copy_bytes(to + begin, static_cast<const std::byte*>(from.data) + begin, end - begin);
       });
 }
 
-void run_on(Executor& executor, const Frame& frame, std::span<const Operand> operands) {
+void run_on(Executor& executor, const StepContext& context, std::span<const Operand> operands) {
   for (size_t index = 0; index < operands.size(); ++index) {
     executor.set_input(index, operands[index].shape, operands[index].data);
   }
-  executor.run_within(frame, frame.profile());
+  executor.run_within(context, context.profile());
 }
 
 void reserve_for(Executor& executor, std::span<const ir::Typespec> specs) {
@@ -40,9 +40,9 @@ void reserve_for(Executor& executor, std::span<const ir::Typespec> specs) {
   }
 }
 
-void reserve_outputs(Frame& frame, std::span<const ir::Typespec> specs) {
+void reserve_outputs(StepContext& context, std::span<const ir::Typespec> specs) {
   for (size_t index = 0; index < specs.size(); ++index) {
-    if (specs[index].shape.is_fixed()) frame.allocate_output(index, specs[index]);
+    if (specs[index].shape.is_fixed()) context.allocate_output(index, specs[index]);
   }
 }
 
@@ -53,16 +53,16 @@ class LoopStack {
   Operand whole(ir::Type type) const { return {{type, {elements_}}, memory_.data()}; }
   int64_t capacity() const { return memory_.capacity(); }
 
-  void append(const Frame& frame, const Operand& more) {
+  void append(const StepContext& context, const Operand& more) {
     const ir::Typespec longer{more.type, {elements_ + more.elements()}};
     ir::check_size(longer.shape);
     const Operand before = whole(more.type);
     if (longer.byte_size() > capacity()) {
       Buffer larger(std::max(longer.byte_size(), 2 * capacity()));
-      copy_operand(frame, before, larger.data());
+      copy_operand(context, before, larger.data());
       memory_ = std::move(larger);
     }
-    copy_operand(frame, more, memory_.data() + before.byte_size());
+    copy_operand(context, more, memory_.data() + before.byte_size());
     elements_ = longer.elements();
   }
 
@@ -80,9 +80,9 @@ struct Calls final : Workspace {
         carried(carried_count),
         stacks(carried_count) {}
 
-  void take_inputs(const Frame& frame, std::span<const ir::Typespec> specs) {
+  void take_inputs(const StepContext& context, std::span<const ir::Typespec> specs) {
     for (size_t index = 0; index < specs.size(); ++index) {
-      operands[index] = {specs[index], frame.in(index)};
+      operands[index] = {specs[index], context.in(index)};
     }
   }
 
@@ -116,23 +116,25 @@ class IfKernel final : public Kernel {
   Step plan(const ir::Operands& operands) const override {
     return {.kernel = "if",
             .run =
-                [inputs = specs_of(operands.in), outputs = specs_of(operands.out)](Frame& frame) {
-                  auto& calls = frame.workspace<Calls>();
-                  calls.take_inputs(frame, inputs);
-                  Executor& branch = *frame.in<uint8_t>(0) != 0 ? calls.first : calls.second;
-                  run_on(branch, frame, std::span(calls.operands).subspan(1));
+                [inputs = specs_of(operands.in),
+                 outputs = specs_of(operands.out)](StepContext& context) {
+                  auto& calls = context.workspace<Calls>();
+                  calls.take_inputs(context, inputs);
+                  Executor& branch = *context.in<uint8_t>(0) != 0 ? calls.first : calls.second;
+                  run_on(branch, context, std::span(calls.operands).subspan(1));
                   for (size_t index = 0; index < outputs.size(); ++index) {
                     const TensorView view = branch.output(index);
                     const Operand result{{outputs[index].type, *view.shape}, view.data};
-                    copy_operand(frame, result, frame.allocate_output(index, result));
+                    copy_operand(context, result, context.allocate_output(index, result));
                   }
                 },
             .reserve =
-                [inputs = specs_of(operands.in), outputs = specs_of(operands.out)](Frame& frame) {
-                  auto& calls = frame.workspace<Calls>();
+                [inputs = specs_of(operands.in),
+                 outputs = specs_of(operands.out)](StepContext& context) {
+                  auto& calls = context.workspace<Calls>();
                   reserve_for(calls.first, std::span(inputs).subspan(1));
                   reserve_for(calls.second, std::span(inputs).subspan(1));
-                  reserve_outputs(frame, outputs);
+                  reserve_outputs(context, outputs);
                 }};
   }
 
@@ -179,10 +181,10 @@ class WhileKernel final : public Kernel {
   Step plan(const ir::Operands& operands) const override {
     return {.kernel = "while",
             .run =
-                [this, inputs = specs_of(operands.in)](Frame& frame) {
-                  auto& calls = frame.workspace<Calls>();
-                  calls.take_inputs(frame, inputs);
-                  take_turns(frame, calls);
+                [this, inputs = specs_of(operands.in)](StepContext& context) {
+                  auto& calls = context.workspace<Calls>();
+                  calls.take_inputs(context, inputs);
+                  take_turns(context, calls);
                   for (size_t output = 0; output < changing_.size(); ++output) {
                     Operand& operand = calls.operands[changing_[output]];
                     if (is_stack_[changing_[output]])
@@ -190,19 +192,19 @@ class WhileKernel final : public Kernel {
                   }
                   for (size_t index = 0; index < inputs.size(); ++index) {
                     const Operand& last = calls.operands[index];
-                    copy_operand(frame, last, frame.allocate_output(index, last));
+                    copy_operand(context, last, context.allocate_output(index, last));
                   }
                 },
             .reserve =
-                [this, inputs = specs_of(operands.in)](Frame& frame) {
-                  auto& calls = frame.workspace<Calls>();
+                [this, inputs = specs_of(operands.in)](StepContext& context) {
+                  auto& calls = context.workspace<Calls>();
                   reserve_for(calls.first, inputs);
                   reserve_for(calls.second, inputs);
                   for (size_t output = 0; output < changing_.size(); ++output) {
                     for (Buffer& place : calls.carried[output])
                       place.resize(inputs[changing_[output]].byte_size());
                   }
-                  reserve_outputs(frame, inputs);
+                  reserve_outputs(context, inputs);
                 }};
   }
 
@@ -214,10 +216,10 @@ class WhileKernel final : public Kernel {
   }
 
  private:
-  static bool goes_on(const Frame& frame, Calls& calls) {
+  static bool goes_on(const StepContext& context, Calls& calls) {
     // The subgraphs may have no step that would look.
-    frame.check_stop();
-    run_on(calls.first, frame, calls.operands);
+    context.check_stop();
+    run_on(calls.first, context, calls.operands);
     const TensorView answer = calls.first.output(0);
     if (answer.shape->elements() != 1) {
       fail(ErrorKind::kInvalidInput, "its condition must be one pred, got the shape ",
@@ -226,10 +228,10 @@ class WhileKernel final : public Kernel {
     return *static_cast<const uint8_t*>(answer.data) != 0;
   }
 
-  void take_turns(Frame& frame, Calls& calls) const {
+  void take_turns(StepContext& context, Calls& calls) const {
     for (LoopStack& stack : calls.stacks) stack.clear();
     try {
-      for (size_t turn = 0; goes_on(frame, calls); turn ^= 1) iterate(frame, calls, turn);
+      for (size_t turn = 0; goes_on(context, calls); turn ^= 1) iterate(context, calls, turn);
     } catch (const Error&) {
       // A runaway loop would else keep most of the memory that others may use.
       for (LoopStack& stack : calls.stacks) stack = {};
@@ -237,18 +239,18 @@ class WhileKernel final : public Kernel {
     }
   }
 
-  void iterate(const Frame& frame, Calls& calls, size_t turn) const {
+  void iterate(const StepContext& context, Calls& calls, size_t turn) const {
     Executor& body = calls.second;
     for (size_t output = 0; output < changing_.size(); ++output) {
       const Buffer& place = calls.carried[output][turn];
       body.offer_output(output, place.data(), place.capacity());
     }
-    run_on(body, frame, calls.operands);
+    run_on(body, context, calls.operands);
     for (size_t output = 0; output < changing_.size(); ++output) {
       const TensorView view = body.output(output);
       Operand& operand = calls.operands[changing_[output]];
       if (is_stack_[changing_[output]]) {
-        calls.stacks[output].append(frame, {{operand.type, *view.shape}, view.data});
+        calls.stacks[output].append(context, {{operand.type, *view.shape}, view.data});
         continue;
       }
       operand.shape = *view.shape;
@@ -256,7 +258,7 @@ class WhileKernel final : public Kernel {
       Buffer& place = calls.carried[output][turn];
       if (view.data == place.data()) continue;
       place.resize(operand.byte_size());
-      copy_operand(frame, operand, place.data());
+      copy_operand(context, operand, place.data());
       operand.data = place.data();
     }
   }
@@ -272,11 +274,11 @@ Step plan_guard(const ir::Operands& operands, const Target& /*target*/) {
   return {.kernel = "guard",
           .kind = Step::Kind::kMove,
           .run = [guard = operands.attributes<ir::Guard>(),
-                  spec = ir::Typespec(operands.in[1])](Frame& frame) {
-            if ((*frame.in<uint8_t>(0) != 0) != guard.expected) {
+                  spec = ir::Typespec(operands.in[1])](StepContext& context) {
+            if ((*context.in<uint8_t>(0) != 0) != guard.expected) {
               fail(ErrorKind::kInvalidInput, guard.complaint);
             }
-            copy_operand(frame, {spec, frame.in(1)}, frame.out());
+            copy_operand(context, {spec, context.in(1)}, context.out());
           }};
 }
 

@@ -27,33 +27,36 @@ class RealFourier {
     return std::max(across_.length(), down_.length()) * int64_t{sizeof(Complex)};
   }
 
-  void operator()(Frame& frame) const {
-    parallel_watched(frame, images_ * down_.length(), across_.cycles(),
-                     [&](int64_t row, int lane, StopWatch& watch) {
-                       transform_row(frame, row, frame.lane_scratch<Complex>(lane), watch);
+  void operator()(StepContext& context) const {
+    parallel_watched(context, images_ * down_.length(), across_.cycles(),
+                     [&](int64_t row, int thread_index, StopWatch& watch) {
+                       transform_row(context, row, context.thread_scratch<Complex>(thread_index),
+                                     watch);
                      });
     if (down_.length() == 1) return;
     const Lines columns{images_, down_.length(), bins_};
-    parallel_watched(
-        frame, columns.count(), down_.cycles(), [&](int64_t column, int lane, StopWatch& watch) {
-          auto* work = frame.lane_scratch<Complex>(lane);
-          Stored* bins = frame.out<Stored>() + columns.start(column);
-          down_.run([&](int64_t row) { return Complex(bins[row * bins_]); }, work, watch);
-          for (int64_t row = 0; row < columns.length; ++row) bins[row * bins_] = Stored(work[row]);
-        });
+    parallel_watched(context, columns.count(), down_.cycles(),
+                     [&](int64_t column, int thread_index, StopWatch& watch) {
+                       auto* work = context.thread_scratch<Complex>(thread_index);
+                       Stored* bins = context.out<Stored>() + columns.start(column);
+                       down_.run([&](int64_t row) { return Complex(bins[row * bins_]); }, work,
+                                 watch);
+                       for (int64_t row = 0; row < columns.length; ++row)
+                         bins[row * bins_] = Stored(work[row]);
+                     });
   }
 
  private:
-  void transform_row(const Frame& frame, int64_t output_row, Complex* work,
+  void transform_row(const StepContext& context, int64_t output_row, Complex* work,
                      StopWatch& watch) const {
-    Stored* bins = frame.out<Stored>() + output_row * bins_;
+    Stored* bins = context.out<Stored>() + output_row * bins_;
     const int64_t row = output_row % down_.length();
     if (row >= input_[-2] || input_[-1] == 0) {
       std::fill_n(bins, bins_, Stored());
       return;
     }
     const float* in =
-        frame.in<float>(0) + (output_row / down_.length() * input_[-2] + row) * input_[-1];
+        context.in<float>(0) + (output_row / down_.length() * input_[-2] + row) * input_[-1];
     if (bins_ == 1) {
       *bins = *in;
     } else {
@@ -71,7 +74,7 @@ class RealFourier {
 Step plan_real_fourier(const ir::Operands& operands, const Target& /*target*/) {
   RealFourier fourier(operands);
   const int64_t work_bytes = fourier.work_bytes();
-  return named({.lane_scratch_bytes = work_bytes, .run = std::move(fourier)}, operands);
+  return named({.thread_scratch_bytes = work_bytes, .run = std::move(fourier)}, operands);
 }
 
 // A step that calls body(samples, work, results, watch) on each signal.
@@ -80,14 +83,14 @@ Step plan_signals(const ir::Operands& operands, int64_t work_elements, double cy
   const int rank = operands.in[0].shape.rank();
   const Lines in = Lines::of(operands.in[0].shape, rank - 2, rank);
   const Lines out = Lines::of(operands.out[0].shape, rank - 2, rank);
-  return named({.lane_scratch_bytes = work_elements * int64_t{sizeof(Complex)},
+  return named({.thread_scratch_bytes = work_elements * int64_t{sizeof(Complex)},
                 .run =
-                    [=, body = std::move(body)](Frame& frame) {
-                      parallel_watched(frame, in.outer, cycles,
-                                       [&](int64_t signal, int lane, StopWatch& watch) {
-                                         body(frame.in<float>(0) + signal * in.length,
-                                              frame.lane_scratch<Complex>(lane),
-                                              frame.out<float>() + signal * out.length, watch);
+                    [=, body = std::move(body)](StepContext& context) {
+                      parallel_watched(context, in.outer, cycles,
+                                       [&](int64_t signal, int thread_index, StopWatch& watch) {
+                                         body(context.in<float>(0) + signal * in.length,
+                                              context.thread_scratch<Complex>(thread_index),
+                                              context.out<float>() + signal * out.length, watch);
                                        });
                     }},
                operands);

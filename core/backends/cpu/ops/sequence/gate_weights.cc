@@ -41,21 +41,22 @@ bool GateWeights::can_pack(const ir::Operands& operands) {
          operands.in[ir::Recurrent::kRecurrentWeights].data;
 }
 
-void GateWeights::multiply(const Frame& frame, const float* inputs, int64_t rows, int64_t depth,
-                           int64_t cells, float* sums) const {
-  if (packed_) return packed_->multiply(frame, inputs, rows, sums);
+void GateWeights::multiply(const StepContext& context, const float* inputs, int64_t rows,
+                           int64_t depth, int64_t cells, float* sums) const {
+  if (packed_) return packed_->multiply(context, inputs, rows, sums);
   const int64_t stride = gate_stride(cells, fast_);
   const int64_t length = columns(cells);
-  frame.parallel(rows * length, static_cast<double>(4 * depth), [&](int64_t at, int64_t end, int) {
-    for (; at < end; ++at) {
-      sums[at] = 0;
-      if (at % stride >= cells) continue;
-      const float* row = inputs + at / length * depth;
-      const int64_t weight_row = matrices_[at % length / stride] * cells + at % stride;
-      sums[at] =
-          std::inner_product(row, row + depth, frame.in<float>(input_) + weight_row * depth, 0.0F);
-    }
-  });
+  context.parallel(
+      rows * length, static_cast<double>(4 * depth), [&](int64_t at, int64_t end, int) {
+        for (; at < end; ++at) {
+          sums[at] = 0;
+          if (at % stride >= cells) continue;
+          const float* row = inputs + at / length * depth;
+          const int64_t weight_row = matrices_[at % length / stride] * cells + at % stride;
+          sums[at] = std::inner_product(row, row + depth,
+                                        context.in<float>(input_) + weight_row * depth, 0.0F);
+        }
+      });
 }
 
 }  // namespace npu::cpu

@@ -32,8 +32,8 @@ class GateWeights {
     return packed_ ? packed_->columns() : std::ssize(matrices_) * gate_stride(cells, fast_);
   }
 
-  void multiply(const Frame& frame, const float* inputs, int64_t rows, int64_t depth, int64_t cells,
-                float* sums) const;
+  void multiply(const StepContext& context, const float* inputs, int64_t rows, int64_t depth,
+                int64_t cells, float* sums) const;
 
  private:
   int input_;

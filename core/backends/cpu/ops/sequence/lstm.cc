@@ -66,21 +66,22 @@ Step LstmKernel::plan(const ir::Operands& operands) const {
       .macs = rows * weights,
       .scratch_bytes = starts.back(),
       .run =
-          [=, this](Frame& frame) {
+          [=, this](StepContext& context) {
             const auto part = [&](size_t number) {
-              return reinterpret_cast<float*>(frame.scratch() + starts[number]);
+              return reinterpret_cast<float*>(context.scratch() + starts[number]);
             };
-            const Pass pass{frame,   batch,   times,   part(0), part(1),
+            const Pass pass{context, batch,   times,   part(0), part(1),
                             part(2), part(3), part(4), part(5)};
-            copy_bytes(frame.out(1), frame.in(Lstm::kFirstOutput), batch * row_bytes);
-            copy_bytes(frame.out(2), frame.in(Lstm::kFirstCells), cell_bytes);
+            copy_bytes(context.out(1), context.in(Lstm::kFirstOutput), batch * row_bytes);
+            copy_bytes(context.out(2), context.in(Lstm::kFirstCells), cell_bytes);
             multiply_sequence(pass);
             for (int64_t time = 0; time < times; ++time) {
-              frame.check_stop();
+              context.check_stop();
               advance(pass, time * time_stride * columns, sample_stride * columns);
               for (int64_t sample = 0; sample < batch; ++sample) {
-                copy_bytes(frame.out(0) + (time * time_stride + sample * sample_stride) * row_bytes,
-                           frame.out(1) + sample * row_bytes, row_bytes);
+                copy_bytes(
+                    context.out(0) + (time * time_stride + sample * sample_stride) * row_bytes,
+                    context.out(1) + sample * row_bytes, row_bytes);
               }
             }
           },

@@ -23,7 +23,7 @@ class LstmKernel : public Kernel {
  protected:
   // One run's sizes and scratch memory, in which every element has 32 bits.
   struct Pass {
-    const Frame& frame;
+    const StepContext& context;
     int64_t batch;
     int64_t times;
     // Rows of sums: for the whole sequence, and for the batch at one time.

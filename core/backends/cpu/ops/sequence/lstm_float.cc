@@ -64,18 +64,18 @@ class FloatLstm final : public LstmKernel {
 
  private:
   void multiply_sequence(const Pass& pass) const override {
-    multiply(pass, input_weights_, pass.frame.in<float>(Lstm::kSequence), pass.batch * pass.times,
+    multiply(pass, input_weights_, pass.context.in<float>(Lstm::kSequence), pass.batch * pass.times,
              pass.input_sums);
   }
 
   void advance(const Pass& pass, int64_t first_sum, int64_t sample_stride) const override {
-    const Frame& frame = pass.frame;
+    const StepContext& context = pass.context;
     const int64_t cells = recurrent_weights_.count();
-    auto* output = frame.out<float>(1);
+    auto* output = context.out<float>(1);
     multiply(pass, recurrent_weights_, output, pass.batch, pass.recurrent_sums);
     const bool is_fast = fast_ != nullptr && lstm_.uses_tanh && norm_scales_.empty();
     const auto cycles = static_cast<double>(cells * (is_fast ? 10 : 200));
-    frame.parallel(pass.batch, cycles, [&](int64_t begin, int64_t end, int /*lane*/) {
+    context.parallel(pass.batch, cycles, [&](int64_t begin, int64_t end, int /*thread_index*/) {
       for (int64_t sample = begin; sample < end; ++sample) {
         float* sums = static_cast<float*>(pass.recurrent_sums) + sample * input_weights_.columns();
         const LstmCells step{
@@ -87,7 +87,7 @@ class FloatLstm final : public LstmKernel {
             .count = cells,
             .has_input_gate = has_input_gate_,
             .limit = within(lstm_.cell_limit).max,
-            .cells = frame.out<float>(2) + sample * cells,
+            .cells = context.out<float>(2) + sample * cells,
             .hidden = (projection_.is_present() ? pass.hidden : output) + sample * cells};
         if (is_fast) {
           fast_->lstm.advance(step);
@@ -101,7 +101,7 @@ class FloatLstm final : public LstmKernel {
 
   // `gates` is the step's recurrent sums, which it overwrites.
   void advance_reference(const LstmCells& step, float* gates) const {
-    const auto finish_sums = [&](int gate) {
+    const auto write_accumulators = [&](int gate) {
       const int64_t first = gate * step.stride;
       for (int64_t cell = 0, at = first; cell < step.count; ++cell, ++at) {
         gates[at] += step.input_sums[at];
@@ -118,16 +118,16 @@ class FloatLstm final : public LstmKernel {
     const auto squash = [&](float x) {
       return lstm_.uses_tanh ? std::tanh(x) : lstm_.activation.apply(x);
     };
-    const float* inputs = finish_sums(Lstm::kInputGate);
-    const float* forgets = finish_sums(Lstm::kForgetGate);
-    const float* candidates = finish_sums(Lstm::kCandidate);
+    const float* inputs = write_accumulators(Lstm::kInputGate);
+    const float* forgets = write_accumulators(Lstm::kForgetGate);
+    const float* candidates = write_accumulators(Lstm::kCandidate);
     for (int64_t cell = 0; cell < step.count; ++cell) {
       const float forget = logistic(forgets[cell]);
       const float input = step.has_input_gate ? logistic(inputs[cell]) : 1 - forget;
       step.cells[cell] =
           within(step.limit).apply(forget * step.cells[cell] + input * squash(candidates[cell]));
     }
-    const float* outputs = finish_sums(Lstm::kOutputGate);
+    const float* outputs = write_accumulators(Lstm::kOutputGate);
     for (int64_t cell = 0; cell < step.count; ++cell) {
       step.hidden[cell] = logistic(outputs[cell]) * squash(step.cells[cell]);
     }
@@ -135,7 +135,7 @@ class FloatLstm final : public LstmKernel {
 
   void project(const Pass& pass, float* output) const {
     multiply(pass, projection_, pass.hidden, pass.batch, pass.projected_sums);
-    const auto* bias = pass.frame.in<float>(Lstm::kProjectionBias);
+    const auto* bias = pass.context.in<float>(Lstm::kProjectionBias);
     const ir::Activation limit = within(lstm_.projection_limit);
     for (int64_t sample = 0; sample < pass.batch; ++sample) {
       const float* sums = static_cast<float*>(pass.projected_sums) + sample * projection_.columns();
@@ -148,20 +148,20 @@ class FloatLstm final : public LstmKernel {
   // Gives floats, whatever the weights are.
   void multiply(const Pass& pass, const StackedWeights& weights, const float* inputs, int64_t rows,
                 void* sums) const {
-    const Frame& frame = pass.frame;
-    if (!weights.is_quantized()) return weights.multiply(frame, inputs, rows, sums);
+    const StepContext& context = pass.context;
+    if (!weights.is_quantized()) return weights.multiply(context, inputs, rows, sums);
     const int64_t depth = weights.depth();
-    frame.parallel(rows, static_cast<double>(10 * depth),
-                   [&](int64_t begin, int64_t end, int /*lane*/) {
-                     for (int64_t row = begin; row < end; ++row) {
-                       pass.input_scales[row] =
-                           quantize_row({inputs + row * depth, inputs + (row + 1) * depth},
-                                        lstm_.asymmetric_inputs, pass.inputs + row * depth);
-                     }
-                   });
-    weights.multiply(frame, pass.inputs, rows, sums);
+    context.parallel(rows, static_cast<double>(10 * depth),
+                     [&](int64_t begin, int64_t end, int /*thread_index*/) {
+                       for (int64_t row = begin; row < end; ++row) {
+                         pass.input_scales[row] =
+                             quantize_row({inputs + row * depth, inputs + (row + 1) * depth},
+                                          lstm_.asymmetric_inputs, pass.inputs + row * depth);
+                       }
+                     });
+    weights.multiply(context, pass.inputs, rows, sums);
     const auto cycles = static_cast<double>(weights.columns());
-    frame.parallel(rows, cycles, [&](int64_t begin, int64_t end, int /*lane*/) {
+    context.parallel(rows, cycles, [&](int64_t begin, int64_t end, int /*thread_index*/) {
       for (int64_t row = begin; row < end; ++row) {
         auto* next = static_cast<std::byte*>(sums) + row * weights.columns() * sizeof(float);
         for (const float weight_scale : weights.scales()) {

@@ -98,22 +98,23 @@ class IntegerLstm final : public LstmKernel {
 
   static void multiply(const Pass& pass, const StackedWeights& weights, const int8_t* inputs,
                        int32_t zero_point, int64_t rows, void* sums) {
-    pass.frame.parallel(rows * weights.depth(), 1, [&](int64_t begin, int64_t end, int /*lane*/) {
-      std::transform(inputs + begin, inputs + end, pass.inputs + begin,
-                     [=](int8_t input) { return static_cast<float>(input - zero_point); });
-    });
-    weights.multiply(pass.frame, pass.inputs, rows, sums);
+    pass.context.parallel(
+        rows * weights.depth(), 1, [&](int64_t begin, int64_t end, int /*thread_index*/) {
+          std::transform(inputs + begin, inputs + end, pass.inputs + begin,
+                         [=](int8_t input) { return static_cast<float>(input - zero_point); });
+        });
+    weights.multiply(pass.context, pass.inputs, rows, sums);
   }
 
   void multiply_sequence(const Pass& pass) const override {
-    multiply(pass, input_weights_, pass.frame.in<int8_t>(Lstm::kSequence), input_zero_,
+    multiply(pass, input_weights_, pass.context.in<int8_t>(Lstm::kSequence), input_zero_,
              pass.batch * pass.times, pass.input_sums);
   }
 
   void advance(const Pass& pass, int64_t first_sum, int64_t sample_stride) const override {
-    auto* output = pass.frame.out<int8_t>(1);
+    auto* output = pass.context.out<int8_t>(1);
     multiply(pass, recurrent_weights_, output, output_zero_, pass.batch, pass.recurrent_sums);
-    parallel_rows(pass.frame, pass.batch, recurrent_weights_.count(), 100,
+    parallel_rows(pass.context, pass.batch, recurrent_weights_.count(), 100,
                   [&](int64_t sample, int64_t first, int64_t end) {
                     advance_cells(pass, sample, first_sum + sample * sample_stride, first, end);
                   });
@@ -122,17 +123,17 @@ class IntegerLstm final : public LstmKernel {
 
   void advance_cells(const Pass& pass, int64_t sample, int64_t first_sum, int64_t first,
                      int64_t end) const {
-    const Frame& frame = pass.frame;
+    const StepContext& context = pass.context;
     const auto* input_sums = static_cast<const int32_t*>(pass.input_sums) + first_sum;
     const auto* recurrent_sums =
         static_cast<const int32_t*>(pass.recurrent_sums) + sample * input_weights_.columns();
     const int64_t start = sample * recurrent_weights_.count();
-    int16_t* cells = frame.out<int16_t>(2) + start;
+    int16_t* cells = context.out<int16_t>(2) + start;
     std::array<const int32_t*, Lstm::kGates> biases{};
     std::array<const int16_t*, Lstm::kGates> peepholes{};
     for (int gate = 0; gate < Lstm::kGates; ++gate) {
-      biases[gate] = frame.in<int32_t>(Lstm::kBiases + gate);
-      if (gate != Lstm::kCandidate) peepholes[gate] = frame.in<int16_t>(Lstm::peephole(gate));
+      biases[gate] = context.in<int32_t>(Lstm::kBiases + gate);
+      if (gate != Lstm::kCandidate) peepholes[gate] = context.in<int16_t>(Lstm::peephole(gate));
     }
     const int32_t hidden_zero = lstm_.hidden.zero_point();
 
@@ -161,14 +162,15 @@ class IntegerLstm final : public LstmKernel {
         pass.hidden[start + cell] =
             static_cast<float>(saturate<8>(hidden - hidden_zero) + hidden_zero);
       } else {
-        frame.out<int8_t>(1)[start + cell] = static_cast<int8_t>(saturate<8>(hidden + hidden_zero));
+        context.out<int8_t>(1)[start + cell] =
+            static_cast<int8_t>(saturate<8>(hidden + hidden_zero));
       }
     }
   }
 
   void project(const Pass& pass, int8_t* output) const {
-    projection_.multiply(pass.frame, pass.hidden, pass.batch, pass.projected_sums);
-    const auto* biases = pass.frame.in<int32_t>(Lstm::kProjectionBias);
+    projection_.multiply(pass.context, pass.hidden, pass.batch, pass.projected_sums);
+    const auto* biases = pass.context.in<int32_t>(Lstm::kProjectionBias);
     for (int64_t sample = 0; sample < pass.batch; ++sample) {
       const auto* sums =
           static_cast<const int32_t*>(pass.projected_sums) + sample * projection_.columns();

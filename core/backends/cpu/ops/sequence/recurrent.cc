@@ -14,32 +14,32 @@ namespace npu::cpu {
 namespace {
 
 using ir::Recurrent;
-using SquashFunction = Recurrent::Squash::Function;
+using GateFunction = Recurrent::GateActivation::Function;
 
 // In double, since C libraries differ in the last bit of their float functions.
-double squash_one(const Recurrent::Squash& squash, double x) {
-  switch (squash.function) {
-    case SquashFunction::kLogistic:
+double activate_one(const Recurrent::GateActivation& activation, double x) {
+  switch (activation.function) {
+    case GateFunction::kLogistic:
       return 1 / (1 + std::exp(-x));
-    case SquashFunction::kTanh:
+    case GateFunction::kTanh:
       return std::tanh(x);
-    case SquashFunction::kRelu:
+    case GateFunction::kRelu:
       return std::max(x, 0.0);
-    case SquashFunction::kAffine:
-      return squash.alpha * x + squash.beta;
-    case SquashFunction::kLeakyRelu:
-      return x < 0 ? squash.alpha * x : x;
-    case SquashFunction::kThresholdedRelu:
-      return x > squash.alpha ? x : 0;
-    case SquashFunction::kScaledTanh:
-      return squash.alpha * std::tanh(squash.beta * x);
-    case SquashFunction::kHardSigmoid:
-      return std::clamp(squash.alpha * x + squash.beta, 0.0, 1.0);
-    case SquashFunction::kElu:
-      return x < 0 ? squash.alpha * std::expm1(x) : x;
-    case SquashFunction::kSoftsign:
+    case GateFunction::kAffine:
+      return activation.alpha * x + activation.beta;
+    case GateFunction::kLeakyRelu:
+      return x < 0 ? activation.alpha * x : x;
+    case GateFunction::kThresholdedRelu:
+      return x > activation.alpha ? x : 0;
+    case GateFunction::kScaledTanh:
+      return activation.alpha * std::tanh(activation.beta * x);
+    case GateFunction::kHardSigmoid:
+      return std::clamp(activation.alpha * x + activation.beta, 0.0, 1.0);
+    case GateFunction::kElu:
+      return x < 0 ? activation.alpha * std::expm1(x) : x;
+    case GateFunction::kSoftsign:
       return x / (1 + std::abs(x));
-    case SquashFunction::kSoftplus:
+    case GateFunction::kSoftplus:
       break;
   }
   return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
@@ -69,16 +69,16 @@ struct RecurrentSizes {
 // One direction of one run.
 class RecurrentPass {
  public:
-  RecurrentPass(const Frame& frame, const Recurrent& layer, const RecurrentSizes& sizes,
+  RecurrentPass(const StepContext& context, const Recurrent& layer, const RecurrentSizes& sizes,
                 const DirectionWeights& weights, int64_t direction, const Microkernels* fast)
-      : frame_(frame),
+      : frame_(context),
         layer_(layer),
         sizes_(sizes),
         weights_(weights),
         direction_(direction),
         fast_(fast),
-        squashes_(&layer.squashes[direction * layer.squashes_each()]),
-        input_sums_(frame.scratch<float>()),
+        activations_(&layer.activations[direction * layer.activations_each()]),
+        input_sums_(context.scratch<float>()),
         recurrent_sums_(input_sums_ + sizes.times * sizes.batch * sizes.columns),
         candidate_sums_(recurrent_sums_ + sizes.batch * sizes.columns),
         reset_outputs_(candidate_sums_ + sizes.batch * sizes.columns),
@@ -179,7 +179,7 @@ class RecurrentPass {
           advance_gru(moment);
           break;
         case Recurrent::Cell::kPlain:
-          std::copy_n(finish_gate(moment, 0, squashes_[0]), cells, moment.output);
+          std::copy_n(finish_gate(moment, 0, activations_[0]), cells, moment.output);
       }
       std::copy_n(moment.output, cells, out);
     });
@@ -197,19 +197,19 @@ class RecurrentPass {
     });
   }
 
-  void squash(const Recurrent::Squash& how, float* values) const {
-    if (fast_ != nullptr && how.function <= SquashFunction::kTanh) {
-      const ir::Unary unary{how.function == SquashFunction::kTanh ? ir::UnaryFunction::kTanh
-                                                                  : ir::UnaryFunction::kLogistic};
+  void activation(const Recurrent::GateActivation& how, float* values) const {
+    if (fast_ != nullptr && how.function <= GateFunction::kTanh) {
+      const ir::Unary unary{how.function == GateFunction::kTanh ? ir::UnaryFunction::kTanh
+                                                                : ir::UnaryFunction::kLogistic};
       fast_->float_unary.choose(unary.function)({sizes_.cells, {values}, {1}, values}, unary);
     } else {
       for (float& value : std::span(values, sizes_.cells))
-        value = static_cast<float>(squash_one(how, value));
+        value = static_cast<float>(activate_one(how, value));
     }
   }
 
   // Turns a gate's recurrent sums into its values.
-  float* finish_gate(const Moment& moment, int64_t gate, const Recurrent::Squash& how,
+  float* finish_gate(const Moment& moment, int64_t gate, const Recurrent::GateActivation& how,
                      float* sums = nullptr) const {
     const int64_t first = gate * sizes_.stride;
     if (sums == nullptr) sums = moment.gates + first;
@@ -219,7 +219,7 @@ class RecurrentPass {
     if (const float limit = layer_.limit; limit > 0) {
       for (float& sum : std::span(sums, sizes_.cells)) sum = std::clamp(sum, -limit, limit);
     }
-    squash(how, sums);
+    activation(how, sums);
     return sums;
   }
 
@@ -227,9 +227,9 @@ class RecurrentPass {
     float* cells = state(2, moment.sample);
     const bool has_peepholes = frame_.in(Recurrent::kPeepholes) != nullptr;
     if (fast_ != nullptr && layer_.limit == 0 && !layer_.couples_gates &&
-        squashes_[0].function == SquashFunction::kLogistic &&
-        squashes_[1].function == SquashFunction::kTanh &&
-        squashes_[2].function == SquashFunction::kTanh) {
+        activations_[0].function == GateFunction::kLogistic &&
+        activations_[1].function == GateFunction::kTanh &&
+        activations_[2].function == GateFunction::kTanh) {
       return fast_->lstm.advance({.input_sums = moment.input_sums,
                                   .recurrent_sums = moment.gates,
                                   .biases = biases_,
@@ -246,22 +246,22 @@ class RecurrentPass {
       for (int64_t cell = 0; cell < sizes_.cells && has_peepholes; ++cell) {
         moment.gates[first + cell] += peepholes_[first + cell] * cells[cell];
       }
-      return finish_gate(moment, gate, squashes_[0]);
+      return finish_gate(moment, gate, activations_[0]);
     };
     const float* inputs = peeping_gate(ir::Lstm::kInputGate);
     const float* forgets = peeping_gate(ir::Lstm::kForgetGate);
-    const float* candidates = finish_gate(moment, ir::Lstm::kCandidate, squashes_[1]);
+    const float* candidates = finish_gate(moment, ir::Lstm::kCandidate, activations_[1]);
     for (int64_t cell = 0; cell < sizes_.cells; ++cell) {
       const float forget = layer_.couples_gates ? 1 - inputs[cell] : forgets[cell];
       moment.output[cell] = cells[cell] = forget * cells[cell] + inputs[cell] * candidates[cell];
     }
     const float* outputs = peeping_gate(ir::Lstm::kOutputGate);
-    squash(squashes_[2], moment.output);
+    activation(activations_[2], moment.output);
     for (int64_t cell = 0; cell < sizes_.cells; ++cell) moment.output[cell] *= outputs[cell];
   }
 
   void reset_output(const Moment& moment) const {
-    const float* resets = finish_gate(moment, 1, squashes_[0]);
+    const float* resets = finish_gate(moment, 1, activations_[0]);
     std::transform(resets, resets + sizes_.cells, moment.output,
                    reset_outputs_ + moment.sample * sizes_.cells, std::multiplies());
   }
@@ -271,26 +271,26 @@ class RecurrentPass {
     if (weights_.candidate) {
       candidates = candidate_sums_ + moment.sample * weights_.candidate->columns(sizes_.cells);
     } else {
-      const float* resets = finish_gate(moment, 1, squashes_[0]);
+      const float* resets = finish_gate(moment, 1, activations_[0]);
       for (int64_t cell = 0; cell < sizes_.cells; ++cell) {
         candidates[cell] = (candidates[cell] + recurrent_biases_[cell]) * resets[cell];
       }
     }
-    finish_gate(moment, 2, squashes_[1], candidates);
-    const float* updates = finish_gate(moment, 0, squashes_[0]);
+    finish_gate(moment, 2, activations_[1], candidates);
+    const float* updates = finish_gate(moment, 0, activations_[0]);
     for (int64_t cell = 0; cell < sizes_.cells; ++cell) {
       moment.output[cell] =
           (1 - updates[cell]) * candidates[cell] + updates[cell] * moment.output[cell];
     }
   }
 
-  const Frame& frame_;
+  const StepContext& frame_;
   const Recurrent& layer_;
   const RecurrentSizes sizes_;
   const DirectionWeights& weights_;
   const int64_t direction_;
   const Microkernels* const fast_;
-  const Recurrent::Squash* const squashes_;
+  const Recurrent::GateActivation* const activations_;
   float* const input_sums_;
   float* const recurrent_sums_;
   float* const candidate_sums_;
@@ -327,15 +327,15 @@ class RecurrentKernel final : public Kernel {
                                cells,
                                gate_stride(cells, fast_),
                                weights_[0].input.columns(cells)};
-    const auto run = [this, sizes](Frame& frame) {
-      const auto* lengths = frame.in<int32_t>(Recurrent::kLengths);
+    const auto run = [this, sizes](StepContext& context) {
+      const auto* lengths = context.in<int32_t>(Recurrent::kLengths);
       for (int64_t sample = 0; sample < sizes.batch && lengths != nullptr; ++sample) {
         if (lengths[sample] >= 0 && lengths[sample] <= sizes.times) continue;
         fail(ErrorKind::kInvalidInput, "the length of sample ", sample, " is ", lengths[sample],
              ", not between 0 and ", sizes.times);
       }
       for (int64_t direction = 0; direction < layer_.directions(); ++direction) {
-        RecurrentPass(frame, layer_, sizes, weights_[direction], direction, fast_).run();
+        RecurrentPass(context, layer_, sizes, weights_[direction], direction, fast_).run();
       }
     };
     return named({.macs = operands.out[0].elements() * layer_.gates() * (sizes.features + cells),

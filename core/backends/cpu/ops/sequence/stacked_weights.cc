@@ -62,7 +62,7 @@ StackedWeights::StackedWeights(std::span<const ir::Value> matrices, const Target
   }
 }
 
-void StackedWeights::multiply(const Frame& frame, const float* inputs, int64_t rows,
+void StackedWeights::multiply(const StepContext& context, const float* inputs, int64_t rows,
                               void* sums) const {
   constexpr int64_t kTileRows = 16;
   const int64_t panel_columns = kPanelVectors * lanes_;
@@ -70,7 +70,7 @@ void StackedWeights::multiply(const Frame& frame, const float* inputs, int64_t r
   const int64_t panel_bytes = panels_.size() / panels;
   const int64_t tiles = ceil_div(rows, kTileRows);
   const auto cycles = static_cast<double>((2 + 2 * std::min(rows, kTileRows)) * depth_);
-  frame.parallel(panels * tiles, cycles, [&](int64_t begin, int64_t end, int /*lane*/) {
+  context.parallel(panels * tiles, cycles, [&](int64_t begin, int64_t end, int /*lane*/) {
     for (int64_t item = begin; item < end; ++item) {
       const int64_t panel = tiles == 1 ? item : item / tiles;
       const int64_t row = (item - panel * tiles) * kTileRows;

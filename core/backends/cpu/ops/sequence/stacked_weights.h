@@ -25,7 +25,7 @@ class StackedWeights {
   int64_t bytes() const { return panels_.size(); }
 
   // With quantized weights the inputs are whole numbers up to 255 either way, and the sums are s32.
-  void multiply(const Frame& frame, const float* inputs, int64_t rows, void* sums) const;
+  void multiply(const StepContext& context, const float* inputs, int64_t rows, void* sums) const;
 
  private:
   int64_t lanes_;

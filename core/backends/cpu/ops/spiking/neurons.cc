@@ -102,7 +102,7 @@ class NeuronsKernel final : public Kernel {
                              .parameter_stride = stride_,
                              .step_stride = cells};
     return {.kernel = cat("neurons_", fast_ ? cat("f32_", fast_->isa) : "reference"),
-            .run = [this, extent, common](Frame& frame) { run(frame, extent, common); }};
+            .run = [this, extent, common](StepContext& context) { run(context, extent, common); }};
   }
 
  private:
@@ -115,45 +115,46 @@ class NeuronsKernel final : public Kernel {
     bool is_at_rest[2];
   };
 
-  void run(const Frame& frame, const Extent& extent, const NeuronSteps& common) const {
+  void run(const StepContext& context, const Extent& extent, const NeuronSteps& common) const {
     const int64_t spans = ceil_div(extent.row, kNeuronSpan);
     // Once even for no steps, to hand the states on.
     for (int64_t step = 0; step < std::max<int64_t>(extent.steps, 1); step += kNeuronStepsAtOnce) {
-      if (step > 0) frame.check_stop();
+      if (step > 0) context.check_stop();
       const int64_t steps = std::min(extent.steps - step, kNeuronStepsAtOnce);
       const auto cycles = static_cast<double>(steps * (40 + std::min(extent.row, kNeuronSpan))) / 2;
-      frame.parallel(extent.cells / extent.row * spans, cycles,
-                     [&](int64_t begin, int64_t end, int) {
-                       NeuronSteps span = common;
-                       span.steps = steps;
-                       for (int64_t item = begin; item < end; ++item) {
-                         const int64_t column = item % spans * kNeuronSpan;
-                         const int64_t cell = item / spans * extent.row + column;
-                         span.count = std::min(extent.row - column, kNeuronSpan);
-                         span.parameters = common.parameters + (is_uniform_ ? 0 : column);
-                         if (step == 0) take_states(frame, extent, cell, span.count);
-                         advance(frame, extent, step * extent.cells + cell, cell, span);
-                       }
-                     });
+      context.parallel(extent.cells / extent.row * spans, cycles,
+                       [&](int64_t begin, int64_t end, int) {
+                         NeuronSteps span = common;
+                         span.steps = steps;
+                         for (int64_t item = begin; item < end; ++item) {
+                           const int64_t column = item % spans * kNeuronSpan;
+                           const int64_t cell = item / spans * extent.row + column;
+                           span.count = std::min(extent.row - column, kNeuronSpan);
+                           span.parameters = common.parameters + (is_uniform_ ? 0 : column);
+                           if (step == 0) take_states(context, extent, cell, span.count);
+                           advance(context, extent, step * extent.cells + cell, cell, span);
+                         }
+                       });
     }
   }
 
-  static void take_states(const Frame& frame, const Extent& extent, int64_t cell, int64_t count) {
+  static void take_states(const StepContext& context, const Extent& extent, int64_t cell,
+                          int64_t count) {
     for (size_t state = 0; state < extent.states; ++state) {
-      float* to = frame.out<float>(1 + state) + cell;
+      float* to = context.out<float>(1 + state) + cell;
       extent.is_at_rest[state] ? std::fill_n(to, count, 0.0F)
-                               : std::copy_n(frame.in<float>(2 + state) + cell, count, to);
+                               : std::copy_n(context.in<float>(2 + state) + cell, count, to);
     }
   }
 
-  void advance(const Frame& frame, const Extent& extent, int64_t at, int64_t cell,
+  void advance(const StepContext& context, const Extent& extent, int64_t at, int64_t cell,
                NeuronSteps& span) const {
     if (span.steps == 0) return;
-    span.in = frame.in<float>(0) + at;
-    span.out = frame.out<float>(0) + at;
-    span.trace = extent.has_trace ? frame.out<float>(1 + extent.states) + at : nullptr;
-    span.voltages = frame.out<float>(1) + cell;
-    span.currents = extent.states > 1 ? frame.out<float>(2) + cell : nullptr;
+    span.in = context.in<float>(0) + at;
+    span.out = context.out<float>(0) + at;
+    span.trace = extent.has_trace ? context.out<float>(1 + extent.states) + at : nullptr;
+    span.voltages = context.out<float>(1) + cell;
+    span.currents = extent.states > 1 ? context.out<float>(2) + cell : nullptr;
     fast_ ? fast_->spiking.advance(span) : advance_reference(span);
   }
 
@@ -170,27 +171,27 @@ Step plan_delay(const ir::Operands& operands, const Target& /*target*/) {
   const int64_t width = series[2];
   const int64_t kept = operands.in[2].shape[1] / width;
   const bool is_at_rest = operands.in[2].shape[0] == 0;
-  const auto run = [=](Frame& frame) {
-    const auto* in = frame.in<float>(0);
-    const auto* lags = frame.in<int32_t>(1);
-    const auto* history = frame.in<float>(2);
+  const auto run = [=](StepContext& context) {
+    const auto* in = context.in<float>(0);
+    const auto* lags = context.in<int32_t>(1);
+    const auto* history = context.in<float>(2);
     // Steps before this run are negative.
     const auto value_at = [&](int64_t step, int64_t sample, int64_t cell) {
       if (step >= 0) return in[(step * batch + sample) * width + cell];
       return is_at_rest ? 0.0F : history[((sample + 1) * kept + step) * width + cell];
     };
     const auto cycles = static_cast<double>(2 * width);
-    frame.parallel(steps * batch, cycles, [&](int64_t begin, int64_t end, int) {
+    context.parallel(steps * batch, cycles, [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin; row < end; ++row) {
-        float* out = frame.out<float>(0) + row * width;
+        float* out = context.out<float>(0) + row * width;
         for (int64_t cell = 0; cell < width; ++cell) {
           out[cell] = value_at(row / batch - lags[cell], row % batch, cell);
         }
       }
     });
-    frame.parallel(batch * kept, cycles, [&](int64_t begin, int64_t end, int) {
+    context.parallel(batch * kept, cycles, [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin; row < end; ++row) {
-        float* out = frame.out<float>(1) + row * width;
+        float* out = context.out<float>(1) + row * width;
         for (int64_t cell = 0; cell < width; ++cell) {
           out[cell] = value_at(steps - kept + row % kept, row / kept, cell);
         }

@@ -34,29 +34,30 @@ struct ScanCuts {
   // turn.
   std::vector<int64_t> spare_offsets;
   std::vector<bool> is_at_rest;
-  // Where a lane keeps its piece of each input series, unless that lies in one run.
+  // Where a thread keeps its piece of each input series, unless that lies in one run.
   std::vector<int64_t> staging_offsets;
 };
 
-struct ScanLanes final : Workspace {
-  struct Lane {
-    explicit Lane(const Program& body) : executor(body) {}
+struct ScanThreads final : Workspace {
+  struct Thread {
+    explicit Thread(const Program& body) : executor(body) {}
     Executor executor;
     // Never stopped: only the thread that owns a run may watch its control.
     RunControl control;
     std::exception_ptr error;
   };
 
-  ScanLanes(const Program& body, int threads) {
-    for (int lane = 0; lane < threads; ++lane) lanes.emplace_back(body);
+  ScanThreads(const Program& body, int threads) {
+    for (int thread_index = 0; thread_index < threads; ++thread_index)
+      per_thread.emplace_back(body);
   }
   int64_t bytes() const override {
     int64_t total = 0;
-    for (const Lane& lane : lanes) total += lane.executor.working_bytes();
+    for (const Thread& own : per_thread) total += own.executor.working_bytes();
     return total;
   }
 
-  std::deque<Lane> lanes;
+  std::deque<Thread> per_thread;
 };
 
 void copy_float_rows(float* to, int64_t to_stride, const float* from, int64_t from_stride,
@@ -82,7 +83,7 @@ class ScanKernel final : public Kernel {
     for (const ir::Value& output : operands.out) output_widths_.push_back(output.shape[-1]);
     for (const StepRecord& step : body_.plan(one_step).steps) step_macs_ += step.macs;
     for (const ir::Value& value : body_.graph().values) {
-      if (value.shape.rank() != 3 || value.shape[0] != ir::kOpen) continue;
+      if (value.shape.rank() != 3 || value.shape[0] != ir::kDynamic) continue;
       widest_ = std::max(widest_, value.shape[2]);
       step_cycles_ += static_cast<double>(value.shape[2]) / 4;
     }
@@ -92,7 +93,7 @@ class ScanKernel final : public Kernel {
   int64_t packed_bytes() const override { return body_.weight_bytes(); }
 
   std::unique_ptr<Workspace> make_workspace() const override {
-    return std::make_unique<ScanLanes>(body_, threads_);
+    return std::make_unique<ScanThreads>(body_, threads_);
   }
 
   Step plan(const ir::Operands& operands) const override {
@@ -108,13 +109,13 @@ class ScanKernel final : public Kernel {
       const int64_t width = input_widths_[input];
       if (input < series_inputs_) {
         cuts.staging_offsets.push_back(
-            reserve(step.lane_scratch_bytes, cuts.piece_steps * cuts.piece_samples * width));
+            reserve(step.thread_scratch_bytes, cuts.piece_steps * cuts.piece_samples * width));
       } else {
         cuts.spare_offsets.push_back(reserve(step.scratch_bytes, cuts.batch * width));
         cuts.is_at_rest.push_back(operands.in[input].shape[0] == 0);
       }
     }
-    step.run = [this, cuts = std::move(cuts)](Frame& frame) { run(frame, cuts); };
+    step.run = [this, cuts = std::move(cuts)](StepContext& context) { run(context, cuts); };
     return step;
   }
 
@@ -135,50 +136,51 @@ class ScanKernel final : public Kernel {
   }
 
   // Where a state is once so many pieces have run. After the last, that is the output.
-  float* state_after(const Frame& frame, const ScanCuts& cuts, size_t state, int64_t pieces) const {
-    return (cuts.pieces - pieces) % 2 == 0 ? frame.out<float>(series_outputs_ + state)
-                                           : frame.scratch<float>() + cuts.spare_offsets[state];
+  float* state_after(const StepContext& context, const ScanCuts& cuts, size_t state,
+                     int64_t pieces) const {
+    return (cuts.pieces - pieces) % 2 == 0 ? context.out<float>(series_outputs_ + state)
+                                           : context.scratch<float>() + cuts.spare_offsets[state];
   }
 
-  void run(const Frame& frame, const ScanCuts& cuts) const {
+  void run(const StepContext& context, const ScanCuts& cuts) const {
     for (size_t state = 0; state < scan_.states; ++state) {
       const int64_t count = cuts.batch * input_widths_[series_inputs_ + state];
-      float* first = state_after(frame, cuts, state, 0);
+      float* first = state_after(context, cuts, state, 0);
       cuts.is_at_rest[state] ? std::fill_n(first, count, 0.0F)
-                             : std::copy_n(frame.in<float>(series_inputs_ + state), count, first);
+                             : std::copy_n(context.in<float>(series_inputs_ + state), count, first);
     }
 
-    auto& lanes = frame.workspace<ScanLanes>().lanes;
+    auto& per_thread = context.workspace<ScanThreads>().per_thread;
     if (cuts.groups == 1) {
-      for (int64_t piece = 0; piece < cuts.pieces; ++piece) run_piece(frame, cuts, 0, piece, 0);
+      for (int64_t piece = 0; piece < cuts.pieces; ++piece) run_piece(context, cuts, 0, piece, 0);
       return;
     }
-    for (auto& lane : lanes) lane.error = nullptr;
+    for (auto& own : per_thread) own.error = nullptr;
     const MemoryBudget budget = MemoryBudget::current();
     for (int64_t first = 0; first < cuts.pieces; first += cuts.pieces_per_round) {
       const int64_t last = std::min(first + cuts.pieces_per_round, cuts.pieces);
       const double cycles = cuts.piece_cycles * static_cast<double>(last - first);
-      frame.parallel(cuts.groups, cycles, [&](int64_t begin, int64_t end, int lane) {
+      context.parallel(cuts.groups, cycles, [&](int64_t begin, int64_t end, int thread_index) {
         const MemoryScope counted(budget);
         try {
           for (int64_t group = begin; group < end; ++group) {
             for (int64_t piece = first; piece < last; ++piece) {
-              run_piece(frame, cuts, group, piece, lane);
+              run_piece(context, cuts, group, piece, thread_index);
             }
           }
         } catch (const std::exception&) {
-          lanes[lane].error = std::current_exception();
+          per_thread[thread_index].error = std::current_exception();
         }
       });
-      for (const auto& lane : lanes) {
-        if (lane.error) std::rethrow_exception(lane.error);
+      for (const auto& own : per_thread) {
+        if (own.error) std::rethrow_exception(own.error);
       }
     }
   }
 
-  void run_piece(const Frame& frame, const ScanCuts& cuts, int64_t group, int64_t piece,
-                 int lane) const {
-    auto& own = frame.workspace<ScanLanes>().lanes[lane];
+  void run_piece(const StepContext& context, const ScanCuts& cuts, int64_t group, int64_t piece,
+                 int thread_index) const {
+    auto& own = context.workspace<ScanThreads>().per_thread[thread_index];
     Executor& body = own.executor;
     const int64_t sample = group * cuts.piece_samples;
     const int64_t samples = std::min(cuts.piece_samples, cuts.batch - sample);
@@ -189,8 +191,8 @@ class ScanKernel final : public Kernel {
 
     for (size_t input = 0; input < series_inputs_; ++input) {
       const int64_t width = input_widths_[input];
-      const float* from = frame.in<float>(input) + row * width;
-      float* staged = frame.lane_scratch<float>(lane) + cuts.staging_offsets[input];
+      const float* from = context.in<float>(input) + row * width;
+      float* staged = context.thread_scratch<float>(thread_index) + cuts.staging_offsets[input];
       if (!is_one_run) {
         copy_float_rows(staged, samples * width, from, cuts.batch * width, steps, samples * width);
       }
@@ -198,29 +200,29 @@ class ScanKernel final : public Kernel {
     }
     for (size_t output = 0; output < series_outputs_; ++output) {
       const int64_t width = output_widths_[output];
-      body.offer_output(output, is_one_run ? frame.out<float>(output) + row * width : nullptr,
+      body.offer_output(output, is_one_run ? context.out<float>(output) + row * width : nullptr,
                         steps * samples * width * kFloat);
     }
     for (size_t state = 0; state < scan_.states; ++state) {
       const int64_t width = input_widths_[series_inputs_ + state];
       body.set_input(series_inputs_ + state, {samples, width},
-                     state_after(frame, cuts, state, piece) + sample * width);
+                     state_after(context, cuts, state, piece) + sample * width);
       // Every output of the subgraph comes from a step, which takes an offer that fits.
       body.offer_output(series_outputs_ + state,
-                        state_after(frame, cuts, state, piece + 1) + sample * width,
+                        state_after(context, cuts, state, piece + 1) + sample * width,
                         samples * width * kFloat);
     }
 
     if (cuts.groups == 1) {
       // The scan's own row has the work of its body.
-      body.run_within(frame, nullptr);
+      body.run_within(context, nullptr);
     } else {
-      body.run(lane == 0 ? frame.control() : own.control);
+      body.run(thread_index == 0 ? context.control() : own.control);
     }
 
     for (size_t output = 0; output < series_outputs_ && !is_one_run; ++output) {
       const int64_t width = output_widths_[output];
-      copy_float_rows(frame.out<float>(output) + row * width, cuts.batch * width,
+      copy_float_rows(context.out<float>(output) + row * width, cuts.batch * width,
                       static_cast<const float*>(body.output(output).data), samples * width, steps,
                       samples * width);
     }

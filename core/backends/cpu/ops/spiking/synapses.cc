@@ -82,22 +82,24 @@ class SynapsesReference final : public Kernel {
   Step plan(const ir::Operands& operands) const override {
     const SynapseGeometry shape(operands);
     const int64_t images = operands.in[0].elements() / shape.inputs();
-    return {
-        .kernel = "synapses_reference", .macs = images * shape.macs(), .run = [=](Frame& frame) {
-          parallel_watched(
-              frame, images, static_cast<double>(shape.macs()),
-              [&](int64_t image, int, StopWatch& watch) { convolve(frame, shape, image, watch); });
-        }};
+    return {.kernel = "synapses_reference",
+            .macs = images * shape.macs(),
+            .run = [=](StepContext& context) {
+              parallel_watched(context, images, static_cast<double>(shape.macs()),
+                               [&](int64_t image, int, StopWatch& watch) {
+                                 convolve(context, shape, image, watch);
+                               });
+            }};
   }
 
  private:
-  static void convolve(const Frame& frame, const SynapseGeometry& shape, int64_t image,
+  static void convolve(const StepContext& context, const SynapseGeometry& shape, int64_t image,
                        StopWatch& watch) {
-    const float* in = frame.in<float>(0) + image * shape.inputs();
-    float* out = frame.out<float>() + image * shape.outputs();
+    const float* in = context.in<float>(0) + image * shape.inputs();
+    float* out = context.out<float>() + image * shape.outputs();
     const int64_t channels = shape.groups * shape.group_outputs;
     for (int64_t output = 0; output < shape.outputs(); ++output) {
-      out[output] = first_sum(frame.in<float>(2)[output % channels]);
+      out[output] = first_sum(context.in<float>(2)[output % channels]);
     }
     for (int64_t input = 0; input < shape.inputs(); ++input) {
       if (in[input] == 0) continue;
@@ -112,7 +114,7 @@ class SynapsesReference final : public Kernel {
         for (int64_t channel = first; channel < first + shape.group_outputs; ++channel) {
           const int64_t filter = channel * shape.group_inputs + place.channel % shape.group_inputs;
           out[(row * shape.columns.output + column) * channels + channel] +=
-              in[input] * frame.in<float>(1)[filter * shape.taps() + tap];
+              in[input] * context.in<float>(1)[filter * shape.taps() + tap];
         }
       }
     }
@@ -174,23 +176,24 @@ class SynapseMatrix final : public PackedSynapses {
     const int64_t rows = operands.in[0].elements() / depth;
     const int64_t block = std::clamp<int64_t>(rows, 1, SpikeProduct::kMostRows);
     const double cycles = image_cycles() * static_cast<double>(block);
-    const auto run = [this, depth, outputs, rows, block, cycles](Frame& frame) {
-      frame.parallel(ceil_div(rows, block), cycles, [&](int64_t begin, int64_t end, int lane) {
-        for (int64_t row = begin * block; row < end * block; row += block) {
-          fast_.spiking.multiply({.in = frame.in<float>(0) + row * depth,
-                                  .rows = std::min(block, rows - row),
-                                  .depth = depth,
-                                  .weights = weights_.data<float>(),
-                                  .bias = bias_.data<float>(),
-                                  .outputs = outputs,
-                                  .out = frame.out<float>() + row * outputs,
-                                  .places = frame.lane_scratch<int32_t>(lane)});
-        }
-      });
+    const auto run = [this, depth, outputs, rows, block, cycles](StepContext& context) {
+      context.parallel(
+          ceil_div(rows, block), cycles, [&](int64_t begin, int64_t end, int thread_index) {
+            for (int64_t row = begin * block; row < end * block; row += block) {
+              fast_.spiking.multiply({.in = context.in<float>(0) + row * depth,
+                                      .rows = std::min(block, rows - row),
+                                      .depth = depth,
+                                      .weights = weights_.data<float>(),
+                                      .bias = bias_.data<float>(),
+                                      .outputs = outputs,
+                                      .out = context.out<float>() + row * outputs,
+                                      .places = context.thread_scratch<int32_t>(thread_index)});
+            }
+          });
     };
     return {.kernel = cat("spike_matrix_f32_", fast_.isa),
             .macs = rows * shape_.macs(),
-            .lane_scratch_bytes = (block * depth + kPlacesSlack) * int64_t{sizeof(int32_t)},
+            .thread_scratch_bytes = (block * depth + kPlacesSlack) * int64_t{sizeof(int32_t)},
             .run = run};
   }
 };
@@ -224,20 +227,21 @@ class SynapseSpread final : public PackedSynapses {
                              .padded = padded_};
     const int64_t own_sums =
         padded_ == spread.channels ? 0 : spread.pixels * spread.groups * padded_;
-    const auto run = [this, images, spread, own_sums](Frame& frame) {
-      frame.parallel(images, image_cycles(), [&](int64_t begin, int64_t end, int lane) {
+    const auto run = [this, images, spread, own_sums](StepContext& context) {
+      context.parallel(images, image_cycles(), [&](int64_t begin, int64_t end, int thread_index) {
         for (int64_t image = begin; image < end; ++image) {
-          float* out = frame.out<float>() + image * shape_.outputs();
-          fast_.spiking.spread(spread, frame.in<float>(0) + image * spread.inputs,
-                               frame.lane_scratch<int32_t>(lane) + own_sums,
-                               own_sums > 0 ? frame.lane_scratch<float>(lane) : out, out);
+          float* out = context.out<float>() + image * shape_.outputs();
+          fast_.spiking.spread(spread, context.in<float>(0) + image * spread.inputs,
+                               context.thread_scratch<int32_t>(thread_index) + own_sums,
+                               own_sums > 0 ? context.thread_scratch<float>(thread_index) : out,
+                               out);
         }
       });
     };
     return {
         .kernel = cat("spike_convolution_f32_", fast_.isa),
         .macs = images * shape_.macs(),
-        .lane_scratch_bytes = (own_sums + spread.inputs + kPlacesSlack) * int64_t{sizeof(float)},
+        .thread_scratch_bytes = (own_sums + spread.inputs + kPlacesSlack) * int64_t{sizeof(float)},
         .run = run};
   }
 
