@@ -16,6 +16,17 @@ function(npu_use_headers target header debian_package)
   target_include_directories(${target} SYSTEM PRIVATE ${stage})
 endfunction()
 
+# zlib is the one library that libnpu links. Every Nerves system has it, since Buildroot builds
+# Erlang with it.
+function(npu_use_zlib target)
+  find_package(ZLIB QUIET)
+  if(NOT ZLIB_FOUND)
+    message(FATAL_ERROR "zlib is missing. Install it: sudo apt-get install zlib1g-dev. For a cross "
+                        "build, add the target's to its sysroot, or name its prefix in ZLIB_ROOT")
+  endif()
+  target_link_libraries(${target} PRIVATE ZLIB::ZLIB)
+endfunction()
+
 # Installs a binding's module with its own copy of libnpu beside it, as a plain file, since wheels
 # and OTP releases do not keep symbolic links.
 function(npu_install_binding target destination)

@@ -2,12 +2,36 @@
 # Cross builds for ./dev, and their tests under QEMU. One Armv8.0 build, in build/arm, serves every
 # 64-bit core.
 
+# Unpacks the target's zlib in build/zlib/TRIPLET. Debian has no cross package of it, and installing
+# a foreign architecture's would change the system, so apt is given a state of its own.
+fetch_target_zlib() (
+  local folder=$PWD/build/zlib/$1 architecture=arm64
+  [[ $1 == aarch64-* ]] || architecture=armhf
+  mkdir -p "$folder" && exec 9<"$folder" && flock 9
+  [[ ! -e $folder/include/zlib.h ]] || return 0
+  step "Fetching zlib for $1"
+  mkdir -p "$folder"/{apt/lists/partial,include,lib} && cd "$folder/apt" && : >status
+  local apt=(apt-get -qq -o APT::Architecture="$architecture" -o APT::Architectures="$architecture"
+    -o Dir::State="$PWD" -o Dir::State::status="$PWD/status" -o Dir::Cache="$PWD"
+    -o APT::Sandbox::User="$(id -un)")
+  # A source that lacks the architecture does not matter, if another has zlib.
+  "${apt[@]}" update || true
+  "${apt[@]}" download zlib1g zlib1g-dev
+  for package in *.deb; do dpkg-deb --extract "$package" files; done
+  cp "$(find files -name libz.so.1)" ../lib/libz.so.1
+  ln -sf libz.so.1 ../lib/libz.so
+  cp files/usr/include/{zconf,zlib}.h ../include
+  cd .. && rm -r apt
+)
+
 # Takes the folder, Debian's name for the target, and what to build.
 cross_build() {
   need "g++-$2" cmake ninja-build libflatbuffers-dev flatbuffers-compiler libprotozero-dev \
-    doctest-dev
+    rapidjson-dev doctest-dev
+  fetch_target_zlib "$2"
   step "Building for $2"
   configure "$1" --toolchain cmake/toolchains/debian.cmake -DNPU_TRIPLET="$2" -DNPU_BUILD_TESTS=ON \
+    -DZLIB_ROOT="$PWD/build/zlib/$2" \
     -DCMAKE_INSTALL_PREFIX="$PWD/$1/prefix" -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER
   cmake --build "$1" --target "$3"
 }
@@ -20,6 +44,7 @@ build_arm_library() {
 
 test_nerves() {
   need elixir erlang-dev make
+  fetch_target_zlib aarch64-linux-gnu
   step "Testing the build that Nerves asks for"
   elixir tests/nerves/build_test.exs "$@"
 }

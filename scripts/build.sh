@@ -22,6 +22,8 @@ has() {
     flatbuffers-compiler) command -v flatc ;;
     libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;
     libprotozero-dev) c++ -E -xc++ - <<<'#include <protozero/version.hpp>' ;;
+    rapidjson-dev) c++ -E -xc++ - <<<'#include <rapidjson/rapidjson.h>' ;;
+    zlib1g-dev) c++ -E -xc++ - <<<'#include <zlib.h>' ;;
     libsimde-dev) c++ -E -xc++ - <<<'#include <simde/hedley.h>' ;;
     libhdf5-dev) pkg-config --exists hdf5 ;;
     doctest-dev) c++ -E -xc++ - <<<'#include <doctest/doctest.h>' ;;
@@ -66,7 +68,7 @@ configure() {
 # Builds the library alone, or the given target.
 build_library() {
   need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler \
-    libprotozero-dev libhdf5-dev doctest-dev libsimde-dev
+    libprotozero-dev rapidjson-dev zlib1g-dev libhdf5-dev doctest-dev libsimde-dev
   step "Building libnpu"
   configure build -DNPU_BUILD_TESTS=ON -DNPU_HDF5_STATIC=ON -DCMAKE_INSTALL_PREFIX="$NPU_PREFIX" \
     -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER

@@ -12,12 +12,13 @@ fail() {
   exit 1
 }
 
-# Fails if a program or library in the folder needs more than the C and C++ runtimes of the floor.
+# Fails if a program or library in the folder needs more than the C and C++ runtimes of the floor,
+# and zlib.
 check_self_contained() {
   local file foreign floor newest
   while read -r file; do
     foreign=$(readelf --dynamic "$file" | sed -nE '/\(NEEDED\)/ {
-      /\[(lib(npu|c|m|stdc\+\+|gcc_s)\.|ld-linux)/d; s/.*\[(.*)\]/\1/p }')
+      /\[(lib(npu|z|c|m|stdc\+\+|gcc_s)\.|ld-linux)/d; s/.*\[(.*)\]/\1/p }')
     [[ -z $foreign ]] || fail "$file needs ${foreign//$'\n'/, }, which the package does not hold"
     for floor in "GLIBC_$glibc_floor" "GLIBCXX_$glibcxx_floor"; do
       newest=$({ echo "$floor" && readelf --version-info "$file"; } |
@@ -30,7 +31,7 @@ check_self_contained() {
 
 # Gathers the licences of what is compiled into the libnpu and helpers in folder $1, in folder $2.
 collect_licences() {
-  local package packages=(libflatbuffers-dev libprotozero-dev)
+  local package packages=(libflatbuffers-dev libprotozero-dev rapidjson-dev)
   [[ ! -e $1/npu-hdf5 ]] || packages+=(libhdf5-dev libaec-dev zlib1g-dev)
   mkdir -p "$2"
   for package in "${packages[@]}"; do

@@ -1,5 +1,6 @@
 # Runs `mix compile` in an imitation of the environment that Nerves sets for a Raspberry Pi 5, with
-# Debian's cross compiler. It is a script of its own, so that it needs no build for the host:
+# Debian's cross compiler. It is a script of its own, so that it needs no build for the host. Once
+# `./dev test arm quick` has fetched the target's zlib:
 #
 #     elixir tests/nerves/build_test.exs [quick]
 ExUnit.start(exclude: if(System.argv() == ["quick"], do: [:whole], else: []), timeout: :infinity)
@@ -18,7 +19,9 @@ defmodule CixP1.NervesBuildTest do
 
   setup do
     File.rm_rf!(@folder)
-    for name <- ~w(usr/include usr/lib), do: File.mkdir_p!(Path.join(@sysroot, name))
+    File.mkdir_p!(Path.join(@sysroot, "usr"))
+    # Buildroot builds Erlang with its own zlib, so every Nerves system has that.
+    File.cp_r!(Path.join(@root, "build/zlib/#{@triplet}"), Path.join(@sysroot, "usr"))
     File.mkdir_p!(@erts_headers)
     File.cp_r!("#{:code.root_dir()}/erts-#{:erlang.system_info(:version)}/include", @erts_headers)
     :ok
@@ -63,20 +66,22 @@ defmodule CixP1.NervesBuildTest do
       refute description =~ @root
 
       for [_, library] <- Regex.scan(~r/\(NEEDED\).*\[(.*)\]/, description),
-          do: assert(library =~ ~r/^(lib(npu|stdc\+\+|gcc_s|m|c)|ld-linux-aarch64)\.so/)
+          do: assert(library =~ ~r/^(lib(npu|z|stdc\+\+|gcc_s|m|c)|ld-linux-aarch64)\.so/)
     end
 
     headers = included_files()
 
-    for name <- ~w(erl_nif.h flatbuffers.h pbf_reader.hpp arm_neon.h),
+    for name <- ~w(erl_nif.h flatbuffers.h pbf_reader.hpp reader.h zlib.h arm_neon.h),
         do: assert_has(headers, name)
 
     assert Enum.reject(headers, &String.starts_with?(&1, [@root <> "/" | @compilers_own])) == []
 
     classify = Path.join(@folder, "classify")
+    libraries = "#{@sysroot}/usr/lib"
     sources = ["examples/classify.c", "-Icapi/include", "#{priv}/libnpu.so.1"]
+    sources = sources ++ ["-Wl,-rpath-link,#{libraries}"]
     command("#{@triplet}-gcc", sources ++ ["-Wl,-rpath,#{priv}", "-o", classify])
-    board = ["-L", "/usr/#{@triplet}", "-cpu", "cortex-a76"]
+    board = ["-L", "/usr/#{@triplet}", "-cpu", "cortex-a76", "-E", "LD_LIBRARY_PATH=#{libraries}"]
     arguments = [classify, "examples/digits.tflite", "examples/digits/7.pgm"]
     assert command("qemu-aarch64", board ++ arguments) =~ "7.pgm: 7 "
   end

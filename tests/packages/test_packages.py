@@ -18,10 +18,15 @@ HOST = platform.machine()
 HEADER_LICENCES = {
     "libflatbuffers.txt": "Google",
     "libprotozero.txt": "Mapbox",
+    "rapidjson.txt": "Milo Yip",
     "Apache-2.0.txt": "TERMS AND CONDITIONS",
 }
 HDF5_LICENCES = {"libhdf5.txt": "HDF Group", "libaec.txt": "Rosenhauer", "zlib1g.txt": "Adler"}
-CROSS = {"CC": "aarch64-linux-gnu-gcc", "EMULATOR": "qemu-aarch64 -L /usr/aarch64-linux-gnu"}
+CROSS = {
+    "CC": "aarch64-linux-gnu-gcc",
+    "EMULATOR": "qemu-aarch64 -L /usr/aarch64-linux-gnu",
+    "TARGET_ZLIB": str(ROOT / "build/zlib/aarch64-linux-gnu/lib"),
+}
 
 
 def package(pattern):
