@@ -197,6 +197,8 @@ npu_descriptor to_descriptor(const runtime::Port& port) {
   npu_descriptor descriptor = to_descriptor(port.value, port.name, port.id);
   if (port.is_spike_train) descriptor.flags |= NPU_DESCRIPTOR_SPIKE_TRAIN;
   if (port.vendor.is_present) descriptor.flags |= NPU_DESCRIPTOR_HAS_RAW;
+  descriptor.vision = port.vision.empty() ? nullptr : port.vision.data();
+  descriptor.vision_size = port.vision.size();
   descriptor.raw_scale = port.vendor.scale;
   descriptor.raw_zero_point = port.vendor.zero_point;
   if (!port.vendor.has_named_type) {

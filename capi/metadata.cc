@@ -1,22 +1,22 @@
-#include "vision/metadata.h"
+#include "metadata/metadata.h"
 
 #include "base/file.h"
-#include "base/printable.h"
-#include "boundary.h"
+#include "vision_arguments.h"
 
 using namespace npu;
 using namespace npu::capi;
 
 struct npu_metadata {
-  explicit npu_metadata(vision::Metadata given) : metadata(std::move(given)) {
-    labels.reserve(metadata.labels.size());
-    for (std::string& label : metadata.labels) {
-      label = printable(label);
-      labels.push_back(label.c_str());
-    }
+  explicit npu_metadata(metadata::Facts given)
+      : facts(std::move(given)),
+        mean(metadata::read_numbers(facts.get("mean").value_or(""))),
+        deviation(metadata::read_numbers(facts.get("std").value_or(""))) {
+    for (const std::string& label : facts.labels()) labels.push_back(label.c_str());
   }
 
-  vision::Metadata metadata;
+  metadata::Facts facts;
+  std::vector<float> mean;
+  std::vector<float> deviation;
   std::vector<const char*> labels;
 };
 
@@ -25,7 +25,7 @@ namespace {
 auto choose_metadata_reader(Options options) {
   const bool is_labels_only = options.take_flag("labels_only").value_or(false);
   options.finish();
-  return is_labels_only ? vision::read_labels : vision::read_metadata;
+  return is_labels_only ? metadata::read_labels : metadata::read_metadata;
 }
 
 }  // namespace
@@ -53,17 +53,36 @@ npu_status npu_metadata_read_memory(const void* data, size_t size, const npu_opt
   });
 }
 
+npu_status npu_metadata_from_descriptor(const npu_descriptor* descriptor,
+                                        npu_metadata** out_metadata) {
+  return guard([&] {
+    npu_metadata*& result = NPU_REQUIRED(out_metadata);
+    result = new npu_metadata(metadata::Facts::decode_with_labels(known_of(descriptor)));
+  });
+}
+
 void npu_metadata_release(npu_metadata* metadata) { delete metadata; }
 
 npu_status npu_metadata_describe(const npu_metadata* metadata, npu_metadata_info* out_info) {
   return guard([&] {
-    const vision::Metadata& stated = NPU_REQUIRED(metadata).metadata;
+    const npu_metadata& stated = NPU_REQUIRED(metadata);
     write_struct(npu_metadata_info{.labels = metadata->labels.data(),
                                    .label_count = metadata->labels.size(),
                                    .mean = stated.mean.data(),
                                    .mean_count = stated.mean.size(),
                                    .std = stated.deviation.data(),
-                                   .std_count = stated.deviation.size()},
+                                   .std_count = stated.deviation.size(),
+                                   .fact_count = stated.facts.all().size()},
                  out_info, "out_info");
+  });
+}
+
+npu_status npu_metadata_fact(const npu_metadata* metadata, size_t index, npu_fact* out_fact) {
+  return guard([&] {
+    const auto& fact = item_at(NPU_REQUIRED(metadata).facts.all(), index, "fact", "the metadata");
+    write_struct(
+        npu_fact{
+            .name = fact.name.c_str(), .value = fact.value.c_str(), .source = fact.source.c_str()},
+        out_fact, "out_fact");
   });
 }

@@ -3,12 +3,14 @@ if(NOT NPU_FLATC)
   message(FATAL_ERROR "flatc is missing. Install it: sudo apt-get install flatbuffers-compiler")
 endif()
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-set(tflite_schema ${generated}/formats/tflite/schema_generated.h)
-add_custom_command(
-  OUTPUT ${tflite_schema}
-  COMMAND ${NPU_FLATC} --cpp --scoped-enums --reflect-types -o ${generated}/formats/tflite
-          ${CMAKE_CURRENT_SOURCE_DIR}/formats/tflite/schema.fbs
-  DEPENDS formats/tflite/schema.fbs)
+foreach(folder formats/tflite metadata)
+  list(APPEND schemas ${generated}/${folder}/schema_generated.h)
+  add_custom_command(
+    OUTPUT ${generated}/${folder}/schema_generated.h
+    COMMAND ${NPU_FLATC} --cpp --scoped-enums --reflect-types -o ${generated}/${folder}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/schema.fbs
+    DEPENDS ${folder}/schema.fbs)
+endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 file(GLOB microkernel_sources CONFIGURE_DEPENDS backends/cpu/kernels/*.cc)
@@ -17,7 +19,7 @@ list(REMOVE_ITEM sources ${microkernel_sources})
 list(FILTER sources EXCLUDE REGEX "/helper/[^/]+$")
 
 find_package(Threads REQUIRED)
-add_library(npu_core STATIC ${sources} ${tflite_schema})
+add_library(npu_core STATIC ${sources} ${schemas})
 target_include_directories(npu_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(npu_core SYSTEM PRIVATE ${generated})
 # Attributes and steps are written with designated initializers that leave the defaults out.
@@ -27,6 +29,8 @@ target_compile_options(npu_core PUBLIC $<$<CONFIG:Release>:-O2>)
 target_link_libraries(npu_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 npu_use_headers(npu_core flatbuffers/flatbuffers.h libflatbuffers-dev)
 npu_use_headers(npu_core protozero/pbf_reader.hpp libprotozero-dev)
+npu_use_headers(npu_core rapidjson/reader.h rapidjson-dev)
+npu_use_zlib(npu_core)
 # Else its parser of numbers in strings, which we never call, would need FlatBuffers' library.
 target_compile_definitions(npu_core PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 
@@ -40,8 +44,8 @@ endif()
 
 # Parsing headers would be most of the build's time, so related files are compiled as one.
 set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(group base ir formats formats/onnx passes runtime vision backends backends/cpu backends/cpu/ops
-              backends/cpu/ops/linear)
+foreach(group base ir formats formats/onnx passes runtime metadata vision backends backends/cpu
+              backends/cpu/ops backends/cpu/ops/linear)
   file(GLOB_RECURSE members ${group}/*.cc)
   string(MAKE_C_IDENTIFIER ${group} name)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})

@@ -18,8 +18,9 @@ LAYERS = [
     ["core/formats/request.h", "core/backends/backend.h"],
     ["core/formats/*/", "core/passes", "core/backends/*/"],
     ["core/formats"],
-    ["core/runtime"],
+    ["core/metadata"],
     ["core/vision"],
+    ["core/runtime"],
     ["capi"],
 ]
 # These keep to themselves within the layers that they share.
@@ -51,6 +52,8 @@ def is_allowed(source: str, target: str) -> bool:
     if source == PUBLIC_HEADER or above is None or below is None:
         return False
     if len({source.split("/")[1], target.split("/")[1]} & FAMILIES) == 2:
+        return False
+    if source.startswith("core/vision") and target.startswith("core/formats"):
         return False
     return above == below or above[0] > below[0]
 

@@ -165,6 +165,10 @@ typedef struct npu_descriptor {
   uint32_t flags; /* NPU_DESCRIPTOR_* */
   float raw_scale;
   int32_t raw_zero_point;
+  /* What is known of the model for the vision calls, or NULL. The bytes are opaque, and may be
+   * copied with the descriptor; npu_metadata_from_descriptor reads them. */
+  const void* vision;
+  size_t vision_size;
 } npu_descriptor;
 
 /* Convert `count` elements between float and any real or integer type, by a descriptor's type,
@@ -659,15 +663,17 @@ NPU_API npu_status npu_compute_describe(const char* unit, const npu_tensor* a, c
 
 /* ---- Vision ---- */
 
-/* From a camera's frame to a model's input, and from its outputs to classes and boxes. These calls
- * keep no state and write only to the caller's memory, so any number of threads may make them at
- * once. npu_vision_prepare is helped by the context's threads. docs/vision.md has the rules. */
+/* From a camera's frame to a model's input, and from its outputs to answers in the frame's pixels.
+ * An option that is left out takes what is known of the model, which its descriptors carry. What is
+ * neither given nor known is an error that names the option. These calls keep no state, so any
+ * number of threads may make them at once. Preparing is helped by the context's threads. Angles are
+ * in radians, clockwise on a screen. docs/vision.md has the rules. */
 
 typedef struct npu_frame {
   size_t struct_size;
   const void* data;
   size_t size; /* in bytes; with no stride, exactly those of the frame */
-  /* "rgb" (the default), "bgr", "rgba", "bgra", "gray", "nv12", "i420" or "yuyv" */
+  /* "rgb" (the default), "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv" or "uyvy" */
   const char* format;
   /* Of YUV: "bt601" (the default), "bt709", "bt601_full" or "bt709_full" */
   const char* color;
@@ -677,7 +683,8 @@ typedef struct npu_frame {
   size_t chroma_offset; /* where the second plane starts. Default: height * stride */
 } npu_frame;
 
-/* A place in the picture is at x * scale_x + offset_x in the tensor, and likewise for y. */
+/* A place in the picture is at x * scale_x + offset_x in the tensor, and likewise for y.
+ * With an angle, the picture is first turned back by it, about its top left corner. */
 typedef struct npu_transform {
   size_t struct_size;
   int32_t width; /* of the picture */
@@ -688,18 +695,29 @@ typedef struct npu_transform {
   double scale_y;
   double offset_x;
   double offset_y;
+  double angle;
+  int32_t bars[4]; /* the tensor's pixels left of a region, above, right of it and below */
 } npu_transform;
 
-/* Resizes a frame, and writes it as the tensor that `input` describes: [1,H,W,C] or [1,C,H,W], with
+/* Resizes a frame, and writes it as the tensor that `input` describes: [N,H,W,C] or [N,C,H,W], with
  * 1 or 3 channels. The bytes are the same on every instruction set. out_transform may be NULL.
- * fit     "stretch" (the default), "crop" for the middle, or "letterbox".
- * pad     The level of a letterbox's bars. Default: 114.
- * mean    An element's real value is (level - mean) / std, for levels from 0 to 255. Each takes one
- * std     number, or one for each of the tensor's channels. With neither, the levels span the whole
- *         of an 8-bit type, and 0 to 1 in a float.
- * order   Of the tensor's channels: "rgb" (the default) or "bgr".
- * layout  "nhwc" or "nchw". Default: whichever the shape has.
- * size    "WIDTH,HEIGHT", for an input that leaves them open. Default: the frame's. */
+ * fit        "stretch", "crop" for the middle, "letterbox" or "letterbox_top_left". Default:
+ *            "stretch".
+ * pad        The level of a letterbox's bars, and of what lies outside the frame. Default: 114.
+ * scaling    "0..1", "-1..1", "0..255", "imagenet" or "caffe". A float input needs this or the
+ *            next two, unless its scaling is known. An 8-bit one takes the levels as they are.
+ * mean       An element's real value is (level - mean) / std, for levels from 0 to 255. Each takes
+ * std        one number, or one for each of the tensor's channels.
+ * order      Of the tensor's channels: "rgb" or "bgr". Default: "rgb", or "bgr" for "caffe".
+ * layout     "nhwc" or "nchw". Default: whichever the shape has.
+ * size       "WIDTH,HEIGHT", for an input that leaves them open. Default: the model's usual size or
+ *            the frame's, with the frame's aspect, rounded to the model's stride.
+ * antialias  Whether shrinking averages all the pixels. Default: true.
+ * region     "LEFT,TOP,RIGHT,BOTTOM" in the frame, which it may overhang, and perhaps ",ANGLE" by
+ *            which it is turned about its centre. Default: the whole frame.
+ * angle      Turns the region, or the view of the whole frame.
+ * padding    Adds this share of the region's size on each side.
+ * head       Prepares as for this family of models; see npu_vision_decode. */
 NPU_API npu_status npu_vision_prepare(npu_context* context, const npu_frame* frame,
                                       const npu_descriptor* input, const npu_option* options,
                                       size_t option_count, void* out_data, size_t capacity,
@@ -717,13 +735,24 @@ NPU_API npu_status npu_vision_describe(const npu_frame* frame, const npu_descrip
                                        const npu_option* options, size_t option_count,
                                        npu_vision_info* out_info);
 
+/* The same two for a sample from each frame. The option "region" is given once, or once for each.
+ * Samples that a fixed batch has left over are padding. out_transforms may be NULL. */
+NPU_API npu_status npu_vision_prepare_batch(npu_context* context, const npu_frame* const* frames,
+                                            size_t frame_count, const npu_descriptor* input,
+                                            const npu_option* options, size_t option_count,
+                                            void* out_data, size_t capacity,
+                                            npu_transform* const* out_transforms);
+NPU_API npu_status npu_vision_describe_batch(const npu_frame* const* frames, size_t frame_count,
+                                             const npu_descriptor* input, const npu_option* options,
+                                             size_t option_count, npu_vision_info* out_info);
+
 /* A run's outputs, each with its descriptor. Raw bytes take the descriptor's type and shape. */
 typedef struct npu_vision_outputs {
   size_t struct_size;
   size_t count;
   const npu_descriptor* const* descriptors;
   const npu_tensor* const* tensors;
-  /* Optional. A background that the list has and the model lacks is passed over. */
+  /* Default: the model's own. A background that the list has and the model lacks is passed over. */
   const char* const* labels;
   size_t label_count;
   /* Only for an SSD with no post-processing: each anchor's y, x, height and width, from 0 to 1. */
@@ -733,34 +762,91 @@ typedef struct npu_vision_outputs {
 
 /* An element of the caller's array, so it never grows. */
 typedef struct npu_vision_result {
-  const char* label; /* one of those given, or static; NULL if none were given */
+  const char* label; /* one of those given, the descriptor's, or static; NULL if there are none */
   int32_t index;     /* the class */
   float score;
   float box[4]; /* left, top, right and bottom in the picture's pixels; zeros from top-k */
 } npu_vision_result;
 
 /* The best `capacity` classes in one output, best first.
- * activation  "none", "softmax" or "sigmoid". Default: "auto", a softmax unless the values lie
- *             from 0 to 1 already. */
+ * activation  "none", "softmax" or "sigmoid". Default: "auto", which is what the model's last layer
+ *             calls for. If that is not known, it is a softmax unless the values lie from 0 to 1.
+ * sample      Which of a batch to read. */
 NPU_API npu_status npu_vision_top_k(const npu_vision_outputs* outputs, const npu_option* options,
                                     size_t option_count, npu_vision_result* out_results,
                                     size_t capacity, size_t* out_count);
 
-/* The best `capacity` boxes from SSD or YOLOv8, after non-max suppression. The shapes tell which
- * it is, and any other is NPU_UNSUPPORTED.
- * threshold   The lowest score. Default: 0.5 for SSD, 0.25 for YOLOv8.
- * iou         A box is dropped if it overlaps a better one by more than this. Default: 0.45.
- * agnostic    Boxes of different classes suppress each other too. Default: false.
- * boxes       For YOLOv8: "pixels" or "normalized". Default: whichever the values show.
- * layout      For YOLOv8: "anchors_last" or "anchors_first". Default: they are the longer axis.
- * activation  For SSD with anchors: as above, with a sigmoid for "auto". */
+/* The best `capacity` boxes, with none of their masks or keypoints. It takes the options of
+ * npu_vision_decode, but for "limit" and "masks". Any answer but upright boxes is NPU_UNSUPPORTED.
+ */
 NPU_API npu_status npu_vision_detect(const npu_vision_outputs* outputs,
                                      const npu_transform* transform, const npu_option* options,
                                      size_t option_count, npu_vision_result* out_results,
                                      size_t capacity, size_t* out_count);
 
-/* Labels, and the mean and std of the first input, as a file states them. It is an immutable copy:
- * any number of threads may read it. */
+/* A model's answer for one picture. It is an immutable copy: any number of threads may read it, and
+ * pointers in what it fills in live until it is released. */
+typedef struct npu_prediction npu_prediction;
+
+/* Reads a run's outputs, whatever the model's task. One that is not recognized is NPU_UNSUPPORTED.
+ * head        "classes", "embedding", "yolov5", "yolov8", "yolox", "finished", "ssd",
+ * "ssd_anchors", "yunet", "blazeface", "movenet", "deeplab" or "detr". task        As in
+ * npu_prediction_info. sample      Which of a batch to read. k           How many classes.
+ * Default: 5. activation  As for npu_vision_top_k. threshold   The lowest score of an object.
+ * Default: that of the head's makers. iou         An object is dropped if it overlaps a better one
+ * by more than this. Default: likewise. agnostic    Objects of different classes suppress each
+ * other too. Default: false. blend       An object is the weighted mean of those that it
+ * suppresses. Default: for BlazeFace. limit       The most objects. Default: 300. masks Whether to
+ * work out the masks of objects. Default: true. docs/vision.md lists those that describe a head
+ * that is not recognized. */
+NPU_API npu_status npu_vision_decode(const npu_vision_outputs* outputs,
+                                     const npu_transform* transform, const npu_option* options,
+                                     size_t option_count, npu_prediction** out_prediction);
+
+/* Prepares the frame, runs the graph on a job of its own, and decodes. It takes the options of
+ * npu_vision_prepare and npu_vision_decode, and "label", repeated for each class. The timeout is
+ * that of the run, which also obeys npu_thread_set_poll. */
+NPU_API npu_status npu_vision_predict(npu_graph* graph, const npu_frame* frame,
+                                      const npu_option* options, size_t option_count,
+                                      int64_t timeout_ns, npu_prediction** out_prediction);
+NPU_API void npu_prediction_release(npu_prediction* prediction);
+
+typedef struct npu_prediction_info {
+  size_t struct_size;
+  /* "classify", "embed", "detect", "segment", "pose", "oriented" or "semantic"; static */
+  const char* task;
+  size_t result_count;
+  const float* embedding;
+  size_t embedding_count;
+  /* For "semantic": a class for each of the picture's pixels, or -1 where the model saw none. */
+  const int16_t* class_map;
+  int32_t width; /* of the picture */
+  int32_t height;
+} npu_prediction_info;
+NPU_API npu_status npu_prediction_describe(const npu_prediction* prediction,
+                                           npu_prediction_info* out_info);
+
+/* A class or an object, best first. For "semantic", a class that the map has, largest first, with
+ * its share of the picture for a score. */
+typedef struct npu_result {
+  size_t struct_size;
+  const char* label; /* NULL if there are no labels */
+  int32_t index;     /* the class */
+  float score;
+  float box[4]; /* left, top, right and bottom; clipped to the picture unless it has an angle */
+  int32_t has_angle;
+  float angle;            /* by which the box is turned about its centre */
+  const float* keypoints; /* an x, a y and a score for each */
+  size_t keypoint_count;
+  const uint8_t* mask; /* 1 or 0 for each pixel of mask_box, by rows; NULL if there is none */
+  int32_t mask_box[4]; /* left, top, right and bottom */
+  size_t area;         /* the pixels of its mask, or of its class in the map */
+} npu_result;
+NPU_API npu_status npu_prediction_result(const npu_prediction* prediction, size_t index,
+                                         npu_result* out_result);
+
+/* Labels, and facts about a model's use. It is an immutable copy: any number of threads may read
+ * it. */
 typedef struct npu_metadata npu_metadata;
 
 /* From a TFLite or ONNX model. What a file does not state is empty.
@@ -771,6 +857,10 @@ NPU_API npu_status npu_metadata_read(const char* path, const npu_option* options
 NPU_API npu_status npu_metadata_read_memory(const void* data, size_t size,
                                             const npu_option* options, size_t option_count,
                                             npu_metadata** out_metadata);
+/* All that was worked out at load, from the metadata and from the graph's structure. The input
+ * that takes the picture has all of it; the descriptor may be a graph's or an outline's. */
+NPU_API npu_status npu_metadata_from_descriptor(const npu_descriptor* descriptor,
+                                                npu_metadata** out_metadata);
 NPU_API void npu_metadata_release(npu_metadata* metadata);
 
 /* The pointers live as long as the metadata. */
@@ -782,8 +872,20 @@ typedef struct npu_metadata_info {
   size_t mean_count;
   const float* std;
   size_t std_count;
+  size_t fact_count;
 } npu_metadata_info;
 NPU_API npu_status npu_metadata_describe(const npu_metadata* metadata, npu_metadata_info* out_info);
+
+/* Most facts are named after the option whose default they are. "reason" says why there is no
+ * "task", and "problem" what was wrong with metadata that was passed over. */
+typedef struct npu_fact {
+  size_t struct_size;
+  const char* name;
+  const char* value;
+  const char* source; /* where it was found, in words */
+} npu_fact;
+NPU_API npu_status npu_metadata_fact(const npu_metadata* metadata, size_t index,
+                                     npu_fact* out_fact);
 
 #ifdef __cplusplus
 }

@@ -20,6 +20,8 @@ struct Declaration {
   Shape example = Shape::unranked();
   // Of a spiking network: see runtime/spike_train.h.
   bool is_spike_train = false;
+  // Of an input or an output: what is known for the vision calls, as metadata::Facts encodes it.
+  std::string vision;
 };
 
 // An importer's result.
@@ -29,6 +31,8 @@ struct Model {
   std::vector<Declaration> declarations;
   std::string signature;
   std::vector<std::string> signatures;
+  // What the file's metadata states, as metadata::Facts encodes it.
+  std::string stated;
   // Null unless the file is a .tflite.
   std::shared_ptr<const TfliteSource> tflite;
 };

@@ -8,10 +8,12 @@
 #include "formats/formats.h"
 #include "ir/check.h"
 #include "ir/graph_size.h"
+#include "metadata/metadata.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 #include "runtime/cix.h"
 #include "runtime/outline.h"
+#include "vision/recognize.h"
 
 namespace npu::runtime {
 namespace {
@@ -77,9 +79,12 @@ ir::Model read_model(const Context& context, const Source& source, const LoadOpt
     return source.fetch_external ? source.fetch_external(part)
                                  : formats::read_external_data(source.path, part);
   };
-  return formats::import_model(
-      source.read(), {options.signature, read_external, options.shapes, evaluate, options.outputs,
-                      options.dt, options.reset});
+  const Buffer bytes = source.read();
+  ir::Model model =
+      formats::import_model(bytes, {options.signature, read_external, options.shapes, evaluate,
+                                    options.outputs, options.dt, options.reset});
+  model.stated = metadata::salvage_metadata(bytes).encode(true);
+  return model;
 }
 
 }  // namespace
@@ -109,6 +114,14 @@ ir::Model import_model(const Context& context, const Source& source, const LoadO
   return model;
 }
 
+void recognize(const Context& context, ir::Model& model) {
+  // An allowance of its own, so that it takes none of the load's.
+  const cpu::FoldingTime folding;
+  vision::recognize(model, [&](const ir::Operands& operands) {
+    return cpu::evaluate_constants(operands, context.isa());
+  });
+}
+
 Source file_source(const std::string& path) {
   return {path, [path] { return read_model_file(path); }};
 }
@@ -132,6 +145,7 @@ Compiled compile(Context& context, const Source& source, Device device,
   ir::Model model = import_model(context, source, options);
   const bool is_fallback = !options.fallback.empty() && source.path == options.fallback;
   (is_fallback ? options_for_fallback(model, options) : options).apply(model);
+  recognize(context, model);
   if (device == Device::kCpu) return compile_for_cpu(context, std::move(model), options);
   return compile_for_delegate(context, std::move(model), options);
 }

@@ -62,6 +62,9 @@ Compiled compile(Context& context, const Source& source, Device device, const Lo
 // As the file has it, before the options are applied.
 ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options);
 
+// Works out what the vision calls need to know of a model, once the options are applied.
+void recognize(const Context& context, ir::Model& model);
+
 // Checks a graph, works out its shapes, and runs the passes.
 void simplify(ir::Graph& graph, const cpu::Isa& isa);
 

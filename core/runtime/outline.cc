@@ -56,6 +56,7 @@ Outline read_outline(const Context& context, const Source& source, const LoadOpt
                     "only libnoe can read a .cix, by loading it");
     ir::Model model = import_model(context, source, options);
     options.apply(model);
+    recognize(context, model);
     passes::prune(model.graph);
     outline.constant_bytes = ir::measure(model.graph).constant_bytes;
     outline.description = {.inputs = as_declared(input_ports(model), model),

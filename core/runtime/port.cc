@@ -71,6 +71,7 @@ Port make_port(const ir::Model& model, ir::ValueId id, std::string place) {
   Port port{std::move(place), declared.alias, id, model.graph.values[id], {}};
   port.value.data = nullptr;
   port.is_spike_train = declared.is_spike_train;
+  port.vision = declared.vision;
   if (port.name.empty()) port.name = port.value.name;
 
   // An exporter that marked some dimensions open knew the others, perhaps better than our rules.

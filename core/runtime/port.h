@@ -38,6 +38,8 @@ struct Port {
   ir::Shape example;
   bool is_spike_train = false;
   VendorInfo vendor;
+  // As in ir::Declaration.
+  std::string vision;
 
   // 'input 0 "image"'.
   std::string label() const;

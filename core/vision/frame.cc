@@ -16,14 +16,16 @@ struct PixelFormat {
   Packing packing;
   // For a pixel, in the first plane.
   int64_t bytes;
-  int64_t red_offset = 0;
+  // Of red in a pixel, of the luma in YUYV's pairs, or of U in NV12's.
+  int64_t offset = 0;
 };
 
 constexpr PixelFormat kPixelFormats[] = {
-    {"rgb", Packing::kColors, 3},  {"bgr", Packing::kColors, 3, 2},
-    {"rgba", Packing::kColors, 4}, {"bgra", Packing::kColors, 4, 2},
-    {"gray", Packing::kGray, 1},   {"nv12", Packing::kNv12, 1},
-    {"i420", Packing::kI420, 1},   {"yuyv", Packing::kYuyv, 2},
+    {"rgb", Packing::kColors, 3},   {"bgr", Packing::kColors, 3, 2},
+    {"rgba", Packing::kColors, 4},  {"bgra", Packing::kColors, 4, 2},
+    {"gray", Packing::kGray, 1},    {"nv12", Packing::kNv12, 1},
+    {"i420", Packing::kI420, 1},    {"yuyv", Packing::kYuyv, 2},
+    {"nv21", Packing::kNv12, 1, 1}, {"uyvy", Packing::kYuyv, 2, 1},
 };
 
 struct ColorSpace {
@@ -110,13 +112,14 @@ std::vector<Plane> planes_of(const Frame& frame) {
   }
 
   const Plane luma{frame.data, stride, 1, {{0, 0, 1, 1}}};
+  const int64_t at = format.offset;
   switch (packing) {
     case Packing::kGray:
       return {luma};
     case Packing::kYuyv:
-      return {{frame.data, stride, 1, {{0, 0, 2, 1}, {1, 1, 4, 2}, {2, 3, 4, 2}}}};
+      return {{frame.data, stride, 1, {{0, at, 2, 1}, {1, 1 - at, 4, 2}, {2, 3 - at, 4, 2}}}};
     case Packing::kNv12:
-      return {luma, {frame.data + chroma, stride, 2, {{1, 0, 2, 2}, {2, 1, 2, 2}}}};
+      return {luma, {frame.data + chroma, stride, 2, {{1, at, 2, 2}, {2, 1 - at, 2, 2}}}};
     case Packing::kI420:
       return {luma,
               {frame.data + chroma, half_stride, 2, {{1, 0, 1, 2}}},
@@ -124,9 +127,8 @@ std::vector<Plane> planes_of(const Frame& frame) {
     case Packing::kColors:
       break;
   }
-  const int64_t red = format.red_offset;
   const int64_t step = format.bytes;
-  return {{frame.data, stride, 1, {{0, red, step, 1}, {1, 1, step, 1}, {2, 2 - red, step, 1}}}};
+  return {{frame.data, stride, 1, {{0, at, step, 1}, {1, 1, step, 1}, {2, 2 - at, step, 1}}}};
 }
 
 cpu::ColorRecipe recipe_for(const Frame& frame, Channel channel) {

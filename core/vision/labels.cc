@@ -5,18 +5,12 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "metadata/label_text.h"
 
 namespace npu::vision {
 namespace {
 
 bool is_blank_label(const char* label) { return *label == '\0'; }
-
-bool is_background(const char* label) {
-  constexpr const char* kNames[] = {"background", "__background__", "_background_", "???",
-                                    "unlabeled",  "dummy",          "n/a",          "bg"};
-  return std::ranges::any_of(kNames,
-                             [&](const char* name) { return strcasecmp(label, name) == 0; });
-}
 
 }  // namespace
 
@@ -35,7 +29,7 @@ ClassNames::ClassNames(Labels labels, std::optional<int64_t> classes)
   }
   std::erase_if(names_, is_blank_label);
   const int64_t count = std::ssize(names_);
-  if (is_background(names_.front())) {
+  if (metadata::is_placeholder(names_.front())) {
     if (!classes || count == *classes + 1) names_.erase(names_.begin());
   } else if (count == 1000 && classes == 1001) {
     names_.insert(names_.begin(), "background");

@@ -1,36 +1,15 @@
 #include "vision/levels.h"
 
-#include <cmath>
 #include <cstring>
 
 #include "backends/cpu/kernels/microkernels.h"
+#include "base/error.h"
 #include "ir/real.h"
 
 namespace npu::vision {
 namespace {
 
 constexpr int64_t kLevels = 256;
-
-// One number for each channel, or none.
-std::vector<float> take_per_channel(Options& options, const char* key, size_t channels) {
-  const auto text = options.take(key);
-  std::vector<float> numbers;
-  if (!text) return numbers;
-  const auto reject = [&] {
-    options.reject(key, channels == 1 ? "a number" : "a number, or one for each of 3 channels",
-                   *text);
-  };
-  for (size_t start = 0; start <= text->size();) {
-    const size_t end = std::min(text->find(',', start), text->size());
-    const auto number = parse_real(std::string_view(*text).substr(start, end - start));
-    if (!number || !(std::abs(*number) < 1e30)) reject();
-    numbers.push_back(static_cast<float>(*number));
-    start = end + 1;
-  }
-  if (numbers.size() != 1 && numbers.size() != channels) reject();
-  numbers.resize(channels, numbers.front());
-  return numbers;
-}
 
 // Levels take their turns among kTables tables.
 template <int kBytes, int kTables>
@@ -74,52 +53,26 @@ Levels::LookUp choose_look_up(int64_t bytes, const std::vector<std::byte>& table
 
 }  // namespace
 
-Levels::Levels(const ir::Value& input, int64_t channels, bool is_planar, Options& options) {
+void Levels::check_type(const ir::Value& input) {
   const ir::Type type = input.type;
   if (!(ir::is_integer(type) || ir::is_float(type)) || ir::bit_width(type) < 8 ||
       input.quantization.is_per_axis()) {
     fail(ErrorKind::kUnsupported, "the input ", quote(input.name), " is ", input,
          ", and a picture needs numbers of 8 bits or more, with one scale");
   }
-  std::vector<float> mean = take_per_channel(options, "mean", channels);
-  std::vector<float> deviation = take_per_channel(options, "std", channels);
-  for (const float value : mean) {
-    if (value <= 0 || value >= 1) continue;
-    fail(ErrorKind::kInvalidArgument, "mean and std are in levels from 0 to 255, got a mean of ",
-         value, "; multiply those that are meant for 0 to 1 by 255");
-  }
-  for (const float value : deviation) {
-    if (ir::is_integer(type) && value * input.scale() > 32) {
-      fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,
-           " with a scale of ", input.scale(), ", so a std of ", value,
-           " would leave fewer than 8 levels; it probably needs no mean or std");
-    }
-    if (value >= 1) continue;
-    fail(ErrorKind::kInvalidArgument, "mean and std are in levels from 0 to 255, got a std of ",
-         value, "; multiply those that are meant for 0 to 1 by 255");
-  }
+}
 
-  ir::Quantization quantization = input.quantization;
-  float usual_deviation = 1;
-  if (mean.empty() && deviation.empty()) {
-    // A converter spreads the range that a model was trained on over all of an 8-bit type, so the
-    // levels go in as they are, whatever that range was.
-    if (ir::is_8_bit_integer(type)) {
-      quantization = ir::Quantization::per_tensor(1, type == ir::Type::kS8 ? -128 : 0);
-    } else if (ir::is_float(type) || input.scale() != 1) {
-      usual_deviation = 255;
-    }
-  }
-  mean.resize(channels, 0);
-  deviation.resize(channels, usual_deviation);
-
+Levels::Levels(ir::Type type, const Scaling& scaling, bool is_planar) {
+  const std::vector<float>& mean = scaling.mean;
+  const std::vector<float>& deviation = scaling.deviation;
+  const int64_t channels = std::ssize(mean);
   std::vector<float> reals(channels * kLevels);
   for (int64_t at = 0; at < std::ssize(reals); ++at) {
     reals[at] = (static_cast<float>(at % kLevels) - mean[at / kLevels]) / deviation[at / kLevels];
   }
   const ir::Typespec spec{type, {std::ssize(reals)}};
   tables_.resize(spec.byte_size());
-  ir::from_real(spec, quantization, reals.data(), 0, spec.elements(), tables_.data());
+  ir::from_real(spec, scaling.quantization, reals.data(), 0, spec.elements(), tables_.data());
   bytes_ = ir::byte_width(type);
   look_up_ = is_planar || channels == 1 ? choose_look_up<1>(bytes_, tables_)
                                         : choose_look_up<3>(bytes_, tables_);

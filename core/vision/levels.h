@@ -4,19 +4,21 @@
 
 #include "backends/cpu/isa.h"
 #include "backends/cpu/kernels/pixels.h"
-#include "base/options.h"
-#include "ir/value.h"
+#include "vision/scaling.h"
 
 namespace npu::vision {
 
-// Turns levels from 0 to 255 into an input's elements, by the options "mean" and "std".
+// Turns levels from 0 to 255 into an input's elements.
 class Levels {
  public:
   using LookUp = void (*)(const std::byte* tables, const uint8_t* levels, int64_t count,
                           std::byte* elements);
 
   Levels() = default;
-  Levels(const ir::Value& input, int64_t channels, bool is_planar, Options& options);
+  Levels(ir::Type type, const Scaling& scaling, bool is_planar);
+
+  // Refuses an input that cannot hold a picture.
+  static void check_type(const ir::Value& input);
 
   // A row of one plane. Channels that are interleaved make a single plane.
   void convert(const cpu::Isa& isa, int64_t plane, const uint8_t* levels, int64_t count,

@@ -3,65 +3,81 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <type_traits>
 
+#include "base/error.h"
 #include "ir/real.h"
-#include "vision/choice.h"
 
 namespace npu::vision {
+namespace {
 
-Output::Output(const ir::Value& descriptor, const runtime::HostTensor& tensor)
-    : ir::Value(descriptor), bytes(static_cast<const std::byte*>(tensor.data)) {
+template <class Stored>
+Stored load(const std::byte* bytes, int64_t place) {
+  Stored stored;
+  std::memcpy(&stored, bytes + place * sizeof stored, sizeof stored);
+  return stored;
+}
+
+}  // namespace
+
+Output::Output(const ir::Value& descriptor, const void* data, int64_t size,
+               const std::optional<ir::Typespec>& spec)
+    : ir::Value(descriptor), bytes(static_cast<const std::byte*>(data)) {
   const auto refuse = [&] {
     fail(ErrorKind::kInvalidInput, "the output ", quote(name), " is ", descriptor, ", got ",
-         tensor.spec ? to_text(*tensor.spec) + " in " : "", tensor.size, " bytes");
+         spec ? to_text(*spec) + " in " : "", size, " bytes");
   };
   if (!ir::has_real_values(type) || ir::bit_width(type) < 8) {
     fail(ErrorKind::kUnsupported, "the output ", quote(name), " is ", descriptor,
          ", and scores are numbers of 8 bits or more");
   }
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_size(shape); });
-  if (tensor.spec) {
+  if (spec) {
     // A job with the option "quantize" gives real values.
-    if (tensor.spec->type != type && !ir::is_float(tensor.spec->type)) refuse();
-    type = tensor.spec->type;
-    shape = tensor.spec->shape;
+    if (spec->type != type && !ir::is_float(spec->type)) refuse();
+    type = spec->type;
+    shape = spec->shape;
   } else if (!shape.has_rank()) {
-    shape = {tensor.size / ir::byte_width(type)};
+    shape = {size / ir::byte_width(type)};
   } else if (!shape.is_fixed()) {
     if (std::ranges::count(shape, ir::kOpen) > 1) shape[0] = ir::merge(shape[0], 1);
     const auto axis = static_cast<int>(std::ranges::find(shape, ir::kOpen) - shape.begin());
     shape[axis] = 1;
-    shape[axis] = tensor.size / std::max<int64_t>(byte_size(), 1);
+    shape[axis] = size / std::max<int64_t>(byte_size(), 1);
   }
   blaming(ErrorKind::kInvalidInput, [&] { ir::check_size(shape); });
-  if (!shape.is_fixed() || byte_size() != tensor.size) refuse();
+  if (!shape.is_fixed() || byte_size() != size) refuse();
   if (!ir::is_integer(type)) quantization = {};
   if (quantization.is_per_axis()) {
     blaming(ErrorKind::kInvalidArgument, [&] { ir::check_value(*this); });
   } else if (!(scale() > 0) || std::isinf(scale())) {
     fail(ErrorKind::kInvalidArgument, "the output ", quote(name), " has the scale ", scale());
   }
+  holds_integers = ir::is_integer(type) && scale() == 1 && zero_point() == 0;
+  using enum ir::Type;
+  if (!quantization.is_per_axis() && ir::is_one_of(type, {kU8, kS8, kS16, kF16, kF32})) return;
+  converted_ = std::make_shared<std::vector<float>>(reals());
+  bytes = reinterpret_cast<const std::byte*>(converted_->data());
+  type = kF32;
+  quantization = {};
 }
 
-std::vector<float> Output::reals_at(std::span<const int64_t> places) const {
-  const int64_t width = ir::byte_width(type);
-  std::vector<std::byte> picked(places.size() * width);
-  const auto pick = [&](auto size) {
-    std::byte* to = picked.data();
-    for (const int64_t place : places) {
-      std::memcpy(to, bytes + place * size, size);
-      to += size;
-    }
-  };
-  // A size that the compiler knows saves a call for each element.
-  width == 4   ? pick(std::integral_constant<int, 4>())
-  : width == 2 ? pick(std::integral_constant<int, 2>())
-               : pick(width);
-  std::vector<float> result(places.size());
-  ir::to_real({type, {std::ssize(places)}}, quantization, picked.data(), 0, std::ssize(places),
-              result.data());
-  return result;
+void Output::choose_sample(int64_t index) {
+  if (shape.rank() == 0 || index >= shape[0]) {
+    fail(ErrorKind::kInvalidInput, "the output ", quote(name), " is ", *this, ", with no sample ",
+         index);
+  }
+  shape[0] = 1;
+  bytes += index * byte_size();
+}
+
+const float* Output::reals(int64_t first, int64_t count, std::vector<float>& room) const {
+  const std::byte* start = bytes + first * ir::byte_width(type);
+  if (type == ir::Type::kF32 && reinterpret_cast<uintptr_t>(start) % alignof(float) == 0) {
+    return reinterpret_cast<const float*>(start);
+  }
+  room.resize(count);
+  ir::to_real({type, {count}}, quantization, start, 0, count, room.data());
+  return room.data();
 }
 
 std::vector<float> Output::reals() const {
@@ -70,32 +86,34 @@ std::vector<float> Output::reals() const {
   return result;
 }
 
-Activation take_activation(Options& options) {
-  return take_choice<Activation>(options, "activation", {"auto", "none", "softmax", "sigmoid"})
-      .value_or(Activation::kAuto);
+float Output::at(int64_t place) const {
+  if (type == ir::Type::kF32) return load<float>(bytes, place);
+  if (type == ir::Type::kF16) return ir::decode_float(type, load<uint16_t>(bytes, place));
+  const int64_t stored = type == ir::Type::kU8   ? load<uint8_t>(bytes, place)
+                         : type == ir::Type::kS8 ? load<int8_t>(bytes, place)
+                                                 : load<int16_t>(bytes, place);
+  return static_cast<float>(stored - zero_point()) * scale();
 }
 
-void activate(std::vector<float>& scores, int64_t length, Activation activation,
-              Activation for_logits) {
-  if (activation == Activation::kAuto) {
-    // Quantized probabilities can stray a little.
-    const auto is_logit = [](float score) { return score < -0.01F || score > 1.01F; };
-    activation = std::ranges::any_of(scores, is_logit) ? for_logits : Activation::kNone;
-  }
-  if (activation == Activation::kSigmoid) {
-    for (float& score : scores) score = 1 / (1 + std::exp(-score));
-  }
-  if (activation != Activation::kSoftmax) return;
-  for (int64_t start = 0; start < std::ssize(scores); start += length) {
-    const std::span row(&scores[start], length);
-    const float largest = *std::ranges::max_element(row);
-    double total = 0;
-    for (float& score : row) {
-      score = score == largest ? 1 : std::exp(score - largest);
-      total += score;
-    }
-    for (float& score : row) score = static_cast<float>(score / total);
-  }
+Activation settle(Activation activation, std::span<const float> scores, Activation for_logits) {
+  if (activation != Activation::kAuto) return activation;
+  // Quantized probabilities can stray a little.
+  const auto is_logit = [](float score) { return score < -0.01F || score > 1.01F; };
+  return std::ranges::any_of(scores, is_logit) ? for_logits : Activation::kNone;
 }
+
+void activate(std::span<float> scores, Activation activation) {
+  if (activation == Activation::kSigmoid) std::ranges::transform(scores, scores.begin(), sigmoid);
+  if (activation != Activation::kSoftmax) return;
+  const float largest = std::ranges::max(scores);
+  double total = 0;
+  for (float& score : scores) {
+    score = score == largest ? 1 : std::exp(score - largest);
+    total += score;
+  }
+  for (float& score : scores) score = static_cast<float>(score / total);
+}
+
+float sigmoid(float logit) { return 1 / (1 + std::exp(-logit)); }
 
 }  // namespace npu::vision

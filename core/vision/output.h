@@ -1,42 +1,46 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
-#include "base/options.h"
 #include "ir/value.h"
-#include "runtime/port.h"
 
 namespace npu::vision {
 
-// A model's output, with a fixed shape and data of that size, which need not be aligned.
+// A model's output, with a fixed shape and data of that size, which need not be aligned. It is u8,
+// s8, s16, f16 or f32, with one scale: any other is converted to f32.
 struct Output : ir::Value {
-  // Raw bytes take the descriptor's shape. An open batch is 1, and the size settles one more.
-  Output(const ir::Value& descriptor, const runtime::HostTensor& tensor);
+  // Without a `spec`, raw bytes take the descriptor's shape. An open batch is then 1, and the size
+  // settles one more dimension.
+  Output(const ir::Value& descriptor, const void* data, int64_t size,
+         const std::optional<ir::Typespec>& spec);
 
-  // Not for an output that is quantized along an axis.
-  std::vector<float> reals_at(std::span<const int64_t> places) const;
+  // Keeps one index of the first axis.
+  void choose_sample(int64_t index);
+
+  // These give real values. The first converts into `room` only if it must.
+  const float* reals(int64_t first, int64_t count, std::vector<float>& room) const;
   std::vector<float> reals() const;
+  float at(int64_t place) const;
 
   const std::byte* bytes;
-};
+  // Whether it was of integers with no scale.
+  bool holds_integers;
 
-struct Result {
-  int64_t index;
-  float score;
-  // Left, top, right and bottom.
-  std::array<float, 4> box;
-  const char* label;
+ private:
+  std::shared_ptr<const std::vector<float>> converted_;
 };
 
 // What turns an output into scores from 0 to 1.
 enum class Activation { kAuto, kNone, kSoftmax, kSigmoid };
-Activation take_activation(Options& options);
+inline constexpr const char* kActivations[] = {"auto", "none", "softmax", "sigmoid"};
 
-// Over rows of `length` scores. kAuto means `for_logits` if any is outside 0 to 1.
-void activate(std::vector<float>& scores, int64_t length, Activation activation,
-              Activation for_logits);
+// kAuto becomes `for_logits` if any score is outside 0 to 1, and otherwise kNone.
+Activation settle(Activation activation, std::span<const float> scores, Activation for_logits);
+void activate(std::span<float> scores, Activation activation);
+float sigmoid(float logit);
 
 }  // namespace npu::vision

@@ -1,136 +1,128 @@
 #include "vision/prepare.h"
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
 
-#include "vision/choice.h"
+#include "vision/head.h"
+#include "vision/picture_axes.h"
+#include "vision/warp.h"
 
 namespace npu::vision {
 namespace {
 
-enum class Fit { kStretch, kCrop, kLetterbox };
-enum class Order { kRgb, kBgr };
-enum class Layout { kChannelsLast, kChannelsFirst };
-
-// Axes count from the end. A grey picture may have no axis of channels.
-struct PictureAxes {
-  int height;
-  int width;
-  int64_t channels;
-  bool is_planar;
-};
-
-PictureAxes find_axes(const ir::Value& input, std::optional<Layout> layout) {
-  const ir::Shape& shape = input.shape;
-  const int rank = shape.rank();
-  const auto is_one = [&](int axis) { return ir::compatible(shape[axis], 1); };
-  const auto has_channels = [&](int axis) { return shape[axis] == 1 || shape[axis] == 3; };
-  if (rank == 4 && shape[0] > 1) {
-    fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,
-         ", a batch of ", shape[0], "; prepare each picture for a descriptor with a batch of 1");
-  }
-  if (rank == 3 || (rank == 4 && is_one(0))) {
-    if (layout != Layout::kChannelsFirst && has_channels(-1)) return {-3, -2, shape[-1], false};
-    if (layout != Layout::kChannelsLast && has_channels(-3)) return {-2, -1, shape[-3], true};
-    if (rank == 3 && is_one(0)) return {-2, -1, 1, true};
-  }
+PictureAxes take_axes(const ir::Value& input, Settings& settings) {
+  const auto layout = settings.take_choice<Layout>("layout", kLayouts);
+  if (const auto axes = find_picture_axes(input.shape, layout)) return *axes;
   fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,
-       ", and a picture is ", layout == Layout::kChannelsFirst ? "" : "[1,H,W,C]",
-       layout ? "" : " or ", layout == Layout::kChannelsLast ? "" : "[1,C,H,W]",
-       " with 1 or 3 channels");
+       ", and a picture is ", layout == Layout::kChannelsFirst ? "" : "[N,H,W,C]",
+       layout ? "" : " or ", layout == Layout::kChannelsLast ? "" : "[N,C,H,W]",
+       " with 1 or 3 channels",
+       !layout && find_picture_axes(input.shape, Layout::kChannelsFirst)
+           ? "; if its open channels are 3, give the option \"layout\""
+           : "");
 }
 
-ir::Shape settle_shape(const ir::Value& input, const PictureAxes& axes, const Frame& frame,
-                       const std::optional<std::vector<int64_t>>& size) {
-  ir::Shape shape = input.shape;
-  int64_t& width = shape[axes.width];
-  int64_t& height = shape[axes.height];
-  if (size && (size->size() != 2 || !ir::compatible(width, size->front()) ||
-               !ir::compatible(height, size->back()))) {
-    fail(ErrorKind::kInvalidArgument, "the option \"size\" takes a width and a height that fit ",
-         input, ", got ", std::span<const int64_t>(*size));
+// Large enough for each of the regions.
+ir::Shape take_shape(const ir::Value& input, const PictureAxes& axes,
+                     const std::vector<Region>& regions, Fit fit, Settings& settings) {
+  const int64_t own_width = input.shape[axes.width];
+  const int64_t own_height = input.shape[axes.height];
+  int64_t width = 0;
+  int64_t height = 0;
+  if (const auto size = settings.given.take_integers("size")) {
+    if (size->size() != 2 || !ir::compatible(own_width, size->front()) ||
+        !ir::compatible(own_height, size->back())) {
+      fail(ErrorKind::kInvalidArgument, "the option \"size\" takes a width and a height that fit ",
+           input, ", got ", std::span<const int64_t>(*size));
+    }
+    width = ir::merge(own_width, size->front());
+    height = ir::merge(own_height, size->back());
+  } else {
+    const Sizing sizing(fit, settings.known);
+    for (const Region& region : regions) {
+      const auto [across, down] = sizing.settle(region, own_width, own_height);
+      width = std::max(width, across);
+      height = std::max(height, down);
+    }
   }
-  width = ir::merge(width, size ? size->front() : frame.width);
-  height = ir::merge(height, size ? size->back() : frame.height);
   if (std::min(width, height) < 1 || std::max(width, height) > kLongestSide) {
     fail(ErrorKind::kInvalidArgument, "a tensor's width and height are from 1 to ", kLongestSide,
          ", got ", width, "x", height);
   }
-  shape[0] = ir::merge(shape[0], 1);
+  const ir::Shape shape = with_picture(input.shape, axes, std::ssize(regions), width, height);
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_size(shape); });
   return shape;
 }
 
-// `scale` is the tensor's pixels for each of the frame's.
-AxisFit fit_axis(Fit fit, int64_t pixels, int64_t length, double scale) {
-  const auto whole = static_cast<double>(pixels);
-  AxisFit result{{0, whole}, length, 0, length};
-  if (fit == Fit::kCrop) {
-    result.source.length = std::min(static_cast<double>(length) / scale, whole);
-    result.source.start = (whole - result.source.length) / 2;
-  } else if (fit == Fit::kLetterbox) {
-    result.filled = std::clamp<int64_t>(std::llround(whole * scale), 1, length);
-    result.start = (length - result.filled) / 2;
-  }
-  return result;
-}
-
-AxisTransform transform_of(const AxisFit& fit, int64_t pixels) {
-  const double scale = static_cast<double>(fit.filled) / fit.source.length;
-  return {pixels, fit.length, scale, static_cast<double>(fit.start) - fit.source.start * scale};
-}
-
 }  // namespace
 
-Preparation::Preparation(const Frame& frame, const ir::Value& input, Options options)
-    : frame_(frame) {
-  planes_of(frame);
-  const Fit fit =
-      take_choice<Fit>(options, "fit", {"stretch", "crop", "letterbox"}).value_or(Fit::kStretch);
-  const PictureAxes axes =
-      find_axes(input, take_choice<Layout>(options, "layout", {"nhwc", "nchw"}));
-  spec_ = {input.type, settle_shape(input, axes, frame, options.take_integers("size"))};
-  is_planar_ = axes.is_planar;
-  channels_ = {Channel::kRed, Channel::kGreen, Channel::kBlue};
-  if (take_choice<Order>(options, "order", {"rgb", "bgr"}) == Order::kBgr) {
-    std::ranges::reverse(channels_);
+Preparation::Preparation(std::vector<Frame> frames, const ir::Value& input, Settings settings)
+    : frames_(std::move(frames)) {
+  for (const Frame& frame : frames_) planes_of(frame);
+  take_head(settings);
+  const Fit fit = settings.take_choice<Fit>("fit", kFits).value_or(Fit::kStretch);
+  const PictureAxes axes = take_axes(input, settings);
+  const std::vector<Region> regions = take_regions(frames_, settings);
+  spec_ = {input.type, take_shape(input, axes, regions, fit, settings)};
+  samples_ = axes.has_batch ? spec_.shape[0] : 1;
+  if (std::ssize(frames_) > samples_) {
+    fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,
+         ", which holds ", counted(samples_, "picture"), ", got ", frames_.size());
   }
+  is_planar_ = axes.is_planar;
+  is_antialiased_ = settings.take_flag("antialias").value_or(true);
+  pad_ = static_cast<uint8_t>(settings.take_integer("pad", 0, 255).value_or(114));
+  Levels::check_type(input);
+  const Scaling scaling(input, axes.channels, settings);
+  settings.given.finish();
+
+  channels_ = {Channel::kRed, Channel::kGreen, Channel::kBlue};
+  if (scaling.is_bgr) std::ranges::reverse(channels_);
   if (axes.channels == 1) channels_ = {Channel::kGray};
-  pad_ = static_cast<uint8_t>(options.take_integer("pad", 0, 255).value_or(114));
-  levels_ = Levels(input, std::ssize(channels_), is_planar_, options);
-  options.finish();
-
-  const int64_t width = spec_.shape[axes.width];
-  const int64_t height = spec_.shape[axes.height];
-  const double x_scale = static_cast<double>(width) / static_cast<double>(frame.width);
-  const double y_scale = static_cast<double>(height) / static_cast<double>(frame.height);
-  const double scale = fit == Fit::kCrop ? std::max(x_scale, y_scale) : std::min(x_scale, y_scale);
-  across_ = fit_axis(fit, frame.width, width, scale);
-  down_ = fit_axis(fit, frame.height, height, scale);
-}
-
-Transform Preparation::transform() const {
-  return {transform_of(across_, frame_.width), transform_of(down_, frame_.height)};
+  levels_ = Levels(input.type, scaling, is_planar_);
+  for (size_t index = 0; index < frames_.size(); ++index) {
+    placements_.emplace_back(frames_[index], regions[index], fit, spec_.shape[axes.width],
+                             spec_.shape[axes.height]);
+  }
 }
 
 void Preparation::run(const cpu::Isa& isa, cpu::ThreadPool& pool, void* tensor) const {
+  const int64_t size = spec_.byte_size() / samples_;
+  for (int64_t index = 0; index < samples_; ++index) {
+    write_sample(isa, pool, index, static_cast<std::byte*>(tensor) + index * size);
+  }
+}
+
+void Preparation::write_sample(const cpu::Isa& isa, cpu::ThreadPool& pool, size_t index,
+                               std::byte* sample) const {
+  const Placement& placement = placements_[index < frames_.size() ? index : 0];
+  Resampling plan{placement.across, placement.down, channels_, is_planar_, pad_, is_antialiased_};
   const int64_t bytes = ir::byte_width(spec_.type);
   const int64_t planes = is_planar_ ? std::ssize(channels_) : 1;
-  const int64_t length = across_.length * std::ssize(channels_) / planes;
+  const int64_t length = plan.across.length * std::ssize(channels_) / planes;
   const auto row_of = [&](int64_t plane, int64_t row) {
-    return static_cast<std::byte*>(tensor) + (plane * down_.length + row) * length * bytes;
+    return sample + (plane * plan.down.length + row) * length * bytes;
   };
   const auto write_row = [&](int64_t row, const uint8_t* levels) {
     for (int64_t plane = 0; plane < planes; ++plane) {
       levels_.convert(isa, plane, levels + plane * length, length, row_of(plane, row));
     }
   };
-  resample(isa, pool, frame_, {across_, down_, channels_, is_planar_, pad_}, write_row);
+  if (index >= frames_.size()) {
+    plan.down.filled = 0;
+  } else if (const Frame& frame = frames_[index]; placement.transform.angle != 0) {
+    resample_turned(isa, pool, frame, plan, placement.transform.angle, write_row);
+  } else {
+    plan.across = clip_to_frame(plan.across, frame.width);
+    plan.down = clip_to_frame(plan.down, frame.height);
+    if (plan.across.filled == 0) plan.down.filled = 0;
+    resample(isa, pool, frame, plan, write_row);
+  }
 
   const std::vector<uint8_t> bar(planes * length, pad_);
   std::optional<int64_t> first;
-  for (int64_t row = 0; row < down_.length; ++row) {
-    if (row >= down_.start && row < down_.start + down_.filled) continue;
+  for (int64_t row = 0; row < plan.down.length; ++row) {
+    if (row >= plan.down.start && row < plan.down.start + plan.down.filled) continue;
     if (!first) {
       write_row(row, bar.data());
       first = row;
@@ -140,6 +132,13 @@ void Preparation::run(const cpu::Isa& isa, cpu::ThreadPool& pool, void* tensor) 
       copy_bytes(row_of(plane, row), row_of(plane, *first), length * bytes);
     }
   }
+}
+
+bool is_for_preparing(std::string_view key, std::string_view value) {
+  constexpr std::string_view kKeys[] = {"fit",  "pad",       "scaling", "mean",  "std",    "order",
+                                        "size", "antialias", "region",  "angle", "padding"};
+  // The decoding has a layout too.
+  return key == "layout" ? !value.starts_with("anchors") : std::ranges::count(kKeys, key) > 0;
 }
 
 }  // namespace npu::vision

@@ -3,34 +3,39 @@
 #include <vector>
 
 #include "backends/cpu/isa.h"
-#include "base/options.h"
 #include "ir/value.h"
 #include "vision/levels.h"
-#include "vision/resampler.h"
-#include "vision/transform.h"
+#include "vision/placement.h"
 
 namespace npu::vision {
 
-// Turns a frame into a model's input. npu_vision_prepare lists the options.
+// Turns frames into a model's input, a sample for each. npu_vision_prepare lists the options.
 class Preparation {
  public:
-  Preparation(const Frame& frame, const ir::Value& input, Options options);
+  Preparation(std::vector<Frame> frames, const ir::Value& input, Settings settings);
 
   // The input's, with no dimension left open.
   const ir::Typespec& spec() const { return spec_; }
-  Transform transform() const;
-  // Writes spec().byte_size() bytes, which need no alignment.
+  const Transform& transform(size_t frame) const { return placements_[frame].transform; }
+  // Writes spec().byte_size() bytes, which need no alignment. Samples with no frame are padding.
   void run(const cpu::Isa& isa, cpu::ThreadPool& pool, void* tensor) const;
 
  private:
-  Frame frame_;
+  void write_sample(const cpu::Isa& isa, cpu::ThreadPool& pool, size_t index,
+                    std::byte* sample) const;
+
+  std::vector<Frame> frames_;
+  std::vector<Placement> placements_;
   ir::Typespec spec_;
+  int64_t samples_;
   std::vector<Channel> channels_;
   bool is_planar_;
-  AxisFit across_;
-  AxisFit down_;
+  bool is_antialiased_;
   uint8_t pad_;
   Levels levels_;
 };
+
+// Whether an option is one of Preparation's, and not of the decoding.
+bool is_for_preparing(std::string_view key, std::string_view value);
 
 }  // namespace npu::vision

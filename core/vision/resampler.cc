@@ -57,13 +57,6 @@ int copied_component(const cpu::ColorRecipe& recipe) {
   return one == std::end(recipe.weights) ? -1 : static_cast<int>(one - recipe.weights);
 }
 
-Taps taps_for(int64_t pixels, const AxisFit& fit, int64_t shared_by) {
-  const auto divisor = static_cast<double>(shared_by);
-  return {ceil_div(pixels, shared_by),
-          {fit.source.start / divisor, fit.source.length / divisor},
-          fit.filled};
-}
-
 // What one thread works in. Lanes past a short band or tile are computed on and then dropped, so it
 // starts as zeros.
 struct BandMemory {
@@ -155,6 +148,14 @@ class Resampler {
   // An odd number of cache lines, so that a band's rows fall in different sets.
   static int64_t stride_for(int64_t length) { return length | kBand; }
 
+  Taps taps_for(int64_t pixels, const AxisFit& fit, int64_t shared_by) const {
+    const auto divisor = static_cast<double>(shared_by);
+    return {ceil_div(pixels, shared_by),
+            {fit.source.start / divisor, fit.source.length / divisor},
+            fit.filled,
+            plan_.is_antialiased};
+  }
+
   Tile tile_of(const Plane& plane, int64_t left, int64_t right) const {
     int64_t begin = INT64_MAX;
     int64_t end = 0;
@@ -242,9 +243,12 @@ class Resampler {
 
 void resample(const cpu::Isa& isa, cpu::ThreadPool& pool, const Frame& frame,
               const Resampling& resampling, FunctionRef<void(int64_t, const uint8_t*)> emit) {
+  if (resampling.across.filled == 0 || resampling.down.filled == 0) return;
   const int64_t bands = ceil_div(resampling.down.filled, kBand);
-  const int64_t count = std::clamp<int64_t>(frame.width * frame.height / kLeastPartPixels, 1,
-                                            std::min<int64_t>(bands, pool.threads()));
+  const auto pixels =
+      static_cast<int64_t>(resampling.across.source.length * resampling.down.source.length);
+  const int64_t count =
+      std::clamp<int64_t>(pixels / kLeastPartPixels, 1, std::min<int64_t>(bands, pool.threads()));
   const Resampler resampler(isa, frame, resampling);
   // Allocated here, since the pool's threads may not throw.
   std::vector<BandMemory> memories(count);

@@ -27,6 +27,7 @@ struct Resampling {
   // A row holds one channel after another, or else one pixel after another.
   bool is_planar;
   uint8_t pad;
+  bool is_antialiased;
 };
 
 // Resizes a frame and converts its colours. `emit` gets each row that the frame fills, with its

@@ -7,9 +7,9 @@
 
 namespace npu::vision {
 
-Taps::Taps(int64_t size, Extent extent, int64_t count) : starts(count) {
+Taps::Taps(int64_t size, Extent extent, int64_t count, bool is_antialiased) : starts(count) {
   const double scale = extent.length / static_cast<double>(count);
-  const double radius = std::max(scale, 1.0);
+  const double radius = is_antialiased ? std::max(scale, 1.0) : 1.0;
   const auto centre = [&](int64_t index) {
     return extent.start + (static_cast<double>(index) + 0.5) * scale - 0.5;
   };

@@ -11,11 +11,11 @@ struct Extent {
   double length;
 };
 
-// A bilinear resize along one axis, laid out as cpu::PixelFilter reads it. When shrinking, the
-// triangle widens to cover every source sample, which keeps fine patterns from aliasing.
+// A bilinear resize along one axis, laid out as cpu::PixelFilter reads it. When it shrinks and
+// antialiases, the triangle widens to cover every source sample.
 struct Taps {
   // Makes `count` samples from `extent` of an axis that has `size`.
-  Taps(int64_t size, Extent extent, int64_t count);
+  Taps(int64_t size, Extent extent, int64_t count, bool is_antialiased);
 
   const int16_t* weights_of(int64_t index) const { return &weights[index * (taps + taps % 2)]; }
 

@@ -44,6 +44,7 @@ _CHECKS: dict[str, _Check] = {
     "is_spike_train": flag,
     "raw_scale": _optional(real),
     "raw_zero_point": _optional(_signed),
+    "vision": lambda name, value: instance(name, value, bytes, "another descriptor's bytes"),
 }
 
 
@@ -64,6 +65,7 @@ class Descriptor:
         is_spike_train: Of a NIR graph: an input also takes bools, integers, or no batch.
         raw_scale, raw_zero_point: For a .cix, the pair as libnoe reports it, which means
             `real = (q + raw_zero_point) / raw_scale`. Otherwise None.
+        vision: What `npu.vision` knows of the model, as opaque bytes.
     """
 
     id: int = 0
@@ -81,6 +83,7 @@ class Descriptor:
     is_spike_train: bool = False
     raw_scale: float | None = None
     raw_zero_point: int | None = None
+    vision: bytes = dataclasses.field(default=b"", compare=False)
 
     def __post_init__(self) -> None:
         for name, check in _CHECKS.items():

@@ -110,21 +110,37 @@ def nir_equal(a: dict[bytes, Any], b: dict[bytes, Any], /) -> bool: ...
 def nir_build(tree: dict[bytes, Any], context: Context, options: _Options, /) -> Graph: ...
 
 _Frame: TypeAlias = tuple[NDArray[np.uint8], int, int, str, int, int, str]
-_Transform: TypeAlias = tuple[int, int, int, int, float, float, float, float]
-_Metadata: TypeAlias = tuple[tuple[str, ...], tuple[float, ...], tuple[float, ...]]
+_Transform: TypeAlias = tuple[int, int, int, int, float, float, float, float, float, Sequence[int]]
+_Metadata: TypeAlias = tuple[
+    tuple[str, ...], tuple[float, ...], tuple[float, ...], list[tuple[str, str, str]]
+]
+_Outputs: TypeAlias = Sequence[tuple[Encoded, Descriptor]]
+# The task, the results, an embedding, a class map, and the picture's size.
+_Prediction: TypeAlias = tuple[str, list[Any], Any, Any, tuple[int, int]]
 
-def prepared_shape(frame: _Frame, input: Descriptor, options: _Options, /) -> tuple[int, ...]: ...
+def prepared_shape(
+    frames: Sequence[_Frame], input: Descriptor, options: _Options, /
+) -> tuple[int, ...]: ...
 def prepare(
-    context: Context, frame: _Frame, input: Descriptor, options: _Options, out: Encoded, /
-) -> _Transform: ...
+    context: Context,
+    frames: Sequence[_Frame],
+    input: Descriptor,
+    options: _Options,
+    out: Encoded,
+    /,
+) -> list[_Transform]: ...
+def top_k(
+    outputs: _Outputs, labels: Sequence[str], k: int, options: _Options, /
+) -> list[tuple[int, float, str | None]]: ...
 def decode(
-    outputs: Sequence[tuple[Encoded, Descriptor]],
-    transform: _Transform | None,
+    outputs: _Outputs,
+    transform: _Transform,
     labels: Sequence[str],
     anchors: NDArray[np.float32],
-    limit: int,
     options: _Options,
     /,
-) -> list[tuple[int, float, str | None, tuple[float, float, float, float]]]: ...
+) -> _Prediction: ...
+def predict(graph: Graph, frame: _Frame, options: _Options, timeout: object, /) -> _Prediction: ...
+def known_of(descriptor: Descriptor, /) -> _Metadata: ...
 def read_metadata(source: bytes, is_path: bool, /) -> _Metadata: ...
 def read_labels(source: bytes, is_path: bool, /) -> _Metadata: ...

@@ -10,14 +10,6 @@
 namespace npu::python {
 namespace {
 
-int64_t nanoseconds(py::handle timeout) {
-  const auto seconds = argument<std::optional<double>>("timeout", "seconds or None", timeout);
-  constexpr double kCenturies = 9e9;
-  if (!seconds || *seconds > kCenturies) return NPU_NO_TIMEOUT;
-  if (std::isnan(*seconds)) refuse("timeout takes seconds or None, got nan");
-  return *seconds > 0 ? static_cast<int64_t>(std::ceil(*seconds * 1e9)) : 0;
-}
-
 bool wants_reals(py::handle quantize) {
   return argument<bool>("quantize", "True or False", quantize);
 }

@@ -6,7 +6,9 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -55,6 +57,14 @@ Value argument(const char* name, const char* wanted, py::handle value) {
   py::detail::make_caster<Value> caster;
   if (!caster.load(value, true)) refuse_type(name, wanted, value);
   return py::detail::cast_op<Value>(std::move(caster));
+}
+
+inline int64_t nanoseconds(py::handle timeout) {
+  const auto seconds = argument<std::optional<double>>("timeout", "seconds or None", timeout);
+  constexpr double kCenturies = 9e9;
+  if (!seconds || *seconds > kCenturies) return NPU_NO_TIMEOUT;
+  if (std::isnan(*seconds)) refuse("timeout takes seconds or None, got nan");
+  return *seconds > 0 ? static_cast<int64_t>(std::ceil(*seconds * 1e9)) : 0;
 }
 
 // Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its

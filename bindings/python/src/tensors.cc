@@ -156,9 +156,12 @@ npu_tensor Borrowed::tensor() const {
 
 Declaration::Declaration(py::handle descriptor)
     : name_(descriptor.attr("name").cast<std::string>()),
+      vision_(descriptor.attr("vision")),
       axis_scales_(descriptor.attr("axis_scales").cast<std::vector<float>>()),
       axis_zero_points_(descriptor.attr("axis_zero_points").cast<std::vector<int32_t>>()) {
   descriptor_.name = name_.empty() ? nullptr : c_string(name_);
+  descriptor_.vision = std::string_view(vision_).data();
+  descriptor_.vision_size = std::string_view(vision_).size();
   descriptor_.type = type_named(descriptor.attr("type").cast<std::optional<std::string>>());
   if (const py::object shape = descriptor.attr("shape"); !shape.is_none()) {
     shape_.reserve(py::len(shape) + 1);  // A scalar's shape is empty, but not null.
@@ -197,6 +200,10 @@ py::dict descriptor_fields(const npu_descriptor& descriptor) {
   fields["axis_zero_points"] = numbers(descriptor.axis_zero_points, descriptor.axis_count);
   fields["vendor_type"] = descriptor.vendor_type;
   fields["is_spike_train"] = (descriptor.flags & NPU_DESCRIPTOR_SPIKE_TRAIN) != 0;
+  if (descriptor.vision_size > 0) {
+    fields["vision"] =
+        py::bytes(static_cast<const char*>(descriptor.vision), descriptor.vision_size);
+  }
   if ((descriptor.flags & NPU_DESCRIPTOR_HAS_RAW) != 0) {
     fields["raw_scale"] = descriptor.raw_scale;
     fields["raw_zero_point"] = descriptor.raw_zero_point;

@@ -48,6 +48,7 @@ class Declaration {
  private:
   npu_descriptor descriptor_ = NPU_INIT(npu_descriptor);
   std::string name_;
+  py::bytes vision_;
   std::vector<int64_t> shape_;
   std::vector<float> axis_scales_;
   std::vector<int32_t> axis_zero_points_;

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <span>
 #include <tuple>
 
 #include "graph.h"
+#include "signals.h"
 #include "tensors.h"
 
 namespace npu::python {
@@ -12,8 +14,10 @@ namespace {
 using Bytes = py::array_t<uint8_t, py::array::c_style>;
 // The fields of npu.vision's Frame and Transform.
 using FrameFields = std::tuple<Bytes, size_t, size_t, std::string, size_t, size_t, std::string>;
-using TransformFields =
-    std::tuple<int32_t, int32_t, int32_t, int32_t, double, double, double, double>;
+using TransformFields = std::tuple<int32_t, int32_t, int32_t, int32_t, double, double, double,
+                                   double, double, std::array<int32_t, 4>>;
+using Outputs = std::vector<std::pair<Encoded, py::object>>;
+using Floats = py::array_t<float, py::array::c_style>;
 
 npu_frame c_frame(const FrameFields& fields) {
   const auto& [data, width, height, format, stride, chroma_offset, color] = fields;
@@ -28,79 +32,187 @@ npu_frame c_frame(const FrameFields& fields) {
           chroma_offset};
 }
 
-py::tuple prepared_shape(const FrameFields& fields, py::handle descriptor, const Options& options) {
-  const npu_frame frame = c_frame(fields);
+// Structs, and the list of pointers to them that the library takes.
+template <typename Struct>
+struct StructList {
+  void add(const Struct& item) { pointers.push_back(&items.emplace_back(item)); }
+
+  std::deque<Struct> items;
+  std::vector<Struct*> pointers;
+};
+
+StructList<npu_frame> c_frames(const std::vector<FrameFields>& frames) {
+  StructList<npu_frame> list;
+  for (const FrameFields& fields : frames) list.add(c_frame(fields));
+  return list;
+}
+
+py::tuple prepared_shape(const std::vector<FrameFields>& frames, py::handle descriptor,
+                         const Options& options) {
   const auto pairs = c_options(options);
   auto info = NPU_INIT(npu_vision_info);
-  check(npu_vision_describe(&frame, Declaration(descriptor).get(), pairs.data(), pairs.size(),
-                            &info));
+  check(npu_vision_describe_batch(c_frames(frames).pointers.data(), frames.size(),
+                                  Declaration(descriptor).get(), pairs.data(), pairs.size(),
+                                  &info));
   return numbers(info.shape, info.rank);
 }
 
-TransformFields prepare(const Closable<Context>& on, const FrameFields& fields,
-                        py::handle descriptor, const Options& options, const Encoded& out) {
+std::vector<TransformFields> prepare(const Closable<Context>& on,
+                                     const std::vector<FrameFields>& fields, py::handle descriptor,
+                                     const Options& options, const Encoded& out) {
   const auto context = on.open();
-  const npu_frame frame = c_frame(fields);
+  const auto frames = c_frames(fields);
   const Declaration input(descriptor);
   const auto pairs = c_options(options);
   py::array tensor = out.data;
-  auto map = NPU_INIT(npu_transform);
+  StructList<npu_transform> maps;
+  while (maps.items.size() < fields.size()) maps.add(NPU_INIT(npu_transform));
   check(without_gil([&, data = tensor.mutable_data(), size = static_cast<size_t>(tensor.nbytes())] {
-    return npu_vision_prepare(context->get(), &frame, input.get(), pairs.data(), pairs.size(), data,
-                              size, &map);
+    return npu_vision_prepare_batch(context->get(), frames.pointers.data(), fields.size(),
+                                    input.get(), pairs.data(), pairs.size(), data, size,
+                                    maps.pointers.data());
   }));
-  return {map.width,   map.height,  map.tensor_width, map.tensor_height,
-          map.scale_x, map.scale_y, map.offset_x,     map.offset_y};
+  std::vector<TransformFields> transforms;
+  for (const npu_transform& map : maps.items) {
+    transforms.emplace_back(map.width, map.height, map.tensor_width, map.tensor_height, map.scale_x,
+                            map.scale_y, map.offset_x, map.offset_y, map.angle,
+                            std::to_array(map.bars));
+  }
+  return transforms;
 }
 
-// Detects if there is a transform, and otherwise ranks classes.
-py::list decode(const std::vector<std::pair<Encoded, py::object>>& outputs,
-                const std::optional<TransformFields>& transform,
-                const std::vector<std::string>& labels,
-                const py::array_t<float, py::array::c_style>& anchors, size_t limit,
-                const Options& options) {
-  std::deque<Declaration> declarations;
-  std::deque<Borrowed> borrowed;
-  std::deque<npu_tensor> tensors;
-  std::vector<const npu_descriptor*> descriptor_list;
-  std::vector<const npu_tensor*> tensor_list;
-  size_t bytes = 0;
-  for (const auto& [data, descriptor] : outputs) {
-    descriptor_list.push_back(declarations.emplace_back(descriptor).get());
-    tensor_list.push_back(&tensors.emplace_back(borrowed.emplace_back(data).tensor()));
-    bytes += tensors.back().size;
+// An npu_vision_outputs, and what it points to.
+class GivenOutputs {
+ public:
+  GivenOutputs(const Outputs& outputs, const std::vector<std::string>& labels) {
+    for (const auto& [data, descriptor] : outputs) {
+      descriptors_.push_back(declarations_.emplace_back(descriptor).get());
+      tensors_.add(borrowed_.emplace_back(data).tensor());
+    }
+    for (const std::string& label : labels) labels_.push_back(c_string(label));
+    fields = {sizeof fields,
+              outputs.size(),
+              descriptors_.data(),
+              tensors_.pointers.data(),
+              labels_.data(),
+              labels_.size(),
+              nullptr,
+              0};
   }
-  std::vector<const char*> names(labels.size());
-  std::ranges::transform(labels, names.begin(), c_string);
-  const npu_vision_outputs given{sizeof given,           outputs.size(),
-                                 descriptor_list.data(), tensor_list.data(),
-                                 names.data(),           names.size(),
-                                 anchors.data(),         static_cast<size_t>(anchors.size()) / 4};
+
+  npu_vision_outputs fields{};
+
+ private:
+  std::deque<Declaration> declarations_;
+  std::deque<Borrowed> borrowed_;
+  std::vector<const npu_descriptor*> descriptors_;
+  StructList<npu_tensor> tensors_;
+  std::vector<const char*> labels_;
+};
+
+py::list top_k(const Outputs& outputs, const std::vector<std::string>& labels, size_t k,
+               const Options& options) {
+  const GivenOutputs given(outputs, labels);
   const auto pairs = c_options(options);
-  // No output holds more results than bytes.
-  std::vector<npu_vision_result> results(std::min(limit, bytes));
+  // No output holds more classes than bytes.
+  std::vector<npu_vision_result> results(std::min<size_t>(k, outputs.at(0).first.data.nbytes()));
   size_t count = 0;
   check(without_gil([&] {
-    if (!transform) {
-      return npu_vision_top_k(&given, pairs.data(), pairs.size(), results.data(), results.size(),
-                              &count);
-    }
-    const auto map = std::apply(
-        [](auto... fields) {
-          return npu_transform{sizeof(npu_transform), fields...};
-        },
-        *transform);
-    return npu_vision_detect(&given, &map, pairs.data(), pairs.size(), results.data(),
-                             results.size(), &count);
+    return npu_vision_top_k(&given.fields, pairs.data(), pairs.size(), results.data(),
+                            results.size(), &count);
   }));
-  results.resize(count);
   py::list found;
-  for (const npu_vision_result& result : results) {
-    const py::object label =
-        result.label == nullptr ? py::object(py::none()) : py::str(result.label);
-    found.append(py::make_tuple(result.index, result.score, label, numbers(result.box, 4)));
+  for (const npu_vision_result& result : std::span(results).first(count)) {
+    found.append(py::make_tuple(result.index, result.score, result.label));
   }
   return found;
+}
+
+// A copy, or None if there is no data.
+template <typename Element>
+py::object array_or_none(const void* data, const std::vector<py::ssize_t>& shape) {
+  if (data == nullptr) return py::none();
+  return py::array_t<Element>(shape, static_cast<const Element*>(data));
+}
+
+py::tuple take_prediction(npu_prediction* handle) {
+  const Owned<npu_prediction, npu_prediction_release> owner(handle);
+  auto info = NPU_INIT(npu_prediction_info);
+  check(npu_prediction_describe(handle, &info));
+  py::list results;
+  for (size_t index = 0; index < info.result_count; ++index) {
+    auto result = NPU_INIT(npu_result);
+    check(npu_prediction_result(handle, index, &result));
+    const auto [left, top, right, bottom] = result.mask_box;
+    results.append(py::make_tuple(
+        result.index, result.score, result.label, numbers(result.box, 4),
+        result.has_angle != 0 ? std::optional(result.angle) : std::nullopt,
+        numbers(result.keypoints, 3 * result.keypoint_count), left, top,
+        array_or_none<bool>(result.mask, {bottom - top, right - left}), result.area));
+  }
+  return py::make_tuple(
+      info.task, results,
+      array_or_none<float>(info.embedding, {static_cast<py::ssize_t>(info.embedding_count)}),
+      array_or_none<int16_t>(info.class_map, {info.height, info.width}),
+      py::make_tuple(info.width, info.height));
+}
+
+py::tuple decode(const Outputs& outputs, const TransformFields& transform,
+                 const std::vector<std::string>& labels, const Floats& anchors,
+                 const Options& options) {
+  GivenOutputs given(outputs, labels);
+  given.fields.anchors = anchors.data();
+  given.fields.anchor_count = anchors.size() / 4;
+  const auto& [width, height, across, down, scale_x, scale_y, offset_x, offset_y, angle, bars] =
+      transform;
+  const npu_transform map{sizeof map,
+                          width,
+                          height,
+                          across,
+                          down,
+                          scale_x,
+                          scale_y,
+                          offset_x,
+                          offset_y,
+                          angle,
+                          {bars[0], bars[1], bars[2], bars[3]}};
+  const auto pairs = c_options(options);
+  npu_prediction* made = nullptr;
+  check(without_gil(
+      [&] { return npu_vision_decode(&given.fields, &map, pairs.data(), pairs.size(), &made); }));
+  return take_prediction(made);
+}
+
+py::tuple predict(const Closable<Graph>& on, const FrameFields& fields, const Options& options,
+                  py::handle timeout) {
+  const int64_t timeout_ns = nanoseconds(timeout);
+  const auto graph = on.open();
+  const npu_frame frame = c_frame(fields);
+  const auto pairs = c_options(options);
+  // A signal's handler may raise as the call succeeds.
+  Owned<npu_prediction, npu_prediction_release> owner;
+  call_interruptibly([&] {
+    npu_prediction* made = nullptr;
+    const npu_status status = npu_vision_predict(graph->handle.get(), &frame, pairs.data(),
+                                                 pairs.size(), timeout_ns, &made);
+    owner.reset(made);
+    return status;
+  });
+  return take_prediction(owner.release());
+}
+
+py::tuple take_metadata(npu_metadata* handle) {
+  const Owned<npu_metadata, npu_metadata_release> metadata(handle);
+  auto info = NPU_INIT(npu_metadata_info);
+  check(npu_metadata_describe(handle, &info));
+  py::list facts;
+  for (size_t index = 0; index < info.fact_count; ++index) {
+    auto fact = NPU_INIT(npu_fact);
+    check(npu_metadata_fact(handle, index, &fact));
+    facts.append(py::make_tuple(fact.name, fact.value, fact.source));
+  }
+  return py::make_tuple(texts(info.labels, info.label_count), numbers(info.mean, info.mean_count),
+                        numbers(info.std, info.std_count), facts);
 }
 
 template <bool LabelsOnly>
@@ -112,11 +224,13 @@ py::tuple read_metadata(const py::bytes& source, bool is_path) {
     return is_path ? npu_metadata_read(file.data(), &option, 1, &handle)
                    : npu_metadata_read_memory(file.data(), file.size(), &option, 1, &handle);
   }));
-  const Owned<npu_metadata, npu_metadata_release> metadata(handle);
-  auto info = NPU_INIT(npu_metadata_info);
-  check(npu_metadata_describe(handle, &info));
-  return py::make_tuple(texts(info.labels, info.label_count), numbers(info.mean, info.mean_count),
-                        numbers(info.std, info.std_count));
+  return take_metadata(handle);
+}
+
+py::tuple known_of(py::handle descriptor) {
+  npu_metadata* handle = nullptr;
+  check(npu_metadata_from_descriptor(Declaration(descriptor).get(), &handle));
+  return take_metadata(handle);
 }
 
 }  // namespace
@@ -124,7 +238,10 @@ py::tuple read_metadata(const py::bytes& source, bool is_path) {
 void define_vision(py::module_& module) {
   module.def("prepared_shape", prepared_shape);
   module.def("prepare", prepare);
+  module.def("top_k", top_k);
   module.def("decode", decode);
+  module.def("predict", predict);
+  module.def("known_of", known_of);
   module.def("read_metadata", read_metadata<false>);
   module.def("read_labels", read_metadata<true>);
 }

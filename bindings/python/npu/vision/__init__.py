@@ -1,25 +1,44 @@
-"""From a picture to a model's input, and from its outputs to classes and boxes.
+"""From a picture to a model's answer: classes, boxes, masks, keypoints or an embedding.
 
-tensor, transform = vision.prepare("photo.jpg", graph.inputs[0])
-[scores] = graph.run([tensor])
-best = vision.top_k(scores, graph.outputs[0], labels=vision.labels("labels.txt"))
+for found in vision.predict(graph, "photo.jpg").detections:
+    print(found.label, found.score, found.box)
+
+`prepare`, `run` and `decode` are its three steps.
 """
 
-from ._decode import Class, Detection, detect, top_k
+from ._decode import decode, detect, predict, top_k
+from ._frames import Frame
 from ._metadata import Metadata, labels, metadata
+from ._model import HEADS, TASKS, Fact, Model, describe
 from ._pictures import open
-from ._prepare import Frame, Transform, prepare
+from ._prepare import FITS, SCALINGS, prepare
+from ._results import SKELETONS, Class, Detection, Keypoint, Mask, Prediction, Segment
+from ._transform import Transform
 
 __all__ = [
+    "FITS",
+    "HEADS",
+    "SCALINGS",
+    "SKELETONS",
+    "TASKS",
     "Class",
     "Detection",
+    "Fact",
     "Frame",
+    "Keypoint",
+    "Mask",
     "Metadata",
+    "Model",
+    "Prediction",
+    "Segment",
     "Transform",
+    "decode",
+    "describe",
     "detect",
     "labels",
     "metadata",
     "open",
+    "predict",
     "prepare",
     "top_k",
 ]

@@ -1,11 +1,13 @@
-#include "vision/zip.h"
+#include "metadata/zip.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "vision/inflate.h"
 
-namespace npu::vision {
+namespace npu::metadata {
 namespace {
 
 constexpr uint32_t kLargestMember = 16 << 20;
@@ -25,13 +27,18 @@ uint32_t zip_number(std::string_view bytes, uint64_t offset, int size) {
   return number;
 }
 
-uint32_t zip_checksum(std::string_view bytes) {
-  uint32_t remainder = ~0U;
-  for (const char byte : bytes) {
-    remainder ^= static_cast<uint8_t>(byte);
-    for (int bit = 0; bit < 8; ++bit) remainder = remainder >> 1 ^ (remainder & 1) * 0xedb88320;
-  }
-  return ~remainder;
+// A damaged stream gives other bytes, which the checksum then refuses.
+std::string expand(std::string_view stream, uint32_t size) {
+  std::string text(size, '\0');
+  z_stream state{.next_in = reinterpret_cast<const Bytef*>(stream.data()),
+                 .avail_in = static_cast<uInt>(stream.size()),
+                 .next_out = reinterpret_cast<Bytef*>(text.data()),
+                 .avail_out = size};
+  // A negative size of window means a stream with no header, as zip has.
+  if (inflateInit2(&state, -MAX_WBITS) != Z_OK) fail(ErrorKind::kLimit, "out of memory");
+  inflate(&state, Z_FINISH);
+  inflateEnd(&state);
+  return text;
 }
 
 }  // namespace
@@ -47,8 +54,9 @@ std::string ZipMember::contents() const {
   }
   const std::string_view stored =
       zip_part(record, 30 + zip_number(record, 26, 2) + zip_number(record, 28, 2), stored_size);
-  std::string text = method == kStored ? std::string(stored) : inflate(stored, size);
-  require(zip_checksum(text) == checksum, "its file ", quote(name), " is damaged");
+  std::string text = method == kStored ? std::string(stored) : expand(stored, size);
+  require(crc32(0, reinterpret_cast<const Bytef*>(text.data()), text.size()) == checksum,
+          "its file ", quote(name), " is damaged");
   return text;
 }
 
@@ -87,4 +95,4 @@ std::vector<ZipMember> appended_zip(std::string_view bytes) {
   return members;
 }
 
-}  // namespace npu::vision
+}  // namespace npu::metadata

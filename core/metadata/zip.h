@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace npu::vision {
+namespace npu::metadata {
 
 // A file in a zip archive. It points into the archive's bytes.
 struct ZipMember {
@@ -23,4 +23,4 @@ struct ZipMember {
 // The members of an archive that ends these bytes, if one does. Damage is an invalid model.
 std::vector<ZipMember> appended_zip(std::string_view bytes);
 
-}  // namespace npu::vision
+}  // namespace npu::metadata

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "vision/head.h"
+
+namespace npu::vision {
+
+#define NPU_HEAD(name)                                        \
+  bool recognize_##name(const Evidence& model, Facts& found); \
+  Prediction decode_##name(const Decoding& decoding)
+
+NPU_HEAD(blazeface);
+NPU_HEAD(classes);
+NPU_HEAD(deeplab);
+NPU_HEAD(detr);
+NPU_HEAD(embedding);
+NPU_HEAD(finished);
+NPU_HEAD(movenet);
+NPU_HEAD(ssd);
+NPU_HEAD(ssd_anchors);
+NPU_HEAD(yolov5);
+NPU_HEAD(yolov8);
+NPU_HEAD(yolox);
+NPU_HEAD(yunet);
+
+#undef NPU_HEAD
+
+// The best `k`, best first. Of two that score the same, the lower index comes first.
+std::vector<Result> rank_classes(const Output& output, int64_t k, Activation activation);
+
+// The length of a sample that has one axis longer than 1, or none; otherwise 0.
+int64_t vector_length(const ir::Shape& shape);
+
+// Whether a shape is [batch,rows,fields], where ir::kOpen stands for any number.
+inline bool is_table(const ir::Shape& shape, int64_t rows, int64_t fields) {
+  return shape.rank() == 3 && shape[1] != 0 && shape[2] > 0 && ir::compatible(shape[1], rows) &&
+         ir::compatible(shape[2], fields);
+}
+
+inline Box box_around(float x, float y, float width, float height) {
+  return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
+}
+
+}  // namespace npu::vision
