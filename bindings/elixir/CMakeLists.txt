@@ -20,6 +20,7 @@ add_library(cix_p1_nif MODULE
   c_src/nif.cc
   c_src/nir.cc
   c_src/outline.cc
+  c_src/prediction.cc
   c_src/report.cc
   c_src/resource.cc
   c_src/tensor.cc

@@ -37,6 +37,8 @@ npu_descriptor Descriptor::view() const {
   descriptor.axis_count = static_cast<uint32_t>(axis_scales.size());
   descriptor.axis_scales = axis_scales.data();
   descriptor.axis_zero_points = axis_zero_points.data();
+  descriptor.vision = vision.data();
+  descriptor.vision_size = vision.size();
   return descriptor;
 }
 
@@ -52,6 +54,9 @@ Descriptor read(ErlNifEnv* env, Term term, As<Descriptor> /*as*/) {
   descriptor.zero_point = field_or<int32_t>(env, term, "zero_point", 0);
   descriptor.has_raw =
       decode<std::optional<double>>(env, field(env, term, "raw_scale")).has_value();
+  if (const auto vision = decode<std::optional<Binary>>(env, field(env, term, "vision"))) {
+    descriptor.vision = vision->bytes(env);
+  }
   descriptor.axis = field_or<int32_t>(env, term, "axis", 0);
   for (const double scale : field_or<std::vector<double>>(env, term, "axis_scales", {})) {
     descriptor.axis_scales.push_back(static_cast<float>(scale));
@@ -86,6 +91,9 @@ Term make_descriptor(ErlNifEnv* env, const npu_descriptor& descriptor) {
     map.put("raw_scale", descriptor.raw_scale).put("raw_zero_point", descriptor.raw_zero_point);
   }
   if ((descriptor.flags & NPU_DESCRIPTOR_SPIKE_TRAIN) != 0) map.put("is_spike_train", true);
+  if (descriptor.vision_size > 0) {
+    map.put("vision", copy_to_binary(env, descriptor.vision, descriptor.vision_size));
+  }
   if (descriptor.axis_count > 0) {
     map.put("axis", descriptor.axis)
         .put("axis_scales", std::span(descriptor.axis_scales, descriptor.axis_count))

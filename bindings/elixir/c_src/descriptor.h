@@ -20,6 +20,8 @@ struct Descriptor {
   int32_t axis = 0;
   std::vector<float> axis_scales;
   std::vector<int32_t> axis_zero_points;
+  // It lies in the term that this was read from.
+  std::span<const unsigned char> vision;
 
   [[nodiscard]] npu_descriptor view() const;
 };

@@ -36,4 +36,21 @@ Term metadata_read_binary(ErlNifEnv* env, Binary file, bool labels) {
   return take_metadata(env, handle);
 }
 
+Term metadata_from_descriptor(ErlNifEnv* env, const Descriptor& descriptor) {
+  const npu_descriptor view = descriptor.view();
+  npu_metadata* handle = nullptr;
+  check(npu_metadata_from_descriptor(&view, &handle));
+  const auto owner = own<npu_metadata_release>(handle);
+  npu_metadata_info info = NPU_INIT(npu_metadata_info);
+  check(npu_metadata_describe(handle, &info));
+  std::vector<Term> facts;
+  for (size_t index = 0; index < info.fact_count; ++index) {
+    npu_fact fact = NPU_INIT(npu_fact);
+    check(npu_metadata_fact(handle, index, &fact));
+    facts.push_back(
+        Map(env).put("name", fact.name).put("value", fact.value).put("source", fact.source).term());
+  }
+  return pair(env, std::span(info.labels, info.label_count), facts);
+}
+
 }  // namespace nif

@@ -83,7 +83,10 @@ ErlNifFunc functions[] = {
 
     bind<vision_prepare>("vision_prepare", kDirtyCpu),
     bind<vision_top_k>("vision_top_k", kDirtyCpu),
-    bind<vision_detect>("vision_detect", kDirtyCpu),
+    bind<vision_decode>("vision_decode", kDirtyCpu),
+    bind<vision_predict>("vision_predict", kDirtyCpu),
+    bind<vision_predict>("vision_predict_on_device", kDirtyIo),
+    bind<metadata_from_descriptor>("metadata_from_descriptor", kDirtyCpu),
     bind<metadata_read>("metadata_read", kDirtyIo),
     bind<metadata_read_binary>("metadata_read_binary", kDirtyCpu),
 };

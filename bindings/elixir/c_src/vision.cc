@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+
+#include "prediction.h"
 
 namespace nif {
 namespace {
@@ -14,8 +17,10 @@ T required_field(ErlNifEnv* env, Term map, std::string_view key) {
 }
 
 Term make_transform(ErlNifEnv* env, const npu_transform& transform) {
-  return Map(env)
-      .put("width", transform.width)
+  Map map(env);
+  if (transform.angle != 0) map.put("angle", transform.angle);
+  if (std::ranges::count(transform.bars, 0) < 4) map.put("bars", std::span(transform.bars, 4));
+  return map.put("width", transform.width)
       .put("height", transform.height)
       .put("tensor_width", transform.tensor_width)
       .put("tensor_height", transform.tensor_height)
@@ -26,53 +31,60 @@ Term make_transform(ErlNifEnv* env, const npu_transform& transform) {
       .term();
 }
 
-// Detects if there is a transform, and otherwise ranks classes.
-std::vector<Term> find_results(ErlNifEnv* env, const Decoding& decoding,
-                               const npu_transform* transform, const Options& options) {
-  const size_t count = decoding.outputs.size();
-  std::vector<npu_descriptor> descriptors(count);
-  std::vector<npu_tensor> tensors(count);
-  std::vector<const npu_descriptor*> descriptor_list(count);
-  std::vector<const npu_tensor*> tensor_list(count);
-  size_t bytes = 0;
-  for (size_t index = 0; index < count; ++index) {
-    descriptor_list[index] = &(descriptors[index] = decoding.descriptors[index].view());
-    tensor_list[index] = &(tensors[index] = decoding.outputs[index].view(env));
-    bytes += tensors[index].size;
-  }
-  std::vector<const char*> labels;
-  labels.reserve(decoding.labels.size());
-  for (const std::string& label : decoding.labels) labels.push_back(label.c_str());
-  const npu_vision_outputs given{
-      sizeof given,  count,         descriptor_list.data(),  tensor_list.data(),
-      labels.data(), labels.size(), decoding.anchors.data(), decoding.anchors.size() / 4};
-  const auto pairs = options.view();
-  // No output holds more results than bytes.
-  std::vector<npu_vision_result> results(std::min(decoding.limit, bytes));
-  size_t found = 0;
-  check(transform == nullptr ? npu_vision_top_k(&given, pairs.data(), pairs.size(), results.data(),
-                                                results.size(), &found)
-                             : npu_vision_detect(&given, transform, pairs.data(), pairs.size(),
-                                                 results.data(), results.size(), &found));
-
-  std::vector<Term> terms;
-  for (const npu_vision_result& result : std::span(results).first(found)) {
-    Map map(env);
-    map.put("index", result.index)
-        .put("score", result.score)
-        .put("label", result.label == nullptr ? atom(env, "nil") : encode(env, result.label));
-    if (transform != nullptr) {
-      std::array<ERL_NIF_TERM, 4> sides{};
-      std::ranges::transform(result.box, sides.begin(),
-                             [&](double side) { return encode(env, side).raw; });
-      map.put("box", Term{enif_make_tuple_from_array(env, sides.data(), sides.size())});
+std::vector<float> read_anchors(ErlNifEnv* env, Term map) {
+  std::vector<float> anchors;
+  for (const Term anchor : field_or<std::vector<Term>>(env, map, "anchors", {})) {
+    const auto numbers = tuple_items(env, anchor);
+    if (!numbers || numbers->size() != 4)
+      throw BadTerm(env, anchor, "an anchor as {y, x, height, width}");
+    for (const ERL_NIF_TERM number : *numbers) {
+      anchors.push_back(static_cast<float>(decode<double>(env, {number})));
     }
-    terms.push_back(map.term());
   }
-  return terms;
+  return anchors;
 }
 
+// Structs, and the list of pointers to them that the library takes.
+template <typename Struct>
+struct StructList {
+  explicit StructList(size_t count) { items.reserve(count); }
+  void add(const Struct& item) { pointers.push_back(&items.emplace_back(item)); }
+
+  std::vector<Struct> items;
+  std::vector<Struct*> pointers;
+};
+
+// An npu_vision_outputs, and what it points to.
+struct GivenOutputs {
+  GivenOutputs(ErlNifEnv* env, const Decoding& decoding)
+      : descriptors(decoding.outputs.size()), tensors(decoding.outputs.size()) {
+    for (const Descriptor& descriptor : decoding.descriptors) descriptors.add(descriptor.view());
+    for (const Tensor& output : decoding.outputs) tensors.add(output.view(env));
+    for (const std::string& label : decoding.labels) labels.push_back(label.c_str());
+    fields = {sizeof fields,
+              tensors.items.size(),
+              descriptors.pointers.data(),
+              tensors.pointers.data(),
+              labels.data(),
+              labels.size(),
+              decoding.anchors.data(),
+              decoding.anchors.size() / 4};
+  }
+
+  StructList<npu_descriptor> descriptors;
+  StructList<npu_tensor> tensors;
+  std::vector<const char*> labels;
+  npu_vision_outputs fields{};
+};
+
 }  // namespace
+
+npu_frame Frame::view(ErlNifEnv* env) const {
+  const auto pixels = data.bytes(env);
+  return {sizeof(npu_frame), pixels.data(), pixels.size(), format.c_str(),
+          color.c_str(),     width,         height,        stride,
+          chroma_offset};
+}
 
 Frame read(ErlNifEnv* env, Term term, As<Frame> /*as*/) {
   return {required_field<Binary>(env, term, "data"),
@@ -87,60 +99,107 @@ Frame read(ErlNifEnv* env, Term term, As<Frame> /*as*/) {
 Transform read(ErlNifEnv* env, Term term, As<Transform> /*as*/) {
   const auto size = [&](const char* key) { return required_field<int32_t>(env, term, key); };
   const auto real = [&](const char* key) { return required_field<double>(env, term, key); };
-  return {{sizeof(npu_transform), size("width"), size("height"), size("tensor_width"),
-           size("tensor_height"), real("scale_x"), real("scale_y"), real("offset_x"),
-           real("offset_y")}};
+  const auto bars = field_or(env, term, "bars", std::vector<int32_t>(4));
+  if (bars.size() != 4) throw BadTerm(env, term, "a transform with four bars");
+  return {{sizeof(npu_transform),
+           size("width"),
+           size("height"),
+           size("tensor_width"),
+           size("tensor_height"),
+           real("scale_x"),
+           real("scale_y"),
+           real("offset_x"),
+           real("offset_y"),
+           field_or<double>(env, term, "angle", 0),
+           {bars[0], bars[1], bars[2], bars[3]}}};
 }
 
 Decoding read(ErlNifEnv* env, Term term, As<Decoding> /*as*/) {
   Decoding decoding{required_field<std::vector<Tensor>>(env, term, "outputs"),
                     required_field<std::vector<Descriptor>>(env, term, "descriptors"),
                     field_or<std::vector<std::string>>(env, term, "labels", {}),
-                    {},
-                    required_field<size_t>(env, term, "limit")};
+                    read_anchors(env, term)};
   if (decoding.outputs.size() != decoding.descriptors.size()) {
     throw Failure(NPU_INVALID_ARGUMENT,
                   "got " + std::to_string(decoding.outputs.size()) + " outputs and " +
                       std::to_string(decoding.descriptors.size()) + " descriptors");
   }
-  for (const Term anchor : field_or<std::vector<Term>>(env, term, "anchors", {})) {
-    const auto numbers = tuple_items(env, anchor);
-    if (!numbers || numbers->size() != 4)
-      throw BadTerm(env, anchor, "an anchor as {y, x, height, width}");
-    for (const ERL_NIF_TERM number : *numbers) {
-      decoding.anchors.push_back(static_cast<float>(decode<double>(env, {number})));
-    }
-  }
   return decoding;
 }
 
-Term vision_prepare(ErlNifEnv* env, Context* context, const Frame& frame, const Descriptor& input,
-                    const Options& options) {
-  const auto pixels = frame.data.bytes(env);
-  const npu_frame source{sizeof source,        pixels.data(),       pixels.size(),
-                         frame.format.c_str(), frame.color.c_str(), frame.width,
-                         frame.height,         frame.stride,        frame.chroma_offset};
+Predicting read(ErlNifEnv* env, Term term, As<Predicting> /*as*/) {
+  return {required_field<Frame>(env, term, "frame"),
+          field_or<std::vector<std::string>>(env, term, "labels", {}), read_anchors(env, term),
+          field_or<int64_t>(env, term, "timeout_ns", NPU_NO_TIMEOUT)};
+}
+
+Term vision_prepare(ErlNifEnv* env, Context* context, const std::vector<Frame>& frames,
+                    const Descriptor& input, const Options& options) {
+  StructList<npu_frame> sources(frames.size());
+  StructList<npu_transform> transforms(frames.size());
+  for (const Frame& frame : frames) {
+    sources.add(frame.view(env));
+    transforms.add(NPU_INIT(npu_transform));
+  }
   const npu_descriptor target = input.view();
   const auto pairs = options.view();
   npu_vision_info info = NPU_INIT(npu_vision_info);
-  check(npu_vision_describe(&source, &target, pairs.data(), pairs.size(), &info));
+  check(npu_vision_describe_batch(sources.pointers.data(), frames.size(), &target, pairs.data(),
+                                  pairs.size(), &info));
   Buffer tensor(info.size);
-  npu_transform transform = NPU_INIT(npu_transform);
-  check(npu_vision_prepare(context->get().get(), &source, &target, pairs.data(), pairs.size(),
-                           tensor.data(), tensor.size(), &transform));
+  check(npu_vision_prepare_batch(context->get().get(), sources.pointers.data(), frames.size(),
+                                 &target, pairs.data(), pairs.size(), tensor.data(), tensor.size(),
+                                 transforms.pointers.data()));
+  std::vector<Term> terms;
+  for (const npu_transform& transform : transforms.items)
+    terms.push_back(make_transform(env, transform));
   return pair(
       env,
       make_tensor(env, tensor.into_term(env), info.type, std::span(info.shape).first(info.rank)),
-      make_transform(env, transform));
+      terms);
 }
 
-std::vector<Term> vision_top_k(ErlNifEnv* env, const Decoding& decoding, const Options& options) {
-  return find_results(env, decoding, nullptr, options);
+std::vector<Term> vision_top_k(ErlNifEnv* env, const Decoding& decoding, size_t k,
+                               const Options& options) {
+  const GivenOutputs given(env, decoding);
+  const auto pairs = options.view();
+  // No output holds more classes than bytes.
+  const auto& tensors = given.tensors.items;
+  std::vector<npu_vision_result> results(tensors.empty() ? 0 : std::min(k, tensors[0].size));
+  size_t found = 0;
+  check(npu_vision_top_k(&given.fields, pairs.data(), pairs.size(), results.data(), results.size(),
+                         &found));
+  std::vector<Term> terms;
+  for (const npu_vision_result& result : std::span(results).first(found)) {
+    terms.push_back(make_class(env, result.index, result.score, result.label).term());
+  }
+  return terms;
 }
 
-std::vector<Term> vision_detect(ErlNifEnv* env, const Decoding& decoding,
-                                const Transform& transform, const Options& options) {
-  return find_results(env, decoding, &transform.fields, options);
+Term vision_decode(ErlNifEnv* env, const Decoding& decoding, const Transform& transform,
+                   const Options& options) {
+  const GivenOutputs given(env, decoding);
+  const auto pairs = options.view();
+  npu_prediction* made = nullptr;
+  check(npu_vision_decode(&given.fields, &transform.fields, pairs.data(), pairs.size(), &made));
+  return take_prediction(env, made);
+}
+
+Term vision_predict(ErlNifEnv* env, Graph* graph, const Predicting& request, Options options) {
+  for (const std::string& label : request.labels) options.pairs.emplace_back("label", label);
+  std::string anchors;
+  for (const float number : request.anchors) {
+    std::array<char, 32> digits{};
+    anchors.append(anchors.empty() ? "" : ",");
+    anchors.append(digits.begin(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+  }
+  if (!anchors.empty()) options.pairs.emplace_back("anchors", anchors);
+  const auto pairs = options.view();
+  const npu_frame frame = request.frame.view(env);
+  npu_prediction* made = nullptr;
+  check(npu_vision_predict(graph->get().get(), &frame, pairs.data(), pairs.size(),
+                           request.timeout_ns, &made));
+  return take_prediction(env, made);
 }
 
 }  // namespace nif

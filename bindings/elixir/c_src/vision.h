@@ -1,4 +1,4 @@
-// Frames to tensors, and outputs to classes and boxes.
+// Frames to tensors, and outputs to answers.
 #pragma once
 
 #include <string>
@@ -6,6 +6,7 @@
 
 #include "context.h"
 #include "descriptor.h"
+#include "graph.h"
 
 namespace nif {
 
@@ -18,6 +19,8 @@ struct Frame {
   size_t height;
   size_t stride;
   size_t chroma_offset;
+
+  [[nodiscard]] npu_frame view(ErlNifEnv* env) const;
 };
 Frame read(ErlNifEnv* env, Term term, As<Frame> as);
 
@@ -27,21 +30,30 @@ struct Transform {
 };
 Transform read(ErlNifEnv* env, Term term, As<Transform> as);
 
-// Read from a map with the keys :outputs, :descriptors and :limit, and perhaps :labels and
-// :anchors.
+// Read from a map with the keys :outputs and :descriptors, and perhaps :labels and :anchors.
 struct Decoding {
   std::vector<Tensor> outputs;
   std::vector<Descriptor> descriptors;
   std::vector<std::string> labels;
   std::vector<float> anchors;
-  size_t limit;
 };
 Decoding read(ErlNifEnv* env, Term term, As<Decoding> as);
 
-Term vision_prepare(ErlNifEnv* env, Context* context, const Frame& frame, const Descriptor& input,
-                    const Options& options);
-std::vector<Term> vision_top_k(ErlNifEnv* env, const Decoding& decoding, const Options& options);
-std::vector<Term> vision_detect(ErlNifEnv* env, const Decoding& decoding,
-                                const Transform& transform, const Options& options);
+// Read from a map with the key :frame, and perhaps :labels, :anchors and :timeout_ns.
+struct Predicting {
+  Frame frame;
+  std::vector<std::string> labels;
+  std::vector<float> anchors;
+  int64_t timeout_ns;
+};
+Predicting read(ErlNifEnv* env, Term term, As<Predicting> as);
+
+Term vision_prepare(ErlNifEnv* env, Context* context, const std::vector<Frame>& frames,
+                    const Descriptor& input, const Options& options);
+std::vector<Term> vision_top_k(ErlNifEnv* env, const Decoding& decoding, size_t k,
+                               const Options& options);
+Term vision_decode(ErlNifEnv* env, const Decoding& decoding, const Transform& transform,
+                   const Options& options);
+Term vision_predict(ErlNifEnv* env, Graph* graph, const Predicting& request, Options options);
 
 }  // namespace nif

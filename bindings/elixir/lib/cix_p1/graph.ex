@@ -43,6 +43,7 @@ defmodule CixP1.Graph do
           :scale => float(),
           :zero_point => integer(),
           optional(:is_spike_train) => true,
+          optional(:vision) => binary(),
           optional(:raw_scale) => float(),
           optional(:raw_zero_point) => integer(),
           optional(:axis) => integer(),

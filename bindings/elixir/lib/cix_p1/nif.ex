@@ -121,11 +121,17 @@ defmodule CixP1.Nif do
 
   native cost_estimate(non_neg_integer(), number(), number() | nil) :: result(Cost.t())
 
-  native vision_prepare(reference(), frame :: map(), descriptor :: map(), options()) ::
-           result({Tensor.t(), Vision.transform()})
+  native vision_prepare(reference(), frames :: [map()], descriptor :: map(), options()) ::
+           result({Tensor.t(), [Vision.transform()]})
 
-  native vision_top_k(map(), options()) :: result([Vision.class()])
-  native vision_detect(map(), Vision.transform(), options()) :: result([Vision.detection()])
+  native vision_top_k(map(), k :: term(), options()) :: result([Vision.class()])
+  native vision_decode(map(), Vision.transform(), options()) :: result(Vision.prediction())
+  native vision_predict(reference(), request :: map(), options()) :: result(Vision.prediction())
+
+  native vision_predict_on_device(reference(), request :: map(), options()) ::
+           result(Vision.prediction())
+
+  native metadata_from_descriptor(map()) :: result({[String.t()], [Vision.fact()]})
   native metadata_read(String.t(), labels :: boolean()) :: result(Vision.metadata())
   native metadata_read_binary(binary(), labels :: boolean()) :: result(Vision.metadata())
 end
