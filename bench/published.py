@@ -48,6 +48,37 @@ def tokens(length: int, batch: int = 1) -> Inputs:
     return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": ids * 0}
 
 
+DETR = "facebook/detr-resnet-50"
+
+
+def detr_network() -> Any:
+    import transformers
+
+    _fetch(DETR, "model.safetensors")
+    return transformers.DetrForObjectDetection.from_pretrained(DETR).eval()
+
+
+def detr() -> Path:
+    """With the inputs, outputs and open axes that Optimum gives it."""
+
+    def export(path: Path) -> None:
+        import torch
+
+        torch.onnx.export(
+            detr_network(),
+            (torch.zeros(1, 3, 320, 352), torch.ones(1, 64, 64, dtype=torch.int64)),
+            path,
+            input_names=["pixel_values", "pixel_mask"],
+            output_names=["logits", "pred_boxes"],
+            dynamic_axes={
+                "pixel_values": dict(enumerate(["batch", "channels", "rows", "columns"]))
+            },
+            dynamo=False,
+        )
+
+    return _made_once("detr.onnx", export)
+
+
 def resnet18() -> Path:
     def export(path: Path) -> None:
         import timm

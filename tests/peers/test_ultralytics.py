@@ -1,0 +1,182 @@
+"""`predict` with no options, against Ultralytics' own predictor."""
+
+import functools
+import json
+import shutil
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+import torch
+import ultralytics
+from ai_edge_litert import interpreter
+from pictures import PHOTOGRAPHS, SHARED, Found, assert_agree, needs_shared, ours
+from PIL import Image
+
+import npu
+from npu import vision
+
+ultralytics.settings.update({"sync": False})
+pytestmark = needs_shared
+
+TRAINED = [
+    "models/yolov8n_640_float32/model.onnx",
+    "models/yolov8n_640_int8/model.tflite",
+    "models/yolo11n_416_int8/model.tflite",
+    "vision/yolov8n_640_dynamic_int8.onnx",
+    "vision/yolov8n_320_dynamic_range.tflite",
+    "vision/yolo11n_seg_320_dynamic_range.tflite",
+    "vision/yolo26n_end_to_end.tflite",
+]
+
+
+def theirs(result):
+    if result.obb is not None:
+        return [
+            Found(
+                int(index), score, np.array([x - w / 2, y - h / 2, x + w / 2, y + h / 2]), angle=r
+            )
+            for x, y, w, h, r, score, index in result.obb.data.tolist()
+        ]
+    return [
+        Found(
+            int(row[5]),
+            row[4],
+            np.array(row[:4]),
+            None if result.masks is None else result.masks.data[at].numpy() > 0,
+            None if result.keypoints is None else result.keypoints.data[at].numpy(),
+        )
+        for at, row in enumerate(result.boxes.data.tolist())
+    ]
+
+
+def their_result(peer, picture, **options):
+    bgr = np.ascontiguousarray(picture[..., ::-1])
+    return peer.predict(bgr, retina_masks=True, verbose=False, **options)[0]
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    @functools.cache
+    def load(name):
+        graph, path = npu.load(SHARED / name), SHARED / name
+        if "end_to_end" in name:
+            # It is older than this key, without which the predictor reads its rows as anchors.
+            path = shutil.copyfile(path, tmp_path_factory.mktemp("keyed") / "model.tflite")
+            with zipfile.ZipFile(path, "a") as archive:
+                settings = json.loads(archive.read("metadata.json")) | {"end2end": True}
+                archive.filelist.clear()
+                archive.writestr("metadata.json", json.dumps(settings))
+        return graph, ultralytics.YOLO(path, task=vision.describe(graph).task)
+
+    return load
+
+
+@pytest.mark.parametrize("photograph", PHOTOGRAPHS)
+@pytest.mark.parametrize("name", TRAINED)
+def test_trained_models(name, photograph, both, record_property, monkeypatch):
+    if "seg" in name:
+        # XNNPACK gives NaN for this model.
+        kernels = interpreter.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        plain = functools.partial(interpreter.Interpreter, experimental_op_resolver_type=kernels)
+        monkeypatch.setattr(interpreter, "Interpreter", plain)
+    graph, peer = both(name)
+    picture = vision.open(SHARED / "inputs" / photograph)
+    prediction, result = vision.predict(graph, picture), their_result(peer, picture)
+    count = assert_agree(ours(prediction), theirs(result), picture, record=record_property)
+    assert count >= (3 if photograph == "bus.jpg" else 0)
+    assert all(each.label == result.names[each.index] for each in prediction.detections)
+
+
+def export(architecture, folder, picture, **options):
+    """Untrained, but with features that vary over the picture, and a few scores that pass."""
+    torch.manual_seed(0)
+    kind = ultralytics.RTDETR if "rtdetr" in architecture else ultralytics.YOLO
+    peer = kind(f"{architecture}.yaml")
+    network = peer.model.train()
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1
+    head = network.model[-1]
+    last_layers = [
+        branch[-1] for name in ("cv3", "one2one_cv3") for branch in getattr(head, name, None) or []
+    ]
+
+    def spread_scores(layer, _, logits):
+        best = (logits[0] - layer.bias[:, None, None]).amax(0)
+        gain = 3 / (best.max() - best.quantile(0.9))
+        layer.weight *= gain
+        layer.bias[:] = -gain * best.quantile(0.9) - 1
+
+    bars = 4 if options.get("dynamic") or options.get("imgsz") == (160, 128) else 20
+    padded = np.pad(picture, [(0, 0), (bars, bars), (0, 0)], constant_values=114)
+    x = torch.tensor(np.stack([padded, padded[::-1]])).permute(0, 3, 1, 2) / 255
+    with torch.no_grad():
+        network(x)
+        hooks = [layer.register_forward_hook(spread_scores) for layer in last_layers]
+        network.eval()(x)
+    for hook in hooks:
+        hook.remove()
+    network.pt_path = str(folder / f"{architecture}.pt")
+    return kind, peer.export(format="onnx", **{"imgsz": 160, "verbose": False} | options)
+
+
+@pytest.fixture(scope="module")
+def small_picture():
+    """It needs no resizing, whose rounding an untrained network would magnify."""
+    return np.asarray(Image.open(SHARED / "inputs/bus.jpg").resize((120, 160)))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options", "head", "task"),
+    [
+        ("yolov8n-obb", {}, "yolov8", "oriented"),
+        ("yolo11n-pose", {"simplify": False}, "yolov8", "pose"),
+        ("yolo11n-pose", {"dynamic": True}, "yolov8", "pose"),
+        ("yolov8n-seg", {"dynamic": True, "simplify": False}, "yolov8", "segment"),
+        ("yolov8n-seg", {"imgsz": (160, 128), "batch": 2}, "yolov8", "segment"),
+        ("yolov8n-p2", {"opset": 12}, "yolov8", "detect"),
+        ("yolov10n", {"nms": False}, "finished", "detect"),
+        ("yolo26n", {}, "yolov8", "detect"),
+        ("yolo26n-seg", {"nms": False}, "finished", "segment"),
+        ("yolo26n-pose", {"nms": False, "dynamic": True}, "finished", "pose"),
+        ("yolo26n-obb", {"nms": False}, "finished", "oriented"),
+        ("yolov8n", {"nms": True}, "finished", "detect"),
+        ("yolov8n-seg", {"nms": True}, "finished", "segment"),
+        ("yolov8n-pose", {"nms": True, "dynamic": True}, "finished", "pose"),
+    ],
+)
+def test_exported_architectures(architecture, options, head, task, small_picture, tmp_path):
+    kind, path = export(architecture, tmp_path, small_picture, **options)
+    graph = npu.load(path)
+    model = vision.describe(graph)
+    assert (model.head, model.task) == (head, task), model.reason
+    found = ours(vision.predict(graph, small_picture))
+    peer, batch = kind(path, task=task.replace("oriented", "obb")), options.get("batch", 1)
+    bgr = np.ascontiguousarray(small_picture[..., ::-1])
+    size = options.get("imgsz", 160)
+    expected = theirs(peer.predict([bgr] * batch, imgsz=size, retina_masks=True, verbose=False)[0])
+    # It keeps boxes that lie wholly in the bars.
+    expected = [each for each in expected if (each.box[2:] > each.box[:2]).all()]
+    assert assert_agree(found, expected, small_picture) > 0
+
+    stripped = onnx.load(path)
+    del stripped.metadata_props[:]
+    graph = npu.load(stripped.SerializeToString())
+    if (head, task) == ("finished", "oriented"):
+        assert vision.describe(graph).task is None
+        return
+    assert vision.describe(graph).task == task, vision.describe(graph).reason
+    sized = {"size": (128, 160)} if options.get("dynamic") else {}
+    assert_agree(ours(vision.predict(graph, small_picture, **sized)), found, small_picture)
+
+
+def test_a_classifier(small_picture, tmp_path):
+    _, path = export("yolo11n-cls", tmp_path, small_picture, imgsz=96)
+    expected = their_result(ultralytics.YOLO(path, task="classify"), small_picture, imgsz=96).probs
+    best = vision.predict(npu.load(path), small_picture).classes[0]
+    assert (best.index, best.score) == (
+        expected.top1,
+        pytest.approx(float(expected.top1conf), rel=0.05),
+    )
