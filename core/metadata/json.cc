@@ -1,6 +1,5 @@
 #include "metadata/json.h"
 
-#include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
 
 #include <algorithm>
@@ -99,10 +98,12 @@ std::string Json::text_of(std::string_view name) const {
 }
 
 std::optional<Json> parse_json(std::string_view text) {
-  const std::string json = respell_as_json(text);
-  rapidjson::MemoryStream stream(json.data(), json.size());
+  std::string json = respell_as_json(text);
+  // In place it allocates nothing, and it would not notice if an allocation failed.
+  constexpr unsigned kFlags = rapidjson::kParseInsituFlag | rapidjson::kParseTrailingCommasFlag;
+  rapidjson::InsituStringStream stream(json.data());
   TreeBuilder builder;
-  if (!rapidjson::Reader().Parse<rapidjson::kParseTrailingCommasFlag>(stream, builder)) return {};
+  if (!rapidjson::Reader().Parse<kFlags>(stream, builder)) return {};
   return builder.take();
 }
 

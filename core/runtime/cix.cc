@@ -166,6 +166,7 @@ void copy_shapes(std::vector<Port>& ports, const std::vector<Port>& originals,
   for (size_t index = 0; index < ports.size(); ++index) {
     const ir::Shape& shape = originals[index].value.shape;
     copy_meaning(ports[index], originals[index]);
+    ports[index].vision = originals[index].vision;
     // With more left open, the shape stays flat.
     const bool is_known = shape.has_rank() && std::ranges::count(shape, ir::kOpen) <= 1;
     if (is_known && lacks_shape(&ports[index])) give_shape(ports[index], shape, origin);
@@ -247,6 +248,7 @@ std::vector<Port> sized_outputs(ir::Model model, std::vector<Port> inputs, const
 void follow_fallback(Compiled& compiled, ir::Model model, const Context& context,
                      const LoadOptions& options) {
   Description& cix = compiled.description;
+  recognize(context, model);
   const std::string origin = cat("the fallback ", quote(options.fallback));
   Description original{input_ports(model), output_ports(model)};
   Order inputs = follow(cix.inputs, original.inputs, options.input_order, "input");

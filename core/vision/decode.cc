@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/printable.h"
 #include "vision/head.h"
 #include "vision/heads/heads.h"
 #include "vision/masks.h"
@@ -66,6 +67,8 @@ const Head& head_by_shapes(Decodable& given, const Transform& transform) {
          list_outputs(shapes.outputs), "; if it is one of them, give the option \"head\" (",
          list_heads(), ")");
   }
+  // Shapes do not tell it, so an option may.
+  found.known.remove("task");
   given.settings.known.add_all(found.known);
   return *head;
 }
@@ -121,7 +124,11 @@ void name_results(std::vector<Result>& results, const Decodable& given,
   }
   try {
     const ClassNames names(given.own_labels, classes);
-    for (Result& result : results) result.label = names.of(result.index);
+    for (Result& result : results) {
+      // A caller may have put any bytes in a descriptor.
+      const char* label = names.of(result.index);
+      result.label = label != nullptr && printable(label) == label ? label : nullptr;
+    }
   } catch (const Error&) {
     // They are for another output than this, as after the load option "outputs".
     for (Result& result : results) result.label = nullptr;
@@ -146,6 +153,9 @@ Prediction decode(Decodable given, const Transform& transform) {
   if (head == nullptr) head = &head_by_shapes(given, transform);
   decoding.head = head->name;
   decoding.outputs = std::move(given.outputs);
+  if (!given.anchors.empty() && head->decode != decode_ssd_anchors) {
+    fail(ErrorKind::kInvalidArgument, "the head ", head->name, " takes no anchors");
+  }
   decoding.anchors.assign(given.anchors.begin(), given.anchors.end());
   if (const size_t count = (given.labels.empty() ? given.own_labels : given.labels).size()) {
     decoding.label_count = count;
@@ -175,7 +185,7 @@ std::vector<Result> top_k(Decodable given, int64_t k) {
   take_sample(given);
   Settings& settings = given.settings;
   const auto task = settings.known.get("task");
-  if (task != "classify") settings.known.remove("activation");
+  if (task && task != "classify") settings.known.remove("activation");
   const Activation activation = take_activation(settings);
   settings.given.finish();
   const Output& output = given.outputs.front();

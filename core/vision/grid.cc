@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <limits>
+#include <type_traits>
 
 #include "base/arithmetic.h"
 
@@ -28,17 +29,25 @@ std::vector<int32_t> best_by_key(const Output& output, const Grid& grid, int32_t
   if (grid.has_anchors_first && end_field >= first_field + kRun) {
     for (int64_t anchor = 0; anchor < grid.anchors; ++anchor) {
       const int64_t first = grid.place(anchor, first_field);
-      const int64_t end = first + end_field - first_field;
+      const int64_t end = grid.place(anchor, end_field);
       std::array<Key, kRun> lanes;
       lanes.fill(std::numeric_limits<Key>::lowest());
       for (int64_t next = first; next < end; next += kRun) {
         const int64_t start = std::min(next, end - kRun);
+#pragma GCC unroll 4
         for (int64_t lane = 0; lane < kRun; ++lane) {
           const Key score = key_at(start + lane);
           lanes[lane] = score > lanes[lane] ? score : lanes[lane];
         }
       }
-      const Key best = std::ranges::max(lanes);
+      const auto fold = [&](auto half) {
+        for (int lane = 0; lane < half; ++lane)
+          lanes[lane] = std::max(lanes[lane], lanes[lane + half]);
+      };
+      // In halves, which vectors can do.
+      fold(std::integral_constant<int, 8>());
+      fold(std::integral_constant<int, 4>());
+      const Key best = std::max(std::max(lanes[0], lanes[1]), std::max(lanes[2], lanes[3]));
       int64_t place = first;
       while (place < end && key_at(place) != best) ++place;
       if (place < end) fields[anchor] += static_cast<int32_t>(place - first);

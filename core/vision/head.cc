@@ -39,6 +39,13 @@ constexpr Head kHeads[] = {
 
 #undef NPU_YOLO_INPUT
 
+bool is_independent_of_head(const metadata::Fact& fact) {
+  constexpr std::string_view kOfTheInput[] = {"scaling", "layout", "stride", "trained_size"};
+  if (fact.source == kStructure) return std::ranges::count(kOfTheInput, fact.name) > 0;
+  return fact.source.find("metadata") != std::string::npos && fact.name != "head" &&
+         fact.name != "task";
+}
+
 std::string family_of(const Head& head) { return cat("the ", head.name, " family"); }
 
 }  // namespace
@@ -84,8 +91,7 @@ const Head* take_head(Settings& settings) {
   if (const auto own = settings.known.get("head"); own && own != name) {
     Facts kept;
     for (const metadata::Fact& fact : settings.known.all()) {
-      const bool is_stated = fact.source.find("metadata") != std::string::npos;
-      if (is_stated && fact.name != "head" && fact.name != "task") {
+      if (is_independent_of_head(fact)) {
         kept.add(fact.name, fact.value, fact.source);
       }
     }

@@ -108,6 +108,9 @@ std::array<int64_t, 2> Sizing::settle(const Region& region, int64_t width, int64
   } else if (!trained_sides.empty()) {
     const auto [shorter, longer] = std::minmax(region.width, region.height);
     scale.x = scale.y = std::min(trained_sides[0] / shorter, trained_sides[1] / longer);
+    // Its makers round the long side down, and a pixel more changes the scores of small objects.
+    (region.width > region.height ? scale.x : scale.y) =
+        std::floor(longer * scale.x + 1e-6) / longer;
   }
   const auto to_stride = [&](double length) {
     const double strides = std::nearbyint(std::min(length, 1e9)) / static_cast<double>(stride);

@@ -11,6 +11,8 @@ namespace npu::vision {
 namespace {
 
 PictureAxes take_axes(const ir::Value& input, Settings& settings) {
+  // A .cix may have another layout than the model that it was compiled from.
+  if (find_picture_axes(input.shape, std::nullopt)) settings.known.remove("layout");
   const auto layout = settings.take_choice<Layout>("layout", kLayouts);
   if (const auto axes = find_picture_axes(input.shape, layout)) return *axes;
   fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,

@@ -11,7 +11,7 @@
 #include "ir/ops/movement.h"
 #include "ir/ops/quantized.h"
 #include "vision/frame.h"
-#include "vision/head.h"
+#include "vision/heads/heads.h"
 #include "vision/labels.h"
 #include "vision/picture_axes.h"
 #include "vision/scaling.h"
@@ -139,19 +139,28 @@ const char* find_scaling(const Probe& probe, ir::ValueId id) {
   return nullptr;
 }
 
-std::string explain_unknown(const Evidence& model) {
+void explain_unknown(const Evidence& model, Facts& facts) {
   const std::string outputs = list_outputs(model.outputs);
+  const std::string advice = cat("give the option \"head\" (", list_heads(), ")");
   if (const auto task = model.stated.get("task")) {
-    return cat("its metadata gives the task ", quote(*task), ", and no head for that gives ",
-               outputs, "; to choose one, give the option \"head\" (", list_heads(), ")");
+    facts.add("reason",
+              cat("its metadata gives the task ", quote(*task), ", and no head for that gives ",
+                  outputs, "; to choose one, ", advice),
+              kStructure);
+  } else if (model.outputs.size() == 1 && model.ending(0) == Ending::kLinear &&
+             vector_length(model.shape(0)) > 0) {
+    facts.add("activation", "softmax", kStructure);
+    facts.add("reason",
+              cat(outputs,
+                  " could be the scores of classes or an embedding; give the option \"task\" "
+                  "(classify or embed)"),
+              kStructure);
+  } else {
+    facts.add("reason",
+              cat("no known head gives ", outputs, " for a picture of ", model.width, "x",
+                  model.height, "; if it is one of them, ", advice),
+              kStructure);
   }
-  if (model.outputs.size() == 1 && model.shape(0).rank() == 2 &&
-      model.ending(0) == Ending::kLinear) {
-    return cat(outputs, " could be the scores of classes or an embedding; give the option ",
-               "\"task\" (classify or embed)");
-  }
-  return cat("no known head gives ", outputs, " for a picture of ", model.width, "x", model.height,
-             "; if it is one of them, give the option \"head\" (", list_heads(), ")");
 }
 
 // Labels that do not suit the model must not stop a caller who never asked for them.
@@ -216,7 +225,7 @@ Facts examine(const ir::Model& model, ir::ValueId picture, size_t output_count, 
     if (stride > 1) facts.add("stride", cat(stride), kStructure);
   }
   if (found) facts.add_all(*found);
-  if (!found) facts.add("reason", explain_unknown(evidence), kStructure);
+  if (!found) explain_unknown(evidence, facts);
   if (facts.get("mean") || facts.get("std")) facts.remove("scaling");
   if (!has_open_side) facts.remove("trained_size");
   check_labels(facts);

@@ -115,7 +115,8 @@ py::list top_k(const Outputs& outputs, const std::vector<std::string>& labels, s
   const GivenOutputs given(outputs, labels);
   const auto pairs = c_options(options);
   // No output holds more classes than bytes.
-  std::vector<npu_vision_result> results(std::min<size_t>(k, outputs.at(0).first.data.nbytes()));
+  std::vector<npu_vision_result> results(
+      std::min<size_t>(k, outputs.empty() ? 0 : outputs[0].first.data.nbytes()));
   size_t count = 0;
   check(without_gil([&] {
     return npu_vision_top_k(&given.fields, pairs.data(), pairs.size(), results.data(),

@@ -176,10 +176,20 @@ def detect(
     descriptors: Sequence[Descriptor],
     transform: Transform | list[Transform],
     *,
+    labels: Sequence[str] | None = None,
+    threshold: float | None = None,
+    iou: float | None = None,
     limit: int = 100,
+    agnostic: bool = False,
+    boxes: Literal["pixels", "normalized", "offsets"] | None = None,
+    layout: Literal["anchors_last", "anchors_first"] | None = None,
+    anchors: ArrayLike | None = None,
+    activation: Literal["auto", "none", "softmax", "sigmoid"] | None = None,
     **options: Any,
 ) -> list[Detection] | list[list[Detection]]:
     """The `detections` that `decode` gives, with its options. Any other answer is an error."""
+    options |= {"labels": labels, "threshold": threshold, "iou": iou, "agnostic": agnostic}
+    options |= {"boxes": boxes, "layout": layout, "anchors": anchors, "activation": activation}
     answer = decode(outputs, descriptors, transform, limit=whole("limit", limit), **options)
     for each in answer if isinstance(answer, list) else [answer]:
         if each.task not in _TASKS_WITH_BOXES:

@@ -4,7 +4,7 @@ import dataclasses
 from typing import NamedTuple
 
 from .. import _native
-from .._arguments import File
+from .._arguments import File, text
 from .._graph import Graph
 from .._outline import Outline, outline
 
@@ -43,7 +43,7 @@ class Model:
 
     def get(self, name: str) -> str | None:
         """The value of a fact."""
-        return next((fact.value for fact in self.facts if fact.name == name), None)
+        return {fact.name: fact.value for fact in self.facts}.get(text("name", name))
 
 
 def describe(model: Graph | Outline | File) -> Model:
