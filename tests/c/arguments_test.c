@@ -59,6 +59,7 @@ static struct {
   npu_builder* builder;
   npu_nir* document;
   npu_metadata* metadata;
+  npu_prediction* prediction;
   const char* text;
   size_t size;
   npu_type type;
@@ -408,6 +409,12 @@ static void frames(void) {
       SIZED(INFO(npu_vision_info)));
   TRY(npu_vision_prepare, PTR(context), SIZED(&frame), SIZED(&input), PTR(&crop), LENGTH(1),
       PTR(out.reals), CAPACITY(3), MAYBE_SIZED(&out.transform));
+  const npu_frame* const batch[] = {&frame};
+  npu_transform* const transforms[] = {&out.transform};
+  TRY(npu_vision_describe_batch, PTR(batch), LENGTH(1), SIZED(&input), PTR(&crop), LENGTH(1),
+      SIZED(INFO(npu_vision_info)));
+  TRY(npu_vision_prepare_batch, PTR(context), PTR(batch), LENGTH(1), SIZED(&input), PTR(&crop),
+      LENGTH(1), PTR(out.reals), CAPACITY(3), MAYBE(transforms));
 #define PREPARE npu_vision_prepare(context, &frame, &input, NULL, 0, out.reals, 3, NULL)
   REFUSED_WITH(frame.data, NULL, PREPARE);
   REFUSED_WITH(frame.size, SIZE_MAX, PREPARE);
@@ -417,17 +424,20 @@ static void frames(void) {
 }
 
 static void classes_and_boxes(void) {
-  const float grid[6][7] = {{10}, {20}, {8}, {4}, {0.9F}};
-  npu_descriptor output = described(NPU_TYPE_F32, 3, (const int64_t[]){1, 6, 7});
+  const float grid[6][38] = {{10}, {20}, {8}, {4}, {0.9F}};
+  npu_descriptor output = described(NPU_TYPE_F32, 3, (const int64_t[]){1, 6, 38});
   npu_tensor tensor = raw(grid, sizeof grid);
   const npu_descriptor* descriptors[] = {&output};
   const npu_tensor* tensors[] = {&tensor};
   const char* labels[] = {"cat", "dog"};
   npu_vision_outputs outputs = {sizeof outputs, 1, descriptors, tensors, labels, 2, NULL, 0};
-  npu_transform transform = {sizeof transform, 40, 40, 40, 40, 1, 1, 0, 0};
+  npu_transform transform = {sizeof transform, 40, 40, 40, 40, 1, 1, 0, 0, .angle = 0};
   const npu_option loose = {"iou", "0.9"}, plain = {"activation", "none"};
   TRY(npu_vision_detect, SIZED(&outputs), SIZED(&transform), PTR(&loose), LENGTH(1),
       PTR(out.results), AT_MOST(8), PTR(&out.size));
+  TRY(npu_vision_decode, SIZED(&outputs), SIZED(&transform), PTR(&loose), LENGTH(1),
+      PTR(&out.prediction));
+  npu_prediction_release(out.prediction);
 #define DETECT npu_vision_detect(&outputs, &transform, NULL, 0, out.results, 8, &out.size)
   REFUSED_WITH(outputs.count, SIZE_MAX, DETECT);
   REFUSED_WITH(outputs.descriptors, NULL, DETECT);
@@ -440,11 +450,33 @@ static void classes_and_boxes(void) {
   REFUSED_WITH(labels[1], NULL, DETECT);
   REFUSED_WITH(transform.width, -1, DETECT);
   REFUSED_WITH(transform.scale_x, 0, DETECT);
+  REFUSED_WITH(transform.bars[2], 40, DETECT);
+  REFUSED_WITH(output.vision_size, 1, DETECT);
 
   output = described(NPU_TYPE_F32, 2, (const int64_t[]){1, 2});
   tensor = raw(four, 2 * sizeof(float));
   TRY(npu_vision_top_k, SIZED(&outputs), PTR(&plain), LENGTH(1), PTR(out.results), AT_MOST(8),
       PTR(&out.size));
+}
+
+static void predictions(void) {
+  npu_graph* graph;
+  CHECK_OK(npu_graph_load(context, FIXTURE("segmenter.onnx"), NULL, 0, &graph));
+  const uint8_t red[3] = {255};
+  const npu_frame frame = {sizeof frame, red, sizeof red, .width = 1, .height = 1};
+  const npu_option quick = {"masks", "false"};
+  TRY(npu_vision_predict, PTR(graph), SIZED(&frame), PTR(&quick), LENGTH(1), ANY(NPU_NO_TIMEOUT),
+      PTR(&out.prediction));
+  TRY(npu_prediction_describe, PTR(out.prediction), SIZED(INFO(npu_prediction_info)));
+  TRY(npu_prediction_result, PTR(out.prediction), INDEX(0), SIZED(INFO(npu_result)));
+  RELEASE(npu_prediction_release, out.prediction);
+
+  npu_descriptor input = NPU_INIT(npu_descriptor);
+  CHECK_OK(npu_graph_input(graph, 0, &input));
+  TRY(npu_metadata_from_descriptor, SIZED(&input), PTR(&out.metadata));
+  TRY(npu_metadata_fact, PTR(out.metadata), INDEX(0), SIZED(INFO(npu_fact)));
+  npu_metadata_release(out.metadata);
+  npu_graph_release(graph);
 }
 
 static void metadata(void) {
@@ -470,6 +502,7 @@ int main(void) {
   RUN(compute_units);
   RUN(frames);
   RUN(classes_and_boxes);
+  RUN(predictions);
   RUN(metadata);
   RUN(check_functions_are_covered);
   npu_context_release(context);

@@ -112,6 +112,26 @@ static void work_is_described(void) {
       offsetof(npu_transform, tensor_height) + sizeof(int32_t), offsetof(npu_transform, scale_x));
 }
 
+static void predictions_are_described(void) {
+  npu_graph* graph;
+  CHECK_OK(npu_graph_load(context, FIXTURE("segmenter.onnx"), NULL, 0, &graph));
+  const uint8_t red[] = {255, 0, 0, 255, 0, 0, 255, 0, 0, 255, 0, 0};
+  const npu_frame square = {sizeof square, red, sizeof red, .width = 2, .height = 2};
+  npu_prediction* prediction;
+  CHECK_OK(npu_vision_predict(graph, &square, NULL, 0, NPU_NO_TIMEOUT, &prediction));
+  CHECK_FILLS(npu_prediction_info, npu_prediction_describe(prediction, out));
+  CHECK_FILLS(npu_result, npu_prediction_result(prediction, 0, out));
+  npu_prediction_release(prediction);
+
+  npu_descriptor input = NPU_INIT(npu_descriptor);
+  npu_metadata* metadata;
+  CHECK_OK(npu_graph_input(graph, 0, &input));
+  CHECK_OK(npu_metadata_from_descriptor(&input, &metadata));
+  CHECK_FILLS(npu_fact, npu_metadata_fact(metadata, 0, out));
+  npu_metadata_release(metadata);
+  npu_graph_release(graph);
+}
+
 /* ---- Structs that the library reads ---- */
 
 typedef union result {
@@ -225,12 +245,13 @@ static void tensors_and_frames_are_read(void) {
   CHECK_READS(npu_descriptor, quantize_pair, scaled, AT(name), AT(id), AT(type), AT(rank),
               AT(real_type), AT(shape), AT(size), AT(scale), AT(zero_point), AT(axis),
               AT(axis_count), AT(axis_scales), AT(axis_zero_points), AT(vendor_type), AT(flags),
-              AT(raw_scale), AT(raw_zero_point));
+              AT(raw_scale), AT(raw_zero_point), AT(vision), AT(vision_size));
   CHECK_READS(npu_frame, prepare_picture, frame, AT(data), AT(size), AT(format), AT(color),
               AT(width), AT(height), AT(stride), AT(chroma_offset));
 }
 
-static const npu_transform transform = {sizeof transform, 80, 40, 40, 40, 0.5, 0.5, 1, 10};
+static const npu_transform transform = {sizeof transform, 80, 40, 40, 40, 0.5, 0.5, 1, 10,
+                                        .angle = 0};
 static npu_vision_outputs outputs;
 
 static npu_status detect_in(const void* given, result* out) {
@@ -244,9 +265,9 @@ static npu_status detect_through(const void* given, result* out) {
 }
 
 static void outputs_and_transforms_are_read(void) {
-  const float grid[6][7] = {{10}, {20}, {8}, {4}, {0.9F}};
+  const float grid[6][38] = {{10}, {20}, {8}, {4}, {0.9F}};
   const npu_descriptor output = {sizeof output, .type = NPU_TYPE_F32, .rank = 3,
-                                 .shape = (const int64_t[]){1, 6, 7}};
+                                 .shape = (const int64_t[]){1, 6, 38}};
   const npu_tensor tensor = raw(grid, sizeof grid);
   outputs = (npu_vision_outputs){sizeof outputs,
                                  .count = 1,
@@ -257,7 +278,8 @@ static void outputs_and_transforms_are_read(void) {
   CHECK_READS(npu_vision_outputs, detect_in, outputs, AT(count), AT(descriptors), AT(tensors),
               AT(labels), AT(label_count), AT(anchors), AT(anchor_count));
   CHECK_READS(npu_transform, detect_through, transform, AT(width), AT(height), AT(tensor_width),
-              AT(tensor_height), AT(scale_x), AT(scale_y), AT(offset_x), AT(offset_y));
+              AT(tensor_height), AT(scale_x), AT(scale_y), AT(offset_x), AT(offset_y), AT(angle),
+              AT(bars));
 }
 
 int main(void) {
@@ -270,6 +292,7 @@ int main(void) {
   RUN(graphs_are_described);
   RUN(files_are_described);
   RUN(work_is_described);
+  RUN(predictions_are_described);
   RUN(tensors_and_frames_are_read);
   RUN(outputs_and_transforms_are_read);
   RUN(check_sized_structs_are_covered);

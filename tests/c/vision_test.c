@@ -127,11 +127,11 @@ static void outputs_become_labels_and_boxes(void) {
   CHECK(count == 2 && results[0].score == 0.75F && strcmp(results[0].label, "dog") == 0);
 
   /* The second box is suppressed by the first; the third is of another class. */
-  const float grid[6][7] = {{10, 11, 10}, {20, 20, 20}, {8, 8, 8},
-                            {4, 4, 4},    {0.9F, 0.8F}, {0, 0, 0.7F}};
-  output = described(NPU_TYPE_F32, 3, (const int64_t[]){1, 6, 7});
+  const float grid[6][38] = {{10, 11, 10}, {20, 20, 20}, {8, 8, 8},
+                             {4, 4, 4},    {0.9F, 0.8F}, {0, 0, 0.7F}};
+  output = described(NPU_TYPE_F32, 3, (const int64_t[]){1, 6, 38});
   tensor = raw(grid, sizeof grid);
-  const npu_transform transform = {sizeof transform, 80, 40, 40, 40, 0.5, 0.5, 0, 10};
+  const npu_transform transform = {sizeof transform, 80, 40, 40, 40, 0.5, 0.5, 0, 10, .angle = 0};
   CHECK_OK(npu_vision_detect(&outputs, &transform, NULL, 0, results, COUNT(results), &count));
   CHECK(count == 2 && strcmp(results[0].label, "cat") == 0 && results[1].index == 1);
   const float box[] = {12, 16, 28, 24};
@@ -142,12 +142,57 @@ static void outputs_become_labels_and_boxes(void) {
               "out_results is null");
   tensor.size--;
   CHECK_FAILS(NPU_INVALID_INPUT,
-              npu_vision_detect(&outputs, &transform, NULL, 0, results, 5, &count), "f32[1,6,7]",
-              "167 bytes");
+              npu_vision_detect(&outputs, &transform, NULL, 0, results, 5, &count), "f32[1,6,38]",
+              "911 bytes");
   npu_metadata_release(metadata);
 }
 
+/* A red patch in the top left quarter, which segmenter.onnx finds. */
+static void a_frame_becomes_labelled_masks(void) {
+  static uint8_t pixels[128][128][3];
+  for (size_t y = 0; y < 48; y++) {
+    for (size_t x = 0; x < 64; x++) pixels[y][x][0] = 255;
+  }
+  const npu_frame frame = frame_of("rgb", 128, 128, pixels, sizeof pixels);
+  npu_context* context = context_with(NULL, 1);
+  npu_graph* graph = NULL;
+  CHECK_OK(npu_graph_load(context, FIXTURE("segmenter.onnx"), NULL, 0, &graph));
+  npu_prediction* prediction = NULL;
+  const npu_option zoom = {"fit", "zoom"};
+  CHECK_FAILS(NPU_INVALID_ARGUMENT,
+              npu_vision_predict(graph, &frame, &zoom, 1, NPU_NO_TIMEOUT, &prediction),
+              "letterbox");
+  CHECK_FAILS(NPU_TIMEOUT, npu_vision_predict(graph, &frame, NULL, 0, 0, &prediction), "");
+  CHECK_OK(npu_vision_predict(graph, &frame, NULL, 0, NPU_NO_TIMEOUT, &prediction));
+
+  npu_descriptor input = NPU_INIT(npu_descriptor);
+  npu_metadata* metadata = NULL;
+  CHECK_OK(npu_graph_input(graph, 0, &input));
+  CHECK_OK(npu_metadata_from_descriptor(&input, &metadata));
+  npu_graph_release(graph);
+  npu_context_release(context);
+  npu_fact fact = NPU_INIT(npu_fact);
+  CHECK_OK(npu_metadata_fact(metadata, 0, &fact));
+  CHECK(strcmp(fact.name, "task") == 0 && strcmp(fact.value, "segment") == 0);
+  CHECK(strcmp(fact.source, "Ultralytics' metadata") == 0);
+  npu_metadata_release(metadata);
+
+  npu_prediction_info info = NPU_INIT(npu_prediction_info);
+  npu_result result = NPU_INIT(npu_result);
+  CHECK_OK(npu_prediction_describe(prediction, &info));
+  CHECK(strcmp(info.task, "segment") == 0 && info.result_count == 1 && info.class_map == NULL);
+  CHECK_OK(npu_prediction_result(prediction, 0, &result));
+  CHECK(strcmp(result.label, "red") == 0 && result.box[2] == 64 && result.box[3] == 64);
+  CHECK(result.mask_box[2] == 64 && result.mask_box[3] == 64);
+  CHECK(result.mask[47 * 64] == 1 && result.mask[48 * 64] == 0);
+  size_t area = 0;
+  for (size_t i = 0; i < 64 * 64; i++) area += result.mask[i];
+  CHECK(area == result.area && area > 47 * 64 && area <= 48 * 64);
+  npu_prediction_release(prediction);
+}
+
 int main(void) {
+  RUN(a_frame_becomes_labelled_masks);
   RUN(color_bars_have_their_colors);
   RUN(outputs_become_labels_and_boxes);
   RUN(every_instruction_set_gives_the_same_bytes_within_its_buffers);

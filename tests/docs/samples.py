@@ -16,6 +16,7 @@ NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight",
 COPIES = {
     "model.tflite": DIGITS,
     "net.nir": ROOT / "examples/nir_sample.nir",
+    "yolo-seg.onnx": ROOT / "tests/data/segmenter.onnx",
     "model.cix": ROOT / "tests/noe/double.cix",
     "model.onnx": ROOT / "tests/noe/double.onnx",
 } | {path.name: path for path in ROOT.glob("tests/data/*.tflite")}
@@ -91,5 +92,8 @@ def write_samples(folder):
     (folder / "photos").mkdir()
     for path in ROOT.glob("examples/digits/*.pgm"):
         Image.open(path).save(folder / f"photos/{path.stem}.png")
+    flag = Image.new("RGB", (640, 640))
+    flag.paste("red", (0, 0, 320, 240))
+    flag.save(folder / "flag.png")
     seven = Image.open(folder / "photos/7.png").convert("RGB")
     seven.resize((640, 480), Image.Resampling.NEAREST).save(folder / "photo.jpg")

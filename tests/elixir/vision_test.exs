@@ -66,6 +66,81 @@ defmodule CixP1.VisionTest do
     assert_error(Vision.top_k(<<>>, graph), "invalid argument", ["4 outputs"])
   end
 
+  # Black, with a red patch in its top left quarter, which segmenter.onnx finds.
+  defp red_patch do
+    data =
+      for y <- 0..127,
+          x <- 0..127,
+          into: <<>>,
+          do: <<if(y < 48 and x < 64, do: 255, else: 0), 0, 0>>
+
+    %{data: data, width: 128, height: 128}
+  end
+
+  test "a frame becomes labelled masks, in one call or in three, in a worker or not" do
+    for isolated <- [false, true] do
+      graph = ok!(Graph.load(context(), fixture("segmenter.onnx"), isolated: isolated))
+      prediction = ok!(Vision.predict(graph, red_patch()))
+      assert %{task: :segment, classes: [], class_map: nil, detections: [found]} = prediction
+      assert %{label: "red", box: {_, _, 64.0, 64.0}, mask: %{left: 0, top: 0} = mask} = found
+      assert mask.pixels.typespec == Typespec.tensor(:u8, {64, 64})
+      assert mask.area == Enum.sum(:binary.bin_to_list(mask.pixels.data))
+      assert_in_delta mask.area, 48 * 64, 16
+
+      {tensor, transform} = ok!(Vision.prepare(red_patch(), graph))
+      outputs = ok!(CixP1.run(graph, [tensor]))
+      assert Vision.decode(outputs, graph, transform) == {:ok, prediction}
+      assert Vision.detect(outputs, graph, [transform]) == {:ok, [[found]]}
+    end
+  end
+
+  test "a detection is a region, and a list of frames is a batch" do
+    graph = ok!(Graph.load(context(), fixture("segmenter.onnx")))
+    %{detections: [found]} = ok!(Vision.predict(graph, red_patch()))
+    input = %{data_type: :u8, shape: [nil, 1, 1, 3]}
+    regions = [region: %{found | box: {8, 8, 16, 16}}, region: {100, 100, 110, 110, 0.5}]
+    {tensor, [_, turned]} = ok!(Vision.prepare([red_patch(), red_patch()], input, regions))
+    assert {tensor.data, turned.angle} == {<<255, 0, 0, 0, 0, 0>>, 0.5}
+
+    turned = ok!(Vision.predict(graph, red_patch(), angle: :math.pi() / 2, labels: ~w(a b)))
+    assert [%{label: "a", angle: angle, mask: %{area: area}}] = turned.detections
+    assert_in_delta angle, :math.pi() / 2, 1.0e-6
+    assert_in_delta area, found.mask.area, 16
+  end
+
+  test "a graph and its outline tell what is known of the model" do
+    path = fixture("segmenter.onnx")
+    model = ok!(Vision.describe(ok!(Graph.load(context(), path))))
+    assert %{task: :segment, head: "yolov8", labels: ["red", "blue"], reason: nil} = model
+    assert %{name: "fit", value: "letterbox", source: "Ultralytics' metadata"} in model.facts
+    assert Vision.describe(ok!(CixP1.Outline.read(path))) == {:ok, model}
+
+    floats = %{data_type: :f32, shape: [1, 2, 2, 3]}
+    assert_error(Vision.prepare(@red_and_blue, floats), "invalid argument", [~s("scaling")])
+    assert {:ok, _} = Vision.prepare(@red_and_blue, floats, scaling: "-1..1")
+  end
+
+  @tag skip: skip_without_shared_data()
+  test "each task has its own kind of answer" do
+    predict =
+      &ok!(Vision.predict(ok!(Graph.load(context(), &1)), portrait(), timeout_ms: :infinity))
+
+    assert [%{keypoints: [{x, y, _} | _]}] = predict.(model("movenet_lightning_int8")).detections
+    assert abs(x - 265) < 20 and abs(y - 225) < 20
+
+    semantic = predict.(shared("vision/deeplabv3_with_labels.tflite"))
+
+    assert semantic.class_map.typespec ==
+             Typespec.tensor(:s16, {portrait().height, portrait().width})
+
+    assert "person" in Enum.map(semantic.segments, & &1.label)
+
+    assert %{task: :embed, embedding: vector} =
+             predict.(shared("vision/mobilenet_embedding.tflite"))
+
+    assert vector.typespec == Typespec.tensor(:f32, {1024})
+  end
+
   test "a letterbox is normalized and laid out by channel" do
     input = %{data_type: :f32, shape: [nil, 3, 3, 2]}
     options = [fit: :letterbox, pad: 0, mean: [0, 51, 0], std: 51]

@@ -22,8 +22,10 @@ defmodule CixP1.WrongTermsNifTest do
     floats = %{name: "x", data_type: :f32, shape: [1]}
     {network, blank} = {ok!(Tree.from_graph(counter())), ok!(Tree.from_graph(blank()))}
     :ok = Nif.nir_write(blank, "blank.nir", true)
-    scores = %{outputs: [<<1>>], descriptors: [quantized()], labels: ["one"], limit: 5}
-    ssd = %{outputs: boxes(), descriptors: box_descriptors(), anchors: [{0, 0, 1, 1}], limit: 5}
+    scores = %{outputs: [<<1>>], descriptors: [quantized()], labels: ["one"]}
+    ssd = %{outputs: boxes(), descriptors: box_descriptors(), anchors: [{0, 0, 1, 1}]}
+    segmenter = ok!(Nif.graph_load(context, fixture("segmenter.onnx")))
+    predicting = %{frame: frame(), labels: ["a", "b"], timeout_ns: 10 ** 11}
     limit = [{"memory_limit", "100000000"}]
 
     [
@@ -74,9 +76,12 @@ defmodule CixP1.WrongTermsNifTest do
       compute_run: [context, :gemm, matrix(), matrix()],
       compute_operations: [:gemm, typespec, typespec],
       cost_estimate: [1, 1.0, 1.0],
-      vision_prepare: [context, frame(), picture(), [{"fit", "crop"}]],
-      vision_top_k: [scores, [{"activation", "none"}]],
-      vision_detect: [ssd, transform(), [{"iou", "0.5"}]],
+      vision_prepare: [context, [frame()], picture(), [{"fit", "crop"}]],
+      vision_top_k: [scores, 5, [{"activation", "none"}]],
+      vision_decode: [ssd, transform(), [{"iou", "0.5"}]],
+      vision_predict: [segmenter, predicting, [{"iou", "0.5"}]],
+      vision_predict_on_device: [segmenter, predicting, []],
+      metadata_from_descriptor: [%{vision: "task\0detect\0here\0"}],
       metadata_read: [path, false],
       metadata_read_binary: ["one\ntwo", true]
     ]

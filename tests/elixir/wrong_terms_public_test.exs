@@ -147,6 +147,13 @@ defmodule CixP1.WrongTermsPublicTest do
          transform(),
          [anchors: [{0, 0, 1, 1}], limit: 1, iou: 0.5]
        ],
+       decode: [boxes(), box_descriptors(), transform(), [anchors: [{0, 0, 1, 1}]]],
+       predict: [
+         ok!(Graph.load(context, fixture("segmenter.onnx"))),
+         frame(),
+         [labels: ["a", "b"], region: {0, 0, 1, 1}, timeout_ms: 60_000]
+       ],
+       describe: [ok!(Graph.load(context, fixture("segmenter.onnx")))],
        labels: ["labels.txt"],
        labels_binary: ["one\ntwo"],
        metadata: [path],

@@ -101,6 +101,7 @@ npu_transform pick_transform(Dice& dice) {
        {&transform.scale_x, &transform.scale_y, &transform.offset_x, &transform.offset_y}) {
     *number = is_odd_case(dice) ? dice.real() : 1;
   }
+  if (dice.one_in(4)) transform.angle = dice.real();
   return transform;
 }
 
@@ -122,6 +123,14 @@ void call_prepare(Dice& dice) {
   if (dice.one_in(4)) options.add("order", "bgr");
   if (dice.one_in(8)) options.add("layout", dice.one_of({"nhwc", "nchw"}));
   if (dice.one_in(8)) options.add("size", cat(dice.dimension(), ",", dice.dimension()));
+  if (dice.one_in(2)) options.add("scaling", dice.one_of({"0..1", "-1..1", "imagenet", "caffe"}));
+  if (dice.one_in(4)) options.add("antialias", "false");
+  if (dice.one_in(4)) options.add("angle", cat(dice.real()));
+  if (dice.one_in(8)) options.add("padding", cat(dice.real()));
+  if (dice.one_in(3)) {
+    options.add("region",
+                cat(dice.real(), ",", dice.real(), ",", dice.dimension(), ",", dice.dimension()));
+  }
   auto info = NPU_INIT(npu_vision_info);
   succeeded(npu_vision_describe(&frame, &input.descriptor, options.data(), options.size(), &info));
   std::vector<char> tensor(block_size(info.size, dice));
@@ -160,6 +169,13 @@ void call_decoder(Dice& dice) {
   if (dice.one_in(4)) options.add("agnostic", "true");
   if (dice.one_in(8)) options.add("boxes", dice.one_of({"pixels", "normalized"}));
   if (dice.one_in(8)) options.add("layout", dice.one_of({"anchors_last", "anchors_first"}));
+  if (dice.one_in(2)) {
+    options.add("head",
+                dice.one_of({"classes", "embedding", "yolov5", "yolov8", "yolox", "finished", "ssd",
+                             "ssd_anchors", "yunet", "blazeface", "movenet", "deeplab", "detr"}));
+  }
+  if (dice.one_in(8)) options.add("task", dice.one_of({"pose", "oriented", "semantic"}));
+  if (dice.one_in(8)) options.add("keypoints", cat(dice.dimension()));
   const npu_transform transform = pick_transform(dice);
   succeeded(npu_vision_detect(&outputs, &transform, options.data(), options.size(), results.data(),
                               results.size(), &count));

@@ -205,6 +205,23 @@ static void shared_product(void) {
   npu_context_release(context);
 }
 
+static void prediction(void) {
+  const uint8_t red[3] = {255};
+  const npu_frame frame = {sizeof frame, red, sizeof red, .width = 1, .height = 1};
+  npu_context* context;
+  npu_graph* graph;
+  npu_prediction* made;
+  npu_metadata* metadata;
+  ATTEMPT(npu_context_create(&TWO_THREADS, 1, &context));
+  ATTEMPT(npu_graph_load(context, FIXTURE("../../examples/digits.tflite"), NULL, 0, &graph));
+  ATTEMPT(npu_vision_predict(graph, &frame, NULL, 0, NPU_NO_TIMEOUT, &made));
+  ATTEMPT(npu_metadata_read(FIXTURE("segmenter.onnx"), NULL, 0, &metadata));
+  npu_metadata_release(metadata);
+  npu_prediction_release(made);
+  npu_graph_release(graph);
+  npu_context_release(context);
+}
+
 static void vision(void) {
   enum { WIDTH = 1280, HEIGHT = 720, SIDE = 224 };
   static uint8_t pixels[WIDTH * HEIGHT * 3], tensor[SIDE * SIDE * 3];
@@ -324,6 +341,7 @@ int main(void) {
   SWEEP(planned_in_the_queue, HEAP);
   SWEEP(shared_product, HEAP);
   SWEEP(shared_product, SYSTEM);
+  SWEEP(prediction, HEAP);
   SWEEP(vision, HEAP);
   SWEEP(vision, SYSTEM);
   SWEEP(submitted, HEAP);

@@ -1,8 +1,8 @@
 import os
 import tempfile
 
-# Before any peer is imported: Ultralytics is to report nothing, install nothing, and leave the
-# user's own settings alone.
+# Before they are imported: the peers are to report nothing, install nothing, and leave the user's
+# own settings alone.
 _SETTINGS = tempfile.TemporaryDirectory()
 os.environ |= {
     "YOLO_CONFIG_DIR": _SETTINGS.name,

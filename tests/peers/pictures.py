@@ -1,5 +1,6 @@
 """Photographs, and what it means for two sets of objects to agree."""
 
+import functools
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +41,11 @@ def box_iou(a, b):
     return shared / (np.prod(a[2:] - a[:2]) + np.prod(b[2:] - b[:2]) - shared)
 
 
+def likeness(a, b):
+    """Boxes that are clipped to the picture may be equal."""
+    return round(box_iou(a.box, b.box), 3), -abs(a.score - b.score)
+
+
 def assert_agree(first, second, picture, sure=0.5, record=None):
     """Each object that either is sure of is found by both. Returns how many there are."""
     count = 0
@@ -47,7 +53,7 @@ def assert_agree(first, second, picture, sure=0.5, record=None):
         for found in (each for each in these if each.score > sure):
             alike = [each for each in others if each.index == found.index]
             assert alike, f"only one finds {found[:3]}"
-            other = max(alike, key=lambda each: box_iou(each.box, found.box))
+            other = max(alike, key=functools.partial(likeness, found))
             figures = {"box": box_iou(other.box, found.box)}
             assert figures["box"] >= 0.9, (found[:3], other[:3])
             assert [each is None for each in found] == [each is None for each in other]

@@ -7,17 +7,21 @@ import zipfile
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 import ultralytics
 from ai_edge_litert import interpreter
 from pictures import PHOTOGRAPHS, SHARED, Found, assert_agree, needs_shared, ours
-from PIL import Image
+from PIL import Image, ImageOps
+from ultralytics.data.augment import LetterBox
+from ultralytics.utils import nms, ops
 
 import npu
 from npu import vision
 
 ultralytics.settings.update({"sync": False})
+onnxruntime.disable_telemetry_events()
 pytestmark = needs_shared
 
 TRAINED = [
@@ -73,15 +77,28 @@ def both(tmp_path_factory):
     return load
 
 
+def running_on(graph):
+    class Interpreter(interpreter.Interpreter):
+        def set_tensor(self, index, value):
+            indices = [output["index"] for output in self.get_output_details()]
+            self.results = dict(zip(indices, graph.run([value.copy()]), strict=True))
+
+        def invoke(self):
+            pass
+
+        def get_tensor(self, index):
+            return self.results[index]
+
+    return Interpreter
+
+
 @pytest.mark.parametrize("photograph", PHOTOGRAPHS)
 @pytest.mark.parametrize("name", TRAINED)
 def test_trained_models(name, photograph, both, record_property, monkeypatch):
-    if "seg" in name:
-        # XNNPACK gives NaN for this model.
-        kernels = interpreter.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-        plain = functools.partial(interpreter.Interpreter, experimental_op_resolver_type=kernels)
-        monkeypatch.setattr(interpreter, "Interpreter", plain)
     graph, peer = both(name)
+    if "seg" in name:
+        # LiteRT reads memory that it has not written in this model, and often gives NaN.
+        monkeypatch.setattr(interpreter, "Interpreter", running_on(graph))
     picture = vision.open(SHARED / "inputs" / photograph)
     prediction, result = vision.predict(graph, picture), their_result(peer, picture)
     count = assert_agree(ours(prediction), theirs(result), picture, record=record_property)
@@ -172,11 +189,64 @@ def test_exported_architectures(architecture, options, head, task, small_picture
     assert_agree(ours(vision.predict(graph, small_picture, **sized)), found, small_picture)
 
 
+@pytest.mark.parametrize("name", ["yolov5n_640_int8", "yolov8n_pose_256_int8"])
+@pytest.mark.parametrize("photograph", PHOTOGRAPHS)
+def test_trained_models_that_the_predictor_cannot_load(name, photograph, record_property):
+    """They have no metadata, and take u8. Its letterbox, suppression and scaling serve instead.
+
+    With 8-bit outputs, a level's difference in the resize or another set of kernels moves keypoints
+    by several percent. So both get a picture that needs no resizing, and the reference arithmetic.
+    """
+    path, picture = (
+        SHARED / "models" / name / "model.tflite",
+        vision.open(SHARED / "inputs" / photograph),
+    )
+    kernels = interpreter.OpResolverType.BUILTIN_REF
+    peer = interpreter.Interpreter(str(path), experimental_op_resolver_type=kernels)
+    peer.allocate_tensors()
+    [input], [output] = peer.get_input_details(), peer.get_output_details()
+    side, is_pose = int(input["shape"][1]), "pose" in name
+    picture = np.asarray(ImageOps.contain(Image.fromarray(picture), (side, side)))
+    peer.set_tensor(input["index"], LetterBox((side, side))(image=picture)[None])
+    peer.invoke()
+    grid = torch.tensor(peer.get_tensor(output["index"])).float()
+    if is_pose:
+        grid[:, 5::3] *= side
+        grid[:, 6::3] *= side
+    else:
+        scale, zero_point = output["quantization"]
+        rows = (grid - zero_point) * scale
+        grid = torch.cat([rows[..., :4], rows[..., 4:5] * rows[..., 5:]], 2).transpose(1, 2)
+    grid[:, :4] *= side
+    [rows] = nms.non_max_suppression(grid, iou_thres=0.7 if is_pose else 0.45, nc=int(is_pose))
+    boxes = ops.scale_boxes((side, side), rows[:, :4], picture.shape).numpy()
+    expected = [
+        Found(int(row[5]), float(row[4]), box) for row, box in zip(rows, boxes, strict=True)
+    ]
+    if is_pose:
+        points = ops.scale_coords((side, side), rows[:, 6:].view(-1, 17, 3), picture.shape).numpy()
+        expected = [each._replace(keypoints=at) for each, at in zip(expected, points, strict=True)]
+    found = ours(vision.predict(npu.load(path), picture))
+    count = assert_agree(found, expected, picture, record=record_property)
+    assert count >= (3 if photograph == "bus.jpg" else 0)
+
+
+def test_rt_detr(small_picture, tmp_path):
+    picture = np.asarray(Image.fromarray(small_picture).resize((160, 160)))
+    kind, path = export("yolov8n-rtdetr", tmp_path, small_picture, opset=17)
+    result = their_result(kind(path), picture, imgsz=160, conf=0)
+    sure = float(result.boxes.conf[20])
+    expected = [each._replace(box=each.box.clip(0, 160)) for each in theirs(result)]
+    found = ours(vision.predict(npu.load(path), picture, threshold=0))
+    assert assert_agree(found, expected, picture, sure) > 0
+
+
 def test_a_classifier(small_picture, tmp_path):
     _, path = export("yolo11n-cls", tmp_path, small_picture, imgsz=96)
-    expected = their_result(ultralytics.YOLO(path, task="classify"), small_picture, imgsz=96).probs
-    best = vision.predict(npu.load(path), small_picture).classes[0]
+    picture = small_picture[:128, :96]
+    expected = their_result(ultralytics.YOLO(path, task="classify"), picture, imgsz=96).probs
+    best = vision.predict(npu.load(path), picture).classes[0]
     assert (best.index, best.score) == (
         expected.top1,
-        pytest.approx(float(expected.top1conf), rel=0.05),
+        pytest.approx(float(expected.top1conf), rel=1e-3),
     )

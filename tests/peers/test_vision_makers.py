@@ -32,7 +32,7 @@ def test_yunet_is_opencvs(name):
     picture = photograph(name)
     picture = np.ascontiguousarray(picture[300:700, :400]) if name == "bus.jpg" else picture
     scale = 320 / max(picture.shape)
-    small = cv2.resize(picture[..., ::-1], None, fx=scale, fy=scale)
+    small = cv2.resize(picture[..., ::-1], [round(side * scale) for side in picture.shape[1::-1]])
     square = np.pad(small, [(0, 320 - side) for side in small.shape[:2]] + [(0, 0)])
     faces = cv2.FaceDetectorYN.create(str(path), "", (320, 320), 0.6).detect(square)[1]
     expected = [

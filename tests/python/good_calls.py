@@ -11,6 +11,7 @@ from npu import _native, nir, vision
 from npu.nir._graph import file_tree
 
 ADD = DATA / "add.tflite"
+SEGMENTER = DATA / "segmenter.onnx"
 SAMPLE = DATA.parents[1] / "examples" / "nir_sample.nir"
 SQUARE = np.ones((2, 2), np.float32)
 PIXELS = np.zeros((2, 2, 3), np.uint8)
@@ -57,6 +58,7 @@ INSTANCES = {
     npu.Report: lambda: npu.load(ADD).plan(),
     npu.Typespec: lambda: npu.Typespec("u8", [2]),
     nir.Graph: network,
+    vision.Model: lambda: vision.describe(SEGMENTER),
     vision.Transform: lambda: TRANSFORM,
 }
 
@@ -85,6 +87,8 @@ def public_arguments(name, instance):
         }.get(name, {})
     first_input, output = next(iter(NAMED_INPUTS)), np.empty_like(INPUTS[0])
     per_axis = {"axis": 0, "axis_scales": [0.5, 1], "axis_zero_points": [0, 0]}
+    boxes = [np.zeros(BOXES.shape, np.float32)]
+    decoding = {"outputs": boxes, "descriptors": [BOXES], "transform": TRANSFORM}
     return {
         "load": {"model": ADD, "shapes": {first_input: list(INPUTS[0].shape)}},
         "outline": {"model": ADD.read_bytes(), "outputs": None},
@@ -117,11 +121,11 @@ def public_arguments(name, instance):
         "metadata": {"model": ADD},
         "prepare": {"image": vision.Frame(PIXELS, 2, 2), "input": PICTURE, "std": [1, 2, 3]},
         "top_k": {"output": bytes(4), "descriptor": SCORES, "labels": list("abcd")},
-        "detect": {
-            "outputs": [np.zeros(BOXES.shape, np.float32)],
-            "descriptors": [BOXES],
-            "transform": TRANSFORM,
-        },
+        "detect": decoding,
+        "decode": decoding,
+        "predict": {"graph": npu.load(SEGMENTER), "picture": PIXELS, "labels": ["a", "b"]},
+        "describe": {"model": SEGMENTER},
+        "get": {"name": "fit"},
         "to_picture": {"x": 1, "y": 2},
     }.get(name, {})
 
@@ -139,6 +143,7 @@ def native_arguments(name):
     raw = _native.encode(np.zeros(4, np.uint8), None, (4,))
     first_input = _native.encode(INPUTS[0], "f32", INPUTS[0].shape)
     frame = (PIXELS, 2, 2, "rgb", 0, 0, "bt601")
+    transform = (*TRANSFORM, 0.0, (0, 0, 0, 0))
     tree, path = file_tree(network()), os.fsencode(ADD)
     result = builder.tensor(npu.Descriptor(scale=0))
 
@@ -189,9 +194,12 @@ def native_arguments(name):
         "nir_write": ({b"node": tree[b"node"]}, b"net.nir", False),
         "nir_equal": ({b"a": ("f32", (2, 2), SQUARE), b"b": (None, (1,), [b"text"])}, {}),
         "nir_build": (tree, context, []),
-        "prepared_shape": (frame, PICTURE, []),
-        "prepare": (context, frame, PICTURE, [], _native.encode(PIXELS.copy(), "u8", (12,))),
-        "decode": ([(raw, SCORES)], None, list("abcd"), NO_ANCHORS, 1, []),
+        "prepared_shape": ([frame], PICTURE, []),
+        "prepare": (context, [frame], PICTURE, [], _native.encode(PIXELS.copy(), "u8", (12,))),
+        "top_k": ([(raw, SCORES)], list("abcd"), 1, []),
+        "decode": ([(raw, SCORES)], transform, [], NO_ANCHORS, [("task", b"embed")]),
+        "predict": (npu.load(SEGMENTER)._native, frame, [], None),
+        "known_of": (npu.load(SEGMENTER).inputs[0],),
         "read_metadata": (path, True),
         "read_labels": (b"cat", False),
     }.get(method, ())

@@ -16,11 +16,12 @@ _PROTOCOLS = {"__enter__", "__exit__", "__getitem__", "__len__"}
 
 
 def exports():
+    """The classes and functions."""
     return {
         f"{module.__name__}.{name}": getattr(module, name)
         for module in MODULES
         for name in module.__all__
-        if getattr(module, name) not in MODULES
+        if callable(getattr(module, name))
     }
 
 
@@ -111,6 +112,7 @@ def facts():
     made = [graph, graph.job(), npu.Context(), npu.nir.Node(), npu.nir.Graph()]
     instances = {type(instance): instance for instance in made}
     yield from (f"npu.{name}" for name in ("__version__", "nir", "vision") if hasattr(npu, name))
+    yield from (f"npu.vision.{name}" for name in npu.vision.__all__ if name.isupper())
     for name, value in exports().items():
         if inspect.isclass(value):
             yield from _class_facts(name, value, instances.get(value, argparse.Namespace()))

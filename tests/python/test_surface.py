@@ -27,7 +27,7 @@ def test_nothing_public_is_left_out_of_the_exports():
             for name, value in vars(module).items()
             if not name.startswith("_") and getattr(value, "__module__", "").startswith("npu")
         }
-        assert ours == set(module.__all__) - {"nir", "vision"}
+        assert ours == {name for name in module.__all__ if callable(getattr(module, name))}
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_both_layouts_give_the_same_boxes(type, classes):
         scale = 1 / 255 if type == "u8" else 1
         output = npu.Descriptor(type=type, shape=values.shape, scale=scale)
         transform = vision.Transform(640, 640, 640, 640, 1, 1, 0, 0)
-        found.append(vision.detect([output.quantize(values)], [output], transform))
+        found.append(vision.detect([output.quantize(values)], [output], transform, head="yolov8"))
     assert len(found[0]) == 100 and found[0] == found[1]
 
 
@@ -98,7 +98,8 @@ def test_yolo_is_torchvisions(form, anchors_first, agnostic):
     stored = output.quantize(reals)
     # Quantized boxes can overlap by exactly a round fraction, and then rounding decides.
     iou = 0.45678
-    found = vision.detect([stored], [output], LETTERBOX, iou=iou, agnostic=agnostic, limit=1000)
+    options = {"head": "yolov8", "iou": iou, "agnostic": agnostic, "limit": 1000}
+    found = vision.detect([stored], [output], LETTERBOX, **options)
 
     rows = output.dequantize(stored)[0]
     rows = rows if anchors_first else rows.T
@@ -116,7 +117,7 @@ def test_yolo_is_torchvisions(form, anchors_first, agnostic):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
 def test_yolo_clips_limits_and_passes_over_what_is_no_box(dtype):
-    grid = np.zeros((1, 6, 300), dtype)
+    grid = np.zeros((1, 6, 8400), dtype)
     grid[0, :, :5] = np.transpose(
         [
             [320, 20, 40, 20, 1, 0],  # In the padding.
@@ -164,19 +165,22 @@ def test_ssd_with_anchors_is_torchvisions():
     ("outputs", "options", "message"),
     [
         ([np.zeros((1, 1000), "f4")], {}, r"unsupported: .* got f32\[1,1000\]"),
-        ([np.zeros((1, 9, 4), "f4"), np.zeros((1, 9, 3), "f4")], {}, "with anchors"),
-        ([np.zeros((1, 25200, 6), "f4")], {}, "YOLOv5"),
+        ([np.zeros((1, 9, 4), "f4"), np.zeros((1, 9, 3), "f4")], {}, 'give the option "head"'),
+        ([np.zeros((1, 40, 18710), "f4")], {}, "no head is known by those for 640x640"),
+        ([np.zeros((1, 8400, 85), "f4")], {"head": "yolox"}, 'give the option "boxes"'),
+        ([np.zeros((1, 10), "f4")], {"task": "classify"}, "with no boxes"),
+        ([np.zeros((2, 84, 8400), "f4")], {}, "a transform for each"),
         ([np.full((1, 56, 8400), 17, "f4")], {}, "17 where a score"),
-        ([np.zeros((1, 300, 6), "f4")], {}, "YOLOv10"),
-        ([np.zeros((1, 64, 64), "f4")], {}, "a map of the picture"),
+        ([np.zeros((1, 300, 6), "f4")], {}, "not recognized"),
+        ([np.zeros((1, 64, 64), "f4")], {}, "not recognized"),
         (
             [np.zeros(shape, "f4") for shape in [(1, 9, 4), (1, 9), (1, 9), (1,)]],
             {"labels": ["thing"] * 11 + ["stop sign"] + ["thing"] * 68},
             "COCO's 80",
         ),
-        ([crowd(20, 3)], {"labels": ["cat"]}, "3 classes, got 1 label"),
+        ([crowd(8400, 3)], {"labels": ["cat"]}, "3 classes, got 1 label"),
         ([crowd(20, 3)], {"labels": "labels.txt"}, "a list of strings"),
-        ([crowd(20, 3)], {"threshold": 50}, "from 0 to 1"),
+        ([crowd(8400, 3)], {"threshold": 50}, "from 0 to 1"),
     ],
 )
 def test_detect_refusals(outputs, options, message):
@@ -196,7 +200,7 @@ def test_heads_with_yolov8s_grid_are_refused_unless_the_layout_is_given():
     for output, layout, message in [
         (pose, "anchors_last", "a pose model"),
         (undecoded, "anchors_last", "YOLOX's before decoding"),
-        (np.zeros((1, 8400, 85), "f4"), "anchors_first", "YOLOX's, with an objectness"),
+        (np.zeros((1, 8400, 85), "f4"), "anchors_first", "not recognized"),
     ]:
         with pytest.raises(npu.UnsupportedError, match=message):
             detect([output], LETTERBOX)

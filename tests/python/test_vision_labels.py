@@ -44,6 +44,14 @@ def with_archive(name, text, *arguments, **options):
         "0,cat\n1,sea lion\n2,émeu",
         "{0: 'cat',\n 1: 'sea lion',\n 2: 'émeu'}",
         json.dumps(dict(enumerate(ANIMALS)), indent=2),
+        json.dumps(ANIMALS),
+        json.dumps({index: [f"n{index}", name] for index, name in enumerate(ANIMALS)}),
+        json.dumps({"eps": 1e-12, "id2label": dict(enumerate(ANIMALS)), "pad": None, "a": [[]]}),
+        '"cat"\r\n"sea lion"\r\n"émeu"\r\n',
+        '"cat", "sea lion",émeu',
+        '0,cat\n1,"sea lion"\n2,émeu',
+        'index,mid,display_name\n0,/m/1,cat\n1,/m/2,"sea lion"\n2,/m/3,émeu',
+        "name,id\ncat,0\nsea lion,1\némeu,2",
     ],
 )
 def test_text_as_people_save_it(text, tmp_path):
@@ -53,7 +61,17 @@ def test_text_as_people_save_it(text, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [("0", "1"), ("30 km/h", "50 km/h"), ("1st", "2nd"), ("0.5 l", "1.5 l")]
+    "names",
+    [
+        ("0", "1"),
+        ("30 km/h", "50 km/h"),
+        ("1st", "2nd"),
+        ("0.5 l", "1.5 l"),
+        ("1 star", "2 stars"),
+        ("0 stars", "1 star", "2 stars"),
+        ("[PAD]", "a"),
+        ("tench, Tinca tinca", "goldfish, Carassius auratus"),
+    ],
 )
 def test_numbers_that_are_names(names):
     assert vision.labels("\n".join(names).encode()) == names
@@ -68,6 +86,8 @@ def test_numbers_that_are_names(names):
         (b" \n", "blank"),
         (b"item {\n  id: 1\n}", "pbtxt"),
         (b"names:\n  0: cat", "YAML"),
+        (b'/m/1,"cat, tabby"\n/m/2,dog', "CSV with 2 columns"),
+        pytest.param(b'{"a":' * 100_000, "not a dictionary", id="deep"),
         (b'{"cat": 0}', "not a dictionary"),
         (b"0 cat\n99999999 dog", "limit: .* 99999999"),
         (MODEL, "holds no labels"),
@@ -76,6 +96,11 @@ def test_numbers_that_are_names(names):
 def test_text_that_is_refused(data, message):
     with pytest.raises(npu.Error, match=message):
         vision.labels(data)
+
+
+def test_quoted_csv_keeps_its_commas_and_quotes():
+    text = b'0,"tench, Tinca tinca"\n1,"the ""Ark"""\n'
+    assert vision.labels(text) == ("tench, Tinca tinca", 'the "Ark"')
 
 
 def test_labels_line_up_with_the_classes():

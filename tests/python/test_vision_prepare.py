@@ -13,7 +13,7 @@ import npu
 from npu import vision
 
 BILINEAR = Image.Resampling.BILINEAR
-FORMATS = ("rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv")
+FORMATS = ("rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv", "nv21", "uyvy")
 
 
 def noise(*shape, seed=0):
@@ -40,8 +40,9 @@ def padded(plane, stride):
 def noise_frame(format, width, height, seed):
     half = (width + 1) // 2
     row = {"gray": width, "i420": width, "nv12": 2 * half, "yuyv": 4 * half}
+    row |= {"nv21": row["nv12"], "uyvy": row["yuyv"]}
     size = height * row.get(format, width * len(format))
-    size += 2 * half * ((height + 1) // 2) * (format in ("nv12", "i420"))
+    size += 2 * half * ((height + 1) // 2) * (format in ("nv12", "nv21", "i420"))
     return vision.Frame(noise(size, seed=seed).tobytes(), width, height, format)
 
 
@@ -95,17 +96,20 @@ def test_packed_formats_with_a_stride(format):
 
 
 @pytest.mark.parametrize("color", ["bt601", "bt709", "bt601_full", "bt709_full"])
-@pytest.mark.parametrize("format", ["nv12", "i420", "yuyv"])
+@pytest.mark.parametrize("format", ["nv12", "nv21", "i420", "yuyv", "uyvy"])
 def test_yuv(format, color):
     y = noise(60, 100)
-    u, v = noise(2, 60 if format == "yuyv" else 30, 50, seed=1)
+    u, v = noise(2, 60 if format in ("yuyv", "uyvy") else 30, 50, seed=1)
     luma = np.concatenate([padded(y, 128), np.zeros(4 * 128, np.uint8)])
-    if format == "yuyv":
-        data = padded(np.dstack([y[:, ::2], u, y[:, 1::2], v]), 256)
+    if format in ("yuyv", "uyvy"):
+        samples = (
+            [y[:, ::2], u, y[:, 1::2], v] if format == "yuyv" else [u, y[:, ::2], v, y[:, 1::2]]
+        )
+        data = padded(np.dstack(samples), 256)
         frame = vision.Frame(data, 100, 60, format, 256, color=color)
     else:
-        pairs = [padded(np.dstack([u, v]), 128)]
-        chroma = pairs if format == "nv12" else [padded(u, 64), np.zeros(128, "u1"), padded(v, 64)]
+        pairs = [padded(np.dstack([u, v] if format == "nv12" else [v, u]), 128)]
+        chroma = pairs if format != "i420" else [padded(u, 64), np.zeros(128, "u1"), padded(v, 64)]
         frame = vision.Frame(np.concatenate([luma, *chroma]), 100, 60, format, 128, 64 * 128, color)
 
     y, u, v = (prepared(plane, 41, 67)[..., 0].astype(float) for plane in (y, u, v))
@@ -171,15 +175,48 @@ def test_mean_std_order_and_layout(type, planar):
         ("u8", 1 / 128, 128, [0, 51, 255]),
         ("s8", 1 / 255, -128, [-128, -77, 127]),
         ("s8", 2 / 255, -1, [-128, -77, 127]),
-        ("s16", 1 / 1000, 0, [0, 200, 1000]),
         ("s32", 1, 0, [0, 51, 255]),
-        ("f32", 1, 0, [0, 0.2, 1]),
     ],
 )
 def test_with_no_mean_or_std(type, scale, zero_point, expected):
     input = described(1, 3, 1, type=type, scale=scale, zero_point=zero_point)
     tensor, _ = vision.prepare(np.uint8([[0, 51, 255]]), input)
     same(tensor.ravel(), np.array(expected, input.dtype))
+
+
+@pytest.mark.parametrize(("type", "scale"), [("f32", 1), ("f16", 1), ("s16", 0.001)])
+def test_a_scaling_that_is_not_known_is_asked_for(type, scale):
+    with pytest.raises(npu.InvalidArgumentError, match='give the option "scaling"'):
+        vision.prepare(noise(2, 2), described(2, 2, 3, type=type, scale=scale))
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"scaling": "0..1"}, [1, 0.2, 0]),
+        ({"scaling": "-1..1"}, [1, -0.6, -1]),
+        ({"scaling": "0..255", "order": "bgr"}, [0, 51, 255]),
+        ({"scaling": "imagenet"}, [0.515 / 0.229, -0.256 / 0.224, -0.406 / 0.225]),
+        ({"scaling": "imagenet", "order": "bgr"}, [-0.406 / 0.225, -0.256 / 0.224, 0.515 / 0.229]),
+        ({"scaling": "caffe"}, [-103.939, 51 - 116.779, 255 - 123.68]),
+    ],
+)
+def test_scalings_by_name(options, expected):
+    tensor, _ = vision.prepare(
+        np.uint8([[[255, 51, 0]]]), described(1, 1, 3, type="f32"), **options
+    )
+    assert_allclose(tensor.ravel(), expected, atol=1e-5)
+
+
+def test_without_antialiasing_only_the_nearest_pixels_count():
+    pixels = noise(40, 60, 3)
+    blocks = pixels.reshape(10, 4, 15, 4, 3)[:, 1:3, :, 1:3].mean((1, 3))
+    near(prepared(pixels, 10, 15, antialias=False), blocks, 1)
+
+
+def test_an_open_side_keeps_the_aspect():
+    assert vision.prepare(noise(20, 204), described(None, 3, 48, None))[0].shape == (1, 3, 48, 490)
+    assert vision.prepare(noise(20, 204), described(1, None, 102, 3))[0].shape == (1, 10, 102, 3)
 
 
 def test_views_of_arrays():
@@ -208,13 +245,21 @@ def test_size_layout_and_out():
         (vision.Frame(bytes(6), 2, 2, "nv12", 2, 3), None, {}, "chroma offset of 3"),
         (vision.Frame(b"", 0, 2), None, {}, "a width and a height from 1"),
         (vision.Frame(b"", -1, 2), None, {}, "width takes a whole number"),
-        (vision.Frame(b"", 2, 2, "mjpg"), None, {}, 'nv12, i420, yuyv, got "mjpg"'),
+        (vision.Frame(b"", 2, 2, "mjpg"), None, {}, 'yuyv, nv21, uyvy, got "mjpg"'),
         (vision.Frame(bytes(12), 2, 2, color="srgb"), None, {}, 'bt709_full, got "srgb"'),
         (np.zeros((4, 4, 3)), None, {}, r"got f64\[4,4,3\]"),
         (noise(3, 8, 8), None, {}, r"got u8\[3,8,8\]"),
         (None, None, {}, "picture takes a path"),
         (noise(2, 2), (1, 10), {}, r'"image" is u8\[1,10\], and a picture is'),
-        (noise(2, 2), (4, 8, 8, 3), {}, "a batch of 4"),
+        ([noise(2, 2)] * 5, (4, 8, 8, 3), {}, "holds 4 pictures, got 5"),
+        ([], None, {}, "the list is empty"),
+        (noise(2, 2), (1, None, None, None), {}, 'give the option "layout"'),
+        (noise(2, 2), None, {"scaling": "0..1", "std": 2}, "not both"),
+        (noise(2, 2), None, {"scaling": "keras"}, "imagenet, caffe"),
+        (noise(2, 2), (1, 8, 8, 1), {"scaling": "imagenet"}, "for 3 channels"),
+        (noise(2, 2), None, {"mean": 250}, "clip most levels"),
+        (noise(2, 2), None, {"region": (5, 0, 1, 1)}, '"region" takes'),
+        ([noise(2, 2)] * 3, None, {"region": [(0, 0, 1, 1)] * 2}, "2 regions for 3 frames"),
         (noise(2, 2), None, {"std": 0.229}, "multiply .* by 255"),
         (noise(2, 2), None, {"std": 127.5}, "fewer than 8 levels"),
         (noise(2, 2), None, {"mean": 0.485}, "multiply .* by 255"),
