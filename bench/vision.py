@@ -1,9 +1,11 @@
-"""Preparing a 1080p frame, and decoding YOLOv8's 8,400 boxes, from Python."""
+"""Preparing a 1080p frame, and decoding each head, from Python."""
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import npu
 from npu import vision
@@ -11,6 +13,7 @@ from npu import vision
 from .measure import Work, interleaved, print_table
 
 _TARGET_MS = 3
+_MASKS_TARGET_MS = 10
 _BITS_BY_FORMAT = {"rgb": 24, "bgr": 24, "rgba": 32, "nv12": 12, "i420": 12, "yuyv": 16}
 _CLASSIFIER = npu.Descriptor(type="u8", shape=(1, 224, 224, 3))
 _DETECTOR = npu.Descriptor(type="f32", shape=(1, 3, 640, 640))
@@ -25,8 +28,12 @@ def _preparations(context: npu.Context | None) -> Iterator[tuple[str, Work]]:
         yield f"prepare 1080p {format} to u8 224x224", functools.partial(prepare, _CLASSIFIER)
         yield (
             f"prepare 1080p {format} to f32 640x640, letterbox",
-            functools.partial(prepare, _DETECTOR, fit="letterbox"),
+            functools.partial(prepare, _DETECTOR, fit="letterbox", scaling="0..1"),
         )
+    yield (
+        "prepare a turned 400x400 region of it to u8 224x224",
+        functools.partial(prepare, _CLASSIFIER, region=(600, 300, 1000, 700, 0.5)),
+    )
 
 
 def _decodings() -> Iterator[tuple[str, Work]]:
@@ -46,23 +53,96 @@ def _decodings() -> Iterator[tuple[str, Work]]:
                 type=type, shape=reals.shape, scale=scale, zero_point=zero_point
             )
             work = functools.partial(vision.detect, [output.quantize(reals)], [output], _LETTERBOX)
-            yield f"decode yolo {type} 84x8400, {name}", work
+            yield f"decode yolov8 {type} 84x8400, {name}", work
+
+
+def _scene(anchors: int, scores: int, extras: int, objects: int = 30) -> NDArray[Any]:
+    """A row for each anchor, in pixels of 640. Ten anchors find each object, 100 to 300 wide."""
+    random = np.random.default_rng(0)
+    rows = random.uniform(0, 0.05, (anchors, 4 + scores + extras))
+    rows[:, 4 + scores :] = random.standard_normal((anchors, extras))
+    for index, chosen in enumerate(random.choice(anchors, (objects, 10), replace=False)):
+        rows[chosen, :4] = random.uniform([150, 150, 100, 100], [490, 490, 300, 300])
+        rows[chosen, 4 + index % scores] = random.uniform(0.6, 0.9, 10)
+    return rows[None]
+
+
+def _with_objectness(rows: NDArray[Any]) -> NDArray[Any]:
+    return np.insert(rows, 4, rows[..., 4:].max(2), axis=2)
+
+
+def _blobs(channels: int, side: int) -> NDArray[Any]:
+    """Maps that are smooth over 8 cells."""
+    coarse = np.random.default_rng(0).standard_normal((1, channels, side // 8 + 1, side // 8 + 1))
+    return coarse.repeat(8, 2).repeat(8, 3)[..., :side, :side]
+
+
+def _head_cases() -> Iterator[tuple[str, int, list[NDArray[Any]], dict[str, Any]]]:
+    """A name, the side of the input, the outputs, and the options."""
+    random = np.random.default_rng(0)
+    yield "classes 1000", 224, [random.standard_normal((1, 1000))], {"head": "classes"}
+    yield "embedding 1024", 224, [random.random((1, 1024))], {"head": "embedding"}
+    yield "yolov5 25200x85", 640, [_with_objectness(_scene(25200, 80, 0))], {}
+    yield "yolov8 pose 56x8400", 640, [_scene(8400, 1, 51).swapaxes(1, 2)], {"keypoints": 17}
+    yield (
+        "yolov8 oriented 20x21504",
+        1024,
+        [_scene(21504, 15, 1).swapaxes(1, 2)],
+        {"task": "oriented"},
+    )
+    finished = np.tile([100.0, 100, 300, 300, 0.9, 1], (1, 300, 1)) * (np.arange(300) < 30)[:, None]
+    yield "finished 300x6", 640, [finished], {"head": "finished"}
+    offsets = _with_objectness(_scene(8400, 80, 0)) / np.r_[[200] * 4, [1] * 81]
+    yield "yolox 8400x85", 640, [offsets], {"head": "yolox", "boxes": "offsets"}
+    lists = [finished[..., :4] / 640, finished[..., 5], finished[..., 4], np.array([300])]
+    yield "ssd 300", 300, lists, {}
+    rows = _scene(1917, 91, 0)
+    yield "ssd_anchors 1917x91", 300, [rows[..., :4] / 640, rows[..., 4:]], {"head": "ssd_anchors"}
+    levels = [_scene(cells, 1, 14, 3) for cells in (6400, 1600, 400)]
+    parts = [slice(4, 5), slice(4, 5), slice(5, 9), slice(9, 19)]
+    yield "yunet 640", 640, [level[..., part] for part in parts for level in levels], {}
+    rows = _scene(2304, 1, 12, 5)
+    yield "blazeface 2304", 192, [np.delete(rows, 4, 2) / 10, rows[..., 4:5] * 10 - 5], {}
+    yield "movenet", 192, [random.random((1, 1, 17, 3))], {}
+    queries = [random.standard_normal((1, 100, 92)) * 5, random.random((1, 100, 4))]
+    yield "detr 100x92", 800, queries, {"head": "detr", "activation": "softmax"}
+    yield "deeplab 257x257x21", 257, [_blobs(21, 257).transpose(0, 2, 3, 1)], {"head": "deeplab"}
+    grid, prototypes = _scene(8400, 80, 32, 10).swapaxes(1, 2), _blobs(32, 160)
+    yield "yolov8 with 10 masks, channels first", 640, [grid, prototypes], {}
+    yield "yolov8 with 10 masks, channels last", 640, [grid, prototypes.transpose(0, 2, 3, 1)], {}
+
+
+def _heads() -> Iterator[tuple[str, Work]]:
+    """In f32, for a picture of 640x640."""
+    for name, side, reals, options in _head_cases():
+        outputs = [np.ascontiguousarray(each, np.float32) for each in reals]
+        described = [npu.Descriptor(type="f32", shape=each.shape) for each in outputs]
+        transform = vision.Transform(640, 640, side, side, side / 640, side / 640, 0, 0)
+        work = functools.partial(vision.decode, outputs, described, transform, **options)
+        found = work()
+        assert found.classes or found.detections or found.segments or found.task == "embed", name
+        assert "masks" not in name or len(found.detections) == 10
+        yield f"decode {name}", work
 
 
 def _row(name: str, by_default: Work, alone: Work | None = None) -> list[str]:
     usual = 1000 * interleaved([by_default], threads=1)[0]
     single = usual if alone is None else 1000 * interleaved([alone], threads=1)[0]
-    return [name, f"{single:.2f}", f"{usual:.2f}", "met" if usual < _TARGET_MS else "MISSED"]
+    target = _MASKS_TARGET_MS if "masks" in name else _TARGET_MS
+    verdict = "met" if usual < target else "MISSED"
+    return [name, f"{single:.2f}", f"{usual:.2f}", f"{target} ms, {verdict}"]
 
 
 def report(wanted: str) -> None:
     alone = dict(_preparations(npu.Context(threads=1)))
     cases = [
-        case for case in (*_preparations(None), *_decodings()) if wanted in f"vision {case[0]}"
+        case
+        for case in (*_preparations(None), *_decodings(), *_heads())
+        if wanted in f"vision {case[0]}"
     ]
     if cases:
         print_table(
             "Vision helpers, in median milliseconds. Decoding always takes one thread.",
-            ["Case", "One thread", "By default", f"Under {_TARGET_MS} ms by default"],
+            ["Case", "One thread", "By default", "Target by default"],
             (_row(name, work, alone.get(name)) for name, work in cases),
         )
