@@ -2,8 +2,6 @@
 [model, label_file, path, w, h] = System.argv()
 frame = %{data: File.read!(path), width: String.to_integer(w), height: String.to_integer(h)}
 {:ok, graph} = with {:ok, context} <- CixP1.Context.new(), do: CixP1.Graph.load(context, model)
-{:ok, {tensor, _transform}} = CixP1.Vision.prepare(frame, graph)
-{:ok, [scores]} = CixP1.run(graph, [tensor])
 {:ok, labels} = CixP1.Vision.labels(label_file)
-{:ok, [best | _]} = CixP1.Vision.top_k(scores, graph, labels: labels)
+{:ok, %{classes: [best | _]}} = CixP1.Vision.predict(graph, frame, labels: labels)
 IO.puts("#{best.label} (#{round(100 * best.score)}%)")
