@@ -28,7 +28,8 @@ constexpr Lookalike kLookalikes[] = {
     {"\xff\xd8\xff", "a JPEG image, not a model"},
     {"\x89PNG", "a PNG image, not a model"},
     {"WEBPVP8", "a WebP image, not a model", 8},
-    {"ftyphei", "a HEIC image, not a model", 4},
+    {"ftyphe", "a HEIC image, not a model", 4},
+    {"ftypmif1", "a HEIC or AVIF image, not a model", 4},
     {"ftypavi", "an AVIF image, not a model", 4},
 };
 

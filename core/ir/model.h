@@ -18,6 +18,9 @@ struct Declaration {
   Shape shape = Shape::unranked();
   // Sizes that the file suggests for the open dimensions.
   Shape example = Shape::unranked();
+  // Of an ONNX input: the name of each symbolic dimension. Exporters may give one name to two
+  // sizes.
+  std::vector<std::string> dimension_names;
   // Of a spiking network: see runtime/spike_train.h.
   bool is_spike_train = false;
   // Of an input or an output: what is known for the vision calls, as metadata::Facts encodes it.

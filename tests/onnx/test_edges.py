@@ -58,6 +58,7 @@ def test_elementwise_operators_keep_nans(rng):
     check_op("Sign", a, expected=[np.sign(a)], **EXACT)
     check_op("Max", a, b, expected=[np.maximum(a, b)], **EXACT)
     check_op("Min", a, Const(b), expected=[np.minimum(a, b)], **EXACT)
+    check_op("Clip", b, Const(np.float32(np.nan)), expected=[b * np.nan])
     places = np.broadcast_to(np.arange(37), a.shape).copy()
     for name, function in [("max", np.maximum), ("min", np.minimum)]:
         expected = [function(a, b)]
@@ -68,6 +69,10 @@ def test_elementwise_operators_keep_nans(rng):
 @pytest.mark.parametrize("axes", [(1,), (3,), (2, 3), (1, 2, 3), (1, 3)])
 def test_the_mean_of_equal_values(shape, axes):
     x = level_images(*shape)
+    wide = np.float64(x) * 1.1
+    check_op(
+        "ReduceMean", wide, Const(ints(*axes)), expected=[wide.max(axes, keepdims=True)], **EXACT
+    )
     check_op("ReduceMean", x, Const(ints(*axes)), expected=[x.max(axes, keepdims=True)], **EXACT)
 
 
@@ -115,11 +120,20 @@ def test_the_logarithm_of_a_softmax_is_finite(rng, opset, axis):
     check(nodes, {"x": x}, opset=opset, expected=[expected.reshape(x.shape)])
 
 
+def test_the_logarithm_of_one_probability_is_finite():
+    nodes = [
+        node("Softmax", ["x"], "p"),
+        node("Gather", ["p", "k"], "one", axis=1),
+        node("Log", ["one"]),
+    ]
+    check(nodes, {"x": np.float32([[0, -200]])}, {"k": np.array(1)}, expected=[np.float32([-200])])
+
+
 @pytest.mark.parametrize("op", ["Exp", "Sigmoid", "Softplus", "Softmax"])
 def test_a_subnormal_result_has_a_logarithm(op):
-    x = np.float32([0, -88, -90, -95, -98])
-    nodes = [node(op, ["x"], "p"), node("Gather", ["p", "tail"], "few"), node("Log", ["few"])]
-    check(nodes, {"x": x}, {"tail": ints(1, 2, 3, 4)}, expected=[x[1:]], atol=0.01)
+    x = np.float32([0, -88, -90, -95, -98])[op != "Softmax" :]
+    nodes = [node(op, ["x"], "p"), node("Abs", ["p"], "same"), node("Log", ["same"])]
+    check(nodes, {"x": x}, expected=[x], atol=0.01)
 
 
 def spelled_atan2(pi):

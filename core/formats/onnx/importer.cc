@@ -66,8 +66,9 @@ ir::Model import_model(std::string_view bytes, const formats::Request& request) 
   std::unordered_set<std::string_view> weights;
   for (const proto::Tensor& tensor : graph.initializers) weights.insert(tensor.name);
   for (const auto& tensor : graph.sparse_initializers) weights.insert(tensor.values.name);
+  std::vector<const proto::Declared*> inputs;
   for (const proto::Declared& input : graph.inputs) {
-    if (!weights.contains(input.name)) add_input(scope, input, request);
+    if (!weights.contains(input.name)) add_input(scope, *inputs.emplace_back(&input), request);
   }
 
   const std::vector<Operand> results = scope.read(graph);
@@ -77,6 +78,10 @@ ir::Model import_model(std::string_view bytes, const formats::Request& request) 
   }
   ir::Model model{draft.finish(outputs)};
   model.declarations.resize(model.graph.values.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto& names = inputs[index]->dimension_names;
+    model.declarations[model.graph.inputs[index]].dimension_names = {names.begin(), names.end()};
+  }
   for (size_t index = 0; index < outputs.size(); ++index) {
     model.declarations[outputs[index]].shape = declared_shape(graph.outputs[index]);
   }

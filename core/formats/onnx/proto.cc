@@ -146,18 +146,20 @@ Node parse_node(std::string_view message, int depth) {
   return node;
 }
 
-std::vector<int64_t> parse_shape(std::string_view message) {
-  std::vector<int64_t> dimensions;
+void parse_shape(std::string_view message, Declared& declared) {
+  std::vector<int64_t>& dimensions = declared.dimensions.emplace();
+  declared.dimension_names.clear();
   for_fields(message, [&](uint32_t key, Reader& reader) {
     if (key != block(1)) return false;
     int64_t& size = dimensions.emplace_back(-1);
-    for_fields(view(reader), [&](uint32_t inner_key, Reader& inner) {
+    const std::string_view dimension = view(reader);
+    declared.dimension_names.push_back(last_block(dimension, 2));
+    for_fields(dimension, [&](uint32_t inner_key, Reader& inner) {
       if (inner_key == number(1)) size = std::max<int64_t>(inner.get_int64(), -1);
       return inner_key == number(1);
     });
     return true;
   });
-  return dimensions;
 }
 
 Declared parse_declared(std::string_view message) {
@@ -172,7 +174,7 @@ Declared parse_declared(std::string_view message) {
   });
   for_fields(last_block(type, 1), [&](uint32_t key, Reader& reader) {
     if (key == number(1)) declared.type = reader.get_int64();
-    if (key == block(2)) declared.dimensions = parse_shape(view(reader));
+    if (key == block(2)) parse_shape(view(reader), declared);
     return key == number(1) || key == block(2);
   });
   return declared;

@@ -67,6 +67,8 @@ struct Declared {
   int64_t type = 0;
   // -1 where symbolic or unknown.
   std::optional<std::vector<int64_t>> dimensions;
+  // One for each dimension, empty unless it is symbolic.
+  std::vector<std::string_view> dimension_names;
 };
 
 struct Graph {

@@ -4,8 +4,9 @@
 #include <optional>
 #include <ranges>
 
+#include "ir/ops/movement.h"
 #include "ir/ops/normalize.h"
-#include "ir/real.h"
+#include "ir/ops/pool.h"
 #include "passes/fusion/patterns.h"
 #include "passes/fusion/terms.h"
 #include "passes/quantized/sweep.h"
@@ -42,6 +43,12 @@ ValueId compared_with_zero(const Rewriter& rewriter, ValueId id, bool is_positiv
   return ir::kAbsent;
 }
 
+// Whether each element of the node's one result is an element of its first input.
+bool picks_from_first_input(const ir::Node& node) {
+  return quantized::moved_inputs(node).last == 1 && node.outputs.size() == 1 &&
+         node.op != &ir::kPad && node.op != &ir::kMaxPool;
+}
+
 bool is_shifted(const Rewriter& rewriter, ValueId id, ValueId x, double shift) {
   if (const ir::Node* difference = binary_writer(rewriter, id, BinaryFunction::kSubtract)) {
     return difference->inputs[0] == x && is_number(rewriter, difference->inputs[1], -shift);
@@ -58,7 +65,7 @@ bool fuse_log_softmax(const ir::Node& node, Rewriter& rewriter) {
   if (unary == nullptr || unary->function != ir::UnaryFunction::kLog) return false;
   std::vector<const ir::Node*> moves;
   const ir::Node* writer = rewriter.writer(node.inputs[0]);
-  for (; writer != nullptr && quantized::only_rearranges(*writer) &&
+  for (; writer != nullptr && picks_from_first_input(*writer) &&
          moves.size() < quantized::kLongestSearch;
        writer = rewriter.writer(writer->inputs[0])) {
     moves.push_back(writer);

@@ -1,5 +1,7 @@
 // Activations that take attributes, or several nodes of the IR.
 
+#include <cmath>
+
 #include "formats/onnx/choice.h"
 #include "formats/onnx/operators.h"
 
@@ -30,7 +32,7 @@ void import_clip(NodeReader& reader) {
     const ir::Value& given = reader.value(reader.input(index));
     if (!given.data || given.type != Type::kF32 || given.elements() != 1) return false;
     bound = *given.data->data<float>();
-    return true;
+    return !std::isnan(bound);
   };
   if (is_known(1, bounds.min) && is_known(2, bounds.max)) {
     return reader.give(reader.clamp(x, bounds));

@@ -42,6 +42,11 @@ void import_early_prelu(NodeReader& reader) {
 // For a form whose own attributes change nothing in inference.
 void import_as_now(NodeReader& reader) { find_operator(reader.source().op)->import(reader); }
 
+void import_early_batch_normalization(NodeReader& reader) {
+  require_support(reader.get_flag("is_test", true), "it is in training mode");
+  import_as_now(reader);
+}
+
 void import_early_dropout(NodeReader& reader) {
   require_support(reader.get_flag("is_test", true) || reader.get_real("ratio", 0.5F) == 0,
                   "it is in training mode");
@@ -103,7 +108,8 @@ void import_early_upsample(NodeReader& reader) {
 
 OperatorRows early_operators() {
   OperatorRows rows{
-      {"BatchNormalization", "epsilon is_test momentum spatial", "", import_as_now, 6},
+      {"BatchNormalization", "epsilon is_test momentum spatial", "",
+       import_early_batch_normalization, 6},
       {"Cast", "to", "", import_early_cast, 5},
       {"Concat", "axis", "", import_early_concatenate, 3},
       {"Dropout", "is_test ratio", "", import_early_dropout, 6},

@@ -161,13 +161,26 @@ Step dispatch_summed(Type type, const Body& body) {
                       double>(type, body);
 }
 
+// The extremes show when all the terms are equal, as a rounded sum of doubles does not.
+struct RealSum {
+  double sum = 0;
+  double least = INFINITY;
+  double most = -INFINITY;
+};
+
 // Plain integers wrap, which only unsigned arithmetic may.
 template <class T>
 Step plan_reference_sum(const ir::Operands& operands, int64_t count, bool is_mean) {
   if constexpr (std::is_floating_point_v<T>) {
     const double divisor = is_mean ? static_cast<double>(count) : 1;
-    return plan_fold<T>(operands, 0.0, std::plus<double>(),
-                        [=](double sum) { return sum / divisor; });
+    return plan_fold<T>(
+        operands, RealSum{},
+        [](RealSum total, double next) {
+          return RealSum{total.sum + next, minimum(total.least, next), maximum(total.most, next)};
+        },
+        [=](RealSum total) {
+          return is_mean && total.least == total.most ? total.most : total.sum / divisor;
+        });
   } else if constexpr (sizeof(T) >= 4) {
     const int64_t divisor = is_mean ? std::max<int64_t>(count, 1) : 1;
     using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
