@@ -50,6 +50,13 @@ foreach(group base ir formats formats/onnx passes runtime metadata vision backen
   string(MAKE_C_IDENTIFIER ${group} name)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})
 endforeach()
+# Readers of files run once for a load, and are a fifth of the library, so they are built for size.
+# An option on a source file would take it out of its group, so it goes on the group's own file.
+foreach(name formats_onnx metadata)
+  set_source_files_properties(
+    ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/npu_core.dir/Unity/unity_${name}_cxx.cxx
+    PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endforeach()
 
 include(${PROJECT_SOURCE_DIR}/cmake/microkernels.cmake)
 function(npu_add_isa isa)
