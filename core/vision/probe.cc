@@ -55,6 +55,10 @@ Element read_constant(const ir::Value& value, int64_t place) {
   return element;
 }
 
+bool is_probability(Element element) {
+  return element.ending == Ending::kSigmoid || element.ending == Ending::kSoftmax;
+}
+
 Element apply_unary(const ir::Unary& unary, Element x) {
   const auto giving = [&](Ending ending, float value) {
     return Element{x.ending == Ending::kConstant ? x.ending : ending, value};
@@ -91,11 +95,11 @@ Element apply_binary(const ir::Binary& binary, Element a, Element b) {
                                               : NAN;
   if (a.ending == Ending::kConstant) std::swap(a, b);
   if (a.ending == Ending::kConstant) return {a.ending, binary.activation.apply(value)};
+  const bool is_affine = b.ending == Ending::kConstant && function <= kDivide;
+  const bool adds_layers = function == kAdd && a.ending == Ending::kLinear && b.ending == a.ending;
   // A probability that is scaled or shifted is one no longer.
-  const bool is_probability = a.ending == Ending::kSigmoid || a.ending == Ending::kSoftmax;
-  const bool keeps_ending = b.ending == Ending::kConstant && function <= kDivide &&
-                            binary.activation == ir::kNoActivation &&
-                            (!is_probability || std::abs(value - a.value) < 1e-3F);
+  const bool keeps_ending = (is_affine || adds_layers) && binary.activation == ir::kNoActivation &&
+                            (!is_probability(a) || std::abs(value - a.value) < 1e-3F);
   return {keeps_ending ? a.ending : Ending::kOther, binary.activation.apply(value)};
 }
 
@@ -196,9 +200,12 @@ Element Probe::trace(ir::ValueId id, int64_t place, int depth) const {
   if (node.op == &ir::kArgMax) return {Ending::kArgMax};
   // The scale that a dynamically quantized layer is multiplied by.
   if (node.op == &ir::kChooseScale) return {Ending::kConstant, 1};
-  if (is_one_of(node,
-                {&ir::kMean, &ir::kReduceSum, &ir::kReduceMax, &ir::kAveragePool, &ir::kMaxPool,
-                 &ir::kGeneralPool, &ir::kL2Normalize, &ir::kLayerNormalize})) {
+  if (is_one_of(node, {&ir::kMean, &ir::kReduceMax, &ir::kAveragePool, &ir::kMaxPool,
+                       &ir::kGeneralPool})) {
+    const Element pooled = trace(node.inputs[0], 0, depth + 1);
+    return is_probability(pooled) ? pooled : Element{Ending::kPooled};
+  }
+  if (is_one_of(node, {&ir::kReduceSum, &ir::kL2Normalize, &ir::kLayerNormalize})) {
     return {Ending::kOther};
   }
   // All the cells of a map end alike.

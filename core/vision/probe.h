@@ -21,6 +21,8 @@ enum class Ending {
   kConstant,
   // A convolution or a matrix product.
   kLinear,
+  // A mean or a maximum of features.
+  kPooled,
   kSigmoid,
   kSoftmax,
   kExponential,

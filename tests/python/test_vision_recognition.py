@@ -143,6 +143,15 @@ def test_a_graph_that_scales_its_own_pixels(first, scaling):
     assert facts(vector(10, first=first)).get("scaling") == scaling
 
 
+def test_a_map_of_logits_is_told_from_features_and_pictures():
+    def task_of(stride, channels):
+        write = Writer()
+        layers = [write.cells(stride, np.ones((channels, 3)), np.zeros(channels)) for _ in range(2)]
+        return facts(write.model(write("Add", *layers))).get("task")
+
+    assert (task_of(1, 5), task_of(1, 3), task_of(4, 17)) == ("semantic", None, None)
+
+
 def test_open_axes_are_filled_and_rounded_to_the_stride():
     write = Writer([None] * 4)
     convolved = write("Conv", "image", np.ones((5, 3, 16, 16)), strides=[16, 16])

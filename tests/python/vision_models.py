@@ -89,8 +89,9 @@ def yolov8(extras=None, normalized=False, transposed=False, shape=(1, 3, 64, 64)
 
 
 def yolox(decoded):
+    """Its biases come after its layers, as they do once it is quantized dynamically."""
     write = Writer()
-    centres, sizes = write.steady(0.5, 0.5), write.steady(0, 0)
+    centres, sizes = write("Add", write.steady(0, 0), 0.5), write.steady(0, 0)
     if decoded:
         corners, strides = write.anchors()
         centres = write("Mul", write("Add", centres, corners), strides)

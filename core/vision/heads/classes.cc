@@ -26,7 +26,7 @@ bool recognize_classes(const Evidence& model, Facts& found) {
   found.add("task", "classify", kStructure);
   found.add("classes", cat(length), kStructure);
   if (has_scores) found.add("activation", "none", kStructure);
-  if (ending == Ending::kLinear)
+  if (ending == Ending::kLinear || ending == Ending::kPooled)
     found.add("activation", length == 1 ? "sigmoid" : "softmax", kStructure);
   if (is_named || has_scores || length == 1000 || length == 1001) return true;
   // Embeddings have round lengths.

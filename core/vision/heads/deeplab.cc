@@ -54,7 +54,8 @@ bool recognize_deeplab(const Evidence& model, Facts& found) {
   // Three channels may as well be a picture, and a smaller map may be features or heat maps.
   return ending == Ending::kSoftmax ||
          (ending == Ending::kLinear && map->channels != 3 &&
-          (map->columns == model.width || ends_in_resize(*model.probe)));
+          (map->columns == model.width || ends_in_resize(*model.probe) ||
+           model.outputs[0].name == "logits"));
 }
 
 Prediction decode_deeplab(const Decoding& decoding) {

@@ -27,7 +27,9 @@ bool recognize_embedding(const Evidence& model, Facts& found) {
     if (name.find(word) != std::string::npos) return true;
   }
   // Pooled or normalized features. What a last linear layer gives might be logits.
-  return model.outputs.size() == 1 && model.ending(0) == Ending::kOther && length >= 64;
+  const Ending ending = model.ending(*output);
+  return model.outputs.size() == 1 && length >= 64 &&
+         (ending == Ending::kPooled || ending == Ending::kOther);
 }
 
 Prediction decode_embedding(const Decoding& decoding) {

@@ -55,6 +55,13 @@ std::optional<YoloEvidence> YoloEvidence::find(const Evidence& model, int64_t pe
   return std::nullopt;
 }
 
+bool YoloEvidence::is_placed() const {
+  const auto differs = [&](int64_t back) {
+    return model.trace(output, grid.place(grid.anchors - 1 - back, 0)).value != field(0).value;
+  };
+  return differs(1) || differs(3);
+}
+
 bool YoloEvidence::explain_fields(int64_t first_score, Facts& found) const {
   const int64_t rest = grid.fields - first_score;
   const int64_t labels = count_of(model.stated, "labels");
@@ -90,6 +97,7 @@ bool YoloEvidence::explain_fields(int64_t first_score, Facts& found) const {
 bool YoloEvidence::explain_unit(Facts& found) const {
   const ir::Value& value = model.outputs[output];
   if (is_traced()) {
+    if (!is_placed()) return false;
     const auto unit = unit_of(model, field(0));
     if (unit) found.add("boxes", unit_name(*unit), kStructure);
     return unit.has_value();

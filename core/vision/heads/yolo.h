@@ -16,6 +16,8 @@ struct YoloEvidence {
     return model.trace(output, grid.place(grid.anchors - 1, index));
   }
   bool is_traced() const { return field(0).ending > Ending::kConstant; }
+  // Whether a cell's place is added to its box. A cell has up to three anchors.
+  bool is_placed() const;
   // Adds the task, the classes, which start at `first_score`, and the extras. False if the fields
   // cannot be accounted for.
   bool explain_fields(int64_t first_score, Facts& found) const;

@@ -17,7 +17,7 @@ bool recognize_yolox(const Evidence& model, Facts& found) {
   if (yolo->field(2).ending == Ending::kExponential) return yolo->explain_unit(found);
   found.add("boxes", "offsets", kStructure);
   return yolo->grid.has_anchors_first && yolo->field(0).ending == Ending::kLinear &&
-         yolo->field(2).ending == Ending::kLinear && !unit_of(model, yolo->field(0));
+         yolo->field(2).ending == Ending::kLinear && !yolo->is_placed();
 }
 
 Prediction decode_yolox(const Decoding& decoding) {
