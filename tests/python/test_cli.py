@@ -229,8 +229,8 @@ def test_a_progress_bar_shows_on_a_terminal_alone():
     assert succeed(*words).err == ""
     terminal, device = pty.openpty()
     assert in_subprocess(*words, stderr=device).returncode == 0
+    os.close(device)
     shown = os.read(terminal, 1 << 16)
     os.close(terminal)
-    os.close(device)
-    assert b"] 0/10" in shown
-    assert shown.endswith(b"\r\x1b[K")
+    assert b" 0/10" in shown
+    assert shown.endswith(b" \r")

@@ -21,6 +21,7 @@ from npu import nir
 from npu.cli.raster import draw_raster
 
 NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+AS_YOLO = ["--head", "yolov8", "--boxes", "pixels"]
 
 
 def labels_file(folder, names):
@@ -71,7 +72,8 @@ def test_plain_values_are_ranked_only_on_request(tmp_path):
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
-        ([], [1, 0.4, 0]),
+        (["--scaling", "0..1"], [1, 0.4, 0]),
+        (["--scaling", "-1..1"], [1, -0.2, -1]),
         (["--mean", 127.5, "--std", 127.5], [1, -0.2, -1]),
         (["--mean", "55,2,10", "--std", "100,10,5"], [2, 10, -2]),
         (["--std", 1, "--order", "bgr"], [0, 102, 255]),
@@ -83,7 +85,18 @@ def test_scaling_pixels(words, expected, tmp_path):
     outcome = succeed("run", model, picture, *words, "--json")
     [output] = outcome.json["results"][0]["outputs"]
     assert output["values"] == pytest.approx(expected * 16, abs=1e-5)
-    assert ("using 0 to 1" in outcome.err) == (words == [])
+
+
+def test_an_unknown_scaling_is_refused_in_the_commands_words(tmp_path):
+    model = identity_model(tmp_path / "m.onnx", [1, 4, 4, 3])
+    picture = plain_picture(tmp_path / "p.png", (9, 9), "red")
+    for words in (["run", model], ["compare", model, model]):
+        message = refusal(*words, picture)
+        assert "give --scaling (" in message and "or --mean and --std" in message
+    both = refusal("run", model, picture, "--scaling", "0..1", "--std", 2)
+    assert "give --scaling, or --mean and --std, not both" in both
+    assert "--pad takes" in refusal("run", model, picture, "--std", 1, "--pad", 256)
+    assert as_json("bench", model, picture, "--runs", 1)["runs"] == 1
 
 
 def test_options_for_pictures_do_not_pass_in_silence_without_one(tmp_path):
@@ -113,7 +126,7 @@ def yolo(tmp_path):
 )
 def test_boxes_are_drawn_where_they_are_reported(yolo, fit, box, tmp_path):
     picture = plain_picture(tmp_path / "p.png", (640, 320), "black")
-    words = ["--fit", fit, "--labels", labels_file(tmp_path, ["cat", "dog"])]
+    words = [*AS_YOLO, "--fit", fit, "--labels", labels_file(tmp_path, ["cat", "dog"])]
     [found] = result_of(yolo, picture, *words, "--draw", tmp_path / "out")["detections"]
     assert (found["label"], found["box"]) == ("dog", pytest.approx(box))
     left, top, right, bottom = box
@@ -127,9 +140,9 @@ def test_boxes_are_drawn_where_they_are_reported(yolo, fit, box, tmp_path):
 
 def test_finding_nothing(yolo, tmp_path):
     picture = plain_picture(tmp_path / "p.png", (8, 8), "black")
-    assert "nothing found" in succeed("run", yolo, picture, "--threshold", 0.95).out
-    assert result_of(yolo, picture, "--threshold", 0.95)["detections"] == []
-    assert result_of(yolo, picture, "--task", "raw")["detections"] is None
+    assert "nothing found" in succeed("run", yolo, picture, *AS_YOLO, "--threshold", 0.95).out
+    assert result_of(yolo, picture, *AS_YOLO, "--threshold", 0.95)["detections"] == []
+    assert result_of(yolo, picture, *AS_YOLO, "--task", "raw")["detections"] is None
     assert refusal("run", DIGITS, picture, "--task", "detect").startswith("unsupported: ")
 
 
@@ -197,12 +210,12 @@ def test_ssd_puts_a_box_round_the_person(tmp_path):
 
 
 @pytest.mark.shared
-def test_labels_that_disagree_with_the_models_own_get_a_remark(tmp_path):
+def test_labels_that_disagree_with_the_models_own_are_refused(tmp_path):
     model = SHARED / "models" / "ssd_mobilenet_v1_coco_uint8_postprocess" / "model.tflite"
     words = ["run", model, SHARED / "inputs" / "parrot.jpg", "--labels"]
     assert succeed(*words, SHARED / "inputs" / "coco_labels_90.txt").err == ""
     other = labels_file(tmp_path, [f"thing{number}" for number in range(70)])
-    assert "has 70 labels, but the model names 90" in succeed(*words, other).err
+    assert "has 70 labels, but the model names 90" in refusal(*words, other)
 
 
 @pytest.mark.shared

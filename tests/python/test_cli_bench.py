@@ -1,5 +1,6 @@
 """npu bench. What it measures is checked for consistency, and never for speed."""
 
+import dataclasses
 import json
 import shutil
 
@@ -9,6 +10,8 @@ from helpers import BLOCK, DATA
 from stand_in import CIX
 
 import npu
+from npu.cli.bench import _slowest_steps
+from npu.cli.trace import ProfiledRun, write_trace
 
 
 @pytest.mark.parametrize("concurrency", [1, 3])
@@ -48,6 +51,25 @@ def test_each_run_of_a_trace_holds_its_steps_in_order(tmp_path):
         else:
             assert step_end <= start <= start + length <= run_end
             step_end = start + length
+
+
+def test_rows_are_matched_by_what_they_are(tmp_path):
+    plan = npu.load(BLOCK).plan()
+
+    def run(**seconds):
+        kinds = {name: "plan" if name == "planning" else "compute" for name in seconds}
+        steps = [
+            dataclasses.replace(plan[0], name=name, kind=kinds[name], seconds=seconds[name])
+            for name in seconds
+        ]
+        return ProfiledRun(0, 10**11, dataclasses.replace(plan, steps=tuple(steps)))
+
+    runs = [run(planning=9, a=1, b=4), run(a=2, rare=9, b=5), run(planning=7, a=3, b=6)]
+    rows = [(row["step"], row["name"], row["seconds"]) for row in _slowest_steps(runs)]
+    assert rows == [(None, "planning", 7), (1, "b", 5), (0, "a", 2)]
+    write_trace(tmp_path / "t.json", "model", runs)
+    details = [each["args"] for each in json.loads((tmp_path / "t.json").read_text())["traceEvents"]]
+    assert [each["step"] for each in details if each.get("output") == "b"] == [1, 1, 1]
 
 
 def test_a_trace_never_replaces_the_model(tmp_path):

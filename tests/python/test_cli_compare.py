@@ -22,7 +22,8 @@ from PIL import Image
 from stand_in import CIX, ONNX
 
 import npu
-from npu.cli.differences import measure, pair_up
+from npu.cli.differences import measure
+from npu.cli.pairing import pair_up
 
 
 @pytest.fixture
@@ -100,13 +101,39 @@ def test_corner_cases(a, b, error, cosine, agreeing):
 @pytest.mark.parametrize(
     ("a", "b", "pairs"),
     [
-        ("xy", "yx", [(0, 1), (1, 0)]),
-        ("pyq", "yrs", [(0, 1), (1, 0), (2, 2)]),
-        ("py", "y", [(1, 0)]),
+        ({"x": [2], "y": [2]}, {"y": [2], "x": [2]}, [(0, 1), (1, 0)]),
+        ({"p": [2], "y": [2]}, {"y": [2], "q": [2]}, [(0, 1), (1, 0)]),
+        ({"p": [2], "y": [2]}, {"y": [2]}, [(1, 0)]),
+        ({"p": [None, 2], "q": [1, 3, 4]}, {"r": [12], "s": [2]}, [(0, 1), (1, 0)]),
     ],
 )
-def test_pairing_is_by_name_and_then_by_position(a, b, pairs):
-    assert pair_up(*([npu.Descriptor(name=name) for name in names] for names in (a, b))) == pairs
+def test_pairing_is_by_name_and_then_by_shape(a, b, pairs):
+    sides = ([npu.Descriptor(name=n, shape=shape) for n, shape in each.items()] for each in (a, b))
+    assert pair_up(*sides, "output") == pairs
+
+
+def test_an_ambiguous_pairing_is_refused_until_it_is_given(tmp_path):
+    nodes = [("Neg", ["x"], "n"), ("Abs", ["x"], "m")]
+    a = onnx_model(tmp_path / "a.onnx", nodes, {"x": [2]}, {"n": [2], "m": [2]})
+    nodes = [("Abs", ["x"], "p"), ("Neg", ["x"], "q")]
+    b = onnx_model(tmp_path / "b.onnx", nodes, {"x": [2]}, {"p": [2], "q": [2]})
+    words = ["compare", a, b, saved(tmp_path / "x.npy", [1, 2]), "--max-error", 0]
+    assert "give --pair" in refusal(*words)
+    assert as_json(*words, "--pair", "n=q")["passed"]
+    assert "--pair m=z names no" in refusal(*words, "--pair", "n=q", "--pair", "m=z")
+
+
+def test_a_model_that_says_nothing_gets_the_picture_as_its_twin_does(tmp_path):
+    import onnx
+
+    silent = identity_model(tmp_path / "silent.onnx", [1, 3, "H", "W"])
+    stating = onnx.load(identity_model(tmp_path / "a.onnx", [1, 3, 32, 32]))
+    onnx.helper.set_model_props(stating, {"author": "Ultralytics", "task": "classify"})
+    onnx.save(stating, tmp_path / "a.onnx")
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 90, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "p.png")
+    for models in [(silent, tmp_path / "a.onnx"), (tmp_path / "a.onnx", silent)]:
+        assert as_json("compare", *models, tmp_path / "p.png", "--max-error", 0)["passed"]
 
 
 def test_inputs_and_outputs_in_another_order(tmp_path):
@@ -126,7 +153,8 @@ def test_channel_first_against_channel_last(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (4, 5, 3), np.uint8)
     saved(tmp_path / "in" / "array.npy", pixels)
     Image.fromarray(pixels).save(tmp_path / "in" / "picture.png")
-    assert as_json("compare", first, last, tmp_path / "in", "--max-error", 0)["samples"] == 2
+    words = ["--scaling", "0..1", "--max-error", 0]
+    assert as_json("compare", first, last, tmp_path / "in", *words)["samples"] == 2
 
 
 def test_models_that_do_not_match(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 from .. import __version__
 from ..errors import invalid_argument
 from . import bench, compare, devices, inspect, run
-from .documents import print_json
+from .documents import print_error
 from .failures import Exit, describe_failure, wants_tracebacks
 from .text import note
 
@@ -56,6 +56,11 @@ def make_parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser, commands = make_parsers()
+    words = list(words)
+    # argparse would take this value for an option.
+    for index in reversed(range(len(words))):
+        if words[index : index + 2] == ["--scaling", "-1..1"]:
+            words[index : index + 2] = ["--scaling=-1..1"]
     if words and words[0] in commands:
         # Only a parser without subcommands lets options stand between the files.
         return commands[words[0]].parse_intermixed_args(words[1:])
@@ -83,10 +88,9 @@ def _execute(words: Sequence[str]) -> int:
 
 
 def _report(error: BaseException, status: Exit, words: Sequence[str]) -> Exit:
-    failure = describe_failure(error)
-    note(failure.message)
+    note(describe_failure(error).message)
     if "--json" in words:
-        print_json({"error": failure})
+        print_error(error)
     return status
 
 

@@ -1,24 +1,36 @@
-"""What a run's outputs mean: classes, boxes, spikes, or just values."""
+"""What a run's outputs mean: what vision.decode finds, classes, spikes, or just values."""
 
 import argparse
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .. import vision
 from .._descriptor import Descriptor
+from .._graph import Graph
 from .._types import Array, type_of
-from ..errors import Error, UnsupportedError, invalid_argument
+from ..errors import Error, UnsupportedError, invalid_argument, invalid_input
 from . import values
-from .pictures import Picture
+from .arrays import read_numpy
+from .failures import naming, with_flags
+from .pictures import ANCHOR_LAYOUTS, Picture, given_layout
+from .samples import Source
 from .tensors import as_doubles, class_scores, real_values, summarize
 from .text import note
 from .wording import counted
 
 _USUAL_TOP = 5
 _MOST_VALUES = 256
+# These describe a head, so with any of them raw values are no answer.
+_HEAD_OPTIONS = (
+    *("head", "boxes", "keypoints", "keypoint_unit", "scores", "offsets", "offset_scales"),
+    *("anchor_strides", "anchor_scales", "anchor_ratios"),
+)
+# An embedding has no places to map back.
+_NO_PICTURE = vision.Transform(1, 1, 1, 1, 1, 1, 0, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,20 +45,32 @@ class Ranking:
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
-    """`detections` is None unless the model is a detector."""
+    """`reason` says why a picture got only values."""
 
     outputs: list[dict[str, Any]]
-    rankings: list[Ranking]
-    detections: list[vision.Detection] | None
+    rankings: list[Ranking] = dataclasses.field(default_factory=list)
+    prediction: vision.Prediction | None = None
+    reason: str | None = None
+
+    @property
+    def task(self) -> str | None:
+        return self.prediction.task if self.prediction else "classify" if self.rankings else None
+
+    @property
+    def detections(self) -> list[vision.Detection] | None:
+        """None unless the model finds objects."""
+        if self.prediction is None or self.task in ("embed", "semantic"):
+            return None
+        return self.prediction.detections
 
 
 def add_answer_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("answers")
     group.add_argument(
         "--task",
-        choices=["auto", "classify", "detect", "raw"],
+        choices=["auto", *vision.TASKS, "raw"],
         default="auto",
-        help="how to read the outputs (default: by their shapes)",
+        help="how to read the outputs (default: as npu inspect shows)",
     )
     group.add_argument(
         "--labels", metavar="FILE", help="a name on each line (default: the model's own)"
@@ -55,26 +79,49 @@ def add_answer_options(parser: argparse.ArgumentParser) -> None:
         "--top",
         type=values.positive_count,
         metavar="N",
-        help=f"the most classes or boxes to give (default: {_USUAL_TOP} classes, 100 boxes)",
+        help=f"the most classes or boxes to give (default: {_USUAL_TOP} classes, 300 boxes)",
     )
     group.add_argument(
         "--activation",
         choices=["auto", "none", "softmax", "sigmoid"],
         default="auto",
-        help="for class scores (default: softmax if any is outside 0 to 1)",
+        help="for scores (default: what the model's last layer calls for)",
     )
     group.add_argument(
         "--threshold",
         type=values.fraction,
         metavar="X",
-        help="the least score of a box (default: 0.5 for SSD, 0.25 for YOLO)",
+        help="the least score of a box (default: that of the model's makers)",
     )
     group.add_argument(
         "--iou",
         type=values.fraction,
         metavar="X",
-        help="the overlap at which a weaker box is dropped (default: 0.45)",
+        help="the overlap at which a weaker box is dropped (default: likewise)",
     )
+    group.add_argument(
+        "--agnostic", action="store_true", help="boxes of different classes drop each other too"
+    )
+    group = parser.add_argument_group("heads", "For a model that does not tell, with --head.")
+    group.add_argument(
+        "--boxes", metavar="UNIT", help="pixels, normalized, or offsets for an undecoded YOLOX"
+    )
+    group.add_argument(
+        "--keypoints", type=values.counts, metavar="N,SIZE", help="their count, and 2 or 3 numbers"
+    )
+    group.add_argument("--keypoint-unit", metavar="UNIT", help="pixels or normalized")
+    group.add_argument("--scores", metavar="NAME", help="the output that holds them")
+    group.add_argument(
+        "--anchors", metavar="FILE", help="SSD: an .npy with each one's y, x, height and width"
+    )
+    for name, meaning in {
+        "--anchor-strides": "SSD: makes anchors, with a stride for each layer",
+        "--anchor-scales": "SSD: the least and the greatest",
+        "--anchor-ratios": "SSD: the aspect ratios",
+        "--offset-scales": "SSD: the four divisors of the offsets",
+    }.items():
+        group.add_argument(name, type=values.reals, metavar="X,...", help=meaning)
+    group.add_argument("--offsets", choices=["yxhw", "xywh"], help="SSD: their order")
 
 
 def _describe_output(tensor: Descriptor, array: Array, real: Array) -> dict[str, Any]:
@@ -94,92 +141,141 @@ def _are_probabilities(rows: Array) -> bool:
     return bool(rows.min() >= 0 and np.all((sums > 0.8) & (sums < 1.1)))
 
 
+def _read_anchors(path: str | None) -> Array | None:
+    if path is None:
+        return None
+    with naming(path):
+        return read_numpy(Source(Path(path)), [Descriptor(name="anchors", type="f32")], 0)
+
+
+def _read_labels(path: str, model: vision.Model) -> Sequence[str]:
+    labels = vision.labels(path)
+    given, own = (sum(map(bool, names)) for names in (labels, model.labels))
+    # The library checks them against a count of classes. One label may be the background's.
+    if model.head == "ssd" and model.get("classes") is None and own and abs(given - own) > 1:
+        raise invalid_input(
+            f'"{path}" has {counted(given, "label")}, but the model names {own} classes'
+        )
+    return labels
+
+
 class Interpreter:
     """Reads each run's outputs. What the user asked for and cannot have is an error."""
 
-    def __init__(
-        self,
-        tensors: Sequence[Descriptor],
-        own_labels: Sequence[str],
-        arguments: argparse.Namespace,
-    ) -> None:
-        self._tensors = tensors
+    def __init__(self, graph: Graph, arguments: argparse.Namespace) -> None:
+        self._tensors = graph.outputs
         self._arguments = arguments
-        self._has_given_labels = arguments.labels is not None
-        self._labels = vision.labels(arguments.labels) if self._has_given_labels else own_labels
-        # An SSD's outputs do not say how many classes it has. One label may be the background's.
-        if own_labels and abs(len(self._labels) - len(own_labels)) > 1:
-            given = counted(len(self._labels), "label")
-            note(f'"{arguments.labels}" has {given}, but the model names {len(own_labels)} classes')
+        self._model = vision.describe(graph)
+        if self._model.problem:
+            note(f"passing over some of the model's metadata: {self._model.problem}")
+        self._labels = None
+        if arguments.labels is not None:
+            self._labels = _read_labels(arguments.labels, self._model)
+        self._head_options = {name: getattr(arguments, name) for name in _HEAD_OPTIONS} | {
+            "task": None if arguments.task == "auto" else arguments.task,
+            "layout": given_layout(arguments, ANCHOR_LAYOUTS),
+            "anchors": _read_anchors(arguments.anchors),
+        }
+        self._is_told = any(value is not None for value in self._head_options.values())
+        self._task = self._choose_task()
+
+    def _choose_task(self) -> str | None:
+        """None leaves it to the library."""
+        arguments = self._arguments
+        if arguments.task != "auto":
+            return str(arguments.task)
+        if self._is_told:
+            return {"classes": "classify", "embedding": "embed"}.get(arguments.head)
+        wants_classes = self._labels is not None or arguments.top
+        return "classify" if self._model.task == "embed" and wants_classes else self._model.task
 
     def answer(self, outputs: Sequence[Array], picture: Picture | None) -> Answer:
-        task = self._arguments.task
         reals = [real_values(*each) for each in zip(outputs, self._tensors, strict=True)]
-        detections = self._detect(outputs, picture) if task in ("auto", "detect") else None
-        is_ranked = task in ("auto", "classify") and detections is None
-        return Answer(
-            [_describe_output(*each) for each in zip(self._tensors, outputs, reals, strict=True)],
-            self._rank(reals, picture is not None) if is_ranked else [],
-            detections,
+        described = [
+            _describe_output(*each) for each in zip(self._tensors, outputs, reals, strict=True)
+        ]
+        if self._task == "raw":
+            return Answer(described)
+        reason = None
+        if self._task != "classify" and (picture or self._task or self._is_told):
+            try:
+                return Answer(described, prediction=self._decode(outputs, picture))
+            except UnsupportedError as error:
+                if self._is_told:
+                    raise
+                reason = with_flags(str(error).partition(": ")[2])
+        rankings = self._rank(reals, picture, reason)
+        return Answer(described, rankings, reason=None if rankings else reason)
+
+    def _decode(self, outputs: Sequence[Array], picture: Picture | None) -> vision.Prediction:
+        arguments = self._arguments
+        if picture is None and self._task != "embed":
+            raise UnsupportedError(
+                "unsupported: boxes and masks need a picture to lie in, and the input is an array"
+            )
+        return vision.decode(
+            outputs,
+            self._tensors,
+            picture.transform if picture else _NO_PICTURE,
+            labels=self._labels,
+            threshold=arguments.threshold,
+            iou=arguments.iou,
+            limit=arguments.top,
+            agnostic=arguments.agnostic or None,
+            activation=arguments.activation,
+            sample=0 if picture and picture.batch > 1 else None,
+            **self._head_options,
         )
 
-    def _detect(
-        self, outputs: Sequence[Array], picture: Picture | None
-    ) -> list[vision.Detection] | None:
-        arguments = self._arguments
-        is_demanded = arguments.task == "detect"
-        if picture is None:
-            if is_demanded:
-                raise invalid_argument("--task detect needs a picture to place the boxes in")
-            return None
-        try:
-            return vision.detect(
-                outputs,
-                self._tensors,
-                picture.transform,
-                labels=self._labels,
-                threshold=arguments.threshold,
-                iou=arguments.iou,
-                limit=arguments.top or 100,
-            )
-        except UnsupportedError:
-            if is_demanded:
-                raise
-            return None
+    def _holds_classes(self, tensor: Descriptor, rows: Array, picture: Picture | None) -> bool:
+        if self._arguments.scores is not None:
+            return bool(tensor.name == self._arguments.scores)
+        if self._task == "classify" or self._labels is not None or tensor.is_spike_train:
+            return True
+        if self._task is None and (self._arguments.top or self._model.labels):
+            return True
+        # The library could not look into this model: it is a .cix, or takes no picture.
+        is_unexamined = len(self._tensors) == 1 and not self._model.facts
+        is_opaque = picture is not None and not tensor.vision
+        return is_unexamined and (is_opaque or _are_probabilities(rows))
 
-    def _rank(self, reals: Sequence[Array], is_of_picture: bool) -> list[Ranking]:
-        arguments = self._arguments
-        is_demanded = arguments.task == "classify" or self._has_given_labels
-        is_wanted = is_demanded or bool(arguments.top or self._labels)
+    def _rank(
+        self, reals: Sequence[Array], picture: Picture | None, reason: str | None
+    ) -> list[Ranking]:
         rankings: list[Ranking] = []
         refusals: list[Error] = []
         for tensor, real in zip(self._tensors, reals, strict=True):
             rows = class_scores(real, tensor)
-            if rows is not None and not is_wanted and not tensor.is_spike_train:
-                is_likely = len(reals) == 1 and (is_of_picture or _are_probabilities(rows))
-                rows = rows if is_likely else None
+            if rows is None and self._task == "classify" and real.size == 1:
+                rows = real.reshape(1, 1)
+            if rows is None or not self._holds_classes(tensor, rows, picture):
+                continue
             try:
-                rankings += self._rank_rows(tensor, () if rows is None else rows)
+                rankings += self._rank_rows(tensor, rows[: 1 if picture else None])
             except Error as error:  # It has NaN, or the labels are meant for another output.
                 refusals.append(error)
-        if not rankings and is_demanded and refusals:
+        if rankings or (self._task != "classify" and self._labels is None):
+            return rankings
+        if refusals:
             raise refusals[0]
-        if not rankings and is_demanded:
-            option = "--labels" if self._has_given_labels else "--task classify"
-            raise invalid_argument(
-                f"{option} needs an output with a score for each class, or a picture for an SSD "
-                "or YOLOv8 detector"
-            )
-        return rankings
+        option = "--task classify" if self._labels is None else "--labels"
+        raise invalid_argument(
+            f"{option} needs an output with a score for each class"
+            + (f", or objects to name; {reason}" if reason else "")
+        )
 
-    def _rank_rows(self, tensor: Descriptor, rows: Array | tuple[()]) -> list[Ranking]:
+    def _rank_rows(self, tensor: Descriptor, rows: Array) -> list[Ranking]:
+        known = b"" if self._model.task == "embed" else tensor.vision
+        labels = self._labels
+        if labels is None and self._model.task is None:
+            labels = self._model.labels
         rankings = []
         for index, row in enumerate(rows):
             classes = vision.top_k(
                 row.astype(np.float32),
-                Descriptor(name=tensor.name, type="f32", real_type="f32", shape=row.shape),
+                Descriptor(name=tensor.name, type="f32", shape=row.shape, vision=known),
                 self._arguments.top or _USUAL_TOP,
-                labels=self._labels,
+                labels=labels,
                 activation="none" if tensor.is_spike_train else self._arguments.activation,
             )
             if tensor.is_spike_train:

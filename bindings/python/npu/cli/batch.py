@@ -1,11 +1,10 @@
 """Works through samples, past any that are bad."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from .failures import Failure, describe_failure, naming, wants_tracebacks
-from .progress import Progress
+from .progress import progress
 from .samples import Sample
 from .text import note
 
@@ -13,24 +12,20 @@ T = TypeVar("T")
 
 
 def for_each(
-    samples: Sequence[Sample], action: Callable[[Sample], T], *, is_printed: bool
+    samples: Sequence[Sample], action: Callable[[Sample], Iterable[T]]
 ) -> Iterator[tuple[Sample, T | Failure]]:
-    """A failure is reported at once, or raised if there is no other sample.
+    """`action` gives a result for each frame.
 
-    `is_printed` says that the caller prints each result, for which the progress bar makes way.
+    A failure ends its sample. It is reported at once, or raised if there is no other sample.
     """
-    with Progress(len(samples)) as progress:
-        for sample in samples:
-            result: T | Failure
-            try:
-                with naming(sample.name):
-                    result = action(sample)
-            except Exception as error:
-                if len(samples) == 1 or wants_tracebacks():
-                    raise
-                result = describe_failure(error)
-                note(result.message)
-            if is_printed and sys.stdout.isatty():
-                progress.clear()
-            yield sample, result
-            progress.advance()
+    for sample in progress(samples, len(samples), "sample"):
+        try:
+            with naming(sample.name):
+                for result in action(sample):
+                    yield sample, result
+        except Exception as error:
+            if len(samples) == 1 or wants_tracebacks():
+                raise
+            failure = describe_failure(error)
+            note(failure.message)
+            yield sample, failure

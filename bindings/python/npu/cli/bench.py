@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import statistics
 import threading
 import time
 from collections.abc import Sequence
@@ -20,11 +21,11 @@ from . import options, values
 from .destinations import Destination, make_room
 from .documents import print_json
 from .failures import Exit
-from .inputs import SampleReader, find_inputs
-from .pictures import add_picture_options, read_metadata
+from .inputs import as_inputs, find_inputs, read_sample
+from .pictures import add_picture_options, given_keywords
 from .samples import Sample
 from .text import show, show_section, table
-from .trace import ProfiledRun, write_trace
+from .trace import ProfiledRun, number_steps, write_trace
 from .wording import counted, duration, number, operator_names, quantity, shortened
 
 SUMMARY = "times a model: latency, throughput and the slowest steps"
@@ -96,8 +97,9 @@ def _choose_inputs(
         return [_made_up(index, tensor) for index, tensor in enumerate(graph.inputs)]
     if len(samples) > 1:
         raise invalid_argument(f"npu bench takes one sample, got {len(samples)}")
-    reader = SampleReader(graph, read_metadata(graph, arguments.model, arguments), arguments)
-    return reader.read(samples[0])[0]
+    _, contents = next(read_sample(samples[0], graph.inputs))
+    keywords = given_keywords(arguments)
+    return as_inputs(samples[0].sources, contents, graph.inputs, keywords, is_timed=True)[0]
 
 
 def _time_first_run(graph: Graph, inputs: list[Array], arguments: argparse.Namespace) -> float:
@@ -147,6 +149,7 @@ def _profile(
 ) -> list[ProfiledRun]:
     runs = []
     with graph.job(profile=True) as job:
+        job.run(inputs, timeout)  # A new job plans, which the timed runs did not have to.
         for _ in range(count):
             job.reset()
             start = time.perf_counter_ns()
@@ -156,22 +159,30 @@ def _profile(
 
 
 def _slowest_steps(runs: Sequence[ProfiledRun]) -> list[dict[str, Any]]:
-    steps = runs[0].profile.steps
-    alike = [run.profile for run in runs if len(run.profile) == len(steps)]
-    medians = np.median([[step.seconds for step in profile] for profile in alike], axis=0)
+    """Those of the typical run: a step counts as taking no time in a run that lacks it."""
+    profiles = [run.steps for run in runs]
+    numbers = number_steps(runs)
+    medians = {}
+    for key, step in {key: step for steps in profiles for key, step in steps.items()}.items():
+        figures = [(steps[key].seconds, steps[key].macs) for steps in profiles if key in steps]
+        if 2 * len(figures) >= len(runs):
+            figures += [(0, 0)] * (len(runs) - len(figures))
+            seconds, macs = np.median(figures, axis=0)
+            medians[key] = step, seconds, macs
+    total = sum(seconds for _, seconds, _ in medians.values())
     rows = [
         {
-            "step": index,
+            "step": numbers.get(key),
             "op": operator_names(step),
             "kernel": step.kernel,
             "device": step.device,
             "name": step.name,
             "seconds": seconds,
-            "share": seconds / medians.sum(),
-            "macs": step.macs,
-            "gops": 2 * step.macs / seconds / 1e9,
+            "share": seconds / total,
+            "macs": round(macs),
+            "gops": 2 * macs / seconds / 1e9,
         }
-        for index, (step, seconds) in enumerate(zip(steps, medians, strict=True))
+        for key, (step, seconds, macs) in medians.items()
     ]
     return sorted(rows, key=lambda row: -row["seconds"])
 
@@ -194,6 +205,7 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.trace:
         write_trace(arguments.trace, arguments.model, runs)
     latency = {name: np.percentile(latencies, rank) for name, rank in _PERCENTILES.items()}
+    macs = statistics.median_low(run.profile.macs for run in runs)
     return {
         "model": arguments.model,
         "device": graph.device,
@@ -210,8 +222,8 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
         "concurrency": arguments.concurrency,
         "latency_seconds": latency | {"mean": np.mean(latencies)},
         "runs_per_second": len(latencies) / seconds,
-        "macs": runs[0].profile.macs,
-        "gops": runs[0].profile.operations * len(latencies) / seconds / 1e9,
+        "macs": macs,
+        "gops": 2 * macs * len(latencies) / seconds / 1e9,
         "slowest_steps": _slowest_steps(runs)[: arguments.top],
         "trace": arguments.trace and str(arguments.trace),
     }
@@ -235,7 +247,8 @@ def _show(result: dict[str, Any]) -> None:
     show(*table(["", ""], [row for row in rows.items() if row[1]]))
     steps = [
         (
-            *(row["step"], duration(row["seconds"]), f"{row['share']:.1%}"),
+            "" if row["step"] is None else row["step"],
+            *(duration(row["seconds"]), f"{row['share']:.1%}"),
             *(f"{row['gops']:.1f}" if row["macs"] else "", row["op"], row["kernel"]),
             shortened(row["name"]),
         )

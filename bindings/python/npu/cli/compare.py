@@ -2,10 +2,10 @@
 
 import argparse
 import dataclasses
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .. import vision
 from .._descriptor import Descriptor, is_quantized
 from .._graph import Graph
 from .._types import Array, spell, type_of
@@ -13,11 +13,12 @@ from ..errors import invalid_argument, invalid_input
 from . import options, values
 from .arrays import convert, with_batch
 from .batch import for_each
-from .differences import Difference, Summary, combine, measure, pair_up
+from .differences import Difference, Summary, combine, measure
 from .documents import print_json
 from .failures import Exit, Failure, naming
-from .inputs import find_inputs, read_array
-from .pictures import Preparer, add_picture_options, read_metadata
+from .inputs import find_inputs, pixel_masks, read_sample, without_pixel_mask
+from .pairing import label, pair_up
+from .pictures import Picture, TwinPreparer, add_picture_options
 from .samples import Sample
 from .tensors import fits, real_values, rearranged
 from .text import note, show, show_section, table
@@ -39,6 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device-b", metavar="DEVICE", help="the same for B")
     parser.add_argument(
         "--worst", type=values.count, default=5, metavar="N", help="files to list (default: 5)"
+    )
+    parser.add_argument(
+        "--pair",
+        type=values.pair,
+        action="append",
+        metavar="A=B",
+        help="an input or output of A, and the one of B that stands for it; repeat for each",
     )
     options.add_timeout(parser)
     group = parser.add_argument_group("thresholds", "The exit code is 3 if an output misses one.")
@@ -78,51 +86,76 @@ def _share_array(array: Array, ports: Sequence[tuple[Graph, int]]) -> list[Array
 
 
 def _share_picture(
-    pixels: Array, ports: Sequence[tuple[Graph, int]], preparer: Preparer
-) -> list[Array]:
-    tensors = [graph.inputs[index] for graph, index in ports]
-    shaped = [tensor for tensor in tensors if tensor.shape is None or len(tensor.shape) > 1]
+    pixels: Array, ports: Sequence[tuple[Graph, int]], preparer: TwinPreparer
+) -> tuple[list[Array], list[Picture]]:
+    shapes = [graph.inputs[index].shape for graph, index in ports]
+    shaped = [side for side, shape in enumerate(shapes) if shape is None or len(shape) > 1]
     if len(shaped) == 1:  # A .cix may know no shape, and then takes the other's.
-        return _share_array(preparer.prepare(pixels, shaped[0])[0], ports)
-    return [preparer.prepare(pixels, tensor)[0] for tensor in tensors]
+        picture = preparer.prepare_one(shaped[0], pixels)
+        return _share_array(picture.tensor, ports), [picture, picture]
+    pictures = preparer.prepare_both(pixels)
+    return [each.tensor for each in pictures], pictures
+
+
+def _pair_all(
+    a: Graph, b: Graph, arguments: argparse.Namespace
+) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    """The inputs that files are given for, and the outputs."""
+    inputs = without_pixel_mask(a.inputs, arguments), without_pixel_mask(b.inputs, arguments)
+    if len(inputs[0]) != len(inputs[1]):
+        raise invalid_argument(
+            f"A takes {counted(len(a.inputs), 'input')}, but B takes {len(b.inputs)}"
+        )
+    kinds = {"input": inputs, "output": (a.outputs, b.outputs)}
+    given = arguments.pair or []
+    is_one_file = os.path.realpath(arguments.a) == os.path.realpath(arguments.b)
+    pairs, made = [], set()
+    for noun, (ours, theirs) in kinds.items():
+        alike = [(label(ours, i),) * 2 for i in range(len(ours))] if is_one_file else []
+        pairs.append(pair_up(ours, theirs, noun, [*given, *alike]))
+        made |= {(label(ours, i), label(theirs, j)) for i, j in pairs[-1]}
+    if unused := [each for each in given if each not in made]:
+        raise invalid_argument(
+            f"--pair {'='.join(unused[0])} names no two free inputs or outputs of A and B"
+        )
+    return pairs[0], pairs[1]
 
 
 class _Comparison:
     def __init__(self, a: Graph, b: Graph, arguments: argparse.Namespace) -> None:
-        if len(a.inputs) != len(b.inputs):
-            raise invalid_argument(
-                f"A takes {counted(len(a.inputs), 'input')}, but B takes {len(b.inputs)}"
-            )
         self._a, self._b, self._arguments = a, b, arguments
-        self._input_pairs = pair_up(a.inputs, b.inputs)
-        metadata = [
-            read_metadata(*each, arguments) for each in ((a, arguments.a), (b, arguments.b))
-        ]
-        self._preparers = [
-            Preparer([a.inputs[i], b.inputs[j]], metadata, arguments) for i, j in self._input_pairs
-        ]
-        self.output_pairs = pair_up(a.outputs, b.outputs)
+        self._input_pairs, self.output_pairs = _pair_all(a, b, arguments)
+        self._preparers = [TwinPreparer([(a, i), (b, j)], arguments) for i, j in self._input_pairs]
 
-    def _read(self, sample: Sample) -> tuple[list[Array], list[Array]]:
+    def _share(self, sample: Sample, contents: Sequence[Array]) -> tuple[list[Array], list[Array]]:
         for_a, for_b = [], {}
+        pictures: Sequence[Picture | None] = [None, None]
         for i, j in self._input_pairs:
             source, ports = sample.sources[i], [(self._a, i), (self._b, j)]
             with naming(source):
                 if source.is_picture:
-                    pixels = vision.open(source.path)
-                    ours, for_b[j] = _share_picture(pixels, ports, self._preparers[i])
+                    arrays, pictures = _share_picture(contents[i], ports, self._preparers[i])
                 else:
-                    ours, for_b[j] = _share_array(read_array(source, self._a.inputs, i), ports)
-            for_a.append(ours)
-        return for_a, [for_b[j] for j in sorted(for_b)]
+                    arrays = _share_array(contents[i], ports)
+            for_a.append(arrays[0])
+            for_b[j] = arrays[1]
+        count = len(for_a)
+        return (
+            for_a + pixel_masks(self._a.inputs[count:], pictures[0]),
+            [for_b[j] for j in sorted(for_b)] + pixel_masks(self._b.inputs[count:], pictures[1]),
+        )
 
     def _run(self, name: str, graph: Graph, inputs: list[Array]) -> list[Array]:
         with naming(name):
             outputs = graph.run(inputs, self._arguments.timeout)
         return [real_values(*each) for each in zip(outputs, graph.outputs, strict=True)]
 
-    def __call__(self, sample: Sample) -> list[Difference]:
-        for_a, for_b = self._read(sample)
+    def __call__(self, sample: Sample) -> Iterator[tuple[str, list[Difference]]]:
+        for moment, contents in read_sample(sample, self._a.inputs):
+            name = f"{sample.name}, {moment}" if moment else sample.name
+            yield name, self._measure(*self._share(sample, contents))
+
+    def _measure(self, for_a: list[Array], for_b: list[Array]) -> list[Difference]:
         from_a = self._run(self._arguments.a, self._a, for_a)
         from_b = self._run(self._arguments.b, self._b, for_b)
         differences = []
@@ -161,11 +194,11 @@ def _compare(a: Graph, b: Graph, arguments: argparse.Namespace) -> dict[str, Any
     if not pairs:
         raise invalid_argument("a model has no output to compare")
     measured, failures = [], []
-    for sample, result in for_each(find_inputs(a.inputs, arguments), comparison, is_printed=False):
+    for sample, result in for_each(find_inputs(a.inputs, arguments), comparison):
         if isinstance(result, Failure):
             failures.append({"input": sample.name, "error": result})
         else:
-            measured.append((sample.name, result))
+            measured.append(result)
     if not measured:
         raise invalid_input(f"none of the {len(failures)} samples could be compared")
     outputs = [

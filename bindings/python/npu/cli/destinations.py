@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -20,8 +20,8 @@ from ..errors import invalid_argument
 from .samples import Sample
 from .wording import counted
 
-# A zip counts the bytes of a name, ".npy" included, in 16 bits.
-_LONGEST_KEY = 0xFFFF - len(".npy")
+# A zip counts the bytes of a name, with its frame's number and ".npy", in 16 bits.
+_LONGEST_KEY = 0xFFFF - len("4294967295/.npy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +45,10 @@ class Destination:
             self.path.unlink(missing_ok=True)
         # This fails on a file that has appeared since `make_room` looked.
         return self.path.open("xb")
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
 
     @property
     def place(self) -> str:
@@ -91,20 +95,28 @@ def make_room(targets: Sequence[Destination], graph: Graph, read: Iterable[str |
 
 
 def choose_files(
-    option: str, path: str, samples: Sequence[Sample], suffixes: Sequence[str], overwrite: bool
+    option: str,
+    path: str,
+    samples: Sequence[Sample],
+    suffixes_for: Callable[[Sample], Sequence[str]],
+    overwrite: bool,
 ) -> list[Destination]:
-    """`path` is a file with one of `suffixes`, or a folder for files with the first."""
+    """`path` is a file with one of a sample's suffixes, or a folder for files with the first."""
     suffix = Path(path).suffix.lower()
     if path.endswith("/") or os.path.isdir(path) or not suffix:
         return [
             Destination(
-                Path(path, sample.stem + suffixes[0]), is_named=False, may_replace=overwrite
+                Path(path, sample.stem + suffixes_for(sample)[0]),
+                is_named=False,
+                may_replace=overwrite,
             )
             for sample in samples
         ]
+    suffixes = suffixes_for(samples[0])
     if suffix not in suffixes:
         raise invalid_argument(
-            f'{option} writes {", ".join(suffixes)}, got "{path}"; end a new folder\'s name with /'
+            f'for "{samples[0].name}", {option} writes {", ".join(suffixes)}, got "{path}"; '
+            "end a new folder's name with /"
         )
     if len(samples) > 1:
         raise invalid_argument(f'{option} takes a folder for {len(samples)} samples, got "{path}"')
@@ -128,23 +140,18 @@ def _keys(names: Sequence[str]) -> list[str]:
     return keys
 
 
-def save_outputs(
-    destination: Destination, tensors: Sequence[Descriptor], arrays: Sequence[Array]
+def add_outputs(
+    archive: zipfile.ZipFile, tensors: Sequence[Descriptor], arrays: Sequence[Array], prefix: str
 ) -> None:
-    with destination.open() as file:
-        if destination.path.suffix.lower() == ".npy":
-            np.save(file, arrays[0])
-            return
-        # Not np.savez, whose keywords would collide with an output called "file".
-        with zipfile.ZipFile(file, "w") as archive:
-            for key, array in zip(_keys([tensor.name for tensor in tensors]), arrays, strict=True):
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
+    """Not np.savez, whose keywords would collide with an output called "file"."""
+    for key, array in zip(_keys([tensor.name for tensor in tensors]), arrays, strict=True):
+        with archive.open(f"{prefix}{key}.npy", "w", force_zip64=True) as member:
+            np.save(member, array)
 
 
 def save_picture(destination: Destination, picture: Image.Image) -> None:
     """It is encoded first, so that one which its format cannot hold replaces nothing."""
     encoded = io.BytesIO()
-    picture.save(encoded, Image.registered_extensions()[destination.path.suffix.lower()])
+    picture.save(encoded, Image.registered_extensions()[destination.suffix])
     with destination.open() as file:
         file.write(encoded.getbuffer())

@@ -1,4 +1,4 @@
-"""Pairs the tensors of two models, and measures how they differ."""
+"""Measures how the tensors of two models differ."""
 
 import dataclasses
 import math
@@ -9,19 +9,6 @@ import numpy as np
 from .._descriptor import Descriptor
 from .._types import Array
 from .tensors import as_doubles, class_scores
-
-
-def pair_up(a: Sequence[Descriptor], b: Sequence[Descriptor]) -> list[tuple[int, int]]:
-    """By name, and then the rest in their order."""
-    free = dict(enumerate(tensor.name for tensor in b))
-    pairs = {}
-    for index, tensor in enumerate(a):
-        namesakes = [other for other, name in free.items() if name and name == tensor.name]
-        if namesakes:
-            pairs[index] = namesakes[0]
-            del free[namesakes[0]]
-    pairs |= zip([index for index in range(len(a)) if index not in pairs], free, strict=False)
-    return sorted(pairs.items())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,10 +4,23 @@ import contextlib
 import dataclasses
 import enum
 import os
+import re
 from collections.abc import Iterator
 
 from .._text import harmless
 from ..errors import Error
+
+# The library's options that the command has under the same name, and under another.
+_FLAGS = {
+    name: f"--{name.replace('_', '-')}"
+    for name in (
+        *("scaling", "mean", "std", "fit", "order", "pad", "size", "antialias", "head", "layout"),
+        *("task", "activation", "threshold", "iou", "boxes", "keypoints", "keypoint_unit"),
+        *("scores", "anchors", "anchor_strides", "anchor_scales", "anchor_ratios", "offsets"),
+        *("offset_scales", "device", "fallback", "signature", "dt", "reset", "threads"),
+    )
+} | {"k": "--top", "limit": "--top", "shapes": "--shape", "outputs": "--tensor"}
+_OPTIONS = re.compile(r'(?:the )?options? ("\w+"(?:(?:,| and| or|, or) "\w+")*)|("mean" and "std")')
 
 
 class Exit(enum.IntEnum):
@@ -30,10 +43,21 @@ def wants_tracebacks() -> bool:
     return os.environ.get("NPU_LOG") == "debug"
 
 
+def with_flags(message: str) -> str:
+    """Spells the library's options as the command does."""
+
+    def respell(match: re.Match[str]) -> str:
+        names = match[1] or match[2]
+        flags = re.sub(r'"(\w+)"', lambda name: _FLAGS.get(name[1], name[0]), names)
+        return match[0] if flags == names else flags
+
+    return _OPTIONS.sub(respell, message)
+
+
 def describe_failure(error: BaseException) -> Failure:
     """The message opens with its kind, as the library's do."""
     if isinstance(error, Error):
-        message = str(error)
+        message = with_flags(str(error))
     elif isinstance(error, OSError):
         place = "" if error.filename is None else f'"{os.fsdecode(error.filename)}": '
         message = f"io: {place}{error.strerror or error}"

@@ -7,14 +7,14 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .. import nir
+from .. import nir, vision
 from .._descriptor import Descriptor, is_quantized
 from .._graph import Graph
 from .._outline import Outline, read_outline
 from .._reports import Step
 from ..errors import DeviceError, Error, InvalidModelError, LimitError, UnsupportedError
 from .documents import print_json
-from .failures import Exit, describe_failure
+from .failures import Exit, describe_failure, with_flags
 from .options import add_load_options, load_graph, load_options
 from .structure import describe_structure, show_structure
 from .tensors import spelled
@@ -46,6 +46,20 @@ def _count_operators(names: Iterable[str], steps: Sequence[Step] = ()) -> list[d
     return [{"op": op, "count": count, "macs": macs[op]} for op, count in counts.most_common()]
 
 
+def _describe_vision(model: Graph | Outline) -> dict[str, Any] | None:
+    if not any(tensor.vision for tensor in model.inputs):
+        return None
+    known = vision.describe(model)
+    return {
+        "task": known.task,
+        "head": known.head,
+        "labels": known.labels,
+        "facts": [fact._asdict() for fact in known.facts],
+        "reason": known.reason and with_flags(known.reason),
+        "problem": known.problem,
+    }
+
+
 def _describe_graph(graph: Graph, declared: Outline | None) -> dict[str, Any]:
     placement = graph.placement()
     facts: dict[str, Any] = {
@@ -57,6 +71,7 @@ def _describe_graph(graph: Graph, declared: Outline | None) -> dict[str, Any]:
         "outputs": graph.outputs,
         "weight_bytes": graph.memory().weights,
         "placement": placement,
+        "vision": _describe_vision(graph),
     }
     steps: Sequence[Step] = ()
     try:
@@ -87,6 +102,7 @@ def _describe_outline(declared: Outline) -> dict[str, Any]:
         "inputs": declared.inputs,
         "outputs": declared.outputs,
         "weight_bytes": declared.constant_size,
+        "vision": _describe_vision(declared),
         "operators": _count_operators(operator.op for operator in declared.operators),
     }
 
@@ -118,7 +134,7 @@ def _describe(arguments: argparse.Namespace) -> dict[str, Any]:
         "can_run": refusal is None,
         "reason": refusal and describe_failure(refusal),
         **dict.fromkeys(["device", "fallback_reason", "signature", "weight_bytes", "arena_bytes"]),
-        **dict.fromkeys(["macs", "plan", "plan_is_complete", "plan_error", "nir"]),
+        **dict.fromkeys(["macs", "plan", "plan_is_complete", "plan_error", "nir", "vision"]),
         **{name: [] for name in ("signatures", "inputs", "outputs", "operators", "placement")},
         **known,
     }
@@ -173,6 +189,18 @@ def _tensor_table(tensors: Sequence[Descriptor]) -> list[str]:
     return table([">#", "name", "type", ">bytes", ">scale", ">zero point"], rows)
 
 
+def _vision_table(known: dict[str, Any]) -> list[str]:
+    def value(fact: dict[str, str]) -> str:
+        if fact["name"] != "labels":
+            return shortened(fact["value"])
+        return shortened(f"{fact['value']}: {', '.join(known['labels'])}")
+
+    rows = [(fact["name"], value(fact), fact["source"]) for fact in known["facts"]]
+    remarks = {"Not recognized": known["reason"], "Passed over": known["problem"]}
+    lines = table(["fact", "value", "from"], rows) if rows else []
+    return lines + [f"{title}: {text}" for title, text in remarks.items() if text]
+
+
 def _operator_table(operators: Sequence[dict[str, Any]], total: int) -> list[str]:
     rows = [
         (row["op"], row["count"])
@@ -214,6 +242,8 @@ def execute(arguments: argparse.Namespace) -> Exit:
     show(*_overview(facts))
     show_section("Inputs", _tensor_table(facts["inputs"]))
     show_section("Outputs", _tensor_table(facts["outputs"]))
+    if facts["vision"]:
+        show_section("Vision", _vision_table(facts["vision"]))
     if facts["nir"]:
         show_structure(facts["nir"])
     else:

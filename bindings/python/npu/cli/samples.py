@@ -16,9 +16,14 @@ from .wording import counted
 
 _PICTURE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif"}
-    | {".tiff", ".webp"}
+    | {".apng", ".tiff", ".webp"}
     # Pillow does not read these, but a photo that is left out is a failure, with its cause.
     | {".heic", ".heif", ".jxl"}
+)
+_VIDEO_SUFFIXES = frozenset(
+    {".264", ".265", ".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".ivf", ".m2ts"}
+    | {".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv"}
+    | {".ts", ".webm", ".wmv", ".y4m"}
 )
 RAW_SUFFIXES = frozenset({".bin", ".raw"})
 _ARRAY_SUFFIXES = RAW_SUFFIXES | {".npy", ".npz"}
@@ -43,8 +48,12 @@ class Source:
 
     @property
     def is_picture(self) -> bool:
-        """Whatever else a user names is left to Pillow, which knows a picture by its contents."""
+        """Or a video. Any other name is left to Pillow, which knows a picture by its contents."""
         return self.suffix not in _ARRAY_SUFFIXES
+
+    @property
+    def is_video(self) -> bool:
+        return self.suffix in _VIDEO_SUFFIXES
 
     @property
     def stem(self) -> str:
@@ -85,12 +94,24 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _list_folder(folder: Path) -> list[Source]:
     paths = sorted(_walk(folder), key=_in_natural_order)
-    known = [path for path in paths if path.suffix.lower() in _SUFFIXES]
+    # Videos are long, so those among photographs are run only if they are named.
+    has_stills = any(path.suffix.lower() in _SUFFIXES for path in paths)
+    suffixes = _SUFFIXES if has_stills else _VIDEO_SUFFIXES
+    known = [path for path in paths if path.suffix.lower() in suffixes]
     if not known:
-        raise invalid_input(f'"{folder}" holds no picture, and no .npy, .npz, .bin or .raw file')
-    if others := [path for path in paths if path.suffix.lower() not in _SUFFIXES]:
+        raise invalid_input(
+            f'"{folder}" holds no picture or video, and no .npy, .npz, .bin or .raw file'
+        )
+    if others := [path for path in paths if path.suffix.lower() not in suffixes]:
         note(f'passing over {counted(len(others), "file")} of other kinds, such as "{others[0]}"')
     return [Source(path, within=path.relative_to(folder)) for path in known]
+
+
+def names_array(word: str) -> bool:
+    """Whether an INPUT is an array, or a folder with one."""
+    if os.path.isdir(word):
+        return any(path.suffix.lower() in _ARRAY_SUFFIXES for path in _walk(Path(word)))
+    return Path(word).suffix.lower() in _ARRAY_SUFFIXES or ".npz:" in word.lower()
 
 
 def _expand(word: str) -> list[Source]:

@@ -6,19 +6,20 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+from tqdm import tqdm
+
 from .._text import harmless
 
-ERASE_LINE = "\r\x1b[K"
 
-
-def _write_line(line: str, stream: TextIO) -> None:
+def write(text: str, stream: TextIO) -> None:
+    """On a terminal, progress bars make way for it."""
     encoding = stream.encoding or "utf-8"
-    print(harmless(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    with tqdm.external_write_mode(stream) if stream.isatty() else contextlib.nullcontext():
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def show(*lines: str) -> None:
-    for line in lines:
-        _write_line(line, sys.stdout)
+    write("".join(f"{harmless(line)}\n" for line in lines), sys.stdout)
 
 
 def note(message: str) -> None:
@@ -26,9 +27,7 @@ def note(message: str) -> None:
     with contextlib.suppress(OSError, AttributeError):
         sys.stdout.flush()  # Keeps the order where both go to one file.
     if sys.stderr is not None:
-        if sys.stderr.isatty():
-            sys.stderr.write(ERASE_LINE)  # It may hold a progress bar.
-        _write_line(f"npu: {message}", sys.stderr)
+        write(f"npu: {harmless(message)}\n", sys.stderr)
 
 
 def _width(text: str) -> int:

@@ -42,6 +42,10 @@ def reals(text: str) -> list[float]:
     return [real(part) for part in text.split(",")]
 
 
+def counts(text: str) -> list[int]:
+    return [count(part) for part in text.split(",")]
+
+
 def pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
@@ -53,4 +57,4 @@ def named_shape(text: str) -> tuple[str, list[int]]:
     name, equals, sizes = text.rpartition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"takes a name and sizes, as in x=1,8,8,3; got {text!r}")
-    return name, [count(size) for size in sizes.split(",")]
+    return name, counts(sizes)
