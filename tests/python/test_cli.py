@@ -47,7 +47,8 @@ def test_help_and_version():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_manual_has_every_option(command):
     manual = (EXAMPLES.parent / "docs" / "command.md").read_text()
-    options = {row[0] for row in succeed(command, "--help").rows if row and row[0][:2] == "--"}
+    rows = succeed(command, "--help").rows
+    options = {row[0].rstrip(",") for row in rows if row and row[0][:2] == "--"}
     assert "--json" in options
     assert [option for option in options if f"`{option}" not in manual] == []
 

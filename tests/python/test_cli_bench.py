@@ -68,7 +68,9 @@ def test_rows_are_matched_by_what_they_are(tmp_path):
     rows = [(row["step"], row["name"], row["seconds"]) for row in _slowest_steps(runs)]
     assert rows == [(None, "planning", 7), (1, "b", 5), (0, "a", 2)]
     write_trace(tmp_path / "t.json", "model", runs)
-    details = [each["args"] for each in json.loads((tmp_path / "t.json").read_text())["traceEvents"]]
+    details = [
+        each["args"] for each in json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    ]
     assert [each["step"] for each in details if each.get("output") == "b"] == [1, 1, 1]
 
 

@@ -128,7 +128,16 @@ def test_a_model_that_says_nothing_gets_the_picture_as_its_twin_does(tmp_path):
 
     silent = identity_model(tmp_path / "silent.onnx", [1, 3, "H", "W"])
     stating = onnx.load(identity_model(tmp_path / "a.onnx", [1, 3, 32, 32]))
-    onnx.helper.set_model_props(stating, {"author": "Ultralytics", "task": "classify"})
+    onnx.helper.set_model_props(
+        stating,
+        {
+            "author": "Ultralytics",
+            "task": "classify",
+            "stride": "1",
+            "imgsz": "[32, 32]",
+            "names": "{0: 'a'}",
+        },
+    )
     onnx.save(stating, tmp_path / "a.onnx")
     pixels = np.random.default_rng(0).integers(0, 256, (40, 90, 3), np.uint8)
     Image.fromarray(pixels).save(tmp_path / "p.png")

@@ -246,8 +246,9 @@ class Interpreter:
         refusals: list[Error] = []
         for tensor, real in zip(self._tensors, reals, strict=True):
             rows = class_scores(real, tensor)
-            if rows is None and self._task == "classify" and real.size == 1:
-                rows = real.reshape(1, 1)
+            if rows is None and self._model.task == "classify" and real.size:
+                # A lone score, or scores that are plain integers.
+                rows = real.reshape(len(real) if real.ndim > 1 else 1, -1)
             if rows is None or not self._holds_classes(tensor, rows, picture):
                 continue
             try:

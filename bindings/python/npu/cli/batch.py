@@ -23,6 +23,8 @@ def for_each(
             with naming(sample.name):
                 for result in action(sample):
                     yield sample, result
+        except BrokenPipeError:
+            raise
         except Exception as error:
             if len(samples) == 1 or wants_tracebacks():
                 raise

@@ -12,11 +12,13 @@ from .._types import Array
 
 # A smaller picture is enlarged, to have room for words.
 _LEAST_SIDE = 400
-_GOLDEN_RATIO = 0.618
+# It keeps apart COCO's person, car, bus, truck and dog.
+_HUE_STEP = 0.27
 _MASK_OPACITY = 0.45
 _LEAST_KEYPOINT_SCORE = 0.3
 # Pillow's lines are jagged, so they are drawn larger and then shrunk.
 _OVERSAMPLING = 3
+_LUMA = (0.299, 0.587, 0.114)
 _WHITE = (255, 255, 255)
 
 _Box: TypeAlias = tuple[float, float, float, float]
@@ -25,8 +27,8 @@ _Colour: TypeAlias = tuple[int, ...]
 
 
 def _colour(index: int) -> _Colour:
-    """Light enough for black words, and far from those of neighbouring classes."""
-    hue = (0.3 + index * _GOLDEN_RATIO) % 1
+    """Far from those of neighbouring classes."""
+    hue = (0.3 + index * _HUE_STEP) % 1
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.65, 1))
 
 
@@ -123,9 +125,8 @@ class _Canvas:
         )
         self._tags.append(patch)
         self._pen.rectangle(patch, colour)
-        self._pen.text(
-            (patch[0] + height / 4, patch[1] + height / 2), text, "black", self._font, "lm"
-        )
+        ink = "black" if np.dot(colour, _LUMA) > 140 else "white"
+        self._pen.text((patch[0] + height / 4, patch[1] + height / 2), text, ink, self._font, "lm")
 
     def tag_beside(self, box: _Box, text: str, colour: _Colour) -> None:
         width, height = self._tag_size(text)

@@ -45,9 +45,9 @@ def captions(answer: Answer) -> list[str]:
     if answer.prediction and answer.task == "semantic":
         return [shortened(_name(each)) for each in answer.prediction.segments]
     if answer.detections is not None:
-        return [f"{shortened(_name(each))} {each.score:.0%}" for each in answer.detections]
+        return [f"{shortened(_name(each))}: {each.score:.0%}" for each in answer.detections]
     return [
-        f"{shortened(_name(each))} {score}"
+        f"{shortened(_name(each))}: {score}"
         for ranking in answer.rankings
         for each, score in zip(ranking.classes, _scores(ranking), strict=True)
     ]
