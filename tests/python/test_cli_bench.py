@@ -74,6 +74,20 @@ def test_rows_are_matched_by_what_they_are(tmp_path):
     assert [each["step"] for each in details if each.get("output") == "b"] == [1, 1, 1]
 
 
+def test_the_steps_inside_a_branch_are_listed_and_counted(tmp_path):
+    import onnx
+
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 18]>
+        g (bool c, float[1, 8] x, float[8, 8] w) => (float[1, 8] y) {
+            y = If<then_branch = a () => (float[1, 8] p) { p = Neg(x) },
+                   else_branch = b () => (float[1, 8] q) { q = MatMul(x, w) }>(c)
+        }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    result = as_json("bench", tmp_path / "m.onnx", "--runs", 1)
+    assert {step["op"]: step["macs"] for step in result["slowest_steps"]} == {"If": 0, "MatMul": 64}
+    assert result["macs"] == 64
+
+
 def test_a_trace_never_replaces_the_model(tmp_path):
     model = shutil.copy(ADD, tmp_path)
     assert "would replace" in refusal("bench", model, "--trace", model)

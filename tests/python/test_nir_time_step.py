@@ -81,8 +81,8 @@ def test_only_the_nodes_that_run_count():
 def test_the_command_describes_such_a_file_and_asks_for_the_step(tmp_path):
     nir.write(path := tmp_path / "steps.nir", with_time("LIF", "tau", 5, None))
     facts = as_json("inspect", path)
-    assert not facts["can_run"] and '"dt"' in facts["reason"]["message"] and facts["nir"]
-    assert '"dt"' in refusal("run", path, saved(tmp_path / "x.npy", STEADY))
+    assert not facts["can_run"] and "--dt" in facts["reason"]["message"] and facts["nir"]
+    assert "--dt" in refusal("run", path, saved(tmp_path / "x.npy", STEADY))
     assert as_json("inspect", path, "--dt", 1)["can_run"]
 
 
