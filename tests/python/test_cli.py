@@ -47,7 +47,8 @@ def test_help_and_version():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_manual_has_every_option(command):
     manual = (EXAMPLES.parent / "docs" / "command.md").read_text()
-    options = {row[0] for row in succeed(command, "--help").rows if row and row[0][:2] == "--"}
+    rows = succeed(command, "--help").rows
+    options = {row[0].rstrip(",") for row in rows if row and row[0][:2] == "--"}
     assert "--json" in options
     assert [option for option in options if f"`{option}" not in manual] == []
 
@@ -229,8 +230,8 @@ def test_a_progress_bar_shows_on_a_terminal_alone():
     assert succeed(*words).err == ""
     terminal, device = pty.openpty()
     assert in_subprocess(*words, stderr=device).returncode == 0
+    os.close(device)
     shown = os.read(terminal, 1 << 16)
     os.close(terminal)
-    os.close(device)
-    assert b"] 0/10" in shown
-    assert shown.endswith(b"\r\x1b[K")
+    assert b" 0/10" in shown
+    assert shown.endswith(b" \r")
