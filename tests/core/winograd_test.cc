@@ -127,6 +127,30 @@ TEST_CASE("a channel of large numbers and small weights hides no outlier from Wi
   check_errors_follow_windows(problem);
 }
 
+TEST_CASE("one filter's large weights hide no outlier from Winograd's guard") {
+  Random random(5);
+  const Problem problem = three_by_three(random, {1, 16, 16, kChannels}, kChannels, kSamePadding);
+  // The first filter is a million times larger than the rest, except on the outlier's channel.
+  for (int64_t at = 0; at < 9 * kChannels; ++at) {
+    problem.inputs[1].data->data<float>()[at] *= at % kChannels == 5 ? 1 : 1e6F;
+  }
+  problem.inputs[0].data->data<float>()[(5 * 16 + 6) * kChannels + 5] = 1e6F;
+  check_errors_follow_windows(problem);
+}
+
+TEST_CASE(
+    "a filter that reads only part of its window keeps a convolution from Winograd's method") {
+  for (const bool reads_one_channel : {false, true}) {
+    Random random(6);
+    const Problem problem = three_by_three(random, {1, 16, 16, kChannels}, kChannels, kSamePadding);
+    for (int64_t at = 0; at < 9 * kChannels; ++at) {
+      const bool is_read = reads_one_channel ? at % kChannels == 0 : at < 3 * kChannels;
+      if (!is_read) problem.inputs[1].data->data<float>()[at] = 0;
+    }
+    CHECK(check_against_reference(problem, 2e-5).starts_with("gemm"));
+  }
+}
+
 TEST_CASE("one filter of whole numbers keeps a convolution from Winograd's method") {
   Random random(4);
   const Problem problem = three_by_three(random, {1, 16, 16, kChannels}, kChannels, kSamePadding);

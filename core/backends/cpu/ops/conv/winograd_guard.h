@@ -20,12 +20,12 @@ namespace npu::cpu {
 class WinogradGuard {
  public:
   // None for weights that only direct convolution is right for: those that count, which must do so
-  // exactly, and those that are huge or not finite.
+  // exactly; those that leave out part of the window; and those that are huge or not finite.
   static std::optional<WinogradGuard> for_weights(const ir::Value& weights,
                                                   const WinogradMicrokernels& kernels);
 
   static int64_t scratch_bytes(const Convolution& shape);
-  // Fills the context's scratch memory with the magnitude of each pixel of its padded input.
+  // Fills the context's scratch memory with the magnitudes of the pixels of its padded input.
   void measure(const StepContext& context, const Convolution& shape) const;
   // Whether the patch of `side` by `side` outputs from this one may be transformed.
   static bool admits(const StepContext& context, const Convolution& shape, int64_t side,
@@ -36,8 +36,9 @@ class WinogradGuard {
       : kernels_(&kernels), importance_(std::move(importance)) {}
 
   const WinogradMicrokernels* kernels_;
-  // For each input channel, in proportion to its largest weight. Without it, a channel of large
-  // numbers and small weights would hide an outlier in the others.
+  // Pixels are measured twice, and this has a factor for each input channel for each time. The
+  // first are all 1. The second follow the channel's weights, or else a channel of large numbers
+  // and small weights would hide an outlier in the others.
   std::vector<float> importance_;
 };
 
