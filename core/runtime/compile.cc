@@ -26,7 +26,7 @@ Description describe_model(const ir::Model& model, const LoadOptions& options) {
                       " is not a tensor of numbers, but a string, a resource or the like");
     }
   }
-  whole.states = describe_states(model.graph, options.states.size());
+  whole.states = describe_states(model, options.states.size());
   return whole;
 }
 

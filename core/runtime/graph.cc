@@ -130,9 +130,7 @@ Schedule Graph::plan(Options options) const {
     const auto [index, shape] = parse_input_shape(inputs(), text);
     shapes[index] = shape;
   }
-  for (const State& state : states()) {
-    shapes.push_back(state.starting_shape([&](size_t input) { return shapes[input]; }));
-  }
+  for (const State& state : states()) shapes.push_back(state.starting_shape(shapes));
   options.finish();
   const MemoryScope counted(budget_);
   const cpu::FoldingTime folding;

@@ -42,7 +42,7 @@ LoadOptions::LoadOptions(Options options)
   take_device(options);
   take_isolation(options);
   options.finish();
-  for (std::string& text : shapes) text = with_empty_axes_open(text, states);
+  for (std::string& text : shapes) text = with_empty_axes_dynamic(text, states);
 }
 
 void LoadOptions::take_device(Options& options) {

@@ -61,7 +61,10 @@ Runner::Runner(Graph& graph)
       outputs_(graph.outputs().size()),
       states_(graph.states().size()) {
   for (size_t state = 0; state < states_.size(); ++state) {
-    states_[state].data.resize(graph.states()[state].initial.byte_size());
+    const runtime::State& declared = graph.states()[state];
+    states_[state].data.resize(declared.initial.byte_size());
+    starting_shapes_.push_back(declared.initial.shape);
+    knows_starting_shapes_ &= declared.followers.empty() && declared.doubtful_axes == 0;
   }
 }
 
@@ -197,17 +200,7 @@ void Runner::run(RunControl& control) {
 
 void Runner::attempt_run(RunControl& control) {
   take_execution();
-  execute(control);
-  if (can_start_empty_ && find_growing_axes()) {
-    try {
-      execute(control);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kInvalidInput) throw;
-      // It was no cache, but a state that the graph broadcasts to its size.
-      can_start_empty_ = false;
-      execute(control);
-    }
-  }
+  states_.empty() || states_[0].has_moved ? execute(control) : execute_first_step(control);
   collect_outputs(control);
   // Last, so that a run which fails leaves the state as it was.
   advance_state();
@@ -219,31 +212,31 @@ void Runner::execute(RunControl& control) {
   execution_->run(control);
 }
 
-// Whether a first step changed the size of a doubtful axis, and so has to be made again from none.
-bool Runner::find_growing_axes() {
-  bool has_found = false;
-  for (size_t index = 0; index < states_.size(); ++index) {
-    State& state = states_[index];
-    const uint32_t doubtful = graph_.states()[index].doubtful_axes & ~state.growing_axes;
-    if (state.has_moved || doubtful == 0) continue;
-    const ir::Shape before = starting_value(index).shape;
-    const ir::Shape& after = *execution_->output(outputs_.size() + index).shape;
-    for (int axis = 0; axis < std::min(before.rank(), after.rank()); ++axis) {
-      if ((doubtful >> axis & 1) == 0 || before[axis] == after[axis]) continue;
-      state.growing_axes |= 1U << axis;
-      has_found = true;
-    }
-  }
-  return has_found;
+void Runner::execute_first_step(RunControl& control) {
+  const auto shape_of = [](const Input& input) -> const ir::Shape& { return input.spec.shape; };
+  const bool is_as_before =
+      first_input_shapes_.empty() || std::ranges::equal(inputs_, first_input_shapes_, {}, shape_of);
+  if (knows_starting_shapes_ && is_as_before) return execute(control);
+
+  knows_starting_shapes_ = false;
+  first_input_shapes_.clear();
+  for (const Input& input : inputs_) first_input_shapes_.push_back(shape_of(input));
+  starting_shapes_ =
+      find_starting_shapes(graph_.states(), first_input_shapes_, [&](const Shapes& shapes) {
+        starting_shapes_ = shapes;
+        execute(control);
+        Shapes next;
+        for (size_t state = 0; state < states_.size(); ++state) {
+          next.push_back(*execution_->output(outputs_.size() + state).shape);
+        }
+        return next;
+      });
+  knows_starting_shapes_ = true;
 }
 
 const ir::Value& Runner::starting_value(size_t state) {
   const runtime::State& declared = graph_.states()[state];
-  ir::Shape shape =
-      declared.starting_shape([&](size_t input) { return inputs_[input].spec.shape; });
-  for (int axis = 0; axis < shape.rank() && can_start_empty_; ++axis) {
-    if ((states_[state].growing_axes >> axis & 1) != 0) shape[axis] = 0;
-  }
+  const ir::Shape& shape = starting_shapes_[state];
   if (shape == declared.initial.shape) return declared.initial;
   ir::Value& zeros = states_[state].zeros;
   if (zeros.shape != shape) {

@@ -5,6 +5,7 @@
 
 #include "runtime/graph.h"
 #include "runtime/spike_train.h"
+#include "runtime/starting_shapes.h"
 
 namespace npu::runtime {
 
@@ -62,8 +63,6 @@ class Runner {
     Buffer data;
     // In place of the graph's initial value, once inputs have called for another shape.
     ir::Value zeros;
-    // A mask of the doubtful axes that turned out to grow.
-    uint32_t growing_axes = 0;
   };
 
   ir::Type crossing_type(const Port& port) const;
@@ -73,7 +72,7 @@ class Runner {
   void check_no_overlap() const;
   void attempt_run(RunControl& control);
   void execute(RunControl& control);
-  bool find_growing_axes();
+  void execute_first_step(RunControl& control);
   const ir::Value& starting_value(size_t state);
   void feed_inputs(RunControl& control);
   void collect_outputs(RunControl& control);
@@ -86,12 +85,15 @@ class Runner {
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::vector<State> states_;
+  // The inputs' shapes in the last first step, and what the states started with.
+  Shapes first_input_shapes_;
+  Shapes starting_shapes_;
+  bool knows_starting_shapes_ = true;
   bool takes_real_values_ = false;
   bool profiles_ = false;
   bool has_outputs_ = false;
   bool has_profile_ = false;
   bool missed_a_step_ = false;
-  bool can_start_empty_ = true;
   int64_t counted_bytes_ = 0;
 };
 

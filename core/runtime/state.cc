@@ -1,7 +1,6 @@
 #include "runtime/state.h"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 
 #include "runtime/load_options.h"
@@ -17,7 +16,7 @@ struct InputAxis {
   std::vector<ir::Shape> outputs;
 };
 
-std::vector<InputAxis> probe_open_axes(const ir::Graph& graph) {
+std::vector<InputAxis> probe_dynamic_axes(const ir::Graph& graph) {
   std::vector<InputAxis> axes;
   for (uint32_t input = 0; input + graph.states.size() < graph.inputs.size(); ++input) {
     const ir::Shape& shape = graph.values[graph.inputs[input]].shape;
@@ -31,36 +30,46 @@ std::vector<InputAxis> probe_open_axes(const ir::Graph& graph) {
   return axes;
 }
 
-// A file says only that an axis is open. What the graph does with it tells what it is.
-void settle_open_axes(State& state, const ir::Graph& graph, ir::ValueId input, size_t output,
-                      const std::vector<InputAxis>& input_axes) {
+std::string_view dimension_name(const ir::Model& model, ir::ValueId id, int axis) {
+  if (id >= std::ssize(model.declarations)) return "";
+  const std::vector<std::string>& names = model.declarations[id].dimension_names;
+  return axis < std::ssize(names) ? std::string_view(names[axis]) : "";
+}
+
+// A file says only that an axis is dynamic. What the graph does with it tells what it is.
+void settle_dynamic_axes(State& state, const ir::Model& model, ir::ValueId input, size_t output,
+                         const std::vector<InputAxis>& input_axes) {
+  const ir::Graph& graph = model.graph;
   const ir::ValueId next = graph.outputs[output];
-  const auto size_in = [&](const ir::Shape& shape, int axis) {
-    return shape.rank() == state.shape.rank() ? shape[axis] : ir::kDynamic;
-  };
   for (int axis = 0; axis < state.shape.rank(); ++axis) {
     if (state.shape[axis] != ir::kDynamic) continue;
+    const auto size_in = [&](const ir::Shape& shape) {
+      return shape.rank() == state.shape.rank() ? shape[axis] : ir::kDynamic;
+    };
     const ShapeProbe probe(graph, input, axis, {&next, 1});
-    const auto followed = std::ranges::find_if(input_axes, [&](const InputAxis& other) {
-      return size_in(other.outputs[output], axis) == ShapeProbe::kSize;
+    const int64_t next_size = size_in(probe.shape(next));
+    const bool is_kept = next_size == ShapeProbe::kSize;
+    const std::string_view name = dimension_name(model, input, axis);
+    const auto has_same_name = [&](const InputAxis& other) {
+      return !name.empty() && name == dimension_name(model, graph.inputs[other.input], other.axis);
+    };
+    auto followed = std::ranges::find_if(input_axes, [&](const InputAxis& other) {
+      return size_in(other.outputs[output]) == ShapeProbe::kSize;
     });
-    if (probe.is_extended() && size_in(probe.shape(next), axis) != ShapeProbe::kSize) {
+    const bool follows = followed != input_axes.end();
+    // A graph that joins the last input to this one may be attending to a memory, which starts
+    // empty, or comparing two frames. In the latter, the file gives the two sizes one name.
+    const bool is_like_input = follows && has_same_name(*followed);
+    if (next_size > ShapeProbe::kSize || (probe.is_extended() && !is_kept && !is_like_input)) {
       state.initial.shape[axis] = 0;
-    } else if (const int64_t size = size_in(graph.values[next].shape, axis); size != ir::kDynamic) {
+    } else if (const int64_t size = size_in(graph.values[next].shape); size != ir::kDynamic) {
       state.initial.shape[axis] = size;
-    } else if (followed != input_axes.end()) {
-      state.followers.push_back({axis, followed->input, followed->axis});
     } else {
-      state.doubtful_axes |= 1U << axis;
+      if (!follows) followed = std::ranges::find_if(input_axes, has_same_name);
+      if (followed != input_axes.end())
+        state.followers.push_back({axis, followed->input, followed->axis});
+      if (!follows || !is_kept) state.doubtful_axes |= 1U << axis;
     }
-  }
-  // Reshapes by computed sizes hide a batch from the probe. One axis that is left is that batch.
-  const auto batch = std::ranges::find_if(input_axes, [&](const InputAxis& other) {
-    return other.axis == 0 && graph.values[graph.inputs[other.input]].shape.rank() > 1;
-  });
-  if (std::has_single_bit(state.doubtful_axes) && state.followers.empty() &&
-      batch != input_axes.end()) {
-    state.followers.push_back({std::countr_zero(state.doubtful_axes), batch->input, 0});
   }
   state.initial.data = nullptr;
   state.initial = ir::zeros_like(state.initial);
@@ -68,11 +77,10 @@ void settle_open_axes(State& state, const ir::Graph& graph, ir::ValueId input, s
 
 }  // namespace
 
-ir::Shape State::starting_shape(FunctionRef<ir::Shape(size_t)> shape_of_input) const {
+ir::Shape State::starting_shape(std::span<const ir::Shape> inputs) const {
   ir::Shape starting = initial.shape;
-  for (const auto& [axis, input, input_axis] : followers) {
-    starting[axis] = shape_of_input(input)[input_axis];
-  }
+  for (const auto& [axis, input, input_axis] : followers)
+    starting[axis] = inputs[input][input_axis];
   return starting;
 }
 
@@ -104,7 +112,7 @@ void add_state(ir::Model& model, const std::string& pair) {
   graph.states.push_back(ir::zeros_like(initial));
 }
 
-std::string with_empty_axes_open(const std::string& entry, std::span<const std::string> pairs) {
+std::string with_empty_axes_dynamic(const std::string& entry, std::span<const std::string> pairs) {
   const std::string name = entry.substr(0, entry.rfind('=') + 1);
   const auto is_its = [&](const std::string& pair) { return pair.starts_with(name); };
   if (name.empty() || std::ranges::none_of(pairs, is_its)) return entry;
@@ -114,7 +122,8 @@ std::string with_empty_axes_open(const std::string& entry, std::span<const std::
   return name + join(sizes, ",");
 }
 
-std::vector<State> describe_states(const ir::Graph& graph, size_t added) {
+std::vector<State> describe_states(const ir::Model& model, size_t added) {
+  const ir::Graph& graph = model.graph;
   const size_t count = graph.states.size();
   std::optional<std::vector<InputAxis>> input_axes;
   std::vector<State> states;
@@ -134,8 +143,8 @@ std::vector<State> describe_states(const ir::Graph& graph, size_t added) {
     }
     State& state = states.emplace_back(State{graph.states[index], input.shape, {}});
     if (index + added < count || input.shape.is_fixed()) continue;
-    if (!input_axes) input_axes = probe_open_axes(graph);
-    settle_open_axes(state, graph, input_id, place, *input_axes);
+    if (!input_axes) input_axes = probe_dynamic_axes(graph);
+    settle_dynamic_axes(state, model, input_id, place, *input_axes);
   }
   return states;
 }

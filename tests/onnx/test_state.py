@@ -90,15 +90,54 @@ def test_the_batch_need_not_be_the_first_axis(rng):
     check_steps(load(model).job(), model, [floats(rng, t, 3, 1) for t in (5, 2)], (1, 3, 1))
 
 
+def test_a_batch_that_only_its_name_ties_to_the_inputs(rng):
+    model = parse("""g (float[b, 2] x, float[b] past) => (float[] y, float[] present)
+      <float one = {1}> { present = Add(past, one)  y = Neg(present) }""")
+    check_steps(load(model).job(), model, floats(rng, 2, 3, 2), (3,))
+
+
 def test_a_delay_gives_zeros_for_the_whole_batch(rng):
     model = parse("""g (float[b, 2] x, float[c, 2] past) => (float[] y, float[] present)
       { y = Identity(past)  present = Neg(x) }""")
     check_steps(load(model).job(), model, floats(rng, 2, 3, 2), (3, 2))
 
 
+@pytest.mark.parametrize("batch", [1, 3, 5])
+@pytest.mark.parametrize(
+    "rank, update",
+    [
+        ("c, 2", "mean = ReduceMean<keepdims = 0>(again, first)  present = Add(past, mean)"),
+        ("1, c, 1", 'z, present = RNN<hidden_size = 1>(again, w, r, "", "", past)'),
+    ],
+)
+def test_a_batch_behind_computed_sizes_is_not_taken_for_the_time(rng, batch, rank, update):
+    model = parse(f"""g (float[t, b, 2] x, float[{rank}] past) => (float[] y, float[] present)
+      <int64[2] rows = {{-1, 2}}, int64[1] first = {{0}}, int64 one = {{1}},
+       float[1, 1, 2] w = {{0.5, 1}}, float[1, 1, 1] r = {{0.5}}> {{
+      sizes = Shape(x)  same = Mul(sizes, one)  flat = Reshape(x, rows)  again = Reshape(flat, same)
+      {update}  y = Neg(present) }}""")
+    start = (batch, 2) if rank == "c, 2" else (1, batch, 1)
+    check_steps(load(model).job(), model, [floats(rng, t, batch, 2) for t in (5, 2)], start)
+
+
+@pytest.mark.parametrize("axis, start", [("b", (3, 2)), ("memory", (0, 2))])
+def test_the_last_input_joined_to_this_one(rng, axis, start):
+    model = parse(f"""g (float[b, 2] x, float[{axis}, 2] past) => (float[] y, float[] present)
+      {{ y = Concat<axis = 0>(past, x)  present = Relu(x) }}""")
+    check_steps(load(model).job(), model, floats(rng, 2, 3, 2), start)
+
+
+def test_a_state_that_grows_by_padding(rng):
+    model = parse("""g (float[n, 2] x, float[p, 2] past) => (float[] y, float[] present)
+      <int64[4] pads = {0, 0, 1, 0}> {
+      a = Pad(past, pads)  present = Add(a, x)  y = Neg(present) }""")
+    check_steps(load(model).job(), model, floats(rng, 3, 1, 2), (0, 2))
+
+
 def test_a_state_that_the_graph_broadcasts_does_not_start_empty(rng):
-    """As in video matting, whose state has a size that only the graph works out."""
-    model = parse("""g (float[b, 1, h, w] x, float[c, 1, k, l] past)
+    """As in video matting, whose state has a size that only the graph works out, and the
+    names of the picture's."""
+    model = parse("""g (float[b, 1, h, w] x, float[b, 1, h, w] past)
       => (float[] y, float[] present) {
       half = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
       sizes = Shape(half)  wide = Expand(past, sizes)
