@@ -118,6 +118,14 @@ npu_status npu_graph_check_input_count(const npu_graph* graph, size_t count) {
   return guard([&] { NPU_REQUIRED(graph).graph->check_input_count(count); });
 }
 
+npu_status npu_graph_check_input_indices(const npu_graph* graph, const size_t* indices,
+                                         size_t count) {
+  return guard([&] {
+    check_list(indices, count, "indices");
+    NPU_REQUIRED(graph).graph->check_input_indices({indices, count});
+  });
+}
+
 npu_status npu_graph_memory(const npu_graph* graph, npu_memory* out_memory) {
   return guard([&] {
     const auto [weights, arenas, pooled] = NPU_REQUIRED(graph).graph->memory();

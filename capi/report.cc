@@ -14,6 +14,28 @@ struct npu_report {
   std::vector<std::vector<const char*>> fused;
 };
 
+namespace {
+
+npu_cost estimate_cost(uint64_t operations, double peak_tops, double measured_seconds) {
+  const auto count = static_cast<double>(operations);
+  const npu_cost cost{.operations = operations,
+                      .peak_tops = peak_tops,
+                      .estimated_seconds = count / (peak_tops * 1e12),
+                      .measured_seconds = measured_seconds,
+                      .measured_gops = runtime::gops(count, measured_seconds)};
+  if (peak_tops <= 0 || !std::isfinite(peak_tops + cost.estimated_seconds)) {
+    fail(ErrorKind::kInvalidArgument, "the peak must be a positive number of TOPS, got ",
+         peak_tops);
+  }
+  if (measured_seconds < 0 || !std::isfinite(measured_seconds + cost.measured_gops)) {
+    fail(ErrorKind::kInvalidArgument, "the measured time must be 0 or a positive number, got ",
+         measured_seconds);
+  }
+  return cost;
+}
+
+}  // namespace
+
 npu_report* npu::capi::make_report(Schedule schedule) {
   auto made = std::make_unique<npu_report>(npu_report{runtime::Report(std::move(schedule)), {}});
   for (const StepRecord& step : made->report.schedule().steps) {
@@ -68,20 +90,17 @@ npu_status npu_report_step(const npu_report* report, size_t index, npu_step* out
 npu_status npu_cost_estimate(uint64_t operations, double peak_tops, double measured_seconds,
                              npu_cost* out_cost) {
   return guard([&] {
-    const auto count = static_cast<double>(operations);
-    const npu_cost cost{.operations = operations,
-                        .peak_tops = peak_tops,
-                        .estimated_seconds = count / (peak_tops * 1e12),
-                        .measured_seconds = measured_seconds,
-                        .measured_gops = runtime::gops(count, measured_seconds)};
-    if (peak_tops <= 0 || !std::isfinite(peak_tops + cost.estimated_seconds)) {
-      fail(ErrorKind::kInvalidArgument, "the peak must be a positive number of TOPS, got ",
-           peak_tops);
+    write_struct(estimate_cost(operations, peak_tops, measured_seconds), out_cost, "out_cost");
+  });
+}
+
+npu_status npu_report_cost(const npu_report_info* info, double peak_tops, npu_cost* out_cost) {
+  return guard([&] {
+    const npu_report_info report = read_struct(info, "info");
+    if (report.complete == 0) {
+      fail(ErrorKind::kUnsupported,
+           "only a run can count this graph's operations; take the cost of a profile");
     }
-    if (measured_seconds < 0 || !std::isfinite(measured_seconds + cost.measured_gops)) {
-      fail(ErrorKind::kInvalidArgument, "the measured time must be 0 or a positive number, got ",
-           measured_seconds);
-    }
-    write_struct(cost, out_cost, "out_cost");
+    write_struct(estimate_cost(report.operations, peak_tops, report.seconds), out_cost, "out_cost");
   });
 }

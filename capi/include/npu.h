@@ -335,6 +335,10 @@ NPU_API npu_status npu_graph_find_output(const npu_graph* graph, const char* nam
                                          size_t* out_index);
 /* Fails with NPU_INVALID_INPUT, listing the inputs, unless the graph takes this many. */
 NPU_API npu_status npu_graph_check_input_count(const npu_graph* graph, size_t count);
+/* For inputs that come by name. Fails with NPU_INVALID_INPUT, naming the input, unless each of the
+ * graph's is among these indices once. */
+NPU_API npu_status npu_graph_check_input_indices(const npu_graph* graph, const size_t* indices,
+                                                 size_t count);
 
 typedef struct npu_memory {
   size_t struct_size;
@@ -532,6 +536,9 @@ typedef struct npu_cost {
 /* Keeps no state. */
 NPU_API npu_status npu_cost_estimate(uint64_t operations, double peak_tops, double measured_seconds,
                                      npu_cost* out_cost);
+/* The same for a report's operations and seconds. One that is not complete is NPU_UNSUPPORTED. */
+NPU_API npu_status npu_report_cost(const npu_report_info* info, double peak_tops,
+                                   npu_cost* out_cost);
 
 /* ---- Graphs from operations ---- */
 

@@ -123,6 +123,23 @@ void Graph::check_input_count(size_t count) const {
        list.empty() ? "" : cat(" (", join(list), ")"), ", got ", count);
 }
 
+void Graph::check_input_indices(std::span<const size_t> indices) const {
+  std::vector<bool> is_given(inputs().size());
+  for (const size_t index : indices) {
+    const Port& port = input(index);
+    if (is_given[index]) {
+      fail(ErrorKind::kInvalidInput, "input ", index, " ", quote(port.name), " is given twice");
+    }
+    is_given[index] = true;
+  }
+  for (size_t index = 0; index < is_given.size(); ++index) {
+    if (is_given[index]) continue;
+    fail(ErrorKind::kInvalidInput, "input ", index, " ", quote(input(index).name),
+         " is missing: the graph takes ", counted(inputs().size(), "input"), ", got ",
+         indices.size());
+  }
+}
+
 Schedule Graph::plan(Options options) const {
   std::vector<ir::Shape> shapes;
   for (const Port& port : inputs()) shapes.push_back(port.example);

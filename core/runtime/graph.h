@@ -40,6 +40,7 @@ class Graph {
   const Port& input(size_t index) const;
   const Port& output(size_t index) const;
   void check_input_count(size_t count) const;
+  void check_input_indices(std::span<const size_t> indices) const;
 
   Schedule plan(Options options) const;
 

@@ -185,6 +185,9 @@ static void types_and_conversions(void) {
   TRY(npu_quantize, SIZED(&plain), PTR(four), LENGTH(4), PTR(out.reals), CAPACITY(16));
   TRY(npu_dequantize, SIZED(&plain), PTR(four), LENGTH(16), PTR(out.reals), LENGTH(4));
   TRY(npu_cost_estimate, ANY(UINT64_MAX), REAL(1), REAL(1), SIZED(INFO(npu_cost)));
+  npu_report_info counted = NPU_INIT(npu_report_info);
+  counted.complete = 1;
+  TRY(npu_report_cost, SIZED(&counted), REAL(1), SIZED(INFO(npu_cost)));
 
   npu_descriptor scaled = described(NPU_TYPE_S8, 1, plain.shape);
   scaled.axis_count = 4;
@@ -233,6 +236,8 @@ static void graphs_and_reports(void) {
   TRY(npu_graph_find_input, PTR(out.graph), PTR("b"), PTR(&out.size));
   TRY(npu_graph_find_output, PTR(out.graph), PTR("sum"), PTR(&out.size));
   TRY(npu_graph_check_input_count, PTR(out.graph), LENGTH(2));
+  size_t both[] = {1, 0};
+  TRY(npu_graph_check_input_indices, PTR(out.graph), PTR(both), LENGTH(2));
   TRY(npu_graph_memory, PTR(out.graph), SIZED(INFO(npu_memory)));
   TRY(npu_graph_trim, PTR(out.graph));
 

@@ -108,6 +108,14 @@ static void cost_is_known_without_data(void) {
   CHECK_OK(npu_cost_estimate(info.operations, 30, 0.5, &cost));
   CHECK(fabs(cost.estimated_seconds - 0.002) < 1e-12 && fabs(cost.measured_gops - 120) < 1e-9);
   CHECK_FAILS(NPU_INVALID_ARGUMENT, npu_cost_estimate(1, 0, 0, &cost), "peak");
+
+  npu_report_info report = NPU_INIT(npu_report_info);
+  report.operations = info.operations;
+  report.seconds = 0.25;
+  CHECK_FAILS(NPU_UNSUPPORTED, npu_report_cost(&report, 30, &cost), "only a run can count");
+  report.complete = 1;
+  CHECK_OK(npu_report_cost(&report, 30, &cost));
+  CHECK(fabs(cost.estimated_seconds - 0.002) < 1e-12 && fabs(cost.measured_gops - 240) < 1e-9);
 }
 
 int main(void) {

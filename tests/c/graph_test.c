@@ -82,6 +82,10 @@ static void signatures(void) {
   size_t a, b;
   CHECK_OK(npu_graph_find_input(graph, "a", &a));
   CHECK_OK(npu_graph_find_input(graph, "combine_b:0", &b));
+  CHECK_OK(npu_graph_check_input_indices(graph, (size_t[]){b, a}, 2));
+  CHECK_FAILS(NPU_INVALID_INPUT, npu_graph_check_input_indices(graph, (size_t[]){a, a}, 2),
+              "\"a\" is given twice");
+  CHECK_FAILS(NPU_INVALID_INPUT, npu_graph_check_input_indices(graph, &a, 1), "\"b\" is missing");
   size_t product;
   npu_descriptor found = NPU_INIT(npu_descriptor);
   CHECK_OK(npu_graph_find_output(graph, "product", &product));

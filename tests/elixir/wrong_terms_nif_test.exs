@@ -50,7 +50,7 @@ defmodule CixP1.WrongTermsNifTest do
       graph_plan: [graph, [{"shapes", "a=4"}]],
       outline_read: [context, path, limit],
       outline_read_binary: [context, File.read!(path), limit],
-      find_input: [graph, "a"],
+      find_inputs: [graph, ["b", "a"]],
       run_start: [graph, inputs, false, true, request],
       job_new: [graph, false, false],
       job_output: [finished_job().resource, "sum"],
@@ -75,7 +75,7 @@ defmodule CixP1.WrongTermsNifTest do
       nir_build: [context, network, [{"dt", "0.1"}]],
       compute_run: [context, :gemm, matrix(), matrix()],
       compute_operations: [:gemm, typespec, typespec],
-      cost_estimate: [1, 1.0, 1.0],
+      cost_estimate: [1, true, 1.0, 1.0],
       vision_prepare: [context, [frame()], picture(), [{"fit", "crop"}]],
       vision_top_k: [scores, 5, [{"activation", "none"}]],
       vision_decode: [ssd, transform(), [{"iou", "0.5"}]],
@@ -154,7 +154,7 @@ defmodule CixP1.WrongTermsNifTest do
         Enum.map(terms, &outcome(name, List.replace_at(good, place, &1)))
       end
 
-      kinds_taken = Map.get(%{close: 4, find_input: 2}, name, 1)
+      kinds_taken = Map.get(%{close: 4, find_inputs: 2}, name, 1)
       expected = if name in [:close | for_any_job], do: :returned, else: :refused
       raised = {:raised, ArgumentError}
 

@@ -129,6 +129,8 @@ class Caller {
     succeeded(npu_graph_find_input(graph, name().c_str(), &found));
     succeeded(npu_graph_find_output(graph, name().c_str(), &found));
     succeeded(npu_graph_check_input_count(graph, index()));
+    const size_t indices[] = {index(), index()};
+    succeeded(npu_graph_check_input_indices(graph, indices, dice_.one_in(2) ? 1 : 2));
     succeeded(npu_graph_memory(graph, result<npu_memory>()));
     if (dice_.one_in(2)) succeeded(npu_graph_trim(graph));
     OptionList options;

@@ -217,6 +217,10 @@ void call_conversion(Dice& dice) {
                            real.size()));
   auto cost = NPU_INIT(npu_cost);
   succeeded(npu_cost_estimate(dice.integer(), dice.real(), dice.real(), &cost));
+  auto report = NPU_INIT(npu_report_info);
+  report.operations = dice.integer();
+  report.complete = dice.one_in(2) ? 1 : 0;
+  succeeded(npu_report_cost(&report, dice.real(), &cost));
 }
 
 }  // namespace npu::fuzz

@@ -33,6 +33,15 @@ size_t find_tensor(ErlNifEnv* env, const npu_graph* graph, Side side, Term key) 
   return index;
 }
 
+std::vector<size_t> find_inputs(ErlNifEnv* env, const npu_graph* graph,
+                                const std::vector<Term>& keys) {
+  std::vector<size_t> indices;
+  indices.reserve(keys.size());
+  for (const Term key : keys) indices.push_back(find_tensor(env, graph, Side::kInput, key));
+  check(npu_graph_check_input_indices(graph, indices.data(), indices.size()));
+  return indices;
+}
+
 Term graph_load(ErlNifEnv* env, Context* context, const std::string& path, const Options& options) {
   const auto view = options.view();
   npu_graph* graph = nullptr;

@@ -25,6 +25,9 @@ npu_graph_info describe(const npu_graph* graph);
 npu_descriptor describe(const npu_graph* graph, Side side, size_t index);
 // The index of the input or output that an index or a name stands for.
 size_t find_tensor(ErlNifEnv* env, const npu_graph* graph, Side side, Term key);
+// The keys must name each input once.
+std::vector<size_t> find_inputs(ErlNifEnv* env, const npu_graph* graph,
+                                const std::vector<Term>& keys);
 
 Term graph_load(ErlNifEnv* env, Context* context, const std::string& path, const Options& options);
 Term graph_load_binary(ErlNifEnv* env, Context* context, Binary model, const Options& options);

@@ -100,9 +100,9 @@ void Job::borrow(ErlNifEnv* env, size_t index, Tensor input) {
   work_->inputs[index] = std::move(borrowed);
 }
 
-size_t Job::input_index(ErlNifEnv* env, Term key) {
+std::vector<size_t> Job::input_indices(ErlNifEnv* env, const std::vector<Term>& keys) {
   const Turn turn(*this);
-  return find_tensor(env, work_->graph.get(), Side::kInput, key);
+  return find_inputs(env, work_->graph.get(), keys);
 }
 
 void Job::load_input(ErlNifEnv* env, Term key, Tensor input) {
@@ -308,10 +308,11 @@ Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool qu
   return term;
 }
 
-size_t input_index(ErlNifEnv* env, Term graph_or_job, Term key) {
+std::vector<size_t> input_indices(ErlNifEnv* env, Term graph_or_job,
+                                  const std::vector<Term>& keys) {
   if (auto* job = dynamic_cast<Job*>(Resource::find(env, graph_or_job)))
-    return job->input_index(env, key);
-  return find_tensor(env, decode<Graph*>(env, graph_or_job)->get().get(), Side::kInput, key);
+    return job->input_indices(env, keys);
+  return find_inputs(env, decode<Graph*>(env, graph_or_job)->get().get(), keys);
 }
 
 Term job_new(ErlNifEnv* env, Graph* graph, bool quantize, bool profile) {

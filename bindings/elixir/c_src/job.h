@@ -25,7 +25,7 @@ class Job final : public Resource {
 
   Job(std::shared_ptr<npu_graph> graph, bool quantize, bool profile);
 
-  size_t input_index(ErlNifEnv* env, Term key);
+  std::vector<size_t> input_indices(ErlNifEnv* env, const std::vector<Term>& keys);
   void load_input(ErlNifEnv* env, Term key, Tensor input);
   void load_inputs(ErlNifEnv* env, std::vector<Tensor> inputs);
   // A job that answers with its outputs has no further use, and closes itself.
@@ -97,7 +97,7 @@ Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool qu
                bool as_tensors, const Request& request);
 
 // A job outlives the closing of its graph, so it answers for itself.
-size_t input_index(ErlNifEnv* env, Term graph_or_job, Term key);
+std::vector<size_t> input_indices(ErlNifEnv* env, Term graph_or_job, const std::vector<Term>& keys);
 
 Term job_new(ErlNifEnv* env, Graph* graph, bool quantize, bool profile);
 void job_load_input(ErlNifEnv* env, Job* job, Term key, Tensor input);

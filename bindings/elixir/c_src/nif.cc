@@ -50,7 +50,7 @@ ErlNifFunc functions[] = {
     bind<outline_read_binary>("outline_read_binary", kDirtyIo),
 
     bind<run_start>("run_start", kNormal),
-    bind<input_index>("find_input", kNormal),
+    bind<input_indices>("find_inputs", kNormal),
     bind<job_new>("job_new", kNormal),
     bind<job_load_input>("job_load_input", kNormal),
     bind<job_load_inputs>("job_load_inputs", kNormal),

@@ -44,10 +44,14 @@ Term consume_report(ErlNifEnv* env, npu_report* report) {
       .term();
 }
 
-Term cost_estimate(ErlNifEnv* env, uint64_t operations, double peak_tops,
+Term cost_estimate(ErlNifEnv* env, uint64_t operations, bool complete, double peak_tops,
                    std::optional<double> measured_seconds) {
   npu_cost cost = NPU_INIT(npu_cost);
-  check(npu_cost_estimate(operations, peak_tops, measured_seconds.value_or(0), &cost));
+  npu_report_info work = NPU_INIT(npu_report_info);
+  work.operations = operations;
+  work.seconds = measured_seconds.value_or(0);
+  work.complete = complete ? 1 : 0;
+  check(npu_report_cost(&work, peak_tops, &cost));
   const auto if_measured = [&](double value) {
     return cost.measured_seconds > 0 ? std::optional(value) : std::nullopt;
   };

@@ -8,7 +8,7 @@ namespace nif {
 // Turns the report into a CixP1.Report, and releases it.
 Term consume_report(ErlNifEnv* env, npu_report* report);
 
-Term cost_estimate(ErlNifEnv* env, uint64_t operations, double peak_tops,
+Term cost_estimate(ErlNifEnv* env, uint64_t operations, bool complete, double peak_tops,
                    std::optional<double> measured_seconds);
 
 }  // namespace nif

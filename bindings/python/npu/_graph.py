@@ -6,21 +6,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 from . import _futures, _migration, _native, _sources, nir
-from ._arguments import File, Path, path_or_contents, text
+from ._arguments import File, Path, path_or_contents
 from ._context import Context, choose_context
-from ._descriptor import Descriptor, slot_of
+from ._descriptor import Descriptor
 from ._devices import Placement
 from ._handle import Handle
-from ._inputs import encode
 from ._job import Job
 from ._options import Options, encode_options
+from ._ports import Inputs, encode_all
 from ._recipe import BytesModel, FileModel, Model, NirModel, Recipe
 from ._reports import Memory, Report, read_report
 from ._types import Array, is_numpy_type, spell, unpack
-from .errors import invalid_argument, invalid_input
+from .errors import invalid_argument
 from .nir._graph import file_tree
 
-Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any]
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
 
@@ -83,7 +82,7 @@ class Graph(Handle[_native.Graph]):
         """
         outputs = _native.run_graph(self._native, inputs, timeout, quantize)
         if outputs is None:
-            encoded = self._encode(inputs, quantize, self._native)
+            encoded = encode_all(inputs, self.inputs, quantize, self._native)
             outputs = _native.run_graph(self._native, encoded, timeout, quantize)
             assert outputs is not None
         return outputs if self._gives_arrays else [unpack(output) for output in outputs]
@@ -98,7 +97,7 @@ class Graph(Handle[_native.Graph]):
         """
         job = _native.create_job(self._native, False)
         if not job.set_inputs(inputs, quantize):
-            job.set_inputs(self._encode(inputs, quantize, job), quantize)
+            job.set_inputs(encode_all(inputs, self.inputs, quantize, job), quantize)
         return _futures.submit(job, timeout)
 
     async def run_async(
@@ -114,7 +113,7 @@ class Graph(Handle[_native.Graph]):
         return Job(self, quantize=quantize, profile=profile)
 
     def plan(self, shapes: Shapes | None = None) -> Report:
-        """The steps that the graph is lowered to. `shapes` gives sizes to open inputs, by name."""
+        """The steps that the graph is lowered to. `shapes` gives sizes to dynamic inputs, by name."""
         return read_report(self._native.plan(encode_options({"shapes": shapes})))
 
     def profile(
@@ -145,32 +144,6 @@ class Graph(Handle[_native.Graph]):
     def close(self) -> None:
         self._recipe = None
         super().close()
-
-    def _encode(self, inputs: object, quantize: bool, ports: "_native.Ports") -> list[Any]:
-        """`ports` is the native graph, or a job, which still answers once the graph is closed."""
-        if isinstance(inputs, Mapping):
-            inputs = self._in_order(inputs, ports)
-        if not isinstance(inputs, list | tuple):
-            raise invalid_input(
-                f"inputs come in a list or a dict, as in run([x]); got {type(inputs).__name__}"
-            )
-        ports.check_input_count(len(inputs))
-        return [
-            encode(value, slot_of("input", index, tensor, quantize))
-            for index, (tensor, value) in enumerate(zip(self.inputs, inputs, strict=True))
-        ]
-
-    def _in_order(self, inputs: Mapping[Any, Any], ports: "_native.Ports") -> list[Any]:
-        values = {}
-        for name, value in inputs.items():
-            index = ports.find_input(text("the name of an input", name))
-            if index in values:
-                raise invalid_input(f'input {index} "{self.inputs[index].name}" is given twice')
-            values[index] = value
-        for index, tensor in enumerate(self.inputs):
-            if index not in values:
-                raise invalid_input(f'input {index} "{tensor.name}" is missing from {list(inputs)}')
-        return [values[index] for index in range(len(values))]
 
     def __reduce__(self) -> tuple[Any, ...]:
         from .pickles import _reduce_graph  # It imports this module.
@@ -219,7 +192,7 @@ def load(
         model: A path, the contents of a model file, or an `npu.nir.Graph`.
         threads: Makes a context for this graph alone, with so many threads.
         outputs: The names of tensors, inner ones too, to return instead of the model's outputs.
-        shapes: Fixes open dimensions, as in `{"image": (1, 224, 224, 3)}`.
+        shapes: Fixes dynamic dimensions, as in `{"image": (1, 224, 224, 3)}`.
         signature: Which of the model's signatures to run. By default the first.
         state: Pairs of an input and an output, as in `{"h_in": "h_out"}`. A job feeds each output
             back to its input, starting from zeros, and the caller sees neither.

@@ -1,19 +1,17 @@
 """Jobs: a graph's runs, step by step."""
 
 import numbers
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _native
 from ._arguments import flag, text, whole, wrong_type
 from ._descriptor import slot_of
 from ._handle import Handle
 from ._inputs import borrow, encode
+from ._ports import Inputs, encode_all
 from ._reports import Report, read_report
 from ._types import Array, unpack
 from .errors import invalid_argument
-
-if TYPE_CHECKING:
-    from ._graph import Graph, Inputs
 
 
 class Job(Handle[_native.Job]):
@@ -23,7 +21,7 @@ class Job(Handle[_native.Job]):
     and `close` may come from any thread. Inputs and outputs are chosen by index or by name.
     """
 
-    def __init__(self, graph: "Graph", *, quantize: bool = False, profile: bool = False) -> None:
+    def __init__(self, graph: Any, *, quantize: bool = False, profile: bool = False) -> None:
         native = getattr(graph, "_native", None)
         if not isinstance(native, _native.Graph):
             raise wrong_type("graph", "an npu.Graph", graph)
@@ -54,7 +52,7 @@ class Job(Handle[_native.Job]):
 
     def run(
         self,
-        inputs: "Inputs | None" = None,
+        inputs: Inputs | None = None,
         timeout: float | None = None,
         *,
         quantize: bool | None = None,
@@ -68,7 +66,7 @@ class Job(Handle[_native.Job]):
             quantize = self._quantize
         outputs = self._native.run(inputs, timeout, quantize)
         if outputs is None:
-            encoded = self.graph._encode(inputs, quantize, self._native)
+            encoded = encode_all(inputs, self.graph.inputs, quantize, self._native)
             outputs = self._native.run(encoded, timeout, quantize)
             assert outputs is not None
         return outputs if self.graph._gives_arrays else [unpack(output) for output in outputs]

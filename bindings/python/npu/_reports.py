@@ -6,7 +6,6 @@ from typing import Any, overload
 
 from . import _native
 from ._arguments import real, whole
-from .errors import UnsupportedError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +52,7 @@ def cost(operations: int, peak_tops: float, measured_seconds: float | None = Non
     """Estimates the time of `operations` on a device with a peak of `peak_tops`."""
     seconds = 0.0 if measured_seconds is None else real("measured_seconds", measured_seconds)
     count = whole("operations", operations, most=2**64 - 1)
-    return Cost(**_native.cost(count, real("peak_tops", peak_tops), seconds))
+    return Cost(**_native.cost(count, True, real("peak_tops", peak_tops), seconds))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,11 +108,8 @@ class Report(Sequence[Step]):
 
         A plan that is not `complete` raises UnsupportedError.
         """
-        if not self.complete:
-            raise UnsupportedError(
-                "unsupported: only a run can count this graph's operations; use Graph.profile"
-            )
-        return cost(self.operations, peak_tops, self.seconds)
+        peak = real("peak_tops", peak_tops)
+        return Cost(**_native.cost(self.operations, self.complete, peak, self.seconds))
 
     def __len__(self) -> int:
         return len(self.steps)

@@ -31,6 +31,9 @@ py::class_<Closable<Value>> define_ports(py::class_<Closable<Value>> type) {
   type.def("find_input", [](const Closable<Value>& self, const std::string& name) {
     return self.open()->graph().find_input(name);
   });
+  type.def("check_input_indices", [](const Closable<Value>& self, const std::vector<size_t>& all) {
+    check(npu_graph_check_input_indices(self.open()->graph().handle.get(), all.data(), all.size()));
+  });
   return type.def("check_input_count", [](const Closable<Value>& self, size_t count) {
     check(npu_graph_check_input_count(self.open()->graph().handle.get(), count));
   });

@@ -41,9 +41,14 @@ py::dict report_fields(const Report& report) {
   return fields;
 }
 
-py::dict cost_fields(uint64_t operations, double peak_tops, double measured_seconds) {
+py::dict cost_fields(uint64_t operations, bool complete, double peak_tops,
+                     double measured_seconds) {
   auto cost = NPU_INIT(npu_cost);
-  check(npu_cost_estimate(operations, peak_tops, measured_seconds, &cost));
+  auto work = NPU_INIT(npu_report_info);
+  work.operations = operations;
+  work.seconds = measured_seconds;
+  work.complete = complete ? 1 : 0;
+  check(npu_report_cost(&work, peak_tops, &cost));
   py::dict fields;
   fields["operations"] = cost.operations;
   fields["peak_tops"] = cost.peak_tops;

@@ -10,6 +10,6 @@ using Report = Owned<npu_report, npu_report_release>;
 py::dict report_fields(const Report& report);
 
 // The fields of an npu.Cost.
-py::dict cost_fields(uint64_t operations, double peak_tops, double measured_seconds);
+py::dict cost_fields(uint64_t operations, bool complete, double peak_tops, double measured_seconds);
 
 }  // namespace npu::python

@@ -36,17 +36,13 @@ defmodule CixP1.Cost do
     with {:ok, plan} <- Graph.plan(graph), do: estimate(plan, peak_tops, measured_seconds)
   end
 
-  def estimate(%Report{complete: false}, _peak_tops, _measured_seconds) do
-    {:error,
-     "unsupported: only a run can count this graph's operations; pass CixP1.profile/3's report"}
-  end
-
   def estimate(%Report{} = report, peak_tops, measured_seconds) do
-    estimate(report.operations, peak_tops, measured_seconds || report.seconds)
+    seconds = measured_seconds || report.seconds
+    Nif.cost_estimate(report.operations, report.complete, peak_tops, seconds)
   end
 
   def estimate(operations, peak_tops, measured_seconds) do
-    Nif.cost_estimate(operations, peak_tops, measured_seconds)
+    Nif.cost_estimate(operations, true, peak_tops, measured_seconds)
   end
 
   defimpl String.Chars do

@@ -11,8 +11,10 @@ defmodule CixP1.Inputs do
   def in_order(_owner, inputs) when length(inputs) >= 0, do: prepare_each(inputs, 0)
 
   def in_order(owner, inputs) when is_map(inputs) and not is_struct(inputs) do
-    with {:ok, by_index} <- by_index(owner, Map.to_list(inputs), %{}) do
-      in_order(owner, by_index |> Enum.sort() |> Enum.map(&elem(&1, 1)))
+    {names, values} = inputs |> Map.to_list() |> Enum.unzip()
+
+    with {:ok, indices} <- Nif.find_inputs(owner, Enum.map(names, &key/1)) do
+      indices |> Enum.zip(values) |> List.keysort(0) |> Enum.map(&elem(&1, 1)) |> prepare_each(0)
     end
   end
 
@@ -54,16 +56,5 @@ defmodule CixP1.Inputs do
     with {:ok, input} <- prepare(input, index),
          {:ok, rest} <- prepare_each(rest, index + 1),
          do: {:ok, [input | rest]}
-  end
-
-  defp by_index(_owner, [], found), do: {:ok, found}
-
-  defp by_index(owner, [{name, input} | rest], found) do
-    with {:ok, index} <- Nif.find_input(owner, key(name)) do
-      if is_map_key(found, index),
-        do:
-          {:error, "invalid input: input #{index} is given twice, once as #{Errors.brief(name)}"},
-        else: by_index(owner, rest, Map.put(found, index, input))
-    end
   end
 end

@@ -85,8 +85,8 @@ defmodule CixP1.Nif do
            request()
          ) :: result(reference())
 
-  native find_input(graph_or_job :: reference(), String.t() | integer()) ::
-           result(non_neg_integer())
+  native find_inputs(graph_or_job :: reference(), [String.t() | integer()]) ::
+           result([non_neg_integer()])
 
   native job_new(reference(), quantize :: boolean(), profile :: boolean()) :: result(reference())
   native job_load_input(reference(), String.t() | integer(), CixP1.input()) :: status()
@@ -119,7 +119,8 @@ defmodule CixP1.Nif do
   native compute_operations(Compute.unit(), Typespec.t(), Typespec.t()) ::
            result(non_neg_integer())
 
-  native cost_estimate(non_neg_integer(), number(), number() | nil) :: result(Cost.t())
+  native cost_estimate(non_neg_integer(), complete :: boolean(), number(), number() | nil) ::
+           result(Cost.t())
 
   native vision_prepare(reference(), frames :: [map()], descriptor :: map(), options()) ::
            result({Tensor.t(), [Vision.transform()]})
