@@ -11,6 +11,7 @@ foreach(folder formats/tflite metadata)
             ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/schema.fbs
     DEPENDS ${folder}/schema.fbs)
 endforeach()
+add_custom_target(npu_schemas DEPENDS ${schemas})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 file(GLOB_RECURSE microkernel_sources CONFIGURE_DEPENDS backends/cpu/microkernels/*.cc)
@@ -19,7 +20,8 @@ list(REMOVE_ITEM sources ${microkernel_sources})
 list(FILTER sources EXCLUDE REGEX "/helper/[^/]+$")
 
 find_package(Threads REQUIRED)
-add_library(npu_core STATIC ${sources} ${schemas})
+add_library(npu_core STATIC ${sources})
+add_dependencies(npu_core npu_schemas)
 target_include_directories(npu_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(npu_core SYSTEM PRIVATE ${generated})
 # Attributes and steps are written with designated initializers that leave the defaults out.

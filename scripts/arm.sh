@@ -24,21 +24,18 @@ fetch_target_zlib() (
   cd .. && rm -r apt
 )
 
-# Takes the folder, Debian's name for the target, and what to build.
+# Takes the preset, Debian's name for its target, and what to build.
 cross_build() {
-  need "g++-$2" cmake ninja-build libflatbuffers-dev flatbuffers-compiler libprotozero-dev \
-    rapidjson-dev doctest-dev
+  need "g++-$2"
   fetch_target_zlib "$2"
   step "Building for $2"
-  configure "$1" --toolchain cmake/toolchains/debian.cmake -DNPU_TRIPLET="$2" -DNPU_BUILD_TESTS=ON \
-    -DZLIB_ROOT="$PWD/build/zlib/$2" \
-    -DCMAKE_INSTALL_PREFIX="$PWD/$1/prefix" -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER
-  cmake --build "$1" --target "$3"
+  configure "$1"
+  cmake --build --preset "$1" --target "$3"
 }
 
 # Builds the library alone, or the given target, and installs it in build/arm/prefix.
 build_arm_library() {
-  cross_build build/arm aarch64-linux-gnu "${1:-npu}"
+  cross_build arm aarch64-linux-gnu "${1:-npu}"
   cmake --install build/arm
 }
 
@@ -56,6 +53,10 @@ test_arm64() {
   step "Judging the inner loops of the Arm kernels with llvm-mca"
   python3 bench/arm_loops.py \
     build/arm/core/CMakeFiles/npu_{neon,dotprod,i8mm}.dir/Unity/unity_linear_cxx.cxx.o
+  build_library
+  build_python test
+  step "Recording what quantized models give here, which Arm must give too"
+  "$python" -m tests.onnx.reproducible build/reproducible
   step "Testing 64-bit Arm under emulation"
   run_ctest build/arm --label-regex "$1"
 }
@@ -67,7 +68,7 @@ test_arm_quick() {
 
 test_arm() {
   test_arm64 whole
-  cross_build build/arm32 arm-linux-gnueabihf all
+  cross_build arm32 arm-linux-gnueabihf all
   step "Testing 32-bit Arm under emulation"
   run_ctest build/arm32 --label-regex whole
   test_nerves

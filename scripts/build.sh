@@ -61,19 +61,35 @@ pip_install() {
   "$python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
 }
 
+# Takes the name of a preset in CMakePresets.json, and more arguments for CMake.
 configure() {
-  cmake -S . -B "$1" --log-level=WARNING -DNPU_WERROR=ON "${@:2}"
+  need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler \
+    libprotozero-dev rapidjson-dev zlib1g-dev libhdf5-dev doctest-dev libsimde-dev
+  cmake --preset "$1" --log-level=WARNING "${@:2}"
 }
 
 # Builds the library alone, or the given target.
 build_library() {
-  need g++ cmake ninja-build pkg-config libflatbuffers-dev flatbuffers-compiler \
-    libprotozero-dev rapidjson-dev zlib1g-dev libhdf5-dev doctest-dev libsimde-dev
   step "Building libnpu"
-  configure build -DNPU_BUILD_TESTS=ON -DNPU_HDF5_STATIC=ON -DCMAKE_INSTALL_PREFIX="$NPU_PREFIX" \
-    -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_MESSAGE=NEVER
+  configure default
   cmake --build build --target "${1:-npu}"
   cmake --install build
+}
+
+# A unity build would hide a file that leans on its neighbour's includes.
+build_without_unity() {
+  step "Building libnpu with each source file compiled by itself"
+  configure no-unity
+  cmake --build build/no-unity --target npu
+}
+
+# Leaves a compile_commands.json for the core, the tests and both bindings, and takes what
+# `configure` does.
+configure_everything() {
+  need elixir erlang-dev
+  pip_install pybind11
+  configure "$@" -DNPU_PREFIX= -DNPU_BUILD_ELIXIR=ON -DNPU_BUILD_PYTHON=ON \
+    -DPython_EXECUTABLE="$python"
 }
 
 build_elixir() {

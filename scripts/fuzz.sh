@@ -12,11 +12,9 @@ fuzz_flags=(-entropic=0 -detect_leaks=0 -print_funcs=0
   -timeout=60 -max_len=32768 -rss_limit_mb=3072 -malloc_limit_mb=2000000000)
 
 build_sanitized() {
-  need clang-14 libclang-rt-14-dev llvm-14 cmake ninja-build pkg-config libflatbuffers-dev \
-    flatbuffers-compiler libprotozero-dev rapidjson-dev zlib1g-dev libhdf5-dev doctest-dev
+  need clang-14 libclang-rt-14-dev llvm-14
   step "Building with Clang, AddressSanitizer and UndefinedBehaviorSanitizer"
-  CC=clang-14 CXX=clang++-14 configure "$fuzz_folder" -DNPU_BUILD_TESTS=ON -DNPU_BUILD_FUZZERS=ON \
-    -DNPU_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_{C,CXX}_FLAGS='-O1 -DNDEBUG'
+  configure fuzz
   cmake --build "$fuzz_folder" --target "$@"
 }
 

@@ -33,10 +33,8 @@ lint_types() {
 lint_native() {
   step "clang-tidy"
   # One folder, configured but never built, has a command for the core, the tests and the bindings.
-  configure build/tidy -DNPU_PREFIX= -DNPU_BUILD_TESTS=ON -DNPU_BUILD_ELIXIR=ON \
-    -DNPU_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" -DNPU_WERROR=OFF
-  # Asked to generate it there, Ninja would first compile every microkernel.
-  cp -r build/core/generated build/tidy/core/
+  configure_everything default -B build/tidy -DNPU_WERROR=OFF -DNPU_HDF5_STATIC=OFF
+  cmake --build build/tidy --target npu_schemas
   # The files that are really compiled: C++ sources are included by one file for each group.
   {
     sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' build/tidy/compile_commands.json

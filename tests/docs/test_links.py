@@ -7,7 +7,12 @@ import pytest
 
 from .pages import PAGES, ROOT, read_anchors, read_prose
 
-READMES = [ROOT / "examples/README.md", *sorted(ROOT.glob("tests/*/README.md"))]
+READMES = [
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "examples/README.md",
+    *sorted(ROOT.glob("tests/*/README.md")),
+]
 FOLDERS = ["bench", "bindings", "capi", "cmake", "core", "docs", "examples", "scripts", "tests"]
 TREE = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*")]
 
