@@ -1,4 +1,4 @@
-set(NPU_AVX2_FLAGS "-mavx2;-mfma;-mf16c;-mbmi2" CACHE INTERNAL "")
+set(NPU_X86_FLAGS "-mavx2;-mfma;-mf16c;-mbmi2;-DNPU_X86" CACHE INTERNAL "")
 
 # Makes the object library npu_${isa}: the microkernels, for vectors of BYTES and with FLAGS. With
 # a BASE it has only the FAMILIES that are named, and takes the others from that instruction set.

@@ -10,7 +10,7 @@ add_test(NAME core COMMAND core_tests)
 
 # Lets any x86 with AVX2 run the source of avx512vnni. A sanitizer would take minutes to compile it.
 if(NPU_ARCH STREQUAL x86_64 AND NOT NPU_SANITIZE)
-  npu_compile_microkernels(emulated_vnni BYTES 64 FLAGS ${NPU_AVX2_FLAGS} -O1 -DNPU_VNNI
+  npu_compile_microkernels(emulated_vnni BYTES 64 FLAGS ${NPU_X86_FLAGS} -O1 -DNPU_AVX512 -DNPU_VNNI
                            -include ${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx512.h)
   npu_use_headers(npu_emulated_vnni simde/simde-common.h libsimde-dev)
   # What clang-tidy would find here, it finds in avx512vnni.

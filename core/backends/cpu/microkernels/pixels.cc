@@ -9,10 +9,10 @@ namespace npu::cpu::NPU_ISA {
 namespace {
 
 // A sum for each byte of a vector. Bytes are widened by taking the low and the high one of each
-// word apart, which needs no shuffle.
+// int16 apart, which needs no shuffle.
 class PixelSums {
   using W = Int16Vectors<kVectorBytes>;
-  using Int16Simd = W::Int16Simd;
+  using S16 = W::S16;
   using Halves = Vector<uint16_t, W::kChannels>;
 
  public:
@@ -26,24 +26,23 @@ class PixelSums {
     add_row(first, weights[0]);
     add_row(second, weights[1]);
 #else
-    const auto pair = (Int16Simd)splat<S32>(load<int32_t>(weights));
-    const auto a = load<Int16Simd>(first);
-    const auto b = load<Int16Simd>(second);
+    const auto pair = (S16)splat<S32>(load<int32_t>(weights));
+    const auto a = load<S16>(first);
+    const auto b = load<S16>(second);
     const auto low = (Halves)W::interleave_low(a, b);
     const auto high = (Halves)W::interleave_high(a, b);
-    sums_[0] = W::add_products(sums_[0], (Int16Simd)(low & 0xff), pair);
-    sums_[1] = W::add_products(sums_[1], (Int16Simd)(high & 0xff), pair);
-    sums_[2] = W::add_products(sums_[2], (Int16Simd)(low >> 8), pair);
-    sums_[3] = W::add_products(sums_[3], (Int16Simd)(high >> 8), pair);
+    sums_[0] = W::add_products(sums_[0], (S16)(low & 0xff), pair);
+    sums_[1] = W::add_products(sums_[1], (S16)(high & 0xff), pair);
+    sums_[2] = W::add_products(sums_[2], (S16)(low >> 8), pair);
+    sums_[3] = W::add_products(sums_[3], (S16)(high >> 8), pair);
 #endif
   }
 
   template <int kShift, bool kSaturates>
   NPU_INLINE void store_to(uint8_t* target) const {
     const auto finish = [](W::Wrapping low, W::Wrapping high) {
-      const Int16Simd words = W::pack((S32)low >> kShift, (S32)high >> kShift);
-      return (Halves)(kSaturates ? clamp(words, Int16Simd{}, splat<Int16Simd>(int16_t{255}))
-                                 : words);
+      const S16 words = W::pack((S32)low >> kShift, (S32)high >> kShift);
+      return (Halves)(kSaturates ? clamp(words, S16{}, splat<S16>(int16_t{255})) : words);
     };
     store(target, finish(sums_[0], sums_[1]) | finish(sums_[2], sums_[3]) << 8);
   }
@@ -54,7 +53,7 @@ class PixelSums {
   NPU_INLINE void add_row(const uint8_t* row, int16_t weight) {
     const auto words = load<Halves>(row);
     NPU_UNROLL for (int part = 0; part < 4; part += 2) {
-      const auto bytes = (Int16Simd)(part == 0 ? words & 0xff : words >> 8);
+      const auto bytes = (S16)(part == 0 ? words & 0xff : words >> 8);
       sums_[part] = (W::Wrapping)vmlal_n_s16((S32)sums_[part], vget_low_s16(bytes), weight);
       sums_[part + 1] = (W::Wrapping)vmlal_high_n_s16((S32)sums_[part + 1], bytes, weight);
     }
@@ -153,14 +152,14 @@ NPU_INLINE void transpose_side_by_side(PixelBytes (&vectors)[kSquare]) {
 
 // Each 16 bytes of the vector are `step` apart in memory.
 NPU_INLINE PixelBytes load_squares(const uint8_t* from, [[maybe_unused]] int64_t step) {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
   __m512i vector = _mm512_maskz_broadcast_i32x4(0xffff, load<__m128i>(from));
   NPU_UNROLL for (int part = 1; part < kSquares; ++part) {
     vector =
         _mm512_mask_broadcast_i32x4(vector, 0xf << 4 * part, load<__m128i>(from + part * step));
   }
   return (PixelBytes)vector;
-#elif NPU_VECTOR_BYTES == 32
+#elif defined(NPU_AVX2)
   return (PixelBytes)_mm256_set_m128i(load<__m128i>(from + step), load<__m128i>(from));
 #else
   return load<PixelBytes>(from);

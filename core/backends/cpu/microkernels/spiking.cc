@@ -10,9 +10,9 @@ constexpr int kSpikePanel = SpikeProduct::kPanelVectors * kLanes;
 
 // Bit i is set if element i is not zero, as NaN is not.
 NPU_INLINE uint64_t nonzero_bits(F32 values) {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
   return _mm512_cmp_ps_mask(values, F32{}, _CMP_NEQ_UQ);
-#elif NPU_VECTOR_BYTES == 32
+#elif defined(NPU_AVX2)
   return static_cast<uint32_t>(_mm256_movemask_ps(bit_cast<__m256>(values != F32{})));
 #else
   const auto halves = bit_cast<Vector<uint64_t, 2> >((values != F32{}) & S32{1, 2, 4, 8});
@@ -23,7 +23,7 @@ NPU_INLINE uint64_t nonzero_bits(F32 values) {
 
 // Lists the places of the inputs that are not zero, and returns the end of the list.
 NPU_INLINE int32_t* list_spikes(const float* in, int64_t count, int32_t* places) {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
   S32 numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   const auto take = [&](F32 values) {
     const auto bits = static_cast<__mmask16>(nonzero_bits(values));

@@ -17,17 +17,16 @@ using BandVectors = Int16Vectors<kVectorBytes>;
 
 // A lane for each channel of a block, in the order of its accumulators.
 struct Fours {
-  BandVectors::Int16Simd low;
-  BandVectors::Int16Simd high;
+  BandVectors::S16 low;
+  BandVectors::S16 high;
 
-  // From the words that hold the first two bytes of each channel, and the last two.
-  NPU_INLINE static Fours of(BandVectors::Int16Simd upper, BandVectors::Int16Simd lower) {
+  // From the int16 that hold the first two bytes of each channel, and the last two.
+  NPU_INLINE static Fours of(BandVectors::S16 upper, BandVectors::S16 lower) {
     return {BandVectors::interleave_low(upper, lower), BandVectors::interleave_high(upper, lower)};
   }
   NPU_INLINE Fours one_row_down() const {
-    using Int16Simd = BandVectors::Int16Simd;
-    return {(Int16Simd)((BandVectors::Wrapping)low << 8),
-            (Int16Simd)((BandVectors::Wrapping)high << 8)};
+    using S16 = BandVectors::S16;
+    return {(S16)((BandVectors::Wrapping)low << 8), (S16)((BandVectors::Wrapping)high << 8)};
   }
 };
 
@@ -40,11 +39,11 @@ inline void pack_band_block(const WeightBlock& weights, Element input, int32_t z
                             ChannelConstants* channels, EpilogueKind kind, void* packed) {
   using V = BandVectors;
   auto* block = static_cast<BandBlock*>(packed);
-  V::Int16Simd accumulators{};
+  V::S16 accumulators{};
   for (int column = 0; column < 3; ++column) {
     V::Bytes taps[3];
     for (int row = 0; row < 3; ++row) {
-      const V::Int16Simd centred = weights_at<kVectorBytes>(weights, 3 * row + column);
+      const V::S16 centred = weights_at<kVectorBytes>(weights, 3 * row + column);
       accumulators += centred;
       taps[row] = V::narrow(centred);
     }
@@ -68,7 +67,7 @@ class ColumnReader {
       : column_(band.first_column),
         columns_(band.input_columns),
         count_(count),
-        flip_(splat<V::Int16Simd>(static_cast<int16_t>(band.element == kInt8Input ? 0 : 0x8080))),
+        flip_(splat<V::S16>(static_cast<int16_t>(band.element == kInt8Input ? 0 : 0x8080))),
         outside_(V::zip(padding, padding) ^ flip_) {
     const int64_t start = clamp<int64_t>(column_, 0, columns_) * band.channels + first_channel;
     NPU_UNROLL
@@ -98,8 +97,8 @@ class ColumnReader {
   int64_t column_;
   const int64_t columns_;
   const int64_t count_;
-  const V::Int16Simd flip_;
-  const V::Int16Simd outside_;
+  const V::S16 flip_;
+  const V::S16 outside_;
   const uint8_t* rows_[kRows];
   int64_t steps_[kRows];
 };
@@ -110,9 +109,9 @@ template <int kStride, EpilogueKind kEpilogue, bool kIsWhole>
   constexpr int kResults = kStride == 1 ? 2 : 1;
   const DepthwiseBand band = shared;
   const auto padding = splat<V::Bytes>(static_cast<uint8_t>(band.zero_point));
-  const auto least = splat<V::Int16Simd>(band.epilogue.min);
-  const auto most = splat<V::Int16Simd>(band.epilogue.max);
-  const auto zero_point = splat<V::Int16Simd>(band.epilogue.zero_point);
+  const auto least = splat<V::S16>(band.epilogue.min);
+  const auto most = splat<V::S16>(band.epilogue.max);
+  const auto zero_point = splat<V::S16>(band.epilogue.zero_point);
   for (int64_t first = begin; first < end; first += V::kChannels) {
     const BandBlock& block = static_cast<const BandBlock*>(band.blocks)[first / V::kChannels];
     const BlockConstants<kVectorBytes> constants(&block.constants);

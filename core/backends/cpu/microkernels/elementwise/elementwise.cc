@@ -128,9 +128,9 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
 
 // To nearest, with ties going to even.
 NPU_INLINE Vector<int16_t> to_halves(F32 x) {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
   return bit_cast<Vector<int16_t>>(_mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT));
-#elif NPU_VECTOR_BYTES == 32
+#elif defined(NPU_AVX2)
   return bit_cast<Vector<int16_t>>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(NPU_NEON)
   return bit_cast<Vector<int16_t>>(vcvt_f16_f32(x));
@@ -194,7 +194,7 @@ void select_32(const Strip& strip) {
   if (left > 0) store_first(out, choose(conditions.last(left), a.last(left), b.last(left)), left);
 }
 
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
 
 // The table is 128 pairs of bytes in four registers, and a permutation reaches two registers.
 void look_up(const Strip& strip, const uint8_t* table) {
@@ -218,7 +218,7 @@ void look_up(const Strip& strip, const uint8_t* table) {
   });
 }
 
-#elif NPU_VECTOR_BYTES == 32
+#elif defined(NPU_AVX2)
 
 // A shuffle reads 16 bytes by an index's low four bits, or gives 0 if its top bit is set. The three
 // bits between then choose among eight such results.

@@ -35,10 +35,10 @@ class Rescaler {
     using S64 = Vector<int64_t, kLanes / 2>;
     using U64 = Vector<uint64_t, kLanes / 2>;
     const auto times = [&](U64 pairs) {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
       const S64 product = bit_cast<S64>(
           _mm512_maskz_mul_epi32(255, bit_cast<__m512i>(pairs), bit_cast<__m512i>(mantissa_)));
-#elif NPU_VECTOR_BYTES == 32
+#elif defined(NPU_AVX2)
       const S64 product =
           bit_cast<S64>(_mm256_mul_epi32(bit_cast<__m256i>(pairs), bit_cast<__m256i>(mantissa_)));
 #else
@@ -228,9 +228,9 @@ void dequantize(const Strip& strip, float scale, int32_t zero_point) {
 }
 
 NPU_INLINE F32 from_half(Vector<int16_t> halves) {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
   return _mm512_maskz_cvtph_ps(UINT16_MAX, bit_cast<__m256i>(halves));
-#elif NPU_VECTOR_BYTES == 32
+#elif defined(NPU_AVX2)
   return _mm256_cvtph_ps(bit_cast<__m128i>(halves));
 #elif defined(NPU_NEON)
   return vcvt_f32_f16(bit_cast<float16x4_t>(halves));

@@ -318,12 +318,12 @@ constexpr TileMicrokernel describe_float(const char* name, int rows, int speed,
 }
 
 constexpr TileMicrokernel kFloatGemms[] = {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
     describe_float<4>("gemm_f32_6x64", 6, 100, float_gemm<6, 4>),
     describe_float<3>("gemm_f32_8x48", 8, 99, float_gemm<8, 3>),
     describe_float<2>("gemm_f32_8x32", 8, 92, float_gemm<8, 2>),
     describe_float<1>("gemm_f32_8x16", 8, 75, float_gemm<8, 1>),
-#elif NPU_VECTOR_BYTES == 32
+#elif defined(NPU_AVX2)
     describe_float<2>("gemm_f32_6x16", 6, 100, float_gemm<6, 2>),
     describe_float<3>("gemm_f32_4x24", 4, 95, float_gemm<4, 3>),
     describe_float<1>("gemm_f32_8x8", 8, 70, float_gemm<8, 1>),

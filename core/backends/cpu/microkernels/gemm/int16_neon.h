@@ -1,6 +1,6 @@
 #pragma once
 
-// Integer tile kernels for any 64-bit Arm, which multiplies four words into four 32-bit
+// Integer tile kernels for any 64-bit Arm, which multiplies four int16 into four 32-bit
 // accumulators.
 
 #include "backends/cpu/microkernels/gemm/int16_weights.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Integer tile kernels for CPUs that add up the products of two neighbouring words, as x86 does.
+// Integer tile kernels for CPUs that add up the products of two neighbouring int16, as x86 does.
 
 #include "backends/cpu/microkernels/gemm/int16_weights.h"
 #include "backends/cpu/microkernels/gemm/narrow_requantize.h"
@@ -10,7 +10,7 @@ namespace npu::cpu::NPU_ISA {
 
 inline constexpr int kSquareSide = 8;
 
-// For bytes that lie along the depth, as most files store them. Four columns by four pairs of words
+// For bytes that lie along the depth, as most files store them. Four columns by four pairs of int16
 // are transposed at a time.
 template <int kBytes, class Weight>
 NPU_INLINE void pack_eight_steps(const WeightBlock& block, int64_t k, Weight* to) {
@@ -34,9 +34,9 @@ NPU_INLINE void pack_eight_steps(const WeightBlock& block, int64_t k, Weight* to
       const Pairs right =
           __builtin_shufflevector(columns[2], columns[3], kAt, kAt + 4, kAt + 1, kAt + 5);
       store_weights<16>(square + int64_t{kAt} * 2 * V::kChannels,
-                        (Narrow::Int16Simd)__builtin_shufflevector(left, right, 0, 1, 4, 5));
+                        (Narrow::S16)__builtin_shufflevector(left, right, 0, 1, 4, 5));
       store_weights<16>(square + int64_t{kAt + 1} * 2 * V::kChannels,
-                        (Narrow::Int16Simd)__builtin_shufflevector(left, right, 2, 3, 6, 7));
+                        (Narrow::S16)__builtin_shufflevector(left, right, 2, 3, 6, 7));
     });
   }
 }
@@ -85,8 +85,7 @@ template <class Weight, int kBytes, int kRows>
       const auto high_weights = load_weights<Weight, kBytes>(weights + V::kChannels);
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const auto pair =
-            (typename V::Int16Simd)splat<Accumulators>(load<int32_t>(inputs[row] + at));
+        const auto pair = (typename V::S16)splat<Accumulators>(load<int32_t>(inputs[row] + at));
         to_low[row] = V::add_products(to_low[row], pair, low_weights);
         to_high[row] = V::add_products(to_high[row], pair, high_weights);
       }
@@ -118,7 +117,7 @@ template <class Weight, int kBytes, int kRows>
   });
 }
 
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
 template <int kRows>
 [[gnu::noinline]] void narrow_gemm_rows(const Tile& tile, int64_t first_row) {
   using V = Int16Vectors<64>;
@@ -130,16 +129,16 @@ template <int kRows>
     inputs[row] = static_cast<const int16_t*>(tile.input) + tile.input_offsets[first_row + row];
     accumulators[row][0] = constants.bias(0);
   }
-  const auto* weights = static_cast<const V::Int16Simd*>(tile.weights);
+  const auto* weights = static_cast<const V::S16*>(tile.weights);
   int64_t run = 0;
   do {
     int64_t k = tile.run_offsets[run];
     const int64_t end = k + tile.run_length;
     do {
-      const auto both_halves = load<V::Int16Simd>(weights++);
+      const auto both_halves = load<V::S16>(weights++);
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const auto pair = (V::Int16Simd)splat<V::Accumulators>(load<int32_t>(inputs[row] + k));
+        const auto pair = (V::S16)splat<V::Accumulators>(load<int32_t>(inputs[row] + k));
         accumulators[row][0] = V::add_products(accumulators[row][0], pair, both_halves);
       }
       keep_in_register(k += 2);
@@ -166,17 +165,17 @@ void gemm(const Tile& tile) {
 template <int kBytes, int kTaps, EpilogueKind kEpilogue>
 [[gnu::noinline]] void depthwise_rows(const Tile& tile) {
   using V = Int16Vectors<kBytes>;
-  using Int16Simd = typename V::Int16Simd;
+  using S16 = typename V::S16;
   const RowWriter<kBytes, kEpilogue> writer(tile);
   const auto& constants = *static_cast<const BlockConstants<kBytes>*>(tile.channels);
-  const auto* weights = static_cast<const Int16Simd*>(tile.weights);
+  const auto* weights = static_cast<const S16*>(tile.weights);
   const auto* input = static_cast<const int16_t*>(tile.input);
   const int32_t* input_offsets = tile.input_offsets;
   const int32_t* tap_offsets = tile.run_offsets;
   const int64_t rows = tile.rows;
   const int64_t taps = kTaps > 0 ? kTaps : tile.runs;
   constexpr bool kHoldsWeights = kTaps > 0 && kRegisters >= 32;
-  Int16Simd held_weights[kTaps + 1];
+  S16 held_weights[kTaps + 1];
   NPU_UNROLL
   for (int tap = 0; kHoldsWeights && tap <= kTaps; ++tap) held_weights[tap] = weights[tap];
   if (kHoldsWeights) weights = held_weights;
@@ -187,11 +186,11 @@ template <int kBytes, int kTaps, EpilogueKind kEpilogue>
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t offset = input_offsets[row];
     const auto load_tap = [&](int64_t tap) NPU_INLINE_LAMBDA {
-      return load<Int16Simd>((kTaps > 0 ? fixed_taps[tap] : input + tap_offsets[tap]) + offset);
+      return load<S16>((kTaps > 0 ? fixed_taps[tap] : input + tap_offsets[tap]) + offset);
     };
     auto low = constants.bias(0);
     auto high = constants.bias(1);
-    const auto add_taps = [&](int64_t tap, Int16Simd first, Int16Simd second) NPU_INLINE_LAMBDA {
+    const auto add_taps = [&](int64_t tap, S16 first, S16 second) NPU_INLINE_LAMBDA {
       keep_in_register(first);
       keep_in_register(second);
       low = V::add_products(low, V::interleave_low(first, second), weights[tap]);
@@ -228,12 +227,12 @@ constexpr TileMicrokernel describe(const char* name, int rows, int speed,
 }
 
 inline constexpr TileMicrokernel kGemms[] = {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
     describe<int16_t, 64>("gemm_s16_8x32", 8, 100, gemm<int16_t, 64, 8>),
     describe<int8_t, 64>("gemm_s8_8x32", 8, 94, gemm<int8_t, 64, 8>),
     {"gemm_s16_8x16", 8, 16, 82, 2, sizeof(int16_t), sizeof(NarrowConstants),
      pack_weights<int16_t, 32>, NarrowConstants::pack, narrow_gemm},
-#elif NPU_VECTOR_BYTES == 32
+#elif defined(NPU_AVX2)
     describe<int16_t, 32>("gemm_s16_6x16", 6, 100, gemm<int16_t, 32, 6>),
     describe<int8_t, 32>("gemm_s8_6x16", 6, 93, gemm<int8_t, 32, 6>),
 #else
@@ -242,10 +241,10 @@ inline constexpr TileMicrokernel kGemms[] = {
 };
 
 inline constexpr TileMicrokernel kDepthwise[] = {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
     describe<int16_t, 64>("depthwise_s16_32", 1, 100, depthwise<64>),
 #endif
-#if NPU_VECTOR_BYTES >= 32
+#ifdef NPU_X86
     describe<int16_t, 32>("depthwise_s16_16", 1, 62, depthwise<32>),
 #endif
     describe<int16_t, 16>("depthwise_s16_8", 1, 33, depthwise<16>),

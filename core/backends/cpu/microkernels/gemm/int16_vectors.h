@@ -1,10 +1,10 @@
 #pragma once
 
-// Vectors of 16-bit words, and the pairs of 32-bit vectors that their products are summed in.
+// Vectors of int16, and the pairs of 32-bit vectors that their products are summed in.
 //
 // x86 interleaves and packs within each 16 bytes of a register. So of every 8 channels, the first 4
 // go in a block's `low` accumulators and the other 4 in its `high` ones. Interleaving two vectors
-// of words gives that order, and packing the accumulators undoes it, with no shuffle across a
+// of int16 gives that order, and packing the accumulators undoes it, with no shuffle across a
 // register.
 
 #include <cstdint>
@@ -14,13 +14,13 @@
 namespace npu::cpu::NPU_ISA {
 
 // Picks the x86 intrinsic for kBytes. The masked forms keep GCC 12 from a false warning.
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
 #define NPU_X86_512(Result, call) \
   if constexpr (kBytes == 64) return (Result)(call);
 #else
 #define NPU_X86_512(Result, call)
 #endif
-#if NPU_VECTOR_BYTES >= 32
+#ifdef NPU_X86
 #define NPU_X86_BINARY(Result, name, all_lanes, a, b)                                   \
   NPU_X86_512(Result, _mm512_maskz_##name(all_lanes, (__m512i)(a), (__m512i)(b)))       \
   if constexpr (kBytes == 32) return (Result)_mm256_##name((__m256i)(a), (__m256i)(b)); \
@@ -38,7 +38,7 @@ struct Int16Vectors {
   static constexpr int kChannels = kBytes / 2;
   static constexpr int kAccumulators = kBytes / 4;
 
-  using Int16Simd = Vector<int16_t, kChannels>;
+  using S16 = Vector<int16_t, kChannels>;
   using Bytes = Vector<uint8_t, kChannels>;
   using Accumulators = Vector<int32_t, kAccumulators>;
   using Wrapping = Vector<uint32_t, kAccumulators>;
@@ -67,7 +67,7 @@ struct Int16Vectors {
   }
 
   // sum + a[2i] * b[2i] + a[2i+1] * b[2i+1], wrapping round.
-  NPU_INLINE static Wrapping add_products(Wrapping sum, Int16Simd a, Int16Simd b) {
+  NPU_INLINE static Wrapping add_products(Wrapping sum, S16 a, S16 b) {
 #ifdef NPU_VNNI
     NPU_X86_TERNARY(dpwssd_epi32, sum, a, b)
 #else
@@ -75,24 +75,24 @@ struct Int16Vectors {
 #endif
   }
 
-#if NPU_VECTOR_BYTES >= 32
+#ifdef NPU_X86
   // clang-format off
-  NPU_INLINE static Accumulators pair_products(Int16Simd a, Int16Simd b) { NPU_X86_BINARY(Accumulators, madd_epi16, 0xffff, a, b) }
+  NPU_INLINE static Accumulators pair_products(S16 a, S16 b) { NPU_X86_BINARY(Accumulators, madd_epi16, 0xffff, a, b) }
   // Of the u8 in `a` and the s8 in `b`. Saturates.
-  NPU_INLINE static Int16Simd byte_pair_products(Int16Simd a, Int16Simd b) { NPU_X86_BINARY(Int16Simd, maddubs_epi16, ~0U, a, b) }
-  NPU_INLINE static Int16Simd interleave_low(Int16Simd a, Int16Simd b) { NPU_X86_BINARY(Int16Simd, unpacklo_epi16, ~0U, a, b) }
-  NPU_INLINE static Int16Simd interleave_high(Int16Simd a, Int16Simd b) { NPU_X86_BINARY(Int16Simd, unpackhi_epi16, ~0U, a, b) }
+  NPU_INLINE static S16 byte_pair_products(S16 a, S16 b) { NPU_X86_BINARY(S16, maddubs_epi16, ~0U, a, b) }
+  NPU_INLINE static S16 interleave_low(S16 a, S16 b) { NPU_X86_BINARY(S16, unpacklo_epi16, ~0U, a, b) }
+  NPU_INLINE static S16 interleave_high(S16 a, S16 b) { NPU_X86_BINARY(S16, unpackhi_epi16, ~0U, a, b) }
   // Saturates.
-  NPU_INLINE static Int16Simd pack(Accumulators low, Accumulators high) { NPU_X86_BINARY(Int16Simd, packs_epi32, ~0U, low, high) }
+  NPU_INLINE static S16 pack(Accumulators low, Accumulators high) { NPU_X86_BINARY(S16, packs_epi32, ~0U, low, high) }
   NPU_INLINE static Longs multiply_even(Accumulators a, Accumulators b) { NPU_X86_BINARY(Longs, mul_epi32, 0xff, a, b) }
   // clang-format on
 
   // Adds four products of the u8 in `a` and the s8 in `b` to each lane.
-  NPU_INLINE static Wrapping add_byte_products(Wrapping sum, Int16Simd a, Int16Simd b) {
+  NPU_INLINE static Wrapping add_byte_products(Wrapping sum, S16 a, S16 b) {
 #ifdef NPU_VNNI
     NPU_X86_TERNARY(dpbusd_epi32, sum, a, b)
 #else
-    return add_products(sum, byte_pair_products(a, b), splat<Int16Simd>(int16_t{1}));
+    return add_products(sum, byte_pair_products(a, b), splat<S16>(int16_t{1}));
 #endif
   }
 
@@ -116,25 +116,24 @@ struct Int16Vectors {
       return (Accumulators)_mm_blend_epi32((__m128i)moved, (__m128i)odd, 0xa);
   }
 
-  NPU_INLINE static Int16Simd widen_signed(Bytes bytes) {
-    NPU_X86_512(Int16Simd, _mm512_maskz_cvtepi8_epi16(~0U, (__m256i)bytes))
-    if constexpr (kBytes == 32) return (Int16Simd)_mm256_cvtepi8_epi16((__m128i)bytes);
-    if constexpr (kBytes == 16)
-      return (Int16Simd)_mm_cvtepi8_epi16(_mm_cvtsi64_si128((int64_t)bytes));
+  NPU_INLINE static S16 widen_signed(Bytes bytes) {
+    NPU_X86_512(S16, _mm512_maskz_cvtepi8_epi16(~0U, (__m256i)bytes))
+    if constexpr (kBytes == 32) return (S16)_mm256_cvtepi8_epi16((__m128i)bytes);
+    if constexpr (kBytes == 16) return (S16)_mm_cvtepi8_epi16(_mm_cvtsi64_si128((int64_t)bytes));
   }
 
-  NPU_INLINE static Int16Simd widen_unsigned(Bytes bytes) {
-    NPU_X86_512(Int16Simd, _mm512_maskz_cvtepu8_epi16(~0U, (__m256i)bytes))
-    if constexpr (kBytes < 64) return convert<Int16Simd>(bytes);
+  NPU_INLINE static S16 widen_unsigned(Bytes bytes) {
+    NPU_X86_512(S16, _mm512_maskz_cvtepu8_epi16(~0U, (__m256i)bytes))
+    if constexpr (kBytes < 64) return convert<S16>(bytes);
   }
 
-  // Each word is a byte of `first`, and then one of `second`.
-  NPU_INLINE static Int16Simd zip(Bytes first, Bytes second) {
-    return widen_unsigned(first) | (Int16Simd)((Wrapping)widen_unsigned(second) << 8);
+  // Each int16 is a byte of `first`, and then one of `second`.
+  NPU_INLINE static S16 zip(Bytes first, Bytes second) {
+    return widen_unsigned(first) | (S16)((Wrapping)widen_unsigned(second) << 8);
   }
 
-  // The low byte of each word.
-  NPU_INLINE static Bytes narrow(Int16Simd words) {
+  // The low byte of each int16.
+  NPU_INLINE static Bytes narrow(S16 words) {
     NPU_X86_512(Bytes, _mm512_maskz_cvtepi16_epi8(~0U, (__m512i)words))
     constexpr int64_t kEvenBytes = 0x0e0c0a0806040200;
     if constexpr (kBytes == 32) {
@@ -147,26 +146,26 @@ struct Int16Vectors {
     }
   }
 #else
-  NPU_INLINE static Accumulators pair_products(Int16Simd a, Int16Simd b) {
-    const auto even = [](Int16Simd words) {
+  NPU_INLINE static Accumulators pair_products(S16 a, S16 b) {
+    const auto even = [](S16 words) {
       return (Wrapping)((Accumulators)((Wrapping)words << 16) >> 16);
     };
-    const auto odd = [](Int16Simd words) { return (Wrapping)((Accumulators)words >> 16); };
+    const auto odd = [](S16 words) { return (Wrapping)((Accumulators)words >> 16); };
     return (Accumulators)(even(a) * even(b) + odd(a) * odd(b));
   }
-  NPU_INLINE static Int16Simd interleave_low(Int16Simd a, Int16Simd b) {
+  NPU_INLINE static S16 interleave_low(S16 a, S16 b) {
     return __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
   }
-  NPU_INLINE static Int16Simd interleave_high(Int16Simd a, Int16Simd b) {
+  NPU_INLINE static S16 interleave_high(S16 a, S16 b) {
     return __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
   }
-  NPU_INLINE static Int16Simd pack(Accumulators low, Accumulators high) {
+  NPU_INLINE static S16 pack(Accumulators low, Accumulators high) {
 #ifdef NPU_NEON
     return vqmovn_high_s32(vqmovn_s32(low), high);
 #else
     const auto saturate = [](Accumulators accumulators) {
-      return (Int16Simd)clamp(accumulators, splat<Accumulators>(INT16_MIN),
-                              splat<Accumulators>(INT16_MAX));
+      return (S16)clamp(accumulators, splat<Accumulators>(INT16_MIN),
+                        splat<Accumulators>(INT16_MAX));
     };
     return __builtin_shufflevector(saturate(low), saturate(high), 0, 2, 4, 6, 8, 10, 12, 14);
 #endif
@@ -180,25 +179,23 @@ struct Int16Vectors {
   NPU_INLINE static Accumulators upper_halves(Longs even, Longs odd) {
     return __builtin_shufflevector((Accumulators)even, (Accumulators)odd, 1, 5, 3, 7);
   }
-  NPU_INLINE static Int16Simd widen_signed(Bytes bytes) {
+  NPU_INLINE static S16 widen_signed(Bytes bytes) {
 #ifdef NPU_NEON
     return vmovl_s8((int8x8_t)bytes);
 #else
-    return convert<Int16Simd>((Vector<int8_t, kChannels>)bytes);
+    return convert<S16>((Vector<int8_t, kChannels>)bytes);
 #endif
   }
 #ifdef NPU_NEON
-  NPU_INLINE static Int16Simd widen_unsigned(Bytes bytes) {
-    return (Int16Simd)vmovl_u8((uint8x8_t)bytes);
-  }
-  NPU_INLINE static Int16Simd zip(Bytes first, Bytes second) {
+  NPU_INLINE static S16 widen_unsigned(Bytes bytes) { return (S16)vmovl_u8((uint8x8_t)bytes); }
+  NPU_INLINE static S16 zip(Bytes first, Bytes second) {
     // Given a shuffle, GCC first clears the upper half of each operand.
-    Int16Simd words;
+    S16 words;
     asm("zip1 %0.16b, %1.16b, %2.16b" : "=w"(words) : "w"(first), "w"(second));
     return words;
   }
 #endif
-  NPU_INLINE static Bytes narrow(Int16Simd words) { return convert<Bytes>(words); }
+  NPU_INLINE static Bytes narrow(S16 words) { return convert<Bytes>(words); }
 #endif
 };
 

@@ -1,7 +1,7 @@
 #include "backends/cpu/microkernels/elementwise/strip.h"
 #include "backends/cpu/microkernels/microkernels.h"
 
-#if NPU_VECTOR_BYTES >= 32
+#ifdef NPU_X86
 #include "backends/cpu/microkernels/gemm/int8_x86.h"
 #elif defined(NPU_DOTPROD) || defined(NPU_I8MM)
 #include "backends/cpu/microkernels/gemm/int8_neon.h"

@@ -1,8 +1,8 @@
 #pragma once
 
-// VNNI's tiles of only a few steps, as in a network's first layers. Finishing is most of their
+// VNNI's tiles of only a few steps, as in a network's first layers. Requantizing is most of their
 // work. With the whole panel in registers, rows go one by one, and the products of one overlap the
-// finish of another.
+// epilogue of another.
 
 #include "backends/cpu/microkernels/gemm/narrow_requantize.h"
 
@@ -16,7 +16,7 @@ template <int kVectors, int kSteps, EpilogueKind kEpilogue>
                               ? static_cast<const BlockConstants<64>*>(tile.channels)
                               : &static_cast<const NarrowConstants*>(tile.channels)->two_rows;
   V::Wrapping starts[kVectors];
-  V::Int16Simd weights[kSteps][kVectors];
+  V::S16 weights[kSteps][kVectors];
   const uint8_t* inputs[kSteps];
   int64_t run = 0;
   int64_t k = 0;
@@ -24,8 +24,7 @@ template <int kVectors, int kSteps, EpilogueKind kEpilogue>
   for (int step = 0; step < kSteps; ++step) {
     NPU_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) {
-      weights[step][vector] =
-          static_cast<const V::Int16Simd*>(tile.weights)[step * kVectors + vector];
+      weights[step][vector] = static_cast<const V::S16*>(tile.weights)[step * kVectors + vector];
     }
     inputs[step] = static_cast<const uint8_t*>(tile.input) + tile.run_offsets[run] + k;
     k = k + 4 < tile.run_length ? k + 4 : 0;
@@ -54,8 +53,8 @@ template <int kVectors, int kSteps, EpilogueKind kEpilogue>
       accumulators[at % 2][at / 2] += terms[rows[at % 2]];
     NPU_UNROLL
     for (int at = 0; at < 2 * kSteps; ++at) {
-      const auto four = (V::Int16Simd)splat<V::Accumulators>(
-          load<int32_t>(inputs[at / 2] + offsets[rows[at % 2]]));
+      const auto four =
+          (V::S16)splat<V::Accumulators>(load<int32_t>(inputs[at / 2] + offsets[rows[at % 2]]));
       NPU_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
         accumulators[at % 2][vector] =

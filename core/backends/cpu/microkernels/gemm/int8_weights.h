@@ -9,7 +9,7 @@
 namespace npu::cpu::NPU_ISA {
 
 // Each step has kDepth weights for each column, as s8. Of every 8 columns the first kLow come in
-// the first half of a step, and the others in its second: see words.h.
+// the first half of a step, and the others in its second: see int16_vectors.h.
 template <int kColumns, int kDepth, int kLow>
 void pack_int8_weights(const WeightBlock& shared, void* packed) {
   using Step = Vector<uint8_t, kDepth>;

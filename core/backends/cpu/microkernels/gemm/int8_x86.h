@@ -25,8 +25,7 @@ using Int8Vectors = Int16Vectors<kVectorBytes>;
 using Int8Accumulators = Int8Vectors::Wrapping;
 
 NPU_INLINE Int8Accumulators add_four_products(Int8Accumulators accumulators,
-                                              Int8Vectors::Int16Simd inputs,
-                                              Int8Vectors::Int16Simd weights) {
+                                              Int8Vectors::S16 inputs, Int8Vectors::S16 weights) {
   return Int8Vectors::add_byte_products(accumulators, inputs, weights);
 }
 
@@ -80,13 +79,12 @@ NPU_INLINE void sum_byte_products(const Tile& tile, int64_t first_row, Fetch fet
   }
   const auto add_step = [&](Int8Accumulators(&to)[kRows][kVectors], int64_t k,
                             const int32_t* weights) NPU_INLINE_LAMBDA {
-    V::Int16Simd step[kVectors];
-    load_ahead(step, [&](int64_t vector) {
-      return load<V::Int16Simd>(weights + vector * V::kAccumulators);
-    });
+    V::S16 step[kVectors];
+    load_ahead(step,
+               [&](int64_t vector) { return load<V::S16>(weights + vector * V::kAccumulators); });
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const auto four = (V::Int16Simd)splat<V::Accumulators>(load<int32_t>(inputs[row] + k));
+      const auto four = (V::S16)splat<V::Accumulators>(load<int32_t>(inputs[row] + k));
       NPU_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
         to[row][vector] = add_four_products(to[row][vector], four, step[vector]);
@@ -167,7 +165,7 @@ constexpr TileMicrokernel describe_int8(const char* name, int speed) {
           int8_gemm<kRows>};
 }
 
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
 template <int kRows>
 [[gnu::noinline]] void narrow_int8_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
   Int8Accumulators accumulators[kRows][1];
@@ -187,7 +185,7 @@ inline void narrow_int8_gemm(const Tile& tile) {
 #endif
 
 inline constexpr TileMicrokernel kInt8Gemms[] = {
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
     describe_int8<8>("gemm_u8s8_8x32", kSaturates ? 133 : 200),
     {"gemm_u8s8_8x16", 8, 16, kSaturates ? 115 : 170, kStepDepth, 1, sizeof(NarrowConstants),
      pack_int8_weights<16, kStepDepth, 4>, NarrowConstants::pack, narrow_int8_gemm},

@@ -4,7 +4,7 @@
 //
 // Output channels are cut into panels of a kernel's `columns`. Each kernel owns the layout of its
 // packed weights and channel constants, so callers know only their sizes. Integer kernels either
-// multiply 16-bit words from which the zero points have been taken, and so treat u8, s8 and s16
+// multiply int16 values from which the zero points have been taken, and so treat u8, s8 and s16
 // alike, or multiply bytes and then correct for the zero points.
 
 #include <cstdint>
@@ -27,11 +27,11 @@ struct WeightBlock {
 // What is done with a sum, once the bias is in it.
 enum class EpilogueKind : uint8_t {
   kFloat,
-  // Integer sums to f32, times the channel's scale and the row's.
+  // Integer accumulators to f32, times the channel's scale and the row's.
   kScaledToFloat,
   kAccumulators,
   // To 8 bits. The first two are shortcuts for ratios below 1/2, the very first only where the
-  // clamp hides how negative sums round.
+  // clamp hides how negative accumulators round.
   kInt8Rectified,
   kInt8Signed,
   kInt8,
@@ -101,7 +101,7 @@ struct Tile {
   // For kernels that multiply bytes, whose input still has its zero point.
   int32_t input_zero_point;
   Spills spills;
-  // Added to each row's sums, if not null.
+  // Added to each row's accumulators, if not null.
   const uint32_t* row_terms;
 };
 // Elements past the staged input that a kernel may read.
@@ -112,11 +112,11 @@ struct TileMicrokernel {
   // How many rows it works on at once; any count is allowed.
   int rows;
   int columns;
-  // Relative to the best kernel on words or on floats, at 100, when all its columns are in use.
+  // Relative to the best int16 or float kernel, at 100, when all its columns are in use.
   int speed;
   // Each packed block's depth is padded to a multiple of this.
   int depth_multiple;
-  // Of one packed weight. If that is 1 and it multiplies words, the centred weights must fit an s8.
+  // Of one packed weight. If that is 1 and it multiplies int16, the centred weights must fit an s8.
   int weight_bytes;
   // Of one panel's packed channels.
   int channel_bytes;
@@ -201,7 +201,8 @@ struct Int16LinearMicrokernels {
                    int16_t* to);
 };
 
-// All empty where bytes are no faster than words. Weights are packed as s8, so u8 ones lose 128.
+// All empty where int8 kernels are no faster than int16 ones. Weights are packed as s8, so u8 ones
+// lose 128.
 struct Int8LinearMicrokernels {
   TileMicrokernels gemm;
   // kU8 or kS8.

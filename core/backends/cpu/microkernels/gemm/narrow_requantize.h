@@ -1,15 +1,15 @@
 #pragma once
 
 // AVX-512's panels of 16 columns. A row's low and high channels lie side by side and so fill one
-// vector, and two rows are finished together as if they were one of 32 columns.
+// vector, and two rows are requantized together as if they were one of 32 columns.
 
 #include "backends/cpu/microkernels/gemm/requantize.h"
 
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
 namespace npu::cpu::NPU_ISA {
 
 struct NarrowConstants {
-  // For the finishes that do not give bytes. First, where RowWriter looks for it.
+  // For the epilogues that do not give bytes. First, where RowWriter looks for it.
   BlockConstants<32> one_row;
   // Each half has all the channels, in the order of a row's accumulators.
   BlockConstants<64> two_rows;
@@ -27,7 +27,7 @@ struct NarrowConstants {
   }
 };
 
-// For the finishes that give bytes.
+// For the epilogues that give bytes.
 template <EpilogueKind kEpilogue>
 class RowPairWriter {
   using V = Int16Vectors<64>;
@@ -35,9 +35,9 @@ class RowPairWriter {
  public:
   NPU_INLINE explicit RowPairWriter(const Tile& tile)
       : constants_(&static_cast<const NarrowConstants*>(tile.channels)->two_rows),
-        min_(splat<V::Int16Simd>(tile.epilogue.min)),
-        max_(splat<V::Int16Simd>(tile.epilogue.max)),
-        zero_point_(splat<V::Int16Simd>(tile.epilogue.zero_point)),
+        min_(splat<V::S16>(tile.epilogue.min)),
+        max_(splat<V::S16>(tile.epilogue.max)),
+        zero_point_(splat<V::S16>(tile.epilogue.zero_point)),
         output_(static_cast<uint8_t*>(tile.output)),
         offsets_(tile.output_offsets),
         columns_(tile.columns) {}
@@ -67,9 +67,9 @@ class RowPairWriter {
 
  private:
   const BlockConstants<64> constants_;
-  const V::Int16Simd min_;
-  const V::Int16Simd max_;
-  const V::Int16Simd zero_point_;
+  const V::S16 min_;
+  const V::S16 max_;
+  const V::S16 zero_point_;
   uint8_t* const output_;
   const int32_t* const offsets_;
   const int64_t columns_;

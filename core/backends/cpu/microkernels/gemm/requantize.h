@@ -22,7 +22,7 @@ class BlockConstants {
   using Accumulators = typename V::Accumulators;
   using Longs = typename V::Longs;
   using Wrapping = typename V::Wrapping;
-  using Int16Simd = typename V::Int16Simd;
+  using S16 = typename V::S16;
   using Reals = Vector<float, V::kAccumulators>;
 
  public:
@@ -46,20 +46,20 @@ class BlockConstants {
   NPU_INLINE Wrapping bias(int half) const { return (Wrapping)bias_[half]; }
 
   template <EpilogueKind kEpilogue>
-  NPU_INLINE Int16Simd rescale(Accumulators low, Accumulators high, Int16Simd min, Int16Simd max,
-                               Int16Simd zero_point) const {
-    const Int16Simd scaled = V::pack(rescale<kEpilogue>(low, 0), rescale<kEpilogue>(high, 1));
+  NPU_INLINE S16 rescale(Accumulators low, Accumulators high, S16 min, S16 max,
+                         S16 zero_point) const {
+    const S16 scaled = V::pack(rescale<kEpilogue>(low, 0), rescale<kEpilogue>(high, 1));
     return clamp(scaled, min, max) + zero_point;
   }
 
-  // The finishes that real networks spend little time in.
+  // The epilogues that real networks spend little time in.
   [[gnu::noinline]] void write_rare(const Tile& tile, int64_t offset, int64_t columns,
                                     Accumulators low, Accumulators high) const {
     const Epilogue& epilogue = tile.epilogue;
     if (epilogue.kind == EpilogueKind::kInt16) {
       return store_first(static_cast<int16_t*>(tile.output) + offset,
-                         rescale<EpilogueKind::kInt8>(low, high, splat<Int16Simd>(epilogue.min),
-                                                      splat<Int16Simd>(epilogue.max), Int16Simd{}),
+                         rescale<EpilogueKind::kInt8>(low, high, splat<S16>(epilogue.min),
+                                                      splat<S16>(epilogue.max), S16{}),
                          columns);
     }
     const Accumulators halves[2] = {low, high};
@@ -200,16 +200,16 @@ class BlockConstants {
 template <int kBytes, EpilogueKind kEpilogue>
 class RowWriter {
   using V = Int16Vectors<kBytes>;
-  using Int16Simd = typename V::Int16Simd;
+  using S16 = typename V::S16;
   static constexpr bool kIsBytes = gives_int8(kEpilogue);
 
  public:
   NPU_INLINE explicit RowWriter(const Tile& tile, int64_t block = 0)
       : tile_(tile),
         constants_(static_cast<const BlockConstants<kBytes>*>(tile.channels) + block),
-        min_(splat<Int16Simd>(tile.epilogue.min)),
-        max_(splat<Int16Simd>(tile.epilogue.max)),
-        zero_point_(splat<Int16Simd>(tile.epilogue.zero_point)),
+        min_(splat<S16>(tile.epilogue.min)),
+        max_(splat<S16>(tile.epilogue.max)),
+        zero_point_(splat<S16>(tile.epilogue.zero_point)),
         first_column_(block * V::kChannels),
         output_(static_cast<uint8_t*>(tile.output) + first_column_),
         offsets_(tile.output_offsets),
@@ -251,16 +251,16 @@ class RowWriter {
   static constexpr bool kCopies = kIsBytes && kRegisters >= 32;
   std::conditional_t<kCopies, const BlockConstants<kBytes>, const BlockConstants<kBytes>*>
       constants_;
-  const Int16Simd min_;
-  const Int16Simd max_;
-  const Int16Simd zero_point_;
+  const S16 min_;
+  const S16 max_;
+  const S16 zero_point_;
   const int64_t first_column_;
   uint8_t* const output_;
   const int32_t* const offsets_;
   const int64_t columns_;
 };
 
-// Calls body<kEpilogue>() with the epilogue's finish, as RowWriter takes it.
+// Calls body<kEpilogue>() with the kind of epilogue, as RowWriter takes it.
 template <class Body>
 NPU_INLINE void with_epilogue(const Epilogue& epilogue, const Body& body) {
   switch (epilogue.kind) {

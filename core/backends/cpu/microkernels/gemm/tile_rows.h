@@ -9,8 +9,6 @@
 
 namespace npu::cpu::NPU_ISA {
 
-inline constexpr int kRegisters = kVectorBytes == 64 || kIsNeon ? 32 : 16;
-
 template <int kCount>
 constexpr TileMicrokernels list_of(const TileMicrokernel (&kernels)[kCount]) {
   return {kernels, kernels + kCount};
@@ -51,21 +49,6 @@ template <int kCount, class Body>
 NPU_INLINE void for_each_index(const Body& body) {
   if constexpr (kCount > 1) for_each_index<kCount - 1>(body);
   body.template operator()<kCount - 1>();
-}
-
-// Hides a value from the optimizer, which would otherwise give each row's address its own register
-// and increment, or reorder accumulators until they no longer fit the registers.
-template <class T>
-NPU_INLINE void keep_in_register(T& value) {
-  if constexpr (sizeof(T) <= sizeof(void*)) {
-    asm("" : "+r"(value));
-  } else {
-#if defined(NPU_NEON)
-    asm("" : "+w"(value));
-#elif defined(__x86_64__) && (NPU_VECTOR_BYTES < 64 || defined(__AVX512F__))
-    asm("" : "+v"(value));
-#endif
-  }
 }
 
 // values[i] = read(i), all before any is used. Arm's small cores run in order, and would else wait

@@ -81,23 +81,23 @@ NPU_INLINE double sum_lanes(DoublePair doubles) { return sum_lanes(doubles.low +
 template <int kCount>
 NPU_INLINE Vector<int32_t, kCount> load_byte_lanes(const uint8_t* from) {
   using Result = Vector<int32_t, kCount>;
-#if NPU_VECTOR_BYTES == 64
+#ifdef NPU_AVX512
   if constexpr (kCount == 16) {
     return bit_cast<Result>(_mm512_maskz_cvtepu8_epi32(0xFFFF, load<__m128i>(from)));
   }
 #endif
-#if NPU_VECTOR_BYTES >= 32
+#ifdef NPU_X86
   if constexpr (kCount == 8) return bit_cast<Result>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
   if constexpr (kCount == 4)
     return bit_cast<Result>(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(load<int32_t>(from))));
 #endif
   if constexpr (kCount == 4) {
     using Bytes = Vector<uint8_t, 16>;
-    using Int16Simd = Vector<uint16_t, 8>;
+    using U16 = Vector<uint16_t, 8>;
     const auto bytes = bit_cast<Bytes>(Result{load<int32_t>(from), 0, 0, 0});
-    const auto words = bit_cast<Int16Simd>(__builtin_shufflevector(
-        bytes, Bytes{}, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
-    return bit_cast<Result>(__builtin_shufflevector(words, Int16Simd{}, 0, 8, 1, 9, 2, 10, 3, 11));
+    const auto words = bit_cast<U16>(__builtin_shufflevector(bytes, Bytes{}, 0, 16, 1, 17, 2, 18, 3,
+                                                             19, 4, 20, 5, 21, 6, 22, 7, 23));
+    return bit_cast<Result>(__builtin_shufflevector(words, U16{}, 0, 8, 1, 9, 2, 10, 3, 11));
   }
   return convert<Result>(load<Vector<uint8_t, kCount>>(from));
 }
@@ -105,7 +105,7 @@ NPU_INLINE Vector<int32_t, kCount> load_byte_lanes(const uint8_t* from) {
 // The low byte of each lane.
 template <int kCount>
 NPU_INLINE void store_byte_lanes(uint8_t* to, Vector<int32_t, kCount> lanes) {
-#if NPU_VECTOR_BYTES == 32
+#ifdef NPU_AVX2
   if constexpr (kCount == 8) {
     const __m256i picked =
         _mm256_shuffle_epi8(bit_cast<__m256i>(lanes), _mm256_set1_epi32(0x0C080400));

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "backends/cpu/microkernels/gemm/tile_rows.h"
+#include "backends/cpu/microkernels/simd/simd.h"
 
 namespace npu::cpu::NPU_ISA {
 

@@ -15,20 +15,6 @@ NPU_INLINE F32 with_sign_of(F32 x, F32 magnitude) {
   return bit_cast<F32>((bit_cast<S32>(x) & INT32_MIN) | bit_cast<S32>(magnitude));
 }
 
-// Whether some lane of `value` has none of `bits` set.
-NPU_INLINE bool any_lane_lacks(S32 value, S32 bits) {
-#if NPU_VECTOR_BYTES == 64
-  return _mm512_testn_epi32_mask(bit_cast<__m512i>(value), bit_cast<__m512i>(bits)) != 0;
-#elif NPU_VECTOR_BYTES == 32
-  return _mm256_movemask_epi8(bit_cast<__m256i>((value & bits) == 0)) != 0;
-#elif defined(NPU_NEON)
-  return vminvq_u32((U32)(value & bits)) == 0;
-#else
-  const auto halves = bit_cast<Vector<uint64_t, 2> >((value & bits) == 0);
-  return (halves[0] | halves[1]) != 0;
-#endif
-}
-
 // first + x * (second + x * (...)).
 template <class... Rest>
 NPU_INLINE F32 polynomial(F32 x, float first, Rest... rest) {
