@@ -42,7 +42,8 @@ void set_pixel_mask(Job& job, size_t index, const ir::Value& input, const ir::Sh
 vision::Prediction predict(const std::shared_ptr<Graph>& graph, const Predicting& request) {
   const std::string& known = graph->output(0).vision;
   vision::Decodable given{.settings = {request.decoding, metadata::Facts::decode(known)}};
-  vision::require_head(given.settings);
+  given.labels = request.labels;
+  vision::require_head(given);
   const size_t picture = find_picture(graph->inputs());
   const Port& input = graph->input(picture);
   const vision::Preparation preparation({request.frame}, input.value,
@@ -71,7 +72,6 @@ vision::Prediction predict(const std::shared_ptr<Graph>& graph, const Predicting
   }
   if (spec.shape.rank() == 4 && spec.shape[0] > 1) given.settings.given.add("sample", "0");
   const std::vector<const char*> own_labels = metadata::Facts::labels_in(known);
-  given.labels = request.labels;
   given.own_labels = own_labels;
   return vision::decode(std::move(given), transform);
 }

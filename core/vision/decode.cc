@@ -43,9 +43,14 @@ const char* implied_head(Settings settings) {
 }
 
 // Null if only the outputs' shapes are left to tell it.
-const Head* choose_head(Settings& settings, bool has_anchors) {
+const Head* choose_head(Decodable& given) {
+  Settings& settings = given.settings;
   const char* implied = implied_head(settings);
-  if (implied == nullptr && has_anchors && !settings.known.get("head")) implied = "ssd_anchors";
+  if (implied == nullptr && !settings.known.get("head")) {
+    // Only a vector that may be logits has an activation and no head.
+    if (!given.labels.empty() && settings.known.get("activation")) implied = "classes";
+    if (!given.anchors.empty()) implied = "ssd_anchors";
+  }
   if (implied != nullptr && !Options(settings.given).take("head")) {
     settings.given.add("head", implied);
   }
@@ -57,8 +62,9 @@ const Head* choose_head(Settings& settings, bool has_anchors) {
 }
 
 const Head& head_by_shapes(Decodable& given, const Transform& transform) {
-  const Evidence shapes{
+  Evidence shapes{
       transform.x.tensor, transform.y.tensor, {given.outputs.begin(), given.outputs.end()}};
+  if (!given.labels.empty()) shapes.stated.add("labels", cat(given.labels.size()), "the caller");
   Settings found{Options(), recognize_head(shapes).value_or(Facts())};
   const Head* head = take_head(found);
   if (head == nullptr) {
@@ -142,7 +148,7 @@ Prediction decode(Decodable given, const Transform& transform) {
   take_sample(given);
   Settings& settings = given.settings;
   Decoding decoding{.transform = transform, .has_facts = !settings.known.all().empty()};
-  const Head* head = choose_head(settings, !given.anchors.empty());
+  const Head* head = choose_head(given);
   decoding.is_by_shapes = head == nullptr;
   if (!given.outputs.empty() && given.outputs[0].shape.rank() > 1 &&
       given.outputs[0].shape[0] > 1) {
@@ -198,6 +204,6 @@ std::vector<Result> top_k(Decodable given, int64_t k) {
   return results;
 }
 
-void require_head(Settings settings) { choose_head(settings, false); }
+void require_head(Decodable given) { choose_head(given); }
 
 }  // namespace npu::vision

@@ -28,6 +28,6 @@ Prediction decode(Decodable given, const Transform& transform);
 std::vector<Result> top_k(Decodable given, int64_t k);
 
 // Refuses a model whose head is neither known nor named by an option, before it is run.
-void require_head(Settings settings);
+void require_head(Decodable given);
 
 }  // namespace npu::vision

@@ -44,9 +44,34 @@ int64_t place_in(const ir::Shape& shape, const ir::Shape& indices) {
   return place;
 }
 
+// The graph has not been checked yet, and rules take these two things on trust.
+void check_values(const ir::Graph& graph, const std::vector<ir::Value>& values) {
+  std::vector<bool> is_written(values.size());
+  const auto write = [&](ir::ValueId id) {
+    require(id != ir::kAbsent && !is_written[id], "a tensor gets its contents from two places");
+    is_written[id] = true;
+  };
+  for (ir::ValueId id = 0; id < std::ssize(values); ++id) {
+    if (!values[id].data) continue;
+    ir::check_value(values[id]);
+    write(id);
+  }
+  for (const ir::ValueId id : graph.inputs) {
+    ir::check_value(values[id]);
+    write(id);
+  }
+  for (const ir::Node& node : graph.nodes) {
+    for (const ir::ValueId id : node.inputs) {
+      require(id == ir::kAbsent || is_written[id] || node.op == &ir::kOpaque,
+              "a tensor is read before it is written");
+    }
+    std::ranges::for_each(node.outputs, write);
+  }
+}
+
 Element read_constant(const ir::Value& value, int64_t place) {
   if (!ir::has_real_values(value.type) || ir::bit_width(value.type) < 8 ||
-      value.quantization.is_per_axis() || value.data->size() < value.byte_size()) {
+      value.quantization.is_per_axis()) {
     return {};
   }
   Element element{Ending::kConstant};
@@ -125,20 +150,25 @@ Probe::Probe(const ir::Graph& graph, std::vector<ir::Value> values,
     : graph_(graph),
       values_(std::move(values)),
       writers_(values_.size()),
-      follows_from_shapes_(values_.size()) {
+      follows_from_shapes_(values_.size()),
+      has_declared_shape_(values_.size()) {
+  check_values(graph, values_);
   for (const ir::Node& node : graph.nodes) {
-    if (std::ranges::count(node.outputs, ir::kAbsent) > 0) continue;
     try {
-      if (node.op != &ir::kOpaque) infer(node, evaluate);
-      for (const ir::ValueId id : node.outputs) writers_[id] = &node;
+      if (node.op != &ir::kOpaque && node.subgraphs.empty()) {
+        infer(node, evaluate);
+        for (const ir::ValueId id : node.outputs) writers_[id] = &node;
+      }
     } catch (const Error& error) {
       fits_ = fits_ && error.kind() != ErrorKind::kInvalidModel;
     }
     for (const ir::ValueId id : node.outputs) {
-      ir::Shape& shape = values_[id].shape;
-      if (shape.is_fixed()) continue;
+      ir::Value& value = values_[id];
+      if (writers_[id] != nullptr && value.shape.is_fixed()) continue;
       const ir::Shape stated = declared(id);
-      if (ir::compatible(shape, stated)) shape = ir::merge(shape, stated);
+      if (ir::compatible(value.shape, stated)) value.shape = ir::merge(value.shape, stated);
+      has_declared_shape_[id] = true;
+      ir::check_value(value);
     }
   }
 }
@@ -146,7 +176,7 @@ Probe::Probe(const ir::Graph& graph, std::vector<ir::Value> values,
 // Shapes and anchors are computed, and weights are not.
 void Probe::infer(const ir::Node& node, Evaluator evaluate) {
   const ir::Operands operands = ir::infer(node, values_);
-  if (node.op->sized_by_running || !node.subgraphs.empty() || is_learned(node)) return;
+  if (node.op->sized_by_running || is_learned(node)) return;
   bool follows = node.op->reads_only_shapes;
   for (const ir::ValueId id : node.inputs) {
     if (id == ir::kAbsent) continue;
@@ -248,7 +278,7 @@ Element Probe::trace_arithmetic(const ir::Node& node, int64_t place, int depth) 
 Element Probe::trace_move(const ir::Node& node, ir::ValueId id, int64_t place, int depth) const {
   ir::ValueId from = node.input(0);
   if (relabels(node)) return trace(from, place, depth);
-  if (from == ir::kAbsent || !values_[from].shape.is_fixed()) return {};
+  if (has_declared_shape_[id] || from == ir::kAbsent || !values_[from].shape.is_fixed()) return {};
   const ir::Shape& shape = values_[id].shape;
   const ir::Shape& whole = values_[from].shape;
   ir::Shape indices = indices_of(place, shape);

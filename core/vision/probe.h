@@ -38,7 +38,7 @@ struct Element {
 class Probe {
  public:
   // `values` are the graph's, with a fixed shape for each input. `declared` gives the file's shape
-  // for a value, in case no rule does.
+  // for a value, in case no rule does. A graph that contradicts itself is an invalid model.
   Probe(const ir::Graph& graph, std::vector<ir::Value> values,
         FunctionRef<ir::Shape(ir::ValueId)> declared, Evaluator evaluate);
 
@@ -65,6 +65,8 @@ class Probe {
   std::vector<ir::Value> values_;
   std::vector<const ir::Node*> writers_;
   std::vector<bool> follows_from_shapes_;
+  // Such a shape may contradict those of the node's inputs.
+  std::vector<bool> has_declared_shape_;
   bool fits_ = true;
   // A file decides how long both of these take.
   int64_t foldable_elements_ = 1 << 22;

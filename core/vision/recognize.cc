@@ -85,7 +85,7 @@ int64_t find_stride(const Probe& probe, const ir::Shape& input, const Trial& tri
   const int64_t side = has_open_width ? trial.width : trial.height;
   int64_t stride = 1;
   for (const ir::Node& node : probe.graph().nodes) {
-    if (node.op != &ir::kConvolution || probe.writer(node.outputs[0]) == nullptr) continue;
+    if (node.op != &ir::kConvolution || node.outputs.empty()) continue;
     const ir::Shape& map = probe.value(node.outputs[0]).shape;
     const int64_t cells = map.rank() == 4 ? map[has_open_width ? 2 : 1] : 0;
     if (cells > 1 && side % cells == 0 &&

@@ -115,6 +115,7 @@ def test_what_cannot_be_known_names_its_option():
         vision.predict(graph, PICTURE)
     with pytest.raises(npu.InvalidArgumentError, match='give the option "scaling"'):
         vision.predict(graph, PICTURE, task="embed")
+    assert vision.predict(graph, PICTURE, labels=["a"] * 512, scaling="0..1").task == "classify"
     assert vision.predict(graph, PICTURE, task="embed", scaling="0..1").embedding.shape == (512,)
     assert len(vision.predict(graph, PICTURE, task="classify", scaling="0..1").classes) == 5
     with pytest.raises(npu.UnsupportedError, match="is an embedding"):
@@ -246,6 +247,26 @@ def test_no_damage_to_an_archive_stops_a_load(name):
         labels.add(vision.predict(npu.load(model), seven).classes[0][::2])
         model[place] ^= 1 << place % 8
     assert labels == {(7, "h"), (7, None)}
+
+
+def test_a_constant_that_is_too_short_is_not_read():
+    model = delegates.Model()
+    image = model.input(np.zeros([1, 4, 4, 3], np.float32))
+    moved = model.op(
+        "TRANSPOSE", [image, model.constant(np.int32([0, 2, 1, 3]))], delegates.Out(np.float32)
+    )
+    model.outputs = [
+        model.op(
+            "FULLY_CONNECTED",
+            [moved, model.constant(np.ones((2, 48), "f4"))],
+            delegates.Out(np.float32),
+        )
+    ]
+    permutation = np.int32([0, 2, 1, 3]).tobytes()
+    sound = model.serialize()
+    assert vision.describe(sound).task == "classify"
+    short = sound.replace(np.int32(16).tobytes() + permutation, np.int32(4).tobytes() + permutation)
+    assert "but holds 4 bytes" in vision.describe(short).reason
 
 
 def test_any_bytes_in_a_descriptor_are_survived():

@@ -15,11 +15,11 @@ int64_t vector_length(const ir::Shape& shape) {
 }
 
 bool recognize_classes(const Evidence& model, Facts& found) {
-  if (model.probe == nullptr || model.outputs.size() != 1) return false;
+  if (model.outputs.size() != 1) return false;
   const int64_t length = vector_length(model.shape(0));
   if (length == 0) return false;
   const Ending ending = model.ending(0);
-  const int64_t labels = std::ssize(model.stated.labels());
+  const int64_t labels = parse_integer(model.stated.get("labels").value_or("")).value_or(0);
   const bool is_named = model.states_task() || (labels > 0 && std::abs(labels - length) <= 1) ||
                         model.outputs[0].name.find("logit") == 0;
   const bool has_scores = ending == Ending::kSoftmax || ending == Ending::kSigmoid;
@@ -29,8 +29,8 @@ bool recognize_classes(const Evidence& model, Facts& found) {
   if (ending == Ending::kLinear || ending == Ending::kPooled)
     found.add("activation", length == 1 ? "sigmoid" : "softmax", kStructure);
   if (is_named || has_scores || length == 1000 || length == 1001) return true;
-  // Embeddings have round lengths.
-  return ending == Ending::kLinear ? length < 128 || length % 32 != 0 : length < 64;
+  // A longer one may as well be an embedding, or landmarks.
+  return length < (ending == Ending::kLinear ? 128 : 64);
 }
 
 Prediction decode_classes(const Decoding& decoding) {

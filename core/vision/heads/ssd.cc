@@ -49,12 +49,14 @@ bool recognize_ssd(const Evidence& model, Facts& found) {
     const std::string& name = model.outputs[list].name;
     const ir::ValueId id = model.probe->origin(model.probe->graph().outputs[list]);
     const ir::Node* node = model.probe->writer(id);
-    if (node != nullptr && node->op == &ir::kDetect && id == node->outputs[2]) {
+    const bool is_detect = node != nullptr && node->op == &ir::kDetect;
+    // A conversion to ONNX keeps only that operator's name.
+    if (is_detect ? id == node->outputs[2] : name == "TFLite_Detection_PostProcess:2") {
       found.add("scores", name, kStructure);
       return true;
     }
     // The Object Detection API's own post-processing, which counts the background.
-    if (name.starts_with("detection_scores") && (node == nullptr || node->op != &ir::kDetect)) {
+    if (name.starts_with("detection_scores") && !is_detect) {
       found.add("scores", name, kStructure);
       found.add("first_class", "1", kStructure);
       return true;

@@ -13,7 +13,7 @@ from .._descriptor import Descriptor, described
 from .._graph import Graph
 from .._inputs import Slot, as_array, as_raw, convert, encode
 from .._options import encode_options
-from .._types import type_of
+from .._types import spell, type_of
 from ..errors import UnsupportedError, invalid_argument
 from ._frames import Image, frame_of
 from ._prepare import Region, region_option
@@ -193,7 +193,8 @@ def detect(
     answer = decode(outputs, descriptors, transform, limit=whole("limit", limit), **options)
     for each in answer if isinstance(answer, list) else [answer]:
         if each.task not in _TASKS_WITH_BOXES:
+            got = ", ".join(spell(output.type, output.shape) for output in descriptors)
             raise UnsupportedError(
-                f"unsupported: the model's task is {each.task}, with no boxes; use decode"
+                f"unsupported: the task is {each.task}, with no boxes, so use decode; got {got}"
             )
     return [each.detections for each in answer] if isinstance(answer, list) else answer.detections
