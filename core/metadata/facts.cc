@@ -62,6 +62,11 @@ void Facts::remove(std::string_view name) {
   if (name == "labels") labels_.clear();
 }
 
+void Facts::move_to_front(std::string_view name) {
+  const auto found = std::ranges::find(facts_, name, &Fact::name);
+  if (found != facts_.end()) std::rotate(facts_.begin(), found, found + 1);
+}
+
 std::optional<std::string> Facts::get(std::string_view name) const {
   const auto found = std::ranges::find(facts_, name, &Fact::name);
   return found == facts_.end() ? std::nullopt : std::optional(found->value);

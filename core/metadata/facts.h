@@ -25,6 +25,7 @@ class Facts {
   void add_all(const Facts& others);
   void add_labels(std::vector<std::string> names, std::string_view source);
   void remove(std::string_view name);
+  void move_to_front(std::string_view name);
 
   std::optional<std::string> get(std::string_view name) const;
   const std::vector<Fact>& all() const { return facts_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -194,7 +195,7 @@ void mix_row(const float* cells, const MapShape& map, std::span<const float> wei
 
 // `areas` has a count for -1, and then for each class.
 Prediction list_classes(Buffer class_map, const std::vector<int64_t>& areas) {
-  const auto pixels = static_cast<float>(class_map.size() / sizeof(int16_t));
+  const auto pixels = static_cast<float>(std::reduce(areas.begin(), areas.end()));
   Prediction prediction{.task = Task::kSemantic, .class_map = std::move(class_map)};
   std::vector<std::pair<int64_t, int64_t>> order;
   for (int64_t index = 1; index < std::ssize(areas); ++index) {
@@ -348,7 +349,8 @@ Prediction paint_foreground(std::span<const float> cells, float level, const Map
     for (int64_t x = 0; x < mask.width; ++x) line[x] = pixels[x] != 0 ? int16_t{1} : line[x];
   }
   const int64_t seen = whole.results.empty() ? 0 : whole.results[0].area;
-  return list_classes(std::move(whole.class_map), {0, seen - area, area});
+  const int64_t unseen = transform.x.picture * transform.y.picture - seen;
+  return list_classes(std::move(whole.class_map), {unseen, seen - area, area});
 }
 
 }  // namespace npu::vision

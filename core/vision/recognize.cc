@@ -27,7 +27,13 @@ struct Trial {
   PictureAxes axes;
   int64_t width;
   int64_t height;
+  // Whether a model that fits this size was found to fit no other.
+  bool is_last_resort;
 };
+
+bool has_open_side(const ir::Shape& shape, const PictureAxes& axes) {
+  return shape[axes.width] == ir::kOpen || shape[axes.height] == ir::kOpen;
+}
 
 bool takes_pictures(const ir::Value& input) {
   const ir::Shape& shape = input.shape;
@@ -54,7 +60,7 @@ std::vector<Trial> list_trials(const ir::Shape& shape, const Facts& stated) {
     for (const auto& axes : layouts) {
       if (!axes) continue;
       const Trial trial{*axes, ir::merge(shape[axes->width], size.front()),
-                        ir::merge(shape[axes->height], size.back())};
+                        ir::merge(shape[axes->height], size.back()), size != sizes.front()};
       const bool is_new = trials.empty() || layouts.size() > 1 || trials[0].width != trial.width ||
                           trials[0].height != trial.height;
       if (is_new && std::min(trial.width, trial.height) >= 1 &&
@@ -177,7 +183,22 @@ void check_labels(Facts& facts) {
   }
 }
 
-Facts examine(const ir::Model& model, ir::ValueId picture, size_t output_count, Facts stated,
+void explain_input(const Probe& probe, const ir::Value& input, ir::ValueId id, const Trial& trial,
+                   Facts& facts) {
+  const char* scaling = ir::is_float(input.type) ? find_scaling(probe, id) : nullptr;
+  if (scaling != nullptr) facts.add("scaling", scaling, kStructure);
+  if (!find_picture_axes(input.shape, std::nullopt) && probe.fits()) {
+    facts.add("layout", trial.axes.is_planar ? "nchw" : "nhwc", kStructure);
+  }
+  if (!has_open_side(input.shape, trial.axes)) return;
+  if (trial.is_last_resort) {
+    facts.add("trained_size", cat(trial.width, ",", trial.height), kStructure);
+  }
+  const int64_t stride = find_stride(probe, input.shape, trial);
+  if (stride > 1) facts.add("stride", cat(stride), kStructure);
+}
+
+Facts examine(const ir::Model& model, ir::ValueId picture, size_t output_count, const Facts& stated,
               Evaluator evaluate) {
   const ir::Value& input = model.graph.values[picture];
   const std::vector<Trial> trials = list_trials(input.shape, stated);
@@ -202,32 +223,19 @@ Facts examine(const ir::Model& model, ir::ValueId picture, size_t output_count, 
   const std::optional<Facts> found = recognize_head(evidence);
 
   // What is stated comes first, then what the graph shows, and then the family's habits.
-  Facts facts;
-  for (const char* name : {"task", "head"}) {
-    const auto all = stated.get(name) ? stated.all() : found.value_or(Facts()).all();
-    const auto fact = std::ranges::find(all, name, &metadata::Fact::name);
-    if (found && fact != all.end()) facts.add(name, fact->value, fact->source);
-    stated.remove(name);
+  Facts facts = stated;
+  explain_input(*probe, input, picture, *trial, facts);
+  if (found) {
+    facts.add_all(*found);
+  } else {
+    for (const char* name : {"task", "head"}) facts.remove(name);
+    explain_unknown(evidence, facts);
   }
-  facts.add_all(stated);
-  const char* scaling = ir::is_float(input.type) ? find_scaling(*probe, picture) : nullptr;
-  if (scaling != nullptr) facts.add("scaling", scaling, kStructure);
-  if (!find_picture_axes(input.shape, std::nullopt) && probe->fits()) {
-    facts.add("layout", trial->axes.is_planar ? "nchw" : "nhwc", kStructure);
-  }
-  const bool has_open_side =
-      std::min(input.shape[trial->axes.width], input.shape[trial->axes.height]) == ir::kOpen;
-  if (has_open_side && trial->width != trials[0].width) {
-    facts.add("trained_size", cat(trial->width, ",", trial->height), kStructure);
-  }
-  if (has_open_side && (!found || !found->get("trained_sides"))) {
-    const int64_t stride = find_stride(*probe, input.shape, *trial);
-    if (stride > 1) facts.add("stride", cat(stride), kStructure);
-  }
-  if (found) facts.add_all(*found);
-  if (!found) explain_unknown(evidence, facts);
   if (facts.get("mean") || facts.get("std")) facts.remove("scaling");
-  if (!has_open_side) facts.remove("trained_size");
+  // DETR takes any size.
+  if (facts.get("trained_sides")) facts.remove("stride");
+  if (!has_open_side(input.shape, trial->axes)) facts.remove("trained_size");
+  for (const char* name : {"head", "task"}) facts.move_to_front(name);
   check_labels(facts);
   return facts;
 }

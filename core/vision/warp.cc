@@ -29,8 +29,9 @@ AxisFit upright_axis(const Resampling& turned, double centre, Point share) {
 // The two samples around a place, and the share of the second out of 256.
 struct Neighbours {
   Neighbours(double place, int64_t count) {
-    const auto fine = static_cast<int64_t>(
-        std::clamp(place - 0.5, 0.0, static_cast<double>(count - 1)) * 256 + 0.5);
+    const auto halves =
+        static_cast<int64_t>(std::clamp(place - 0.5, 0.0, static_cast<double>(count - 1)) * 512);
+    const int64_t fine = (halves + 1) / 2;
     first = fine / 256;
     second = std::min(first + 1, count - 1);
     share = static_cast<int>(fine % 256);
