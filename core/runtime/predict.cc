@@ -27,7 +27,7 @@ size_t find_picture(const std::vector<Port>& inputs) {
 }
 
 void set_pixel_mask(Job& job, size_t index, const ir::Value& input, const ir::Shape& picture) {
-  ir::Typespec spec = input;
+  ir::Typespec spec{input.type, input.shape};
   for (int axis = 0; axis < 3; ++axis)
     spec.shape[axis] = ir::merge(spec.shape[axis], picture[axis]);
   const Buffer bytes(spec.byte_size());
