@@ -120,7 +120,7 @@ NPU_API const char* npu_type_name(npu_type type);
 NPU_API npu_status npu_type_from_name(const char* name, npu_type* out_type);
 /* The bits in one element; 0 for a token or an unknown type. */
 NPU_API int32_t npu_type_bits(npu_type type);
-/* The bytes in a tensor of this type and shape; 0 if a dimension is open. */
+/* The bytes in a tensor of this type and shape; 0 if a dimension is dynamic. */
 NPU_API npu_status npu_type_byte_size(npu_type type, const int64_t* shape, int32_t rank,
                                       size_t* out_size);
 
@@ -151,8 +151,8 @@ typedef struct npu_descriptor {
   npu_type type;
   int32_t rank;         /* -1 if unknown */
   npu_type real_type;   /* the type that a job with the option "quantize" takes or gives instead */
-  const int64_t* shape; /* -1 where open */
-  size_t size;          /* in bytes; 0 if the shape is open */
+  const int64_t* shape; /* -1 where dynamic */
+  size_t size;          /* in bytes; 0 if the shape is dynamic */
   float scale;
   int32_t zero_point;
   int32_t axis;
@@ -248,11 +248,11 @@ NPU_API npu_status npu_device_list_get(const npu_device_list* list, size_t index
 typedef struct npu_graph npu_graph;
 
 /* outputs    The name of a tensor to return instead of the model's outputs; repeat for each.
- * shapes     "NAME=1,224,224,3" fixes the open dimensions of an input; repeat for each.
+ * shapes     "NAME=1,224,224,3" fixes the dynamic dimensions of an input; repeat for each.
  * signature  Which of the model's signatures to run. Default: the first.
  * state      "INPUT=OUTPUT" has each job feed that output back to that input, starting from real
  *            zeros, and hides both; repeat for each pair. An axis that grows starts empty, and an
- *            open batch axis follows the inputs.
+ *            dynamic batch axis follows the inputs.
  * dt         For NIR: the length of a step, in the unit of its time constants. Default: 1e-4, for a
  *            graph whose time constants and delays fit that; any other must be given one. A step
  *            with which a neuron would diverge is refused.
@@ -412,8 +412,8 @@ NPU_API void npu_job_release(npu_job* job);
 NPU_API npu_status npu_job_set_option(npu_job* job, const char* key, const char* value);
 
 /* An input stays until it is replaced. Raw bytes take the input's own type and shape, and their
- * size settles one open dimension. set copies the data. bind borrows it: each run reads it afresh,
- * so it must be there, and stay unchanged, whenever the job runs. */
+ * size settles one dynamic dimension. set copies the data. bind borrows it: each run reads it
+ * afresh, so it must be there, and stay unchanged, whenever the job runs. */
 NPU_API npu_status npu_job_set_input(npu_job* job, size_t index, const npu_tensor* tensor);
 NPU_API npu_status npu_job_bind_input(npu_job* job, size_t index, const npu_tensor* tensor);
 
@@ -481,7 +481,7 @@ NPU_API void npu_thread_set_poll(npu_poll poll, void* user_data);
  * It is an immutable copy, which needs neither graph nor job: any number of threads may read it. */
 typedef struct npu_report npu_report;
 
-/* The steps for the graph's input shapes. Open dimensions take the sizes that the model stores
+/* The steps for the graph's input shapes. Dynamic dimensions take the sizes that the model stores
  * for them, or those of the option "shapes". Any number of threads may plan one graph at once. */
 NPU_API npu_status npu_graph_plan(const npu_graph* graph, const npu_option* options,
                                   size_t option_count, npu_report** out_report);
@@ -551,7 +551,7 @@ typedef struct npu_builder npu_builder;
 NPU_API npu_status npu_builder_create(npu_builder** out_builder);
 NPU_API void npu_builder_release(npu_builder* builder);
 
-/* The graph's inputs, in the order that they are declared. Dimensions may be open. */
+/* The graph's inputs, in the order that they are declared. Dimensions may be dynamic. */
 NPU_API npu_status npu_builder_input(npu_builder* builder, const npu_descriptor* descriptor,
                                      uint32_t* out_id);
 NPU_API npu_status npu_builder_constant(npu_builder* builder, const npu_descriptor* descriptor,
@@ -717,8 +717,8 @@ typedef struct npu_transform {
  * std        one number, or one for each of the tensor's channels.
  * order      Of the tensor's channels: "rgb" or "bgr". Default: "rgb", or "bgr" for "caffe".
  * layout     "nhwc" or "nchw". Default: whichever the shape has.
- * size       "WIDTH,HEIGHT", for an input that leaves them open. Default: the model's usual size or
- *            the frame's, with the frame's aspect, rounded to the model's stride.
+ * size       "WIDTH,HEIGHT", for an input that leaves them dynamic. Default: the model's usual size
+ *            or the frame's, with the frame's aspect, rounded to the model's stride.
  * antialias  Whether shrinking averages all the pixels. Default: true.
  * region     "LEFT,TOP,RIGHT,BOTTOM" in the frame, which it may overhang, and perhaps ",ANGLE" by
  *            which it is turned about its centre. Default: the whole frame.

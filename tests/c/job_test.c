@@ -1,4 +1,4 @@
-/* Jobs run on the caller's thread: buffers, open shapes, state and deadlines. */
+/* Jobs run on the caller's thread: buffers, dynamic shapes, state and deadlines. */
 #include "support.h"
 
 static const float ones[4] = {1, 1, 1, 1}, ramp[4] = {1, 2, 3, 4};

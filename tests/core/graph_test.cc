@@ -112,7 +112,7 @@ TEST_CASE("a residual sum fuses into its convolution") {
   }
 }
 
-TEST_CASE("a residual sum of open shapes fuses only if it cannot broadcast") {
+TEST_CASE("a residual sum of dynamic shapes fuses only if it cannot broadcast") {
   Random random(7);
   const ir::Value image = random.tensor(Type::kF32, {2, 3, 3, 4});
   const auto nodes_left = [&](ir::Slide other_slide, bool has_own_input) {

@@ -50,7 +50,7 @@ defmodule CixP1.GraphTest do
                ok!(Graph.input_descriptors(load("add")))
     end
 
-    test "show an open dimension as nil, until :shapes fixes it" do
+    test "show a dynamic dimension as nil, until :shapes fixes it" do
       assert %{shape: [nil, 3], size: 0} = ok!(Graph.input_descriptor(load("signatures"), 0))
 
       for shapes <- [%{"x" => [5, 3]}, [x: {5, 3}]] do

@@ -19,7 +19,7 @@ defmodule CixP1.ReportTest do
     assert [%{kind: :move}] = ok!(Graph.plan(transposer(3))).steps
   end
 
-  test "a plan takes the sizes of open dimensions" do
+  test "a plan takes the sizes of dynamic dimensions" do
     assert ok!(Graph.plan(load("signatures"), shapes: %{"x" => [10, 3]})).macs == 60
   end
 

@@ -31,7 +31,7 @@ defmodule CixP1.RunTest do
     assert CixP1.run(load("block"), [input]) == {:ok, [block_bytes("output")]}
   end
 
-  test "takes an open shape from a tensor, or from the size of a binary" do
+  test "takes a dynamic shape from a tensor, or from the size of a binary" do
     graph = load("signatures")
     rows = Tensor.from_list([[1, 0, 0], [1, 2, 3]], :f32)
 

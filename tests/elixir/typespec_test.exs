@@ -54,7 +54,7 @@ defmodule CixP1.TypespecTest do
     assert Typespec.to_shape(scalar, {0, 3}) == Typespec.tensor(:u8, {0, 3})
   end
 
-  test "a descriptor's open dimension stays open" do
+  test "a descriptor's dynamic dimension stays open" do
     typespec = Typespec.from_descriptor(%{data_type: :f32, shape: [nil, 3]})
     assert typespec == %Typespec{type: {:f, 32}, shape: {nil, 3}}
     assert Typespec.byte_size(typespec) == 0

@@ -31,7 +31,7 @@ def build(nodes, inputs, constants=None, *, outputs=None, shapes=None, opset=OPS
     """A model's bytes. `inputs` and `constants` are arrays by name.
 
     `outputs` are by default the last node's. `shapes` declares inputs otherwise than their arrays
-    are: None is an open dimension, or in place of the whole shape, an unknown rank.
+    are: None is a dynamic dimension, or in place of the whole shape, an unknown rank.
     """
     declared = [
         helper.make_tensor_value_info(

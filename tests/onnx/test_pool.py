@@ -1,4 +1,4 @@
-"""Pools on the kernels for images and on the general one, with fixed and open dimensions."""
+"""Pools on the kernels for images and on the general one, with fixed and dynamic dimensions."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""A Squeeze without axes, of an open shape, leaves a rank that only a run can tell."""
+"""A Squeeze without axes, of a dynamic shape, leaves a rank that only a run can tell."""
 
 import numpy as np
 import pytest

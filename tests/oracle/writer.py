@@ -148,7 +148,7 @@ class Subgraph:
     ) -> Tensor:
         """An input with the type and shape of `sample`, which is also what `check` feeds it.
 
-        Like a converter, it stores an open axis as 1, whatever the sample's size there.
+        Like a converter, it stores a dynamic axis as 1, whatever the sample's size there.
         """
         sample = np.asarray(sample)
         signature = [-1 if axis in open_axes else size for axis, size in enumerate(sample.shape)]

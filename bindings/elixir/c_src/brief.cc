@@ -38,7 +38,7 @@ size_t brief_input_bytes(const npu_graph* graph) {
     check(npu_report_step(report, index, &step));
     bytes += step.bytes;
   }
-  // The plan took open dimensions as 1, and the work grows with them.
+  // The plan took dynamic dimensions as 1, and the work grows with them.
   size_t input_bytes = 0;
   for (size_t index = 0; index < whole.input_count; ++index) {
     const npu_descriptor input = describe(graph, Side::kInput, index);

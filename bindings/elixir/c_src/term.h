@@ -158,7 +158,7 @@ class Map {
   Term map_;
 };
 
-// The C ABI marks an open dimension, or an absent offset, with -1. Elixir has nil.
+// The C ABI marks a dynamic dimension, or an absent offset, with -1. Elixir has nil.
 std::vector<std::optional<int64_t>> negative_as_nil(std::span<const int64_t> numbers);
 // Likewise for what it leaves empty or zero.
 std::optional<std::string_view> empty_as_nil(std::string_view text);

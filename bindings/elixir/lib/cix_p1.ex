@@ -20,7 +20,7 @@ defmodule CixP1 do
   @type result(value) :: {:ok, value} | {:error, String.t()}
   @type status :: :ok | {:error, String.t()}
 
-  @typedoc "Raw bytes take the input's own type and shape; their size settles one open dimension."
+  @typedoc "Raw bytes take the input's type and shape; their size settles one dynamic dimension."
   @type input :: binary() | Tensor.t()
   @typedoc "A list in the model's order, or a map by name."
   @type inputs :: [input()] | %{optional(String.t() | atom()) => input()}

@@ -94,7 +94,7 @@ class Builder(Handle[_native.Builder], Layers):
         scale: float | None = None,
         zero_point: int = 0,
     ) -> Operand:
-        """Declares the graph's next input. None stands for an open dimension."""
+        """Declares the graph's next input. None stands for a dynamic dimension."""
         tensor = _declaration(name, type_name(type), as_shape(shape), scale, zero_point)
         return self._operand(self._call("input", tensor))
 

@@ -56,8 +56,8 @@ class Descriptor:
         id: The tensor's number in its graph.
         type: The short name of the element type, such as "u8".
         real_type: The type that a run with `quantize=True` takes or gives instead.
-        shape: None where a dimension is open, or as a whole if the rank is unknown.
-        size: In bytes; 0 if the shape is open.
+        shape: None where a dimension is dynamic, or as a whole if the rank is unknown.
+        size: In bytes; 0 if the shape is dynamic.
         scale: 1 if the tensor is not quantized. 0 if it is quantized along `axis`, with a pair in
             `axis_scales` and `axis_zero_points` for each index.
         vendor_type: A device's own code for a type that has no name here; otherwise 0. Such a

@@ -113,7 +113,7 @@ class Graph(Handle[_native.Graph]):
         return Job(self, quantize=quantize, profile=profile)
 
     def plan(self, shapes: Shapes | None = None) -> Report:
-        """The steps that the graph is lowered to. `shapes` gives sizes to dynamic inputs, by name."""
+        """The steps that the graph is lowered to. `shapes` sizes dynamic inputs, by name."""
         return read_report(self._native.plan(encode_options({"shapes": shapes})))
 
     def profile(

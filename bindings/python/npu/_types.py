@@ -67,7 +67,7 @@ def type_name(spelling: DTypeLike | None) -> str:
 
 
 def as_shape(sizes: Iterable[int | None], name: str = "shape") -> Shape:
-    """-1 also stands for an open dimension."""
+    """-1 also stands for a dynamic dimension."""
     shape = (
         -1 if size is None else whole(f"a dimension of {name}", size, -1, 2**63 - 1)
         for size in items(name, sizes, "a list of dimensions")

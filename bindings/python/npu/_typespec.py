@@ -15,7 +15,7 @@ from ._types import Shape, as_shape, dtype_of, spell, type_name
 class Typespec:
     """An element type and a shape, such as `Typespec("u8", (1, 224, 224, 3))`.
 
-    The type is given as a short name or a dtype. None stands for an open dimension.
+    The type is given as a short name or a dtype. None stands for a dynamic dimension.
     """
 
     type: str
@@ -37,7 +37,7 @@ class Typespec:
 
     @property
     def byte_size(self) -> int:
-        """The bytes in such a tensor, with sub-byte types packed; 0 if a dimension is open."""
+        """The bytes in such a tensor, with sub-byte types packed; 0 if a dimension is dynamic."""
         return _native.byte_size(self.type, [-1 if n is None else n for n in self.shape])
 
     def to_type(self, type: DTypeLike) -> "Typespec":

@@ -40,7 +40,7 @@ defmodule CixP1.Builder do
   @spec ops() :: [atom()]
   def ops, do: Errors.unwrap!(Nif.builder_ops())
 
-  @doc "Declares the graph's next input. Dimensions may be open."
+  @doc "Declares the graph's next input. Dimensions may be dynamic."
   @spec input(t(), Typespec.t(), [declaration()]) :: CixP1.result(id())
   def input(%__MODULE__{resource: resource}, %Typespec{} = typespec, options \\ []) do
     with {:ok, descriptor} <- descriptor(options, @declaration, typed(typespec)),

@@ -23,7 +23,7 @@ defmodule CixP1.Graph do
         }
 
   @typedoc """
-  An open dimension is `nil`, and makes `size` 0. A shape of unknown rank is `nil`. A tensor that is
+  A dynamic dimension is `nil`, and makes `size` 0. A shape of unknown rank is `nil`. A tensor
   quantized along an axis has scale 0, and the three `axis` keys. A tensor of a `.cix` also has the
   pair as libnoe reports it, which means `real = (q + raw_zero_point) / raw_scale`, and its
   `data_type` is libnoe's number if the type has no name. `real_type` is what a run with
@@ -76,7 +76,7 @@ defmodule CixP1.Graph do
   Loads a model from a file.
 
     * `:outputs` - names of the tensors to return instead of the model's outputs, inner ones too.
-    * `:shapes` - fixes open dimensions: `%{"image" => [1, 224, 224, 3]}`. A `nil` stays open.
+    * `:shapes` - fixes dynamic dimensions: `%{"image" => [1, 224, 224, 3]}`. A `nil` stays dynamic.
     * `:signature` - which of the model's signatures to run. Default: the first.
     * `:state` - `%{input => output}` has each job feed that output back, and hides both.
     * `:memory_limit` - the most bytes that the graph and all of its jobs may hold. A load or a run
@@ -165,7 +165,7 @@ defmodule CixP1.Graph do
     with {:ok, info} <- info(graph), do: {:ok, info.signatures}
   end
 
-  @doc "The steps that the graph was lowered to. The option `:shapes` sizes open dimensions."
+  @doc "The steps that the graph was lowered to. The option `:shapes` sizes dynamic dimensions."
   @spec plan(t(), keyword()) :: CixP1.result(Report.t())
   def plan(%__MODULE__{resource: resource}, options \\ []) do
     with {:ok, encoded} <- Options.Native.encode(options), do: Nif.graph_plan(resource, encoded)

@@ -23,7 +23,7 @@ defmodule CixP1.Tensor do
   @type quantization ::
           Graph.descriptor() | %{required(:data_type) => term(), optional(atom()) => term()}
 
-  @doc "Gives bytes a typespec, without copying them. Their size settles one open dimension."
+  @doc "Gives bytes a typespec, without copying them. Their size settles one dynamic dimension."
   @spec new(binary(), Typespec.t()) :: t()
   def new(data, %Typespec{type: type, shape: shape}), do: new(data, type, shape)
 
@@ -33,8 +33,8 @@ defmodule CixP1.Tensor do
     typespec = Typespec.tensor(type, shape)
     settled = %{typespec | shape: Shape.settle(shape, capacity(data, typespec.type))}
 
-    if Shape.open?(settled.shape) or Typespec.byte_size(settled) != byte_size(data) do
-      needed = if Shape.open?(shape), do: "", else: " (#{Typespec.byte_size(typespec)} bytes)"
+    if Shape.dynamic?(settled.shape) or Typespec.byte_size(settled) != byte_size(data) do
+      needed = if Shape.dynamic?(shape), do: "", else: " (#{Typespec.byte_size(typespec)} bytes)"
 
       raise ArgumentError,
             "invalid input: expected #{typespec}#{needed}, got #{byte_size(data)} bytes"
@@ -101,7 +101,7 @@ defmodule CixP1.Tensor do
   Turns a tensor of a descriptor's type, or its bytes, into real values as an `f32` tensor.
 
   Bytes must fill the descriptor's shape, if it has one. They are refused if they could also be the
-  real values of a run with `quantize: true`, as when the batch is open: run with `as: :tensor`.
+  real values of a run with `quantize: true`, as when the batch is dynamic: run with `as: :tensor`.
 
       iex> CixP1.Tensor.dequantize(<<0, 14>>, %{data_type: :u8, scale: 0.5, zero_point: 10})
       #CixP1.Tensor<f32[2] [-5.0, 2.0]>

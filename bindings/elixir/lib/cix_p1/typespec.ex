@@ -4,7 +4,7 @@ defmodule CixP1.Typespec do
 
   A type is a tuple as in Nx, such as `{:u, 8}`, `{:bf, 16}`, `{:c, 64}` or `{:pred, 8}`, or
   `:token`. `{:f, 8}` is f8e5m2, and `{:f8_e4m3fn, 8}` the other 8-bit float. Functions also take a
-  type's short name, such as `:u8`. A shape is a tuple, with `nil` for an open dimension.
+  type's short name, such as `:u8`. A shape is a tuple, with `nil` for a dynamic dimension.
 
   An unknown type or a malformed shape raises `ArgumentError`.
   """
@@ -43,7 +43,7 @@ defmodule CixP1.Typespec do
   def to_shape(%__MODULE__{type: type}, shape), do: tensor(type, shape)
 
   @doc """
-  The bytes in such a tensor; 0 if a dimension is open. Types narrower than a byte are packed.
+  The bytes in such a tensor; 0 if a dimension is dynamic. Types narrower than a byte are packed.
 
       iex> CixP1.Typespec.byte_size(CixP1.Typespec.tensor({:s, 4}, {3, 3}))
       5

@@ -136,7 +136,7 @@ defmodule CixP1.Vision do
       Each is a number, or a list of one for each channel.
     * `:order` - of the tensor's channels: `:rgb` or `:bgr`.
     * `:layout` - `:nhwc` or `:nchw`. Default: whichever the shape has.
-    * `:size` - `{width, height}`, for an input that leaves them open.
+    * `:size` - `{width, height}`, for an input that leaves them dynamic.
     * `:antialias` - whether shrinking averages all the pixels.
     * `:region` - a detection, or `{left, top, right, bottom}` and perhaps an angle. For a batch,
       repeat the option for each frame.

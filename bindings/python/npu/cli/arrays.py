@@ -62,7 +62,7 @@ def read_numpy(source: Source, inputs: Sequence[Descriptor], index: int) -> Arra
 
 
 def read_raw(source: Source, inputs: Sequence[Descriptor], index: int) -> Array:
-    """The size of the file settles one open dimension."""
+    """The size of the file settles one dynamic dimension."""
     tensor = inputs[index]
     data = np.frombuffer(source.path.read_bytes(), np.uint8)
     if tensor.type is None:

@@ -77,7 +77,7 @@ def _describe_graph(graph: Graph, declared: Outline | None) -> dict[str, Any]:
     try:
         plan = graph.plan()
     except Error as error:
-        # The sizes that a model suggests for its open dimensions need not work.
+        # The sizes that a model suggests for its dynamic dimensions need not work.
         facts["plan_error"] = describe_failure(error)
     else:
         steps = plan.steps
@@ -142,13 +142,13 @@ def _describe(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _plan_summary(facts: dict[str, Any]) -> str:
     if facts["plan_error"]:
-        return f"none until --shape gives the open sizes ({facts['plan_error'].message})"
+        return f"none until --shape gives the dynamic sizes ({facts['plan_error'].message})"
     if facts["plan"] is None:
         return ""
     text = f"{counted(len(facts['plan']), 'step')}, {quantity(facts['macs'])} MACs"
     text += " so far" * (not facts["plan_is_complete"])
     if any(tensor.shape is None or None in tensor.shape for tensor in facts["inputs"]):
-        text += ", with open sizes at their defaults (--shape sets them)"
+        text += ", with dynamic sizes at their defaults (--shape sets them)"
     return text if facts["plan_is_complete"] else f"{text}; the rest depends on the data"
 
 

@@ -29,7 +29,7 @@ def add_load_options(parser: argparse.ArgumentParser, *, has_one_device: bool = 
         type=values.named_shape,
         action="append",
         metavar="NAME=1,8,8,3",
-        help="fixes an input's open dimensions; repeat for each",
+        help="fixes an input's dynamic dimensions; repeat for each",
     )
     group.add_argument(
         "--tensor",

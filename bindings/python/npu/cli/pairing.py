@@ -9,7 +9,7 @@ from .tensors import spelled
 
 
 def _sizes(tensor: Descriptor) -> tuple[int | None, ...] | None:
-    """Without axes of 1, or an open batch."""
+    """Without axes of 1, or a dynamic batch."""
     if tensor.shape is None:
         return None
     shape = tensor.shape[1:] if tensor.shape[:1] == (None,) else tensor.shape

@@ -55,7 +55,7 @@ def add_picture_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--order", choices=["rgb", "bgr"], help="of the model's channels")
     group.add_argument("--pad", type=values.count, metavar="N", help="the level of the bars")
     group.add_argument(
-        "--size", type=values.counts, metavar="W,H", help="for an input that leaves them open"
+        "--size", type=values.counts, metavar="W,H", help="for an input that leaves them dynamic"
     )
     group.add_argument(
         "--antialias",
@@ -144,7 +144,7 @@ class TwinPreparer:
         return prepare(pixels, self._tensors[side], self._scaling_of(1 - side, pixels) | keywords)
 
     def prepare_both(self, pixels: Array) -> list[Picture]:
-        """An input whose sides are open takes the other's."""
+        """An input whose sides are dynamic takes the other's."""
         is_open = [each.shape is None or None in each.shape[-3:] for each in self._tensors]
         side = int(is_open[0] and not is_open[1])
         first = self.prepare_one(side, pixels)

@@ -64,7 +64,7 @@ def prepare(
         mean, std: An element's real value is `(level - mean) / std`, for levels from 0 to 255.
         order: Of the tensor's channels.
         layout: By default, whichever the shape has.
-        size: The width and the height, for an input that leaves them open.
+        size: The width and the height, for an input that leaves them dynamic.
         antialias: Whether shrinking averages all the pixels.
         region: A `Detection`, or left, top, right, bottom and perhaps an angle. It may overhang.
         angle: Turns the region, or the view of the whole picture, clockwise in radians.

@@ -68,7 +68,7 @@ defmodule CixP1.Tensor.Described do
   defp fits?(data, %{type: :token}), do: data == ""
 
   defp fits?(data, %{type: {_kind, bits}, shape: shape} = typespec) do
-    if Shape.open?(shape) do
+    if Shape.dynamic?(shape) do
       known = shape |> Tuple.to_list() |> Enum.reject(&is_nil/1) |> Enum.product()
       # Packed bytes may end in padding.
       if known == 0, do: data == "", else: rem(bit_size(data), known * bits) < 8

@@ -7,18 +7,18 @@ defmodule CixP1.Tensor.Shape do
   # A tensor with no elements may claim any number of rows, and each would take memory in a list.
   @most_empty_rows 1_048_576
 
-  @spec open?(Typespec.shape()) :: boolean()
-  def open?(shape), do: nil in Tuple.to_list(shape)
+  @spec dynamic?(Typespec.shape()) :: boolean()
+  def dynamic?(shape), do: nil in Tuple.to_list(shape)
 
-  @doc "Sizes the one open dimension, if there is just one, so that `count` elements might fit."
+  @doc "Sizes the one dynamic dimension, if there is just one, so that `count` elements might fit."
   @spec settle(Typespec.shape(), non_neg_integer()) :: Typespec.shape()
   def settle(shape, count) do
     sizes = Tuple.to_list(shape)
 
     case Enum.split_with(sizes, &is_nil/1) do
       {[nil], known} ->
-        open = div(count, max(Enum.product(known), 1))
-        sizes |> Enum.map(&(&1 || open)) |> List.to_tuple()
+        missing = div(count, max(Enum.product(known), 1))
+        sizes |> Enum.map(&(&1 || missing)) |> List.to_tuple()
 
       _none_or_several ->
         shape
@@ -29,7 +29,7 @@ defmodule CixP1.Tensor.Shape do
   @spec filled(Typespec.shape(), non_neg_integer()) :: Typespec.shape() | nil
   def filled(shape, count) do
     settled = settle(shape, count)
-    if not open?(settled) and Tuple.product(settled) == count, do: settled
+    if not dynamic?(settled) and Tuple.product(settled) == count, do: settled
   end
 
   @spec of_lists(CixP1.Tensor.nested()) :: Typespec.shape()
