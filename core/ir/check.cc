@@ -9,16 +9,11 @@ namespace {
 
 void check_counts(const Node& node) {
   const Op& op = *node.op;
-  const auto inputs = std::ssize(node.inputs);
-  require(inputs >= op.min_inputs, "it needs ", counted(op.min_inputs, "input"), ", got ", inputs);
-  require(inputs <= op.max_inputs, "it takes at most ", counted(op.max_inputs, "input"), ", got ",
-          inputs);
+  const bool needs_all = op.max_inputs == kAnyCount && &op != &kOpaque;
+  require_inputs(node, std::max<size_t>(op.min_inputs, needs_all ? node.inputs.size() : 0),
+                 op.max_inputs);
   require(op.outputs == kAnyCount || std::ssize(node.outputs) == op.outputs, "it gives ",
           counted(op.outputs, "output"), ", not ", node.outputs.size());
-  if (&op == &kOpaque) return;
-  for (int64_t index = 0; index < (op.max_inputs == kAnyCount ? inputs : op.min_inputs); ++index) {
-    require(node.inputs[index] != kAbsent, "input ", index, " is missing");
-  }
 }
 
 void store_outputs(const Operands& operands, std::span<Value> values) {
@@ -81,6 +76,15 @@ std::string describe(const Node& node, std::span<const Value> values) {
   const std::string name = node.outputs.empty() ? "" : values[node.outputs[0]].name;
   return cat("operator ", node.source.index, " (", node.source.op, name.empty() ? "" : " ",
              name.empty() ? "" : quote(name), ")");
+}
+
+void require_inputs(const Node& node, size_t least, size_t most) {
+  const size_t inputs = node.inputs.size();
+  require(inputs >= least, "it needs ", counted(least, "input"), ", got ", inputs);
+  require(inputs <= most, "it takes at most ", counted(most, "input"), ", got ", inputs);
+  for (size_t index = 0; index < least; ++index) {
+    require(node.inputs[index] != kAbsent, "input ", index, " is missing");
+  }
 }
 
 Operands gather_operands(const Node& node, std::span<const Value> values) {

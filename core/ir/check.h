@@ -10,6 +10,9 @@ namespace npu::ir {
 // 'operator 12 (CONV_2D "name")'.
 std::string describe(const Node& node, std::span<const Value> values);
 
+// Refuses a node that lacks one of its first `least` inputs, or has more than `most`.
+void require_inputs(const Node& node, size_t least, size_t most);
+
 Operands gather_operands(const Node& node, std::span<const Value> values);
 
 // Runs the node's rules, and returns its operands with the outputs' types and shapes worked out.

@@ -16,7 +16,7 @@ struct Declaration {
   std::string alias;
   // As exported. Rules work every shape out again, so this only fills gaps in descriptors.
   Shape shape = Shape::unranked();
-  // Sizes that the file suggests for the open dimensions.
+  // Sizes that the file suggests for the dynamic dimensions.
   Shape example = Shape::unranked();
   // Of an ONNX input: the name of each symbolic dimension. Exporters may give one name to two
   // sizes.

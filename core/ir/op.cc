@@ -49,6 +49,14 @@ void require_per_tensor(const Value& value, std::string_view role) {
   require(value.scale() > 0, role, " has a scale of 0");
 }
 
+Traits traits_of(const Node& node) {
+  Traits traits = node.op->traits;
+  traits.name = node.op->name;
+  if (traits.rearranges) traits.moved_inputs = kFirstInput;
+  if (node.op->trait_rule != nullptr) node.op->trait_rule(node, traits);
+  return traits;
+}
+
 void moves_first_input(Operands& operands) { operands.moves(); }
 
 void keeps_first_shape(Operands& operands) { operands.out[0].shape = operands.in[0].shape; }
@@ -74,6 +82,7 @@ const Op kIdentity{
           if (!copy.is_quantized()) copy.quantization = operands.in[0].quantization;
         },
     .shape_rule = keeps_first_shape,
+    .traits = {.elementwise = true, .rearranges = true},
 };
 
 }  // namespace npu::ir

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "ir/fields.h"
 #include "ir/graph.h"
 
 namespace npu::ir {
@@ -21,6 +22,13 @@ struct Operands {
   template <class Attributes>
   const Attributes& attributes() const {
     return std::any_cast<const Attributes&>(node->attributes);
+  }
+
+  // For an operator whose attributes may be left out.
+  template <class Attributes>
+  Attributes attributes_or_default() const {
+    const auto* given = std::any_cast<Attributes>(&node->attributes);
+    return given != nullptr ? *given : Attributes{};
   }
 
   // For type rules. `role` is the operand's name in messages: "its input", "its weights".
@@ -49,6 +57,36 @@ constexpr uint32_t input_mask(std::initializer_list<int> inputs) {
   return mask;
 }
 
+// The inputs [first, last) of a node.
+struct InputRange {
+  size_t first = 0;
+  size_t last = 0;
+};
+
+// What passes know of an operator without naming it. The defaults promise nothing.
+struct Traits {
+  // Each output element follows from the input elements at the same place, after broadcasting.
+  bool elementwise = false;
+  // Each output element is a copy of an element of these inputs, or a fill value.
+  InputRange moved_inputs;
+  // Each element of the first input goes to one place in the output, and nothing else does.
+  bool rearranges = false;
+  // Shapes and indices alone decide which element is copied, and none is a fill value.
+  bool only_copies = true;
+  // If not 0, this input names axes of the first, and the operator treats all other axes alike.
+  size_t axis_input = 0;
+  // The outputs lack the axes that `axis_input` names.
+  bool drops_axes = false;
+  // Results on quantized values are rounded in a way that depends on which axes are named.
+  bool rounds_by_axes = false;
+  // The second input has an entry for each axis of the first, in order.
+  bool has_axis_table = false;
+  // What profiles call the node, if that is not the operator's name.
+  const char* name = nullptr;
+};
+
+inline constexpr InputRange kFirstInput{0, 1};
+
 // An operator of the IR. Each is one constant, declared with its attributes in ir/ops/.
 // What passes both rules, the CPU engine runs, so kernels trust their arguments.
 struct Op {
@@ -58,20 +96,26 @@ struct Op {
   int max_inputs = min_inputs;
   int outputs = 1;
   // The inputs whose contents decide an output's shape or a kernel's plan. They are always known
-  // when a step is planned; before that, a shape rule that lacks them leaves dimensions open.
+  // when a step is planned; before that, a shape rule that lacks them leaves dimensions dynamic.
   uint32_t planned_inputs = 0;
   // It reads its inputs' shapes and not their contents, so it folds wherever they are fixed.
   bool reads_only_shapes = false;
-  // Only running it tells its outputs' shapes: its kernel calls Frame::allocate_output.
+  // Only running it tells its outputs' shapes: its kernel calls StepContext::allocate_output.
   bool sized_by_running = false;
   // Checks types, quantization and attributes, and sets the outputs' types. Shapes may be unranked.
   void (*type_rule)(Operands&);
   // Checks the inputs' shapes and sets the outputs'. Every input is ranked, but dimensions may be
-  // open. An output that it does not set is unranked.
+  // dynamic. An output that it does not set is unranked.
   void (*shape_rule)(Operands&);
+  Traits traits;
+  // Optional. It adjusts the traits that depend on a node's attributes or inputs.
+  void (*trait_rule)(const Node&, Traits&) = nullptr;
 
   bool is_planned(size_t input) const { return input < 32 && (planned_inputs >> input & 1) != 0; }
 };
+
+// The node must have passed its type rule. The name is always set.
+Traits traits_of(const Node& node);
 
 // Rules that many operators share.
 void moves_first_input(Operands& operands);
@@ -82,6 +126,7 @@ void keeps_first_shape(Operands& operands);
 struct Opaque {
   std::string reason;
 };
+NPU_FIELDS(Opaque, reason)
 extern const Op kOpaque;
 
 // A copy.

@@ -36,7 +36,8 @@ class Shape {
   void push_back(int64_t dimension);
   // Axes [first, last).
   Shape slice(int first, int last) const;
-  // The product of the dimensions, or kDynamic if one is open. It saturates rather than overflows.
+  // The product of the dimensions, or kDynamic if one is dynamic. It saturates rather than
+  // overflows.
   int64_t elements() const;
   int64_t elements(int first, int last) const { return slice(first, last).elements(); }
   // Row-major, in elements, for a fixed shape.

@@ -14,7 +14,6 @@
 #include "ir/ops/pool.h"
 #include "ir/ops/quantized.h"
 #include "ir/ops/reduce.h"
-#include "ir/ops/resample.h"
 #include "ir/ops/resize.h"
 #include "ir/ops/shapes.h"
 #include "ir/ops/slice.h"
@@ -227,20 +226,25 @@ Element Probe::trace(ir::ValueId id, int64_t place, int depth) const {
   }
   if (node.op == &ir::kSoftmax) return {Ending::kSoftmax, 0.5F};
   if (node.op == &ir::kLogSoftmax) return {Ending::kLinear};
-  if (node.op == &ir::kArgMax) return {Ending::kArgMax};
+  if (const auto* arg = std::any_cast<ir::ArgReduce>(&node.attributes); arg && !arg->smallest)
+    return {Ending::kArgMax};
   // The scale that a dynamically quantized layer is multiplied by.
   if (node.op == &ir::kChooseScale) return {Ending::kConstant, 1};
-  if (is_one_of(node, {&ir::kMean, &ir::kReduceMax, &ir::kAveragePool, &ir::kMaxPool,
-                       &ir::kGeneralPool})) {
+  const auto reduces_to = [&](ir::ReduceFunction function) {
+    const auto* reduce = std::any_cast<ir::Reduce>(&node.attributes);
+    return reduce != nullptr && reduce->function == function;
+  };
+  if (node.op == &ir::kPool || reduces_to(ir::ReduceFunction::kMean) ||
+      reduces_to(ir::ReduceFunction::kMax)) {
     const Element pooled = trace(node.inputs[0], 0, depth + 1);
     return is_probability(pooled) ? pooled : Element{Ending::kPooled};
   }
-  if (is_one_of(node, {&ir::kReduceSum, &ir::kL2Normalize, &ir::kLayerNormalize})) {
+  if (reduces_to(ir::ReduceFunction::kSum) ||
+      is_one_of(node, {&ir::kL2Normalize, &ir::kLayerNormalize})) {
     return {Ending::kOther};
   }
   // All the cells of a map end alike.
-  if (is_one_of(node, {&ir::kResizeBilinear, &ir::kResizeNearest, &ir::kResample,
-                       &ir::kDepthToSpace, &ir::kBatchToSpace})) {
+  if (is_one_of(node, {&ir::kResize, &ir::kDepthToSpace, &ir::kBatchToSpace})) {
     return trace(node.inputs[0], 0, depth + 1);
   }
   if (is_one_of(node, {&ir::kUnary, &ir::kBinary, &ir::kQuantizeLinear, &ir::kDequantizeLinear})) {
@@ -310,7 +314,7 @@ Element Probe::trace_move(const ir::Node& node, ir::ValueId id, int64_t place, i
     for (size_t part = 0; node.outputs[part] != id && --steps_left_ > 0; ++part) {
       indices[axis] += values_[node.outputs[part]].shape[axis];
     }
-  } else if (is_one_of(node, {&ir::kSlice, &ir::kCrop, &ir::kStridedSlice, &ir::kSliceAxes})) {
+  } else if (node.op == &ir::kSlice) {
     const std::vector<ir::Cells> cells = ir::selection(ir::gather_operands(node, values_)).cells;
     indices = whole;
     for (int axis = whole.rank() - 1; axis >= 0; --axis) {
@@ -326,7 +330,7 @@ Element Probe::trace_move(const ir::Node& node, ir::ValueId id, int64_t place, i
     const int64_t index = (chosen[place / inner % std::ssize(chosen)] % whole[axis] + whole[axis]);
     const int64_t outer = place / inner / std::ssize(chosen);
     return trace(from, (outer * whole[axis] + index % whole[axis]) * inner + place % inner, depth);
-  } else if (!is_one_of(node, {&ir::kBroadcast, &ir::kExpand, &ir::kTile})) {
+  } else if (!is_one_of(node, {&ir::kBroadcast, &ir::kTile})) {
     return {};
   }
   return trace(from, place_in(values_[from].shape, indices), depth);

@@ -31,14 +31,17 @@ TEST_CASE("fast pools match the reference") {
   for (int seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    ir::Pool pool{.rows = random.integer(1, 5), .columns = random.integer(1, 5)};
-    pool.window = {slide(random, pool.rows), slide(random, pool.columns)};
+    const int64_t rows = random.integer(1, 5);
+    const int64_t columns = random.integer(1, 5);
+    ir::Pool pool{.axes = {{slide(random, rows), rows}, {slide(random, columns), columns}}};
     pool.activation = random.pick({ir::kNoActivation, ir::kRelu6, ir::kReluMinus1To1});
     const int64_t batch = random.integer(1, 2);
-    const ir::Shape shape{batch, pool.rows + random.integer(0, 4),
-                          pool.columns + random.integer(0, 9), channels(random)};
-    const ir::Op* op = random.pick({&ir::kAveragePool, &ir::kMaxPool});
-    check_fast({.op = op, .inputs = {image(random, shape, fast_type(random))}, .attributes = pool});
+    const ir::Shape shape{batch, rows + random.integer(0, 4), columns + random.integer(0, 9),
+                          channels(random)};
+    pool.function = random.pick({ir::PoolFunction::kAverage, ir::PoolFunction::kMax});
+    check_fast({.op = &ir::kPool,
+                .inputs = {image(random, shape, fast_type(random))},
+                .attributes = pool});
   }
 }
 
@@ -46,16 +49,17 @@ TEST_CASE("global averages match the reference") {
   Random random(1);
   for (const ir::Shape& shape : {ir::Shape{2, 7, 7, 1283}, {1, 64, 128, 17}, {2, 91, 91, 5}}) {
     for (const Type type : {Type::kF32, Type::kU8, Type::kS8}) {
-      check_fast({.op = &ir::kAveragePool,
+      check_fast({.op = &ir::kPool,
                   .inputs = {image(random, shape, type)},
-                  .attributes = ir::Pool{.rows = shape[1], .columns = shape[2]}});
+                  .attributes = ir::Pool{ir::PoolFunction::kAverage,
+                                         {{.size = shape[1]}, {.size = shape[2]}}}});
     }
   }
 }
 
 TEST_CASE("an 8-bit average is exact on both sides of every tie") {
   for (const int64_t cells : {2, 6, 49, 1000, 8190, 8191}) {
-    // ChannelConstants c averages to a little below, exactly or a little above c / 3 + 1/2.
+    // Channel c averages to a little below, exactly or a little above c / 3 + 1/2.
     constexpr int64_t kChannels = int64_t{255} * 3;
     std::vector<uint8_t> bytes(cells * kChannels);
     for (int64_t at = 0; at < std::ssize(bytes); ++at) {
@@ -63,23 +67,23 @@ TEST_CASE("an 8-bit average is exact on both sides of every tie") {
       bytes[at] = channel / 3 + (at / kChannels < cells / 2 + channel % 3 - 1 ? 1 : 0);
     }
     for (const Type type : {Type::kU8, Type::kS8}) {
-      check_fast({.op = &ir::kAveragePool,
+      check_fast({.op = &ir::kPool,
                   .inputs = {ir::make_constant(type, {1, 1, cells, kChannels}, bytes.data())},
-                  .attributes = ir::Pool{.columns = cells}});
+                  .attributes = ir::Pool{ir::PoolFunction::kAverage, {{}, {.size = cells}}}});
     }
   }
 }
 
 TEST_CASE("a pool's padding is not counted, and may not hold a whole window") {
   const float cells[] = {2, 4};
-  ir::Pool pool{.window = {.columns = {.pad_before = 1, .pad_after = 1}}, .columns = 2};
-  Problem problem{.op = &ir::kAveragePool,
+  ir::Pool pool{ir::PoolFunction::kAverage, {{}, {{.pad_before = 1, .pad_after = 1}, 2}}};
+  Problem problem{.op = &ir::kPool,
                   .inputs = {ir::make_constant(Type::kF32, {1, 1, 2, 1}, cells)},
                   .attributes = pool};
   const cpu::Isa& isa = cpu::available_isas().back();
   CHECK(elements<float>(run(problem, isa).outputs[0]) == std::vector<float>{2, 3, 4});
 
-  pool.window.columns.pad_after = 2;
+  pool.axes[1].slide.pad_after = 2;
   problem.attributes = pool;
   CHECK(error_of([&] { run(problem, isa); }).ends_with("is not less than its window of 2"));
 }
@@ -92,9 +96,11 @@ TEST_CASE("fast resizes match the reference") {
                           channels(random)};
     const int64_t size[] = {random.integer(1, 20), random.integer(1, 30)};
     const int64_t mode = random.integer(0, 2);
-    check_fast({.op = seed % 4 == 0 ? &ir::kResizeNearest : &ir::kResizeBilinear,
-                .inputs = {image(random, shape, fast_type(random)), ir::make_integers(size)},
-                .attributes = ir::Resize{mode == 1, mode == 2}});
+    check_fast(
+        {.op = &ir::kResize,
+         .inputs = {image(random, shape, fast_type(random)), ir::make_integers(size)},
+         .attributes = ir::Resize::like_tflite(
+             seed % 4 == 0 ? ir::Filter::kNearest : ir::Filter::kLinear, {mode == 1, mode == 2})});
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "ir/ops/normalize.h"
 #include "ir/ops/recurrent.h"
-#include "ir/ops/resample.h"
+#include "ir/ops/resize.h"
 #include "ir/ops/sample.h"
 #include "support.h"
 
@@ -41,13 +41,13 @@ TEST_CASE("fast resampling matches the reference") {
     const ir::Shape shape{2, random.integer(1, 9), random.integer(1, 9),
                           near_whole_vectors(random)};
     const std::vector<int64_t> sizes{random.integer(1, 12), random.integer(1, 12)};
-    const ir::Resample resample{.axes = {random.integer(0, 1), random.integer(2, 3)},
-                                .filter = random.pick({ir::Filter::kLinear, ir::Filter::kCubic}),
-                                .antialias = random.chance(),
-                                .excludes_outside = random.chance()};
-    check_fast({.op = &ir::kResample,
-                .inputs = {reals_of(random, shape), {}, ir::make_integers(sizes)},
-                .attributes = resample});
+    const ir::Resize resize{.axes = {random.integer(0, 1), random.integer(2, 3)},
+                            .filter = random.pick({ir::Filter::kLinear, ir::Filter::kCubic}),
+                            .antialias = random.chance(),
+                            .excludes_outside = random.chance()};
+    check_fast({.op = &ir::kResize,
+                .inputs = {reals_of(random, shape), ir::make_integers(sizes)},
+                .attributes = resize});
   }
 }
 

@@ -25,15 +25,16 @@ int64_t vector_edge_size(Random& random) {
 
 ir::Value axis(int64_t number) { return ir::make_integers({&number, 1}); }
 
-void check_reduction(Random& random, const ir::Op* op, Type type, const ir::Shape& shape) {
+void check_reduction(Random& random, ir::ReduceFunction function, Type type,
+                     const ir::Shape& shape) {
   const ir::Value input = random.tensor(type, shape, quantization(random, type));
   const ir::Quantization result =
-      op == &ir::kReduceMax ? input.quantization : quantization(random, type);
+      function == ir::ReduceFunction::kMax ? input.quantization : quantization(random, type);
   // A float sum's rounding error grows with the root of its length.
-  check_fast({.op = op,
+  check_fast({.op = &ir::kReduce,
               .inputs = {input, axis(1)},
               .outputs = {ir::make_value(type, ir::Shape::unranked(), result)},
-              .attributes = ir::Reduce{}},
+              .attributes = ir::Reduce{function}},
              1e-6 * std::sqrt(shape[1]));
 }
 
@@ -43,8 +44,9 @@ TEST_CASE("fast reductions match the reference") {
     Random random(seed);
     const ir::Shape shape{random.integer(1, 4), vector_edge_size(random),
                           random.chance() ? 1 : vector_edge_size(random)};
-    const ir::Op* op = random.pick({&ir::kMean, &ir::kReduceSum, &ir::kReduceMax});
-    check_reduction(random, op, random.pick({Type::kF32, Type::kU8, Type::kS8}), shape);
+    const ir::ReduceFunction function = random.pick(
+        {ir::ReduceFunction::kMean, ir::ReduceFunction::kSum, ir::ReduceFunction::kMax});
+    check_reduction(random, function, random.pick({Type::kF32, Type::kU8, Type::kS8}), shape);
   }
 }
 
@@ -53,8 +55,9 @@ TEST_CASE("reductions that are cut into pieces match the reference") {
   // The last needs three passes.
   for (const ir::Shape& shape : {ir::Shape{3, 32769, 1}, {2, 4000, 19}, {1, 16385, 257}}) {
     for (const Type type : {Type::kF32, Type::kS8}) {
-      for (const ir::Op* op : {&ir::kMean, &ir::kReduceMax})
-        check_reduction(random, op, type, shape);
+      for (const ir::ReduceFunction function :
+           {ir::ReduceFunction::kMean, ir::ReduceFunction::kMax})
+        check_reduction(random, function, type, shape);
     }
   }
 }
@@ -75,7 +78,10 @@ TEST_CASE("fast arg max and arg min match the reference, ties and NaNs included"
         if (random.chance(special)) value = random.pick({NAN, kInfinity, -kInfinity, 0.0F, -0.0F});
       }
     }
-    check_fast({.op = random.pick({&ir::kArgMax, &ir::kArgMin}), .inputs = {input, axis(1)}}, 0);
+    check_fast({.op = &ir::kArgReduce,
+                .inputs = {input, axis(1)},
+                .attributes = ir::ArgReduce{random.chance()}},
+               0);
   }
 }
 

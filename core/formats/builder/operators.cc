@@ -102,16 +102,18 @@ void lower_unary(Call& call) {
   call.becomes(ir::kUnary, ir::Unary{kFunction, kBounds});
 }
 
-template <const ir::Op& kOp>
+template <ir::PoolFunction kFunction>
 void lower_pool(Call& call) {
   const Pair size = required(take_pair(call, "window"), "window");
-  call.becomes(kOp,
-               ir::Pool{take_window(call, size, false), size[0], size[1], take_activation(call)});
+  const ir::Window window = take_window(call, size, false);
+  call.becomes(ir::kPool, ir::Pool{kFunction,
+                                   {{window.rows, size[0]}, {window.columns, size[1]}},
+                                   take_activation(call)});
 }
 
 void lower_mean(Call& call) {
   call.append_input(ir::make_integers(take_list(call, "axes")));
-  call.becomes(ir::kMean, ir::Reduce{take_flag(call, "keep_dims")});
+  call.becomes(ir::kReduce, ir::Reduce{ir::ReduceFunction::kMean, take_flag(call, "keep_dims")});
 }
 
 void lower_softmax(Call& call) {
@@ -154,7 +156,7 @@ void lower_pad(Call& call) {
 void lower_slice(Call& call) {
   call.append_input(ir::make_integers(take_list(call, "begin")));
   call.append_input(ir::make_integers(take_list(call, "size")));
-  call.becomes(ir::kSlice);
+  call.becomes(ir::kSlice, ir::Slice{ir::Slice::Bounds::kSizes});
 }
 
 template <const ir::Op& kOp>
@@ -162,16 +164,17 @@ void lower_blocks(Call& call) {
   call.becomes(kOp, ir::Blocks{take_number(call, "block")});
 }
 
-template <const ir::Op& kOp>
+template <ir::Filter kFilter>
 void lower_resize(Call& call) {
   call.append_input(ir::make_integers(required(take_pair(call, "size"), "size")));
-  call.becomes(kOp,
-               ir::Resize{take_flag(call, "align_corners"), take_flag(call, "half_pixel_centers")});
+  call.becomes(ir::kResize,
+               ir::Resize::like_tflite(kFilter, {take_flag(call, "align_corners"),
+                                                 take_flag(call, "half_pixel_centers")}));
 }
 
 void lower_arg_max(Call& call) {
   call.append_input(ir::make_integers(std::array{take_number(call, "axis")}));
-  call.becomes(ir::kArgMax);
+  call.becomes(ir::kArgReduce, ir::ArgReduce{});
 }
 
 using enum ir::BinaryFunction;
@@ -186,8 +189,8 @@ constexpr Operator kOperators[] = {
     {"add", 2, 2, lower_binary<kAdd>},
     {"sub", 2, 2, lower_binary<kSubtract>},
     {"mul", 2, 2, lower_binary<kMultiply>},
-    {"average_pool2d", 1, 1, lower_pool<ir::kAveragePool>},
-    {"max_pool2d", 1, 1, lower_pool<ir::kMaxPool>},
+    {"average_pool2d", 1, 1, lower_pool<ir::PoolFunction::kAverage>},
+    {"max_pool2d", 1, 1, lower_pool<ir::PoolFunction::kMax>},
     {"mean", 1, 1, lower_mean},
     {"softmax", 1, 1, lower_softmax},
     {"relu", 1, 1, lower_unary<kClamp, ir::kRelu>},
@@ -204,8 +207,8 @@ constexpr Operator kOperators[] = {
     {"slice", 1, 1, lower_slice},
     {"space_to_depth", 1, 1, lower_blocks<ir::kSpaceToDepth>},
     {"depth_to_space", 1, 1, lower_blocks<ir::kDepthToSpace>},
-    {"resize_bilinear", 1, 1, lower_resize<ir::kResizeBilinear>},
-    {"resize_nearest", 1, 1, lower_resize<ir::kResizeNearest>},
+    {"resize_bilinear", 1, 1, lower_resize<ir::Filter::kLinear>},
+    {"resize_nearest", 1, 1, lower_resize<ir::Filter::kNearest>},
     {"arg_max", 1, 1, lower_arg_max},
 };
 

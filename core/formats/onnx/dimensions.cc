@@ -19,9 +19,9 @@ bool may_hold_dimensions(const ir::Value& value) {
 }
 
 bool only_moves_elements(const ir::Op* op) {
-  const auto movers = {&ir::kGather,  &ir::kStridedSlice,     &ir::kSlice,   &ir::kSplit,
-                       &ir::kReshape, &ir::kExpandDimensions, &ir::kSqueeze, &ir::kConcatenate,
-                       &ir::kCast,    &ir::kIdentity};
+  const auto movers = {&ir::kGather,           &ir::kSlice,   &ir::kSplit,       &ir::kReshape,
+                       &ir::kExpandDimensions, &ir::kSqueeze, &ir::kConcatenate, &ir::kCast,
+                       &ir::kIdentity};
   return std::ranges::find(movers, op) != movers.end();
 }
 

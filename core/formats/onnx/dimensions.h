@@ -10,7 +10,7 @@
 namespace npu::onnx {
 
 // Follows dimensions through shape arithmetic. Exporters take a shape apart and put it together
-// again, and one open batch would otherwise hide every other size that passes through there.
+// again, and one dynamic batch would otherwise hide every other size that passes through there.
 class Dimensions {
  public:
   struct Element {

@@ -67,8 +67,8 @@ Id Emitter::cast(Id x, Type to) {
   return type(x) == to ? x : compute(ir::kCast, {x}, {}, typed(to));
 }
 
-Id Emitter::reduce(const ir::Op& op, Id x, const Integers& axes, bool keep_dimensions) {
-  return compute(op, {x, integers(axes)}, ir::Reduce{keep_dimensions});
+Id Emitter::reduce(ReduceFunction function, Id x, const Integers& axes, bool keep_dimensions) {
+  return compute(ir::kReduce, {x, integers(axes)}, ir::Reduce{function, keep_dimensions});
 }
 
 Id Emitter::matmul(Id a, Id b, bool transpose_a, bool transpose_b) {
@@ -138,9 +138,8 @@ Id Emitter::slice(Id x, int64_t axis, int64_t begin, int64_t end, int64_t step) 
     return integers(numbers);
   };
   const uint32_t whole = ~(uint32_t{1} << place);
-  return compute(
-      ir::kStridedSlice, {x, subscript(0, begin), subscript(0, end), subscript(1, step)},
-      ir::StridedSlice{.no_begin = whole, .no_end = whole, .ellipsis = axis < 0 ? 1U : 0});
+  return compute(ir::kSlice, {x, subscript(0, begin), subscript(0, end), subscript(1, step)},
+                 ir::Slice{.no_begin = whole, .no_end = whole, .ellipsis = axis < 0 ? 1U : 0});
 }
 
 Id Emitter::pad(Id x, const std::vector<ir::Margin>& margins) {

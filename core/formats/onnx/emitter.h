@@ -7,16 +7,18 @@
 #include "formats/onnx/draft.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
+#include "ir/ops/reduce.h"
 
 namespace npu::onnx {
 
 using Integers = std::vector<int64_t>;
 using ir::BinaryFunction;
+using ir::ReduceFunction;
 using ir::Type;
 using ir::UnaryFunction;
 
 // The words in which lowerings are written. Each adds nodes for one source operator to a draft, and
-// works with open dimensions. A negative axis counts from the end.
+// works with dynamic dimensions. A negative axis counts from the end.
 //
 // The order in which C++ evaluates arguments only changes the order of nodes, so calls may nest.
 class Emitter {
@@ -28,7 +30,7 @@ class Emitter {
 
   const ir::Value& value(Id id) const { return draft_.value(id); }
   Type type(Id id) const { return value(id).type; }
-  // It may be open, or unranked.
+  // It may be dynamic, or unranked.
   const ir::Shape& shape(Id id) const { return value(id).shape; }
   // `unsupported` if only a run can tell, so ask only when there is no other way.
   int rank(Id id) const;
@@ -58,8 +60,7 @@ class Emitter {
   Id over(Id a, Id b) { return binary(BinaryFunction::kDivide, a, b); }
   Id select(Id condition, Id if_true, Id if_false);
   Id cast(Id x, Type to);
-  // For ir::kMean and its relatives.
-  Id reduce(const ir::Op& op, Id x, const Integers& axes, bool keep_dimensions);
+  Id reduce(ReduceFunction function, Id x, const Integers& axes, bool keep_dimensions);
   Id matmul(Id a, Id b, bool transpose_a = false, bool transpose_b = false);
 
   // As an s64 vector: all of it, or axes [first, last).

@@ -16,7 +16,8 @@ Id repeat_heads(Emitter& emit, Id x, Id queries) {
   const Id count = emit.dimension(queries, 1);
   const Id copies =
       emit.concatenate({emit.over(count, emit.dimension(x, 1)), emit.integers({1, 1})});
-  return emit.reshape_to(emit.compute(ir::kExpand, {emit.expand_dimensions(x, {2}), copies}),
+  return emit.reshape_to(emit.compute(ir::kBroadcast, {emit.expand_dimensions(x, {2}), copies},
+                                      ir::Broadcast{.is_mutual = true}),
                          emit.concatenate({emit.dimension(x, 0), count, emit.dimensions(x, 2)}));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ir/fields.h"
 #include "ir/value.h"
 
 namespace npu::ir {
@@ -20,6 +21,7 @@ struct Activation {
   // The stored values that an integer result is held to.
   IntegerRange range_in(const Value& result) const;
 };
+NPU_FIELDS(Activation, min, max)
 
 inline constexpr Activation kNoActivation;
 inline constexpr Activation kRelu{0, Activation::kInfinity};

@@ -19,6 +19,7 @@ struct Attention {
   // A row of weights that are NaN, as when all of it is masked, counts as zeros.
   bool clears_nans;
 };
+NPU_FIELDS(Attention, scale, query_axes, key_axes, value_axes, output_axes, clears_nans)
 extern const Op kAttention;
 
 // The shapes of a kAttention after its transposes.

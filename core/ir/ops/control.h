@@ -22,6 +22,7 @@ struct While {
   // A node needs no attributes if it has no stacks.
   static While of(const Node& node);
 };
+NPU_FIELDS(While, stacks)
 extern const Op kWhile;
 
 // (condition, x): x, or an invalid input unless the condition is as expected.
@@ -29,6 +30,7 @@ struct Guard {
   bool expected;
   std::string complaint;
 };
+NPU_FIELDS(Guard, expected, complaint)
 extern const Op kGuard;
 
 // The most that is known of a shape that may be either.

@@ -51,14 +51,31 @@ void fake_quantize_types(Operands& operands) {
 }  // namespace
 
 const Op kQuantize{
-    .name = "quantize", .type_rule = quantize_types, .shape_rule = keeps_first_shape};
+    .name = "quantize",
+    .type_rule = quantize_types,
+    .shape_rule = keeps_first_shape,
+    .traits = {.elementwise = true},
+};
 
 const Op kDequantize{
-    .name = "dequantize", .type_rule = dequantize_types, .shape_rule = keeps_first_shape};
+    .name = "dequantize",
+    .type_rule = dequantize_types,
+    .shape_rule = keeps_first_shape,
+    .traits = {.elementwise = true},
+};
 
-const Op kCast{.name = "cast", .type_rule = cast_types, .shape_rule = keeps_first_shape};
+const Op kCast{
+    .name = "cast",
+    .type_rule = cast_types,
+    .shape_rule = keeps_first_shape,
+    .traits = {.elementwise = true},
+};
 
 const Op kFakeQuantize{
-    .name = "fake_quantize", .type_rule = fake_quantize_types, .shape_rule = keeps_first_shape};
+    .name = "fake_quantize",
+    .type_rule = fake_quantize_types,
+    .shape_rule = keeps_first_shape,
+    .traits = {.elementwise = true},
+};
 
 }  // namespace npu::ir

@@ -24,6 +24,7 @@ struct FakeQuantize {
   float max;
   int bits;
 };
+NPU_FIELDS(FakeQuantize, min, max, bits)
 extern const Op kFakeQuantize;
 
 }  // namespace npu::ir

@@ -22,6 +22,7 @@ struct ClassWiseNms {
   // A box is (x, y) of its centre, and then its width and height.
   bool boxes_are_centred = false;
 };
+NPU_FIELDS(ClassWiseNms, boxes_are_centred)
 extern const Op kClassWiseNms;
 
 // The last stage of a single-shot detector. It takes (box codes [1, n, 4 or more], class scores
@@ -44,6 +45,8 @@ struct Detect {
   float height_scale = 1;
   float width_scale = 1;
 };
+NPU_FIELDS(Detect, classes, most_detections, by_class, most_per_class, classes_per_detection,
+           score_threshold, overlap_threshold, y_scale, x_scale, height_scale, width_scale)
 extern const Op kDetect;
 
 }  // namespace npu::ir

@@ -161,7 +161,12 @@ Shape condition_shape(const Operands& operands) {
   return shape;
 }
 
-const Op kUnary{.name = "unary", .type_rule = unary_types, .shape_rule = keeps_first_shape};
+const Op kUnary{
+    .name = "unary",
+    .type_rule = unary_types,
+    .shape_rule = keeps_first_shape,
+    .traits = {.elementwise = true},
+};
 
 const Op kBinary{
     .name = "binary",
@@ -171,6 +176,7 @@ const Op kBinary{
         [](Operands& operands) {
           operands.out[0].shape = broadcast(operands.in[0].shape, operands.in[1].shape);
         },
+    .traits = {.elementwise = true},
 };
 
 const Op kSelect{
@@ -181,6 +187,11 @@ const Op kSelect{
         [](Operands& operands) {
           operands.out[0].shape = broadcast(condition_shape(operands),
                                             broadcast(operands.in[1].shape, operands.in[2].shape));
+        },
+    .traits = {.moved_inputs = {1, 3}},
+    .trait_rule =
+        [](const Node& node, Traits& traits) {
+          traits.elementwise = !std::any_cast<const Select&>(node.attributes).vector_picks_rows;
         },
 };
 

@@ -72,6 +72,8 @@ struct Unary {
   // The factor on the negative side of kLeakyRelu and kElu.
   float alpha = 1;
 };
+NPU_LAST_ENUMERATOR(UnaryFunction::kImaginaryPart)
+NPU_FIELDS(Unary, function, bounds, alpha)
 extern const Op kUnary;
 const char* name_of(Unary::Function function);
 
@@ -125,6 +127,8 @@ struct Binary {
   bool takes_activation() const { return function <= Function::kDivide; }
   bool is_comparison() const { return function >= Function::kEqual; }
 };
+NPU_LAST_ENUMERATOR(BinaryFunction::kGreaterEqual)
+NPU_FIELDS(Binary, function, activation, shifts_power_of_two_scales)
 extern const Op kBinary;
 const char* name_of(Binary::Function function);
 
@@ -133,6 +137,7 @@ struct Select {
   // A vector as the condition picks along the first axis of the others, rather than the last.
   bool vector_picks_rows = false;
 };
+NPU_FIELDS(Select, vector_picks_rows)
 extern const Op kSelect;
 // As it broadcasts.
 Shape condition_shape(const Operands& operands);

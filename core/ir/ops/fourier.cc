@@ -2,18 +2,13 @@
 
 #include <bit>
 
+#include "ir/check.h"
 #include "ir/ops/reduce.h"
 
 namespace npu::ir {
 namespace {
 
-void real_fourier_type(Operands& operands) {
-  operands.supports(0, "its input", {Type::kF32});
-  operands.requires_indices(1, "its lengths");
-  operands.gives(Type::kC64);
-}
-
-void real_fourier_shape(Operands& operands) {
+void image_spectrum_shape(Operands& operands) {
   Shape shape = operands.in[0].shape;
   require(shape.rank() >= 2, "its input must have at least 2 dimensions, got ", shape);
   require(compatible(operands.in[1].shape, {2}), "its lengths must be rows and columns, got ",
@@ -33,13 +28,20 @@ void real_fourier_shape(Operands& operands) {
 }
 
 void fourier_type(Operands& operands) {
+  const auto& fourier = operands.attributes<Fourier>();
+  if (fourier.of_images) {
+    require_inputs(*operands.node, 2, 2);
+    require(fourier.one_sided && !fourier.inverse,
+            "its transform of images is not forward and one-sided");
+  }
   operands.supports(0, "its input", {Type::kF32});
   if (operands.in[1].is_present()) operands.requires_indices(1, "its length");
-  operands.gives(Type::kF32);
+  operands.gives(fourier.of_images ? Type::kC64 : Type::kF32);
 }
 
 void fourier_shape(Operands& operands) {
   const auto& fourier = operands.attributes<Fourier>();
+  if (fourier.of_images) return image_spectrum_shape(operands);
   Shape shape = operands.in[0].shape;
   require(shape.rank() >= 2 && (compatible(shape[-1], 1) || shape[-1] == 2),
           "its input must end in an axis of 1 for real numbers or 2 for complex ones, got ", shape);
@@ -61,7 +63,7 @@ int64_t fourier_length(const Operands& operands) {
   if (operands.in[1].is_present()) {
     const auto given = operands.in[1].integers();
     if (!given) return kDynamic;
-    length = given->front();
+    length = given->back();
   } else if (length == kDynamic) {
     return kDynamic;
   } else if (fourier.one_sided && fourier.inverse) {
@@ -71,14 +73,6 @@ int64_t fourier_length(const Operands& operands) {
           ", not between 1 and ", limits::kWindow);
   return length;
 }
-
-const Op kRealFourier{
-    .name = "real_fourier",
-    .min_inputs = 2,
-    .planned_inputs = input_mask({1}),
-    .type_rule = real_fourier_type,
-    .shape_rule = real_fourier_shape,
-};
 
 const Op kFourier{
     .name = "fourier",

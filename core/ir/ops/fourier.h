@@ -4,10 +4,6 @@
 
 namespace npu::ir {
 
-// (input, lengths): the discrete Fourier transform over the last two axes of a real input, which is
-// first cut or padded with zeros to the two lengths. It gives c64 [..., rows, columns / 2 + 1].
-extern const Op kRealFourier;
-
 // (input [..., samples, parts], optional length): the transform along the samples, which are first
 // cut or padded with zeros to a length of any size. A real number has one part and a complex one
 // two, all f32. The result is complex, except where noted.
@@ -15,9 +11,13 @@ struct Fourier {
   bool inverse = false;
   // The spectrum has only the length / 2 + 1 bins that a real signal needs. An inverse is real.
   bool one_sided = false;
+  // The transform is over two axes, as in TFLite: forward and one-sided, from a real input [...,
+  // rows, samples] to c64 [..., rows, bins]. It needs a length for each axis, both powers of 2.
+  bool of_images = false;
 };
+NPU_FIELDS(Fourier, inverse, one_sided, of_images)
 extern const Op kFourier;
-// Of the whole signal. It may be open.
+// The length of a whole signal, or of a row of an image. It may be dynamic.
 int64_t fourier_length(const Operands& operands);
 
 }  // namespace npu::ir

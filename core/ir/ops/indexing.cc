@@ -33,7 +33,7 @@ void gather_shape(Operands& operands) {
 Shape shape_at_places(const Operands& operands) {
   const Shape& input = operands.in[0].shape;
   const Shape& places = operands.in[1].shape;
-  const int64_t batch_axes = GatherPlaces::of(operands).batch_axes;
+  const int64_t batch_axes = operands.attributes_or_default<GatherPlaces>().batch_axes;
   require(batch_axes >= 0 && places.rank() > batch_axes && input.rank() >= batch_axes &&
               places[-1] <= input.rank() - batch_axes,
           "indices of shape ", places, " do not name places in ", input);
@@ -141,18 +141,6 @@ void non_zero_type(Operands& operands) {
   operands.gives(kS64);
 }
 
-void unique_type(Operands& operands) {
-  operands.supports(0, "its input", {kF32, kS8, kU8, kS16, kS32, kS64});
-  operands.moves();
-  operands.gives(operands.out[1].type == kS32 ? kS32 : kS64, 1);
-}
-
-void unique_shape(Operands& operands) {
-  operands.requires_rank(0, "its input", 1);
-  operands.out[0].shape = {kDynamic};
-  operands.out[1].shape = operands.in[0].shape;
-}
-
 }  // namespace
 
 Gather Gather::resolved(const Shape& input, const Shape& indices) const {
@@ -165,16 +153,12 @@ Gather Gather::resolved(const Shape& input, const Shape& indices) const {
   return gather;
 }
 
-GatherPlaces GatherPlaces::of(const Operands& operands) {
-  const auto* given = std::any_cast<GatherPlaces>(&operands.node->attributes);
-  return given != nullptr ? *given : GatherPlaces{};
-}
-
 const Op kGather{
     .name = "gather",
     .min_inputs = 2,
     .type_rule = gather_type,
     .shape_rule = gather_shape,
+    .traits = {.moved_inputs = kFirstInput},
 };
 
 const Op kGatherPlaces{
@@ -182,6 +166,7 @@ const Op kGatherPlaces{
     .min_inputs = 2,
     .type_rule = gather_type,
     .shape_rule = [](Operands& operands) { operands.out[0].shape = shape_at_places(operands); },
+    .traits = {.moved_inputs = kFirstInput},
 };
 
 const Op kScatter{
@@ -196,6 +181,7 @@ const Op kGatherElements{
     .min_inputs = 2,
     .type_rule = gather_type,
     .shape_rule = gather_elements_shape,
+    .traits = {.moved_inputs = kFirstInput},
 };
 
 const Op kScatterElements{
@@ -235,14 +221,6 @@ const Op kNonZero{
         [](Operands& operands) {
           operands.out[0].shape = {kDynamic, operands.in[0].shape.rank()};
         },
-};
-
-const Op kUnique{
-    .name = "unique",
-    .outputs = 2,
-    .sized_by_running = true,
-    .type_rule = unique_type,
-    .shape_rule = unique_shape,
 };
 
 }  // namespace npu::ir

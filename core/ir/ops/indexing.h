@@ -16,6 +16,7 @@ struct Gather {
   // Checked, and counted from the front.
   Gather resolved(const Shape& input, const Shape& indices) const;
 };
+NPU_FIELDS(Gather, axis, batch_axes, wraps_negative)
 extern const Op kGather;
 
 // (x, places [..., n]). Each place has an index for the first n axes of x, after any
@@ -23,10 +24,9 @@ extern const Op kGather;
 struct GatherPlaces {
   int64_t batch_axes = 0;
   bool wraps_negative = false;
-
-  // The attributes may be left out.
-  static GatherPlaces of(const Operands& operands);
 };
+NPU_FIELDS(GatherPlaces, batch_axes, wraps_negative)
+// Its attributes may be left out.
 extern const Op kGatherPlaces;
 
 // (x, places [..., n], updates): x with the updates combined into it, in order. They have the shape
@@ -38,6 +38,8 @@ struct Scatter {
   bool skips_negative = false;
   bool wraps_negative = false;
 };
+NPU_LAST_ENUMERATOR(Combine::kMinimum)
+NPU_FIELDS(Scatter, combine, skips_negative, wraps_negative)
 extern const Op kScatter;
 
 // Indices of the rank of x. Each names the element at its own place, but for where that is along
@@ -46,6 +48,7 @@ struct AlongAxis {
   int64_t axis = 0;
   Combine combine = Combine::kReplace;
 };
+NPU_FIELDS(AlongAxis, axis, combine)
 // (x, indices).
 extern const Op kGatherElements;
 // (x, indices, updates of the indices' shape).
@@ -59,18 +62,17 @@ struct ReverseSequence {
   int64_t sequence_axis = 1;
   int64_t batch_axis = 0;
 };
+NPU_FIELDS(ReverseSequence, sequence_axis, batch_axis)
 extern const Op kReverseSequence;
 
 // (indices, depth, on, off). An index outside the depth turns nothing on.
 struct OneHot {
   int64_t axis = -1;
 };
+NPU_FIELDS(OneHot, axis)
 extern const Op kOneHot;
 
 // The places of the elements that are not zero, as s64 [count, rank].
 extern const Op kNonZero;
-
-// A vector's distinct elements in order of first appearance, and where each element is among them.
-extern const Op kUnique;
 
 }  // namespace npu::ir

@@ -26,6 +26,7 @@ struct IntegerProduct {
   int32_t weight_zero_point = 0;
   Scaling output;
 };
+NPU_FIELDS(IntegerProduct, input, weight_scales, weight_zero_point, output)
 
 // The attributes of the four operators that take (input, weights, optional bias).
 struct Linear {
@@ -47,6 +48,8 @@ struct Linear {
   // Without it, integers follow TFLite and their own quantization.
   std::optional<IntegerProduct> integer;
 };
+NPU_FIELDS(Linear, window, activation, rounds_scale_product, wide_sums, asymmetric_inputs,
+           keep_dimensions, expected_groups, integer)
 
 // Weights [out, rows, columns, in]. An input with G times `in` channels makes G groups. In f32 it
 // may have a fourth input, of the output's shape, which is added before the activation.
@@ -69,6 +72,7 @@ struct MatMul {
   bool asymmetric_inputs = false;
   std::optional<IntegerProduct> integer;
 };
+NPU_FIELDS(MatMul, transpose_a, transpose_b, asymmetric_inputs, integer)
 extern const Op kMatMul;
 
 // Whether it is one of the five operators.

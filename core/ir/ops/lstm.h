@@ -46,6 +46,8 @@ struct Lstm {
   // s8: how the output is quantized before its projection.
   Quantization hidden;
 };
+NPU_FIELDS(Lstm, uses_tanh, activation, cell_limit, projection_limit, time_major, asymmetric_inputs,
+           hidden)
 extern const Op kLstm;
 
 // Of s16 cells, whose scale is a power of two.

@@ -8,7 +8,7 @@
 namespace npu::ir {
 namespace {
 
-// Arithmetic on checked sizes, which may be open.
+// Arithmetic on checked sizes, which may be dynamic.
 int64_t plus(int64_t a, int64_t b) { return a == kDynamic || b == kDynamic ? kDynamic : a + b; }
 int64_t times(int64_t a, int64_t b) {
   return a == kDynamic || b == kDynamic ? kDynamic : checked_size(a * b, "a dimension");
@@ -54,16 +54,14 @@ void tile_shape(Operands& operands) {
 
 void broadcast_shape(Operands& operands) {
   const Shape& input = operands.in[0].shape;
-  const Shape& output = operands.out[0].shape = spelled_shape(operands.in[1]);
+  Shape& output = operands.out[0].shape = spelled_shape(operands.in[1]);
+  if (output.has_rank() && operands.attributes_or_default<Broadcast>().is_mutual) {
+    output = broadcast(input, output);
+  }
   for (int axis = -1; output.has_rank() && axis >= -input.rank(); --axis) {
     require(axis >= -output.rank() && (input[axis] == 1 || compatible(input[axis], output[axis])),
             "the shape ", input, " does not broadcast to ", output);
   }
-}
-
-void expand_shape(Operands& operands) {
-  const Shape sizes = spelled_shape(operands.in[1]);
-  if (sizes.has_rank()) operands.out[0].shape = broadcast(operands.in[0].shape, sizes);
 }
 
 void concatenate_type(Operands& operands) {
@@ -201,12 +199,14 @@ void batch_blocks_shape(Operands& operands) {
   output[0] = to_batch ? times(input[0], cells) : divided(input, 0, cells);
 }
 
-constexpr Op planned_by_second_input(const char* name, void (*shape_rule)(Operands&)) {
+constexpr Op planned_by_second_input(const char* name, void (*shape_rule)(Operands&),
+                                     const Traits& traits = {}) {
   return {.name = name,
           .min_inputs = 2,
           .planned_inputs = input_mask({1}),
           .type_rule = moves_by_indices,
-          .shape_rule = shape_rule};
+          .shape_rule = shape_rule,
+          .traits = traits};
 }
 
 }  // namespace
@@ -235,11 +235,12 @@ std::optional<std::vector<Margin>> zero_padding(const Operands& operands) {
   return margins(operands.in[1]);
 }
 
-const Op kTranspose = planned_by_second_input("transpose", transpose_shape);
-const Op kReverse = planned_by_second_input("reverse", reverse_shape);
-const Op kTile = planned_by_second_input("tile", tile_shape);
-const Op kBroadcast = planned_by_second_input("broadcast", broadcast_shape);
-const Op kExpand = planned_by_second_input("expand", expand_shape);
+const Op kTranspose = planned_by_second_input("transpose", transpose_shape, {.rearranges = true});
+const Op kReverse = planned_by_second_input("reverse", reverse_shape, {.axis_input = 1});
+const Op kTile = planned_by_second_input("tile", tile_shape,
+                                         {.moved_inputs = kFirstInput, .has_axis_table = true});
+const Op kBroadcast =
+    planned_by_second_input("broadcast", broadcast_shape, {.moved_inputs = kFirstInput});
 const Op kSpaceToBatch = planned_by_second_input("space_to_batch", batch_blocks_shape);
 const Op kBatchToSpace = planned_by_second_input("batch_to_space", batch_blocks_shape);
 
@@ -248,6 +249,10 @@ const Op kConcatenate{
     .max_inputs = kAnyCount,
     .type_rule = concatenate_type,
     .shape_rule = concatenate_shape,
+    .trait_rule =
+        [](const Node& node, Traits& traits) {
+          traits.moved_inputs = {0, node.inputs.size()};
+        },
 };
 
 const Op kSplit{
@@ -258,6 +263,7 @@ const Op kSplit{
     .planned_inputs = input_mask({1, 2}),
     .type_rule = moves_by_indices,
     .shape_rule = split_shape,
+    .traits = {.moved_inputs = kFirstInput, .axis_input = 1},
 };
 
 const Op kPad{
@@ -267,18 +273,21 @@ const Op kPad{
     .planned_inputs = input_mask({1}),
     .type_rule = pad_type,
     .shape_rule = pad_shape,
+    .traits = {.moved_inputs = kFirstInput, .only_copies = false, .has_axis_table = true},
 };
 
 const Op kSpaceToDepth{
     .name = "space_to_depth",
     .type_rule = moves_first_input,
     .shape_rule = space_to_depth_shape,
+    .traits = {.moved_inputs = kFirstInput},
 };
 
 const Op kDepthToSpace{
     .name = "depth_to_space",
     .type_rule = moves_first_input,
     .shape_rule = depth_to_space_shape,
+    .traits = {.moved_inputs = kFirstInput},
 };
 
 }  // namespace npu::ir

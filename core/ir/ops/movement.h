@@ -16,14 +16,19 @@ extern const Op kReverse;
 // (x, a count for each axis).
 extern const Op kTile;
 // (x, shape).
+struct Broadcast {
+  // The shape may also broadcast to that of x, as in ONNX.
+  bool is_mutual = false;
+};
+NPU_FIELDS(Broadcast, is_mutual)
+// Its attributes may be left out.
 extern const Op kBroadcast;
-// (x, shape), where the shape may also broadcast to that of x.
-extern const Op kExpand;
 
 // An 8-bit input that is quantized otherwise than the output is rescaled.
 struct Concatenate {
   int64_t axis = 0;
 };
+NPU_FIELDS(Concatenate, axis)
 extern const Op kConcatenate;
 // (x, axis, optional sizes). One size may be -1. Without sizes, the parts are equal.
 extern const Op kSplit;
@@ -33,6 +38,8 @@ enum class PadMode { kFill, kMirror, kMirrorWithEdge, kRepeatEdge, kWrap };
 struct Pad {
   PadMode mode = PadMode::kFill;
 };
+NPU_LAST_ENUMERATOR(PadMode::kWrap)
+NPU_FIELDS(Pad, mode)
 extern const Op kPad;
 
 struct Margin {
@@ -49,6 +56,7 @@ std::optional<std::vector<Margin>> zero_padding(const Operands& operands);
 struct Blocks {
   int64_t size = 1;
 };
+NPU_FIELDS(Blocks, size)
 extern const Op kSpaceToDepth;
 extern const Op kDepthToSpace;
 // (x [batch, space..., channels], a block size for each axis of space). The position in the block

@@ -13,6 +13,7 @@ struct Softmax {
   // Multiplies the input.
   float beta = 1;
 };
+NPU_FIELDS(Softmax, beta)
 // An 8-bit input may give s16, if so declared.
 extern const Op kSoftmax;
 extern const Op kLogSoftmax;
@@ -27,6 +28,7 @@ struct LocalResponse {
   float alpha = 0;
   float beta = 0;
 };
+NPU_FIELDS(LocalResponse, radius, bias, alpha, beta)
 extern const Op kLocalResponseNormalize;
 
 // (x, optional scale, optional bias): (x - mean) / sqrt(variance + epsilon) * scale + bias, in f32.
@@ -36,6 +38,7 @@ struct LayerNormalize {
   // Otherwise the mean is taken to be 0, which makes it RMS normalization.
   bool centres = true;
 };
+NPU_FIELDS(LayerNormalize, epsilon, centres)
 extern const Op kLayerNormalize;
 
 // (x [batch, space..., channels], optional scale [channels], optional bias [channels]): the same
@@ -45,6 +48,7 @@ struct GroupNormalize {
   // 0 for a group for each channel.
   int64_t groups = 0;
 };
+NPU_FIELDS(GroupNormalize, epsilon, groups)
 extern const Op kGroupNormalize;
 
 }  // namespace npu::ir

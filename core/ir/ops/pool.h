@@ -1,8 +1,5 @@
 #pragma once
 
-// Pools over images of [batch, rows, columns, channels]. They work on stored values, so the output
-// takes the input's quantization. Padding takes no part, in an average's count either.
-
 #include <vector>
 
 #include "ir/op.h"
@@ -11,34 +8,22 @@
 
 namespace npu::ir {
 
-struct Pool {
-  Window window;
-  int64_t rows = 1;
-  int64_t columns = 1;
-  Activation activation;
-  // An f32 average divides by the whole window's size after all.
-  bool counts_padding = false;
+enum class PoolFunction {
+  // These two work on stored values, so the output takes the input's quantization.
+  kMax,
+  kAverage,
+  // These three are for f32. The first divides by a count that includes the padding.
+  kAverageWithPadding,
+  kRootMeanSquare,
+  kNorm,
+  // An s64 that says where the first largest cell is, were the input [batch, channels, space...].
+  kIndexOfMax,
+  // The same, with the first axis of space counting fastest.
+  kColumnMajorIndexOfMax,
 };
 
-extern const Op kAveragePool;
-extern const Op kMaxPool;
-// The root of the mean square.
-extern const Op kL2Pool;
-
-// A slower pool for all that those cannot do, over [batch, space..., channels] with any number of
-// axes of space. Windows may be dilated, and may miss the image.
-struct GeneralPool {
-  enum class Result {
-    kMax,
-    // s64: where the first largest cell is in the input, were that [batch, channels, space...].
-    kIndexOfMax,
-    // The same, with the first axis of space counting fastest.
-    kColumnMajorIndexOfMax,
-    // These three are for f32.
-    kAverage,
-    kAverageWithPadding,
-    kNorm,
-  };
+// Pools [batch, space..., channels], with any number of axes of space. Padding takes no part.
+struct Pool {
   struct Axis {
     Slide slide;
     int64_t size = 1;
@@ -48,11 +33,22 @@ struct GeneralPool {
     Sweep sweep_over(int64_t input) const;
   };
 
-  Result result = Result::kMax;
+  PoolFunction function = PoolFunction::kMax;
   std::vector<Axis> axes;
-  // Of the norm.
+  // An index takes none.
+  Activation activation;
+  // The power of kNorm.
   int64_t power = 2;
+  // Without this, the rules refuse a pool unless it has_solid_windows().
+  bool allows_empty_windows = false;
+
+  bool gives_indices() const { return function >= PoolFunction::kIndexOfMax; }
+  // Whether every window is undilated, and holds some of any image that is not empty.
+  bool has_solid_windows() const;
 };
-extern const Op kGeneralPool;
+NPU_LAST_ENUMERATOR(PoolFunction::kColumnMajorIndexOfMax)
+NPU_FIELDS(Pool::Axis, slide, size, overhang)
+NPU_FIELDS(Pool, function, axes, activation, power, allows_empty_windows)
+extern const Op kPool;
 
 }  // namespace npu::ir

@@ -42,22 +42,36 @@ void broadcasts_every_input(Operands& operands) {
 
 }  // namespace
 
-const Op kQuantizeLinear{.name = "quantize_linear",
-                         .min_inputs = 3,
-                         .type_rule = quantize_linear_types,
-                         .shape_rule = broadcasts_every_input};
+const Op kQuantizeLinear{
+    .name = "quantize_linear",
+    .min_inputs = 3,
+    .type_rule = quantize_linear_types,
+    .shape_rule = broadcasts_every_input,
+    .traits = {.elementwise = true},
+};
 
-const Op kDequantizeLinear{.name = "dequantize_linear",
-                           .min_inputs = 3,
-                           .type_rule = dequantize_linear_types,
-                           .shape_rule = broadcasts_every_input};
+const Op kDequantizeLinear{
+    .name = "dequantize_linear",
+    .min_inputs = 3,
+    .type_rule = dequantize_linear_types,
+    .shape_rule = broadcasts_every_input,
+    .traits = {.elementwise = true},
+};
 
-const Op kQuantizedBinary{.name = "quantized_binary",
-                          .min_inputs = 2,
-                          .type_rule = quantized_binary_types,
-                          .shape_rule = broadcasts_every_input};
+const Op kQuantizedBinary{
+    .name = "quantized_binary",
+    .min_inputs = 2,
+    .type_rule = quantized_binary_types,
+    .shape_rule = broadcasts_every_input,
+    .traits = {.elementwise = true},
+};
 
-const Op kLookUp{.name = "look_up", .type_rule = look_up_types, .shape_rule = keeps_first_shape};
+const Op kLookUp{
+    .name = "look_up",
+    .type_rule = look_up_types,
+    .shape_rule = keeps_first_shape,
+    .traits = {.elementwise = true},
+};
 
 const Op kChooseScale{
     .name = "choose_scale",

@@ -20,6 +20,7 @@ struct Scaling {
 
   bool operator==(const Scaling&) const = default;
 };
+NPU_FIELDS(Scaling, scale, zero_point)
 
 // zero_point + steps, rounded and held to the range. NaN becomes the least value.
 inline int32_t round_to_even(float steps, int32_t zero_point, IntegerRange range) {
@@ -34,6 +35,7 @@ struct QuantizeLinear {
   // The type's, or part of it.
   IntegerRange range;
 };
+NPU_FIELDS(QuantizeLinear, range)
 extern const Op kQuantizeLinear;
 
 // (x, scale, zero point): (x - zero point) * scale.
@@ -48,6 +50,7 @@ struct QuantizedBinary {
   Scaling result;
   IntegerRange range;
 };
+NPU_FIELDS(QuantizedBinary, multiplies, a, b, result, range)
 extern const Op kQuantizedBinary;
 
 // From 8 bits to 8.
@@ -56,6 +59,7 @@ struct LookUp {
   // By the bits of the input.
   std::array<uint8_t, 256> table;
 };
+NPU_FIELDS(LookUp, type, table)
 extern const Op kLookUp;
 
 // The scale and the u8 zero point that span zero and all of an f32 tensor, as two scalars.

@@ -67,6 +67,11 @@ struct Recurrent {
   int64_t gates() const { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
   int64_t activations_each() const { return cell == Cell::kLstm ? 3 : cell == Cell::kGru ? 2 : 1; }
 };
+NPU_LAST_ENUMERATOR(Recurrent::Cell::kLstm)
+NPU_LAST_ENUMERATOR(Recurrent::Direction::kBoth)
+NPU_LAST_ENUMERATOR(Recurrent::GateActivation::Function::kSoftplus)
+NPU_FIELDS(Recurrent::GateActivation, function, alpha, beta)
+NPU_FIELDS(Recurrent, cell, direction, activations, limit, couples_gates, resets_sum)
 extern const Op kRecurrent;
 
 }  // namespace npu::ir

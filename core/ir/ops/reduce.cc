@@ -57,12 +57,17 @@ void reduce_shape(Operands& operands) {
   operands.out[0].shape = output;
 }
 
-constexpr Op reduction(const char* name, void (*type_rule)(Operands&)) {
-  return {.name = name,
-          .min_inputs = 2,
-          .planned_inputs = input_mask({1}),
-          .type_rule = type_rule,
-          .shape_rule = reduce_shape};
+void reduce_type(Operands& operands) {
+  const bool compares = operands.attributes<Reduce>().function >= ReduceFunction::kMax;
+  (compares ? extreme_type : arithmetic_type)(operands);
+}
+
+void reduce_traits(const Node& node, Traits& traits) {
+  constexpr const char* kNames[] = {"mean", "reduce_sum", "reduce_product", "reduce_max",
+                                    "reduce_min"};
+  const auto& reduce = std::any_cast<const Reduce&>(node.attributes);
+  traits.name = kNames[static_cast<size_t>(reduce.function)];
+  traits.drops_axes = !reduce.keep_dimensions;
 }
 
 void arg_type(Operands& operands) {
@@ -89,12 +94,8 @@ void arg_shape(Operands& operands) {
   operands.out[0].shape = output;
 }
 
-constexpr Op arg_extreme(const char* name) {
-  return {.name = name,
-          .min_inputs = 2,
-          .planned_inputs = input_mask({1}),
-          .type_rule = arg_type,
-          .shape_rule = arg_shape};
+void arg_traits(const Node& node, Traits& traits) {
+  traits.name = std::any_cast<const ArgReduce&>(node.attributes).smallest ? "arg_min" : "arg_max";
 }
 
 void cumulative_sum_type(Operands& operands) {
@@ -157,13 +158,25 @@ int single_axis(const Operands& operands) {
   return operands.in[0].shape.checked_axis(known_integers(operands.in[1]).at(0));
 }
 
-constinit const Op kMean = reduction("mean", arithmetic_type);
-constinit const Op kReduceSum = reduction("reduce_sum", arithmetic_type);
-constinit const Op kReduceProduct = reduction("reduce_product", arithmetic_type);
-constinit const Op kReduceMax = reduction("reduce_max", extreme_type);
-constinit const Op kReduceMin = reduction("reduce_min", extreme_type);
-constinit const Op kArgMax = arg_extreme("arg_max");
-constinit const Op kArgMin = arg_extreme("arg_min");
+const Op kReduce{
+    .name = "reduce",
+    .min_inputs = 2,
+    .planned_inputs = input_mask({1}),
+    .type_rule = reduce_type,
+    .shape_rule = reduce_shape,
+    .traits = {.axis_input = 1, .rounds_by_axes = true},
+    .trait_rule = reduce_traits,
+};
+
+const Op kArgReduce{
+    .name = "arg_reduce",
+    .min_inputs = 2,
+    .planned_inputs = input_mask({1}),
+    .type_rule = arg_type,
+    .shape_rule = arg_shape,
+    .traits = {.axis_input = 1, .drops_axes = true},
+    .trait_rule = arg_traits,
+};
 
 const Op kCumulativeSum{
     .name = "cumulative_sum",
@@ -171,6 +184,7 @@ const Op kCumulativeSum{
     .planned_inputs = input_mask({1}),
     .type_rule = cumulative_sum_type,
     .shape_rule = cumulative_sum_shape,
+    .traits = {.axis_input = 1},
 };
 
 const Op kTopK{

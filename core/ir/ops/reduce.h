@@ -8,25 +8,31 @@
 
 namespace npu::ir {
 
-// For the five operators that take (input, axes). Axes may repeat; with none, nothing is combined.
+// A NaN among the elements makes the maximum and the minimum NaN. On predicates, those two are
+// "any" and "all".
+enum class ReduceFunction { kMean, kSum, kProduct, kMax, kMin };
+
+// (input, axes). Axes may repeat; with none, nothing is combined.
 struct Reduce {
+  ReduceFunction function;
   // Reduced axes stay, with a size of 1.
   bool keep_dimensions = false;
 };
-extern const Op kMean;
-extern const Op kReduceSum;
-extern const Op kReduceProduct;
-// A NaN among the elements gives NaN. On predicates they are "any" and "all".
-extern const Op kReduceMax;
-extern const Op kReduceMin;
+NPU_LAST_ENUMERATOR(ReduceFunction::kMin)
+NPU_FIELDS(Reduce, function, keep_dimensions)
+extern const Op kReduce;
 
-// A bit for each axis that one of those reduces. The axes must be known.
+// A bit for each axis that a kReduce combines. The axes must be known.
 uint32_t reduced_axes(const Operands& operands);
 
-// (input, axis), with no attributes. The axis is dropped, and the lowest index wins a tie.
-// They give s32, or s64 if so declared.
-extern const Op kArgMax;
-extern const Op kArgMin;
+// (input, axis) gives the index of the largest element. The axis is dropped, and the lowest index
+// wins a tie. It gives s32, or s64 if so declared.
+struct ArgReduce {
+  // It finds the least element instead.
+  bool smallest = false;
+};
+NPU_FIELDS(ArgReduce, smallest)
+extern const Op kArgReduce;
 
 // (input, axis).
 struct CumulativeSum {
@@ -36,6 +42,7 @@ struct CumulativeSum {
   // A running product instead.
   bool multiplies = false;
 };
+NPU_FIELDS(CumulativeSum, exclusive, reverse, multiplies)
 extern const Op kCumulativeSum;
 
 // For shape rules: a scalar, or a tensor of one element.
@@ -50,6 +57,7 @@ struct TopK {
   // The k least instead, in rising order.
   bool smallest = false;
 };
+NPU_FIELDS(TopK, smallest)
 // Its attributes may be left out.
 extern const Op kTopK;
 

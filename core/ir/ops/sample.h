@@ -3,7 +3,7 @@
 // Operators that read an f32 image between its cells, at places that their data gives.
 
 #include "ir/op.h"
-#include "ir/ops/resample.h"
+#include "ir/ops/resize.h"
 
 namespace npu::ir {
 
@@ -17,6 +17,8 @@ struct SampleGrid {
   // -1 and 1 are the centres of the end cells, instead of their outer edges.
   bool align_corners = false;
 };
+NPU_LAST_ENUMERATOR(SampleGrid::Outside::kMirror)
+NPU_FIELDS(SampleGrid, filter, outside, align_corners)
 extern const Op kSampleGrid;
 
 // (x [batch, rows, columns, channels], regions [n, 4], the sample of each [n]) gives
@@ -34,6 +36,7 @@ struct AlignRegions {
   // The largest weighted cell of any sample, instead of the mean sample.
   bool takes_max = false;
 };
+NPU_FIELDS(AlignRegions, rows, columns, samples, scale, half_pixel, takes_max)
 extern const Op kAlignRegions;
 
 }  // namespace npu::ir

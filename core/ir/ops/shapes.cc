@@ -17,8 +17,7 @@ int64_t free_size(const Shape& input, const Shape& others) {
 }
 
 void reshape_shape(Operands& operands) {
-  const auto* given = std::any_cast<Reshape>(&operands.node->attributes);
-  const Reshape reshape = given != nullptr ? *given : Reshape{};
+  const auto reshape = operands.attributes_or_default<Reshape>();
   const Shape& input = operands.in[0].shape;
   Shape& output = operands.out[0].shape;
   const auto sizes = operands.in[1].integers();
@@ -31,7 +30,7 @@ void reshape_shape(Operands& operands) {
   require(std::count(output.begin(), output.end(), kDynamic) <= 1, "the new shape ", *sizes,
           " has more than one -1");
 
-  // Copied axes cancel, so the rest can be worked out even if they are open.
+  // Copied axes cancel, so the rest can be worked out even if they are dynamic.
   Shape from = input;
   Shape to = output;
   for (int axis = 0; axis < output.rank() && reshape.zero_copies; ++axis) {
@@ -184,6 +183,7 @@ const Op kReshape{
     .planned_inputs = input_mask({1}),
     .type_rule = moves_by_indices,
     .shape_rule = reshape_shape,
+    .traits = {.rearranges = true},
 };
 
 const Op kSqueeze{
@@ -192,6 +192,7 @@ const Op kSqueeze{
     .planned_inputs = input_mask({1}),
     .type_rule = moves_by_indices,
     .shape_rule = squeeze_shape,
+    .traits = {.rearranges = true},
 };
 
 const Op kExpandDimensions{
@@ -200,6 +201,7 @@ const Op kExpandDimensions{
     .planned_inputs = input_mask({1}),
     .type_rule = moves_by_indices,
     .shape_rule = expand_dimensions_shape,
+    .traits = {.rearranges = true},
 };
 
 const Op kBitcast{.name = "bitcast", .type_rule = bitcast_type, .shape_rule = bitcast_shape};

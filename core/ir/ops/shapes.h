@@ -13,6 +13,7 @@ struct Reshape {
   // What is known of the result while the sizes are not.
   Shape known = Shape::unranked();
 };
+NPU_FIELDS(Reshape, zero_copies, known)
 // Its attributes may be left out.
 extern const Op kReshape;
 // (x, optional axes). Without axes, it drops every axis of size 1.
@@ -31,7 +32,7 @@ extern const Op kRange;
 
 // For rules. A size that came from a tensor's contents, once it is known to be a possible one.
 int64_t checked_size(int64_t size, std::string_view role);
-// The shape that an index vector spells out. All its dimensions are open until it has data.
+// The shape that an index vector spells out. All its dimensions are dynamic until it has data.
 Shape spelled_shape(const Value& sizes);
 // Bit i stands for axis i. An axis that is given twice is an invalid model.
 uint32_t axis_mask(const Shape& shape, std::span<const int64_t> axes);

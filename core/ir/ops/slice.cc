@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "ir/check.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/shapes.h"
 
@@ -70,7 +71,7 @@ int64_t held_index(int64_t index) {
   return std::clamp(index, -4 * limits::kElements, 4 * limits::kElements);
 }
 
-Cells range_cells(const Range& range, int64_t size, const StridedSlice& rules) {
+Cells range_cells(const Range& range, int64_t size, const Slice& rules) {
   const bool forward = range.step > 0;
   const int64_t low = forward ? 0 : -1;
   const int64_t high = low + size;
@@ -93,7 +94,7 @@ Cells single_cell(int64_t index, int64_t size) {
 
 Selection select_strided(const Operands& operands) {
   const Shape& input = operands.in[0].shape;
-  const auto& masks = operands.attributes<StridedSlice>();
+  const auto& masks = operands.attributes<Slice>();
   const Shape& subscript = operands.in[1].shape;
   for (const size_t index : {1, 2, 3}) {
     require(subscript.rank() == 1 && compatible(operands.in[index].shape, subscript),
@@ -182,28 +183,44 @@ Selection select_axes(const Operands& operands) {
   return selected;
 }
 
-constexpr Op slicing(const char* name, int inputs, int optional_inputs = 0) {
-  return {
-      .name = name,
-      .min_inputs = inputs,
-      .max_inputs = inputs + optional_inputs,
-      .planned_inputs = (uint32_t{1} << (inputs + optional_inputs)) - 2,
-      .type_rule = moves_by_indices,
-      .shape_rule = [](Operands& operands) { operands.out[0].shape = selection(operands).shape; },
-  };
+struct Spelling {
+  size_t min_inputs;
+  size_t max_inputs;
+  Selection (*select)(const Operands&);
+};
+
+// In the order of Slice::Bounds.
+constexpr Spelling kSpellings[] = {
+    {4, 4, select_strided}, {3, 3, select_slice}, {2, 2, select_crop}, {3, 5, select_axes}};
+
+const Spelling& spelling_of(const Operands& operands) {
+  return kSpellings[static_cast<size_t>(operands.attributes<Slice>().bounds)];
+}
+
+void slice_type(Operands& operands) {
+  const Spelling& spelling = spelling_of(operands);
+  require_inputs(*operands.node, spelling.min_inputs, spelling.max_inputs);
+  moves_by_indices(operands);
+}
+
+void slice_traits(const Node& node, Traits& traits) {
+  const Slice::Bounds bounds = std::any_cast<const Slice&>(node.attributes).bounds;
+  traits.has_axis_table = bounds == Slice::Bounds::kMargins;
+  if (bounds == Slice::Bounds::kAxes) traits.axis_input = 3;
 }
 
 }  // namespace
 
-Selection selection(const Operands& operands) {
-  if (operands.node->op == &kSlice) return select_slice(operands);
-  if (operands.node->op == &kSliceAxes) return select_axes(operands);
-  return operands.node->op == &kCrop ? select_crop(operands) : select_strided(operands);
-}
+Selection selection(const Operands& operands) { return spelling_of(operands).select(operands); }
 
-const Op kSlice = slicing("slice", 3);
-const Op kCrop = slicing("crop", 2);
-const Op kStridedSlice = slicing("strided_slice", 4);
-const Op kSliceAxes = slicing("slice_axes", 3, 2);
+const Op kSlice{
+    .name = "slice",
+    .max_inputs = 5,
+    .planned_inputs = input_mask({1, 2, 3, 4}),
+    .type_rule = slice_type,
+    .shape_rule = [](Operands& operands) { operands.out[0].shape = selection(operands).shape; },
+    .traits = {.moved_inputs = kFirstInput},
+    .trait_rule = slice_traits,
+};
 
 }  // namespace npu::ir

@@ -1,6 +1,6 @@
 #pragma once
 
-// Operators that take evenly spaced cells of each axis.
+// The operator that takes evenly spaced cells of each axis.
 
 #include <vector>
 
@@ -8,13 +8,22 @@
 
 namespace npu::ir {
 
-// (x, begin, size). A size of -1 runs to the end.
-extern const Op kSlice;
-// (x, amounts [rank, 2]): undoes kPad.
-extern const Op kCrop;
+// Any bound may be computed by the graph, so each way to spell them keeps its own inputs.
+struct Slice {
+  enum class Bounds {
+    // (x, begin, end, step), whose entries are those of a NumPy subscript.
+    kSubscript,
+    // (x, begin, size). A size of -1 runs to the end.
+    kSizes,
+    // (x, amounts [rank, 2]), which undoes kPad.
+    kMargins,
+    // (x, begin, end, optional axes, optional step), which is ONNX's range on each of those axes.
+    // By default they are the first axes.
+    kAxes,
+  };
 
-// (x, begin, end, step), whose entries are those of a NumPy subscript. Bit i is for entry i.
-struct StridedSlice {
+  Bounds bounds = Bounds::kSubscript;
+  // The other members are for kSubscript. Bit i of a mask is for entry i.
   uint32_t no_begin = 0;
   uint32_t no_end = 0;
   uint32_t ellipsis = 0;
@@ -25,10 +34,10 @@ struct StridedSlice {
   // As in ONNX: going backward, a begin before the first cell is that cell, and not nothing.
   bool begins_inside = false;
 };
-extern const Op kStridedSlice;
-// (x, begin, end, optional axes, optional step): ONNX's range on each of those axes, which by
-// default are the first.
-extern const Op kSliceAxes;
+NPU_LAST_ENUMERATOR(Slice::Bounds::kAxes)
+NPU_FIELDS(Slice, bounds, no_begin, no_end, ellipsis, new_axis, single, end_is_offset,
+           begins_inside)
+extern const Op kSlice;
 
 struct Cells {
   int64_t first = 0;
@@ -42,7 +51,7 @@ struct Selection {
   Shape shape;
 };
 
-// For any of these operators, with a ranked input.
+// The input of the kSlice must be ranked.
 Selection selection(const Operands& operands);
 
 }  // namespace npu::ir

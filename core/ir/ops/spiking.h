@@ -23,6 +23,7 @@ struct Synapses {
   bool channels_first = false;
   Window window;
 };
+NPU_FIELDS(Synapses, channels, rows, columns, channels_first, window)
 extern const Op kSynapses;
 
 // (series, parameters [kParameters, width or 1], voltages, currents if it has them). Gives its
@@ -64,6 +65,9 @@ struct Neurons {
 
   size_t state_count() const { return dynamics == Dynamics::kCurrentBased ? 2 : 1; }
 };
+NPU_LAST_ENUMERATOR(Neurons::Dynamics::kCurrentBased)
+NPU_LAST_ENUMERATOR(Neurons::Reset::kSubtractGuarded)
+NPU_FIELDS(Neurons, dynamics, reset)
 extern const Op kNeurons;
 
 // (series, s32 lags [width], history). Each cell comes out as many steps later as its lag. The
@@ -75,6 +79,7 @@ extern const Op kDelay;
 struct AsSeries {
   Shape sample;
 };
+NPU_FIELDS(AsSeries, sample)
 extern const Op kAsSeries;
 
 // (series..., states...). Runs its subgraph, which takes and gives the same kinds of value, on
@@ -85,6 +90,7 @@ struct Scan {
   // For a subgraph whose states close a cycle.
   bool step_by_step = false;
 };
+NPU_FIELDS(Scan, states, step_by_step)
 extern const Op kScan;
 
 }  // namespace npu::ir

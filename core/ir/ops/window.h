@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "ir/fields.h"
+
 namespace npu::ir {
 
 // How a window slides along one axis of an image.
@@ -18,11 +20,14 @@ struct Slide {
   // A transposed convolution's output is longer by this many cells at its end.
   int64_t extra_output = 0;
 };
+NPU_FIELDS(Slide, stride, dilation, same_padding, pad_before, pad_after, odd_cell_first,
+           extra_output)
 
 struct Window {
   Slide rows;
   Slide columns;
 };
+NPU_FIELDS(Window, rows, columns)
 
 // A slide over an input of known size.
 struct Sweep {
@@ -44,7 +49,7 @@ struct Sweep {
   }
 };
 
-// Checks the slide. The output is open if the input or the kernel is.
+// Checks the slide. The output is dynamic if the input or the kernel is.
 Sweep sweep(const Slide& slide, int64_t input, int64_t kernel);
 
 }  // namespace npu::ir

@@ -15,7 +15,9 @@ namespace {
 // Null if the node's result takes no clamp.
 ir::Activation* activation_of(ir::Node& node) {
   if (auto* linear = std::any_cast<ir::Linear>(&node.attributes)) return &linear->activation;
-  if (auto* pool = std::any_cast<ir::Pool>(&node.attributes)) return &pool->activation;
+  if (auto* pool = std::any_cast<ir::Pool>(&node.attributes)) {
+    return pool->gives_indices() ? nullptr : &pool->activation;
+  }
   auto* binary = std::any_cast<ir::Binary>(&node.attributes);
   return binary != nullptr && binary->takes_activation() ? &binary->activation : nullptr;
 }

@@ -4,9 +4,7 @@
 #include <optional>
 #include <ranges>
 
-#include "ir/ops/movement.h"
 #include "ir/ops/normalize.h"
-#include "ir/ops/pool.h"
 #include "passes/fusion/patterns.h"
 #include "passes/fusion/terms.h"
 #include "passes/quantized/sweep.h"
@@ -45,8 +43,8 @@ ValueId compared_with_zero(const Rewriter& rewriter, ValueId id, bool is_positiv
 
 // Whether each element of the node's one result is an element of its first input.
 bool picks_from_first_input(const ir::Node& node) {
-  return quantized::moved_inputs(node).last == 1 && node.outputs.size() == 1 &&
-         node.op != &ir::kPad && node.op != &ir::kMaxPool;
+  const ir::Traits traits = ir::traits_of(node);
+  return traits.moved_inputs.last == 1 && traits.only_copies && node.outputs.size() == 1;
 }
 
 bool is_shifted(const Rewriter& rewriter, ValueId id, ValueId x, double shift) {

@@ -46,9 +46,9 @@ bool restores_shape_of(const Rewriter& rewriter, const ir::Node& node, ValueId x
   const ir::Node* sizes = rewriter.writer(node.inputs[1]);
   if (sizes != nullptr && sizes->op == &ir::kShapeOf && sizes->inputs[0] == x) return true;
   const ir::Shape shape = rewriter.shape(x);
-  const int most_open = shape[0] == ir::kDynamic && reshape_keeps_batch(rewriter, node) ? 2 : 1;
+  const int most_dynamic = shape[0] == ir::kDynamic && reshape_keeps_batch(rewriter, node) ? 2 : 1;
   return rewriter.shape(node.outputs[0]) == shape &&
-         std::ranges::count(shape, ir::kDynamic) <= most_open;
+         std::ranges::count(shape, ir::kDynamic) <= most_dynamic;
 }
 
 bool fuse_reshaped_groups(const ir::Node& node, Rewriter& rewriter) {

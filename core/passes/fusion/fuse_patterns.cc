@@ -56,8 +56,9 @@ std::optional<UnaryFunction> gated_function(const Rewriter& rewriter, double coe
 // What this value is the mean of along the last axis, which it keeps; or kAbsent.
 ValueId averaged_row(const Rewriter& rewriter, ValueId id) {
   const ir::Node* mean = rewriter.writer(id);
-  if (mean == nullptr || mean->op != &ir::kMean ||
-      !std::any_cast<const ir::Reduce&>(mean->attributes).keep_dimensions) {
+  const auto* reduce = mean == nullptr ? nullptr : std::any_cast<ir::Reduce>(&mean->attributes);
+  if (reduce == nullptr || reduce->function != ir::ReduceFunction::kMean ||
+      !reduce->keep_dimensions) {
     return ir::kAbsent;
   }
   const auto axes = rewriter.value(mean->inputs[1]).integers();

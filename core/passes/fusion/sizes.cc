@@ -10,7 +10,7 @@ Sizes::Sizes(const ir::Graph& graph) {
   for (const ir::Value& value : graph.values) {
     std::vector<Size>& sizes = sizes_.emplace_back();
     for (int axis = 0; axis < value.shape.rank(); ++axis) {
-      sizes.push_back(value.shape[axis] == ir::kDynamic ? --last_open_ : value.shape[axis]);
+      sizes.push_back(value.shape[axis] == ir::kDynamic ? --last_dynamic_ : value.shape[axis]);
     }
   }
   for (const ir::Node& node : graph.nodes) follow(node, graph);
@@ -47,8 +47,12 @@ void Sizes::follow(const ir::Node& node, const ir::Graph& graph) {
     const ir::Shape& weights = graph.values[node.inputs[1]].shape;
     if (weights.rank() != 4) return;
     slide(std::any_cast<const ir::Linear&>(node.attributes).window, weights[1], weights[2]);
-  } else if (const auto* pool = std::any_cast<ir::Pool>(&node.attributes)) {
-    slide(pool->window, pool->rows, pool->columns);
+  } else if (const auto* pool = std::any_cast<ir::Pool>(&node.attributes);
+             pool != nullptr && pool->axes.size() == 2) {
+    ir::Window window{pool->axes[0].slide, pool->axes[1].slide};
+    window.rows.pad_after += pool->axes[0].overhang;
+    window.columns.pad_after += pool->axes[1].overhang;
+    slide(window, pool->axes[0].size, pool->axes[1].size);
   }
 }
 
@@ -57,7 +61,7 @@ Sizes::Size Sizes::slid(Size input, const ir::Slide& slide, int64_t kernel) {
   const int64_t span = (kernel - 1) * slide.dilation + 1;
   const int64_t added = slide.same_padding ? -1 : slide.pad_before + slide.pad_after - span;
   if (added == -1 && slide.stride == 1) return input;
-  return slid_.try_emplace({input, added, slide.stride}, --last_open_).first->second;
+  return slid_.try_emplace({input, added, slide.stride}, --last_dynamic_).first->second;
 }
 
 }  // namespace npu::passes

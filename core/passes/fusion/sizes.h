@@ -10,7 +10,7 @@
 
 namespace npu::passes {
 
-// Follows open dimensions through windows and elementwise operators, to tell when two values are
+// Follows dynamic dimensions through windows and elementwise operators, to tell when two values are
 // sure to have the same shape.
 class Sizes {
  public:
@@ -19,7 +19,7 @@ class Sizes {
   bool are_same(ir::ValueId a, ir::ValueId b) const;
 
  private:
-  // A size, or a negative number that stands for an open one.
+  // A size, or a negative number that stands for a dynamic one.
   using Size = int64_t;
 
   void follow(const ir::Node& node, const ir::Graph& graph);
@@ -29,7 +29,7 @@ class Sizes {
   std::vector<std::vector<Size>> sizes_;
   // By the input's size, what the window adds to it, and the stride.
   std::map<std::array<int64_t, 3>, Size> slid_;
-  Size last_open_ = 0;
+  Size last_dynamic_ = 0;
 };
 
 }  // namespace npu::passes

@@ -25,10 +25,10 @@ bool slice_instead_of_gather(const ir::Node& node, Rewriter& rewriter) {
   const ValueId begin = rewriter.integers(std::vector<int64_t>(axis + 1, index));
   const ValueId step = rewriter.integers(std::vector<int64_t>(axis + 1, 1));
   const uint32_t single = uint32_t{1} << axis;
-  rewriter.emit({&ir::kStridedSlice,
+  rewriter.emit({&ir::kSlice,
                  {node.inputs[0], begin, begin, step},
                  node.outputs,
-                 ir::StridedSlice{.no_begin = ~single, .no_end = ~single, .single = single},
+                 ir::Slice{.no_begin = ~single, .no_end = ~single, .single = single},
                  {},
                  node.source});
   return true;

@@ -68,7 +68,7 @@ std::optional<AxisRuns> find_runs(const ir::Node& node, const Rewriter& rewriter
     if (!axes) return std::nullopt;
     return runs_around(longer.rank(), ir::axis_mask(longer, *axes), adds);
   }
-  // Two open dimensions are known to be equal only if each is the only one.
+  // Two dynamic dimensions are known to be equal only if each is the only one.
   if (std::ranges::count(input, ir::kDynamic) > 1 || std::ranges::count(input, 0) > 0) {
     return std::nullopt;
   }

@@ -3,22 +3,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/ops/convert.h"
-#include "ir/ops/elementwise.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/quantized.h"
-#include "ir/ops/reduce.h"
 #include "ir/ops/shapes.h"
 #include "ir/ops/slice.h"
 #include "passes/layout/layouts.h"
 
 namespace npu::passes {
 namespace {
-
-bool is_among(const ir::Op* op, std::initializer_list<const ir::Op*> ops) {
-  return std::ranges::find(ops, op) != ops.end();
-}
 
 class StoredNode {
  public:
@@ -31,8 +24,6 @@ class StoredNode {
         layouts_(layouts) {}
 
   bool elementwise() {
-    const auto* select = std::any_cast<ir::Select>(&old_.attributes);
-    if (select != nullptr && select->vector_picks_rows) return false;
     for (const ValueId id : old_.inputs) {
       if (id == ir::kAbsent) continue;
       const ir::Shape shape = rewriter_.shape(id);
@@ -60,13 +51,10 @@ class StoredNode {
     return finish();
   }
 
-  // For an operator that names axes in this input, and keeps them all.
-  bool along_axes(size_t input) { return move_axes(input) && finish_on_first(); }
-
-  bool reduce(bool keeps_axes) {
-    // TFLite's integer means round in a way that depends on which axes they are over.
-    if (rewriter_.value(old_.inputs[0]).is_quantized() || !move_axes(1)) return false;
-    if (!keeps_axes) drop_axes(*rewriter_.value(new_.inputs[1]).integers());
+  bool along_axes(const ir::Traits& traits) {
+    if (traits.rounds_by_axes && rewriter_.value(old_.inputs[0]).is_quantized()) return false;
+    if (!move_axes(traits.axis_input)) return false;
+    if (traits.drops_axes) drop_axes(*rewriter_.value(new_.inputs[traits.axis_input]).integers());
     return finish_on_first();
   }
 
@@ -89,17 +77,18 @@ class StoredNode {
     return finish_on_first();
   }
 
-  bool strided_slice() {
-    const auto& masks = std::any_cast<const ir::StridedSlice&>(old_.attributes);
+  bool subscript() {
+    const auto& masks = std::any_cast<const ir::Slice&>(old_.attributes);
+    if (masks.bounds != ir::Slice::Bounds::kSubscript) return false;
     const int64_t entries = rewriter_.value(old_.inputs[1]).elements();
     const auto is_known = [&](size_t input) { return rewriter_.value(old_.inputs[input]).data; };
     if (!is_known(1) || !is_known(2) || !is_known(3) || masks.new_axis != 0 || masks.single != 0) {
       return false;
     }
-    ir::StridedSlice moved = masks;
+    ir::Slice moved = masks;
     moved.no_begin = moved.no_end = ~0U;
     moved.ellipsis = 0;
-    std::vector<std::vector<int64_t>> subscript(3, std::vector<int64_t>(rank(), 1));
+    std::vector<std::vector<int64_t>> bounds(3, std::vector<int64_t>(rank(), 1));
     for (int64_t entry = 0, axis = 0; entry < entries; ++entry, ++axis) {
       if ((masks.ellipsis >> entry & 1) != 0) {
         axis += rank() - entries;
@@ -108,13 +97,13 @@ class StoredNode {
       const int64_t place = axes_[axis];
       moved.no_begin ^= (~masks.no_begin >> entry & 1) << place;
       moved.no_end ^= (~masks.no_end >> entry & 1) << place;
-      for (size_t part = 0; part < subscript.size(); ++part) {
-        subscript[part][place] = (*rewriter_.value(old_.inputs[part + 1]).integers())[entry];
+      for (size_t part = 0; part < bounds.size(); ++part) {
+        bounds[part][place] = (*rewriter_.value(old_.inputs[part + 1]).integers())[entry];
       }
     }
     new_.attributes = moved;
-    for (size_t part = 0; part < subscript.size(); ++part) {
-      new_.inputs[part + 1] = rewriter_.integers(subscript[part]);
+    for (size_t part = 0; part < bounds.size(); ++part) {
+      new_.inputs[part + 1] = rewriter_.integers(bounds[part]);
     }
     return finish_on_first();
   }
@@ -216,13 +205,10 @@ bool rewrite_on_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layout
     }
   }
   const ir::Op* op = node.op;
-  const bool is_elementwise =
-      is_among(op, {&ir::kUnary, &ir::kBinary, &ir::kSelect, &ir::kCast, &ir::kIdentity,
-                    &ir::kQuantize, &ir::kDequantize, &ir::kFakeQuantize, &ir::kQuantizeLinear,
-                    &ir::kDequantizeLinear, &ir::kQuantizedBinary, &ir::kLookUp});
-  if (is_elementwise || op == &ir::kConcatenate) {
+  const ir::Traits traits = ir::traits_of(node);
+  if (traits.elementwise || op == &ir::kConcatenate) {
     StoredNode stored(node, *leading_operand(node, rewriter, layouts), rewriter, layouts);
-    return is_elementwise ? stored.elementwise() : stored.concatenate();
+    return traits.elementwise ? stored.elementwise() : stored.concatenate();
   }
 
   // Only with a rank have the rules checked the node's axes.
@@ -231,7 +217,7 @@ bool rewrite_on_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layout
     return id == ir::kAbsent || rewriter.shape(id).has_rank();
   };
   if (first == nullptr || !std::ranges::all_of(node.inputs, is_ranked)) return false;
-  if (is_among(op, {&ir::kReshape, &ir::kSqueeze, &ir::kExpandDimensions})) {
+  if (op == &ir::kReshape || op == &ir::kSqueeze || op == &ir::kExpandDimensions) {
     return reshape_stored(node, rewriter, layouts);
   }
   if (op == &ir::kChooseScale) {
@@ -239,14 +225,9 @@ bool rewrite_on_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layout
     return true;
   }
   StoredNode stored(node, *first, rewriter, layouts);
-  if (const auto* reduce = std::any_cast<ir::Reduce>(&node.attributes)) {
-    return stored.reduce(reduce->keep_dimensions);
-  }
-  if (is_among(op, {&ir::kArgMax, &ir::kArgMin})) return stored.reduce(false);
-  if (is_among(op, {&ir::kSplit, &ir::kReverse, &ir::kCumulativeSum})) return stored.along_axes(1);
-  if (is_among(op, {&ir::kPad, &ir::kCrop, &ir::kTile})) return stored.per_axis_table();
-  if (op == &ir::kSliceAxes) return stored.along_axes(3);
-  if (op == &ir::kStridedSlice) return stored.strided_slice();
+  if (traits.axis_input != 0) return stored.along_axes(traits);
+  if (traits.has_axis_table) return stored.per_axis_table();
+  if (op == &ir::kSlice) return stored.subscript();
   if (op == &ir::kGather) return stored.gather();
   return op == &ir::kShapeOf && stored.shape_of();
 }

@@ -67,14 +67,17 @@ class Absorber {
       const std::optional<Id> absorbed = absorb(node->inputs[0], narrowed, depth + 1);
       return absorbed ? *absorbed : add_quantize(sweep_, node->inputs[0], narrowed);
     }
-    if (node->op == &ir::kMean) return absorb_mean(*node, grid);
+    if (const auto* reduce = std::any_cast<ir::Reduce>(&node->attributes)) {
+      return reduce->function == ir::ReduceFunction::kMean ? absorb_mean(*node, grid)
+                                                           : std::nullopt;
+    }
     if (ir::is_product(*node)) return add_integer_product(sweep_, *node, grid);
     return absorb_movement(*node, grid, depth);
   }
 
   // Quantizing keeps order, so it also passes through a pool of maxima.
   std::optional<Id> absorb_movement(const ir::Node& node, const Grid& grid, int depth) {
-    const MovedInputs moved = moved_inputs(node);
+    const ir::InputRange moved = ir::traits_of(node).moved_inputs;
     if (node.outputs.size() != 1) return std::nullopt;
     Ids inputs = node.inputs;
     bool has_gained = false;
@@ -125,7 +128,7 @@ class Absorber {
         sweep_,
         {stored->id, stored->type, ir::Quantization::per_tensor(1, stored->scaling().zero_point)});
     ir::Node sum = node;
-    sum.op = &ir::kReduceSum;
+    std::any_cast<ir::Reduce&>(sum.attributes).function = ir::ReduceFunction::kSum;
     const Id sums = sweep_.add_like(sum, {centred, node.inputs[1]})[0];
 
     const auto list = [&](const std::vector<int64_t>& numbers) {
@@ -137,8 +140,8 @@ class Absorber {
     const Id sizes =
         sweep_.add(ir::kGather, {sweep_.add(ir::kShapeOf, {stored->id}), list(axes)}, ir::Gather{});
     const Id count =
-        sweep_.add(ir::kReduceProduct,
-                   {sweep_.add(ir::kCast, {sizes}, {}, ir::Type::kF32), list({0})}, ir::Reduce{});
+        sweep_.add(ir::kReduce, {sweep_.add(ir::kCast, {sizes}, {}, ir::Type::kF32), list({0})},
+                   ir::Reduce{ir::ReduceFunction::kProduct});
     const Id factor =
         combine(ir::BinaryFunction::kDivide, sweep_.scalar(stored->scaling().scale),
                 combine(ir::BinaryFunction::kMultiply, sweep_.scalar(grid.scaling.scale), count));
@@ -160,8 +163,9 @@ class Absorber {
   // Works an elementwise node out for all 256 bytes, if its inputs are tables or constants.
   void tabulate(const ir::Node& node) {
     const bool dequantizes = node.op == &ir::kDequantizeLinear;
-    if (!dequantizes && node.op != &ir::kUnary && node.op != &ir::kBinary &&
-        node.op != &ir::kSelect) {
+    // Integer arithmetic could refuse a byte that no run would give it.
+    if (!ir::traits_of(node).elementwise ||
+        !ir::is_one_of(sweep_.value(node.outputs[0]).type, {ir::Type::kF32, ir::Type::kPred})) {
       return;
     }
     ir::Operands operands = sweep_.operands(node);

@@ -8,7 +8,7 @@ namespace {
 
 // Where an axis of the input is in the output, if it stays whole.
 std::optional<int> follow_axis(const ir::Operands& operands, int axis) {
-  if (!only_rearranges(*operands.node)) return std::nullopt;
+  if (!ir::traits_of(*operands.node).rearranges) return std::nullopt;
   if (operands.node->op == &ir::kTranspose) {
     const auto order = operands.in[1].integers();
     const int rank = operands.in[0].shape.rank();
@@ -34,7 +34,7 @@ bool pads_with_zeros(const ir::Operands& pad) {
 }  // namespace
 
 Ids dequantize_later(Sweep& sweep, const ir::Node& node) {
-  const MovedInputs moved = moved_inputs(node);
+  const ir::InputRange moved = ir::traits_of(node).moved_inputs;
   std::optional<Stored> stored;
   Ids inputs = node.inputs;
   for (size_t index = moved.first; index < moved.last; ++index) {

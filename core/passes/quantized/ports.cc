@@ -39,7 +39,7 @@ std::vector<Label> labels_from_readers(const ir::Graph& graph) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (node->input(0) == ir::kAbsent) continue;
     labels[node->inputs[0]].merge(label_given(graph, *node, true));
-    const MovedInputs moved = moved_inputs(*node);
+    const ir::InputRange moved = ir::traits_of(*node).moved_inputs;
     for (size_t index = moved.first; index < moved.last; ++index) {
       for (const Id id : node->outputs) labels[node->inputs[index]].merge(labels[id]);
     }
@@ -51,7 +51,7 @@ std::vector<Label> labels_from_writers(const ir::Graph& graph) {
   std::vector<Label> labels(graph.values.size());
   for (const ir::Node& node : graph.nodes) {
     Label label = label_given(graph, node, false);
-    const MovedInputs moved = moved_inputs(node);
+    const ir::InputRange moved = ir::traits_of(node).moved_inputs;
     for (size_t index = moved.first; index < moved.last; ++index) {
       label.merge(labels[node.inputs[index]]);
       label.is_disputed |= !labels[node.inputs[index]].scaling;

@@ -72,7 +72,7 @@ const ir::Node* if_plain_binary(const ir::Node* node, ir::BinaryFunction functio
 struct Rearrangement {
   Rearrangement(const Sweep& sweep, Id result) : origin(result) {
     for (const ir::Node* node = sweep.writer(origin);
-         node != nullptr && only_rearranges(*node) && steps.size() < kLongestSearch;
+         node != nullptr && ir::traits_of(*node).rearranges && steps.size() < kLongestSearch;
          node = sweep.writer(origin)) {
       steps.push_back(node);
       origin = node->inputs[0];

@@ -4,34 +4,9 @@
 #include <utility>
 
 #include "ir/check.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/indexing.h"
-#include "ir/ops/linear.h"
-#include "ir/ops/movement.h"
-#include "ir/ops/pool.h"
-#include "ir/ops/resample.h"
-#include "ir/ops/shapes.h"
-#include "ir/ops/slice.h"
 #include "passes/passes.h"
 
 namespace npu::passes::quantized {
-namespace {
-
-bool runs_one_of(const ir::Node& node, std::initializer_list<const ir::Op*> ops) {
-  return std::ranges::find(ops, node.op) != ops.end();
-}
-
-bool picks_cells(const ir::Node& node) {
-  if (const auto* resample = std::any_cast<ir::Resample>(&node.attributes)) {
-    return resample->filter == ir::Filter::kNearest &&
-           resample->placement != ir::Resample::Placement::kCrop;
-  }
-  return node.op == &ir::kMaxPool &&
-         std::any_cast<ir::Pool>(node.attributes).activation == ir::kNoActivation;
-}
-
-}  // namespace
-
 Sweep::Sweep(ir::Graph& graph) : graph_(graph) {
   for (const int readers : ir::count_readers(graph)) {
     facts_.push_back(
@@ -111,21 +86,6 @@ const ir::Node& Sweep::keep(ir::Node node) {
     facts_[id].is_static = has_static_inputs && !kept.op->sized_by_running;
   }
   return kept;
-}
-
-MovedInputs moved_inputs(const ir::Node& node) {
-  if (node.op == &ir::kConcatenate) return {0, node.inputs.size()};
-  if (node.op == &ir::kSelect) return {1, 3};
-  const bool moves = runs_one_of(
-      node, {&ir::kSplit, &ir::kPad, &ir::kSlice, &ir::kCrop, &ir::kStridedSlice, &ir::kSliceAxes,
-             &ir::kExpand, &ir::kGatherElements, &ir::kGather, &ir::kGatherPlaces, &ir::kTile,
-             &ir::kBroadcast, &ir::kSpaceToDepth, &ir::kDepthToSpace});
-  return {0, picks_cells(node) || moves || only_rearranges(node) ? size_t{1} : 0};
-}
-
-bool only_rearranges(const ir::Node& node) {
-  return runs_one_of(node, {&ir::kIdentity, &ir::kTranspose, &ir::kReshape, &ir::kSqueeze,
-                            &ir::kExpandDimensions});
 }
 
 }  // namespace npu::passes::quantized

@@ -62,16 +62,4 @@ class Sweep {
 // Bounds every search back through writers.
 inline constexpr int kLongestSearch = 32;
 
-// The inputs [first, last) of an operator that only moves or picks their elements.
-struct MovedInputs {
-  size_t first = 0;
-  size_t last = 0;
-
-  bool empty() const { return first == last; }
-};
-MovedInputs moved_inputs(const ir::Node& node);
-
-// Whether each element of the first input goes to one place in the output, and nothing else does.
-bool only_rearranges(const ir::Node& node);
-
 }  // namespace npu::passes::quantized

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "ir/ops/movement.h"
-#include "ir/ops/resample.h"
 #include "ir/ops/resize.h"
 #include "vision/grid.h"
 #include "vision/heads/heads.h"
@@ -20,8 +19,7 @@ bool ends_in_resize(const Probe& probe) {
     id = probe.origin(node->inputs[0]);
   }
   const ir::Node* node = probe.writer(id);
-  return node != nullptr &&
-         is_one_of(*node, {&ir::kResizeBilinear, &ir::kResizeNearest, &ir::kResample});
+  return node != nullptr && node->op == &ir::kResize;
 }
 
 }  // namespace

@@ -32,8 +32,7 @@ std::array<Element, 2> trace_picked_box(const Evidence& model, size_t output) {
     if (node == nullptr) break;
     const bool picks =
         is_one_of(*node, {&ir::kConcatenate, &ir::kGather, &ir::kGatherElements, &ir::kGatherPlaces,
-                          &ir::kPad, &ir::kCrop, &ir::kSlice, &ir::kSliceAxes, &ir::kStridedSlice,
-                          &ir::kSplit, &ir::kExpand, &ir::kScatter});
+                          &ir::kPad, &ir::kSlice, &ir::kSplit, &ir::kBroadcast, &ir::kScatter});
     if (!picks && !relabels(*node)) break;
     id = node->inputs[node->op == &ir::kScatter ? 2 : 0];
   }
@@ -52,8 +51,8 @@ bool recognize_finished(const Evidence& model, Facts& found) {
   // If the rules lose count of the fields, the metadata alone tells them.
   const int64_t fields = model.shape(output)[2];
   const int64_t extras = fields - kFinishedFields - explain_masks(model, found);
-  const bool picks = model.uses(ir::kTopK) || model.uses(ir::kClassWiseNms) ||
-                     model.uses(ir::kNonMaxSuppression);
+  const bool picks =
+      model.uses(ir::kTopK) || model.uses(ir::kClassWiseNms) || model.uses(ir::kNonMaxSuppression);
   const std::string task = model.stated.get("task").value_or("");
   if (task.empty()) {
     if (!picks || !unit || unit_of(model, right) != unit) return false;

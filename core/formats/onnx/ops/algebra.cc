@@ -129,7 +129,7 @@ Term summed_down_to(NodeReader& reader, const Term& term, std::string_view neede
   const std::string summed =
       labels_where(term.labels, [&](char label) { return !has_label(needed, label); });
   if (summed.empty()) return term;
-  return {reader.reduce(ir::kReduceSum, term.id, axes_of(term, summed), false),
+  return {reader.reduce(ReduceFunction::kSum, term.id, axes_of(term, summed), false),
           labels_where(term.labels, [&](char label) { return has_label(needed, label); })};
 }
 
@@ -143,7 +143,7 @@ Id as_matrices(NodeReader& reader, const Term& term, const std::string& batch,
   const Id x = arranged(reader, term, batch + rows + columns);
   if (rows.size() == 1 && columns.size() == 1) return x;
   const auto merged = [&](const std::string& labels) {
-    return reader.reduce(ir::kReduceProduct, sizes_of(reader, term, labels), {0}, true);
+    return reader.reduce(ReduceFunction::kProduct, sizes_of(reader, term, labels), {0}, true);
   };
   return reader.reshape_to(
       x, reader.concatenate({sizes_of(reader, term, batch), merged(rows), merged(columns)}));

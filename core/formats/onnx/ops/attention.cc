@@ -83,7 +83,7 @@ void import_attention(NodeReader& reader) {
   // A query that sees nothing gives zeros. That is put right last, to leave the rest fit to fuse.
   const auto unless_blind = [&](Id x) {
     if (!may_hide_all) return x;
-    const Id best = reader.reduce(ir::kReduceMax, attention.mask, {-1}, true);
+    const Id best = reader.reduce(ReduceFunction::kMax, attention.mask, {-1}, true);
     return reader.select(reader.binary(BinaryFunction::kEqual, best, reader.scalar(kMasked)),
                          reader.scalar(0), x);
   };

@@ -193,7 +193,8 @@ void import_center_crop_pad(NodeReader& reader) {
   };
   const Id more = reader.concatenate(growth);
   const Id cropped =
-      reader.compute(ir::kCrop, {x, on_both_sides(reader.minus(reader.integer(0), more))});
+      reader.compute(ir::kSlice, {x, on_both_sides(reader.minus(reader.integer(0), more))},
+                     ir::Slice{ir::Slice::Bounds::kMargins});
   reader.give(reader.compute(ir::kPad, {cropped, on_both_sides(more)}, ir::Pad{}));
 }
 

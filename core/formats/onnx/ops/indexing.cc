@@ -108,9 +108,9 @@ void import_compress(NodeReader& reader) {
 void import_unique(NodeReader& reader) {
   const Id x = input_with_an_axis(reader);
   const int axis = reader.axis(x, reader.get_integer("axis", 0));
-  const Ids found = reader.compute_all(ir::kDistinctSlices, {x},
-                                       ir::DistinctSlices{axis, reader.get_flag("sorted", true)},
-                                       std::vector<ir::Value>(3));
+  const Ids found =
+      reader.compute_all(ir::kUnique, {x}, ir::Unique{axis, reader.get_flag("sorted", true)},
+                         std::vector<ir::Value>(3));
   reader.give(reader.gather(x, found[0], axis));
   for (size_t index = 0; index < found.size(); ++index) reader.give(found[index], index + 1);
 }

@@ -62,7 +62,7 @@ void import_split(NodeReader& reader) {
   for (size_t part = 0; part < results.size(); ++part) reader.give(results[part], part);
 }
 
-// A slice of constants, as the one subscript that the passes know. `operands` are kSliceAxes's.
+// A slice of constants, as the one subscript that the passes know. `operands` follow kAxes.
 std::optional<Id> constant_slice(NodeReader& reader, const Ids& operands) {
   const ir::Shape& shape = reader.shape(operands[0]);
   const int64_t count = reader.shape(operands[1]).elements();
@@ -92,9 +92,9 @@ std::optional<Id> constant_slice(NodeReader& reader, const Ids& operands) {
     return reader.integers(entries);
   };
   return reader.compute(
-      ir::kStridedSlice,
+      ir::kSlice,
       {operands[0], spread(lists[0], 0), spread(lists[1], INT64_MAX), spread(lists[3], 1)},
-      ir::StridedSlice{.no_begin = whole, .no_end = whole, .begins_inside = true});
+      ir::Slice{.no_begin = whole, .no_end = whole, .begins_inside = true});
 }
 
 void import_slice(NodeReader& reader) {
@@ -103,7 +103,8 @@ void import_slice(NodeReader& reader) {
                      reader.optional_input(4)};
   require(operands[1] != ir::kAbsent && operands[2] != ir::kAbsent, "it lacks starts or ends");
   const std::optional<Id> plain = constant_slice(reader, operands);
-  reader.give(plain ? *plain : reader.compute(ir::kSliceAxes, operands));
+  reader.give(plain ? *plain
+                    : reader.compute(ir::kSlice, operands, ir::Slice{ir::Slice::Bounds::kAxes}));
 }
 
 ir::PadMode read_pad_mode(const NodeReader& reader) {
@@ -173,7 +174,9 @@ void import_pad(NodeReader& reader) {
     amounts = added;
   }
   const auto cropped = [&](Id id) {
-    return crops == ir::kAbsent ? id : reader.compute(ir::kCrop, {id, crops});
+    return crops == ir::kAbsent
+               ? id
+               : reader.compute(ir::kSlice, {id, crops}, ir::Slice{ir::Slice::Bounds::kMargins});
   };
   // Only what is left is repeated, whereas a crop may reach into the fill of the other side.
   if (mode != ir::PadMode::kFill) x = cropped(x);
@@ -190,7 +193,8 @@ void import_pad(NodeReader& reader) {
 }
 
 void import_expand(NodeReader& reader) {
-  reader.give(reader.compute(ir::kExpand, {reader.input(0), reader.input(1)}));
+  reader.give(reader.compute(ir::kBroadcast, {reader.input(0), reader.input(1)},
+                             ir::Broadcast{.is_mutual = true}));
 }
 
 void import_tile(NodeReader& reader) {

@@ -52,16 +52,18 @@ Id softmax_rows(Emitter& emit, Id x) { return emit.compute(ir::kSoftmax, {x}, ir
 
 Id log_softmax_rows(Emitter& emit, Id x) {
   if (emit.type(x) == Type::kF32) return emit.compute(ir::kLogSoftmax, {x});
-  const Id shifted = emit.minus(x, emit.reduce(ir::kReduceMax, x, {-1}, true));
-  const Id sum = emit.reduce(ir::kReduceSum, emit.unary(UnaryFunction::kExp, shifted), {-1}, true);
+  const Id shifted = emit.minus(x, emit.reduce(ReduceFunction::kMax, x, {-1}, true));
+  const Id sum =
+      emit.reduce(ReduceFunction::kSum, emit.unary(UnaryFunction::kExp, shifted), {-1}, true);
   return emit.minus(shifted, emit.unary(UnaryFunction::kLog, sum));
 }
 
 Id hardmax_rows(Emitter& emit, Id x) {
-  return emit.compute(ir::kOneHot,
-                      {emit.compute(ir::kArgMax, {x, emit.integer(-1)}), emit.dimension(x, -1),
-                       emit.scalar(1, emit.type(x)), emit.scalar(0, emit.type(x))},
-                      ir::OneHot{});
+  return emit.compute(
+      ir::kOneHot,
+      {emit.compute(ir::kArgReduce, {x, emit.integer(-1)}, ir::ArgReduce{}), emit.dimension(x, -1),
+       emit.scalar(1, emit.type(x)), emit.scalar(0, emit.type(x))},
+      ir::OneHot{});
 }
 
 float read_epsilon(const NodeReader& reader) { return reader.get_real("epsilon", 1e-5F); }
@@ -135,7 +137,7 @@ void import_local_response(NodeReader& reader) {
 }
 
 Id mean_square(Emitter& emit, Id x, const Integers& axes) {
-  return emit.reduce(ir::kMean, emit.unary(UnaryFunction::kSquare, x), axes, true);
+  return emit.reduce(ReduceFunction::kMean, emit.unary(UnaryFunction::kSquare, x), axes, true);
 }
 
 template <bool kCentres>
@@ -151,7 +153,7 @@ void import_layer_normalization(NodeReader& reader) {
   std::iota(axes.begin(), axes.end(), reader.axis(x, axis));
   Id centred = x;
   if (kCentres) {
-    const Id mean = reader.reduce(ir::kMean, x, axes, true);
+    const Id mean = reader.reduce(ReduceFunction::kMean, x, axes, true);
     reader.give(mean, 1, Type::kF32);
     centred = reader.minus(x, mean);
   }
@@ -163,9 +165,10 @@ void import_lp_normalization(NodeReader& reader) {
   const int64_t power = reader.get_integer("p", 2);
   require(power == 1 || power == 2, "its p is ", power, ", not 1 or 2");
   const Id x = reader.input(0);
-  Id norm = reader.reduce(
-      ir::kReduceSum, reader.unary(power == 1 ? UnaryFunction::kAbs : UnaryFunction::kSquare, x),
-      {reader.get_integer("axis", -1)}, true);
+  Id norm =
+      reader.reduce(ReduceFunction::kSum,
+                    reader.unary(power == 1 ? UnaryFunction::kAbs : UnaryFunction::kSquare, x),
+                    {reader.get_integer("axis", -1)}, true);
   if (power == 2) norm = reader.unary(UnaryFunction::kSqrt, norm);
   const Id is_zero = reader.binary(BinaryFunction::kEqual, norm, reader.scalar(0, reader.type(x)));
   reader.give(reader.over(x, reader.select(is_zero, reader.scalar(1, reader.type(x)), norm)));
@@ -174,7 +177,7 @@ void import_lp_normalization(NodeReader& reader) {
 void import_mean_variance_normalization(NodeReader& reader) {
   const Integers axes = reader.has("axes") ? reader.get_integers("axes") : Integers{0, 2, 3};
   const Id x = reader.input(0);
-  const Id centred = reader.minus(x, reader.reduce(ir::kMean, x, axes, true));
+  const Id centred = reader.minus(x, reader.reduce(ReduceFunction::kMean, x, axes, true));
   const Id deviation = reader.unary(UnaryFunction::kSqrt, mean_square(reader, centred, axes));
   const Id epsilon = reader.scalar(reader.get_real("epsilon", 1e-9F), reader.type(x));
   reader.give(reader.over(centred, reader.plus(deviation, epsilon)));

@@ -12,11 +12,11 @@
 namespace npu::onnx {
 namespace {
 
-using PoolResult = ir::GeneralPool::Result;
+using ir::PoolFunction;
 
 // Rounding the output's size up lets the last window hang over the end, so long as it starts before
 // the padding does.
-int64_t ceiling_overhang(ir::GeneralPool::Axis axis, int64_t input) {
+int64_t ceiling_overhang(ir::Pool::Axis axis, int64_t input) {
   if (axis.slide.same_padding) return 0;
   const int64_t span = axis.sweep_over(ir::kDynamic).span(1);
   const int64_t overhang =
@@ -26,7 +26,7 @@ int64_t ceiling_overhang(ir::GeneralPool::Axis axis, int64_t input) {
   return fits_exactly ? 0 : overhang;
 }
 
-ir::GeneralPool read_pool(const NodeReader& reader, PoolResult result) {
+ir::Pool read_pool(const NodeReader& reader, PoolFunction function) {
   const Integers sizes = reader.get_integers("kernel_shape");
   const auto count = static_cast<int>(sizes.size());
   require(count >= 1 && count <= limits::kRank - 2, "its kernel_shape is ", sizes);
@@ -34,10 +34,10 @@ ir::GeneralPool read_pool(const NodeReader& reader, PoolResult result) {
   require(compatible(input, ir::Shape::dynamic(count + 2)), "its input must have ", count + 2,
           " dimensions, got ", input);
   const std::vector<ir::Slide> slides = read_slides(reader, count);
-  ir::GeneralPool pool{result};
+  ir::Pool pool{.function = function, .allows_empty_windows = true};
   for (int index = 0; index < count; ++index) {
     require(sizes[index] >= 1, "its kernel_shape is ", sizes);
-    ir::GeneralPool::Axis axis{slides[index], sizes[index]};
+    ir::Pool::Axis axis{slides[index], sizes[index]};
     if (reader.get_flag("ceil_mode")) {
       axis.overhang = ceiling_overhang(axis, input.has_rank() ? input[index + 2] : ir::kDynamic);
     }
@@ -46,52 +46,28 @@ ir::GeneralPool read_pool(const NodeReader& reader, PoolResult result) {
   return pool;
 }
 
-bool fits_image_pool(const ir::GeneralPool& pool) {
-  const bool counts_padding = pool.result == PoolResult::kAverageWithPadding;
-  const auto fits = [=](const ir::GeneralPool::Axis& axis) {
-    return axis.slide.dilation == 1 && !(counts_padding && axis.overhang > 0) &&
-           std::max(axis.slide.pad_before, axis.slide.pad_after) < axis.size;
-  };
-  return (counts_padding || pool.result == PoolResult::kAverage ||
-          pool.result == PoolResult::kMax) &&
-         pool.axes.size() <= 2 && std::ranges::all_of(pool.axes, fits);
-}
-
-Id pool_image(Emitter& emit, Id x, ir::GeneralPool pool) {
-  const Integers added = pool.axes.size() == 1 ? Integers{1} : Integers{};
-  if (!added.empty()) pool.axes.emplace(pool.axes.begin());
-  for (ir::GeneralPool::Axis& axis : pool.axes) axis.slide.pad_after += axis.overhang;
-  const ir::Pool image{.window = {pool.axes[0].slide, pool.axes[1].slide},
-                       .rows = pool.axes[0].size,
-                       .columns = pool.axes[1].size,
-                       .counts_padding = pool.result == PoolResult::kAverageWithPadding};
-  const ir::Op& op = pool.result == PoolResult::kMax ? ir::kMaxPool : ir::kAveragePool;
-  return emit.squeeze(emit.compute(op, {emit.expand_dimensions(x, added)}, image), added);
-}
-
-Id pool_input(NodeReader& reader, const ir::GeneralPool& pool) {
+Id pool_input(NodeReader& reader, const ir::Pool& pool) {
   const int rank = static_cast<int>(pool.axes.size()) + 2;
   const Id x = reader.channels_last(reader.input(0), rank);
-  return reader.channels_first(fits_image_pool(pool) ? pool_image(reader, x, pool)
-                                                     : reader.compute(ir::kGeneralPool, {x}, pool),
-                               rank);
+  return reader.channels_first(reader.compute(ir::kPool, {x}, pool), rank);
 }
 
 void import_max_pool(NodeReader& reader) {
-  ir::GeneralPool pool = read_pool(reader, PoolResult::kMax);
+  ir::Pool pool = read_pool(reader, PoolFunction::kMax);
   reader.give(pool_input(reader, pool));
   if (!reader.wants_output(1)) return;
-  pool.result = reader.get_flag("storage_order") ? PoolResult::kColumnMajorIndexOfMax
-                                                 : PoolResult::kIndexOfMax;
+  pool.function = reader.get_flag("storage_order") ? PoolFunction::kColumnMajorIndexOfMax
+                                                   : PoolFunction::kIndexOfMax;
   reader.give(pool_input(reader, pool), 1);
 }
 
 void import_average_pool(NodeReader& reader) {
-  ir::GeneralPool pool = read_pool(reader, PoolResult::kAverage);
-  const bool pads = std::ranges::any_of(pool.axes, [](const ir::GeneralPool::Axis& axis) {
+  ir::Pool pool = read_pool(reader, PoolFunction::kAverage);
+  const bool pads = std::ranges::any_of(pool.axes, [](const ir::Pool::Axis& axis) {
     return axis.slide.same_padding || axis.slide.pad_before != 0 || axis.slide.pad_after != 0;
   });
-  if (pads && reader.get_flag("count_include_pad")) pool.result = PoolResult::kAverageWithPadding;
+  if (pads && reader.get_flag("count_include_pad"))
+    pool.function = PoolFunction::kAverageWithPadding;
   require_support(reader.type(reader.input(0)) == Type::kF32, "the type of its input is ",
                   reader.type(reader.input(0)), ", not f32");
   reader.give(pool_input(reader, pool));
@@ -106,21 +82,21 @@ int64_t read_power(const NodeReader& reader) {
 }
 
 void import_lp_pool(NodeReader& reader) {
-  ir::GeneralPool pool = read_pool(reader, PoolResult::kNorm);
+  ir::Pool pool = read_pool(reader, PoolFunction::kNorm);
   pool.power = read_power(reader);
   reader.give(pool_input(reader, pool));
 }
 
-Id reduce_space(Emitter& emit, const ir::Op& op, Id x) {
+Id reduce_space(Emitter& emit, ReduceFunction function, Id x) {
   require(emit.rank(x) >= 2, "its input must have at least 2 dimensions, got ", emit.shape(x));
   Integers axes(emit.rank(x) - 2);
   std::iota(axes.begin(), axes.end(), 2);
-  return emit.reduce(op, x, axes, true);
+  return emit.reduce(function, x, axes, true);
 }
 
-template <const ir::Op& kReduce>
+template <ReduceFunction kFunction>
 void import_global_pool(NodeReader& reader) {
-  reader.give(reduce_space(reader, kReduce, reader.input(0)));
+  reader.give(reduce_space(reader, kFunction, reader.input(0)));
 }
 
 void import_global_lp_pool(NodeReader& reader) {
@@ -130,7 +106,7 @@ void import_global_lp_pool(NodeReader& reader) {
     return reader.binary(BinaryFunction::kPower, x, reader.scalar(exponent, reader.type(x)));
   };
   const Id powers = raise(reader.unary(UnaryFunction::kAbs, reader.input(0)), power);
-  reader.give(raise(reduce_space(reader, ir::kReduceSum, powers), 1 / power));
+  reader.give(raise(reduce_space(reader, ReduceFunction::kSum, powers), 1 / power));
 }
 
 void import_max_unpool(NodeReader& reader) {
@@ -139,7 +115,7 @@ void import_max_unpool(NodeReader& reader) {
   if (sizes == ir::kAbsent) {
     Integers strides{1, 1};
     Integers extras{0, 0};
-    for (const ir::GeneralPool::Axis& axis : read_pool(reader, PoolResult::kMax).axes) {
+    for (const ir::Pool::Axis& axis : read_pool(reader, PoolFunction::kMax).axes) {
       const ir::Sweep sweep = axis.sweep_over(ir::kDynamic);
       strides.push_back(sweep.stride);
       extras.push_back(sweep.span(0) - axis.slide.pad_before - axis.slide.pad_after);
@@ -162,9 +138,9 @@ OperatorRows pool_operators() {
   return {
       {"AveragePool", "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
        "", import_average_pool},
-      {"GlobalAveragePool", "", "", import_global_pool<ir::kMean>},
+      {"GlobalAveragePool", "", "", import_global_pool<ReduceFunction::kMean>},
       {"GlobalLpPool", "p", "", import_global_lp_pool},
-      {"GlobalMaxPool", "", "", import_global_pool<ir::kReduceMax>},
+      {"GlobalMaxPool", "", "", import_global_pool<ReduceFunction::kMax>},
       {"LpPool", "auto_pad ceil_mode dilations kernel_shape p pads strides", "", import_lp_pool},
       {"MaxPool", "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", "",
        import_max_pool},

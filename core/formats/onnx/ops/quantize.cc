@@ -103,7 +103,7 @@ void import_qlinear_global_average_pool(NodeReader& reader) {
   const int first = reader.get_flag("channels_last") ? 1 : 2;
   Integers axes;
   for (int axis = 0; axis < reader.rank(x) - 2; ++axis) axes.push_back(first + axis);
-  give_quantized(reader, reader.reduce(ir::kMean, x, axes, true), 3);
+  give_quantized(reader, reader.reduce(ReduceFunction::kMean, x, axes, true), 3);
 }
 
 void import_qlinear_average_pool(NodeReader& reader) {

@@ -16,8 +16,8 @@ struct Reduction {
   Id axes;
   bool keep_dimensions;
 
-  Id apply(Emitter& emitter, const ir::Op& op, Id x) const {
-    return emitter.compute(op, {x, axes}, ir::Reduce{keep_dimensions});
+  Id apply(Emitter& emitter, ReduceFunction function, Id x) const {
+    return emitter.compute(ir::kReduce, {x, axes}, ir::Reduce{function, keep_dimensions});
   }
 };
 
@@ -48,22 +48,22 @@ Id rankable(NodeReader& reader, Id x) {
   return ir::is_one_of(reader.type(x), {Type::kU16, Type::kU32}) ? reader.cast(x, Type::kS64) : x;
 }
 
-template <const ir::Op& kOp>
+template <ReduceFunction kFunction>
 void import_reduce(NodeReader& reader) {
-  reader.give(read_reduction(reader).apply(reader, kOp, reader.input(0)));
+  reader.give(read_reduction(reader).apply(reader, kFunction, reader.input(0)));
 }
 
-template <const ir::Op& kOp>
+template <ReduceFunction kFunction>
 void import_reduce_extreme(NodeReader& reader) {
   const Id x = reader.input(0);
-  const Id extreme = read_reduction(reader).apply(reader, kOp, rankable(reader, x));
+  const Id extreme = read_reduction(reader).apply(reader, kFunction, rankable(reader, x));
   reader.give(reader.cast(extreme, reader.type(x)));
 }
 
 template <UnaryFunction kFunction>
 void import_sum_of(NodeReader& reader) {
   const Id terms = reader.unary(kFunction, reader.input(0));
-  reader.give(read_reduction(reader).apply(reader, ir::kReduceSum, terms));
+  reader.give(read_reduction(reader).apply(reader, ReduceFunction::kSum, terms));
 }
 
 // Integers take roots and logarithms as doubles.
@@ -76,33 +76,34 @@ void import_real_reduction(NodeReader& reader) {
 
 Id euclidean_norm(NodeReader& reader, Id x, const Reduction& reduction) {
   const Id squares = reader.unary(UnaryFunction::kSquare, x);
-  return reader.unary(UnaryFunction::kSqrt, reduction.apply(reader, ir::kReduceSum, squares));
+  return reader.unary(UnaryFunction::kSqrt, reduction.apply(reader, ReduceFunction::kSum, squares));
 }
 
 Id log_of_sum(NodeReader& reader, Id x, const Reduction& reduction) {
-  return reader.unary(UnaryFunction::kLog, reduction.apply(reader, ir::kReduceSum, x));
+  return reader.unary(UnaryFunction::kLog, reduction.apply(reader, ReduceFunction::kSum, x));
 }
 
 // Taking the largest element out keeps the exponentials in range, unless it is infinite.
 Id log_sum_exp(NodeReader& reader, Id x, const Reduction& reduction) {
   const Type type = reader.type(x);
-  const Id largest = Reduction{reduction.axes, true}.apply(reader, ir::kReduceMax, x);
+  const Id largest = Reduction{reduction.axes, true}.apply(reader, ReduceFunction::kMax, x);
   const Id is_finite =
       reader.binary(BinaryFunction::kLess, reader.unary(UnaryFunction::kAbs, largest),
                     reader.scalar(std::numeric_limits<double>::infinity(), type));
   const Id shift = reader.select(is_finite, largest, reader.scalar(0, type));
   const Id powers = reader.unary(UnaryFunction::kExp, reader.minus(x, shift));
   return reader.plus(log_of_sum(reader, powers, reduction),
-                     reduction.apply(reader, ir::kReduceMax, shift));
+                     reduction.apply(reader, ReduceFunction::kMax, shift));
 }
 
-template <const ir::Op& kOp>
+template <bool kSmallest>
 void import_arg_extreme(NodeReader& reader) {
   Id x = rankable(reader, reader.input(0));
   const int64_t axis = reader.get_integer("axis", 0);
   const bool takes_last = reader.get_flag("select_last_index");
   if (takes_last) x = reader.compute(ir::kReverse, {x, reader.integers({axis})});
-  Id index = reader.compute(kOp, {x, reader.integer(axis)}, {}, typed(Type::kS64));
+  Id index = reader.compute(ir::kArgReduce, {x, reader.integer(axis)}, ir::ArgReduce{kSmallest},
+                            typed(Type::kS64));
   if (takes_last) {
     const Id size = reader.reshape(reader.dimension(x, axis), {});
     index = reader.minus(reader.minus(size, reader.integer(1)), index);
@@ -155,9 +156,9 @@ Id likelihood_loss(NodeReader& reader, Id log_probabilities) {
       reader.times(reader.unary(UnaryFunction::kNegate, reader.squeeze(picked, {1})), weights));
   if (reduction == "none") return losses;
   const Reduction all{every_axis_of(reader, losses), false};
-  const Id total = all.apply(reader, ir::kReduceSum, losses);
+  const Id total = all.apply(reader, ReduceFunction::kSum, losses);
   if (reduction == "sum") return total;
-  return reader.over(total, all.apply(reader, ir::kReduceSum, unless_ignored(weights)));
+  return reader.over(total, all.apply(reader, ReduceFunction::kSum, unless_ignored(weights)));
 }
 
 void import_likelihood_loss(NodeReader& reader) {
@@ -167,7 +168,7 @@ void import_likelihood_loss(NodeReader& reader) {
 void import_cross_entropy_loss(NodeReader& reader) {
   const Reduction classes{reader.integers({1}), true};
   const Id scores =
-      reader.minus(reader.input(0), classes.apply(reader, ir::kReduceMax, reader.input(0)));
+      reader.minus(reader.input(0), classes.apply(reader, ReduceFunction::kMax, reader.input(0)));
   const Id log_probabilities =
       reader.minus(scores, log_of_sum(reader, reader.unary(UnaryFunction::kExp, scores), classes));
   reader.give(likelihood_loss(reader, log_probabilities));
@@ -179,8 +180,8 @@ void import_cross_entropy_loss(NodeReader& reader) {
 OperatorRows reduce_operators() {
   const char* reducing = "axes keepdims noop_with_empty_axes";
   return {
-      {"ArgMax", "axis keepdims select_last_index", "", import_arg_extreme<ir::kArgMax>},
-      {"ArgMin", "axis keepdims select_last_index", "", import_arg_extreme<ir::kArgMin>},
+      {"ArgMax", "axis keepdims select_last_index", "", import_arg_extreme<false>},
+      {"ArgMin", "axis keepdims select_last_index", "", import_arg_extreme<true>},
       {"CumProd", "exclusive reverse", "", import_cumulative<true>},
       {"CumSum", "exclusive reverse", "", import_cumulative<false>},
       {"NegativeLogLikelihoodLoss", "ignore_index reduction", "", import_likelihood_loss},
@@ -188,11 +189,11 @@ OperatorRows reduce_operators() {
       {"ReduceL2", reducing, "", import_real_reduction<euclidean_norm>},
       {"ReduceLogSum", reducing, "", import_real_reduction<log_of_sum>},
       {"ReduceLogSumExp", reducing, "", import_real_reduction<log_sum_exp>},
-      {"ReduceMax", reducing, "", import_reduce_extreme<ir::kReduceMax>},
-      {"ReduceMean", reducing, "", import_reduce<ir::kMean>},
-      {"ReduceMin", reducing, "", import_reduce_extreme<ir::kReduceMin>},
-      {"ReduceProd", reducing, "", import_reduce<ir::kReduceProduct>},
-      {"ReduceSum", reducing, "", import_reduce<ir::kReduceSum>},
+      {"ReduceMax", reducing, "", import_reduce_extreme<ReduceFunction::kMax>},
+      {"ReduceMean", reducing, "", import_reduce<ReduceFunction::kMean>},
+      {"ReduceMin", reducing, "", import_reduce_extreme<ReduceFunction::kMin>},
+      {"ReduceProd", reducing, "", import_reduce<ReduceFunction::kProduct>},
+      {"ReduceSum", reducing, "", import_reduce<ReduceFunction::kSum>},
       {"ReduceSumSquare", reducing, "", import_sum_of<UnaryFunction::kSquare>},
       {"SoftmaxCrossEntropyLoss", "ignore_index reduction", "", import_cross_entropy_loss},
       {"TopK", "axis k largest sorted", "", import_top_k},

@@ -4,12 +4,12 @@
 #include "formats/onnx/choice.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/quantization.h"
-#include "ir/ops/resample.h"
+#include "ir/ops/resize.h"
 
 namespace npu::onnx {
 namespace {
 
-using ir::Resample;
+using ir::Resize;
 
 // Exporters pass an empty tensor for an input that they do not use.
 Id unless_empty(const NodeReader& reader, size_t input) {
@@ -17,31 +17,31 @@ Id unless_empty(const NodeReader& reader, size_t input) {
   return id != ir::kAbsent && reader.shape(id).elements() == 0 ? ir::kAbsent : id;
 }
 
-void resample_input(NodeReader& reader, Resample resample, Id scales, Id sizes, Id region) {
-  resample.filter = read_choice<ir::Filter>(reader, "mode",
-                                            {{"nearest", ir::Filter::kNearest},
-                                             {"linear", ir::Filter::kLinear},
-                                             {"bilinear", ir::Filter::kLinear},
-                                             {"cubic", ir::Filter::kCubic}});
+void resize_input(NodeReader& reader, Resize resize, Id scales, Id sizes, Id region) {
+  resize.filter = read_choice<ir::Filter>(reader, "mode",
+                                          {{"nearest", ir::Filter::kNearest},
+                                           {"linear", ir::Filter::kLinear},
+                                           {"bilinear", ir::Filter::kLinear},
+                                           {"cubic", ir::Filter::kCubic}});
   Id x = reader.input(0);
   const int rank = reader.rank(x);
-  if (resample.axes.empty()) {
-    resample.axes.resize(rank);
-    std::iota(resample.axes.begin(), resample.axes.end(), 0);
+  if (resize.axes.empty()) {
+    resize.axes.resize(rank);
+    std::iota(resize.axes.begin(), resize.axes.end(), 0);
   }
   // The operator takes any layout, and this is the one that its neighbours and its kernels prefer.
   const bool has_channels = rank >= 3;
   if (has_channels) x = reader.channels_last(x, rank);
-  for (int64_t& axis : resample.axes) {
+  for (int64_t& axis : resize.axes) {
     axis = reader.axis(x, axis);
     if (has_channels && axis > 0) axis = axis == 1 ? rank - 1 : axis - 1;
   }
 
   const Type type = reader.type(x);
-  const bool only_moves = resample.filter == ir::Filter::kNearest && region == ir::kAbsent;
+  const bool only_moves = resize.filter == ir::Filter::kNearest && region == ir::kAbsent;
   const bool rounds = !only_moves && ir::is_integer(type) && ir::bit_width(type) <= 16;
-  x = reader.compute(ir::kResample,
-                     {rounds ? reader.cast(x, Type::kF32) : x, scales, sizes, region}, resample);
+  x = reader.compute(ir::kResize, {rounds ? reader.cast(x, Type::kF32) : x, sizes, scales, region},
+                     resize);
   if (rounds) x = quantize(reader, x, reader.scalar(1), ir::kAbsent, type);
   reader.give(has_channels ? reader.channels_first(x, rank) : x);
 }
@@ -50,17 +50,17 @@ void resample_input(NodeReader& reader, Resample resample, Id scales, Id sizes, 
 void import_upsample(NodeReader& reader) {
   const Id scales =
       reader.has("scales") ? reader.reals(reader.get_reals("scales")) : reader.input(1);
-  resample_input(reader,
-                 {.placement = Resample::Placement::kLeadingEdges,
-                  .rounding = Resample::Rounding::kUpIfShrinking},
-                 scales, ir::kAbsent, ir::kAbsent);
+  resize_input(
+      reader,
+      {.placement = Resize::Placement::kLeadingEdges, .rounding = Resize::Rounding::kUpIfShrinking},
+      scales, ir::kAbsent, ir::kAbsent);
 }
 
 void import_resize(NodeReader& reader) {
   if (reader.opset() < 11) return import_upsample(reader);
-  using Placement = Resample::Placement;
-  using Rounding = Resample::Rounding;
-  const Resample resample{
+  using Placement = Resize::Placement;
+  using Rounding = Resize::Rounding;
+  const Resize resize{
       .axes = reader.get_integers("axes"),
       .placement = read_choice<Placement>(reader, "coordinate_transformation_mode",
                                           {{"half_pixel", Placement::kCentres},
@@ -75,18 +75,17 @@ void import_resize(NodeReader& reader) {
                                          {"round_prefer_ceil", Rounding::kTiesUp},
                                          {"floor", Rounding::kDown},
                                          {"ceil", Rounding::kUp}}),
-      .fit = read_choice<Resample::Fit>(reader, "keep_aspect_ratio_policy",
-                                        {{"stretch", Resample::Fit::kStretch},
-                                         {"not_larger", Resample::Fit::kWithin},
-                                         {"not_smaller", Resample::Fit::kAround}}),
+      .fit = read_choice<Resize::Fit>(reader, "keep_aspect_ratio_policy",
+                                      {{"stretch", Resize::Fit::kStretch},
+                                       {"not_larger", Resize::Fit::kWithin},
+                                       {"not_smaller", Resize::Fit::kAround}}),
       .cubic_slope = reader.get_real("cubic_coeff_a", -0.75F),
       .antialias = reader.get_flag("antialias"),
       .excludes_outside = reader.get_flag("exclude_outside"),
       .fill = reader.get_real("extrapolation_value", 0.0F)};
-  const Id region = resample.placement == Placement::kCrop
-                        ? reader.cast(reader.input(1), Type::kF32)
-                        : ir::kAbsent;
-  resample_input(reader, resample, unless_empty(reader, 2), unless_empty(reader, 3), region);
+  const Id region =
+      resize.placement == Placement::kCrop ? reader.cast(reader.input(1), Type::kF32) : ir::kAbsent;
+  resize_input(reader, resize, unless_empty(reader, 2), unless_empty(reader, 3), region);
 }
 
 }  // namespace

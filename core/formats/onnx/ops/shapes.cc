@@ -17,7 +17,8 @@ void import_shape(NodeReader& reader) {
 }
 
 void import_size(NodeReader& reader) {
-  reader.give(reader.reduce(ir::kReduceProduct, reader.shape_of(reader.input(0)), {0}, false));
+  reader.give(
+      reader.reduce(ReduceFunction::kProduct, reader.shape_of(reader.input(0)), {0}, false));
 }
 
 void import_reshape(NodeReader& reader) {
@@ -33,14 +34,14 @@ void import_flatten(NodeReader& reader) {
     if (axis != shape.rank()) axis = shape.checked_axis(axis);
     const int64_t rows = shape.elements(0, static_cast<int>(axis));
     const int64_t columns = shape.elements(static_cast<int>(axis), shape.rank());
-    // An open size is a -1, which can be worked out unless the other is empty.
+    // A dynamic size is a -1, which can be worked out unless the other is empty.
     if (shape.is_fixed() || rows > 0 || columns > 0) {
       return reader.give(reader.reshape_to(x, reader.integers({rows, columns})));
     }
   }
   const auto product = [&](int64_t first, int64_t last) {
-    return reader.reduce(ir::kReduceProduct, reader.slice(reader.shape_of(x), 0, first, last), {0},
-                         true);
+    return reader.reduce(ReduceFunction::kProduct, reader.slice(reader.shape_of(x), 0, first, last),
+                         {0}, true);
   };
   reader.give(
       reader.reshape_to(x, reader.concatenate({product(0, axis), product(axis, INT64_MAX)})));

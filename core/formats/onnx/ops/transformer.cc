@@ -55,7 +55,7 @@ void import_embed_normalization(NodeReader& reader) {
                               {reader.get_real("epsilon", 1e-12F)}));
   const Id none = reader.scalar(0, Type::kS32);
   reader.give(reader.has_input(kMask)
-                  ? reader.reduce(ir::kReduceSum, reader.input(kMask), {1}, false)
+                  ? reader.reduce(ReduceFunction::kSum, reader.input(kMask), {1}, false)
                   : reader.broadcast(none, reader.dimension(words, 0)),
               1);
   reader.give(sum, 2);

@@ -5,20 +5,21 @@
 namespace npu::tflite {
 namespace {
 
-template <const ir::Op& kOp>
+template <ir::PoolFunction kFunction>
 void import_pool(OperatorReader& reader) {
   const auto& options = reader.options<schema::PoolOptions>();
-  reader.emit(kOp, ir::Pool{.window = {to_slide(options.padding(), options.row_stride()),
-                                       to_slide(options.padding(), options.column_stride())},
-                            .rows = options.rows(),
-                            .columns = options.columns(),
-                            .activation = to_activation(options.activation())});
+  reader.emit(ir::kPool,
+              ir::Pool{kFunction,
+                       {{to_slide(options.padding(), options.row_stride()), options.rows()},
+                        {to_slide(options.padding(), options.column_stride()), options.columns()}},
+                       to_activation(options.activation())});
 }
 
-template <const ir::Op& kOp, class Options>
+template <ir::Filter kFilter, class Options>
 void import_resize(OperatorReader& reader) {
   const auto& options = reader.options<Options>();
-  reader.emit(kOp, ir::Resize{options.align_corners(), options.half_pixel_centers()});
+  reader.emit(ir::kResize, ir::Resize::like_tflite(
+                               kFilter, {options.align_corners(), options.half_pixel_centers()}));
 }
 
 }  // namespace
@@ -26,11 +27,12 @@ void import_resize(OperatorReader& reader) {
 OperatorRows image_operators() {
   const char* const types = "f32, u8, s8, s16";
   return {
-      {"AVERAGE_POOL_2D", types, import_pool<ir::kAveragePool>},
-      {"MAX_POOL_2D", types, import_pool<ir::kMaxPool>},
-      {"L2_POOL_2D", "f32", import_pool<ir::kL2Pool>},
-      {"RESIZE_BILINEAR", types, import_resize<ir::kResizeBilinear, schema::BilinearOptions>},
-      {"RESIZE_NEAREST_NEIGHBOR", "any", import_resize<ir::kResizeNearest, schema::NearestOptions>},
+      {"AVERAGE_POOL_2D", types, import_pool<ir::PoolFunction::kAverage>},
+      {"MAX_POOL_2D", types, import_pool<ir::PoolFunction::kMax>},
+      {"L2_POOL_2D", "f32", import_pool<ir::PoolFunction::kRootMeanSquare>},
+      {"RESIZE_BILINEAR", types, import_resize<ir::Filter::kLinear, schema::BilinearOptions>},
+      {"RESIZE_NEAREST_NEIGHBOR", "any",
+       import_resize<ir::Filter::kNearest, schema::NearestOptions>},
   };
 }
 

@@ -5,6 +5,7 @@
 #include "formats/tflite/operator_reader.h"
 #include "formats/tflite/tensor.h"
 #include "ir/ops/convert.h"
+#include "ir/ops/distinct.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/shapes.h"
@@ -91,7 +92,8 @@ void emit_segments(OperatorReader& reader, ValueId count, const ir::Scatter& sca
   const ValueId data = reader.input(0);
   const ValueId ids = reader.input(1);
   const ValueId last = reader.integer(-1);
-  const ValueId row = reader.compute(ir::kSlice, {shape_of(data), shape_of(shape_of(ids)), last});
+  const ValueId row = reader.compute(ir::kSlice, {shape_of(data), shape_of(shape_of(ids)), last},
+                                     ir::Slice{ir::Slice::Bounds::kSizes});
   const ValueId rows = reader.add(ir::make_value(Type::kS64, {}));
   reader.emit(ir::kCast, {count}, {rows});
   const ValueId shape = reader.compute(ir::kConcatenate, {rows, row}, ir::Concatenate{});
@@ -111,8 +113,7 @@ void import_segment_sum(OperatorReader& reader) {
   const ValueId none = reader.add(ir::make_constant(Type::kS32, {1}, &numbers[0]));
   const ValueId one = reader.add(ir::make_constant(Type::kS32, {1}, &numbers[1]));
   const ValueId ids = reader.compute(ir::kConcatenate, {none, reader.input(1)}, ir::Concatenate{});
-  const ValueId last =
-      reader.compute(ir::kStridedSlice, {ids, none, none, one}, ir::StridedSlice{.no_end = 1});
+  const ValueId last = reader.compute(ir::kSlice, {ids, none, none, one}, ir::Slice{.no_end = 1});
   emit_segments(reader,
                 reader.compute(ir::kBinary, {last, one}, ir::Binary{ir::Binary::Function::kAdd}),
                 {Combine::kAdd});
@@ -126,6 +127,13 @@ void import_reverse_sequence(OperatorReader& reader) {
 
 void import_one_hot(OperatorReader& reader) {
   reader.emit(ir::kOneHot, ir::OneHot{reader.options<schema::OneHotOptions>().axis()});
+}
+
+void import_unique(OperatorReader& reader) {
+  const ValueId firsts = reader.add({});
+  reader.emit(ir::kUnique, reader.inputs(), {firsts, reader.output(1), reader.add({})},
+              ir::Unique{.sorted = false, .takes_vector = true});
+  reader.emit(ir::kGather, {reader.input(0), firsts}, {reader.output(0)}, ir::Gather{});
 }
 
 }  // namespace
@@ -147,7 +155,7 @@ OperatorRows indexing_operators() {
       {"REVERSE_SEQUENCE", "any", import_reverse_sequence},
       {"ONE_HOT", "any", import_one_hot},
       {"WHERE", "f32, pred, integers", import_as<ir::kNonZero>},
-      {"UNIQUE", "f32, s8, u8, s16, s32, s64", import_as<ir::kUnique>},
+      {"UNIQUE", "f32, s8, u8, s16, s32, s64", import_unique},
   };
 }
 

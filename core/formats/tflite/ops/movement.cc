@@ -49,15 +49,18 @@ void import_mirror_pad(OperatorReader& reader) {
               ir::Pad{repeats_edge ? ir::PadMode::kMirrorWithEdge : ir::PadMode::kMirror});
 }
 
+void import_slice(OperatorReader& reader) {
+  reader.emit(ir::kSlice, ir::Slice{ir::Slice::Bounds::kSizes});
+}
+
 void import_strided_slice(OperatorReader& reader) {
   const auto& options = reader.options<schema::StridedSliceOptions>();
-  reader.emit(ir::kStridedSlice,
-              ir::StridedSlice{.no_begin = static_cast<uint32_t>(options.begin_mask()),
-                               .no_end = static_cast<uint32_t>(options.end_mask()),
-                               .ellipsis = static_cast<uint32_t>(options.ellipsis_mask()),
-                               .new_axis = static_cast<uint32_t>(options.new_axis_mask()),
-                               .single = static_cast<uint32_t>(options.shrink_mask()),
-                               .end_is_offset = options.end_is_offset()});
+  reader.emit(ir::kSlice, ir::Slice{.no_begin = static_cast<uint32_t>(options.begin_mask()),
+                                    .no_end = static_cast<uint32_t>(options.end_mask()),
+                                    .ellipsis = static_cast<uint32_t>(options.ellipsis_mask()),
+                                    .new_axis = static_cast<uint32_t>(options.new_axis_mask()),
+                                    .single = static_cast<uint32_t>(options.shrink_mask()),
+                                    .end_is_offset = options.end_is_offset()});
 }
 
 void import_fill(OperatorReader& reader) {
@@ -93,7 +96,8 @@ void import_space_to_batch(OperatorReader& reader) {
 
 void import_batch_to_space(OperatorReader& reader) {
   const ir::ValueId whole = reader.compute(ir::kBatchToSpace, {reader.input(0), reader.input(1)});
-  reader.emit(ir::kCrop, {whole, margins_of_all_axes(reader)}, reader.outputs());
+  reader.emit(ir::kSlice, {whole, margins_of_all_axes(reader)}, reader.outputs(),
+              ir::Slice{ir::Slice::Bounds::kMargins});
 }
 
 }  // namespace
@@ -116,7 +120,7 @@ OperatorRows movement_operators() {
       {"PAD", "any", import_pad},
       {"PADV2", "any", import_pad},
       {"MIRROR_PAD", "any", import_mirror_pad},
-      {"SLICE", "any", import_as<ir::kSlice>},
+      {"SLICE", "any", import_slice},
       {"STRIDED_SLICE", "any", import_strided_slice},
       {"SPACE_TO_DEPTH", "any", import_blocks<ir::kSpaceToDepth, schema::SpaceToDepthOptions>},
       {"DEPTH_TO_SPACE", "any", import_blocks<ir::kDepthToSpace, schema::DepthToSpaceOptions>},

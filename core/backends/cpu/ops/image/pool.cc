@@ -1,19 +1,16 @@
 #include "ir/ops/pool.h"
 
 #include <algorithm>
-#include <cmath>
-#include <type_traits>
 
-#include "backends/cpu/ops/elementwise/real_functions.h"
+#include "backends/cpu/ops/image/pool_reference.h"
 #include "backends/cpu/ops/reduce/axis_reduce.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
 namespace {
 
+using ir::PoolFunction;
 using ir::Type;
-
-enum class Kind { kAverage, kMax, kL2 };
 
 // The part of a window that lies inside the image, along one axis. It is never empty.
 struct Extent {
@@ -26,15 +23,16 @@ Extent extent_at(const ir::Sweep& sweep, int64_t position) {
   return {first, std::min(sweep.source(position, sweep.kernel), sweep.input) - first};
 }
 
+// A pool over one axis of space is one over an image with a single row.
 struct Geometry {
   explicit Geometry(const ir::Operands& operands) {
     const auto& pool = operands.attributes<ir::Pool>();
     const ir::Shape& input = operands.in[0].shape;
-    rows = ir::sweep(pool.window.rows, input[1], pool.rows);
-    columns = ir::sweep(pool.window.columns, input[2], pool.columns);
-    channels = input[3];
-    counts_padding = pool.counts_padding;
-    pixels = operands.out[0].shape.elements(0, 3);
+    rows = pool.axes.size() == 2 ? pool.axes[0].sweep_over(input[1]) : ir::sweep({}, 1, 1);
+    columns = pool.axes.back().sweep_over(input[-2]);
+    channels = input[-1];
+    counts_padding = pool.function == PoolFunction::kAverageWithPadding;
+    pixels = operands.out[0].shape.elements(0, input.rank() - 1);
   }
 
   int64_t most_cells() const {
@@ -73,57 +71,6 @@ struct Geometry {
   bool counts_padding = false;
 };
 
-int64_t divide_ties_away(int64_t sum, int64_t count) {
-  return (sum + (sum < 0 ? -count : count) / 2) / count;
-}
-
-template <class T>
-auto pool_window(Kind kind, const Windows& window, int64_t counted_cells, const T* in) {
-  using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
-  Total sum = 0;
-  Total largest =
-      std::is_integral_v<T> ? Total{INT32_MIN} : -std::numeric_limits<Total>::infinity();
-  for (int64_t row = 0; row < window.rows; ++row) {
-    for (int64_t column = 0; column < window.columns; ++column) {
-      const auto value = Total{in[row * window.row_stride + column * window.cell_stride]};
-      sum += kind == Kind::kL2 ? value * value : value;
-      largest = maximum(largest, value);
-    }
-  }
-  if (kind == Kind::kMax) return largest;
-  const auto cells = static_cast<Total>(counted_cells);
-  if constexpr (std::is_integral_v<T>) {
-    return divide_ties_away(sum, cells);
-  } else {
-    return kind == Kind::kL2 ? std::sqrt(sum / cells) : sum / cells;
-  }
-}
-
-template <class T>
-Step plan_reference(Kind kind, const ir::Operands& operands) {
-  const Geometry geometry(operands);
-  const ir::Activation activation = operands.attributes<ir::Pool>().activation;
-  ir::IntegerRange range{};
-  if constexpr (std::is_integral_v<T>) range = activation.range_in(operands.out[0]);
-  return {.run = [=](StepContext& context) {
-    const auto cycles = static_cast<double>(3 * geometry.most_cells() + 60);
-    context.parallel(
-        geometry.pixels * geometry.channels, cycles, [&](int64_t at, int64_t end, int) {
-          for (; at < end; ++at) {
-            int64_t start = 0;
-            const Windows window = geometry.windows_at(at / geometry.channels, 1, start);
-            const auto value = pool_window(kind, window, geometry.counted_cells(window),
-                                           context.in<T>(0) + start + at % window.channels);
-            if constexpr (std::is_integral_v<T>) {
-              context.out<T>()[at] = static_cast<T>(std::clamp(value, range.min, range.max));
-            } else {
-              context.out<T>()[at] = activation.apply(static_cast<float>(value));
-            }
-          }
-        });
-  }};
-}
-
 Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const PoolBounds& bounds,
                   int64_t width) {
   return {.run = [=](StepContext& context) {
@@ -147,20 +94,30 @@ Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const P
   }};
 }
 
-// A step without a body, where only the reference kernel will do.
-Step plan_fast(Kind kind, const ir::Operands& operands, const Microkernels& fast) {
+bool has_microkernel(const ir::Pool& pool, const ir::Value& output) {
+  const bool skips_overhang =
+      pool.function == PoolFunction::kAverageWithPadding &&
+      std::ranges::any_of(pool.axes, [](const ir::Pool::Axis& axis) { return axis.overhang != 0; });
+  return pool.function <= PoolFunction::kAverageWithPadding && !skips_overhang &&
+         (pool.axes.size() == 1 || pool.axes.size() == 2) && pool.has_solid_windows() &&
+         output.type != Type::kS16 && output.elements() != 0;
+}
+
+// The step has no body where only the reference kernel will do.
+Step plan_fast(const ir::Operands& operands, const Microkernels& fast) {
   const ir::Value& output = operands.out[0];
-  if (kind == Kind::kL2 || output.type == Type::kS16 || output.elements() == 0) return {};
+  const auto& pool = operands.attributes<ir::Pool>();
+  if (!has_microkernel(pool, output)) return {};
   const Geometry geometry(operands);
-  const ir::Activation& activation = operands.attributes<ir::Pool>().activation;
+  const ir::Activation& activation = pool.activation;
   const bool is_float = output.type == Type::kF32;
   const PoolBounds bounds = pool_bounds(activation, output);
   const int64_t width = ir::byte_width(output.type);
-  if (kind == Kind::kMax) {
+  if (pool.function == PoolFunction::kMax) {
     return plan_windows(geometry, is_float ? fast.pool.max_f32 : fast.pool.max_8, bounds, width);
   }
 
-  const Lines image = Lines::of(operands.in[0].shape, 1, 3);
+  const Lines image = Lines::of(operands.in[0].shape, 1, output.shape.rank() - 1);
   const bool is_global = geometry.pixels == image.outer &&
                          extent_at(geometry.rows, 0).count == geometry.rows.input &&
                          extent_at(geometry.columns, 0).count == geometry.columns.input;
@@ -181,26 +138,16 @@ Step plan_fast(Kind kind, const ir::Operands& operands, const Microkernels& fast
   return plan_byte_sums(image, output.type, finish, fast);
 }
 
-template <Kind kKind>
 Step plan_pool(const ir::Operands& operands, const Target& target) {
   if (target.fast != nullptr) {
-    Step step = plan_fast(kKind, operands, *target.fast);
+    Step step = plan_fast(operands, *target.fast);
     if (step.run) return named(std::move(step), operands, target.fast);
   }
-  return named(
-      ir::dispatch<float, uint8_t, int8_t, int16_t>(
-          operands.in[0].type, [&]<class T>() { return plan_reference<T>(kKind, operands); }),
-      operands);
+  return named(plan_reference_pool(operands), operands);
 }
 
 }  // namespace
 
-KernelRows pool_kernels() {
-  return {
-      {&ir::kAveragePool, plain<plan_pool<Kind::kAverage>>},
-      {&ir::kMaxPool, plain<plan_pool<Kind::kMax>>},
-      {&ir::kL2Pool, plain<plan_pool<Kind::kL2>>},
-  };
-}
+KernelRows pool_kernels() { return {{&ir::kPool, plain<plan_pool>}}; }
 
 }  // namespace npu::cpu

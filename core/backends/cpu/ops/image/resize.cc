@@ -1,29 +1,48 @@
-#include "backends/cpu/ops/image/resize.h"
+// Nearest and linear resizing of one axis, or of two neighbours, goes to the kernels for images.
+// Anything else takes a pass for each axis, driven by a table of weighted cells.
+
+#include "ir/ops/resize.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <memory>
-#include <type_traits>
+#include <utility>
+#include <vector>
 
-#include "backends/cpu/ops/elementwise/fixed_point.h"
+#include "backends/cpu/engine/loops.h"
+#include "backends/cpu/ops/image/interpolate.h"
 #include "backends/cpu/ops/reduce/axis_reduce.h"
 #include "base/arithmetic.h"
-#include "ir/ops/resize.h"
 
 namespace npu::cpu {
 namespace {
 
-using ir::Type;
+using ir::Resize;
+
+// What a scale stands for: the ratio of the sizes if it rounds to that, and otherwise the simplest
+// fraction that does, as 3/5 for 0.6.
+std::pair<double, double> as_fraction(const ir::ResizedAxis& along) {
+  std::pair<double, double> fraction(along.output, along.input);
+  std::pair<double, double> last(1, 0);
+  std::pair<double, double> before(0, 1);
+  // The convergents of its continued fraction, of which the last is the scale itself.
+  for (double above = along.scale, below = 1;
+       static_cast<float>(fraction.first / fraction.second) != along.scale && below != 0;) {
+    const double rest = std::fmod(above, below);
+    const double term = std::round((above - rest) / below);
+    fraction = {term * last.first + before.first, term * last.second + before.second};
+    before = std::exchange(last, fraction);
+    above = std::exchange(below, rest);
+  }
+  return fraction;
+}
 
 // How output cells map to input cells along one axis. The arithmetic is TFLite's, to the bit.
-class Sampling {
+class TfliteSampling {
  public:
-  Sampling(const ir::Operands& operands, int axis)
-      : options_(operands.attributes<ir::Resize>()),
-        input_(operands.in[0].shape[axis]),
-        output_(operands.out[0].shape[axis]) {
+  TfliteSampling(const Resize::Tflite& options, const ir::ResizedAxis& along)
+      : options_(options), input_(along.input), output_(along.output) {
     const int64_t end = options_.align_corners && output_ > 1 ? 1 : 0;
     step_ = static_cast<float>(input_ - end) / static_cast<float>(output_ - end);
     fixed_step_ = (((input_ - end) << kTapBits) + (output_ - end) / 2) / (output_ - end);
@@ -51,7 +70,7 @@ class Sampling {
     return {held(place / kOne), held(ceil_div(place, kOne)), 0, static_cast<int32_t>(place % kOne)};
   }
 
-  CountedVector<Tap> taps(Tap (Sampling::*tap)(int64_t) const) const {
+  CountedVector<Tap> taps(Tap (TfliteSampling::*tap)(int64_t) const) const {
     CountedVector<Tap> all(output_);
     for (int64_t cell = 0; cell < output_; ++cell) all[cell] = (this->*tap)(cell);
     return all;
@@ -63,272 +82,282 @@ class Sampling {
     return static_cast<int32_t>(std::clamp<int64_t>(static_cast<int64_t>(cell), 0, input_ - 1));
   }
 
-  ir::Resize options_;
+  Resize::Tflite options_;
   int64_t input_;
   int64_t output_;
   float step_;
   int64_t fixed_step_;
 };
 
-// A part of an output row, and the two input rows that it comes from.
-struct ColumnStrip {
-  Stretch stretch;
-  Tap tap;
-  const std::byte* low;
-  const std::byte* high;
-  std::byte* out;
-};
-
-// Cuts the output into bands of columns, narrow enough for two stretched rows to stay in the
-// first-level cache, and walks down each band.
-class Bands {
+class AxisFilter {
  public:
-  explicit Bands(TapGrid grid)
-      : input_(grid.input.shape),
-        width_(ir::byte_width(grid.input.type)),
-        rows_(std::move(grid.rows)),
-        columns_(std::move(grid.columns)) {
-    constexpr int64_t kBandElements = 3072;
-    const int64_t most_cells =
-        std::max<int64_t>(kBandElements / std::max<int64_t>(input_[3], 1), 1);
-    cells_ = ceil_div(std::ssize(columns_), ceil_div(std::ssize(columns_), most_cells));
+  AxisFilter(const Resize& options, const ir::ResizedAxis& along)
+      : options_(options),
+        along_(along),
+        scale_(as_fraction(along)),
+        narrowing_(options.antialias ? std::min(along.scale, 1.0F) : 1) {}
+
+  const ir::ResizedAxis& along() const { return along_; }
+
+  bool changes_nothing() const {
+    return along_.input == along_.output && along_.scale == 1 && along_.start == 0 &&
+           along_.end == 1;
   }
 
-  int64_t strip_elements() const { return cells_ * input_[3]; }
+  bool fits_taps() const {
+    return options_.placement != Resize::Placement::kCrop && terms_each() <= 2;
+  }
 
-  // Calls make_visitor(thread_index) for each range of strips, and what that returns on each of
-  // them.
-  template <class MakeVisitor>
-  void run(const StepContext& context, double element_cycles,
-           const MakeVisitor& make_visitor) const {
-    const int64_t count = input_[0] * ceil_div(std::ssize(columns_), cells_) * std::ssize(rows_);
-    const double cycles = element_cycles * static_cast<double>(strip_elements()) + 50;
-    context.parallel(count, cycles, [&](int64_t item, int64_t end, int thread_index) {
-      for (auto visit = make_visitor(thread_index); item < end; ++item) visit(strip(context, item));
-    });
+  CountedVector<Tap> taps(ir::Type type) const {
+    if (options_.tflite) {
+      const auto tap = options_.filter == ir::Filter::kNearest ? &TfliteSampling::nearest
+                       : ir::is_signed_integer(type)           ? &TfliteSampling::in_fixed_point
+                                                               : &TfliteSampling::in_float;
+      return TfliteSampling(*options_.tflite, along_).taps(tap);
+    }
+    CountedVector<Tap> all(along_.output);
+    for (int64_t cell = 0; cell < along_.output; ++cell) {
+      if (options_.filter == ir::Filter::kNearest) {
+        all[cell] = {nearest(cell), nearest(cell), 0, 0};
+        continue;
+      }
+      const float at = std::clamp(place(cell), 0.0F, last());
+      all[cell] = {held(std::floor(at)), held(std::ceil(at)), at - std::floor(at), 0};
+    }
+    return all;
+  }
+
+  int64_t terms_each() const {
+    if (options_.filter == ir::Filter::kNearest) return 1;
+    const double radius = options_.filter == ir::Filter::kLinear ? 1 : 2;
+    return 2 * static_cast<int64_t>(std::ceil(radius / narrowing_));
+  }
+
+  CountedVector<WeightedCell> terms() const {
+    const int64_t each = terms_each();
+    CountedVector<WeightedCell> all(along_.output * each);
+    for (int64_t cell = 0; cell < along_.output; ++cell) {
+      if (!is_outside(cell)) weigh(cell, std::span(all).subspan(cell * each, each));
+    }
+    return all;
+  }
+
+  bool is_outside(int64_t cell) const {
+    return options_.placement == Resize::Placement::kCrop &&
+           !(place(cell) >= 0 && place(cell) <= last());
   }
 
  private:
-  ColumnStrip strip(const StepContext& context, int64_t item) const {
-    const int64_t rows = std::ssize(rows_);
-    const int64_t columns = std::ssize(columns_);
-    const int64_t bands = ceil_div(columns, cells_);
-    const int64_t row = item % rows;
-    const int64_t column = item / rows % bands * cells_;
-    const int64_t image = item / rows / bands;
-    const int64_t cell_bytes = input_[3] * width_;
-    const auto input_row = [&](int64_t index) {
-      return context.in(0) + (image * input_[1] + index) * input_[2] * cell_bytes;
-    };
-    const Tap& tap = rows_[row];
-    return {{&columns_[column], std::min(cells_, columns - column), input_[3]},
-            tap,
-            input_row(tap.low),
-            input_row(tap.high),
-            context.out() + ((image * rows + row) * columns + column) * cell_bytes};
+  float last() const { return static_cast<float>(along_.input - 1); }
+  int32_t held(double cell) const {
+    return static_cast<int32_t>(std::clamp(cell, 0.0, static_cast<double>(along_.input - 1)));
   }
 
-  ir::Shape input_;
-  int64_t width_;
-  CountedVector<Tap> rows_;
-  CountedVector<Tap> columns_;
-  int64_t cells_;
+  // Where an output cell lies in the input, at a scale of `times` over `per`.
+  template <class Real>
+  Real place(int64_t cell, Real times, Real per) const {
+    constexpr Real kHalf = 0.5;
+    const auto index = static_cast<Real>(cell);
+    const auto last = static_cast<Real>(along_.input - 1);
+    const auto output = static_cast<Real>(along_.output);
+    const auto unscaled = [&](Real distance) { return distance * per / times; };
+    switch (options_.placement) {
+      case Resize::Placement::kCentres:
+        return unscaled(index + kHalf) - kHalf;
+      case Resize::Placement::kSymmetricCentres:
+        return unscaled(index + kHalf - output / 2) + last / 2;
+      case Resize::Placement::kCentresOrFirst:
+        return output > 1 ? unscaled(index + kHalf) - kHalf : 0;
+      case Resize::Placement::kShiftedCentres:
+        return unscaled(index + kHalf);
+      case Resize::Placement::kLeadingEdges:
+        return unscaled(index);
+      case Resize::Placement::kCorners:
+        return output > 1 ? index * last / (output - 1) : 0;
+      case Resize::Placement::kCrop:
+        break;
+    }
+    // The region's bounds are floats, so the place is known no better than a float.
+    const double share = output > 1 ? double{index} / (output - 1) : 0.5;
+    return static_cast<float>((along_.start * (1 - share) + along_.end * share) * last);
+  }
+
+  // In float, which gives the weights that other runtimes interpolate with.
+  float place(int64_t cell) const { return place<float>(cell, along_.scale, 1); }
+
+  // One division of whole or half numbers lands exactly on a tie if there is one, and else not.
+  int32_t nearest(int64_t cell) const {
+    return held(rounded(place<double>(cell, scale_.first, scale_.second)));
+  }
+
+  double rounded(double at) const {
+    switch (options_.rounding) {
+      case Resize::Rounding::kTiesDown:
+        return std::ceil(at - 0.5);
+      case Resize::Rounding::kTiesUp:
+        return std::round(at);
+      case Resize::Rounding::kDown:
+        return std::floor(at);
+      case Resize::Rounding::kUp:
+        return std::ceil(at);
+      case Resize::Rounding::kUpIfShrinking:
+        break;
+    }
+    return along_.scale < 1 ? std::ceil(at) : std::floor(at);
+  }
+
+  void weigh(int64_t output_cell, std::span<WeightedCell> terms) const {
+    if (options_.filter == ir::Filter::kNearest) {
+      terms[0] = {nearest(output_cell), 1};
+      return;
+    }
+    const float at = place(output_cell);
+    double cell = std::floor(at) + 1 - static_cast<double>(terms.size()) / 2;
+    double total = 0;
+    for (WeightedCell& term : terms) {
+      const double distance = (cell - at) * narrowing_;
+      const double weight = options_.excludes_outside && held(cell) != cell ? 0
+                            : options_.filter == ir::Filter::kLinear
+                                ? std::max(1 - std::abs(distance), 0.0)
+                                : cubic_weight(distance, options_.cubic_slope);
+      term = {held(cell++), static_cast<float>(weight)};
+      total += weight;
+    }
+    for (WeightedCell& term : terms) term.weight = static_cast<float>(term.weight / total);
+  }
+
+  Resize options_;
+  ir::ResizedAxis along_;
+  std::pair<double, double> scale_;
+  double narrowing_;
 };
 
-// For strips that need nothing from one another.
-template <class Visit>
-Step plan_strips(Bands bands, double element_cycles, const Visit& visit) {
-  return {.run = [=, bands = std::move(bands)](StepContext& context) {
-    bands.run(context, element_cycles, [&](int) { return visit; });
-  }};
-}
+struct AxisPass {
+  // Of the input.
+  Lines lines;
+  int64_t output;
+  int64_t terms_each;
+  CountedVector<WeightedCell> terms;
+  // The cells of the finished output that a crop fills.
+  Lines finished;
+  CountedVector<int64_t> outside;
 
-// `corners` are the top left and right, and then the bottom left and right.
-template <class T>
-T interpolate(const std::array<T, 4>& corners, const Tap& row, const Tap& column) {
-  if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
-    const auto mix = [](int64_t low, int64_t high, const Tap& tap) {
-      return low * ((1 << kTapBits) - tap.fixed_weight) + high * tap.fixed_weight;
-    };
-    const int64_t sum =
-        mix(mix(corners[0], corners[1], column), mix(corners[2], corners[3], column), row);
-    return static_cast<T>(shift_ties_away(sum, 2 * kTapBits));
-  } else {
-    if (std::is_floating_point_v<T> && std::ranges::count(corners, corners[0]) == 4)
-      return corners[0];
-    const auto at = [&](int corner) {
-      return static_cast<float>(corners[corner]) * (corner < 2 ? 1 - row.weight : row.weight);
-    };
-    float sum = at(2) * (1 - column.weight);
-    sum = std::fma(at(0), 1 - column.weight, sum);
-    sum = std::fma(at(1), column.weight, sum);
-    sum = std::fma(at(3), column.weight, sum);
-    return static_cast<T>(std::is_integral_v<T> ? sum + 0.5F : sum);
-  }
-}
-
-template <class T>
-void bilinear_reference(const ColumnStrip& strip) {
-  const auto* top = reinterpret_cast<const T*>(strip.low);
-  const auto* bottom = reinterpret_cast<const T*>(strip.high);
-  auto* out = reinterpret_cast<T*>(strip.out);
-  const int64_t channels = strip.stretch.channels;
-  for (const Tap& column : std::span(strip.stretch.taps, strip.stretch.cells)) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const int64_t left = column.low * channels + channel;
-      const int64_t right = column.high * channels + channel;
-      *out++ =
-          interpolate<T>({top[left], top[right], bottom[left], bottom[right]}, strip.tap, column);
-    }
-  }
-}
-
-// Blends strips from the two input rows that it stretched last, where it can.
-class TwoPassVisitor {
- public:
-  TwoPassVisitor(const ResizeMicrokernels::TwoPass& passes, std::byte* scratch, int64_t row_bytes)
-      : passes_(passes), low_{scratch}, high_{scratch + row_bytes} {}
-
-  void operator()(const ColumnStrip& strip) {
-    if (!low_.holds(strip.low, strip) && high_.holds(strip.low, strip)) std::swap(low_, high_);
-    fill(low_, strip.low, strip);
-    if (strip.high != strip.low) fill(high_, strip.high, strip);
-    passes_.blend(low_.data, strip.high == strip.low ? low_.data : high_.data,
-                  strip.stretch.cells * strip.stretch.channels, strip.tap, strip.out);
+  void copy(const StepContext& context, int64_t width, const std::byte* in, std::byte* out) const {
+    const int64_t bytes = lines.inner * width;
+    parallel_rows(
+        context, lines.outer * output, bytes, 0.5, [&](int64_t cell, int64_t first, int64_t end) {
+          const int64_t source = cell / output * lines.length + terms[cell % output].cell;
+          std::memcpy(out + cell * bytes + first, in + source * bytes + first, end - first);
+        });
   }
 
- private:
-  struct Stretched {
-    std::byte* data;
-    const std::byte* source = nullptr;
-    const Tap* taps = nullptr;
-
-    bool holds(const std::byte* row, const ColumnStrip& strip) const {
-      return source == row && taps == strip.stretch.taps;
-    }
-  };
-
-  void fill(Stretched& stretched, const std::byte* row, const ColumnStrip& strip) const {
-    if (stretched.holds(row, strip)) return;
-    passes_.stretch(strip.stretch, row, stretched.data);
-    stretched = {stretched.data, row, strip.stretch.taps};
+  void sum(const StepContext& context, const Microkernels* fast, const float* in,
+           float* out) const {
+    const int64_t blocks = ceil_div(lines.inner, kChannelBlock);
+    const int64_t vectors = ceil_div(std::min(lines.inner, kChannelBlock), 8);
+    const auto cycles = static_cast<double>((terms_each + 1) * 2 * vectors);
+    parallel_rows(context, lines.outer * blocks, output, cycles,
+                  [&](int64_t item, int64_t first, int64_t end) {
+                    const int64_t line = item / blocks;
+                    const int64_t channel = item % blocks * kChannelBlock;
+                    sum_cells(fast,
+                              {&terms[first * terms_each], terms_each, end - first,
+                               std::min(kChannelBlock, lines.inner - channel), lines.inner},
+                              in + line * lines.length * lines.inner + channel,
+                              out + (line * output + first) * lines.inner + channel);
+                  });
   }
 
-  ResizeMicrokernels::TwoPass passes_;
-  Stretched low_;
-  Stretched high_;
+  void fill_outside(const StepContext& context, float fill) const {
+    const int64_t count = std::ssize(outside);
+    parallel_rows(context, finished.outer * count, finished.inner, 1,
+                  [&](int64_t item, int64_t first, int64_t end) {
+                    const int64_t cell = item / count * output + outside[item % count];
+                    std::fill_n(context.out<float>() + cell * finished.inner + first, end - first,
+                                fill);
+                  });
+  }
 };
 
-Step plan_fast_bilinear(Bands bands, Type type, const ResizeMicrokernels& fast) {
-  if (type == Type::kU8) {
-    return plan_strips(std::move(bands), 1, [&fast](const ColumnStrip& strip) {
-      fast.u8(strip.stretch, reinterpret_cast<const uint8_t*>(strip.low),
-              reinterpret_cast<const uint8_t*>(strip.high), strip.tap.weight,
-              reinterpret_cast<uint8_t*>(strip.out));
-    });
+Step plan_axis_passes(const ir::Operands& operands, std::vector<AxisFilter> filters,
+                      const Microkernels* fast) {
+  // What shrinks goes first, so nothing in between is larger than both the input and the output.
+  // Among equals the later axis does, whose cells are the shortest.
+  std::ranges::sort(filters, {}, [](const AxisFilter& filter) {
+    const ir::ResizedAxis& along = filter.along();
+    return along.output < along.input ? along.axis - limits::kRank : limits::kRank - along.axis;
+  });
+  const int64_t width = ir::byte_width(operands.in[0].type);
+  ir::Shape shape = operands.in[0].shape;
+  std::vector<AxisPass> passes;
+  // Passes write to two buffers in turn, and the last to the output.
+  std::array<int64_t, 2> bytes{};
+  for (const AxisFilter& filter : filters) {
+    const int axis = filter.along().axis;
+    AxisPass pass{Lines::of(shape, axis, axis + 1), filter.along().output, filter.terms_each(),
+                  filter.terms(), Lines::of(operands.out[0].shape, axis, axis + 1)};
+    for (int64_t cell = 0; cell < pass.output; ++cell) {
+      if (filter.is_outside(cell)) pass.outside.push_back(cell);
+    }
+    shape[axis] = pass.output;
+    if (&filter != &filters.back()) {
+      int64_t& buffer = bytes[passes.size() % 2];
+      buffer = std::max(buffer, round_up(shape.elements() * width, kAlignment));
+    }
+    passes.push_back(std::move(pass));
   }
-  const auto passes = type == Type::kF32 ? fast.f32 : fast.s8;
-  const int64_t row_bytes = round_up(bands.strip_elements() * 4, kAlignment);
-  return {.thread_scratch_bytes = 2 * row_bytes,
-          .run = [=, bands = std::move(bands)](StepContext& context) {
-            bands.run(context, 0.5, [&](int thread_index) {
-              return TwoPassVisitor(passes, context.thread_scratch(thread_index), row_bytes);
-            });
+  const float fill = operands.attributes<Resize>().fill;
+  return {.scratch_bytes = bytes[0] + bytes[1],
+          .run = [=, passes = std::move(passes)](StepContext& context) {
+            const std::byte* in = context.in(0);
+            for (size_t number = 0; number < passes.size(); ++number) {
+              const AxisPass& pass = passes[number];
+              std::byte* out = number + 1 == passes.size()
+                                   ? context.out()
+                                   : context.scratch() + (number % 2 == 0 ? 0 : bytes[0]);
+              if (pass.terms_each == 1) {
+                pass.copy(context, width, in, out);
+              } else {
+                pass.sum(context, fast, reinterpret_cast<const float*>(in),
+                         reinterpret_cast<float*>(out));
+              }
+              in = out;
+            }
+            for (const AxisPass& pass : passes) pass.fill_outside(context, fill);
           }};
 }
 
-// Copies each cell as two pieces that may overlap, since a size known to the compiler needs no
-// call. A piece of 0 is for cells that are large enough to repay one.
-template <int64_t kPiece>
-void copy_cells(const ColumnStrip& strip, int64_t bytes) {
-  std::byte* out = strip.out;
-  const std::byte* row = strip.low;
-  for (const Tap& column : std::span(strip.stretch.taps, strip.stretch.cells)) {
-    const std::byte* cell = row + column.low * bytes;
-    std::memcpy(out, cell, kPiece == 0 ? bytes : kPiece);
-    if (kPiece > 1) std::memcpy(out + bytes - kPiece, cell + bytes - kPiece, kPiece);
-    out += bytes;
+Step plan_resize(const ir::Operands& operands, const Target& target) {
+  if (operands.out[0].elements() == 0) return named({.run = [](StepContext&) {}}, operands);
+  const auto& options = operands.attributes<Resize>();
+  std::vector<AxisFilter> filters;
+  for (const ir::ResizedAxis& along : ir::resized_axes(operands)) {
+    AxisFilter filter(options, along);
+    // TFLite's interpolation rounds along both axes, even one that keeps its size.
+    if (options.tflite || !filter.changes_nothing()) filters.push_back(std::move(filter));
   }
-}
+  if (filters.empty()) return view_step(operands);
+  std::ranges::sort(filters, {}, [](const AxisFilter& filter) { return filter.along().axis; });
 
-TapGrid tap_grid(const ir::Operands& operands, Tap (Sampling::*tap)(int64_t) const) {
-  return {{operands.in[0].type, operands.in[0].shape},
-          Sampling(operands, 1).taps(tap),
-          Sampling(operands, 2).taps(tap)};
-}
-
-Step plan_bilinear(const ir::Operands& operands, const Target& target) {
-  const Type type = operands.in[0].type;
-  const auto tap = ir::is_signed_integer(type) ? &Sampling::in_fixed_point : &Sampling::in_float;
-  const Microkernels* fast = type == Type::kS16 ? nullptr : target.fast;
-  return named(plan_bilinear_taps(tap_grid(operands, tap), fast), operands, fast);
-}
-
-Step plan_nearest(const ir::Operands& operands, const Target& /*target*/) {
-  return plan_nearest_taps(tap_grid(operands, &Sampling::nearest));
+  const ir::ResizedAxis first = filters.front().along();
+  const ir::ResizedAxis last = filters.back().along();
+  if (last.axis - first.axis > 1 || !std::ranges::all_of(filters, &AxisFilter::fits_taps)) {
+    return named(plan_axis_passes(operands, std::move(filters), target.fast), operands,
+                 target.fast);
+  }
+  const bool has_rows = filters.size() == 2;
+  const Lines image = Lines::of(operands.in[0].shape, first.axis, last.axis + 1);
+  const ir::Type type = operands.in[0].type;
+  TapGrid grid{{type, {image.outer, has_rows ? first.input : 1, last.input, image.inner}},
+               has_rows ? filters.front().taps(type) : CountedVector<Tap>(1),
+               filters.back().taps(type)};
+  if (options.filter == ir::Filter::kNearest) return plan_nearest_taps(std::move(grid));
+  const Microkernels* fast = type == ir::Type::kS16 ? nullptr : target.fast;
+  return named(plan_bilinear_taps(std::move(grid), fast), operands, fast);
 }
 
 }  // namespace
 
-Step plan_bilinear_taps(TapGrid grid, const Microkernels* fast) {
-  const Type type = grid.input.type;
-  Bands bands(std::move(grid));
-  if (fast != nullptr) return plan_fast_bilinear(std::move(bands), type, fast->resize);
-  const auto visit = ir::dispatch<float, uint8_t, int8_t, int16_t>(
-      type, []<class T>() { return &bilinear_reference<T>; });
-  return plan_strips(std::move(bands), 10, visit);
-}
-
-Step plan_nearest_taps(TapGrid grid) {
-  const int64_t width = ir::byte_width(grid.input.type);
-  const int64_t bytes = grid.input.shape[3] * width;
-  const auto copy = bytes > 64   ? copy_cells<0>
-                    : bytes > 32 ? copy_cells<32>
-                    : bytes > 16 ? copy_cells<16>
-                    : bytes > 8  ? copy_cells<8>
-                    : bytes > 4  ? copy_cells<4>
-                    : bytes > 1  ? copy_cells<2>
-                                 : copy_cells<1>;
-  // A strip from the same input row as the last one is a plain copy of it.
-  const auto visit = [=, last = ColumnStrip{}](const ColumnStrip& strip) mutable {
-    if (strip.low == last.low && strip.stretch.taps == last.stretch.taps) {
-      std::memcpy(strip.out, last.out, strip.stretch.cells * bytes);
-    } else {
-      copy(strip, bytes);
-      last = strip;
-    }
-  };
-  Step step = plan_strips(Bands(std::move(grid)), static_cast<double>(width) / 8, visit);
-  step.kernel = "resize_nearest";
-  step.kind = Step::Kind::kMove;
-  return step;
-}
-
-void sum_cells(const Microkernels* fast, const CellSums& sums, const float* input, float* output) {
-  if (fast != nullptr) return fast->resize.sum_cells_f32(sums, input, output);
-  for (int64_t cell = 0; cell < sums.cells; ++cell) {
-    const std::span terms(sums.terms + cell * sums.terms_each, sums.terms_each);
-    for (int64_t channel = 0; channel < sums.channels; ++channel) {
-      float sum = 0;
-      for (const WeightedCell& term : terms) {
-        sum += input[term.cell * sums.stride + channel] * term.weight;
-      }
-      output[cell * sums.stride + channel] = sum;
-    }
-  }
-}
-
-double cubic_weight(double distance, double slope) {
-  const double x = std::abs(distance);
-  if (x <= 1) return ((slope + 2) * x - (slope + 3)) * x * x + 1;
-  return x < 2 ? slope * (x - 1) * (x - 2) * (x - 2) : 0;
-}
-
-KernelRows resize_kernels() {
-  return {
-      {&ir::kResizeBilinear, plain<plan_bilinear>},
-      {&ir::kResizeNearest, plain<plan_nearest>},
-  };
-}
+KernelRows resize_kernels() { return {{&ir::kResize, plain<plan_resize>}}; }
 
 }  // namespace npu::cpu

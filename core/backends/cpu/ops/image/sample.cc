@@ -7,7 +7,7 @@
 
 #include "backends/cpu/engine/stop_watch.h"
 #include "backends/cpu/ops/elementwise/real_functions.h"
-#include "backends/cpu/ops/image/resize.h"
+#include "backends/cpu/ops/image/interpolate.h"
 #include "backends/cpu/ops/reduce/axis_reduce.h"
 
 namespace npu::cpu {

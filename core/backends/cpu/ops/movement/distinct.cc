@@ -50,16 +50,17 @@ void find_leaders(const StepContext& context, const int64_t* keys, const Lines& 
   }
 }
 
-Step plan_distinct_slices(const ir::Operands& operands, const Target& /*target*/) {
+Step plan_unique(const ir::Operands& operands, const Target& /*target*/) {
   const ir::Value& input = operands.in[0];
-  const auto options = operands.attributes<ir::DistinctSlices>();
+  const auto options = operands.attributes<ir::Unique>();
   const int axis = input.shape.checked_axis(options.axis);
   const Lines lines = Lines::of(input.shape, axis, axis + 1);
-  const auto run = [=, type = input.type](StepContext& context) {
+  const auto run = [=, type = input.type, index_type = operands.out[1].type](StepContext& context) {
     const int64_t slices = lines.length;
     auto* order = context.scratch<int64_t>();
     int64_t* leaders = order + slices;
-    int64_t* keys = leaders + slices;
+    int64_t* group_of = leaders + slices;
+    int64_t* keys = group_of + slices;
     write_slice_keys(context, type, lines, keys);
     find_leaders(context, keys, lines, order, leaders);
     int64_t groups = 0;
@@ -69,7 +70,7 @@ Step plan_distinct_slices(const ir::Operands& operands, const Target& /*target*/
       return reinterpret_cast<int64_t*>(context.allocate_output(output, {ir::Type::kS64, {size}}));
     };
     int64_t* firsts = vector(0, groups);
-    int64_t* group_of = vector(1, slices);
+
     int64_t* sizes = vector(2, groups);
     int64_t next = 0;
     // In either order, a leader comes before the rest of its group.
@@ -83,14 +84,20 @@ Step plan_distinct_slices(const ir::Operands& operands, const Target& /*target*/
       group_of[slice] = group_of[leaders[slice]];
       ++sizes[group_of[slice]];
     });
+    std::byte* numbers = context.allocate_output(1, {index_type, {slices}});
+    ir::dispatch<int32_t, int64_t>(index_type, [&]<class T>() {
+      in_order(context, slices, [&](int64_t slice) {
+        reinterpret_cast<T*>(numbers)[slice] = static_cast<T>(group_of[slice]);
+      });
+    });
   };
-  return {.kernel = "distinct_slices_reference",
-          .scratch_bytes = (2 * lines.length + input.elements()) * int64_t{sizeof(int64_t)},
+  return {.kernel = "unique_reference",
+          .scratch_bytes = (3 * lines.length + input.elements()) * int64_t{sizeof(int64_t)},
           .run = run};
 }
 
 }  // namespace
 
-KernelRows distinct_kernels() { return {{&ir::kDistinctSlices, plain<plan_distinct_slices>}}; }
+KernelRows distinct_kernels() { return {{&ir::kUnique, plain<plan_unique>}}; }
 
 }  // namespace npu::cpu

@@ -148,7 +148,7 @@ Step plan_gather(const Operands& operands, const Target& /*target*/) {
 }
 
 Step plan_gather_places(const Operands& operands, const Target& /*target*/) {
-  const auto gather = ir::GatherPlaces::of(operands);
+  const auto gather = operands.attributes_or_default<ir::GatherPlaces>();
   const auto batch = static_cast<int>(gather.batch_axes);
   return gather_step(places_in_first_input(operands, batch, gather.wraps_negative),
                      operands.in[0].shape.elements(0, batch), 1, operands.out[0]);

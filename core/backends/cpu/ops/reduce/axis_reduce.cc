@@ -87,7 +87,7 @@ Step plan_passes(const Lines& lines, int64_t width, const Fold& fold) {
 }  // namespace
 
 Step named(Step step, const ir::Operands& operands, const Microkernels* fast) {
-  step.kernel = cat(operands.node->op->name, "_",
+  step.kernel = cat(ir::traits_of(*operands.node).name, "_",
                     fast == nullptr ? "reference" : cat(operands.in[0].type, "_", fast->isa));
   return step;
 }

@@ -155,12 +155,16 @@ Step plan_top_k(const ir::Operands& operands, const Target& /*target*/) {
       operands);
 }
 
+Step plan_arg_reduce(const ir::Operands& operands, const Target& target) {
+  return operands.attributes<ir::ArgReduce>().smallest ? plan_arg_extreme<false>(operands, target)
+                                                       : plan_arg_extreme<true>(operands, target);
+}
+
 }  // namespace
 
 KernelRows rank_kernels() {
   return {
-      {&ir::kArgMax, plain<plan_arg_extreme<true>>},
-      {&ir::kArgMin, plain<plan_arg_extreme<false>>},
+      {&ir::kArgReduce, plain<plan_arg_reduce>},
       {&ir::kTopK, plain<plan_top_k>},
   };
 }

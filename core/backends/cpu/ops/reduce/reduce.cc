@@ -307,15 +307,19 @@ Step plan_cumulative_sum(const ir::Operands& operands, const Target& /*target*/)
                                    : plan_cumulative_sum_of<uint64_t>(operands);
 }
 
+Step plan_reduce(const ir::Operands& operands, const Target& target) {
+  // In the order of ir::ReduceFunction.
+  constexpr StepPlanner kPlanners[] = {plan_sum<true>, plan_sum<false>, plan_product,
+                                       plan_extreme<true>, plan_extreme<false>};
+  return kPlanners[static_cast<size_t>(operands.attributes<ir::Reduce>().function)](operands,
+                                                                                    target);
+}
+
 }  // namespace
 
 KernelRows reduce_kernels() {
   return {
-      {&ir::kMean, plain<plan_sum<true>>},
-      {&ir::kReduceSum, plain<plan_sum<false>>},
-      {&ir::kReduceProduct, plain<plan_product>},
-      {&ir::kReduceMax, plain<plan_extreme<true>>},
-      {&ir::kReduceMin, plain<plan_extreme<false>>},
+      {&ir::kReduce, plain<plan_reduce>},
       {&ir::kCumulativeSum, plain<plan_cumulative_sum>},
   };
 }

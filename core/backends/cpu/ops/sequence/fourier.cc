@@ -14,93 +14,58 @@ namespace {
 using fft::Complex;
 using fft::Stored;
 
-class RealFourier {
- public:
-  explicit RealFourier(const ir::Operands& operands)
-      : input_(operands.in[0].shape),
-        images_(input_.elements(0, input_.rank() - 2)),
-        bins_(operands.out[0].shape[-1]),
-        across_(std::max<int64_t>(bins_ - 1, 1)),
-        down_(operands.out[0].shape[-2]) {}
-
-  int64_t work_bytes() const {
-    return std::max(across_.length(), down_.length()) * int64_t{sizeof(Complex)};
-  }
-
-  void operator()(StepContext& context) const {
-    parallel_watched(context, images_ * down_.length(), across_.cycles(),
-                     [&](int64_t row, int thread_index, StopWatch& watch) {
-                       transform_row(context, row, context.thread_scratch<Complex>(thread_index),
-                                     watch);
-                     });
-    if (down_.length() == 1) return;
-    const Lines columns{images_, down_.length(), bins_};
-    parallel_watched(context, columns.count(), down_.cycles(),
-                     [&](int64_t column, int thread_index, StopWatch& watch) {
-                       auto* work = context.thread_scratch<Complex>(thread_index);
-                       Stored* bins = context.out<Stored>() + columns.start(column);
-                       down_.run([&](int64_t row) { return Complex(bins[row * bins_]); }, work,
-                                 watch);
-                       for (int64_t row = 0; row < columns.length; ++row)
-                         bins[row * bins_] = Stored(work[row]);
-                     });
-  }
-
- private:
-  void transform_row(const StepContext& context, int64_t output_row, Complex* work,
-                     StopWatch& watch) const {
-    Stored* bins = context.out<Stored>() + output_row * bins_;
-    const int64_t row = output_row % down_.length();
-    if (row >= input_[-2] || input_[-1] == 0) {
-      std::fill_n(bins, bins_, Stored());
-      return;
-    }
-    const float* in =
-        context.in<float>(0) + (output_row / down_.length() * input_[-2] + row) * input_[-1];
-    if (bins_ == 1) {
-      *bins = *in;
-    } else {
-      fft::transform_real(across_, in, input_[-1], work, bins, watch);
-    }
-  }
-
-  ir::Shape input_;
-  int64_t images_;
-  int64_t bins_;
-  fft::Transform across_;
-  fft::Transform down_;
-};
-
-Step plan_real_fourier(const ir::Operands& operands, const Target& /*target*/) {
-  RealFourier fourier(operands);
-  const int64_t work_bytes = fourier.work_bytes();
-  return named({.thread_scratch_bytes = work_bytes, .run = std::move(fourier)}, operands);
+// Transforms each column of the spectra of an image's rows, in place.
+void transform_columns(StepContext& context, const fft::Transform& down, const Lines& columns) {
+  parallel_watched(context, columns.count(), down.cycles(),
+                   [&](int64_t column, int thread_index, StopWatch& watch) {
+                     auto* work = context.thread_scratch<Complex>(thread_index);
+                     Stored* bins = context.out<Stored>() + columns.start(column);
+                     down.run([&](int64_t row) { return Complex(bins[row * columns.inner]); }, work,
+                              watch);
+                     for (int64_t row = 0; row < columns.length; ++row)
+                       bins[row * columns.inner] = Stored(work[row]);
+                   });
 }
 
-// A step that calls body(samples, work, results, watch) on each signal.
+// The step calls body(samples, work, results, watch) on each row, and then transforms the columns.
+// A signal is an image with one row.
 template <class Body>
 Step plan_signals(const ir::Operands& operands, int64_t work_elements, double cycles, Body body) {
-  const int rank = operands.in[0].shape.rank();
-  const Lines in = Lines::of(operands.in[0].shape, rank - 2, rank);
-  const Lines out = Lines::of(operands.out[0].shape, rank - 2, rank);
-  return named({.thread_scratch_bytes = work_elements * int64_t{sizeof(Complex)},
-                .run =
-                    [=, body = std::move(body)](StepContext& context) {
-                      parallel_watched(context, in.outer, cycles,
-                                       [&](int64_t signal, int thread_index, StopWatch& watch) {
-                                         body(context.in<float>(0) + signal * in.length,
-                                              context.thread_scratch<Complex>(thread_index),
-                                              context.out<float>() + signal * out.length, watch);
-                                       });
-                    }},
-               operands);
+  const bool of_images = operands.attributes<ir::Fourier>().of_images;
+  const auto rows_of = [&](const ir::Value& value) {
+    const int axis = value.shape.rank() - 2;
+    return Lines::of(value.shape, axis, of_images ? axis + 1 : axis);
+  };
+  const Lines in = rows_of(operands.in[0]);
+  const Lines out = rows_of(operands.out[0]);
+  const int64_t row_floats = out.inner * (of_images ? 2 : 1);
+  const auto down = out.length > 1 ? std::make_shared<const fft::Transform>(out.length) : nullptr;
+  const auto run = [=, body = std::move(body)](StepContext& context) {
+    parallel_watched(context, out.outer * out.length, cycles,
+                     [&](int64_t item, int thread_index, StopWatch& watch) {
+                       const int64_t row = item % out.length;
+                       float* results = context.out<float>() + item * row_floats;
+                       if (row >= in.length) {
+                         std::fill_n(results, row_floats, 0.0F);
+                         return;
+                       }
+                       body(context.in<float>(0) + (item / out.length * in.length + row) * in.inner,
+                            context.thread_scratch<Complex>(thread_index), results, watch);
+                     });
+    if (down) transform_columns(context, *down, out);
+  };
+  return named(
+      {.thread_scratch_bytes = std::max(work_elements, out.length) * int64_t{sizeof(Complex)},
+       .run = run},
+      operands);
 }
 
 Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
   const auto options = operands.attributes<ir::Fourier>();
   const int64_t length = ir::fourier_length(operands);
-  const int64_t given = operands.in[0].shape[-2];
-  const bool is_complex = operands.in[0].shape[-1] == 2;
+  const int axis = options.of_images ? -1 : -2;
+  const int64_t given = operands.in[0].shape[axis];
+  const bool is_complex = !options.of_images && operands.in[0].shape[-1] == 2;
   if (options.one_sided && !options.inverse && length % 2 == 0 && fft::has_small_factors(length)) {
     const auto half = std::make_shared<const fft::Transform>(length / 2);
     return plan_signals(operands, half->length(), half->cycles(),
@@ -114,7 +79,7 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
   const double sign = options.inverse ? -1 : 1;
   const double scale = options.inverse ? 1 / static_cast<double>(length) : 1;
   const bool gives_reals = options.one_sided && options.inverse;
-  const int64_t results = operands.out[0].shape[-2];
+  const int64_t results = operands.out[0].shape[axis];
   // Shared, since each copy of the tables would count against the memory limit.
   const auto transform = std::make_shared<const fft::AnyTransform>(length);
   const auto body = [=](const float* in, Complex* work, float* out, StopWatch& watch) {
@@ -141,8 +106,6 @@ Step plan_fourier(const ir::Operands& operands, const Target& /*target*/) {
 
 }  // namespace
 
-KernelRows fourier_kernels() {
-  return {{&ir::kRealFourier, plain<plan_real_fourier>}, {&ir::kFourier, plain<plan_fourier>}};
-}
+KernelRows fourier_kernels() { return {{&ir::kFourier, plain<plan_fourier>}}; }
 
 }  // namespace npu::cpu

@@ -1,7 +1,10 @@
+#include "backends/cpu/ops/image/pool_reference.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 #include <vector>
 
 #include "backends/cpu/engine/loops.h"
@@ -13,17 +16,20 @@
 namespace npu::cpu {
 namespace {
 
-using PoolResult = ir::GeneralPool::Result;
+using ir::PoolFunction;
 
-class GeneralPooler {
+class ReferencePool {
  public:
-  explicit GeneralPooler(const ir::Operands& operands)
-      : pool_(operands.attributes<ir::GeneralPool>()),
+  explicit ReferencePool(const ir::Operands& operands)
+      : pool_(operands.attributes<ir::Pool>()),
         input_(Lines::of(operands.in[0].shape, 1, operands.in[0].shape.rank() - 1)),
         pixels_(operands.out[0].shape.elements(0, operands.out[0].shape.rank() - 1)) {
     for (int axis = 0; axis < std::ssize(pool_.axes); ++axis) {
       sweeps_.push_back(pool_.axes[axis].sweep_over(operands.in[0].shape[axis + 1]));
       most_cells_ *= std::min(sweeps_.back().kernel, sweeps_.back().input);
+    }
+    if (ir::is_integer(operands.in[0].type) && !pool_.gives_indices()) {
+      range_ = pool_.activation.range_in(operands.out[0]);
     }
   }
 
@@ -35,10 +41,10 @@ class GeneralPooler {
                     const Reach reach = reach_of(pixel);
                     for (; channel < end; channel += kBlock) {
                       const Item item{pixel, channel, std::min(kBlock, end - channel)};
-                      if (pool_.result >= PoolResult::kAverage) {
-                        add_up(context, reach, item);
-                      } else {
+                      if (pool_.function == PoolFunction::kMax || pool_.gives_indices()) {
                         find_largest<T>(context, reach, item);
+                      } else {
+                        add_up<T>(context, reach, item);
                       }
                     }
                   });
@@ -78,7 +84,7 @@ class GeneralPooler {
       const int64_t padded =
           slide.same_padding ? sweep.kernel : taps_before(sweep.input + slide.pad_after);
       reach.divisor *= static_cast<double>(
-          pool_.result == PoolResult::kAverageWithPadding ? padded : reach.count[axis]);
+          pool_.function == PoolFunction::kAverageWithPadding ? padded : reach.count[axis]);
     }
     reach.sample = pixel;
     return reach;
@@ -100,20 +106,41 @@ class GeneralPooler {
     return context.in<T>(0) + (reach.sample * input_.length + cell) * input_.inner + item.channel;
   }
 
+  template <class T, class Wide>
+  T activated(Wide result) const {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(std::clamp<int64_t>(result, range_.min, range_.max));
+    } else {
+      return pool_.activation.apply(static_cast<float>(result));
+    }
+  }
+
+  template <class T>
   void add_up(const StepContext& context, const Reach& reach, const Item& item) const {
-    const bool is_norm = pool_.result == PoolResult::kNorm;
+    const bool is_norm = pool_.function == PoolFunction::kNorm;
+    const bool squares = pool_.function == PoolFunction::kRootMeanSquare;
     const auto power = static_cast<double>(pool_.power);
+    // A double holds any sum of 16-bit integers exactly.
     std::array<double, kBlock> sums{};
     visit(reach, [&](int64_t cell) {
-      const auto* in = cell_at<float>(context, reach, item, cell);
+      const T* in = cell_at<T>(context, reach, item, cell);
       for (int64_t at = 0; at < item.count; ++at) {
-        sums[at] += is_norm ? std::pow(std::abs(double{in[at]}), power) : in[at];
+        const double x = in[at];
+        sums[at] += is_norm ? std::pow(std::abs(x), power) : squares ? x * x : x;
       }
     });
-    float* out = context.out<float>() + item.pixel * input_.inner + item.channel;
+    const double cells = std::max(reach.divisor, 1.0);
+    T* out = context.out<T>() + item.pixel * input_.inner + item.channel;
     for (int64_t at = 0; at < item.count; ++at) {
-      out[at] = static_cast<float>(is_norm ? std::pow(sums[at], 1 / power)
-                                           : sums[at] / std::max(reach.divisor, 1.0));
+      const double sum = sums[at];
+      if constexpr (std::is_integral_v<T>) {
+        out[at] =
+            activated<T>(divide_ties_away(static_cast<int64_t>(sum), static_cast<int64_t>(cells)));
+      } else {
+        out[at] = activated<T>(is_norm   ? std::pow(sum, 1 / power)
+                               : squares ? std::sqrt(sum / cells)
+                                         : sum / cells);
+      }
     }
   }
 
@@ -123,19 +150,20 @@ class GeneralPooler {
     std::array<T, kBlock> largest;
     largest.fill(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
     const int64_t start = item.pixel * input_.inner + item.channel;
-    if (pool_.result == PoolResult::kMax) {
+    if (pool_.function == PoolFunction::kMax) {
       visit(reach, [&](int64_t cell) {
         const T* in = cell_at<T>(context, reach, item, cell);
         for (int64_t at = 0; at < item.count; ++at) largest[at] = maximum(largest[at], in[at]);
       });
-      std::copy_n(largest.begin(), item.count, context.out<T>() + start);
+      for (int64_t at = 0; at < item.count; ++at)
+        context.out<T>()[start + at] = activated<T>(largest[at]);
       return;
     }
     int64_t* where = context.out<int64_t>() + start;
     std::fill_n(where, item.count, -1);
     visit(reach, [&](int64_t cell) {
       const T* in = cell_at<T>(context, reach, item, cell);
-      const int64_t place = pool_.result == PoolResult::kIndexOfMax ? cell : column_major(cell);
+      const int64_t place = pool_.function == PoolFunction::kIndexOfMax ? cell : column_major(cell);
       for (int64_t at = 0; at < item.count; ++at) {
         // The first NaN is the largest.
         if (where[at] >= 0 && (in[at] <= largest[at] || std::isnan(largest[at]))) continue;
@@ -154,23 +182,21 @@ class GeneralPooler {
     return place;
   }
 
-  ir::GeneralPool pool_;
+  ir::Pool pool_;
   Lines input_;
   int64_t pixels_;
   std::vector<ir::Sweep> sweeps_;
   int64_t most_cells_ = 1;
+  ir::IntegerRange range_{};
 };
-
-Step plan_general_pool(const ir::Operands& operands, const Target& /*target*/) {
-  const auto run = ir::dispatch<float, uint8_t, int8_t>(
-      operands.in[0].type, []<class T>() { return &GeneralPooler::run<T>; });
-  return named({.run = [run, pooler = GeneralPooler(operands)](
-                           StepContext& context) { (pooler.*run)(context); }},
-               operands);
-}
 
 }  // namespace
 
-KernelRows general_pool_kernels() { return {{&ir::kGeneralPool, plain<plan_general_pool>}}; }
+Step plan_reference_pool(const ir::Operands& operands) {
+  const auto run = ir::dispatch<float, uint8_t, int8_t, int16_t>(
+      operands.in[0].type, []<class T>() { return &ReferencePool::run<T>; });
+  return {
+      .run = [run, pool = ReferencePool(operands)](StepContext& context) { (pool.*run)(context); }};
+}
 
 }  // namespace npu::cpu
