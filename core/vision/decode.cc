@@ -156,6 +156,11 @@ Prediction decode(Decodable given, const Transform& transform) {
          given.outputs[0], ", and one sample is decoded at a time; for a batch, give the option ",
          "\"sample\" or a transform for each");
   }
+  for (const Output& output : given.outputs) {
+    if (output.shape.rank() == 0 || output.shape[0] > 0) continue;
+    fail(ErrorKind::kInvalidInput, "the output ", quote(output.name), " is ", output,
+         ", with no sample");
+  }
   if (head == nullptr) head = &head_by_shapes(given, transform);
   decoding.head = head->name;
   decoding.outputs = std::move(given.outputs);

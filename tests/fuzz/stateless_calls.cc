@@ -88,7 +88,15 @@ std::vector<std::vector<int64_t>> pick_output_shapes(int64_t boxes, int64_t clas
        {{1, boxes, classes % 1000 + 4}},
        {{1, boxes, 4}, {1, boxes, classes}},
        {{1, boxes, 4}, {1, boxes}, {1, boxes}, {1}},
-       {{1, boxes}, {1, boxes, 4}, {1}, {1, boxes}}});
+       {{1, boxes}, {1, boxes, 4}, {1}, {1, boxes}},
+       // For a tensor of 32x32, which has 21 cells.
+       {{1, classes % 1000 + 4, 21}},
+       {{1, 63, classes % 1000 + 5}},
+       {{1, classes % 1000 + 6, 21}, {1, 2, 8, 8}},
+       {{1, boxes, 9}, {1, 8, 8, 3}},
+       {{1, 56, 16}, {1, 56, 1}},
+       {{1, 1, 17, 3}},
+       {{1, boxes, boxes, classes}}});
 }
 
 npu_transform pick_transform(Dice& dice) {
@@ -177,6 +185,9 @@ void call_decoder(Dice& dice) {
   if (dice.one_in(8)) options.add("task", dice.one_of({"pose", "oriented", "semantic"}));
   if (dice.one_in(8)) options.add("keypoints", cat(dice.dimension()));
   const npu_transform transform = pick_transform(dice);
+  npu_prediction* prediction = nullptr;
+  succeeded(npu_vision_decode(&outputs, &transform, options.data(), options.size(), &prediction));
+  npu_prediction_release(prediction);
   succeeded(npu_vision_detect(&outputs, &transform, options.data(), options.size(), results.data(),
                               results.size(), &count));
   for (size_t index = 0; index < count; ++index) {

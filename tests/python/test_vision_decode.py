@@ -169,6 +169,7 @@ def test_ssd_with_anchors_is_torchvisions():
         ([np.zeros((1, 40, 18710), "f4")], {}, "no head is known by those for 640x640"),
         ([np.zeros((1, 8400, 85), "f4")], {"head": "yolox"}, 'give the option "boxes"'),
         ([np.zeros((1, 10), "f4")], {"task": "classify"}, "with no boxes"),
+        ([np.zeros((0, 84, 8400), "f4")], {}, "with no sample"),
         ([np.zeros((2, 84, 8400), "f4")], {}, "a transform for each"),
         ([np.full((1, 56, 8400), 17, "f4")], {}, "17 where a score"),
         ([np.zeros((1, 300, 6), "f4")], {}, "not recognized"),
