@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/printable.h"
+#include "metadata/label_text.h"
 #include "vision/head.h"
 #include "vision/heads/heads.h"
 #include "vision/masks.h"
@@ -124,6 +125,9 @@ void take_head_settings(Settings& settings, Decoding& decoding) {
 void name_results(std::vector<Result>& results, const Decodable& given,
                   std::optional<int64_t> classes) {
   if (!given.labels.empty()) {
+    // SSD's post-processing does not tell its count of classes, but its own labels do.
+    const Labels& own = given.own_labels;
+    if (!classes && !own.empty()) classes = own.size() - (metadata::is_placeholder(own[0]) ? 1 : 0);
     const ClassNames names(given.labels, classes);
     for (Result& result : results) result.label = names.of(result.index);
     return;

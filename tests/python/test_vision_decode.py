@@ -232,6 +232,8 @@ def test_ssd_finds_the_person(fit):
         found = vision.detect(outputs, graph.outputs, transform, labels=vision.labels(source))
         person = next(result for result in found if result.label == "person")
         assert_allclose(person.box, (0, 20, 512, 600), atol=40)
+    with pytest.raises(npu.InvalidInputError, match="90 classes, got 70 labels"):
+        vision.detect(outputs, graph.outputs, transform, labels=["thing"] * 70)
 
 
 @pytest.mark.shared
