@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "metadata/facts.h"
 
 namespace npu::metadata {
 namespace {
@@ -68,6 +69,18 @@ bool differ_only_by_number(const Numbered& numbered) {
   return repeats * 10 > numbered.size();
 }
 
+// The lines of a dictionary without its braces, as in "0: 'cat',", quote every name.
+void unquote(Numbered& numbered) {
+  Numbered bare = numbered;
+  for (auto& [number, name] : bare) {
+    if (name.ends_with(',')) name.pop_back();
+    const bool opens_quote = name.starts_with('"') || name.starts_with('\'');
+    if (name.size() < 2 || !opens_quote || name.back() != name.front()) return;
+    name = name.substr(1, name.size() - 2);
+  }
+  numbered = std::move(bare);
+}
+
 // Empty unless every line has a number of its own, and they start from 0 or 1. Otherwise the
 // numbers belong to the names, as in "30 km/h".
 Numbered read_numbered_lines(const std::vector<std::string>& lines) {
@@ -77,10 +90,13 @@ Numbered read_numbered_lines(const std::vector<std::string>& lines) {
     if (line.empty()) continue;
     const auto number = take_number(line);
     const size_t size = line.size();
-    if (!line.empty() && std::string_view(":,.;)=").find(line.front()) != std::string_view::npos &&
-        line.find_first_of("0123456789") != 1) {
-      line.remove_prefix(1);
+    // A digit after the mark makes a number or a range, as in "0.5" and "1 - 10".
+    const size_t mark = line.starts_with(" - ") ? 3 : line.find_first_of(":,.;)=") == 0 ? 1 : 0;
+    if (mark > 0 && line.find_first_of("0123456789") != mark) {
+      line.remove_prefix(mark);
       has_marks = true;
+    } else if (mark == 3) {
+      return {};
     }
     skip_any_of(line, kSpaces);
     if (!number || line.empty() || line.size() == size || !numbered.emplace(*number, line).second) {
@@ -88,6 +104,7 @@ Numbered read_numbered_lines(const std::vector<std::string>& lines) {
     }
   }
   if (numbered.empty() || numbered.begin()->first > 1) return {};
+  unquote(numbered);
   return !has_marks && differ_only_by_number(numbered) ? Numbered() : numbered;
 }
 
@@ -139,19 +156,36 @@ std::vector<std::string> split_fields(std::string_view line) {
   return fields;
 }
 
-// By a header, or else the last that is not the number.
-size_t column_of_names(const std::vector<std::string>& header, size_t number_column) {
-  for (const char* title : {"display_name", "name", "label", "class_name", "class"}) {
-    for (size_t column = 0; column < header.size(); ++column) {
-      if (column != number_column && strcasecmp(header[column].c_str(), title) == 0) return column;
+using Rows = std::vector<std::vector<std::string>>;
+
+// By its title, or else the one that holds text. Of several with no titles, the last.
+size_t column_of_names(const Rows& rows, bool has_header, size_t number_column) {
+  const std::vector<std::string>& header = rows.front();
+  std::vector<size_t> of_text;
+  for (size_t column = 0; column < header.size(); ++column) {
+    const auto has_text = [&](const auto& row) { return read_numbers(row[column]).size() != 1; };
+    if (column != number_column && std::any_of(rows.begin() + has_header, rows.end(), has_text))
+      of_text.push_back(column);
+  }
+  if (of_text.empty()) return number_column == 0 ? 1 : 0;
+  if (of_text.size() == 1 || !has_header) return of_text.back();
+  for (const char* known : {"displayname", "name", "classname", "labelname", "categoryname",
+                            "label", "class", "category"}) {
+    for (const size_t column : of_text) {
+      std::string title = header[column];
+      std::erase_if(title, [](char letter) { return letter == '_' || letter == ' '; });
+      if (strcasecmp(title.c_str(), known) == 0) return column;
     }
   }
-  return number_column == header.size() - 1 ? 0 : header.size() - 1;
+  fail(ErrorKind::kInvalidInput, "the labels are CSV in which both ", quote(header[of_text[0]]),
+       " and ", quote(header[of_text[1]]),
+       " could be the names; give their column the title \"name\"");
 }
 
-// Empty unless the lines are CSV that a quote or a header tells from names with commas in them.
+// Empty unless the lines are CSV that a quote, a header or a second column of numbers tells from
+// names with commas in them.
 std::vector<std::string> read_csv(const std::vector<std::string>& lines) {
-  std::vector<std::vector<std::string>> rows;
+  Rows rows;
   bool has_quotes = false;
   for (const std::string& line : lines) {
     if (line.empty()) continue;
@@ -170,18 +204,21 @@ std::vector<std::string> read_csv(const std::vector<std::string>& lines) {
   }
   const size_t number_column = parse_integer(rows.back().front()) ? 0 : rows.back().size() - 1;
   const bool has_header = !parse_integer(rows.front()[number_column]);
-  if (!has_quotes && !has_header) return {};
-  const size_t column = column_of_names(rows.front(), number_column);
-  Numbered numbered;
+  const bool ends_in_number = number_column == 1;
+  if (!has_quotes && !has_header && !ends_in_number) return {};
+  std::map<int64_t, const std::vector<std::string>*> by_number;
   for (const auto& row : std::span(rows).subspan(has_header ? 1 : 0)) {
     const int64_t number = parse_integer(row[number_column]).value_or(-1);
-    if (number >= 0 && numbered.emplace(number, row[column]).second) continue;
+    if (number >= 0 && by_number.emplace(number, &row).second) continue;
     if (!has_quotes) return {};
     fail(ErrorKind::kInvalidInput, "the labels are CSV with ", rows.front().size(),
          " columns, and neither the first nor the last gives each row a number of its own");
   }
-  return !has_quotes && numbered.begin()->first > 1 ? std::vector<std::string>()
-                                                    : in_number_order(numbered);
+  if (!has_quotes && by_number.begin()->first > 1) return {};
+  const size_t column = column_of_names(rows, has_header, number_column);
+  Numbered numbered;
+  for (const auto& [number, row] : by_number) numbered.emplace(number, (*row)[column]);
+  return in_number_order(numbered);
 }
 
 std::vector<std::string> read_json_labels(const std::optional<Json>& json) {

@@ -85,7 +85,8 @@ void read_tflite(const Buffer& bytes, Facts& facts) {
 void read_onnx(std::string_view bytes, Facts& facts) {
   constexpr auto kBlock = protozero::pbf_wire_type::length_delimited;
   constexpr uint32_t kProperties = 14;
-  constexpr std::string_view kTexts[] = {"task", "stride", "end2end", "head", "description"};
+  constexpr std::string_view kTexts[] = {"task",    "stride", "batch",
+                                         "end2end", "head",   "description"};
   constexpr std::string_view kLiterals[] = {"names", "imgsz", "kpt_shape", "args"};
   Json settings;
   try {

@@ -41,22 +41,34 @@ bool is_rt_detr(const Json& settings) {
 void read_ultralytics(const Json& settings, Facts& facts) {
   const Json* names = settings.find("names");
   if (names == nullptr) return;
-  facts.add_labels(labels_of(*names), kUltralytics);
+  const std::string task = settings.text_of("task");
+  std::vector<std::string> labels = labels_of(*names);
+  // A map of one class has the number 1 for it.
+  if (task == "semantic" && labels.size() == 1) labels.insert(labels.begin(), "background");
+  facts.add_labels(std::move(labels), kUltralytics);
   const std::string stride = settings.text_of("stride");
   if (!is_within(stride, 1024)) return;
   facts.add("stride", stride, kUltralytics);
 
   // YOLOv5's exporter says no more than that.
-  const std::string task = settings.text_of("task");
   if (task.empty()) return;
   facts.add("task", task == "obb" ? "oriented" : task.substr(0, 40), kUltralytics);
   if (is_rt_detr(settings)) facts.add_all("head=detr fit=stretch activation=none", kUltralytics);
-  if (is_true(&settings, "end2end") || is_true(settings.find("args"), "nms")) {
-    facts.add("head", "finished", kUltralytics);
+  const bool has_nms = is_true(settings.find("args"), "nms");
+  if (has_nms || is_true(&settings, "end2end")) facts.add("head", "finished", kUltralytics);
+  // The export unrolls its NMS over this batch, even if the input's is dynamic.
+  if (const std::string batch = settings.text_of("batch"); has_nms && is_within(batch, INT32_MAX)) {
+    facts.add("most_pictures", batch, kUltralytics);
   }
-  facts.add_all(task == "classify" ? "fit=crop" : "fit=letterbox antialias=false", kUltralytics);
+  const Json* size = find_pair(settings, "imgsz", 32768);
+  const bool is_square = size == nullptr || size->members[0].text == size->members[1].text;
+  if (task == "classify") {
+    facts.add("fit", is_square ? "crop" : "stretch", kUltralytics);
+  } else {
+    facts.add_all("fit=letterbox antialias=false", kUltralytics);
+  }
   facts.add_all("scaling=0..1 order=rgb", kUltralytics);
-  if (const Json* size = find_pair(settings, "imgsz", 32768)) {
+  if (size != nullptr) {
     facts.add("trained_size", cat(size->members[1].text, ",", size->members[0].text), kUltralytics);
   }
   if (const Json* shape = find_pair(settings, "kpt_shape", 10000)) {

@@ -52,6 +52,11 @@ const Head* choose_head(Decodable& given) {
     if (!given.labels.empty() && settings.known.get("activation")) implied = "classes";
     if (!given.anchors.empty()) implied = "ssd_anchors";
   }
+  // Pooled logits, as SqueezeNet's, look like an embedding.
+  if (implied == nullptr && !given.labels.empty() &&
+      settings.known.get("length") == cat(given.labels.size())) {
+    implied = "classes";
+  }
   if (implied != nullptr && !Options(settings.given).take("head")) {
     settings.given.add("head", implied);
   }

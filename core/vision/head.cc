@@ -40,7 +40,8 @@ constexpr Head kHeads[] = {
 #undef NPU_YOLO_INPUT
 
 bool is_independent_of_head(const metadata::Fact& fact) {
-  constexpr std::string_view kOfTheInput[] = {"scaling", "layout", "stride", "trained_size"};
+  constexpr std::string_view kOfTheInput[] = {"scaling", "order", "layout", "stride",
+                                              "trained_size"};
   if (fact.source == kStructure) return std::ranges::count(kOfTheInput, fact.name) > 0;
   return fact.source.find("metadata") != std::string::npos && fact.name != "head" &&
          fact.name != "task";

@@ -24,6 +24,13 @@ PictureAxes take_axes(const ir::Value& input, Settings& settings) {
            : "");
 }
 
+// Whether the model sums up a whole picture in one vector, which is right only near the size that
+// it was trained on. Only a vector that may be logits has an activation and no head.
+bool gives_one_vector(const Facts& known) {
+  const auto head = known.get("head");
+  return head ? head == "classes" || head == "embedding" : known.get("activation").has_value();
+}
+
 // Large enough for each of the regions.
 ir::Shape take_shape(const ir::Value& input, const PictureAxes& axes,
                      const std::vector<Region>& regions, Fit fit, Settings& settings) {
@@ -41,6 +48,12 @@ ir::Shape take_shape(const ir::Value& input, const PictureAxes& axes,
     height = ir::merge(own_height, size->back());
   } else {
     const Sizing sizing(fit, settings.known);
+    if (own_width == ir::kDynamic && own_height == ir::kDynamic && sizing.trained_size.empty() &&
+        gives_one_vector(settings.known)) {
+      fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,
+           ", and the model does not tell the size that it was trained on; give the option ",
+           "\"size\", which for most classifiers is 224,224");
+    }
     for (const Region& region : regions) {
       const auto [across, down] = sizing.settle(region, own_width, own_height);
       width = std::max(width, across);
@@ -70,6 +83,11 @@ Preparation::Preparation(std::vector<Frame> frames, const ir::Value& input, Sett
   if (std::ssize(frames_) > samples_) {
     fail(ErrorKind::kInvalidArgument, "the input ", quote(input.name), " is ", input,
          ", which holds ", counted(samples_, "picture"), ", got ", frames_.size());
+  }
+  const auto most = parse_integer(settings.known.get("most_pictures").value_or(""));
+  if (most && std::ssize(frames_) > most) {
+    fail(ErrorKind::kInvalidArgument, "the model's NMS was exported for ",
+         counted(*most, "picture"), " and would find nothing in the rest, got ", frames_.size());
   }
   is_planar_ = axes.is_planar;
   is_antialiased_ = settings.take_flag("antialias").value_or(true);

@@ -31,7 +31,7 @@ struct Trial {
   bool is_last_resort;
 };
 
-bool has_open_side(const ir::Shape& shape, const PictureAxes& axes) {
+bool has_dynamic_side(const ir::Shape& shape, const PictureAxes& axes) {
   return shape[axes.width] == ir::kDynamic || shape[axes.height] == ir::kDynamic;
 }
 
@@ -45,7 +45,7 @@ bool takes_pictures(const ir::Value& input) {
           find_picture_axes(input.shape, Layout::kChannelsLast));
 }
 
-// Open sides are tried at a detector's usual size, and then at a classifier's.
+// Dynamic sides are tried at a detector's usual size, and then at a classifier's.
 std::vector<Trial> list_trials(const ir::Shape& shape, const Facts& stated) {
   std::vector<std::optional<PictureAxes>> layouts{find_picture_axes(shape, std::nullopt)};
   if (!layouts.front()) {
@@ -85,15 +85,15 @@ Probe make_probe(const ir::Model& model, ir::ValueId picture, const Trial& trial
   return {model.graph, std::move(values), declared, evaluate};
 }
 
-// How much the smallest feature map has shrunk along an open side, if by a power of two.
+// How much the smallest feature map has shrunk along a dynamic side, if by a power of two.
 int64_t find_stride(const Probe& probe, const ir::Shape& input, const Trial& trial) {
-  const bool has_open_width = input[trial.axes.width] == ir::kDynamic;
-  const int64_t side = has_open_width ? trial.width : trial.height;
+  const bool has_dynamic_width = input[trial.axes.width] == ir::kDynamic;
+  const int64_t side = has_dynamic_width ? trial.width : trial.height;
   int64_t stride = 1;
   for (const ir::Node& node : probe.graph().nodes) {
     if (node.op != &ir::kConvolution || node.outputs.empty()) continue;
     const ir::Shape& map = probe.value(node.outputs[0]).shape;
-    const int64_t cells = map.rank() == 4 ? map[has_open_width ? 2 : 1] : 0;
+    const int64_t cells = map.rank() == 4 ? map[has_dynamic_width ? 2 : 1] : 0;
     if (cells > 1 && side % cells == 0 &&
         std::has_single_bit(static_cast<uint64_t>(side / cells))) {
       stride = std::max(stride, side / cells);
@@ -125,10 +125,19 @@ const char* scaling_read_by(const Probe& probe, const ir::Node& node) {
   if (binary->function != kSubtract && binary->function != kAdd) return nullptr;
   // A mean, in levels or in fractions.
   const float mean = binary->function == kSubtract ? second.value : -second.value;
-  return mean > 90 && mean < 140 ? "0..255" : is_near(mean, 0.485F) ? "0..1" : nullptr;
+  return mean > 90 && mean < 140                          ? "0..255"
+         : is_near(mean, 0.485F) || is_near(mean, 0.406F) ? "0..1"
+                                                          : nullptr;
 }
 
-const char* find_scaling(const Probe& probe, ir::ValueId id) {
+// ImageNet's mean red is 1.19 times its mean blue, so three means show the order of the channels.
+bool subtracts_bgr_means(const Probe& probe, const ir::Node& node) {
+  if (node.op != &ir::kBinary || probe.value(node.input(1)).shape.elements() != 3) return false;
+  const float ratio = probe.trace(node.input(1), 2).value / probe.trace(node.input(1), 0).value;
+  return ratio > 1.15F && ratio < 1.25F;
+}
+
+void find_scaling(const Probe& probe, ir::ValueId id, Facts& facts) {
   const auto& nodes = probe.graph().nodes;
   for (int depth = 0; depth < 8; ++depth) {
     const auto reader = std::ranges::find_if(nodes, [&](const ir::Node& node) {
@@ -138,20 +147,30 @@ const char* find_scaling(const Probe& probe, ir::ValueId id) {
         probe.writer(reader->outputs[0]) == nullptr) {
       break;
     }
-    if (const char* name = scaling_read_by(probe, *reader)) return name;
+    if (const char* name = scaling_read_by(probe, *reader)) {
+      facts.add("scaling", name, kStructure);
+      if (subtracts_bgr_means(probe, *reader)) facts.add("order", "bgr", kStructure);
+      break;
+    }
     if (!relabels(*reader) && !is_one_of(*reader, {&ir::kTranspose, &ir::kPad})) break;
     id = reader->outputs[0];
   }
-  return nullptr;
 }
 
 void explain_unknown(const Evidence& model, Facts& facts) {
   const std::string outputs = list_outputs(model.outputs);
-  const std::string advice = cat("give the option \"head\" (", list_heads(), ")");
+  const std::string advice = cat("give the option \"head\" (", list_heads(),
+                                 R"() or "task" (classify, embed or semantic))");
   if (const auto task = model.stated.get("task")) {
     facts.add("reason",
               cat("its metadata gives the task ", quote(*task), ", and no head for that gives ",
                   outputs, "; to choose one, ", advice),
+              kStructure);
+  } else if (model.outputs.size() == 1 && vector_length(model.shape(0)) > 0 &&
+             is_ranking(model, 0)) {
+    facts.add("reason",
+              cat(outputs, " is the model's own choice of classes, and not a score for each; ",
+                  "read it as it is, or load with the option \"outputs\" naming the scores"),
               kStructure);
   } else if (model.outputs.size() == 1 && model.ending(0) == Ending::kLinear &&
              vector_length(model.shape(0)) > 0) {
@@ -185,12 +204,11 @@ void check_labels(Facts& facts) {
 
 void explain_input(const Probe& probe, const ir::Value& input, ir::ValueId id, const Trial& trial,
                    Facts& facts) {
-  const char* scaling = ir::is_float(input.type) ? find_scaling(probe, id) : nullptr;
-  if (scaling != nullptr) facts.add("scaling", scaling, kStructure);
+  if (ir::is_float(input.type)) find_scaling(probe, id, facts);
   if (!find_picture_axes(input.shape, std::nullopt) && probe.fits()) {
     facts.add("layout", trial.axes.is_planar ? "nchw" : "nhwc", kStructure);
   }
-  if (!has_open_side(input.shape, trial.axes)) return;
+  if (!has_dynamic_side(input.shape, trial.axes)) return;
   if (trial.is_last_resort) {
     facts.add("trained_size", cat(trial.width, ",", trial.height), kStructure);
   }
@@ -234,7 +252,7 @@ Facts examine(const ir::Model& model, ir::ValueId picture, size_t output_count, 
   if (facts.get("mean") || facts.get("std")) facts.remove("scaling");
   // DETR takes any size.
   if (facts.get("trained_sides")) facts.remove("stride");
-  if (!has_open_side(input.shape, trial->axes)) facts.remove("trained_size");
+  if (!has_dynamic_side(input.shape, trial->axes)) facts.remove("trained_size");
   for (const char* name : {"head", "task"}) facts.move_to_front(name);
   check_labels(facts);
   return facts;

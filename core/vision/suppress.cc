@@ -111,12 +111,17 @@ std::vector<Result> Suppression::choose(std::vector<Result> candidates,
   // Blending moves a box, and those after it are still compared with where it was.
   std::vector<Result> means;
   std::vector<float> totals;
+  // As in Ultralytics, an oriented box suppresses others even once it is dropped itself.
+  std::vector<Result> dropped;
   for (; !queue.empty() && (blends_ || std::ssize(kept) < limit_); queue.pop_back()) {
     std::ranges::pop_heap(queue);
     Result& next = candidates[-queue.back().second];
-    const auto better =
-        std::ranges::find_if(kept, [&](const Result& other) { return suppresses(other, next); });
-    if (better != kept.end()) {
+    const auto beats_next = [&](const Result& other) { return suppresses(other, next); };
+    const auto better = std::ranges::find_if(kept, beats_next);
+    if (next.angle && !blends_ &&
+        (better != kept.end() || std::ranges::any_of(dropped, beats_next))) {
+      dropped.push_back(std::move(next));
+    } else if (better != kept.end()) {
       if (!blends_ || !(next.score > 0)) continue;
       float& total = totals[better - kept.begin()];
       total += next.score;

@@ -95,6 +95,14 @@ def test_turned_boxes_are_suppressed_by_how_they_lie():
     assert_allclose([(each.score, each.angle) for each in found], [(0.9, 0.8), (0.7, -0.8)], 1e-6)
 
 
+def test_a_dropped_turned_box_still_suppresses_as_in_ultralytics():
+    grid = np.zeros((1, 6, 84), "f4")
+    grid[0, :, :3] = np.transpose([[26 + 4 * n, 32, 20, 10, 0.9 - n / 10, 0] for n in range(3)])
+    assert len(decode([grid], task="oriented", iou=0.7).detections) == 1
+    grid[0, 4, 1] = 0
+    assert len(decode([grid], task="oriented", iou=0.7).detections) == 2
+
+
 def test_detr_has_a_class_for_no_object_and_its_descendants_do_not():
     logits, boxes = np.float32([[[0, 3, 0], [1, 0, 4]]]), np.float32([[[0.5, 0.5, 0.25, 0.5]] * 2])
     with pytest.raises(npu.InvalidArgumentError, match='"activation"'):

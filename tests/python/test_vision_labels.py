@@ -52,6 +52,11 @@ def with_archive(name, text, *arguments, **options):
         '0,cat\n1,"sea lion"\n2,émeu',
         'index,mid,display_name\n0,/m/1,cat\n1,/m/2,"sea lion"\n2,/m/3,émeu',
         "name,id\ncat,0\nsea lion,1\némeu,2",
+        "émeu,2\ncat,0\nsea lion,1",
+        "id,species,count\n0,cat,12\n1,sea lion,0.5\n2,émeu,3",
+        "ClassId,ClassName,Color\n0,cat,red\n1,sea lion,blue\n2,émeu,grey",
+        "0 - cat\n1 - sea lion\n2 - émeu",
+        "0: 'cat',\n1: \"sea lion\",\n2: 'émeu'",
     ],
 )
 def test_text_as_people_save_it(text, tmp_path):
@@ -66,6 +71,8 @@ def test_text_as_people_save_it(text, tmp_path):
         ("0", "1"),
         ("30 km/h", "50 km/h"),
         ("1st", "2nd"),
+        ("0 - 9", "1 - 20"),
+        ("Boeing,747", "Airbus,380"),
         ("0.5 l", "1.5 l"),
         ("1 star", "2 stars"),
         ("0 stars", "1 star", "2 stars"),
@@ -87,6 +94,7 @@ def test_numbers_that_are_names(names):
         (b"item {\n  id: 1\n}", "pbtxt"),
         (b"names:\n  0: cat", "YAML"),
         (b'/m/1,"cat, tabby"\n/m/2,dog', "CSV with 2 columns"),
+        (b"id,species,color\n0,cat,red\n1,dog,blue", '"species" and "color" could be the names'),
         pytest.param(b'{"a":' * 100_000, "not a dictionary", id="deep"),
         (b'{"cat": 0}', "not a dictionary"),
         (b"0 cat\n99999999 dog", "limit: .* 99999999"),

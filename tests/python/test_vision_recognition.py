@@ -96,11 +96,87 @@ def test_options_override_what_is_known():
         (vector(1), "classify", "sigmoid"),
         (vector(512, "Relu"), "embed", None),
         (vector(512), None, "softmax"),
+        (vector(32, "LpNormalization"), "embed", None),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )
 def test_classes_are_told_from_embeddings(model, task, activation):
     assert (facts(model).get("task"), facts(model).get("activation")) == (task, activation)
+
+
+def with_ending(length, finish, **options):
+    write = Writer(**options)
+    pooled = write("GlobalAveragePool", write.cells(16, np.eye(3), np.zeros(3)))
+    logits = write("Gemm", write("Flatten", pooled), np.ones((3, length)))
+    return write.model(finish(write, logits))
+
+
+@pytest.mark.parametrize("length", [32, 1000])
+def test_an_embedding_of_any_length_is_known_by_its_name_or_its_norm(length):
+    def named(write, x):
+        write.nodes[-1].output[0] = "embedding"
+        return "embedding"
+
+    def normalized(write, x):
+        norm = write("Clip", write("ReduceL2", x, axes=[1]), 1e-12)
+        return write("Div", x, write("Expand", norm, write("Shape", x)))
+
+    assert facts(with_ending(length, named))["task"] == "embed"
+    assert facts(with_ending(length, normalized))["task"] == "embed"
+
+
+def test_labels_for_each_value_make_an_embedding_classes():
+    graph = npu.load(vector(100, "Relu"))
+    labels = [f"class {index}" for index in range(100)]
+    [best] = vision.predict(graph, PICTURE, labels=labels, k=1, scaling="0..1").classes
+    assert best.label == "class 99"
+
+
+def test_the_numbers_of_classes_are_not_read_as_scores():
+    def best(write, x):
+        return write("Cast", write("ArgMax", x, axis=1), to=1)
+
+    def top_five(write, x):
+        write("TopK", x, [5])
+        write.nodes[-1].output.append("indices")
+        return write("Cast", "indices", to=1)
+
+    for finish in (best, top_five):
+        with pytest.raises(npu.UnsupportedError, match="own choice of classes"):
+            vision.predict(npu.load(with_ending(10, finish)), PICTURE, scaling="0..1")
+
+
+@pytest.mark.parametrize("length", [10, 512])
+def test_a_classifier_of_any_size_asks_for_the_one_it_was_trained_on(length):
+    [image] = npu.load(vector(length, shape=(1, 3, None, None))).inputs
+    with pytest.raises(npu.InvalidArgumentError, match='give the option "size"'):
+        vision.prepare(PICTURE, image, scaling="0..1")
+    assert vision.prepare(PICTURE, image, scaling="0..1", size=(32, 48))[0].shape == (1, 3, 48, 32)
+
+
+@pytest.mark.parametrize(
+    ("means", "blue"), [((103.939, 116.779, 123.68), 0), ((123.68, 116.779, 103.939), 2)]
+)
+def test_the_means_that_a_graph_subtracts_show_its_channel_order(means, blue):
+    [image] = npu.load(vector(10, first=("Sub", np.reshape(means, (3, 1, 1))))).inputs
+    assert vision.prepare(PICTURE, image)[0][0, :, -1, 0].argmax() == blue
+
+
+def test_ultralytics_stretches_for_a_classifier_that_is_not_square():
+    def fit_of(size):
+        write = Writer()
+        scores = write("Flatten", write.cells(64, np.ones((2, 3)), np.zeros(2)))
+        return facts(write.model(scores, **SETTINGS | {"task": "classify", "imgsz": size}))["fit"]
+
+    assert (fit_of("[64, 64]"), fit_of("[64, 96]")) == ("crop", "stretch")
+
+
+def test_an_export_with_nms_takes_no_more_pictures_than_it_was_made_for():
+    stated = SETTINGS | {"task": "detect", "batch": "2", "args": "{'nms': True}"}
+    [image] = npu.load(yolov8(shape=(None, 3, 64, 64), **stated)).inputs
+    assert len(vision.prepare([PICTURE] * 2, image)[0]) == 2
+    with pytest.raises(npu.InvalidArgumentError, match="exported for 2 pictures"):
+        vision.prepare([PICTURE] * 3, image)
 
 
 def test_logits_get_their_softmax_whatever_their_values():

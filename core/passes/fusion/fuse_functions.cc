@@ -1,8 +1,8 @@
 // Functions that exporters spell out in steps that lose part of the function's range.
 
+#include <algorithm>
 #include <numbers>
 #include <optional>
-#include <ranges>
 
 #include "ir/ops/normalize.h"
 #include "passes/fusion/patterns.h"
@@ -74,7 +74,8 @@ bool fuse_log_softmax(const ir::Node& node, Rewriter& rewriter) {
     return false;
   }
   ir::Node last{&ir::kLogSoftmax, writer->inputs, {}, {}, {}, joined(node.source, writer->source)};
-  for (const ir::Node* move : std::views::reverse(moves)) {
+  std::ranges::reverse(moves);
+  for (const ir::Node* move : moves) {
     const ValueId result = rewriter.emit(*last.op, last.inputs, last.attributes, last.source);
     last = *move;
     last.inputs[0] = result;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/ops/reduce.h"
 #include "vision/heads/heads.h"
 
 namespace npu::vision {
@@ -14,10 +15,18 @@ int64_t vector_length(const ir::Shape& shape) {
   return is_vector ? sample.elements() : 0;
 }
 
+bool is_ranking(const Evidence& model, size_t output) {
+  if (model.probe == nullptr) return false;
+  const ir::Node* last =
+      model.probe->writer(model.probe->origin(model.probe->graph().outputs[output]));
+  return model.outputs[output].type == ir::Type::kS64 || model.ending(output) == Ending::kArgMax ||
+         (last != nullptr && last->op == &ir::kTopK);
+}
+
 bool recognize_classes(const Evidence& model, Facts& found) {
   if (model.outputs.size() != 1) return false;
   const int64_t length = vector_length(model.shape(0));
-  if (length == 0) return false;
+  if (length == 0 || is_ranking(model, 0)) return false;
   const Ending ending = model.ending(0);
   const int64_t labels = parse_integer(model.stated.get("labels").value_or("")).value_or(0);
   const bool is_named = model.states_task() || (labels > 0 && std::abs(labels - length) <= 1) ||
@@ -28,7 +37,9 @@ bool recognize_classes(const Evidence& model, Facts& found) {
   if (has_scores) found.add("activation", "none", kStructure);
   if (ending == Ending::kLinear || ending == Ending::kPooled)
     found.add("activation", length == 1 ? "sigmoid" : "softmax", kStructure);
-  if (is_named || has_scores || length == 1000 || length == 1001) return true;
+  if (is_named || has_scores) return true;
+  if (is_marked_as_embedding(model, 0)) return false;
+  if (length == 1000 || length == 1001) return true;
   // A longer one may as well be an embedding, or landmarks.
   return length < (ending == Ending::kLinear ? 128 : 64);
 }

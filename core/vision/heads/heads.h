@@ -29,6 +29,10 @@ std::vector<Result> rank_classes(const Output& output, int64_t k, Activation act
 
 // The length of a sample that has one axis longer than 1, or none; otherwise 0.
 int64_t vector_length(const ir::Shape& shape);
+// Whether an output is the model's own choice of classes, as from ArgMax or TopK.
+bool is_ranking(const Evidence& model, size_t output);
+// Whether an output is named as an embedding, or is scaled to unit length.
+bool is_marked_as_embedding(const Evidence& model, size_t output);
 
 // Whether a shape is [batch,rows,fields], where ir::kDynamic stands for any number.
 inline bool is_table(const ir::Shape& shape, int64_t rows, int64_t fields) {
