@@ -70,12 +70,19 @@ void check_graph(Graph& graph, Refusals& refusals) {
   }
 }
 
+std::string describe_writer(const Source& source, const std::string& name) {
+  return cat("operator ", source.index, " (", source.op, name.empty() ? "" : " ",
+             name.empty() ? "" : quote(name), ")");
+}
+
 }  // namespace
 
 std::string describe(const Node& node, std::span<const Value> values) {
-  const std::string name = node.outputs.empty() ? "" : values[node.outputs[0]].name;
-  return cat("operator ", node.source.index, " (", node.source.op, name.empty() ? "" : " ",
-             name.empty() ? "" : quote(name), ")");
+  return describe_writer(node.source, node.outputs.empty() ? "" : values[node.outputs[0]].name);
+}
+
+std::string describe(const Operands& operands) {
+  return describe_writer(operands.node->source, operands.out.empty() ? "" : operands.out[0].name);
 }
 
 void require_inputs(const Node& node, size_t least, size_t most) {

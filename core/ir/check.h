@@ -9,6 +9,7 @@ namespace npu::ir {
 
 // 'operator 12 (CONV_2D "name")'.
 std::string describe(const Node& node, std::span<const Value> values);
+std::string describe(const Operands& operands);
 
 // Refuses a node that lacks one of its first `least` inputs, or has more than `most`.
 void require_inputs(const Node& node, size_t least, size_t most);

@@ -43,35 +43,26 @@ bool is_foldable(const ir::Operands& operands) {
 }
 
 void fold_graph(ir::Graph& graph, Evaluator evaluate, bool always_runs, int64_t& growth_left) {
-  std::vector<int> readers = ir::count_readers(graph);
-  std::vector<ir::Node> kept;
-  for (ir::Node& node : graph.nodes) {
+  Editor editor(std::move(graph));
+  graph = editor.rewrite([&](ir::Node& node) {
     for (ir::Graph& subgraph : node.subgraphs) fold_graph(subgraph, evaluate, false, growth_left);
-    const ir::Operands operands = ir::infer(node, graph.values);
-    if (!is_foldable(operands) || growth_of(operands) > growth_left) {
-      kept.push_back(std::move(node));
-      continue;
-    }
+    ir::Operands operands = editor.infer(node);
+    if (!is_foldable(operands) || growth_of(operands) > growth_left) return false;
     growth_left -= growth_of(operands);
     try {
       const std::vector<ir::Constant> results = evaluate(operands);
       for (size_t output = 0; output < results.size(); ++output) {
-        graph.values[node.outputs[output]].data = results[output];
+        operands.out[output].data = results[output];
+        editor.set(node.outputs[output], std::move(operands.out[output]));
       }
+      return true;
     } catch (const Error& error) {
-      if (!always_runs && error.kind() == ErrorKind::kInvalidInput) {
-        kept.push_back(std::move(node));
-        continue;
-      }
+      if (!always_runs && error.kind() == ErrorKind::kInvalidInput) return false;
       // What a run would call bad input is here the model's own constant.
       fail(error.kind() == ErrorKind::kInvalidInput ? ErrorKind::kInvalidModel : error.kind(),
-           ir::describe(node, graph.values), ": ", error.detail());
+           ir::describe(operands), ": ", error.detail());
     }
-    for (const ir::ValueId id : node.inputs) {
-      if (id != ir::kAbsent && --readers[id] == 0) graph.values[id].data = nullptr;
-    }
-  }
-  graph.nodes = std::move(kept);
+  });
 }
 
 }  // namespace

@@ -6,9 +6,16 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "ir/op.h"
+#include "ir/editor.h"
 
 namespace npu::passes {
+
+using ir::Editor;
+using ir::ValueId;
+using ir::ValueIds;
+
+// Bounds every search back through writers, so that a pass takes time in proportion to the nodes.
+inline constexpr int kLongestSearch = 32;
 
 // Removes the nodes and constants that no output needs. The graph need not have been checked.
 void prune(ir::Graph& graph);

@@ -7,7 +7,7 @@ namespace {
 
 using enum Type;
 
-Shape joined(Shape front, const Shape& back) {
+Shape chained(Shape front, const Shape& back) {
   for (const int64_t size : back) front.push_back(size);
   return front;
 }
@@ -25,8 +25,9 @@ void gather_shape(Operands& operands) {
   const auto batch = static_cast<int>(gather.batch_axes);
   require(compatible(input.slice(0, batch), indices.slice(0, batch)), "the shapes ", input, " and ",
           indices, " differ in their first ", counted(batch, "dimension"));
-  operands.out[0].shape = joined(joined(input.slice(0, axis), indices.slice(batch, indices.rank())),
-                                 input.slice(axis + 1, input.rank()));
+  operands.out[0].shape =
+      chained(chained(input.slice(0, axis), indices.slice(batch, indices.rank())),
+              input.slice(axis + 1, input.rank()));
 }
 
 // Of the parts of the first input that the places in the second name.
@@ -41,8 +42,8 @@ Shape shape_at_places(const Operands& operands) {
   require(compatible(input.slice(0, batch), places.slice(0, batch)), "the shapes ", input, " and ",
           places, " differ in their first ", counted(batch, "dimension"));
   if (places[-1] == kDynamic) return Shape::unranked();
-  return joined(places.slice(0, places.rank() - 1),
-                input.slice(batch + static_cast<int>(places[-1]), input.rank()));
+  return chained(places.slice(0, places.rank() - 1),
+                 input.slice(batch + static_cast<int>(places[-1]), input.rank()));
 }
 
 template <class Attributes>
@@ -131,7 +132,7 @@ void one_hot_shape(Operands& operands) {
   const auto depth = operands.in[1].integers();
   Shape front = indices.slice(0, axis);
   front.push_back(depth ? checked_size(depth->front(), "its depth") : kDynamic);
-  operands.out[0].shape = joined(front, indices.slice(axis, indices.rank()));
+  operands.out[0].shape = chained(front, indices.slice(axis, indices.rank()));
 }
 
 void non_zero_type(Operands& operands) {

@@ -1,7 +1,7 @@
 #include <algorithm>
+#include <optional>
 #include <utility>
 
-#include "ir/check.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/linear.h"
 #include "ir/ops/movement.h"
@@ -43,132 +43,119 @@ bool add_margin(ir::Slide& slide, ir::Margin margin, int64_t padded_size, int64_
   return std::max(slide.pad_before, slide.pad_after) <= limits::kWindow;
 }
 
-class Fuser {
- public:
-  explicit Fuser(ir::Graph& graph)
-      : graph_(graph),
-        sizes_(graph),
-        readers_(ir::count_readers(graph)),
-        writers_(graph.values.size()) {}
-
-  void run() {
-    for (ir::Node& node : graph_.nodes) {
-      for (ir::Graph& subgraph : node.subgraphs) fuse(subgraph);
-      if (fuse_clamp(node)) continue;
-      recognize_depthwise(node);
-      fuse_residual(node);
-      fuse_padding(node);
-      for (const ir::ValueId id : node.outputs) writers_[id] = &node;
-    }
-    std::erase_if(graph_.nodes, [](const ir::Node& node) { return node.op == nullptr; });
+// Moves a clamp into the node that it alone reads.
+bool fuse_clamp(const ir::Node& clamp, Editor& editor) {
+  const auto* unary = std::any_cast<ir::Unary>(&clamp.attributes);
+  if (unary == nullptr || unary->function != ir::Unary::Function::kClamp) return false;
+  const ValueId between = clamp.inputs[0];
+  const ir::Node* writer = editor.writer(between);
+  const ir::Value& input = editor.value(between);
+  // A clamp between different scales also rescales.
+  if (writer == nullptr || !writer->subgraphs.empty() || editor.readers(between) != 1 ||
+      input.quantization != editor.value(clamp.outputs[0]).quantization) {
+    return false;
   }
+  // A product that gives its accumulators applies no activation to them.
+  if (input.type == ir::Type::kS32 && std::any_cast<ir::Linear>(&writer->attributes)) return false;
+  ir::Node fused = *writer;
+  ir::Activation* activation = activation_of(fused);
+  if (activation == nullptr) return false;
+  *activation = {unary->bounds.apply(activation->min), unary->bounds.apply(activation->max)};
+  fused.outputs = clamp.outputs;
+  absorb_source(fused, clamp);
+  editor.replace_writer(between, std::move(fused));
+  return true;
+}
 
- private:
-  // Moves a clamp into the node that it alone reads.
-  bool fuse_clamp(ir::Node& clamp) {
-    const auto* unary = std::any_cast<ir::Unary>(&clamp.attributes);
-    if (unary == nullptr || unary->function != ir::Unary::Function::kClamp) return false;
-    const ir::ValueId between = clamp.inputs[0];
-    ir::Node* writer = writers_[between];
-    ir::Activation* activation = writer == nullptr ? nullptr : activation_of(*writer);
-    const ir::Value& input = graph_.values[between];
-    // A clamp between different scales also rescales.
-    if (activation == nullptr || readers_[between] != 1 ||
-        input.quantization != graph_.values[clamp.outputs[0]].quantization) {
-      return false;
-    }
-    // A product that gives its integer sums applies no activation to them.
-    if (input.type == ir::Type::kS32 && std::any_cast<ir::Linear>(&writer->attributes)) {
-      return false;
-    }
-    *activation = {unary->bounds.apply(activation->min), unary->bounds.apply(activation->max)};
-    writer->outputs = clamp.outputs;
-    writers_[clamp.outputs[0]] = writer;
-    absorb_source(*writer, clamp);
-    clamp.op = nullptr;
-    return true;
+// A convolution with a group for each input channel is a depthwise one, with its weights
+// transposed.
+void recognize_depthwise(ir::Node& node, Editor& editor) {
+  if (node.op != &ir::kConvolution || node.input(3) != ir::kAbsent) return;
+  const ir::Shape input = editor.shape(node.inputs[0]);
+  ir::Value weights = editor.value(node.inputs[1]);
+  if (!weights.data || input.rank() != 4 || weights.shape.rank() != 4) return;
+  if (input[3] <= 1 || weights.shape[3] != 1) return;
+  const int64_t channels = weights.shape[0];
+  const int64_t taps = weights.shape[1] * weights.shape[2];
+  const int64_t width = ir::byte_width(weights.type);
+  Buffer transposed(weights.byte_size());
+  for (int64_t index = 0; index < channels * taps; ++index) {
+    const int64_t to = index % taps * channels + index / taps;
+    copy_bytes(transposed.data() + to * width, weights.data->data() + index * width, width);
   }
+  weights.data = std::make_shared<Buffer>(std::move(transposed));
+  weights.shape = {1, weights.shape[1], weights.shape[2], channels};
+  if (weights.quantization.is_per_axis()) weights.quantization.axis = 3;
+  node.op = &ir::kDepthwiseConvolution;
+  node.inputs[1] = editor.add(std::move(weights));
+  node.inputs.resize(3, ir::kAbsent);
+  std::any_cast<ir::Linear&>(node.attributes).expected_groups = 1;
+}
 
-  // A convolution with a group for each input channel is a depthwise one, with its weights
-  // transposed.
-  void recognize_depthwise(ir::Node& node) {
-    if (node.op != &ir::kConvolution || node.input(3) != ir::kAbsent) return;
-    const ir::Shape& input = graph_.values[node.inputs[0]].shape;
-    ir::Value weights = graph_.values[node.inputs[1]];
-    if (!weights.data || input.rank() != 4 || weights.shape.rank() != 4) return;
-    if (input[3] <= 1 || weights.shape[3] != 1) return;
-    const int64_t channels = weights.shape[0];
-    const int64_t taps = weights.shape[1] * weights.shape[2];
-    const int64_t width = ir::byte_width(weights.type);
-    Buffer transposed(weights.byte_size());
-    for (int64_t index = 0; index < channels * taps; ++index) {
-      const int64_t to = index % taps * channels + index / taps;
-      copy_bytes(transposed.data() + to * width, weights.data->data() + index * width, width);
-    }
-    weights.data = std::make_shared<Buffer>(std::move(transposed));
-    weights.shape = {1, weights.shape[1], weights.shape[2], channels};
-    if (weights.quantization.is_per_axis()) weights.quantization.axis = 3;
-    node.op = &ir::kDepthwiseConvolution;
-    node.inputs[1] = graph_.add_value(std::move(weights));
-    node.inputs.resize(3, ir::kAbsent);
-    std::any_cast<ir::Linear&>(node.attributes).expected_groups = 1;
+// Gives the f32 convolution that a sum alone reads, with the sum in its epilogue.
+std::optional<ir::Node> with_residual(const ir::Node& sum, const Editor& editor,
+                                      const Sizes& sizes) {
+  const auto* binary = std::any_cast<ir::Binary>(&sum.attributes);
+  if (binary == nullptr || binary->function != ir::Binary::Function::kAdd ||
+      !sizes.are_same(sum.inputs[0], sum.inputs[1])) {
+    return std::nullopt;
   }
-
-  // Turns a sum into the f32 convolution that it alone reads, which then adds as it writes.
-  void fuse_residual(ir::Node& sum) {
-    const auto* binary = std::any_cast<ir::Binary>(&sum.attributes);
-    if (binary == nullptr || binary->function != ir::Binary::Function::kAdd) return;
-    if (!sizes_.are_same(sum.inputs[0], sum.inputs[1])) return;
-    for (const int side : {1, 0}) {
-      ir::Node* writer = writers_[sum.inputs[side]];
-      if (writer == nullptr || writer->op != &ir::kConvolution || readers_[sum.inputs[side]] != 1 ||
-          graph_.values[writer->inputs[1]].type != ir::Type::kF32 ||
-          writer->input(3) != ir::kAbsent || *activation_of(*writer) != ir::kNoActivation) {
-        continue;
-      }
-      ir::Node fused = std::exchange(*writer, {});
-      *activation_of(fused) = binary->activation;
-      fused.inputs.resize(4, ir::kAbsent);
-      fused.inputs[3] = sum.inputs[1 - side];
-      fused.outputs = sum.outputs;
-      absorb_source(fused, sum);
-      sum = std::move(fused);
-      return;
+  for (const int side : {1, 0}) {
+    const ir::Node* writer = editor.sole_writer(sum.inputs[side], ir::kConvolution);
+    if (writer == nullptr || editor.value(writer->inputs[1]).type != ir::Type::kF32 ||
+        writer->input(3) != ir::kAbsent ||
+        std::any_cast<const ir::Linear&>(writer->attributes).activation != ir::kNoActivation) {
+      continue;
     }
+    ir::Node fused = *writer;
+    *activation_of(fused) = binary->activation;
+    fused.inputs.resize(4, ir::kAbsent);
+    fused.inputs[3] = sum.inputs[1 - side];
+    fused.outputs = sum.outputs;
+    absorb_source(fused, sum);
+    return fused;
   }
+  return std::nullopt;
+}
 
-  // Has a convolution read what a Pad reads. Pruning drops the Pad once nothing else needs it.
-  void fuse_padding(ir::Node& node) {
-    if (node.op != &ir::kConvolution && node.op != &ir::kDepthwiseConvolution) return;
-    const ir::Node* pad = writers_[node.inputs[0]];
-    const auto& integer = ir::integer_product(node);
-    // Such a convolution pads with its zero point, and the Pad of a plain integer with 0.
-    if (pad == nullptr || (integer && integer->input.zero_point != 0)) return;
-    const auto margins = ir::zero_padding(ir::gather_operands(*pad, graph_.values));
-    const ir::Shape& padded = graph_.values[node.inputs[0]].shape;
-    const ir::Shape& weights = graph_.values[node.inputs[1]].shape;
-    if (!margins || margins->size() != 4 || padded.rank() != 4 || weights.rank() != 4) return;
-    const auto is_zero = [](ir::Margin margin) { return margin.before == 0 && margin.after == 0; };
-    auto& linear = std::any_cast<ir::Linear&>(node.attributes);
-    ir::Window window = linear.window;
-    if (is_zero((*margins)[0]) && is_zero((*margins)[3]) &&
-        add_margin(window.rows, (*margins)[1], padded[1], weights[1]) &&
-        add_margin(window.columns, (*margins)[2], padded[2], weights[2])) {
-      linear.window = window;
-      node.inputs[0] = pad->inputs[0];
-      ++readers_[node.inputs[0]];
-      absorb_source(node, *pad);
-    }
+// Has a convolution read what a Pad reads, and pad that itself.
+void fuse_padding(ir::Node& node, const Editor& editor) {
+  const ir::Node* pad = editor.writer(node.inputs[0], ir::kPad);
+  const auto& integer = ir::integer_product(node);
+  // Such a convolution pads with its zero point, and the Pad of a plain integer with 0.
+  if (pad == nullptr || (integer && integer->input.zero_point != 0)) return;
+  const auto margins = ir::zero_padding(editor.operands(*pad));
+  const ir::Shape padded = editor.shape(node.inputs[0]);
+  const ir::Shape weights = editor.shape(node.inputs[1]);
+  if (!margins || margins->size() != 4 || padded.rank() != 4 || weights.rank() != 4) return;
+  const auto is_zero = [](ir::Margin margin) { return margin.before == 0 && margin.after == 0; };
+  auto& linear = std::any_cast<ir::Linear&>(node.attributes);
+  ir::Window window = linear.window;
+  if (is_zero((*margins)[0]) && is_zero((*margins)[3]) &&
+      add_margin(window.rows, (*margins)[1], padded[1], weights[1]) &&
+      add_margin(window.columns, (*margins)[2], padded[2], weights[2])) {
+    linear.window = window;
+    node.inputs[0] = pad->inputs[0];
+    absorb_source(node, *pad);
   }
-
-  ir::Graph& graph_;
-  const Sizes sizes_;
-  std::vector<int> readers_;
-  std::vector<ir::Node*> writers_;
-};
+}
 
 }  // namespace
 
-void fuse(ir::Graph& graph) { Fuser(graph).run(); }
+void fuse(ir::Graph& graph) {
+  const Sizes sizes(graph);
+  Editor editor(std::move(graph));
+  graph = editor.rewrite([&](ir::Node& node) {
+    for (ir::Graph& subgraph : node.subgraphs) fuse(subgraph);
+    if (fuse_clamp(node, editor)) return true;
+    const bool convolves = node.op == &ir::kConvolution || node.op == &ir::kDepthwiseConvolution;
+    std::optional<ir::Node> layer = convolves ? node : with_residual(node, editor, sizes);
+    if (!layer) return false;
+    recognize_depthwise(*layer, editor);
+    fuse_padding(*layer, editor);
+    editor.append(std::move(*layer));
+    return true;
+  });
+}
 
 }  // namespace npu::passes

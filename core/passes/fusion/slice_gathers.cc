@@ -4,11 +4,11 @@
 
 namespace npu::passes {
 
-bool slice_instead_of_gather(const ir::Node& node, Rewriter& rewriter) {
+bool slice_instead_of_gather(const ir::Node& node, Editor& editor) {
   if (node.op != &ir::kGather) return false;
   const auto& gather = std::any_cast<const ir::Gather&>(node.attributes);
-  const ir::Value input = rewriter.value(node.inputs[0]);
-  const ir::Value indices = rewriter.value(node.inputs[1]);
+  const ir::Value input = editor.value(node.inputs[0]);
+  const ir::Value indices = editor.value(node.inputs[1]);
   if (!indices.data || indices.shape.rank() != 0 || gather.batch_axes != 0 ||
       !input.shape.has_rank() || input.quantization.is_per_axis() ||
       ir::bit_width(input.type) < 8) {
@@ -22,15 +22,15 @@ bool slice_instead_of_gather(const ir::Node& node, Rewriter& rewriter) {
     return false;
   }
 
-  const ValueId begin = rewriter.integers(std::vector<int64_t>(axis + 1, index));
-  const ValueId step = rewriter.integers(std::vector<int64_t>(axis + 1, 1));
+  const ValueId begin = editor.integers(std::vector<int64_t>(axis + 1, index));
+  const ValueId step = editor.integers(std::vector<int64_t>(axis + 1, 1));
   const uint32_t single = uint32_t{1} << axis;
-  rewriter.emit({&ir::kSlice,
-                 {node.inputs[0], begin, begin, step},
-                 node.outputs,
-                 ir::Slice{.no_begin = ~single, .no_end = ~single, .single = single},
-                 {},
-                 node.source});
+  editor.emit({&ir::kSlice,
+               {node.inputs[0], begin, begin, step},
+               node.outputs,
+               ir::Slice{.no_begin = ~single, .no_end = ~single, .single = single},
+               {},
+               node.source});
   return true;
 }
 

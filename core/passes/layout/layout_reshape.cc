@@ -57,12 +57,12 @@ AxisRuns runs_around(int rank, uint32_t unit_axes, bool adds) {
   return runs;
 }
 
-std::optional<AxisRuns> find_runs(const ir::Node& node, const Rewriter& rewriter) {
-  const ir::Shape input = rewriter.shape(node.inputs[0]);
-  const ir::Shape output = rewriter.shape(node.outputs[0]);
+std::optional<AxisRuns> find_runs(const ir::Node& node, const Editor& editor) {
+  const ir::Shape input = editor.shape(node.inputs[0]);
+  const ir::Shape output = editor.shape(node.outputs[0]);
   if (!output.has_rank()) return std::nullopt;
   if (node.op != &ir::kReshape && node.input(1) != ir::kAbsent) {
-    const auto axes = rewriter.value(node.inputs[1]).integers();
+    const auto axes = editor.value(node.inputs[1]).integers();
     const bool adds = node.op == &ir::kExpandDimensions;
     const ir::Shape& longer = adds ? output : input;
     if (!axes) return std::nullopt;
@@ -99,9 +99,9 @@ bool moves_data(const Permutation& order, const Permutation& axes, const ir::Sha
 
 }  // namespace
 
-bool reshape_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layouts) {
+bool reshape_stored(const ir::Node& node, Editor& editor, Layouts& layouts) {
   Deferred result = *layouts.find(node.inputs[0]);
-  const std::optional<AxisRuns> runs = find_runs(node, rewriter);
+  const std::optional<AxisRuns> runs = find_runs(node, editor);
   if (!runs) return false;
   Permutation from;
   Permutation to;
@@ -113,16 +113,16 @@ bool reshape_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layouts) 
     from.insert(from.end(), run.from.begin(), run.from.end());
     to.insert(to.end(), run.to.begin(), run.to.end());
   }
-  if (!result.is_image && moves_data(from, result.axes, rewriter.shape(node.inputs[0]))) {
+  if (!result.is_image && moves_data(from, result.axes, editor.shape(node.inputs[0]))) {
     return false;
   }
 
   const ValueId input = layouts.stored_for(node.inputs[0], inverse(from), node.source);
-  const ir::Value output = rewriter.value(node.outputs[0]);
+  const ir::Value output = editor.value(node.outputs[0]);
   std::vector<int64_t> sizes;
   for (const int64_t axis : to) sizes.push_back(output.shape[static_cast<int>(axis)]);
-  const ValueId argument = rewriter.integers(node.op == &ir::kReshape ? sizes : unit_axes);
-  result.stored = rewriter.emit(*node.op, {input, argument}, {}, node.source, output);
+  const ValueId argument = editor.integers(node.op == &ir::kReshape ? sizes : unit_axes);
+  result.stored = editor.compute(*node.op, {input, argument}, {}, node.source, output);
   result.axes = inverse(to);
   layouts.defer(node.outputs[0], std::move(result));
   return true;

@@ -15,27 +15,27 @@ namespace {
 
 class StoredNode {
  public:
-  StoredNode(const ir::Node& node, const Deferred& lead, Rewriter& rewriter, Layouts& layouts)
+  StoredNode(const ir::Node& node, const Deferred& lead, Editor& editor, Layouts& layouts)
       : old_(node),
         new_(node),
         result_(lead),
         axes_(lead.axes),
-        rewriter_(rewriter),
+        editor_(editor),
         layouts_(layouts) {}
 
   bool elementwise() {
     for (const ValueId id : old_.inputs) {
       if (id == ir::kAbsent) continue;
-      const ir::Shape shape = rewriter_.shape(id);
+      const ir::Shape shape = editor_.shape(id);
       if (old_.inputs.size() > 1 && (!shape.has_rank() || shape.rank() > rank())) return false;
       // Transposing what is computed, and as large, pays only on the way to another image layer.
-      if (!result_.is_image && layouts_.find(id) == nullptr && !rewriter_.value(id).data &&
+      if (!result_.is_image && layouts_.find(id) == nullptr && !editor_.value(id).data &&
           shape.elements() != 1) {
         return false;
       }
     }
     for (ValueId& id : new_.inputs) {
-      if (id != ir::kAbsent && rewriter_.shape(id).rank() != 0) id = stored(id);
+      if (id != ir::kAbsent && editor_.shape(id).rank() != 0) id = stored(id);
     }
     return finish();
   }
@@ -43,7 +43,7 @@ class StoredNode {
   bool concatenate() {
     auto& concatenate = std::any_cast<ir::Concatenate&>(new_.attributes);
     for (const ValueId id : old_.inputs) {
-      if (rewriter_.shape(id).rank() != rank()) return false;
+      if (editor_.shape(id).rank() != rank()) return false;
       if (!result_.is_image && layouts_.find(id) == nullptr) return false;
     }
     concatenate.axis = stored_axis(concatenate.axis);
@@ -52,25 +52,24 @@ class StoredNode {
   }
 
   bool along_axes(const ir::Traits& traits) {
-    if (traits.rounds_by_axes && rewriter_.value(old_.inputs[0]).is_quantized()) return false;
+    if (traits.rounds_by_axes && editor_.value(old_.inputs[0]).is_quantized()) return false;
     if (!move_axes(traits.axis_input)) return false;
-    if (traits.drops_axes) drop_axes(*rewriter_.value(new_.inputs[traits.axis_input]).integers());
+    if (traits.drops_axes) drop_axes(*editor_.value(new_.inputs[traits.axis_input]).integers());
     return finish_on_first();
   }
 
   // For an operator whose second input has entries for each axis in turn.
   bool per_axis_table() {
-    const ir::Value table = rewriter_.value(old_.inputs[1]);
+    const ir::Value table = editor_.value(old_.inputs[1]);
     if (!table.data || table.shape.rank() < 1 || table.shape[0] != rank()) return false;
-    new_.inputs[1] =
-        rewriter_.emit(ir::kGather, {old_.inputs[1], rewriter_.integers(inverse(axes_))},
-                       ir::Gather{}, old_.source);
+    new_.inputs[1] = editor_.compute(
+        ir::kGather, {old_.inputs[1], editor_.integers(inverse(axes_))}, ir::Gather{}, old_.source);
     return finish_on_first();
   }
 
   bool gather() {
     auto& gather = std::any_cast<ir::Gather&>(new_.attributes);
-    const int index_rank = rewriter_.shape(old_.inputs[1]).rank();
+    const int index_rank = editor_.shape(old_.inputs[1]).rank();
     if (gather.batch_axes != 0 || (index_rank != 0 && index_rank != 1)) return false;
     gather.axis = stored_axis(gather.axis);
     if (index_rank == 0) drop_axes({gather.axis});
@@ -80,8 +79,8 @@ class StoredNode {
   bool subscript() {
     const auto& masks = std::any_cast<const ir::Slice&>(old_.attributes);
     if (masks.bounds != ir::Slice::Bounds::kSubscript) return false;
-    const int64_t entries = rewriter_.value(old_.inputs[1]).elements();
-    const auto is_known = [&](size_t input) { return rewriter_.value(old_.inputs[input]).data; };
+    const int64_t entries = editor_.value(old_.inputs[1]).elements();
+    const auto is_known = [&](size_t input) { return editor_.value(old_.inputs[input]).data; };
     if (!is_known(1) || !is_known(2) || !is_known(3) || masks.new_axis != 0 || masks.single != 0) {
       return false;
     }
@@ -98,25 +97,25 @@ class StoredNode {
       moved.no_begin ^= (~masks.no_begin >> entry & 1) << place;
       moved.no_end ^= (~masks.no_end >> entry & 1) << place;
       for (size_t part = 0; part < bounds.size(); ++part) {
-        bounds[part][place] = (*rewriter_.value(old_.inputs[part + 1]).integers())[entry];
+        bounds[part][place] = (*editor_.value(old_.inputs[part + 1]).integers())[entry];
       }
     }
     new_.attributes = moved;
     for (size_t part = 0; part < bounds.size(); ++part) {
-      new_.inputs[part + 1] = rewriter_.integers(bounds[part]);
+      new_.inputs[part + 1] = editor_.integers(bounds[part]);
     }
     return finish_on_first();
   }
 
   bool shape_of() {
-    const ValueId sizes = rewriter_.emit(ir::kShapeOf, {result_.stored}, {}, old_.source,
-                                         rewriter_.value(old_.outputs[0]));
-    rewriter_.emit({&ir::kGather,
-                    {sizes, rewriter_.integers(axes_)},
-                    old_.outputs,
-                    ir::Gather{},
-                    {},
-                    old_.source});
+    const ValueId sizes = editor_.compute(ir::kShapeOf, {result_.stored}, {}, old_.source,
+                                          editor_.value(old_.outputs[0]));
+    editor_.emit({&ir::kGather,
+                  {sizes, editor_.integers(axes_)},
+                  old_.outputs,
+                  ir::Gather{},
+                  {},
+                  old_.source});
     return true;
   }
 
@@ -129,12 +128,11 @@ class StoredNode {
 
   bool move_axes(size_t input) {
     if (old_.input(input) == ir::kAbsent) return false;
-    const ir::Value listed = rewriter_.value(old_.inputs[input]);
+    const ir::Value listed = editor_.value(old_.inputs[input]);
     std::optional<std::vector<int64_t>> axes = listed.integers();
     if (!axes) return false;
     for (int64_t& axis : *axes) axis = stored_axis(axis);
-    new_.inputs[input] =
-        rewriter_.add(ir::make_constant(ir::Type::kS64, listed.shape, axes->data()));
+    new_.inputs[input] = editor_.add(ir::make_constant(ir::Type::kS64, listed.shape, axes->data()));
     return true;
   }
 
@@ -156,11 +154,11 @@ class StoredNode {
 
   bool finish() {
     if (is_identity(result_.axes)) {
-      rewriter_.emit(std::move(new_));
+      editor_.emit(std::move(new_));
       return true;
     }
-    for (ValueId& id : new_.outputs) id = rewriter_.add(rewriter_.value(id));
-    rewriter_.emit(new_);
+    for (ValueId& id : new_.outputs) id = editor_.add(editor_.value(id));
+    editor_.emit(new_);
     for (size_t index = 0; index < old_.outputs.size(); ++index) {
       result_.stored = new_.outputs[index];
       layouts_.defer(old_.outputs[index], result_);
@@ -172,20 +170,20 @@ class StoredNode {
   ir::Node new_;
   Deferred result_;
   const Permutation axes_;
-  Rewriter& rewriter_;
+  Editor& editor_;
   Layouts& layouts_;
 };
 
 // The operand that the others should be stored like: of the highest rank, and then the fewest axes
 // of size 1.
-const Deferred* leading_operand(const ir::Node& node, const Rewriter& rewriter,
+const Deferred* leading_operand(const ir::Node& node, const Editor& editor,
                                 const Layouts& layouts) {
   const Deferred* lead = nullptr;
   std::pair<size_t, int64_t> best;
   for (const ValueId id : node.inputs) {
     const Deferred* deferred = layouts.find(id);
     if (deferred == nullptr) continue;
-    const ir::Shape shape = rewriter.shape(id);
+    const ir::Shape shape = editor.shape(id);
     const std::pair<size_t, int64_t> merit{deferred->axes.size(), -std::ranges::count(shape, 1)};
     if (lead != nullptr && merit <= best) continue;
     lead = deferred;
@@ -196,35 +194,35 @@ const Deferred* leading_operand(const ir::Node& node, const Rewriter& rewriter,
 
 }  // namespace
 
-bool rewrite_on_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layouts) {
+bool rewrite_on_stored(const ir::Node& node, Editor& editor, Layouts& layouts) {
   for (const ValueIds* ids : {&node.inputs, &node.outputs}) {
     for (const ValueId id : *ids) {
       if (id == ir::kAbsent) continue;
-      const ir::Value& value = rewriter.value(id);
+      const ir::Value& value = editor.value(id);
       if (value.quantization.is_per_axis() || ir::bit_width(value.type) < 8) return false;
     }
   }
   const ir::Op* op = node.op;
   const ir::Traits traits = ir::traits_of(node);
   if (traits.elementwise || op == &ir::kConcatenate) {
-    StoredNode stored(node, *leading_operand(node, rewriter, layouts), rewriter, layouts);
+    StoredNode stored(node, *leading_operand(node, editor, layouts), editor, layouts);
     return traits.elementwise ? stored.elementwise() : stored.concatenate();
   }
 
   // Only with a rank have the rules checked the node's axes.
   const Deferred* first = layouts.find(node.inputs[0]);
   const auto is_ranked = [&](ValueId id) {
-    return id == ir::kAbsent || rewriter.shape(id).has_rank();
+    return id == ir::kAbsent || editor.shape(id).has_rank();
   };
   if (first == nullptr || !std::ranges::all_of(node.inputs, is_ranked)) return false;
   if (op == &ir::kReshape || op == &ir::kSqueeze || op == &ir::kExpandDimensions) {
-    return reshape_stored(node, rewriter, layouts);
+    return reshape_stored(node, editor, layouts);
   }
   if (op == &ir::kChooseScale) {
-    rewriter.emit({op, {first->stored}, node.outputs, node.attributes, {}, node.source});
+    editor.emit({op, {first->stored}, node.outputs, node.attributes, {}, node.source});
     return true;
   }
-  StoredNode stored(node, *first, rewriter, layouts);
+  StoredNode stored(node, *first, editor, layouts);
   if (traits.axis_input != 0) return stored.along_axes(traits);
   if (traits.has_axis_table) return stored.per_axis_table();
   if (op == &ir::kSlice) return stored.subscript();

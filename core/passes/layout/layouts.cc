@@ -13,26 +13,26 @@ const Deferred* Layouts::find(ValueId id) const {
 }
 
 void Layouts::defer(ValueId id, Deferred deferred) {
-  rewriter_.hold(deferred.stored);
-  if (is_identity(deferred.axes)) return rewriter_.forward(id, deferred.stored, deferred.source);
-  if (rewriter_.is_output(id)) {
-    const ValueId axes = rewriter_.integers(deferred.axes);
-    rewriter_.emit({&ir::kTranspose, {deferred.stored, axes}, {id}, {}, {}, deferred.source});
+  editor_.hold(deferred.stored);
+  if (is_identity(deferred.axes)) return editor_.forward(id, deferred.stored, deferred.source);
+  if (editor_.is_output(id)) {
+    const ValueId axes = editor_.integers(deferred.axes);
+    editor_.emit({&ir::kTranspose, {deferred.stored, axes}, {id}, {}, {}, deferred.source});
     made_[{deferred.stored, deferred.axes}] = id;
   }
   deferred_[id] = std::move(deferred);
 }
 
 ValueId Layouts::stored_for(ValueId id, const Permutation& axes, const ir::Source& source) {
-  const ir::Value like = rewriter_.value(id);
+  const ir::Value like = editor_.value(id);
   const Deferred* deferred = find(id);
   const int rank =
       deferred != nullptr ? static_cast<int>(deferred->axes.size()) : like.shape.rank();
   ValueId stored = id;
   Permutation needed = inverse(axes);
   if (rank < std::ssize(axes)) {
-    const ValueId leading = rewriter_.integers(identity_permutation(axes.size() - rank));
-    stored = rewriter_.emit(ir::kExpandDimensions, {plain(id), leading}, {}, source);
+    const ValueId leading = editor_.integers(identity_permutation(axes.size() - rank));
+    stored = editor_.compute(ir::kExpandDimensions, {plain(id), leading}, {}, source);
   } else if (deferred != nullptr) {
     stored = deferred->stored;
     needed = compose(deferred->axes, needed);
@@ -40,9 +40,9 @@ ValueId Layouts::stored_for(ValueId id, const Permutation& axes, const ir::Sourc
   if (is_identity(needed)) return stored;
   const auto [made, is_new] = made_.try_emplace({stored, needed});
   if (is_new) {
-    made->second = rewriter_.emit(ir::kTranspose, {stored, rewriter_.integers(needed)}, {},
-                                  deferred != nullptr ? deferred->source : source, like);
-    rewriter_.hold(made->second);
+    made->second = editor_.compute(ir::kTranspose, {stored, editor_.integers(needed)}, {},
+                                   deferred != nullptr ? deferred->source : source, like);
+    editor_.hold(made->second);
   }
   return made->second;
 }

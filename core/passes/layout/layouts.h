@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "passes/layout/permutation.h"
-#include "passes/rewriter.h"
+#include "passes/passes.h"
 
 namespace npu::passes {
 
@@ -20,7 +20,7 @@ struct Deferred {
 // The transposes that a graph being rewritten has put off.
 class Layouts {
  public:
-  explicit Layouts(Rewriter& rewriter) : rewriter_(rewriter) {}
+  explicit Layouts(Editor& editor) : editor_(editor) {}
 
   // Null if the value is stored as it is.
   const Deferred* find(ValueId id) const;
@@ -30,14 +30,14 @@ class Layouts {
   ValueId plain(ValueId id);
 
  private:
-  Rewriter& rewriter_;
+  Editor& editor_;
   std::unordered_map<ValueId, Deferred> deferred_;
   std::map<std::pair<ValueId, Permutation>, ValueId> made_;
 };
 
 // Does the same as the node on stored values, and defers its outputs. False if it cannot.
-bool rewrite_on_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layouts);
+bool rewrite_on_stored(const ir::Node& node, Editor& editor, Layouts& layouts);
 // That, for kReshape, kSqueeze and kExpandDimensions.
-bool reshape_stored(const ir::Node& node, Rewriter& rewriter, Layouts& layouts);
+bool reshape_stored(const ir::Node& node, Editor& editor, Layouts& layouts);
 
 }  // namespace npu::passes

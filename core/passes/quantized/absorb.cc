@@ -2,6 +2,7 @@
 #include <array>
 #include <numeric>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/ops/convert.h"
 #include "ir/ops/elementwise.h"
@@ -19,41 +20,42 @@ constexpr int kTableSize = 256;
 
 // A value whose every element follows from the element at the same place in one 8-bit tensor.
 struct Tabulated {
-  Id source;
+  ValueId source;
   // By the bits of that element.
   ir::Value results;
 };
 
 class Absorber {
  public:
-  Absorber(ir::Graph& graph, Evaluator evaluate) : sweep_(graph), evaluate_(evaluate) {}
+  Absorber(ir::Graph graph, Evaluator evaluate) : editor_(std::move(graph)), evaluate_(evaluate) {}
 
-  void run() {
-    sweep_.run([&](const ir::Node& node) -> Ids {
+  ir::Graph run() {
+    return editor_.rewrite([&](const ir::Node& node) {
       if (node.op != &ir::kQuantizeLinear) {
         tabulate(node);
-        return {};
+        return false;
       }
-      const ir::Operands operands = sweep_.operands(node);
+      const ir::Operands operands = editor_.operands(node);
       const std::optional<ir::Quantization> scales = constant_quantization(operands);
-      if (!scales || scales->is_per_axis()) return {};
-      const std::optional<Id> result = absorb(node.inputs[0],
-                                              {operands.out[0].type,
-                                               {scales->scale(), scales->zero_point()},
-                                               operands.attributes<ir::QuantizeLinear>().range},
-                                              0);
-      return result ? Ids{*result} : Ids{};
+      if (!scales || scales->is_per_axis()) return false;
+      const std::optional<ValueId> result =
+          absorb(node.inputs[0],
+                 {operands.out[0].type,
+                  {scales->scale(), scales->zero_point()},
+                  operands.attributes<ir::QuantizeLinear>().range},
+                 0);
+      return result && editor_.forward_outputs(node, {*result});
     });
   }
 
  private:
   // The value on the grid, if there is a better way to that than to work it out in floats.
-  std::optional<Id> absorb(Id real, const Grid& grid, int depth) {
-    const ir::Node* node = sweep_.writer(real);
+  std::optional<ValueId> absorb(ValueId real, const Grid& grid, int depth) {
+    const ir::Node* node = editor_.writer(real);
     if (node == nullptr || depth > kLongestSearch || !ir::is_8_bit_integer(grid.type)) {
       return std::nullopt;
     }
-    const bool is_needed_anyway = !sweep_.has_one_reader(real);
+    const bool is_needed_anyway = editor_.readers(real) != 1;
     if (const auto sum = is_needed_anyway ? std::nullopt : absorb_binary(*node, grid)) return sum;
     if (const auto table = tables_.find(real); table != tables_.end()) {
       return look_up(table->second, grid);
@@ -64,43 +66,43 @@ class Absorber {
       const int32_t top = grid.nearest(unary->bounds.max);
       const Grid narrowed{
           grid.type, grid.scaling, {std::min(grid.nearest(unary->bounds.min), top), top}};
-      const std::optional<Id> absorbed = absorb(node->inputs[0], narrowed, depth + 1);
-      return absorbed ? *absorbed : add_quantize(sweep_, node->inputs[0], narrowed);
+      const std::optional<ValueId> absorbed = absorb(node->inputs[0], narrowed, depth + 1);
+      return absorbed ? *absorbed : add_quantize(editor_, node->inputs[0], narrowed);
     }
     if (const auto* reduce = std::any_cast<ir::Reduce>(&node->attributes)) {
       return reduce->function == ir::ReduceFunction::kMean ? absorb_mean(*node, grid)
                                                            : std::nullopt;
     }
-    if (ir::is_product(*node)) return add_integer_product(sweep_, *node, grid);
+    if (ir::is_product(*node)) return add_integer_product(editor_, *node, grid);
     return absorb_movement(*node, grid, depth);
   }
 
   // Quantizing keeps order, so it also passes through a pool of maxima.
-  std::optional<Id> absorb_movement(const ir::Node& node, const Grid& grid, int depth) {
+  std::optional<ValueId> absorb_movement(const ir::Node& node, const Grid& grid, int depth) {
     const ir::InputRange moved = ir::traits_of(node).moved_inputs;
     if (node.outputs.size() != 1) return std::nullopt;
-    Ids inputs = node.inputs;
+    ValueIds inputs = node.inputs;
     bool has_gained = false;
     for (size_t index = moved.first; index < moved.last; ++index) {
-      const std::optional<Id> absorbed = absorb(inputs[index], grid, depth + 1);
+      const std::optional<ValueId> absorbed = absorb(inputs[index], grid, depth + 1);
       has_gained |= absorbed.has_value();
-      inputs[index] = absorbed ? *absorbed : add_quantize(sweep_, inputs[index], grid);
+      inputs[index] = absorbed ? *absorbed : add_quantize(editor_, inputs[index], grid);
     }
     if (!has_gained) return std::nullopt;
     if (node.op == &ir::kPad) {
-      const Id fill = node.input(2) == ir::kAbsent ? sweep_.scalar(0) : node.input(2);
-      inputs = {inputs[0], inputs[1], add_quantize(sweep_, fill, grid)};
+      const ValueId fill = node.input(2) == ir::kAbsent ? add_scalar(editor_, 0.0F) : node.input(2);
+      inputs = {inputs[0], inputs[1], add_quantize(editor_, fill, grid)};
     }
-    return sweep_.add_like(node, inputs)[0];
+    return editor_.emit_like(node, inputs)[0];
   }
 
-  std::optional<Stored> stored_bytes(Id real) const {
-    std::optional<Stored> stored = stored_form(sweep_, real);
+  std::optional<Stored> stored_bytes(ValueId real) const {
+    std::optional<Stored> stored = stored_form(editor_, real);
     return stored && stored->is_per_tensor() && ir::is_8_bit_integer(stored->type) ? stored
                                                                                    : std::nullopt;
   }
 
-  std::optional<Id> absorb_binary(const ir::Node& node, const Grid& grid) {
+  std::optional<ValueId> absorb_binary(const ir::Node& node, const Grid& grid) {
     const auto* binary = std::any_cast<ir::Binary>(&node.attributes);
     if (binary == nullptr || binary->activation != ir::kNoActivation) return std::nullopt;
     const bool multiplies = binary->function == ir::BinaryFunction::kMultiply;
@@ -112,52 +114,52 @@ class Absorber {
     fused.op = &ir::kQuantizedBinary;
     fused.attributes =
         ir::QuantizedBinary{multiplies, a->scaling(), b->scaling(), grid.scaling, grid.range};
-    return sweep_.add_like(fused, {a->id, b->id})[0];
+    return editor_.emit_like(fused, {a->id, b->id})[0];
   }
 
   // Floats add whole numbers exactly, in any order, up to 2^24: that is 65,793 elements at worst.
-  std::optional<Id> absorb_mean(const ir::Node& node, const Grid& grid) {
+  std::optional<ValueId> absorb_mean(const ir::Node& node, const Grid& grid) {
     const std::optional<Stored> stored = stored_bytes(node.inputs[0]);
-    const ir::Operands operands = sweep_.operands(node);
+    const ir::Operands operands = editor_.operands(node);
     if (!stored || !operands.in[0].shape.has_rank() || !operands.in[1].data) return std::nullopt;
     std::vector<int64_t> axes;
     for (int axis = 0; axis < operands.in[0].shape.rank(); ++axis) {
       if ((ir::reduced_axes(operands) >> axis & 1) != 0) axes.push_back(axis);
     }
-    const Id centred = add_dequantize(
-        sweep_,
+    const ValueId centred = add_dequantize(
+        editor_,
         {stored->id, stored->type, ir::Quantization::per_tensor(1, stored->scaling().zero_point)});
     ir::Node sum = node;
     std::any_cast<ir::Reduce&>(sum.attributes).function = ir::ReduceFunction::kSum;
-    const Id sums = sweep_.add_like(sum, {centred, node.inputs[1]})[0];
+    const ValueId sums = editor_.emit_like(sum, {centred, node.inputs[1]})[0];
 
     const auto list = [&](const std::vector<int64_t>& numbers) {
-      return sweep_.constant(ir::make_integers(numbers));
+      return editor_.integers(numbers);
     };
-    const auto combine = [&](ir::BinaryFunction function, Id a, Id b) {
-      return sweep_.add(ir::kBinary, {a, b}, ir::Binary{function});
+    const auto combine = [&](ir::BinaryFunction function, ValueId a, ValueId b) {
+      return editor_.emit(ir::kBinary, {a, b}, ir::Binary{function});
     };
-    const Id sizes =
-        sweep_.add(ir::kGather, {sweep_.add(ir::kShapeOf, {stored->id}), list(axes)}, ir::Gather{});
-    const Id count =
-        sweep_.add(ir::kReduce, {sweep_.add(ir::kCast, {sizes}, {}, ir::Type::kF32), list({0})},
-                   ir::Reduce{ir::ReduceFunction::kProduct});
-    const Id factor =
-        combine(ir::BinaryFunction::kDivide, sweep_.scalar(stored->scaling().scale),
-                combine(ir::BinaryFunction::kMultiply, sweep_.scalar(grid.scaling.scale), count));
-    return add_quantize(sweep_, combine(ir::BinaryFunction::kMultiply, sums, factor),
+    const ValueId sizes = editor_.emit(
+        ir::kGather, {editor_.emit(ir::kShapeOf, {stored->id}), list(axes)}, ir::Gather{});
+    const ValueId count =
+        editor_.emit(ir::kReduce, {editor_.emit(ir::kCast, {sizes}, {}, ir::Type::kF32), list({0})},
+                     ir::Reduce{ir::ReduceFunction::kProduct});
+    const ValueId factor = combine(
+        ir::BinaryFunction::kDivide, add_scalar(editor_, stored->scaling().scale),
+        combine(ir::BinaryFunction::kMultiply, add_scalar(editor_, grid.scaling.scale), count));
+    return add_quantize(editor_, combine(ir::BinaryFunction::kMultiply, sums, factor),
                         {grid.type, {1, grid.scaling.zero_point}, grid.range});
   }
 
-  Id look_up(const Tabulated& table, const Grid& grid) {
+  ValueId look_up(const Tabulated& table, const Grid& grid) {
     ir::LookUp look_up{grid.type};
-    bool changes_nothing = sweep_.value(table.source).type == grid.type;
+    bool changes_nothing = editor_.value(table.source).type == grid.type;
     for (int bits = 0; bits < kTableSize; ++bits) {
       look_up.table[bits] =
           static_cast<uint8_t>(grid.nearest(table.results.data->data<float>()[bits]));
       changes_nothing &= look_up.table[bits] == bits;
     }
-    return changes_nothing ? table.source : sweep_.add(ir::kLookUp, {table.source}, look_up);
+    return changes_nothing ? table.source : editor_.emit(ir::kLookUp, {table.source}, look_up);
   }
 
   // Works an elementwise node out for all 256 bytes, if its inputs are tables or constants.
@@ -165,11 +167,11 @@ class Absorber {
     const bool dequantizes = node.op == &ir::kDequantizeLinear;
     // Integer arithmetic could refuse a byte that no run would give it.
     if (!ir::traits_of(node).elementwise ||
-        !ir::is_one_of(sweep_.value(node.outputs[0]).type, {ir::Type::kF32, ir::Type::kPred})) {
+        !ir::is_one_of(editor_.value(node.outputs[0]).type, {ir::Type::kF32, ir::Type::kPred})) {
       return;
     }
-    ir::Operands operands = sweep_.operands(node);
-    Id source = ir::kAbsent;
+    ir::Operands operands = editor_.operands(node);
+    ValueId source = ir::kAbsent;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       ir::Value& input = operands.in[index];
       const auto table = tables_.find(node.inputs[index]);
@@ -191,19 +193,22 @@ class Absorber {
       }
     }
     ir::Value& output = operands.out[0];
-    if (source == ir::kAbsent || output.shape != sweep_.value(source).shape) return;
+    if (source == ir::kAbsent || output.shape != editor_.value(source).shape) return;
     output.shape = {kTableSize};
     output.data = evaluate_(operands)[0];
     tables_[node.outputs[0]] = {source, output};
   }
 
-  Sweep sweep_;
+  Editor editor_;
   Evaluator evaluate_;
-  std::unordered_map<Id, Tabulated> tables_;
+  std::unordered_map<ValueId, Tabulated> tables_;
 };
 
 }  // namespace
 
-void absorb_quantizing(ir::Graph& graph, Evaluator evaluate) { Absorber(graph, evaluate).run(); }
+void absorb_quantizing(ir::Graph& graph, Evaluator evaluate) {
+  graph = Absorber(std::move(graph), evaluate).run();
+  prune(graph);
+}
 
 }  // namespace npu::passes::quantized

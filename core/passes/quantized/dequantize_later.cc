@@ -33,12 +33,12 @@ bool pads_with_zeros(const ir::Operands& pad) {
 
 }  // namespace
 
-Ids dequantize_later(Sweep& sweep, const ir::Node& node) {
+ValueIds dequantize_later(Editor& editor, const ir::Node& node) {
   const ir::InputRange moved = ir::traits_of(node).moved_inputs;
   std::optional<Stored> stored;
-  Ids inputs = node.inputs;
+  ValueIds inputs = node.inputs;
   for (size_t index = moved.first; index < moved.last; ++index) {
-    const std::optional<Stored> part = stored_form(sweep, inputs[index]);
+    const std::optional<Stored> part = stored_form(editor, inputs[index]);
     if (!part || !ir::is_8_bit_integer(part->type)) return {};
     if (stored && (part->type != stored->type || part->quantization != stored->quantization)) {
       return {};
@@ -48,7 +48,7 @@ Ids dequantize_later(Sweep& sweep, const ir::Node& node) {
   }
   if (!stored) return {};
 
-  const ir::Operands operands = sweep.operands(node);
+  const ir::Operands operands = editor.operands(node);
   if (!stored->is_per_tensor()) {
     const std::optional<int> axis = follow_axis(operands, stored->quantization.axis);
     if (!axis) return {};
@@ -56,10 +56,10 @@ Ids dequantize_later(Sweep& sweep, const ir::Node& node) {
   }
   if (node.op == &ir::kPad) {
     if (!pads_with_zeros(operands)) return {};
-    inputs = {inputs[0], inputs[1], sweep.scalar(stored->scaling().zero_point, stored->type)};
+    inputs = {inputs[0], inputs[1], add_scalar(editor, stored->scaling().zero_point, stored->type)};
   }
-  Ids outputs = sweep.add_like(node, inputs);
-  for (Id& id : outputs) id = add_dequantize(sweep, {id, stored->type, stored->quantization});
+  ValueIds outputs = editor.emit_like(node, inputs);
+  for (ValueId& id : outputs) id = add_dequantize(editor, {id, stored->type, stored->quantization});
   return outputs;
 }
 

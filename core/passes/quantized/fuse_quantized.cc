@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "ir/ops/linear.h"
 #include "passes/quantized/quantized.h"
@@ -12,6 +13,13 @@ bool has_onnx_quantization(const ir::Node& node) {
          (ir::is_product(node) && ir::integer_product(node));
 }
 
+void apply_rule(ir::Graph& graph, ValueIds (*rule)(Editor&, const ir::Node&)) {
+  Editor editor(std::move(graph));
+  graph = editor.rewrite(
+      [&](const ir::Node& node) { return editor.forward_outputs(node, rule(editor, node)); });
+  prune(graph);
+}
+
 void fuse_quantized_nodes(ir::Graph& graph, Evaluator evaluate) {
   using namespace quantized;
   for (ir::Node& node : graph.nodes) {
@@ -19,16 +27,14 @@ void fuse_quantized_nodes(ir::Graph& graph, Evaluator evaluate) {
   }
   if (std::ranges::none_of(graph.nodes, has_onnx_quantization)) return;
 
-  Sweep sinking(graph);
-  sinking.run([&](const ir::Node& node) {
-    return node.op == &ir::kIdentity ? node.inputs : dequantize_later(sinking, node);
+  apply_rule(graph, [](Editor& editor, const ir::Node& node) {
+    return node.op == &ir::kIdentity ? node.inputs : dequantize_later(editor, node);
   });
   absorb_quantizing(graph, evaluate);
-  Sweep products(graph);
-  products.run([&](const ir::Node& node) {
-    if (const auto reals = add_integer_product(products, node, std::nullopt)) return Ids{*reals};
-    const Ids dynamic = fuse_dynamic_product(products, node);
-    return dynamic.empty() ? fuse_product_bias(products, node) : dynamic;
+  apply_rule(graph, [](Editor& editor, const ir::Node& node) {
+    if (const auto reals = add_integer_product(editor, node, std::nullopt)) return ValueIds{*reals};
+    const ValueIds dynamic = fuse_dynamic_product(editor, node);
+    return dynamic.empty() ? fuse_product_bias(editor, node) : dynamic;
   });
 }
 

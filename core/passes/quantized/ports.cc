@@ -41,7 +41,7 @@ std::vector<Label> labels_from_readers(const ir::Graph& graph) {
     labels[node->inputs[0]].merge(label_given(graph, *node, true));
     const ir::InputRange moved = ir::traits_of(*node).moved_inputs;
     for (size_t index = moved.first; index < moved.last; ++index) {
-      for (const Id id : node->outputs) labels[node->inputs[index]].merge(labels[id]);
+      for (const ValueId id : node->outputs) labels[node->inputs[index]].merge(labels[id]);
     }
   }
   return labels;
@@ -56,18 +56,18 @@ std::vector<Label> labels_from_writers(const ir::Graph& graph) {
       label.merge(labels[node.inputs[index]]);
       label.is_disputed |= !labels[node.inputs[index]].scaling;
     }
-    for (const Id id : node.outputs) labels[id] = label;
+    for (const ValueId id : node.outputs) labels[id] = label;
   }
   return labels;
 }
 
 // Labels the port, and has all the nodes use a plain twin of it, which is returned.
-std::optional<Id> split_port(ir::Graph& graph, Id port, const Label& label) {
+std::optional<ValueId> split_port(ir::Graph& graph, ValueId port, const Label& label) {
   if (!label.scaling || label.is_disputed || graph.values[port].is_quantized() ||
       !std::isnormal(label.scaling->scale) || label.scaling->scale < 0) {
     return std::nullopt;
   }
-  const Id plain = graph.add_value(graph.values[port]);
+  const ValueId plain = graph.add_value(graph.values[port]);
   graph.values[port].quantization =
       ir::Quantization::per_tensor(label.scaling->scale, label.scaling->zero_point);
   for (ir::Node& node : graph.nodes) {
@@ -78,7 +78,7 @@ std::optional<Id> split_port(ir::Graph& graph, Id port, const Label& label) {
 }
 
 // A cast pays no heed to scales, and to the same type it is a view.
-ir::Node relabelling(Id from, Id to, const ir::Node& neighbour) {
+ir::Node relabelling(ValueId from, ValueId to, const ir::Node& neighbour) {
   return {.op = &ir::kCast, .inputs = {from}, .outputs = {to}, .source = neighbour.source};
 }
 
@@ -87,13 +87,13 @@ ir::Node relabelling(Id from, Id to, const ir::Node& neighbour) {
 void label_ports(ir::Graph& graph) {
   const std::vector<Label> read_as = labels_from_readers(graph);
   const std::vector<Label> written_as = labels_from_writers(graph);
-  for (const Id port : graph.inputs) {
-    if (const std::optional<Id> plain = split_port(graph, port, read_as[port])) {
+  for (const ValueId port : graph.inputs) {
+    if (const std::optional<ValueId> plain = split_port(graph, port, read_as[port])) {
       graph.nodes.insert(graph.nodes.begin(), relabelling(port, *plain, graph.nodes.front()));
     }
   }
-  for (const Id port : graph.outputs) {
-    if (const std::optional<Id> plain = split_port(graph, port, written_as[port])) {
+  for (const ValueId port : graph.outputs) {
+    if (const std::optional<ValueId> plain = split_port(graph, port, written_as[port])) {
       graph.nodes.push_back(relabelling(*plain, port, graph.nodes.back()));
     }
   }

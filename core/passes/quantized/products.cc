@@ -21,9 +21,10 @@ std::optional<ir::IntegerProduct>& integer_product_of(ir::Node& node) {
 }
 
 // The bias in units of the sums. Quantizers store it so, and then this gives back their integers.
-std::optional<Id> add_whole_bias(Sweep& sweep, Id real, const ir::IntegerProduct& product) {
-  const std::optional<Stored> stored = stored_form(sweep, real);
-  const ir::Value bias = sweep.value(stored ? stored->id : real);
+std::optional<ValueId> add_whole_bias(Editor& editor, ValueId real,
+                                      const ir::IntegerProduct& product) {
+  const std::optional<Stored> stored = stored_form(editor, real);
+  const ir::Value bias = editor.value(stored ? stored->id : real);
   const auto scales = std::ssize(product.weight_scales);
   if (!bias.data || bias.shape.rank() != 1 || (scales > 1 && scales != bias.elements())) {
     return std::nullopt;
@@ -44,18 +45,18 @@ std::optional<Id> add_whole_bias(Sweep& sweep, Id real, const ir::IntegerProduct
     }
     whole.push_back(static_cast<int32_t>(rounded));
   }
-  return sweep.constant(ir::make_constant(ir::Type::kS32, bias.shape, whole.data()));
+  return editor.add(ir::make_constant(ir::Type::kS32, bias.shape, whole.data()));
 }
 
 // Turns a product with one constant matrix into the operator that takes a bias and an activation.
-bool make_fully_connected(Sweep& sweep, ir::Node& node) {
+bool make_fully_connected(Editor& editor, ir::Node& node) {
   const auto* matmul = std::any_cast<ir::MatMul>(&node.attributes);
   if (matmul == nullptr || matmul->transpose_a || matmul->transpose_b ||
-      sweep.value(node.inputs[1]).shape.rank() != 2 || !sweep.is_static(node.inputs[1])) {
+      editor.value(node.inputs[1]).shape.rank() != 2 || !editor.is_static(node.inputs[1])) {
     return false;
   }
-  const Id order = sweep.constant(ir::make_integers(std::vector<int64_t>{1, 0}));
-  node.inputs[1] = sweep.add(ir::kTranspose, {node.inputs[1], order});
+  const ValueId order = editor.integers(std::vector<int64_t>{1, 0});
+  node.inputs[1] = editor.emit(ir::kTranspose, {node.inputs[1], order});
   node.op = &ir::kFullyConnected;
   node.attributes = ir::Linear{.keep_dimensions = true, .integer = matmul->integer};
   return true;
@@ -70,90 +71,91 @@ const ir::Node* if_plain_binary(const ir::Node* node, ir::BinaryFunction functio
 
 // The nodes that rearrange `origin` into some later value, the last first.
 struct Rearrangement {
-  Rearrangement(const Sweep& sweep, Id result) : origin(result) {
-    for (const ir::Node* node = sweep.writer(origin);
+  Rearrangement(const Editor& editor, ValueId result) : origin(result) {
+    for (const ir::Node* node = editor.writer(origin);
          node != nullptr && ir::traits_of(*node).rearranges && steps.size() < kLongestSearch;
-         node = sweep.writer(origin)) {
+         node = editor.writer(origin)) {
       steps.push_back(node);
       origin = node->inputs[0];
     }
   }
 
-  Id apply_to(Sweep& sweep, Id other) const {
+  ValueId apply_to(Editor& editor, ValueId other) const {
     for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-      Ids inputs = (*step)->inputs;
+      ValueIds inputs = (*step)->inputs;
       inputs[0] = other;
-      other = sweep.add_like(**step, inputs)[0];
+      other = editor.emit_like(**step, inputs)[0];
     }
     return other;
   }
 
-  Id origin;
+  ValueId origin;
   std::vector<const ir::Node*> steps;
 };
 
-Id before_cast(const Sweep& sweep, Id id) {
-  const ir::Node* cast = sweep.writer(id, ir::kCast);
+ValueId before_cast(const Editor& editor, ValueId id) {
+  const ir::Node* cast = editor.writer(id, ir::kCast);
   return cast != nullptr ? cast->inputs[0] : id;
 }
 
 // Whether `centred` is what `chooser` looked at, quantized as it chose and less its zero point.
 // Gives the rearrangement that came between the two last steps.
-std::optional<Rearrangement> trace_centring(const Sweep& sweep, Id centred,
+std::optional<Rearrangement> trace_centring(const Editor& editor, ValueId centred,
                                             const ir::Node& chooser) {
-  const ir::Node* minus = if_plain_binary(sweep.writer(centred), ir::BinaryFunction::kSubtract);
-  if (minus == nullptr || sweep.value(centred).type != ir::Type::kS16 ||
-      before_cast(sweep, minus->inputs[1]) != chooser.outputs[1]) {
+  const ir::Node* minus = if_plain_binary(editor.writer(centred), ir::BinaryFunction::kSubtract);
+  if (minus == nullptr || editor.value(centred).type != ir::Type::kS16 ||
+      before_cast(editor, minus->inputs[1]) != chooser.outputs[1]) {
     return std::nullopt;
   }
-  const Rearrangement between(sweep, before_cast(sweep, minus->inputs[0]));
-  const ir::Node* quantize = sweep.writer(between.origin, ir::kQuantizeLinear);
+  const Rearrangement between(editor, before_cast(editor, minus->inputs[0]));
+  const ir::Node* quantize = editor.writer(between.origin, ir::kQuantizeLinear);
   if (quantize == nullptr ||
-      quantize->inputs != Ids{chooser.inputs[0], chooser.outputs[0], chooser.outputs[1]}) {
+      quantize->inputs != ValueIds{chooser.inputs[0], chooser.outputs[0], chooser.outputs[1]}) {
     return std::nullopt;
   }
   return between;
 }
 
 // For `reals` * (`input_scale` * `weight_scales`).
-std::optional<Id> add_dynamic_product(Sweep& sweep, Id reals, Id input_scale, Id weight_scales) {
-  const ir::Node* chooser = sweep.writer(input_scale, ir::kChooseScale);
-  const ir::Value scales = sweep.value(weight_scales);
-  const Rearrangement after(sweep, before_cast(sweep, reals));
-  const ir::Node* sums = sweep.writer(after.origin);
+std::optional<ValueId> add_dynamic_product(Editor& editor, ValueId reals, ValueId input_scale,
+                                           ValueId weight_scales) {
+  const ir::Node* chooser = editor.writer(input_scale, ir::kChooseScale);
+  const ir::Value scales = editor.value(weight_scales);
+  const Rearrangement after(editor, before_cast(editor, reals));
+  const ir::Node* sums = editor.writer(after.origin);
   if (chooser == nullptr || input_scale != chooser->outputs[0] || !scales.data ||
       scales.shape.rank() > 1 || sums == nullptr || !ir::is_product(*sums) ||
-      sweep.value(after.origin).type != ir::Type::kS32 || !ir::integer_product(*sums)) {
+      editor.value(after.origin).type != ir::Type::kS32 || !ir::integer_product(*sums)) {
     return std::nullopt;
   }
   // Only weights that can be packed have a fast kernel of this kind.
-  const ir::Shape weights = sweep.value(sums->inputs[1]).shape;
+  const ir::Shape weights = editor.value(sums->inputs[1]).shape;
   const bool is_matrix = sums->op == &ir::kMatMul && weights.rank() == 2;
   const bool scales_columns = is_matrix && after.steps.empty() && scales.elements() == weights[1];
-  if (!sweep.is_static(sums->inputs[1]) || (sums->op == &ir::kMatMul && !is_matrix) ||
+  if (!editor.is_static(sums->inputs[1]) || (sums->op == &ir::kMatMul && !is_matrix) ||
       (scales.elements() != 1 && !scales_columns) || scales.elements() == 0 ||
       ir::integer_product(*sums)->input.zero_point != 0) {
     return std::nullopt;
   }
-  const Rearrangement before(sweep, sums->inputs[0]);
-  const std::optional<Rearrangement> earlier = trace_centring(sweep, before.origin, *chooser);
+  const Rearrangement before(editor, sums->inputs[0]);
+  const std::optional<Rearrangement> earlier = trace_centring(editor, before.origin, *chooser);
   if (!earlier) return std::nullopt;
 
   ir::Node fused = *sums;
   const auto* first_scale = scales.data->data<float>();
   integer_product_of(fused)->weight_scales.assign(first_scale, first_scale + scales.elements());
-  Ids inputs = sums->inputs;
-  inputs[0] = before.apply_to(sweep, earlier->apply_to(sweep, chooser->inputs[0]));
-  return after.apply_to(sweep, sweep.add_like(fused, inputs, ir::Type::kF32)[0]);
+  ValueIds inputs = sums->inputs;
+  inputs[0] = before.apply_to(editor, earlier->apply_to(editor, chooser->inputs[0]));
+  return after.apply_to(editor, editor.emit_like(fused, inputs, ir::Type::kF32)[0]);
 }
 
 }  // namespace
 
-std::optional<Id> add_integer_product(Sweep& sweep, const ir::Node& node,
-                                      const std::optional<Grid>& grid) {
+std::optional<ValueId> add_integer_product(Editor& editor, const ir::Node& node,
+                                           const std::optional<Grid>& grid) {
   if (!ir::is_product(node) || ir::integer_product(node)) return std::nullopt;
-  const std::optional<Stored> input = stored_form(sweep, node.inputs[0]);
-  const std::optional<Stored> weights = stored_form(sweep, node.inputs[1]);
+  const std::optional<Stored> input = stored_form(editor, node.inputs[0]);
+  const std::optional<Stored> weights = stored_form(editor, node.inputs[1]);
   const auto* linear = std::any_cast<ir::Linear>(&node.attributes);
   if (!input || !weights || !input->is_per_tensor() || !ir::is_8_bit_integer(input->type) ||
       !ir::is_8_bit_integer(weights->type) || (linear && linear->activation != ir::kNoActivation) ||
@@ -161,48 +163,48 @@ std::optional<Id> add_integer_product(Sweep& sweep, const ir::Node& node,
     return std::nullopt;
   }
   const ir::Quantization& scales = weights->quantization;
-  if (scales.is_per_axis() && scales.axis != ir::output_channel_axis(sweep.operands(node))) {
+  if (scales.is_per_axis() && scales.axis != ir::output_channel_axis(editor.operands(node))) {
     return std::nullopt;
   }
 
   ir::Node fused = node;
-  Ids inputs = node.inputs;
+  ValueIds inputs = node.inputs;
   inputs[0] = input->id;
   const bool shares_zero_point =
       std::ranges::count(scales.zero_points, scales.zero_point()) == std::ssize(scales.zero_points);
-  inputs[1] = shares_zero_point ? weights->id : add_centring(sweep, *weights);
+  inputs[1] = shares_zero_point ? weights->id : add_centring(editor, *weights);
   const ir::IntegerProduct product{input->scaling(), scales.scales,
                                    shares_zero_point ? scales.zero_point() : 0,
                                    grid ? grid->scaling : ir::Scaling{}};
   integer_product_of(fused) = product;
-  if (!grid) return sweep.add_like(fused, inputs, ir::Type::kF32)[0];
+  if (!grid) return editor.emit_like(fused, inputs, ir::Type::kF32)[0];
 
   if (node.input(2) != ir::kAbsent) {
-    const std::optional<Id> bias = add_whole_bias(sweep, inputs[2], product);
+    const std::optional<ValueId> bias = add_whole_bias(editor, inputs[2], product);
     if (!bias) return std::nullopt;
     inputs[2] = *bias;
   }
   const ir::IntegerRange whole = ir::integer_range(grid->type);
   const bool clamps = grid->range.min != whole.min || grid->range.max != whole.max;
   fused.inputs = inputs;
-  if (clamps) make_fully_connected(sweep, fused);
-  const Id result = sweep.add_like(fused, fused.inputs, grid->type)[0];
+  if (clamps) make_fully_connected(editor, fused);
+  const ValueId result = editor.emit_like(fused, fused.inputs, grid->type)[0];
   if (!clamps) return result;
   // The pass that fuses clamps moves this one into the product.
   const ir::Activation bounds{static_cast<float>(grid->range.min),
                               static_cast<float>(grid->range.max)};
-  return sweep.add(ir::kUnary, {result}, ir::Unary{ir::UnaryFunction::kClamp, bounds});
+  return editor.emit(ir::kUnary, {result}, ir::Unary{ir::UnaryFunction::kClamp, bounds});
 }
 
-Ids fuse_dynamic_product(Sweep& sweep, const ir::Node& node) {
+ValueIds fuse_dynamic_product(Editor& editor, const ir::Node& node) {
   if (if_plain_binary(&node, ir::BinaryFunction::kMultiply) == nullptr) return {};
   for (const int side : {0, 1}) {
     const ir::Node* factor =
-        if_plain_binary(sweep.writer(node.inputs[1 - side]), ir::BinaryFunction::kMultiply);
+        if_plain_binary(editor.writer(node.inputs[1 - side]), ir::BinaryFunction::kMultiply);
     for (int first = 0; factor != nullptr && first < 2; ++first) {
-      const std::optional<Id> result = add_dynamic_product(
-          sweep, node.inputs[side], factor->inputs[first], factor->inputs[1 - first]);
-      if (result && sweep.value(*result).shape == sweep.value(node.outputs[0]).shape) {
+      const std::optional<ValueId> result = add_dynamic_product(
+          editor, node.inputs[side], factor->inputs[first], factor->inputs[1 - first]);
+      if (result && editor.value(*result).shape == editor.value(node.outputs[0]).shape) {
         return {*result};
       }
     }
@@ -210,23 +212,23 @@ Ids fuse_dynamic_product(Sweep& sweep, const ir::Node& node) {
   return {};
 }
 
-Ids fuse_product_bias(Sweep& sweep, const ir::Node& node) {
+ValueIds fuse_product_bias(Editor& editor, const ir::Node& node) {
   if (if_plain_binary(&node, ir::BinaryFunction::kAdd) == nullptr) return {};
   for (const int side : {0, 1}) {
-    const ir::Node* product = sweep.writer(node.inputs[side], ir::kMatMul);
-    const Id bias = node.inputs[1 - side];
-    if (product == nullptr || !sweep.has_one_reader(node.inputs[side])) continue;
-    if (!ir::integer_product(*product) || !sweep.is_static(bias) ||
-        sweep.value(bias).type != ir::Type::kF32) {
+    const ir::Node* product = editor.writer(node.inputs[side], ir::kMatMul);
+    const ValueId bias = node.inputs[1 - side];
+    if (product == nullptr || editor.readers(node.inputs[side]) != 1) continue;
+    if (!ir::integer_product(*product) || !editor.is_static(bias) ||
+        editor.value(bias).type != ir::Type::kF32) {
       continue;
     }
     ir::Node layer = *product;
-    if (!make_fully_connected(sweep, layer) ||
-        sweep.value(bias).shape != sweep.value(layer.inputs[1]).shape.slice(0, 1)) {
+    if (!make_fully_connected(editor, layer) ||
+        editor.value(bias).shape != editor.value(layer.inputs[1]).shape.slice(0, 1)) {
       continue;
     }
     layer.source.fused.push_back(node.source.op);
-    return sweep.add_like(layer, {layer.inputs[0], layer.inputs[1], bias}, ir::Type::kF32);
+    return editor.emit_like(layer, {layer.inputs[0], layer.inputs[1], bias}, ir::Type::kF32);
   }
   return {};
 }

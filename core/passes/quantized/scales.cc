@@ -11,20 +11,20 @@ namespace npu::passes::quantized {
 namespace {
 
 // The shape in which its scales broadcast to it.
-ir::Shape shape_of_scales(const Sweep& sweep, const Stored& stored) {
+ir::Shape shape_of_scales(const Editor& editor, const Stored& stored) {
   if (stored.is_per_tensor()) return {};
   ir::Shape shape{std::ssize(stored.quantization.scales)};
-  while (stored.quantization.axis + shape.rank() < sweep.value(stored.id).shape.rank()) {
+  while (stored.quantization.axis + shape.rank() < editor.value(stored.id).shape.rank()) {
     shape.push_back(1);
   }
   return shape;
 }
 
-Id add_zero_points(Sweep& sweep, const Stored& stored, ir::Type type) {
+ValueId add_zero_points(Editor& editor, const Stored& stored, ir::Type type) {
   const std::vector<int32_t>& all = stored.quantization.zero_points;
   return ir::dispatch<uint8_t, int8_t, uint16_t, int16_t, int32_t>(type, [&]<class T>() {
     const std::vector<T> elements(all.begin(), all.end());
-    return sweep.constant(ir::make_constant(type, shape_of_scales(sweep, stored), elements.data()));
+    return editor.add(ir::make_constant(type, shape_of_scales(editor, stored), elements.data()));
   });
 }
 
@@ -56,32 +56,43 @@ std::optional<ir::Quantization> constant_quantization(const ir::Operands& operan
   return quantization;
 }
 
-std::optional<Stored> stored_form(const Sweep& sweep, Id real) {
-  const ir::Node* node = sweep.writer(real, ir::kDequantizeLinear);
-  const auto quantization = node ? constant_quantization(sweep.operands(*node)) : std::nullopt;
+std::optional<Stored> stored_form(const Editor& editor, ValueId real) {
+  const ir::Node* node = editor.writer(real, ir::kDequantizeLinear);
+  const auto quantization = node ? constant_quantization(editor.operands(*node)) : std::nullopt;
   if (!quantization) return std::nullopt;
-  return Stored{node->inputs[0], sweep.value(node->inputs[0]).type, *quantization};
+  return Stored{node->inputs[0], editor.value(node->inputs[0]).type, *quantization};
 }
 
-Id add_dequantize(Sweep& sweep, const Stored& stored) {
-  const Id scales = sweep.constant(ir::make_constant(ir::Type::kF32, shape_of_scales(sweep, stored),
-                                                     stored.quantization.scales.data()));
-  return sweep.add(ir::kDequantizeLinear,
-                   {stored.id, scales, add_zero_points(sweep, stored, stored.type)});
+ValueId add_scalar(Editor& editor, float number) {
+  return editor.add(ir::make_constant(ir::Type::kF32, {}, &number));
 }
 
-Id add_quantize(Sweep& sweep, Id real, const Grid& grid) {
-  return sweep.add(
-      ir::kQuantizeLinear,
-      {real, sweep.scalar(grid.scaling.scale), sweep.scalar(grid.scaling.zero_point, grid.type)},
-      ir::QuantizeLinear{grid.range});
+ValueId add_scalar(Editor& editor, int32_t number, ir::Type type) {
+  return ir::dispatch<uint8_t, int8_t, uint16_t, int16_t>(type, [&]<class T>() {
+    const auto element = static_cast<T>(number);
+    return editor.add(ir::make_constant(type, {}, &element));
+  });
 }
 
-Id add_centring(Sweep& sweep, const Stored& stored) {
-  return sweep.add(ir::kBinary,
-                   {sweep.add(ir::kCast, {stored.id}, {}, ir::Type::kS16),
-                    add_zero_points(sweep, stored, ir::Type::kS16)},
-                   ir::Binary{ir::BinaryFunction::kSubtract});
+ValueId add_dequantize(Editor& editor, const Stored& stored) {
+  const ValueId scales = editor.add(ir::make_constant(
+      ir::Type::kF32, shape_of_scales(editor, stored), stored.quantization.scales.data()));
+  return editor.emit(ir::kDequantizeLinear,
+                     {stored.id, scales, add_zero_points(editor, stored, stored.type)});
+}
+
+ValueId add_quantize(Editor& editor, ValueId real, const Grid& grid) {
+  return editor.emit(ir::kQuantizeLinear,
+                     {real, add_scalar(editor, grid.scaling.scale),
+                      add_scalar(editor, grid.scaling.zero_point, grid.type)},
+                     ir::QuantizeLinear{grid.range});
+}
+
+ValueId add_centring(Editor& editor, const Stored& stored) {
+  return editor.emit(ir::kBinary,
+                     {editor.emit(ir::kCast, {stored.id}, {}, ir::Type::kS16),
+                      add_zero_points(editor, stored, ir::Type::kS16)},
+                     ir::Binary{ir::BinaryFunction::kSubtract});
 }
 
 }  // namespace npu::passes::quantized

@@ -5,13 +5,13 @@
 #include <optional>
 
 #include "ir/ops/quantized.h"
-#include "passes/quantized/sweep.h"
+#include "passes/passes.h"
 
 namespace npu::passes::quantized {
 
 // The integers that an f32 value was dequantized from.
 struct Stored {
-  Id id;
+  ValueId id;
   ir::Type type;
   ir::Quantization quantization;
 
@@ -30,15 +30,18 @@ struct Grid {
   }
 };
 
-// Of kQuantizeLinear or kDequantizeLinear, if its scales are constant, positive and finite, and are
-// one for the tensor or one for each index of an axis.
+// The scales of a kQuantizeLinear or kDequantizeLinear, if they are constant, positive and finite,
+// and are one for the tensor or one for each index of an axis.
 std::optional<ir::Quantization> constant_quantization(const ir::Operands& operands);
 
-std::optional<Stored> stored_form(const Sweep& sweep, Id real);
+std::optional<Stored> stored_form(const Editor& editor, ValueId real);
 
-Id add_dequantize(Sweep& sweep, const Stored& stored);
-Id add_quantize(Sweep& sweep, Id real, const Grid& grid);
-// As s16, less its zero points.
-Id add_centring(Sweep& sweep, const Stored& stored);
+ValueId add_scalar(Editor& editor, float number);
+// The type has 8 or 16 bits.
+ValueId add_scalar(Editor& editor, int32_t number, ir::Type type);
+ValueId add_dequantize(Editor& editor, const Stored& stored);
+ValueId add_quantize(Editor& editor, ValueId real, const Grid& grid);
+// Gives the integers as s16, less their zero points.
+ValueId add_centring(Editor& editor, const Stored& stored);
 
 }  // namespace npu::passes::quantized
