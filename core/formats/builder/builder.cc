@@ -25,12 +25,6 @@ void require_typespec(const ir::Value& value, const char* role) {
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_value(value); });
 }
 
-// So that adding one more cannot fail.
-template <class T>
-void make_room(std::vector<T>& items) {
-  if (items.size() == items.capacity()) items.reserve(2 * items.size() + 1);
-}
-
 // A graph shares its builder's constants, and may outlive it, so they count against its limit too.
 ir::Constant counted_here(const ir::Constant& constant) {
   if (!constant || constant->budget() == MemoryBudget::current()) return constant;
@@ -41,54 +35,48 @@ ir::Constant counted_here(const ir::Constant& constant) {
 
 }  // namespace
 
-ir::ValueId Builder::declare(ir::Value value, bool has_contents) {
-  make_room(has_contents_);
-  const ir::ValueId id = graph_.add_value(std::move(value));
-  has_contents_.push_back(has_contents);
-  return id;
-}
-
 ir::ValueId Builder::add_input(ir::Value value) {
-  if (value.name.empty()) value.name = cat("input_", graph_.inputs.size());
+  if (value.name.empty()) value.name = cat("input_", editor_.inputs().size());
   require_typespec(value, "an input");
-  make_room(graph_.inputs);
+  const size_t values_before = editor_.value_count();
   const auto [name, is_new] = input_names_.insert(value.name);
   if (!is_new)
     fail(ErrorKind::kInvalidArgument, "there is already an input named ", quote(value.name));
   try {
-    return graph_.inputs.emplace_back(declare(std::move(value), true));
+    return editor_.add_input(std::move(value));
   } catch (...) {
+    editor_.truncate(values_before);
     input_names_.erase(name);
     throw;
   }
 }
 
 ir::ValueId Builder::add_constant(ir::Value value, const void* data, int64_t size) {
-  if (value.name.empty()) value.name = cat("constant_", graph_.values.size());
+  if (value.name.empty()) value.name = cat("constant_", editor_.value_count());
   value.data = std::make_shared<Buffer>(Buffer::copy_of(data, size));
   require_typespec(value, "a constant");
-  return declare(std::move(value), true);
+  return editor_.add(std::move(value));
 }
 
 ir::ValueId Builder::add_tensor(ir::Value value) {
-  if (value.name.empty()) value.name = cat("tensor_", graph_.values.size());
+  if (value.name.empty()) value.name = cat("tensor_", editor_.value_count());
   // Until its operator gives it a type, any zero point is possible.
   ir::Value widest = value;
   if (!widest.is_present()) widest.type = ir::Type::kS32;
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_value(widest); });
-  return declare(std::move(value), false);
+  return editor_.add(std::move(value));
 }
 
 const ir::Value& Builder::value(uint32_t id) const {
-  if (id >= graph_.values.size()) {
+  if (id >= editor_.value_count()) {
     fail(ErrorKind::kInvalidArgument, "the builder has no tensor ", id);
   }
-  return graph_.values[id];
+  return editor_.value(static_cast<ir::ValueId>(id));
 }
 
 ir::ValueId Builder::readable(uint32_t id) const {
   const ir::Value& tensor = value(id);
-  if (!has_contents_[id]) {
+  if (!editor_.has_contents(static_cast<ir::ValueId>(id))) {
     fail(ErrorKind::kInvalidArgument, "no operator has written tensor ", quote(tensor.name));
   }
   return static_cast<ir::ValueId>(id);
@@ -97,13 +85,12 @@ ir::ValueId Builder::readable(uint32_t id) const {
 void Builder::add_operator(std::string_view name, std::span<const uint32_t> inputs,
                            std::span<const uint32_t> outputs, Options attributes) {
   const Operator& op = find_operator(name);
-  const size_t values_before = graph_.values.size();
-  ir::check_node_count(std::ssize(graph_.nodes) + 1);
+  const size_t values_before = editor_.value_count();
+  ir::check_node_count(std::ssize(editor_.nodes()) + 1);
   try {
     lower(op, inputs, outputs, attributes);
   } catch (const std::exception&) {
-    graph_.values.resize(values_before);
-    has_contents_.resize(values_before);
+    editor_.truncate(values_before);
     const Error error = Error::current();
     // Types and shapes that a rule refuses are here the caller's to mend.
     fail(error.kind() == ErrorKind::kLimit ? error.kind() : ErrorKind::kInvalidArgument, name, ": ",
@@ -119,34 +106,38 @@ void Builder::lower(const Operator& op, std::span<const uint32_t> inputs,
           ", got ", inputs.size());
   require(outputs.size() == 1, "it gives 1 output, not ", outputs.size());
   const ir::Value declared = value(outputs[0]);
-  require(!has_contents_[outputs[0]], "tensor ", quote(declared.name), " already has its contents");
+  const auto output = static_cast<ir::ValueId>(outputs[0]);
+  require(!editor_.has_contents(output), "tensor ", quote(declared.name),
+          " already has its contents");
 
-  ir::Node node{.outputs = {static_cast<ir::ValueId>(outputs[0])},
-                .source = {op.name, std::ssize(graph_.nodes)}};
+  ir::Node node{.outputs = {output}, .source = {op.name, std::ssize(editor_.nodes())}};
   for (const uint32_t id : inputs) node.inputs.push_back(readable(id));
-  Call call(graph_, node, attributes);
+  Call call(editor_, node, attributes);
   op.lower(call);
   attributes.finish();
 
-  ir::Value result = ir::apply_rules(node, graph_.values).out[0];
+  ir::Operands operands = editor_.operands(node);
+  ir::apply_rules(operands);
+  ir::Value& result = operands.out[0];
   require(ir::compatible(result.shape, declared.shape), "it gives the shape ", result.shape,
           ", and its output is declared as ", declared.shape);
-  has_contents_.resize(graph_.values.size(), true);
-  graph_.nodes.push_back(std::move(node));
-  graph_.values[outputs[0]] = std::move(result);
-  has_contents_[outputs[0]] = true;
+  editor_.append(std::move(node));
+  editor_.set(output, std::move(result));
+}
+
+ir::Graph Builder::graph(std::span<const uint32_t> outputs) const {
+  if (outputs.empty()) fail(ErrorKind::kInvalidArgument, "a graph needs at least one output");
+  ir::Graph graph = ir::Editor(editor_).finish();
+  for (const uint32_t id : outputs) graph.outputs.push_back(readable(id));
+  for (ir::ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (!editor_.has_contents(id)) graph.values[id].name.clear();
+  }
+  return graph;
 }
 
 ir::Model Builder::finish(std::span<const uint32_t> outputs) const {
-  if (outputs.empty()) fail(ErrorKind::kInvalidArgument, "a graph needs at least one output");
-  ir::Model model{.graph = graph_,
-                  .declarations = std::vector<ir::Declaration>(graph_.values.size())};
-  for (const uint32_t id : outputs) model.graph.outputs.push_back(readable(id));
-  for (size_t id = 0; id < graph_.values.size(); ++id) {
-    ir::Value& value = model.graph.values[id];
-    if (!has_contents_[id]) value.name.clear();
-    value.data = counted_here(value.data);
-  }
+  ir::Model model{graph(outputs), std::vector<ir::Declaration>(editor_.value_count())};
+  for (ir::Value& value : model.graph.values) value.data = counted_here(value.data);
   return model;
 }
 

@@ -25,16 +25,17 @@ class Builder {
                     std::span<const uint32_t> outputs, Options attributes);
 
   const ir::Value& value(uint32_t id) const;
+  // The graph shares the builder's constants.
+  ir::Graph graph(std::span<const uint32_t> outputs) const;
+  // The same as a model, whose constants count against the current memory limit.
   ir::Model finish(std::span<const uint32_t> outputs) const;
 
  private:
-  ir::ValueId declare(ir::Value value, bool has_contents);
   ir::ValueId readable(uint32_t id) const;
   void lower(const Operator& op, std::span<const uint32_t> inputs,
              std::span<const uint32_t> outputs, Options& attributes);
 
-  ir::Graph graph_;
-  std::vector<bool> has_contents_;
+  ir::Editor editor_;
   std::unordered_set<std::string> input_names_;
 };
 

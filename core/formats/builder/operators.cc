@@ -220,7 +220,7 @@ void Call::becomes(const ir::Op& op, std::any ir_attributes) {
 }
 
 void Call::append_input(ir::Value constant) {
-  node_.inputs.push_back(graph_.add_value(std::move(constant)));
+  node_.inputs.push_back(editor_.add(std::move(constant)));
 }
 
 std::span<const Operator> operators() { return kOperators; }

@@ -5,17 +5,17 @@
 #include <vector>
 
 #include "base/options.h"
-#include "ir/op.h"
+#include "ir/editor.h"
 
 namespace npu::builder {
 
 // One call that adds an operator: what the caller gave, and the node that it becomes.
 class Call {
  public:
-  Call(ir::Graph& graph, ir::Node& node, Options& attributes)
-      : attributes(attributes), graph_(graph), node_(node) {}
+  Call(ir::Editor& editor, ir::Node& node, Options& attributes)
+      : attributes(attributes), editor_(editor), node_(node) {}
 
-  const ir::Value& input(size_t index) const { return graph_.values[node_.inputs[index]]; }
+  const ir::Value& input(size_t index) const { return editor_.value(node_.inputs[index]); }
   void becomes(const ir::Op& op, std::any ir_attributes = {});
   // The IR takes axes and sizes as inputs, after the caller's.
   void append_input(ir::Value constant);
@@ -23,7 +23,7 @@ class Call {
   Options& attributes;
 
  private:
-  ir::Graph& graph_;
+  ir::Editor& editor_;
   ir::Node& node_;
 };
 

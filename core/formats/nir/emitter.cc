@@ -17,7 +17,7 @@ ir::ValueId Emitter::input(const ir::Shape& sample) {
   ir::Value value = ir::make_value(ir::Type::kF32, {ir::kDynamic, ir::kDynamic});
   for (const int64_t size : sample) value.shape.push_back(size);
   value.name = name_;
-  return graph_.inputs.emplace_back(graph_.add_value(std::move(value)));
+  return editor_.add_input(std::move(value));
 }
 
 ir::ValueId Emitter::floats(const ir::Shape& shape, std::span<const float> values) {
@@ -27,9 +27,9 @@ ir::ValueId Emitter::floats(const ir::Shape& shape, std::span<const float> value
 ir::ValueId Emitter::state(int64_t width) {
   ir::Value value = ir::make_value(ir::Type::kF32, {ir::kDynamic, width});
   value.name = name_;
-  graph_.states.push_back(ir::make_constant(ir::Type::kF32, {0, width}, nullptr));
+  first_states_.push_back(ir::make_constant(ir::Type::kF32, {0, width}, nullptr));
   state_outputs_.push_back(ir::kAbsent);
-  return state_inputs_.emplace_back(graph_.add_value(std::move(value)));
+  return state_inputs_.emplace_back(editor_.add(std::move(value)));
 }
 
 void Emitter::carry(ir::ValueId state, ir::ValueId next) {
@@ -37,20 +37,21 @@ void Emitter::carry(ir::ValueId state, ir::ValueId next) {
   state_outputs_[place - state_inputs_.begin()] = next;
 }
 
+std::vector<ir::ValueId> Emitter::append(ir::Node node, size_t outputs, ir::Type type) {
+  ir::Value result = ir::make_value(type, ir::Shape::unranked());
+  result.name = name_;
+  node.source = source_;
+  return editor_.append(std::move(node), std::vector(outputs, result));
+}
+
 std::vector<ir::ValueId> Emitter::add_many(const ir::Op& op, std::vector<ir::ValueId> inputs,
                                            size_t outputs, std::any attributes) {
-  ir::Node node{&op, std::move(inputs), {}, std::move(attributes), {}, source_};
-  ir::Value result;
-  result.name = name_;
-  while (node.outputs.size() < outputs) node.outputs.push_back(graph_.add_value(result));
-  return graph_.nodes.emplace_back(std::move(node)).outputs;
+  return append({&op, std::move(inputs), {}, std::move(attributes)}, outputs);
 }
 
 ir::ValueId Emitter::add(const ir::Op& op, std::vector<ir::ValueId> inputs, std::any attributes,
                          ir::Type type) {
-  const ir::ValueId result = add_many(op, std::move(inputs), 1, std::move(attributes))[0];
-  graph_.values[result].type = type;
-  return result;
+  return append({&op, std::move(inputs), {}, std::move(attributes)}, 1, type)[0];
 }
 
 ir::ValueId Emitter::reshape(ir::ValueId value, std::initializer_list<int64_t> shape) {
@@ -68,9 +69,9 @@ std::vector<ir::ValueId> Emitter::scan(ir::Graph body, std::vector<ir::ValueId> 
   own.reserve(states.size());
   for (const ir::Value& inner : states) own.push_back(state(inner.shape[1]));
   inputs.insert(inputs.end(), own.begin(), own.end());
-  std::vector<ir::ValueId> results = add_many(ir::kScan, std::move(inputs), body.outputs.size(),
-                                              ir::Scan{states.size(), step_by_step});
-  graph_.nodes.back().subgraphs.push_back(std::move(body));
+  ir::Node node{&ir::kScan, std::move(inputs), {}, ir::Scan{states.size(), step_by_step}};
+  const size_t outputs = node.subgraphs.emplace_back(std::move(body)).outputs.size();
+  std::vector<ir::ValueId> results = append(std::move(node), outputs);
   const size_t series = results.size() - own.size();
   for (size_t index = 0; index < own.size(); ++index) carry(own[index], results[series + index]);
   results.resize(series);
@@ -78,10 +79,12 @@ std::vector<ir::ValueId> Emitter::scan(ir::Graph body, std::vector<ir::ValueId> 
 }
 
 ir::Graph Emitter::finish(std::vector<ir::ValueId> outputs) && {
-  graph_.inputs.insert(graph_.inputs.end(), state_inputs_.begin(), state_inputs_.end());
-  graph_.outputs = std::move(outputs);
-  graph_.outputs.insert(graph_.outputs.end(), state_outputs_.begin(), state_outputs_.end());
-  return std::move(graph_);
+  ir::Graph graph = editor_.finish();
+  graph.states = std::move(first_states_);
+  graph.inputs.insert(graph.inputs.end(), state_inputs_.begin(), state_inputs_.end());
+  graph.outputs = std::move(outputs);
+  graph.outputs.insert(graph.outputs.end(), state_outputs_.begin(), state_outputs_.end());
+  return graph;
 }
 
 }  // namespace npu::nir

@@ -6,18 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/editor.h"
 
 namespace npu::nir {
 
-// A graph of series and states, as it is being made.
+// Adds the nodes of a graph of series and states. No rules run until the graph is checked.
 class Emitter {
  public:
   // What follows is done for this NIR node.
   void begin_node(ir::Source source, std::string name);
 
   ir::ValueId input(const ir::Shape& sample);
-  ir::ValueId constant(ir::Value value) { return graph_.add_value(std::move(value)); }
+  ir::ValueId constant(ir::Value value) { return editor_.add(std::move(value)); }
   ir::ValueId floats(const ir::Shape& shape, std::span<const float> values);
 
   // A new state, as a run finds it. `carry` says what the run leaves in it.
@@ -39,7 +39,10 @@ class Emitter {
   ir::Graph finish(std::vector<ir::ValueId> outputs) &&;
 
  private:
-  ir::Graph graph_;
+  std::vector<ir::ValueId> append(ir::Node node, size_t outputs, ir::Type type = ir::Type::kNone);
+
+  ir::Editor editor_;
+  std::vector<ir::Value> first_states_;
   std::vector<ir::ValueId> state_inputs_;
   std::vector<ir::ValueId> state_outputs_;
   ir::Source source_;
