@@ -1,10 +1,12 @@
+#include "formats/builder/builder.h"
+
 #include "boundary.h"
-#include "runtime/recorded_builder.h"
+#include "runtime/compile.h"
 
 using namespace npu;
 using namespace npu::capi;
 
-struct npu_builder : runtime::RecordedBuilder {};
+struct npu_builder : builder::Builder {};
 
 namespace {
 
@@ -81,8 +83,9 @@ npu_status npu_builder_build(const npu_builder* builder, npu_context* context,
     const runtime::LoadOptions load(to_options(options, option_count));
     if (!load.signature.empty())
       fail(ErrorKind::kInvalidArgument, "a built graph has no signatures");
-    result =
-        new npu_graph(NPU_REQUIRED(context),
-                      NPU_REQUIRED(builder).source(to_ids(outputs, output_count, "outputs")), load);
+    result = new npu_graph(
+        NPU_REQUIRED(context),
+        runtime::built_source(NPU_REQUIRED(builder), to_ids(outputs, output_count, "outputs")),
+        load);
   });
 }

@@ -5,9 +5,11 @@
 #include "backends/cpu/engine/folding_time.h"
 #include "backends/cpu/engine/program.h"
 #include "base/model_file.h"
+#include "formats/builder/builder.h"
 #include "formats/formats.h"
 #include "ir/check.h"
 #include "ir/graph_size.h"
+#include "ir/serialize.h"
 #include "metadata/metadata.h"
 #include "passes/passes.h"
 #include "passes/quantized/quantized.h"
@@ -124,6 +126,11 @@ void recognize(const Context& context, ir::Model& model) {
 
 Source file_source(const std::string& path) {
   return {path, [path] { return read_model_file(path); }};
+}
+
+Source built_source(const builder::Builder& builder, std::span<const uint32_t> outputs) {
+  return {.read = [&builder, outputs] { return ir::serialize(builder.graph(outputs)); },
+          .build = [&builder, outputs] { return builder.finish(outputs); }};
 }
 
 void naming(const Source& source, FunctionRef<void()> action) {

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,10 @@
 #include "runtime/context.h"
 #include "runtime/load_options.h"
 #include "runtime/state.h"
+
+namespace npu::builder {
+class Builder;
+}
 
 namespace npu::isolated {
 class Proxy;
@@ -26,13 +31,15 @@ struct Source {
   std::string path;
   // Called late, or never if the device is absent.
   std::function<Buffer()> read;
-  // Set for a graph from a builder, whose bytes are the builder's calls.
+  // Set for a graph from a builder, whose bytes are those of ir::serialize.
   std::function<ir::Model()> build;
   // Set in a worker, whose host reads external data and keeps it.
   std::function<Buffer(const formats::ExternalData&)> fetch_external;
 };
 
 Source file_source(const std::string& path);
+// It borrows the builder and the outputs.
+Source built_source(const builder::Builder& builder, std::span<const uint32_t> outputs);
 
 // Puts the source's name before what `action` finds wrong with the model.
 void naming(const Source& source, FunctionRef<void()> action);

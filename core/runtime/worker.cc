@@ -6,9 +6,9 @@
 
 #include "backends/cpu/engine/folding_time.h"
 #include "backends/isolated/server.h"
+#include "ir/serialize.h"
 #include "process/helper_main.h"
 #include "runtime/cix.h"
-#include "runtime/recorded_builder.h"
 #include "runtime/worker_checks.h"
 
 namespace npu::runtime {
@@ -85,7 +85,13 @@ void load_and_serve(const MessageSocket& host, const Opening& opening) {
       name(part);
       return isolated::fetch_model(host, {name.bytes().begin(), name.bytes().end()});
     };
-    if (opening.is_built) source.build = [&] { return RecordedBuilder::replay(source.read()); };
+    if (opening.is_built) {
+      source.build = [&] {
+        ir::Model model{ir::deserialize(source.read().bytes())};
+        model.declarations.resize(model.graph.values.size());
+        return model;
+      };
+    }
     compiled = compile(context.emplace(opening.context_options), source, opening.device, options);
     const Description& whole = compiled.description;
     server.emplace(*compiled.executable, types_of(whole.inputs, whole.states),

@@ -15,6 +15,7 @@
 #include "base/arithmetic.h"
 #include "ir/check.h"
 #include "ir/real.h"
+#include "ir/serialize.h"
 
 namespace npu::cpu::emulated_vnni {
 extern const Microkernels kMicrokernels;
@@ -112,6 +113,9 @@ Outcome run(ir::Graph graph, const std::vector<ir::Value>& inputs, const cpu::Is
             int threads) {
   static std::map<int, cpu::ThreadPool> pools;
   ir::check(graph);
+  // Except on the reference kernels, a graph runs after a trip through bytes. So whatever that
+  // loses shows as a difference from the reference, or from what the test expects.
+  if (isa.microkernels != nullptr) graph = ir::deserialize(ir::serialize(graph).bytes());
   const cpu::Program program(graph, {isa.microkernels, threads},
                              &pools.try_emplace(threads, threads).first->second);
   const std::unique_ptr<Execution> execution = program.instantiate();

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "base/message.h"
+#include "ir/serialize.h"
 
 namespace npu::isolated {
 
@@ -58,23 +58,11 @@ void fields(Message& message, Extent& extent) {
 
 namespace npu {
 
-void fields(MessageWriter& message, ir::Shape& shape);
-void fields(MessageReader& message, ir::Shape& shape);
-void fields(MessageWriter& message, ir::Constant& data);
-void fields(MessageReader& message, ir::Constant& data);
-
-template <class Message>
-void fields(Message& message, ir::Value& value) {
-  ir::Quantization& quantization = value.quantization;
-  message(value.type, value.shape, value.name, quantization.scales, quantization.zero_points,
-          quantization.axis, value.data);
-}
-
 template <class Message>
 void fields(Message& message, StepRecord& step) {
-  message(step.source.op, step.source.index, step.source.fused, step.name, step.is_move,
-          step.is_planning, step.depth, step.kernel, step.device, step.input_offsets,
-          step.output_offsets, step.macs, step.bytes, step.seconds);
+  message(step.source, step.name, step.is_move, step.is_planning, step.depth, step.kernel,
+          step.device, step.input_offsets, step.output_offsets, step.macs, step.bytes,
+          step.seconds);
 }
 
 template <class Message>
