@@ -25,6 +25,8 @@ LAYERS = [
 ]
 # These keep to themselves within the layers that they share.
 FAMILIES = {"formats", "passes", "backends"}
+# A delegate is shown a model as TFLite holds it, which only that importer knows.
+EXCEPTIONS = {("core/backends/delegate/", "core/formats/tflite/delegate_view.h")}
 # These include themselves and the public header.
 CALLERS = ["bindings/*/", "examples", "bench"]
 PUBLIC_HEADER = "capi/include/npu.h"
@@ -48,6 +50,8 @@ def find_layer(path: str) -> tuple[int, str] | None:
 def is_allowed(source: str, target: str) -> bool:
     if caller := find_part(source, CALLERS):
         return target == PUBLIC_HEADER or find_part(target, CALLERS) == caller
+    if any(source.startswith(part) and target == header for part, header in EXCEPTIONS):
+        return True
     above, below = find_layer(source), find_layer(target)
     if source == PUBLIC_HEADER or above is None or below is None:
         return False

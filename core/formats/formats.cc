@@ -17,7 +17,7 @@ ir::Model import_by_format(const Buffer& bytes, const Request& request) {
     fail(ErrorKind::kInvalidArgument, R"(the options "dt" and "reset" are for NIR graphs alone)");
   }
   if (tflite::has_magic(bytes.bytes())) {
-    return tflite::import_model(bytes.bytes(), request.signature);
+    return tflite::import_model(bytes.bytes(), request.signature, request.is_for_delegate);
   }
   const std::string_view text(bytes.data<char>(), bytes.size());
   if (onnx::proto::opens_like_model(text)) return onnx::import_model(text, request);

@@ -23,6 +23,8 @@ struct Request {
   std::vector<std::string> outputs;
   std::optional<double> dt;
   std::optional<std::string> reset;
+  // For TFLite: whether to fill in Model::delegate_view.
+  bool is_for_delegate = false;
 };
 
 }  // namespace npu::formats

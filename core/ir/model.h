@@ -6,9 +6,11 @@
 
 #include "ir/graph.h"
 
-namespace npu::ir {
+namespace npu::tflite {
+struct DelegateView;
+}
 
-struct TfliteSource;
+namespace npu::ir {
 
 // What a file says of a tensor that no rule needs.
 struct Declaration {
@@ -36,8 +38,9 @@ struct Model {
   std::vector<std::string> signatures;
   // What the file's metadata states, as metadata::Facts encodes it.
   std::string stated;
-  // Null unless the file is a .tflite.
-  std::shared_ptr<const TfliteSource> tflite;
+  bool is_tflite = false;
+  // Null unless the file is a .tflite that is loaded for a delegate.
+  std::shared_ptr<const tflite::DelegateView> delegate_view;
 };
 
 }  // namespace npu::ir

@@ -73,7 +73,8 @@ Compiled compile_for_delegate(Context& context, ir::Model model, const LoadOptio
   return compiled;
 }
 
-ir::Model read_model(const Context& context, const Source& source, const LoadOptions& options) {
+ir::Model read_model(const Context& context, const Source& source, const LoadOptions& options,
+                     Device device) {
   const auto evaluate = [&](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, context.isa());
   };
@@ -82,9 +83,9 @@ ir::Model read_model(const Context& context, const Source& source, const LoadOpt
                                  : formats::read_external_data(source.path, part);
   };
   const Buffer bytes = source.read();
-  ir::Model model =
-      formats::import_model(bytes, {options.signature, read_external, options.shapes, evaluate,
-                                    options.outputs, options.dt, options.reset});
+  ir::Model model = formats::import_model(
+      bytes, {options.signature, read_external, options.shapes, evaluate, options.outputs,
+              options.dt, options.reset, device == Device::kDelegate});
   model.stated = metadata::salvage_metadata(bytes).encode(true);
   return model;
 }
@@ -108,8 +109,9 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::prune(graph);
 }
 
-ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options) {
-  ir::Model model = source.build ? source.build() : read_model(context, source, options);
+ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options,
+                       Device device) {
+  ir::Model model = source.build ? source.build() : read_model(context, source, options, device);
   const ir::GraphSize size = ir::measure(model.graph);
   ir::check_node_count(size.nodes);
   cpu::FoldingTime::allow_for(size.constant_bytes);
@@ -149,7 +151,7 @@ Compiled compile(Context& context, const Source& source, Device device,
                  const LoadOptions& options) {
   if (device == Device::kNoe) return compile_cix(source, options);
   // The file's bytes are freed before weights are packed.
-  ir::Model model = import_model(context, source, options);
+  ir::Model model = import_model(context, source, options, device);
   const bool is_fallback = !options.fallback.empty() && source.path == options.fallback;
   (is_fallback ? options_for_fallback(model, options) : options).apply(model);
   recognize(context, model);

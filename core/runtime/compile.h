@@ -67,7 +67,8 @@ struct Compiled {
 Compiled compile(Context& context, const Source& source, Device device, const LoadOptions& options);
 
 // As the file has it, before the options are applied.
-ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options);
+ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options,
+                       Device device = Device::kCpu);
 
 // Works out what the vision calls need to know of a model, once the options are applied.
 void recognize(const Context& context, ir::Model& model);

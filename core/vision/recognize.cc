@@ -213,8 +213,8 @@ Facts examine(const ir::Model& model, ir::ValueId picture, size_t output_count, 
     }
   }
 
-  Evidence evidence{trial->width,           trial->height,          {}, stated, &*probe,
-                    !trial->axes.is_planar, model.tflite != nullptr};
+  Evidence evidence{trial->width,           trial->height,  {}, stated, &*probe,
+                    !trial->axes.is_planar, model.is_tflite};
   for (size_t index = 0; index < output_count; ++index) {
     const ir::ValueId id = model.graph.outputs[index];
     ir::Value& output = evidence.outputs.emplace_back(probe->value(id));

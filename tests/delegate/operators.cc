@@ -63,14 +63,15 @@ std::vector<Multiplier> channel_multipliers(const Operand& in, const Operand& we
 
 template <class T>
 void convolve(const Step& step, Operand& in, Operand& weights, Operand* bias, Operand& out) {
-  const npu::ir::TfliteConvolution& options = step.options;
+  const npu::tflite::view::Convolution& options = step.options;
   const bool is_depthwise = step.code == Code::kDepthwiseConvolution;
   const int rows = in.dims[1], columns = in.dims[2], depth = in.dims[3], channels = out.dims[3];
   const int taps_down = weights.dims[1], taps_across = weights.dims[2];
   const auto padding = [&](int axis, int stride, int dilation) {
     const int reach = (out.dims[axis] - 1) * stride + (weights.dims[axis] - 1) * dilation + 1;
-    return options.padding == npu::ir::TflitePadding::kSame ? std::max(reach - in.dims[axis], 0) / 2
-                                                            : 0;
+    return options.padding == npu::tflite::view::Padding::kSame
+               ? std::max(reach - in.dims[axis], 0) / 2
+               : 0;
   };
   const int top = padding(1, options.row_stride, options.row_dilation);
   const int left = padding(2, options.column_stride, options.column_dilation);

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "backends/delegate/abi.h"
-#include "ir/tflite_source.h"
+#include "formats/tflite/delegate_view.h"
 
 namespace test_delegate {
 
 namespace tfl = npu::delegate::tfl;
-using Code = npu::ir::TfliteCode;
-using Fused = npu::ir::TfliteActivation;
+using Code = npu::tflite::view::Code;
+using Fused = npu::tflite::view::Activation;
 
 enum TypeCode { kF32 = 1, kS32 = 2, kU8 = 3, kString = 5, kBool = 6, kS8 = 9 };
 
@@ -32,7 +32,7 @@ struct Step {
   std::vector<int32_t> inputs;
   int32_t output;
   // Only convolutions use more than the activation.
-  npu::ir::TfliteConvolution options;
+  npu::tflite::view::Convolution options;
   // Of the custom operator "test.scale".
   float factor;
 };

@@ -204,9 +204,9 @@ Step read_step(const Device& device, const tfl::Node& node, const tfl::Registrat
             {inputs.begin(), inputs.end()},
             *node.outputs->begin()};
   if (step.code == Code::kConvolution) {
-    step.options = *static_cast<const npu::ir::TfliteConvolution*>(node.builtin_data);
+    step.options = *static_cast<const npu::tflite::view::Convolution*>(node.builtin_data);
   } else if (step.code == Code::kDepthwiseConvolution) {
-    const auto& given = *static_cast<const npu::ir::TfliteDepthwise*>(node.builtin_data);
+    const auto& given = *static_cast<const npu::tflite::view::Depthwise*>(node.builtin_data);
     step.options = {given.padding,    given.column_stride,   given.row_stride,
                     given.activation, given.column_dilation, given.row_dilation};
   } else if (step.code == Code::kCustom) {

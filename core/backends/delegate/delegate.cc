@@ -19,7 +19,7 @@ Trust question(const Settings& settings) {
 // The operators that have work to do are left on the CPU, with no reason yet.
 std::vector<Placement> list_operators(const ir::Model& model, const Network& network) {
   std::vector<Placement> placements;
-  for (const ir::TfliteOperator& op : model.tflite->operators) {
+  for (const tflite::view::Operator& op : model.delegate_view->operators) {
     const Operation& operation = network.operations[placements.size()];
     Placement placement{std::ssize(placements), op.name, "", "cpu", ""};
     if (!op.outputs.empty()) placement.name = model.graph.values[op.outputs[0]].name;
@@ -139,7 +139,7 @@ void try_compiling(const Settings& settings, Trust trust) {
 }  // namespace
 
 Compiled compile(ir::Model& model, const Settings& settings, const CpuCompiler& compile_for_cpu) {
-  require_support(model.tflite != nullptr, "a delegate runs only .tflite models");
+  require_support(model.delegate_view != nullptr, "a delegate runs only .tflite models");
   std::unique_ptr<Host> host;
   try {
     host = start_host(model, settings, compile_for_cpu);

@@ -57,15 +57,15 @@ Host::~Host() {
 }
 
 void Host::show_operation(const Operation& operation) {
-  const ir::TfliteOperator& op = operation.shown;
+  const tflite::view::Operator& op = operation.shown;
   Node& node = nodes_.emplace_back(op.inputs, op.outputs);
 
   // Teflon aborts on some operators as soon as it looks at them, so they go by another name.
   const bool is_disguised = operation.nodes.empty() || !operation.withheld.empty();
-  const ir::TfliteCode code = is_disguised ? ir::TfliteCode::kCustom : op.code;
+  const tflite::view::Code code = is_disguised ? tflite::view::Code::kCustom : op.code;
   node.registration.builtin_code = static_cast<int32_t>(code);
   node.registration.version = op.version;
-  if (code == ir::TfliteCode::kCustom) {
+  if (code == tflite::view::Code::kCustom) {
     node.registration.custom_name = is_disguised ? kWithheldName : op.name.c_str();
   }
   if (is_disguised) return;
@@ -204,7 +204,7 @@ std::string Host::initialize(Piece& piece, const tfl::Registration& kernel,
   node.partition = {std::move(boundary),
                     kernel.custom_name == nullptr ? "delegate" : printable(kernel.custom_name)};
   node.registration = kernel;
-  node.registration.builtin_code = static_cast<int32_t>(ir::TfliteCode::kDelegate);
+  node.registration.builtin_code = static_cast<int32_t>(tflite::view::Code::kDelegate);
   node.registration.custom_name = node.partition.name.c_str();
   node.params = describe(piece.operations, delegate);
   node.shown.builtin_data = &node.params;

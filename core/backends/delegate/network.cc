@@ -11,14 +11,14 @@
 namespace npu::delegate {
 namespace {
 
-std::vector<Operation> list_operations(ir::Graph& graph, const ir::TfliteSource& source) {
+std::vector<Operation> list_operations(ir::Graph& graph, const tflite::DelegateView& source) {
   std::vector<Operation> operations;
   const auto nodes = graph.nodes.begin();
-  for (const ir::TfliteOperator& op : source.operators) {
+  for (const tflite::view::Operator& op : source.operators) {
     operations.push_back({op, {nodes + op.first_node, nodes + op.end_node}});
   }
   const auto add_own = [&](ir::Node node) {
-    ir::TfliteOperator shown{.name = node.source.op, .is_complete = false};
+    tflite::view::Operator shown{.name = node.source.op, .is_complete = false};
     operations.push_back({std::move(shown), {std::move(node)}});
   };
   const size_t end = source.operators.empty() ? 0 : source.operators.back().end_node;
@@ -178,12 +178,12 @@ Network analyse(const ir::Model& model, OpenShapes open_shapes,
       if (axis == 0 || suggested[axis] > 1) shape[axis] = ir::merge(shape[axis], suggested[axis]);
     }
   }
-  std::vector<Operation> operations = list_operations(graph, *model.tflite);
+  std::vector<Operation> operations = list_operations(graph, *model.delegate_view);
   drop_unneeded(operations, graph);
   check_operations(operations, graph);
 
   Network network{std::move(graph.values), std::move(operations), std::move(graph.inputs),
-                  std::move(graph.outputs), model.tflite->metadata};
+                  std::move(graph.outputs), model.delegate_view->metadata};
   infer_operations(network, model.declarations, compile_for_cpu);
   for (Operation& operation : network.operations) list_operands(operation, network.values);
   network.link();

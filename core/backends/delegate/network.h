@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "backends/delegate/delegate.h"
-#include "ir/tflite_source.h"
+#include "formats/tflite/delegate_view.h"
 
 namespace npu::delegate {
 
 // An operator of the file: the unit that goes to one device or the other.
 struct Operation {
   // What the delegate is shown.
-  ir::TfliteOperator shown;
+  tflite::view::Operator shown;
   // What the CPU runs. None if nothing is left to do at run time.
   std::vector<ir::Node> nodes;
   // What its nodes take from elsewhere, constants apart.

@@ -134,7 +134,7 @@ Boundary boundary_of(const Network& network, std::span<const OperationId> partit
   std::set<ir::ValueId> inputs;
   std::set<ir::ValueId> outputs;
   for (const OperationId id : partition) {
-    const ir::TfliteOperator& op = network.operations[id].shown;
+    const tflite::view::Operator& op = network.operations[id].shown;
     for (const ir::ValueId value : op.inputs) {
       if (value != ir::kAbsent && !is_member(network.writer[value])) inputs.insert(value);
     }

@@ -22,8 +22,8 @@ ir::ValueId add_probe_input(Network& network, ir::Type type) {
 }
 
 // Its output is like its first input, and is one of the network's.
-ir::TfliteOperator& add_probe_operator(Network& network, ir::TfliteCode code,
-                                       std::vector<ir::ValueId> inputs) {
+tflite::view::Operator& add_probe_operator(Network& network, tflite::view::Code code,
+                                           std::vector<ir::ValueId> inputs) {
   const ir::Value like = network.values[inputs[0]];
   Operation& operation = network.operations.emplace_back();
   // Only to have a place in the plan.
@@ -43,12 +43,12 @@ void add_probe_convolution(Network& network, int32_t dilation) {
     network.values[id] = ir::zeros_like(network.values[id]);
     return id;
   };
-  ir::TfliteOperator& op =
-      add_probe_operator(network, ir::TfliteCode::kConvolution,
+  tflite::view::Operator& op =
+      add_probe_operator(network, tflite::view::Code::kConvolution,
                          {add_probe_input(network, ir::Type::kU8),
                           add_zeros(ir::Type::kU8, {8, 3, 3, 8}), add_zeros(ir::Type::kS32, {8})});
-  op.set_parameters(ir::TfliteConvolution{ir::TflitePadding::kSame, 1, 1,
-                                          ir::TfliteActivation::kNone, dilation, dilation});
+  op.set_parameters(tflite::view::Convolution{tflite::view::Padding::kSame, 1, 1,
+                                              tflite::view::Activation::kNone, dilation, dilation});
   op.version = dilation != 1 ? 2 : 1;
 }
 
@@ -59,12 +59,12 @@ Network make_questionnaire() {
   Network network;
   add_probe_convolution(network, /*dilation=*/2);
   add_probe_operator(
-      network, ir::TfliteCode::kAdd,
+      network, tflite::view::Code::kAdd,
       {add_probe_input(network, ir::Type::kS32), add_probe_input(network, ir::Type::kS32)})
-      .set_parameters(ir::TfliteArithmetic{ir::TfliteActivation::kNone, true});
-  add_probe_operator(network, ir::TfliteCode::kMaxPool, {network.inputs[0]})
-      .set_parameters(
-          ir::TflitePool{ir::TflitePadding::kSame, 1, 1, 2, 2, ir::TfliteActivation::kNone});
+      .set_parameters(tflite::view::Arithmetic{tflite::view::Activation::kNone, true});
+  add_probe_operator(network, tflite::view::Code::kMaxPool, {network.inputs[0]})
+      .set_parameters(tflite::view::Pool{tflite::view::Padding::kSame, 1, 1, 2, 2,
+                                         tflite::view::Activation::kNone});
   network.link();
   return network;
 }

@@ -10,30 +10,30 @@
 namespace npu::delegate {
 namespace {
 
-using Code = ir::TfliteCode;
-using Fused = ir::TfliteActivation;
+using Code = tflite::view::Code;
+using Fused = tflite::view::Activation;
 
 constexpr int kHighestShownRank = 4;
 
-bool is_convolution(const ir::TfliteOperator& op) {
+bool is_convolution(const tflite::view::Operator& op) {
   return op.code == Code::kConvolution || op.code == Code::kDepthwiseConvolution;
 }
 
-ir::TfliteConvolution convolution_of(const ir::TfliteOperator& op) {
-  if (op.code == Code::kConvolution) return op.parameters_as<ir::TfliteConvolution>();
-  const auto& fields = op.parameters_as<ir::TfliteDepthwise>();
+tflite::view::Convolution convolution_of(const tflite::view::Operator& op) {
+  if (op.code == Code::kConvolution) return op.parameters_as<tflite::view::Convolution>();
+  const auto& fields = op.parameters_as<tflite::view::Depthwise>();
   return {fields.padding,    fields.column_stride,   fields.row_stride,
           fields.activation, fields.column_dilation, fields.row_dilation};
 }
 
-bool is_dilated(const ir::TfliteOperator& op) {
+bool is_dilated(const tflite::view::Operator& op) {
   if (!is_convolution(op)) return false;
-  const ir::TfliteConvolution fields = convolution_of(op);
+  const tflite::view::Convolution fields = convolution_of(op);
   return fields.row_dilation != 1 || fields.column_dilation != 1;
 }
 
 // Of the operators that Teflon runs.
-Fused activation_of(const ir::TfliteOperator& op) {
+Fused activation_of(const tflite::view::Operator& op) {
   switch (op.code) {
     case Code::kConvolution:
     case Code::kDepthwiseConvolution:
@@ -41,22 +41,22 @@ Fused activation_of(const ir::TfliteOperator& op) {
     case Code::kAdd:
     case Code::kSub:
     case Code::kMul:
-      return op.parameters_as<ir::TfliteArithmetic>().activation;
+      return op.parameters_as<tflite::view::Arithmetic>().activation;
     case Code::kAveragePool:
     case Code::kMaxPool:
     case Code::kL2Pool:
-      return op.parameters_as<ir::TflitePool>().activation;
+      return op.parameters_as<tflite::view::Pool>().activation;
     case Code::kConcatenation:
-      return op.parameters_as<ir::TfliteConcatenation>().activation;
+      return op.parameters_as<tflite::view::Concatenation>().activation;
     case Code::kFullyConnected:
-      return op.parameters_as<ir::TfliteFullyConnected>().activation;
+      return op.parameters_as<tflite::view::FullyConnected>().activation;
     default:
       return Fused::kNone;
   }
 }
 
 // Converters usually choose an output range that makes the clamp redundant.
-bool activation_matters(const Network& network, const ir::TfliteOperator& op) {
+bool activation_matters(const Network& network, const tflite::view::Operator& op) {
   const Fused fused = activation_of(op);
   if (fused == Fused::kNone) return false;
   const ir::Value& output = network.values[op.outputs[0]];
@@ -78,14 +78,14 @@ std::string why_operand_is_hidden(const ir::Value& value) {
   }
   const bool is_fatal_constant =
       value.data && ir::is_one_of(value.type, {ir::Type::kPred, ir::Type::kBF16, ir::Type::kC128});
-  if (is_fatal_constant || ir::tflite_type(value.type) == 0) {
+  if (is_fatal_constant || tflite::view::type_code(value.type) == 0) {
     return cat(tensor, " is ", value.data ? "a constant " : "", "of type ", value.type);
   }
   return "";
 }
 
 std::string why_operands_withhold(const Network& network, const Operation& operation) {
-  const ir::TfliteOperator& op = operation.shown;
+  const tflite::view::Operator& op = operation.shown;
   // The importer gives each use of a variable a value of its own.
   const char* const stateful = "it uses a variable";
   for (const ir::ValueId id : op.outputs) {
@@ -116,9 +116,9 @@ std::string why_operands_withhold(const Network& network, const Operation& opera
   return "";
 }
 
-std::string why_options_withhold(const Network& network, const ir::TfliteOperator& op) {
+std::string why_options_withhold(const Network& network, const tflite::view::Operator& op) {
   if (is_convolution(op)) {
-    const ir::TfliteConvolution fields = convolution_of(op);
+    const tflite::view::Convolution fields = convolution_of(op);
     if (fields.activation != Fused::kNone && fields.activation != Fused::kRelu &&
         fields.activation != Fused::kRelu6) {
       return "Teflon aborts on a convolution's activation other than RELU and RELU6";
@@ -130,7 +130,7 @@ std::string why_options_withhold(const Network& network, const ir::TfliteOperato
     return "Teflon would ignore its fused activation";
   }
   if (op.code == Code::kStridedSlice) {
-    const auto& fields = op.parameters_as<ir::TfliteStridedSlice>();
+    const auto& fields = op.parameters_as<tflite::view::StridedSlice>();
     const int32_t masks = fields.begin_mask | fields.end_mask | fields.ellipsis_mask |
                           fields.new_axis_mask | fields.shrink_mask;
     if (masks != 0 || fields.end_is_offset) return "Teflon would ignore its masks";
@@ -138,7 +138,7 @@ std::string why_options_withhold(const Network& network, const ir::TfliteOperato
   return "";
 }
 
-void supply_bias(Network& network, ir::TfliteOperator& op) {
+void supply_bias(Network& network, tflite::view::Operator& op) {
   op.inputs.resize(3, ir::kAbsent);
   if (op.inputs[2] != ir::kAbsent) return;
   const ir::Value& input = network.values[op.inputs[0]];
@@ -150,9 +150,10 @@ void supply_bias(Network& network, ir::TfliteOperator& op) {
   bias.name = "zero bias";
   if (ir::is_integer(input.type)) {
     const int32_t stated = op.code == Code::kFullyConnected
-                               ? op.parameters_as<ir::TfliteFullyConnected>().bias_type
+                               ? op.parameters_as<tflite::view::FullyConnected>().bias_type
                                : convolution_of(op).bias_type;
-    const bool is_wide = input.type == ir::Type::kS16 && stated != ir::tflite_type(ir::Type::kS32);
+    const bool is_wide =
+        input.type == ir::Type::kS16 && stated != tflite::view::type_code(ir::Type::kS32);
     bias.type = is_wide ? ir::Type::kS64 : ir::Type::kS32;
     for (const float scale : weights.quantization.scales) {
       bias.quantization.scales.push_back(input.scale() * scale);
@@ -163,7 +164,7 @@ void supply_bias(Network& network, ir::TfliteOperator& op) {
   op.inputs[2] = network.add_constant(std::move(bias));
 }
 
-void supply_shape(Network& network, ir::TfliteOperator& op) {
+void supply_shape(Network& network, tflite::view::Operator& op) {
   op.inputs.resize(2, ir::kAbsent);
   if (op.inputs[1] != ir::kAbsent) {
     const ir::Value& given = network.values[op.inputs[1]];
@@ -177,13 +178,13 @@ void supply_shape(Network& network, ir::TfliteOperator& op) {
 }
 
 // An operator that our own rules refuse has not had its operands counted.
-bool has_operands(const ir::TfliteOperator& op, int64_t inputs) {
+bool has_operands(const tflite::view::Operator& op, int64_t inputs) {
   return !op.outputs.empty() && std::ssize(op.inputs) >= inputs &&
          std::count(op.inputs.begin(), op.inputs.begin() + inputs, ir::kAbsent) == 0;
 }
 
 std::string screen_operation(Network& network, Operation& operation) {
-  ir::TfliteOperator& op = operation.shown;
+  tflite::view::Operator& op = operation.shown;
   if (!op.is_complete) return "delegates are not shown this kind of operator";
   const bool is_linear = is_convolution(op) || op.code == Code::kFullyConnected;
   if (op.code != Code::kCustom && !has_operands(op, is_linear || op.code == Code::kAdd ? 2 : 1)) {
@@ -215,7 +216,7 @@ bool is_claimed_blindly(const Operation& operation) {
 
 const char* blind_spot(const Network& network, const Operation& operation) {
   if (!is_claimed_blindly(operation)) return nullptr;
-  const ir::TfliteOperator& op = operation.shown;
+  const tflite::view::Operator& op = operation.shown;
   const ir::Value& first = network.values[op.inputs[0]];
   const ir::Value& second = network.values[op.inputs[1]];
   for (const ir::Value* value : {&first, &second, &network.values[op.outputs[0]]}) {
@@ -234,7 +235,7 @@ const char* blind_spot(const Network& network, const Operation& operation) {
 }
 
 const char* teflon_fault(const Network& network, const Operation& operation) {
-  const ir::TfliteOperator& op = operation.shown;
+  const tflite::view::Operator& op = operation.shown;
   if (op.code == Code::kCustom) return nullptr;
   // Its drivers copy tensors as bytes, and most of them claim without a look at the type.
   for (const auto* ids : {&operation.reads, &operation.writes}) {

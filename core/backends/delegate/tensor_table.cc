@@ -14,7 +14,7 @@ constexpr int64_t kSlackBytes = 64;
 ir::Type type_from_code(int32_t code) {
   for (auto type = ir::Type::kPred; code != tfl::kNoType && type < ir::Type::kToken;
        type = static_cast<ir::Type>(static_cast<int>(type) + 1)) {
-    if (ir::tflite_type(type) == code) return type;
+    if (tflite::view::type_code(type) == code) return type;
   }
   fail(ErrorKind::kDevice, "a tensor of type ", code, " has no size");
 }
@@ -38,7 +38,7 @@ TensorTable::~TensorTable() {
 }
 
 void TensorTable::describe(tfl::Tensor& tensor, const ir::Value& value) {
-  tensor.type = ir::tflite_type(value.type);
+  tensor.type = tflite::view::type_code(value.type);
   tensor.dims = make_array(value.shape).release();
   tensor.name = value.name.c_str();
   tensor.buffer_handle = tfl::kNoHandle;

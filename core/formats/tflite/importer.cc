@@ -65,16 +65,18 @@ bool has_magic(std::span<const std::byte> bytes) {
   return bytes.size() >= 8 && schema::ModelBufferHasIdentifier(bytes.data());
 }
 
-ir::Model import_model(std::span<const std::byte> bytes, const std::string& signature) {
+ir::Model import_model(std::span<const std::byte> bytes, const std::string& signature,
+                       bool is_for_delegate) {
   File file(bytes);
   ir::Model model;
   const schema::Signature* chosen = choose_signature(file.model(), signature, model);
   const int64_t subgraph = chosen == nullptr ? 0 : chosen->subgraph();
   Variables variables;
-  auto source = std::make_shared<ir::TfliteSource>();
-  model.graph = SubgraphReader(file, variables, subgraph).read_as_main(source->operators);
-  source->metadata = read_metadata(file);
-  model.tflite = std::move(source);
+  auto shown = is_for_delegate ? std::make_shared<DelegateView>() : nullptr;
+  model.graph = SubgraphReader(file, variables, subgraph).read_as_main(shown.get());
+  if (shown) shown->metadata = read_metadata(file);
+  model.is_tflite = true;
+  model.delegate_view = std::move(shown);
 
   const auto* tensors = entry(file.model().subgraphs(), subgraph, "subgraph").tensors();
   for (int64_t index = 0; index < size_of(tensors); ++index) {

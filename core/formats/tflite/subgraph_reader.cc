@@ -6,7 +6,6 @@
 
 #include "base/printable.h"
 #include "formats/tflite/operator_reader.h"
-#include "formats/tflite/parameters.h"
 #include "formats/tflite/tensor.h"
 #include "formats/tflite/tensor_lists.h"
 #include "formats/tflite/unread_fields.h"
@@ -44,15 +43,15 @@ std::string why_unknown(const OperatorName& op) {
   return "an unknown custom operator";
 }
 
-ir::TfliteOperator restate_operator(const OperatorReader& reader, const OperatorName& op,
-                                    int32_t version) {
+view::Operator restate_operator(const OperatorReader& reader, const OperatorName& op,
+                                int32_t version) {
   const std::vector<int64_t> inputs = to_integers(reader.source().inputs());
   const std::vector<int64_t> outputs = to_integers(reader.source().outputs());
-  ir::TfliteOperator record{op.name,
-                            static_cast<ir::TfliteCode>(op.code),
-                            version,
-                            {inputs.begin(), inputs.end()},
-                            {outputs.begin(), outputs.end()}};
+  view::Operator record{op.name,
+                        static_cast<view::Code>(op.code),
+                        version,
+                        {inputs.begin(), inputs.end()},
+                        {outputs.begin(), outputs.end()}};
   if (op.is_custom()) {
     const auto options = reader.custom_options();
     reader.subgraph().file().spend(std::ssize(options));
@@ -92,10 +91,10 @@ SubgraphReader::SubgraphReader(File& file, Variables& variables, int64_t index,
       index_(index),
       caller_(caller) {}
 
-ir::Graph SubgraphReader::read_as_main(std::vector<ir::TfliteOperator>& operators) && {
+ir::Graph SubgraphReader::read_as_main(DelegateView* shown) && {
   read_tensors();
   for (const int64_t tensor : to_integers(subgraph_.inputs())) add_input(tensor);
-  operators = read_operators();
+  read_operators(shown);
   for (const auto& [tensor, variable] : variable_tensors_) {
     // The tensor's own value is what the variable holds after a run.
     const ir::ValueId last = current_value(variable);
@@ -246,13 +245,11 @@ void SubgraphReader::read_tensors() {
   }
 }
 
-std::vector<ir::TfliteOperator> SubgraphReader::read_operators() {
-  std::vector<ir::TfliteOperator> operators;
+void SubgraphReader::read_operators(DelegateView* shown) {
   fill_empty_constants(subgraph_, graph_.values);
   for (int64_t index = 0; index < size_of(subgraph_.operators()); ++index) {
-    operators.push_back(read_operator(entry(subgraph_.operators(), index, "operator"), index));
+    read_operator(entry(subgraph_.operators(), index, "operator"), index, shown);
   }
-  return operators;
 }
 
 void SubgraphReader::require_readable(ir::ValueId id) const {
@@ -266,7 +263,8 @@ bool SubgraphReader::is_resource(ir::ValueId id) const {
          entry(subgraph_.tensors(), id, "tensor").type() == schema::ElementType::RESOURCE;
 }
 
-ir::TfliteOperator SubgraphReader::read_operator(const schema::Operator& source, int64_t index) {
+void SubgraphReader::read_operator(const schema::Operator& source, int64_t index,
+                                   DelegateView* shown) {
   const schema::OperatorCode& code = entry(file_.model().codes(), source.code_index(), "code");
   const OperatorName op = read_name(code);
   file_.spend_on_entries(File::kBytesPerEntry + std::ssize(op.name));
@@ -291,11 +289,12 @@ ir::TfliteOperator SubgraphReader::read_operator(const schema::Operator& source,
     graph_.nodes.resize(nodes_before);
     reader.emit(ir::kOpaque, ir::Opaque{error.detail()});
   }
-  ir::TfliteOperator record = restate_operator(reader, op, code.version());
+  if (shown == nullptr) return;
+  view::Operator& record =
+      shown->operators.emplace_back(restate_operator(reader, op, code.version()));
   record.is_complete &= unread.empty();
   record.first_node = nodes_before;
   record.end_node = graph_.nodes.size();
-  return record;
 }
 
 }  // namespace npu::tflite

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "formats/tflite/delegate_view.h"
 #include "formats/tflite/file.h"
 #include "formats/tflite/variables.h"
 #include "ir/graph.h"
-#include "ir/tflite_source.h"
 
 namespace npu::tflite {
 
@@ -35,8 +35,8 @@ class SubgraphReader {
   SubgraphReader(File& file, Variables& variables, int64_t index,
                  const SubgraphReader* caller = nullptr);
 
-  // Also lists the operators as the file has them.
-  ir::Graph read_as_main(std::vector<ir::TfliteOperator>& operators) &&;
+  // If `shown` is not null, this also lists the operators there, as the file has them.
+  ir::Graph read_as_main(DelegateView* shown) &&;
   // Reads another subgraph. Its graph lacks outputs, and the inputs for its variables.
   SubgraphReader call(int64_t index, std::span<const Argument> arguments) const;
   // The values of the subgraph's output tensors.
@@ -72,8 +72,8 @@ class SubgraphReader {
   void add_input(int64_t tensor);
   void pass(const Argument& argument, ir::ValueId input);
   void read_tensors();
-  std::vector<ir::TfliteOperator> read_operators();
-  ir::TfliteOperator read_operator(const schema::Operator& source, int64_t index);
+  void read_operators(DelegateView* shown = nullptr);
+  void read_operator(const schema::Operator& source, int64_t index, DelegateView* shown);
   void require_readable(ir::ValueId id) const;
 
   File& file_;

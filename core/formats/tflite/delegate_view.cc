@@ -1,8 +1,9 @@
-#include "formats/tflite/parameters.h"
+#include "formats/tflite/delegate_view.h"
 
 #include <algorithm>
 #include <array>
 
+#include "formats/tflite/operator_reader.h"
 #include "formats/tflite/tensor.h"
 
 namespace npu::tflite {
@@ -10,30 +11,29 @@ namespace {
 
 using schema::Builtin;
 
-ir::TflitePadding padding_code(schema::Padding padding) {
-  if (padding == schema::Padding::SAME) return ir::TflitePadding::kSame;
-  return padding == schema::Padding::VALID ? ir::TflitePadding::kValid
-                                           : ir::TflitePadding::kUnknown;
+view::Padding padding_code(schema::Padding padding) {
+  if (padding == schema::Padding::SAME) return view::Padding::kSame;
+  return padding == schema::Padding::VALID ? view::Padding::kValid : view::Padding::kUnknown;
 }
 
-ir::TfliteActivation activation_code(schema::Fused activation) {
-  return static_cast<ir::TfliteActivation>(activation);
+view::Activation activation_code(schema::Fused activation) {
+  return static_cast<view::Activation>(activation);
 }
 
-int32_t type_code(schema::ElementType type) { return ir::tflite_type(to_type(type)); }
+int32_t type_code(schema::ElementType type) { return view::type_code(to_type(type)); }
 
 int32_t type_code(const OperatorReader& reader, const std::vector<ir::ValueId>& operands) {
   const bool has_last = !operands.empty() && operands.back() != ir::kAbsent;
-  return has_last ? ir::tflite_type(reader.value(operands.back()).type) : 0;
+  return has_last ? view::type_code(reader.value(operands.back()).type) : 0;
 }
 
 // For a struct whose fields are all of one width.
 template <class Field, class... Values>
-void set_fields(ir::TfliteOperator& op, Values... values) {
+void set_fields(view::Operator& op, Values... values) {
   op.set_parameters(std::array{static_cast<Field>(values)...});
 }
 
-void set_dimensions(ir::TfliteOperator& op, const flatbuffers::Vector<int32_t>* numbers) {
+void set_dimensions(view::Operator& op, const flatbuffers::Vector<int32_t>* numbers) {
   struct {
     int32_t dimensions[8];
     int32_t count;
@@ -46,26 +46,26 @@ void set_dimensions(ir::TfliteOperator& op, const flatbuffers::Vector<int32_t>* 
   op.set_parameters(fields);
 }
 
-void record_linear(const OperatorReader& reader, Builtin code, ir::TfliteOperator& op) {
+void record_linear(const OperatorReader& reader, Builtin code, view::Operator& op) {
   if (code == Builtin::CONV_2D) {
     const auto& options = reader.options<schema::ConvOptions>();
-    op.set_parameters(ir::TfliteConvolution{
-        padding_code(options.padding()), options.column_stride(), options.row_stride(),
-        activation_code(options.activation()), options.column_dilation(), options.row_dilation(),
-        type_code(options.bias_type())});
+    op.set_parameters(view::Convolution{padding_code(options.padding()), options.column_stride(),
+                                        options.row_stride(), activation_code(options.activation()),
+                                        options.column_dilation(), options.row_dilation(),
+                                        type_code(options.bias_type())});
   } else if (code == Builtin::DEPTHWISE_CONV_2D) {
     const auto& options = reader.options<schema::DepthwiseOptions>();
-    op.set_parameters(ir::TfliteDepthwise{padding_code(options.padding()), options.column_stride(),
-                                          options.row_stride(), options.depth_multiplier(),
-                                          activation_code(options.activation()),
-                                          options.column_dilation(), options.row_dilation()});
+    op.set_parameters(view::Depthwise{padding_code(options.padding()), options.column_stride(),
+                                      options.row_stride(), options.depth_multiplier(),
+                                      activation_code(options.activation()),
+                                      options.column_dilation(), options.row_dilation()});
   } else if (code == Builtin::TRANSPOSE_CONV) {
     const auto& options = reader.options<schema::TransposedConvOptions>();
     set_fields<int32_t>(op, padding_code(options.padding()), options.column_stride(),
                         options.row_stride(), options.activation(), type_code(options.bias_type()));
   } else if (code == Builtin::FULLY_CONNECTED) {
     const auto& options = reader.options<schema::FullyConnectedOptions>();
-    op.set_parameters(ir::TfliteFullyConnected{
+    op.set_parameters(view::FullyConnected{
         activation_code(options.activation()), options.weights_layout(), options.keep_dimensions(),
         options.asymmetric_inputs(), type_code(options.bias_type())});
   } else if (code == Builtin::BATCH_MATMUL) {
@@ -74,10 +74,10 @@ void record_linear(const OperatorReader& reader, Builtin code, ir::TfliteOperato
   }
 }
 
-void record_elementwise(const OperatorReader& reader, Builtin code, ir::TfliteOperator& op) {
+void record_elementwise(const OperatorReader& reader, Builtin code, view::Operator& op) {
   const auto set_sum = [&](const auto& options) {
     op.set_parameters(
-        ir::TfliteArithmetic{activation_code(options.activation()), options.power_of_two_scales()});
+        view::Arithmetic{activation_code(options.activation()), options.power_of_two_scales()});
   };
   switch (code) {
     case Builtin::ADD:
@@ -109,15 +109,15 @@ void record_elementwise(const OperatorReader& reader, Builtin code, ir::TfliteOp
   }
 }
 
-void record_summarizing(const OperatorReader& reader, Builtin code, ir::TfliteOperator& op) {
+void record_summarizing(const OperatorReader& reader, Builtin code, view::Operator& op) {
   switch (code) {
     case Builtin::AVERAGE_POOL_2D:
     case Builtin::MAX_POOL_2D:
     case Builtin::L2_POOL_2D: {
       const auto& options = reader.options<schema::PoolOptions>();
-      return op.set_parameters(ir::TflitePool{
-          padding_code(options.padding()), options.column_stride(), options.row_stride(),
-          options.columns(), options.rows(), activation_code(options.activation())});
+      return op.set_parameters(view::Pool{padding_code(options.padding()), options.column_stride(),
+                                          options.row_stride(), options.columns(), options.rows(),
+                                          activation_code(options.activation())});
     }
     case Builtin::MEAN:
     case Builtin::SUM:
@@ -153,7 +153,7 @@ void record_summarizing(const OperatorReader& reader, Builtin code, ir::TfliteOp
   }
 }
 
-void record_moving(const OperatorReader& reader, Builtin code, ir::TfliteOperator& op) {
+void record_moving(const OperatorReader& reader, Builtin code, view::Operator& op) {
   const auto set_resize = [&](const auto& options) {
     set_fields<bool>(op, options.align_corners(), options.half_pixel_centers());
   };
@@ -191,7 +191,7 @@ void record_moving(const OperatorReader& reader, Builtin code, ir::TfliteOperato
     case Builtin::CONCATENATION: {
       const auto& options = reader.options<schema::ConcatenationOptions>();
       return op.set_parameters(
-          ir::TfliteConcatenation{options.axis(), activation_code(options.activation())});
+          view::Concatenation{options.axis(), activation_code(options.activation())});
     }
     case Builtin::GATHER: {
       const auto& options = reader.options<schema::GatherOptions>();
@@ -203,9 +203,9 @@ void record_moving(const OperatorReader& reader, Builtin code, ir::TfliteOperato
     }
     case Builtin::STRIDED_SLICE: {
       const auto& options = reader.options<schema::StridedSliceOptions>();
-      return op.set_parameters(ir::TfliteStridedSlice{
-          options.begin_mask(), options.end_mask(), options.ellipsis_mask(),
-          options.new_axis_mask(), options.shrink_mask(), options.end_is_offset()});
+      return op.set_parameters(view::StridedSlice{options.begin_mask(), options.end_mask(),
+                                                  options.ellipsis_mask(), options.new_axis_mask(),
+                                                  options.shrink_mask(), options.end_is_offset()});
     }
     default:
       return;
@@ -214,7 +214,7 @@ void record_moving(const OperatorReader& reader, Builtin code, ir::TfliteOperato
 
 }  // namespace
 
-void record_parameters(const OperatorReader& reader, ir::TfliteOperator& op) {
+void record_parameters(const OperatorReader& reader, view::Operator& op) {
   const auto code = static_cast<Builtin>(op.code);
   const OperatorRow* row = find_operator(op.name, false);
   // Those with handles are control flow and variables, and an LSTM's state is in variables.

@@ -1,8 +1,8 @@
 #pragma once
 
 // A .tflite's main subgraph as TFLite's interpreter holds it, which is what a delegate is shown.
-// The importer writes it and the delegate back end reads it. Enums have the interpreter's numbers,
-// which are not always the file's.
+// The importer writes it only when a model is loaded for a delegate. Enums have the interpreter's
+// numbers, which are not always the file's.
 
 #include <algorithm>
 #include <cstddef>
@@ -13,10 +13,14 @@
 
 #include "ir/graph.h"
 
-namespace npu::ir {
+namespace npu::tflite {
+
+class OperatorReader;
+
+namespace view {
 
 // The codes that are told apart outside the importer.
-enum class TfliteCode : int32_t {
+enum class Code : int32_t {
   kAdd = 0,
   kAveragePool = 1,
   kConcatenation = 2,
@@ -33,78 +37,78 @@ enum class TfliteCode : int32_t {
   kDelegate = 51,
 };
 
-enum class TflitePadding : int32_t { kUnknown, kSame, kValid };
-enum class TfliteActivation : int32_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh, kSignBit };
+enum class Padding : int32_t { kUnknown, kSame, kValid };
+enum class Activation : int32_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh, kSignBit };
 
 // 0 for a type that TFLite lacks.
-inline int32_t tflite_type(Type type) {
-  using enum Type;
+inline int32_t type_code(ir::Type type) {
+  using enum ir::Type;
   // The gaps are strings, resources and variants.
-  constexpr Type kByCode[] = {kNone, kF32, kS32,  kU8,  kS64,  kNone, kPred, kS16, kC64, kS8,
-                              kF16,  kF64, kC128, kU64, kNone, kNone, kU32,  kU16, kS4,  kBF16};
-  const Type* found = std::find(std::begin(kByCode), std::end(kByCode), type);
+  constexpr ir::Type kByCode[] = {kNone, kF32, kS32,  kU8,  kS64,  kNone, kPred, kS16, kC64, kS8,
+                                  kF16,  kF64, kC128, kU64, kNone, kNone, kU32,  kU16, kS4,  kBF16};
+  const ir::Type* found = std::find(std::begin(kByCode), std::end(kByCode), type);
   return found == std::end(kByCode) ? 0 : static_cast<int32_t>(found - kByCode);
 }
 
 // The `builtin_data` of the operators whose options decide whether a delegate may have them.
-struct TfliteConvolution {
-  TflitePadding padding;
+struct Convolution {
+  Padding padding;
   int32_t column_stride, row_stride;
-  TfliteActivation activation;
+  Activation activation;
   int32_t column_dilation, row_dilation;
   int32_t bias_type;
 };
-struct TfliteDepthwise {
-  TflitePadding padding;
+struct Depthwise {
+  Padding padding;
   int32_t column_stride, row_stride;
   int32_t depth_multiplier;
-  TfliteActivation activation;
+  Activation activation;
   int32_t column_dilation, row_dilation;
 };
-struct TflitePool {
-  TflitePadding padding;
+struct Pool {
+  Padding padding;
   int32_t column_stride, row_stride;
   int32_t columns, rows;
-  TfliteActivation activation;
+  Activation activation;
   int32_t computed_padding[4];
 };
-struct TfliteFullyConnected {
-  TfliteActivation activation;
+struct FullyConnected {
+  Activation activation;
   int32_t weights_layout;
   bool keep_dimensions, asymmetric_inputs;
   int32_t bias_type;
 };
 // ADD and SUB. MUL, DIV and L2_NORMALIZATION have only the first field.
-struct TfliteArithmetic {
-  TfliteActivation activation;
+struct Arithmetic {
+  Activation activation;
   bool power_of_two_scales;
 };
-struct TfliteConcatenation {
+struct Concatenation {
   int32_t axis;
-  TfliteActivation activation;
+  Activation activation;
 };
-struct TfliteStridedSlice {
+struct StridedSlice {
   int32_t begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_mask;
   bool end_is_offset;
 };
 
-static_assert(offsetof(TfliteConvolution, activation) == 12 && sizeof(TfliteConvolution) == 28);
-static_assert(offsetof(TfliteDepthwise, activation) == 16 && sizeof(TfliteDepthwise) == 28);
-static_assert(offsetof(TflitePool, activation) == 20 && sizeof(TflitePool) == 40);
-static_assert(offsetof(TfliteFullyConnected, asymmetric_inputs) == 9 &&
-              offsetof(TfliteFullyConnected, bias_type) == 12);
-static_assert(offsetof(TfliteStridedSlice, end_is_offset) == 20);
+static_assert(offsetof(Convolution, activation) == 12 && sizeof(Convolution) == 28);
+static_assert(offsetof(Depthwise, activation) == 16 && sizeof(Depthwise) == 28);
+static_assert(offsetof(Pool, activation) == 20 && sizeof(Pool) == 40);
+static_assert(offsetof(FullyConnected, asymmetric_inputs) == 9 &&
+              offsetof(FullyConnected, bias_type) == 12);
+static_assert(offsetof(StridedSlice, end_is_offset) == 20);
 
-struct TfliteOperator {
+struct Operator {
   // A builtin's name in the schema, or a custom operator's own.
   std::string name;
-  TfliteCode code = TfliteCode::kCustom;
+  Code code = Code::kCustom;
   int32_t version = 1;
   // The file's tensor indices, which are also their values' ids.
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
+  std::vector<ir::ValueId> inputs;
+  std::vector<ir::ValueId> outputs;
   // Its `builtin_data`, in a block with zeros for the fields that later versions may add.
-  Constant parameters;
+  ir::Constant parameters;
   std::vector<std::byte> custom_options;
   // False if it has options that we do not read, or that refer to other subgraphs.
   bool is_complete = true;
@@ -125,9 +129,14 @@ struct TfliteOperator {
   }
 };
 
-struct TfliteSource {
-  std::vector<TfliteOperator> operators;
-  std::map<std::string, Constant> metadata;
+}  // namespace view
+
+// Restates a builtin operator's options as the C struct that TFLite hands to delegates.
+void record_parameters(const OperatorReader& reader, view::Operator& op);
+
+struct DelegateView {
+  std::vector<view::Operator> operators;
+  std::map<std::string, ir::Constant> metadata;
 };
 
-}  // namespace npu::ir
+}  // namespace npu::tflite
