@@ -95,9 +95,10 @@ ir::Model read_model(const Context& context, const Source& source, const LoadOpt
 void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::prune(graph);
   ir::check(graph);
-  passes::fuse_quantized(graph, [](const ir::Operands& operands) {
+  const auto evaluate_exactly = [](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, {"reference"});
-  });
+  };
+  passes::fuse_quantized(graph, evaluate_exactly);
   const auto evaluate = [&](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, isa);
   };
@@ -106,6 +107,7 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::cancel_transposes(graph, evaluate);
   passes::fuse_patterns(graph, evaluate);
   passes::fuse(graph);
+  passes::unify_quantized(graph, evaluate_exactly);
   passes::prune(graph);
 }
 

@@ -18,6 +18,9 @@ void dequantize_linear_types(Operands& operands) {
 }
 
 void quantized_binary_types(Operands& operands) {
+  const auto& binary = operands.attributes<QuantizedBinary>();
+  require(!binary.multiplies || binary.rounding == QuantizedBinary::Rounding::kFloat,
+          "it multiplies in fixed point");
   operands.supports(0, "its input", {Type::kU8, Type::kS8});
   operands.requires_same_type(1, 0);
   operands.gives(operands.in[0].type);

@@ -3,6 +3,7 @@
 // ONNX's quantized arithmetic: float scales, and ties to even. There an integer tensor has no scale
 // of its own, since each reader may give it another, so these operators work on plain integers and
 // take their scales as operands or attributes. All but the last are elementwise, and broadcast.
+// A pass also turns TFLite's 8-bit sums and activations into kQuantizedBinary and kLookUp.
 
 #include <algorithm>
 #include <array>
@@ -43,20 +44,29 @@ extern const Op kDequantizeLinear;
 
 // Two inputs and a result of one 8-bit type.
 struct QuantizedBinary {
-  // Or else it adds.
+  enum class Rounding {
+    // As ONNX Runtime does: in floats, with ties to even.
+    kFloat,
+    // As TFLite does: with fixed-point multipliers. Only a sum may have it.
+    kFixedPoint,
+  };
+
+  // Without this, it adds.
   bool multiplies;
   Scaling a;
   Scaling b;
   Scaling result;
   IntegerRange range;
+  Rounding rounding = Rounding::kFloat;
 };
-NPU_FIELDS(QuantizedBinary, multiplies, a, b, result, range)
+NPU_LAST_ENUMERATOR(QuantizedBinary::Rounding::kFixedPoint)
+NPU_FIELDS(QuantizedBinary, multiplies, a, b, result, range, rounding)
 extern const Op kQuantizedBinary;
 
-// From 8 bits to 8.
+// A table that maps 8 bits to 8.
 struct LookUp {
   Type type;
-  // By the bits of the input.
+  // The bits of the input are the index.
   std::array<uint8_t, 256> table;
 };
 NPU_FIELDS(LookUp, type, table)

@@ -12,4 +12,9 @@ namespace npu::passes {
 // it must give the same bits on every instruction set.
 void fuse_quantized(ir::Graph& graph, Evaluator evaluate);
 
+// Gives TFLite's 8-bit sums and activations the forms that ONNX's have by then, kQuantizedBinary
+// and kLookUp, so that a fusion of them serves both formats. It goes after fuse(), which absorbs
+// clamps, and changes no bit of a result.
+void unify_quantized(ir::Graph& graph, Evaluator evaluate);
+
 }  // namespace npu::passes

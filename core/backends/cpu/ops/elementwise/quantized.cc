@@ -2,7 +2,7 @@
 
 #include "backends/cpu/microkernels/microkernels.h"
 #include "backends/cpu/ops/elementwise/choose_scale.h"
-#include "backends/cpu/ops/elementwise/elementwise_kernel.h"
+#include "backends/cpu/ops/elementwise/quantized_binary.h"
 
 namespace npu::cpu {
 namespace {
@@ -60,7 +60,7 @@ float multiply_add_in_doubles(int32_t stored, float factor, float addend) {
 
 // ONNX has no such operators. These orders are those that give ONNX Runtime's results.
 RoundedPair make_rounded_pair(const ir::QuantizedBinary& binary) {
-  const auto& [multiplies, a, b, result, range] = binary;
+  const auto& [multiplies, a, b, result, range, rounding] = binary;
   RoundedPair pair{.offset = static_cast<float>(result.zero_point),
                    .a_zero_point = a.zero_point,
                    .b_zero_point = b.zero_point,
@@ -80,6 +80,9 @@ RoundedPair make_rounded_pair(const ir::QuantizedBinary& binary) {
 std::unique_ptr<Kernel> make_rounded_binary(const ir::Operands& operands, const Target& target) {
   const auto& binary = operands.attributes<ir::QuantizedBinary>();
   const ir::Type type = operands.out[0].type;
+  if (binary.rounding == ir::QuantizedBinary::Rounding::kFixedPoint) {
+    return make_elementwise_kernel(fixed_point_sum(binary, type, target));
+  }
   const RoundedPair pair = make_rounded_pair(binary);
   const std::string name =
       elementwise_name(binary.multiplies ? "multiply" : "add", type, target.fast);

@@ -134,18 +134,8 @@ int32_t combine(Function function, const QuantizedPair& pair, int32_t a, int32_t
   return pair.result.rescale((first - second) * (first - second));
 }
 
-}  // namespace
-
-bool depends_on_scales(const ir::Operands& operands) {
-  const auto& binary = operands.attributes<ir::Binary>();
-  if (binary.is_comparison()) return ir::is_8_bit_integer(operands.in[0].type);
-  return binary.function != kMaximum && binary.function != kMinimum;
-}
-
-Elementwise quantized_binary(const ir::Operands& operands, const Target& target) {
-  const Function function = operands.attributes<ir::Binary>().function;
-  const ir::Type type = operands.in[0].type;
-  const QuantizedPair pair = prepare(operands);
+Elementwise apply_pair(Function function, ir::Type type, const QuantizedPair& pair,
+                       const Target& target) {
   if (target.fast != nullptr) {
     if (const auto fast = target.fast->scaled.binary(function, type)) {
       return {elementwise_name(name_of(function), type, target.fast), 0.7,
@@ -163,6 +153,27 @@ Elementwise quantized_binary(const ir::Operands& operands, const Target& target)
               });
             });
           }};
+}
+
+}  // namespace
+
+bool depends_on_scales(const ir::Operands& operands) {
+  const auto& binary = operands.attributes<ir::Binary>();
+  if (binary.is_comparison()) return ir::is_8_bit_integer(operands.in[0].type);
+  return binary.function != kMaximum && binary.function != kMinimum;
+}
+
+Elementwise quantized_binary(const ir::Operands& operands, const Target& target) {
+  return apply_pair(operands.attributes<ir::Binary>().function, operands.in[0].type,
+                    prepare(operands), target);
+}
+
+Elementwise fixed_point_sum(const ir::QuantizedBinary& sum, ir::Type type, const Target& target) {
+  QuantizedPair pair{sum.a.zero_point, sum.b.zero_point, sum.result.zero_point};
+  pair.min = static_cast<int32_t>(sum.range.min);
+  pair.max = static_cast<int32_t>(sum.range.max);
+  prepare_sum(pair, {kAdd}, {sum.a.scale, sum.b.scale, sum.result.scale}, true);
+  return apply_pair(kAdd, type, pair, target);
 }
 
 }  // namespace npu::cpu

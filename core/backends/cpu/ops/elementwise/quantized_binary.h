@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/ops/elementwise/elementwise_kernel.h"
+#include "ir/ops/quantized.h"
 
 namespace npu::cpu {
 
@@ -8,8 +9,9 @@ namespace npu::cpu {
 // the maximum, the minimum and comparisons of s16 take the stored values as they are.
 bool depends_on_scales(const ir::Operands& operands);
 
-// With the roundings of TFLite's reference kernels.
+// These two have the roundings of TFLite's reference kernels.
 Elementwise quantized_binary(const ir::Operands& operands, const Target& target);
+Elementwise fixed_point_sum(const ir::QuantizedBinary& sum, ir::Type type, const Target& target);
 
 template <class T>
 bool compare(ir::Binary::Function function, T a, T b) {
