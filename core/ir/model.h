@@ -16,16 +16,16 @@ namespace npu::ir {
 struct Declaration {
   // Its name in the signature, if it has one.
   std::string alias;
-  // As exported. Rules work every shape out again, so this only fills gaps in descriptors.
+  // Rules work every shape out again, so the exported one only fills gaps in descriptors.
   Shape shape = Shape::unranked();
   // Sizes that the file suggests for the dynamic dimensions.
   Shape example = Shape::unranked();
-  // Of an ONNX input: the name of each symbolic dimension. Exporters may give one name to two
+  // An ONNX input names each symbolic dimension. Exporters may give one name to two
   // sizes.
   std::vector<std::string> dimension_names;
-  // Of a spiking network: see runtime/spike_train.h.
+  // A spiking network's ports set this: see runtime/spike_train.h.
   bool is_spike_train = false;
-  // Of an input or an output: what is known for the vision calls, as metadata::Facts encodes it.
+  // What the vision calls know of an input or an output, as metadata::Facts encodes it.
   std::string vision;
 };
 

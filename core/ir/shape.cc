@@ -123,7 +123,7 @@ Shape broadcast(const Shape& a, const Shape& b) {
 }
 
 void check_size(const Shape& shape) {
-  // Empty and open axes count as 1, so that no product of some of the axes can overflow either.
+  // Empty and dynamic axes count as 1, so that no product of some of the axes can overflow.
   int64_t product = 1;
   for (const int64_t dimension : shape) {
     require(dimension >= kDynamic, "the shape ", shape, " has a negative dimension");

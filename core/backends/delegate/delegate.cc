@@ -63,7 +63,7 @@ void settle_ports(ir::Graph& graph, const Network& network) {
   settle(graph.outputs, network.outputs);
 }
 
-// The model keeps its open dimensions, and is simplified as a whole.
+// The model keeps its dynamic dimensions, and is simplified as a whole.
 Compiled compile_without_delegate(ir::Model& model, std::string reason,
                                   std::vector<Placement> placements,
                                   const CpuCompiler& compile_for_cpu) {

@@ -39,7 +39,7 @@ struct Compiled {
 
 // The model is as imported, with the caller's options applied and no pass run. It is left with the
 // types and shapes of its outputs worked out, ready to be described; the result does not refer to
-// it. An open batch size is fixed at the file's if the delegate runs anything.
+// it. A dynamic batch size is fixed at the file's if the delegate runs anything.
 // `compile_for_cpu` is called only before this returns.
 Compiled compile(ir::Model& model, const Settings& settings, const CpuCompiler& compile_for_cpu);
 

@@ -174,7 +174,7 @@ Network analyse(const ir::Model& model, OpenShapes open_shapes,
     ir::Shape& shape = graph.values[id].shape;
     const ir::Shape& suggested = model.declarations[id].example;
     for (int axis = 0; axis < shape.rank() && shape.rank() == suggested.rank(); ++axis) {
-      // Converters write 1 for any open size, which is a fair guess only for a batch.
+      // Converters write 1 for any dynamic size, which is a fair guess only for a batch.
       if (axis == 0 || suggested[axis] > 1) shape[axis] = ir::merge(shape[axis], suggested[axis]);
     }
   }

@@ -26,7 +26,7 @@ struct Operation {
 
 // An index into Network::operations. The file's own come first, in its order.
 using OperationId = int32_t;
-// As a writer, nobody. As a reader, the caller.
+// This stands for nobody as a writer, and for the caller as a reader.
 inline constexpr OperationId kOutside = -1;
 
 // A model with its types, shapes and constants worked out, and its operators still apart.
@@ -37,7 +37,7 @@ struct Network {
   std::vector<ir::ValueId> inputs;
   std::vector<ir::ValueId> outputs;
   std::map<std::string, ir::Constant> metadata;
-  // By value.
+  // A value's id is the index.
   std::vector<OperationId> writer;
   std::vector<std::vector<OperationId>> readers;
 

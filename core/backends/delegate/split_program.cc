@@ -262,7 +262,7 @@ class SplitExecution final : public Execution {
   const SplitProgram& program_;
   const Network& network_;
   std::vector<Slot> slots_;
-  // By stage.
+  // Each stage has an entry.
   std::vector<Work> work_;
   bool is_profiling_ = false;
 };

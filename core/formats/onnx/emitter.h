@@ -63,10 +63,10 @@ class Emitter {
   Id reduce(ReduceFunction function, Id x, const Integers& axes, bool keep_dimensions);
   Id matmul(Id a, Id b, bool transpose_a = false, bool transpose_b = false);
 
-  // As an s64 vector: all of it, or axes [first, last).
+  // These give a shape as an s64 vector: all of it, or axes [first, last).
   Id shape_of(Id x);
   Id dimensions(Id x, int64_t first, int64_t last = INT64_MAX);
-  // As an s64 vector of one.
+  // This gives one size as an s64 vector.
   Id dimension(Id x, int64_t axis);
   // A size of 0 copies the input's on that axis, and one may be -1.
   Id reshape(Id x, const Integers& sizes);
@@ -82,7 +82,7 @@ class Emitter {
   Id channels_first(Id x, int rank) { return move_axis(x, rank - 1, 1, rank); }
   Id concatenate(Ids parts, int64_t axis = 0);
   Id gather(Id x, Id indices, int64_t axis = 0);
-  // As a NumPy subscript on one axis.
+  // This is a NumPy subscript on one axis.
   Id slice(Id x, int64_t axis, int64_t begin, int64_t end = INT64_MAX, int64_t step = 1);
   // With real zeros, and a margin for each axis.
   Id pad(Id x, const std::vector<ir::Margin>& margins);

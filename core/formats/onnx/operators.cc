@@ -7,7 +7,7 @@
 namespace npu::onnx {
 namespace {
 
-// By name and last opset.
+// The rows are ordered by name and last opset.
 using Rows = std::map<std::pair<std::string_view, int64_t>, OperatorRow>;
 
 const Rows& all_rows() {

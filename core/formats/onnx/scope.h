@@ -18,7 +18,7 @@ struct Library {
   Library(const proto::Model& model, const formats::Request& request);
 
   const formats::Request& request;
-  // By domain, name and overload.
+  // The key is the domain, the name and the overload.
   using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
   std::map<Key, const proto::Function*> functions;
   // A function or a loop is lowered many times, and its tensors decoded once.

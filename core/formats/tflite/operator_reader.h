@@ -42,7 +42,7 @@ class OperatorReader {
 
   ir::ValueId add(ir::Value value) { return subgraph_.graph().add_value(std::move(value)); }
   ir::ValueId integers(std::span<const int64_t> numbers) { return add(ir::make_integers(numbers)); }
-  // As a vector of one.
+  // The constant is a vector of one element.
   ir::ValueId integer(int64_t number) { return integers({&number, 1}); }
 
   ir::Node& emit(const ir::Op& op, std::vector<ir::ValueId> inputs,

@@ -12,7 +12,7 @@ namespace npu::tflite {
 
 // What a model keeps from one run to the next.
 struct Variable {
-  // By first mention, so that a graph's states are the same on every load.
+  // Orders by first mention, so that a graph's states are the same on every load.
   struct Order {
     bool operator()(const Variable* a, const Variable* b) const { return a->number < b->number; }
   };

@@ -4,7 +4,7 @@
 
 namespace npu::ir {
 
-// Of each square matrix in the last two axes.
+// Gives the determinant of each square matrix in the last two axes.
 extern const Op kDeterminant;
 
 }  // namespace npu::ir

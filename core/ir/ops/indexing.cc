@@ -30,7 +30,7 @@ void gather_shape(Operands& operands) {
               input.slice(axis + 1, input.rank()));
 }
 
-// Of the parts of the first input that the places in the second name.
+// The shape of the parts of the first input that the places in the second name.
 Shape shape_at_places(const Operands& operands) {
   const Shape& input = operands.in[0].shape;
   const Shape& places = operands.in[1].shape;

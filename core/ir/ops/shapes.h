@@ -20,7 +20,7 @@ extern const Op kReshape;
 extern const Op kSqueeze;
 // (x, axes), which are axes of the output.
 extern const Op kExpandDimensions;
-// To the output's declared type. A last axis appears or goes if the widths differ.
+// Reads the bits as the output's declared type. A last axis appears or goes if the widths differ.
 extern const Op kBitcast;
 
 // Gives s64, or s32 if so declared.

@@ -85,7 +85,7 @@ ValueId squared(const Editor& editor, ValueId id) {
                                                                         : ir::kAbsent;
 }
 
-// Of x / sqrt(mean(square) + epsilon), where the square is that of x.
+// Matches x / sqrt(mean(square) + epsilon), where the square is that of x.
 bool normalize(const ir::Node& node, Editor& editor, ValueId x, const ir::Node* root) {
   const auto sum = root == nullptr ? std::nullopt : as_offset(editor, root->inputs[0]);
   if (!sum || !std::isfinite(sum->second) || sum->second < 0) return false;

@@ -27,7 +27,7 @@ class Sizes {
 
   // Empty without a rank.
   std::vector<std::vector<Size>> sizes_;
-  // By the input's size, what the window adds to it, and the stride.
+  // The key is the input's size, what the window adds to it, and the stride.
   std::map<std::array<int64_t, 3>, Size> slid_;
   Size last_dynamic_ = 0;
 };

@@ -30,7 +30,7 @@ std::optional<std::pair<ValueId, float>> as_offset(const Editor& editor, ValueId
 using Cubic = std::array<double, 4>;
 std::optional<Cubic> as_cubic(const Editor& editor, ValueId id, ValueId x);
 
-// To five digits, or as a model in f16 holds it.
+// Whether the numbers agree to five digits, or as a model in f16 holds it.
 bool is_about(double number, double wanted);
 
 }  // namespace npu::passes

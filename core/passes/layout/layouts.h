@@ -37,7 +37,7 @@ class Layouts {
 
 // Does the same as the node on stored values, and defers its outputs. False if it cannot.
 bool rewrite_on_stored(const ir::Node& node, Editor& editor, Layouts& layouts);
-// That, for kReshape, kSqueeze and kExpandDimensions.
+// Does that for kReshape, kSqueeze and kExpandDimensions.
 bool reshape_stored(const ir::Node& node, Editor& editor, Layouts& layouts);
 
 }  // namespace npu::passes

@@ -10,7 +10,7 @@
 
 namespace npu::passes {
 
-// As kTranspose takes it: axis i of the result is axis permutation[i] of the input.
+// Axis i of the result is axis permutation[i] of the input.
 using Permutation = std::vector<int64_t>;
 
 inline Permutation identity_permutation(size_t rank) {

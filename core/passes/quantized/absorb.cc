@@ -21,7 +21,7 @@ constexpr int kTableSize = 256;
 // A value whose every element follows from the element at the same place in one 8-bit tensor.
 struct Tabulated {
   ValueId source;
-  // By the bits of that element.
+  // The bits of that element are the index.
   ir::Value results;
 };
 

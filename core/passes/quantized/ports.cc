@@ -21,7 +21,7 @@ struct Label {
   }
 };
 
-// Of the node's first input, or else of its output.
+// The label that a node gives its first input, or else its output.
 Label label_given(const ir::Graph& graph, const ir::Node& node, bool of_input) {
   if (node.op == (of_input ? &ir::kDequantizeLinear : &ir::kQuantizeLinear)) {
     const auto scales = constant_quantization(ir::gather_operands(node, graph.values));

@@ -137,7 +137,7 @@ Id sizes_of(NodeReader& reader, const Term& term, std::string_view labels) {
   return reader.gather(reader.shape_of(term.id), reader.integers(axes_of(term, labels)));
 }
 
-// As [batch..., rows, columns].
+// The result has the shape [batch..., rows, columns].
 Id as_matrices(NodeReader& reader, const Term& term, const std::string& batch,
                const std::string& rows, const std::string& columns) {
   const Id x = arranged(reader, term, batch + rows + columns);

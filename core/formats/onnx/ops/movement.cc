@@ -115,7 +115,7 @@ ir::PadMode read_pad_mode(const NodeReader& reader) {
                                    {"wrap", ir::PadMode::kWrap}});
 }
 
-// As [rank, 2].
+// The result has the shape [rank, 2].
 Id read_pad_amounts(NodeReader& reader) {
   const Id pads = reader.integers_or_input("pads", 1);
   require(pads != ir::kAbsent, "it has no pads");

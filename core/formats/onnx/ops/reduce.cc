@@ -132,7 +132,7 @@ void import_cumulative(NodeReader& reader) {
       ir::CumulativeSum{reader.get_flag("exclusive"), reader.get_flag("reverse"), kMultiplies}));
 }
 
-// Of [batch, classes, ...], for the labels and the classes' weights in inputs 1 and 2.
+// The argument is [batch, classes, ...]. Inputs 1 and 2 hold the labels and the classes' weights.
 Id likelihood_loss(NodeReader& reader, Id log_probabilities) {
   const std::string_view reduction = reader.get_text("reduction", "mean");
   require(reduction == "none" || reduction == "sum" || reduction == "mean", "its reduction is ",

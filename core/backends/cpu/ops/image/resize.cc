@@ -233,7 +233,7 @@ class AxisFilter {
 };
 
 struct AxisPass {
-  // Of the input.
+  // These describe the pass's input.
   Lines lines;
   int64_t output;
   int64_t terms_each;

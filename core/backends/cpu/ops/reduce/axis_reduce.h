@@ -30,7 +30,7 @@ struct Lines {
   int64_t start(int64_t line) const { return line / inner * length * inner + line % inner; }
 };
 
-// As ir::dispatch, over the types that are ranked. Predicates are the bytes that they are.
+// This is ir::dispatch over the types that are ranked. Predicates are the bytes that they are.
 template <class Body>
 auto dispatch_ordered(ir::Type type, const Body& body) {
   return ir::dispatch<float, uint8_t, int8_t, int16_t, int32_t, int64_t, uint64_t, double>(
@@ -87,7 +87,7 @@ using SumFinisher = std::function<void(int64_t* sums, int64_t count)>;
 Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
                     const Microkernels& fast);
 
-// Of f32 lines that are rows: their maxima if `sign` is 1, and their minima if it is -1.
+// Finds the maximum of each f32 row if `sign` is 1, and the minimum if it is -1.
 Step plan_row_extremes(const Lines& lines, float sign, const Microkernels& fast);
 
 // For f32 or 8 bits.
