@@ -6,24 +6,26 @@
 
 #include "ir/graph.h"
 
-namespace npu::ir {
+namespace npu::tflite {
+struct DelegateView;
+}
 
-struct TfliteSource;
+namespace npu::ir {
 
 // What a file says of a tensor that no rule needs.
 struct Declaration {
   // Its name in the signature, if it has one.
   std::string alias;
-  // As exported. Rules work every shape out again, so this only fills gaps in descriptors.
+  // Rules work every shape out again, so the exported one only fills gaps in descriptors.
   Shape shape = Shape::unranked();
   // Sizes that the file suggests for the dynamic dimensions.
   Shape example = Shape::unranked();
-  // Of an ONNX input: the name of each symbolic dimension. Exporters may give one name to two
+  // An ONNX input names each symbolic dimension. Exporters may give one name to two
   // sizes.
   std::vector<std::string> dimension_names;
-  // Of a spiking network: see runtime/spike_train.h.
+  // A spiking network's ports set this: see runtime/spike_train.h.
   bool is_spike_train = false;
-  // Of an input or an output: what is known for the vision calls, as metadata::Facts encodes it.
+  // What the vision calls know of an input or an output, as metadata::Facts encodes it.
   std::string vision;
 };
 
@@ -36,8 +38,9 @@ struct Model {
   std::vector<std::string> signatures;
   // What the file's metadata states, as metadata::Facts encodes it.
   std::string stated;
-  // Null unless the file is a .tflite.
-  std::shared_ptr<const TfliteSource> tflite;
+  bool is_tflite = false;
+  // Null unless the file is a .tflite that is loaded for a delegate.
+  std::shared_ptr<const tflite::DelegateView> delegate_view;
 };
 
 }  // namespace npu::ir

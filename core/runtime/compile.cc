@@ -5,9 +5,11 @@
 #include "backends/cpu/engine/folding_time.h"
 #include "backends/cpu/engine/program.h"
 #include "base/model_file.h"
+#include "formats/builder/builder.h"
 #include "formats/formats.h"
 #include "ir/check.h"
 #include "ir/graph_size.h"
+#include "ir/serialize.h"
 #include "metadata/metadata.h"
 #include "passes/passes.h"
 #include "passes/quantized/quantized.h"
@@ -71,7 +73,8 @@ Compiled compile_for_delegate(Context& context, ir::Model model, const LoadOptio
   return compiled;
 }
 
-ir::Model read_model(const Context& context, const Source& source, const LoadOptions& options) {
+ir::Model read_model(const Context& context, const Source& source, const LoadOptions& options,
+                     Device device) {
   const auto evaluate = [&](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, context.isa());
   };
@@ -80,9 +83,9 @@ ir::Model read_model(const Context& context, const Source& source, const LoadOpt
                                  : formats::read_external_data(source.path, part);
   };
   const Buffer bytes = source.read();
-  ir::Model model =
-      formats::import_model(bytes, {options.signature, read_external, options.shapes, evaluate,
-                                    options.outputs, options.dt, options.reset});
+  ir::Model model = formats::import_model(
+      bytes, {options.signature, read_external, options.shapes, evaluate, options.outputs,
+              options.dt, options.reset, device == Device::kDelegate});
   model.stated = metadata::salvage_metadata(bytes).encode(true);
   return model;
 }
@@ -92,9 +95,10 @@ ir::Model read_model(const Context& context, const Source& source, const LoadOpt
 void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::prune(graph);
   ir::check(graph);
-  passes::fuse_quantized(graph, [](const ir::Operands& operands) {
+  const auto evaluate_exactly = [](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, {"reference"});
-  });
+  };
+  passes::fuse_quantized(graph, evaluate_exactly);
   const auto evaluate = [&](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, isa);
   };
@@ -103,11 +107,13 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::cancel_transposes(graph, evaluate);
   passes::fuse_patterns(graph, evaluate);
   passes::fuse(graph);
+  passes::unify_quantized(graph, evaluate_exactly);
   passes::prune(graph);
 }
 
-ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options) {
-  ir::Model model = source.build ? source.build() : read_model(context, source, options);
+ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options,
+                       Device device) {
+  ir::Model model = source.build ? source.build() : read_model(context, source, options, device);
   const ir::GraphSize size = ir::measure(model.graph);
   ir::check_node_count(size.nodes);
   cpu::FoldingTime::allow_for(size.constant_bytes);
@@ -126,6 +132,11 @@ Source file_source(const std::string& path) {
   return {path, [path] { return read_model_file(path); }};
 }
 
+Source built_source(const builder::Builder& builder, std::span<const uint32_t> outputs) {
+  return {.read = [&builder, outputs] { return ir::serialize(builder.graph(outputs)); },
+          .build = [&builder, outputs] { return builder.finish(outputs); }};
+}
+
 void naming(const Source& source, FunctionRef<void()> action) {
   try {
     action();
@@ -142,7 +153,7 @@ Compiled compile(Context& context, const Source& source, Device device,
                  const LoadOptions& options) {
   if (device == Device::kNoe) return compile_cix(source, options);
   // The file's bytes are freed before weights are packed.
-  ir::Model model = import_model(context, source, options);
+  ir::Model model = import_model(context, source, options, device);
   const bool is_fallback = !options.fallback.empty() && source.path == options.fallback;
   (is_fallback ? options_for_fallback(model, options) : options).apply(model);
   recognize(context, model);
