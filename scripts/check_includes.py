@@ -25,6 +25,14 @@ LAYERS = [
 ]
 # These keep to themselves within the layers that they share.
 FAMILIES = {"formats", "passes", "backends"}
+CPU = "core/backends/cpu/"
+# Within one part of a layer: a folder, and what it may not include.
+FORBIDDEN = {
+    CPU + "microkernels/simd/": rf"{CPU}(?!microkernels/simd/)",
+    CPU + "microkernels/": rf"{CPU}(?!microkernels/)",
+    CPU + "engine/": rf"{CPU}ops/(?!registry[.]inc)",
+    "core/runtime/load/": r"core/runtime/(graph|job|runner|compute|predict|report)[.]h",
+}
 # A delegate is shown a model as TFLite holds it, which only that importer knows.
 EXCEPTIONS = {("core/backends/delegate/", "core/formats/tflite/delegate_view.h")}
 # These include themselves and the public header.
@@ -52,6 +60,8 @@ def is_allowed(source: str, target: str) -> bool:
         return target == PUBLIC_HEADER or find_part(target, CALLERS) == caller
     if any(source.startswith(part) and target == header for part, header in EXCEPTIONS):
         return True
+    if any(source.startswith(part) and re.match(ban, target) for part, ban in FORBIDDEN.items()):
+        return False
     above, below = find_layer(source), find_layer(target)
     if source == PUBLIC_HEADER or above is None or below is None:
         return False

@@ -29,6 +29,11 @@ def check(root, source, include):
         ("core/passes/a.cc", '"backends/backend.h"'),
         ("core/backends/cpu/a.cc", '"formats/tflite/schema_generated.h"'),
         ("core/backends/noe/a.cc", '"backends/cpu/isa.h"'),
+        ("core/backends/delegate/a.cc", '"formats/tflite/file.h"'),
+        ("core/backends/cpu/engine/a.cc", '"backends/cpu/ops/conv/kernels.h"'),
+        ("core/backends/cpu/microkernels/a.cc", '"backends/cpu/engine/kernel.h"'),
+        ("core/backends/cpu/microkernels/simd/a.h", '"backends/cpu/microkernels/pool.h"'),
+        ("core/runtime/load/a.cc", '"runtime/job.h"'),
         ("core/formats/onnx/a.cc", '"formats/tflite/file.h"'),
         ("core/formats/onnx/a.cc", '"formats/formats.h"'),
         ("core/formats/formats.cc", '"passes/passes.h"'),
@@ -53,6 +58,9 @@ def test_a_wrong_include_is_named(tmp_path, source, include):
     [
         ("core/formats/onnx/ops/a.cc", '"formats/request.h"'),
         ("core/formats/formats.cc", '"formats/onnx/importer.h"'),
+        ("core/backends/delegate/a.cc", '"formats/tflite/delegate_view.h"'),
+        ("core/backends/cpu/engine/a.cc", '"backends/cpu/ops/registry.inc"'),
+        ("core/runtime/load/a.cc", '"runtime/port.h"'),
         ("bindings/python/src/a.cc", "<npu.h>"),
     ],
 )
