@@ -1,7 +1,7 @@
 #include "formats/builder/builder.h"
 
 #include "boundary.h"
-#include "runtime/compile.h"
+#include "runtime/load/compile.h"
 
 using namespace npu;
 using namespace npu::capi;

@@ -1,7 +1,7 @@
-#include "runtime/devices.h"
+#include "runtime/load/devices.h"
 
 #include "boundary.h"
-#include "runtime/worker.h"
+#include "runtime/load/worker.h"
 
 using namespace npu;
 using namespace npu::capi;

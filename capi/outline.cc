@@ -1,4 +1,4 @@
-#include "runtime/outline.h"
+#include "runtime/load/outline.h"
 
 #include <memory>
 #include <string>

@@ -7,10 +7,10 @@
 #include "backends/cpu/engine/folding_time.h"
 #include "backends/isolated/proxy.h"
 #include "base/pages.h"
-#include "runtime/cix.h"
+#include "runtime/load/cix.h"
+#include "runtime/load/worker.h"
 #include "runtime/report.h"
 #include "runtime/runner.h"
-#include "runtime/worker.h"
 
 namespace npu::runtime {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "runtime/compile.h"
+#include "runtime/load/compile.h"
 #include "runtime/pool.h"
 
 namespace npu::runtime {

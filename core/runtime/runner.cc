@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/real.h"
-#include "runtime/worker_checks.h"
+#include "runtime/load/worker_checks.h"
 
 namespace npu::runtime {
 namespace {

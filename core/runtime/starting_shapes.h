@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "runtime/state.h"
+#include "runtime/load/state.h"
 
 namespace npu::runtime {
 

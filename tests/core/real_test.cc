@@ -4,7 +4,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "backends/cpu/ops/elementwise/fixed_point.h"
+#include "backends/cpu/microkernels/fixed_point.h"
 #include "support.h"
 
 namespace npu::test {

@@ -8,7 +8,7 @@
 #include "ir/check.h"
 #include "ir/dump.h"
 #include "ir/editor.h"
-#include "runtime/compile.h"
+#include "runtime/load/compile.h"
 #include "support.h"
 
 namespace npu::test {

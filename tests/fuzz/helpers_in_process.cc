@@ -15,7 +15,7 @@
 #include "exercise.h"
 #include "process/child_process.h"
 #include "process/helper_main.h"
-#include "runtime/worker.h"
+#include "runtime/load/worker.h"
 
 namespace npu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "backends/cpu/ops/elementwise/fixed_point.h"
+#include "backends/cpu/microkernels/fixed_point.h"
 
 namespace npu::cpu {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "backends/cpu/ops/elementwise/fixed_point.h"
+#include "backends/cpu/microkernels/fixed_point.h"
 #include "ir/ops/linear.h"
 
 namespace npu::cpu {

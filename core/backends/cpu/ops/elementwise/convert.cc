@@ -7,9 +7,9 @@
 #include <limits>
 #include <type_traits>
 
+#include "backends/cpu/microkernels/fixed_point.h"
 #include "backends/cpu/microkernels/microkernels.h"
 #include "backends/cpu/ops/elementwise/elementwise_kernel.h"
-#include "backends/cpu/ops/elementwise/fixed_point.h"
 #include "base/arithmetic.h"
 #include "ir/real.h"
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/ops/elementwise/fixed_point.h"
+#include "backends/cpu/microkernels/fixed_point.h"
 
 #include <cmath>
 

@@ -7,7 +7,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "backends/cpu/ops/elementwise/fixed_point.h"
+#include "backends/cpu/microkernels/fixed_point.h"
 
 namespace npu::cpu {
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "backends/cpu/ops/elementwise/fixed_point.h"
+#include "backends/cpu/microkernels/fixed_point.h"
 #include "backends/cpu/ops/reduce/axis_reduce.h"
 #include "base/arithmetic.h"
 

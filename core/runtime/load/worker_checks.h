@@ -4,7 +4,7 @@
 // error, whatever the host would go on to use as a size or an index.
 
 #include "backends/isolated/proxy.h"
-#include "runtime/compile.h"
+#include "runtime/load/compile.h"
 
 namespace npu::runtime {
 

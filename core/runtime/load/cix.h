@@ -3,7 +3,7 @@
 // A .cix as a graph.
 
 #include "backends/noe/noe.h"
-#include "runtime/compile.h"
+#include "runtime/load/compile.h"
 
 namespace npu::runtime {
 

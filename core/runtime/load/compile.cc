@@ -1,4 +1,4 @@
-#include "runtime/compile.h"
+#include "runtime/load/compile.h"
 
 #include <utility>
 
@@ -13,8 +13,8 @@
 #include "metadata/metadata.h"
 #include "passes/passes.h"
 #include "passes/quantized/quantized.h"
-#include "runtime/cix.h"
-#include "runtime/outline.h"
+#include "runtime/load/cix.h"
+#include "runtime/load/outline.h"
 #include "vision/recognize.h"
 
 namespace npu::runtime {

@@ -1,4 +1,4 @@
-#include "runtime/reordered.h"
+#include "runtime/load/reordered.h"
 
 #include <algorithm>
 #include <utility>

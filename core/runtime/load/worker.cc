@@ -1,4 +1,4 @@
-#include "runtime/worker.h"
+#include "runtime/load/worker.h"
 
 #include <filesystem>
 #include <optional>
@@ -8,8 +8,8 @@
 #include "backends/isolated/server.h"
 #include "ir/serialize.h"
 #include "process/helper_main.h"
-#include "runtime/cix.h"
-#include "runtime/worker_checks.h"
+#include "runtime/load/cix.h"
+#include "runtime/load/worker_checks.h"
 
 namespace npu::runtime {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/compile.h"
+#include "runtime/load/compile.h"
 
 namespace npu::runtime {
 

@@ -12,8 +12,8 @@
 #include "base/function_ref.h"
 #include "formats/external_data.h"
 #include "runtime/context.h"
-#include "runtime/load_options.h"
-#include "runtime/state.h"
+#include "runtime/load/load_options.h"
+#include "runtime/load/state.h"
 
 namespace npu::builder {
 class Builder;

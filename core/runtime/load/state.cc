@@ -1,10 +1,10 @@
-#include "runtime/state.h"
+#include "runtime/load/state.h"
 
 #include <algorithm>
 #include <optional>
 
-#include "runtime/load_options.h"
-#include "runtime/shape_probe.h"
+#include "runtime/load/load_options.h"
+#include "runtime/load/shape_probe.h"
 
 namespace npu::runtime {
 namespace {

@@ -1,10 +1,10 @@
-#include "runtime/cix.h"
+#include "runtime/load/cix.h"
 
 #include <algorithm>
 #include <functional>
 #include <utility>
 
-#include "runtime/cix_order.h"
+#include "runtime/load/cix_order.h"
 
 namespace npu::runtime {
 namespace {

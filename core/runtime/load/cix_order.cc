@@ -1,4 +1,4 @@
-#include "runtime/cix_order.h"
+#include "runtime/load/cix_order.h"
 
 #include <algorithm>
 #include <numeric>

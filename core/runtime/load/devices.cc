@@ -1,8 +1,8 @@
-#include "runtime/devices.h"
+#include "runtime/load/devices.h"
 
 #include "base/cores.h"
 #include "base/printable.h"
-#include "runtime/worker.h"
+#include "runtime/load/worker.h"
 
 namespace npu::runtime {
 namespace {

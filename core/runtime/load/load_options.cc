@@ -1,10 +1,10 @@
-#include "runtime/load_options.h"
+#include "runtime/load/load_options.h"
 
 #include <algorithm>
 
 #include "process/child_process.h"
+#include "runtime/load/state.h"
 #include "runtime/spike_train.h"
-#include "runtime/state.h"
 
 namespace npu::runtime {
 namespace {

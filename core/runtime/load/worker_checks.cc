@@ -1,4 +1,4 @@
-#include "runtime/worker_checks.h"
+#include "runtime/load/worker_checks.h"
 
 namespace npu::runtime {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/load/reordered.h"
 #include "runtime/port.h"
-#include "runtime/reordered.h"
 
 namespace npu::runtime {
 

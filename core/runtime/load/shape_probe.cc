@@ -1,4 +1,4 @@
-#include "runtime/shape_probe.h"
+#include "runtime/load/shape_probe.h"
 
 #include <algorithm>
 

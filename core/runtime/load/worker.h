@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "runtime/compile.h"
+#include "runtime/load/compile.h"
 
 namespace npu::runtime {
 
