@@ -24,6 +24,12 @@ Editor::Editor(Graph graph, Evaluator evaluate)
 }
 
 Graph Editor::rewrite(FunctionRef<bool(Node&)> rule) {
+  apply(rule);
+  return finish();
+}
+
+void Editor::apply(FunctionRef<bool(Node&)> rule) {
+  collect_nodes();
   for (Node& node : graph_.nodes) {
     for (ValueId& id : node.inputs) {
       if (id != kAbsent && facts_[id].substitute != kAbsent) id = facts_[id].substitute;
@@ -38,17 +44,13 @@ Graph Editor::rewrite(FunctionRef<bool(Node&)> rule) {
   }
   source_ = nullptr;
   graph_.nodes.clear();
-  return finish();
 }
 
 Graph Editor::finish() {
   graph_.values.assign(std::make_move_iterator(values_.begin()),
                        std::make_move_iterator(values_.end()));
   values_.clear();
-  for (Node& node : nodes_) {
-    if (node.op != nullptr) graph_.nodes.push_back(std::move(node));
-  }
-  nodes_.clear();
+  collect_nodes();
   facts_.clear();
   return std::exchange(graph_, {});
 }
@@ -228,6 +230,14 @@ bool Editor::forward_outputs(const Node& node, const ValueIds& substitutes) {
     forward(node.outputs[index], substitutes[index], node.source);
   }
   return !substitutes.empty();
+}
+
+void Editor::collect_nodes() {
+  for (Node& node : nodes_) {
+    if (node.op != nullptr) graph_.nodes.push_back(std::move(node));
+  }
+  nodes_.clear();
+  for (Facts& facts : facts_) facts.writer = kNoWriter;
 }
 
 void Editor::note_writer(int index) {

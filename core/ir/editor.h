@@ -33,6 +33,8 @@ class Editor {
   // Shows each node to `rule`, in order, and returns the new graph. The rule returns whether it
   // has done away with the node. If not, the node is kept.
   Graph rewrite(FunctionRef<bool(Node&)> rule);
+  // Does the same but keeps the graph, so that another rule can follow at less cost.
+  void apply(FunctionRef<bool(Node&)> rule);
   // Leaves the editor empty.
   Graph finish();
 
@@ -120,6 +122,7 @@ class Editor {
 
   int depth(ValueId id) const { return values_[id].data ? 0 : facts_[id].depth; }
   Operands gather(const Node& node, std::vector<Value> outputs) const;
+  void collect_nodes();
   void note_writer(int index);
   void acquire(const ValueIds& ids);
   void release(ValueIds ids);

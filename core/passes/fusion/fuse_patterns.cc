@@ -142,12 +142,13 @@ void fuse_patterns(ir::Graph& graph, Evaluator evaluate) {
   for (ir::Node& node : graph.nodes) {
     for (ir::Graph& subgraph : node.subgraphs) fuse_patterns(subgraph, evaluate);
   }
+  Editor editor(std::move(graph), evaluate);
   // Activations come first: they read their input twice, and may open with a scale of it.
   for (const auto pattern : {fuse_gated_activation, fuse_normalization, fuse_log_softmax,
                              fuse_atan2, fuse_attention, fold_affine, slice_instead_of_gather}) {
-    Editor editor(std::move(graph), evaluate);
-    graph = editor.rewrite([&](const ir::Node& node) { return pattern(node, editor); });
+    editor.apply([&](const ir::Node& node) { return pattern(node, editor); });
   }
+  graph = editor.finish();
 }
 
 }  // namespace npu::passes
