@@ -8,10 +8,11 @@
 namespace npu::ir {
 namespace {
 
-void add_size_of(const Graph& graph, GraphSize& size, std::unordered_set<const Buffer*>& counted) {
+void add_size_of(const Graph& graph, GraphSize& size,
+                 std::unordered_set<const std::byte*>& counted) {
   size.nodes += std::ssize(graph.nodes);
   for (const Value& value : graph.values) {
-    if (value.data && counted.insert(value.data.get()).second) {
+    if (value.data && counted.insert(value.data.data()).second) {
       size.constant_bytes += value.data->size();
     }
   }
@@ -24,7 +25,7 @@ void add_size_of(const Graph& graph, GraphSize& size, std::unordered_set<const B
 
 GraphSize measure(const Graph& graph) {
   GraphSize size;
-  std::unordered_set<const Buffer*> counted;
+  std::unordered_set<const std::byte*> counted;
   add_size_of(graph, size, counted);
   return size;
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/buffer.h"
+#include "ir/constant.h"
 #include "ir/shape.h"
 #include "ir/type.h"
 
@@ -43,8 +43,6 @@ struct Quantization {
   }
   bool operator==(const Quantization&) const = default;
 };
-
-using Constant = std::shared_ptr<const Buffer>;
 
 // A tensor in a graph.
 struct Value : Typespec {

@@ -33,7 +33,7 @@ void read_normalization(const schema::Tensor& input, Facts& facts) {
 }
 
 // Adds the normalization, and returns the name of the file of labels, if there is one.
-std::string read_description(const Buffer& buffer, Facts& facts) {
+std::string read_description(const ir::Constant& buffer, Facts& facts) {
   flatbuffers::Verifier verifier(buffer.data<uint8_t>(),
                                  std::min<size_t>(buffer.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
   require(verifier.VerifyBuffer<schema::Description>(nullptr), "its TFLite metadata is damaged");
@@ -61,7 +61,7 @@ void read_tflite(const Buffer& bytes, Facts& facts) {
   for (int64_t index = 0; index < size_of(entries); ++index) {
     const auto& entry = tflite::entry(entries, index, "metadata");
     if (entry.name() == nullptr || entry.name()->string_view() != "TFLITE_METADATA") continue;
-    if (const auto data = file.buffer(entry.buffer())) label_file = read_description(*data, facts);
+    if (const auto data = file.buffer(entry.buffer())) label_file = read_description(data, facts);
     break;
   }
   const auto members = appended_zip({bytes.data<char>(), static_cast<size_t>(bytes.size())});

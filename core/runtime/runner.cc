@@ -382,7 +382,7 @@ int64_t Runner::working_bytes() const {
   for (const Input& input : inputs_) bytes += input.copy.capacity() + input.prepared.capacity();
   for (const Output& output : outputs_) bytes += output.real.capacity();
   for (const State& state : states_) {
-    bytes += state.data.capacity() + (state.zeros.data ? state.zeros.data->capacity() : 0);
+    bytes += state.data.capacity() + state.zeros.data.size();
   }
   return bytes;
 }

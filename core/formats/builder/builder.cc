@@ -25,14 +25,6 @@ void require_typespec(const ir::Value& value, const char* role) {
   blaming(ErrorKind::kInvalidArgument, [&] { ir::check_value(value); });
 }
 
-// A graph shares its builder's constants, and may outlive it, so they count against its limit too.
-ir::Constant counted_here(const ir::Constant& constant) {
-  if (!constant || constant->budget() == MemoryBudget::current()) return constant;
-  const auto holder =
-      std::make_shared<std::pair<ir::Constant, MemoryCharge>>(constant, constant->size());
-  return {holder, constant.get()};
-}
-
 }  // namespace
 
 ir::ValueId Builder::add_input(ir::Value value) {
@@ -137,7 +129,9 @@ ir::Graph Builder::graph(std::span<const uint32_t> outputs) const {
 
 ir::Model Builder::finish(std::span<const uint32_t> outputs) const {
   ir::Model model{graph(outputs), std::vector<ir::Declaration>(editor_.value_count())};
-  for (ir::Value& value : model.graph.values) value.data = counted_here(value.data);
+  // A graph shares its builder's constants, and may outlive it, so they count against its limit
+  // too.
+  for (ir::Value& value : model.graph.values) value.data = value.data.counted_here();
   return model;
 }
 

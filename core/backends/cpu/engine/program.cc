@@ -57,9 +57,9 @@ Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
   if (cached.weights == nullptr) cached.weights = &own_cache;
   make_kernels(cached);
   weight_bytes_ += own_cache.bytes();
-  std::unordered_set<const Buffer*> counted;
+  std::unordered_set<const std::byte*> counted;
   for (const ir::Value& value : graph_.values) {
-    if (value.data && counted.insert(value.data.get()).second) weight_bytes_ += value.data->size();
+    if (value.data && counted.insert(value.data.data()).second) weight_bytes_ += value.data->size();
   }
 }
 

@@ -6,7 +6,7 @@ namespace npu::cpu {
 
 ir::Constant WeightCache::pack(const ir::Constant& weights, std::vector<int64_t> layout,
                                FunctionRef<Buffer()> make) {
-  ir::Constant& packed = packed_[weights][std::move(layout)];
+  ir::Constant& packed = packed_[weights.owner()][std::move(layout)];
   if (!packed) {
     packed = std::make_shared<Buffer>(make());
     bytes_ += packed->size();

@@ -20,7 +20,7 @@ class WeightCache {
 
  private:
   // Weak, so that the originals can be freed as loading goes on.
-  using Source = std::weak_ptr<const Buffer>;
+  using Source = std::weak_ptr<const void>;
   std::map<Source, std::map<std::vector<int64_t>, ir::Constant>, std::owner_less<>> packed_;
   int64_t bytes_ = 0;
 };

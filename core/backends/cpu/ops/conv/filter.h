@@ -58,7 +58,7 @@ class Filter {
   int64_t panel_bytes() const { return panel_bytes_; }
   const std::byte* panel(int64_t index) const { return packed_->data() + index * panel_bytes_; }
   // Only if it multiplies bytes.
-  Spills spills(int64_t index) const { return panels_.spills_of(*packed_, index); }
+  Spills spills(int64_t index) const { return panels_.spills_of(packed_, index); }
 
  private:
   Buffer pack(const ir::Operands& operands, const Form& form) const;

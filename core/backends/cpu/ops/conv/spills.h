@@ -33,7 +33,7 @@ struct PackedPanels {
   // Makes the panels safe if the kernel saturates, and writes those records. They come with room
   // for the least.
   Buffer spill(Buffer panels, bool saturates) const;
-  Spills spills_of(const Buffer& spilled, int64_t panel) const {
+  Spills spills_of(const ir::Constant& spilled, int64_t panel) const {
     const auto* starts = reinterpret_cast<const int64_t*>(spilled.data() + count * bytes_each);
     const auto* records = reinterpret_cast<const int32_t*>(starts + count + 1);
     return {records + starts[panel], records + starts[panel] + columns,
