@@ -4,6 +4,8 @@
 #include <set>
 
 #include "backends/cpu/microkernels/microkernels.h"
+#include "backends/cpu/ops/matmul/deep_tile.h"
+#include "backends/cpu/ops/matmul/packed_matrix.h"
 #include "support.h"
 
 namespace npu::test {
@@ -312,12 +314,16 @@ TEST_CASE("each microkernel in the table is chosen for some layer") {
       }
     }
     const cpu::Microkernels& table = *isa.microkernels;
+    // Recurrent layers choose this one, and their steps do not name it.
+    chosen.insert(cat(cpu::PackedMatrix::kernel_for_few_rows(&table, cpu::Element::kF32, 512).name,
+                      "_", isa.name));
     for (const cpu::TileMicrokernels& list :
          {table.float_linear.gemm, table.int16_linear.gemm, table.int16_linear.depthwise,
           table.int8_linear.gemm}) {
       for (const cpu::TileMicrokernel* kernel = list.begin; kernel != list.end; ++kernel) {
         const std::string name = cat(kernel->name, "_", isa.name);
         CHECK_MESSAGE(chosen.contains(name), name);
+        CHECK_LE(kernel->channel_bytes, sizeof cpu::kNoBias);
       }
     }
   }

@@ -25,10 +25,12 @@ struct Target {
   // Null asks for the reference kernels.
   const Microkernels* fast = nullptr;
   int threads = 1;
-  // Only while kernels are being made.
+  // The cache is there only while kernels are being made.
   WeightCache* weights = nullptr;
   // If not null, the nodes that compute in floats take these in place of `fast`.
   const Microkernels* reproducible = nullptr;
+  // While a node's kernel is being made, these are its subgraphs, for compile_subgraph().
+  std::span<ir::Graph> subgraphs;
 };
 
 struct Step {

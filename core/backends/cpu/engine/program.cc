@@ -63,9 +63,10 @@ Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
   }
 }
 
-void Program::make_kernels(const Target& target) {
+void Program::make_kernels(Target target) {
   std::vector<int> readers = ir::count_readers(graph_);
-  for (const ir::Node& node : graph_.nodes) {
+  for (ir::Node& node : graph_.nodes) {
+    target.subgraphs = node.subgraphs;
     try {
       kernels_.push_back(make_kernel(ir::gather_operands(node, graph_.values), target));
     } catch (const Error& error) {
@@ -158,14 +159,26 @@ Schedule Program::plan(std::span<const ir::Shape> input_shapes) const {
   return schedule;
 }
 
+std::unique_ptr<const Program> compile_subgraph(const Target& target, size_t index,
+                                                const std::vector<ir::ValueId>* outputs) {
+  ir::Graph& subgraph = target.subgraphs[index];
+  std::vector<ir::ValueId> own_outputs = subgraph.outputs;
+  if (outputs != nullptr) subgraph.outputs = *outputs;
+  auto program = std::make_unique<const Program>(std::move(subgraph), target);
+  target.subgraphs[index] = program->graph();
+  target.subgraphs[index].outputs = std::move(own_outputs);
+  return program;
+}
+
 Target target_for(const ir::Graph& graph, const Isa& isa, int threads) {
   return {isa.microkernels, threads, nullptr, is_quantized(graph) ? isa.reproducible : nullptr};
 }
 
 std::vector<ir::Constant> evaluate_constants(const ir::Operands& operands, const Isa& isa) {
   WeightCache weights;
-  return evaluate(operands,
-                  *make_kernel(operands, {isa.microkernels, 1, &weights, isa.reproducible}));
+  std::vector<ir::Graph> subgraphs = operands.node->subgraphs;
+  const Target target{isa.microkernels, 1, &weights, isa.reproducible, subgraphs};
+  return evaluate(operands, *make_kernel(operands, target));
 }
 
 }  // namespace npu::cpu

@@ -37,7 +37,7 @@ class Program final : public Executable {
   std::vector<Slot> make_slots() const;
 
  private:
-  void make_kernels(const Target& target);
+  void make_kernels(Target target);
 
   ir::Graph graph_;
   const MemoryCharge bookkeeping_;
@@ -49,6 +49,11 @@ class Program final : public Executable {
   // For each segment, the most recently used first. Guarded by bookkeeping_mutex().
   mutable std::vector<std::vector<std::shared_ptr<const Plan>>> plans_;
 };
+
+// Moves one of target.subgraphs into a program, so that each constant is freed as it is packed. The
+// node is left with what its shape rules need. `outputs`, if given, replace the subgraph's own.
+std::unique_ptr<const Program> compile_subgraph(const Target& target, size_t index,
+                                                const std::vector<ir::ValueId>* outputs = nullptr);
 
 // A graph that has anything quantized gets the reproducible float kernels.
 Target target_for(const ir::Graph& graph, const Isa& isa, int threads);

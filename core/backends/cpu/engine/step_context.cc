@@ -25,6 +25,8 @@ std::byte* StepContext::allocate_output(size_t index, const ir::Typespec& spec) 
   return slot.data = slot.owned.data();
 }
 
+int StepContext::threads() const { return pool_ != nullptr ? pool_->threads() : 1; }
+
 void StepContext::parallel(int64_t count, double item_cycles,
                            FunctionRef<void(int64_t, int64_t, int)> body) const {
   if (count <= 0) return;

@@ -87,6 +87,8 @@ class StepContext {
   void check_stop() const { control_.check(); }
   RunControl& control() const { return control_; }
   ThreadPool* pool() const { return pool_; }
+  // Every thread index that parallel() gives is below this.
+  int threads() const;
   // Null unless the run is profiled.
   Profile* profile() const { return profile_; }
 

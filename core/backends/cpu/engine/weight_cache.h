@@ -3,25 +3,40 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "base/function_ref.h"
-#include "ir/value.h"
+#include "ir/constant.h"
 
 namespace npu::cpu {
 
 // Lets nodes that share weights, as the steps of an unrolled recurrence do, share one packed copy.
 class WeightCache {
  public:
-  // `layout` holds every number that the packing depends on.
-  ir::Constant pack(const ir::Constant& weights, std::vector<int64_t> layout,
+  // A layout is a name, such as a microkernel's, and every number that the packing depends on.
+  using Layout = std::pair<std::string, std::vector<int64_t>>;
+
+  // Returns `sources` in that layout, and calls `make` only if no node has asked for them before.
+  ir::Constant pack(std::span<const ir::Constant> sources, Layout layout,
                     FunctionRef<Buffer()> make);
+  ir::Constant pack(const ir::Constant& source, Layout layout, FunctionRef<Buffer()> make) {
+    return pack({&source, 1}, std::move(layout), make);
+  }
   int64_t bytes() const { return bytes_; }
 
  private:
-  // Weak, so that the originals can be freed as loading goes on.
-  using Source = std::weak_ptr<const void>;
-  std::map<Source, std::map<std::vector<int64_t>, ir::Constant>, std::owner_less<>> packed_;
+  // The address and the size of each source.
+  using Sources = std::vector<int64_t>;
+  struct Entry {
+    ir::Constant packed;
+    // These are weak, so that the sources can be freed as loading goes on.
+    std::vector<std::weak_ptr<const void>> owners;
+  };
+
+  std::map<std::pair<Sources, Layout>, Entry> entries_;
   int64_t bytes_ = 0;
 };
 

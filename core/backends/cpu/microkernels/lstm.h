@@ -4,28 +4,16 @@
 
 namespace npu::cpu {
 
-// sums[rows][4 * lanes] = inputs[rows][depth] by a panel of weights, with the inputs dense.
-// A panel of floats is [depth][4 * lanes], and gives floats. One of bytes is [depth][lanes][4],
-// with the four vectors interleaved. Its inputs are whole numbers up to 255 either way, and it
-// gives s32.
-struct PanelProduct {
-  const float* inputs;
-  int64_t rows;
-  int64_t depth;
-  const void* panel;
-  void* sums;
-  int64_t sums_stride;
-};
-
-// One sample at one time. The first four have a row for each gate, `stride` apart, which is a whole
-// number of vectors.
+// One sample at one time. The first four members are rows that hold every gate. The microkernel
+// reads whole vectors from them, so each row must be followed by kLstmSlack readable floats.
 struct LstmCells {
   const float* input_sums;
   const float* recurrent_sums;
   const float* biases;
-  // Null for none.
+  // It is null if the layer has none.
   const float* peepholes;
-  int64_t stride;
+  // Where the input gate, the forget gate, the candidate and the output gate start in a row.
+  int64_t gates[4];
   int64_t count;
   bool has_input_gate;
   float limit;
@@ -33,10 +21,9 @@ struct LstmCells {
   float* hidden;
 };
 
+inline constexpr int64_t kLstmSlack = 16;
+
 struct LstmMicrokernels {
-  int64_t lanes;
-  void (*multiply_f32)(const PanelProduct& product);
-  void (*multiply_s8)(const PanelProduct& product);
   void (*advance)(const LstmCells& step);
 };
 

@@ -327,12 +327,15 @@ constexpr TileMicrokernel kFloatGemms[] = {
     describe_float<2>("gemm_f32_6x16", 6, 100, float_gemm<6, 2>),
     describe_float<3>("gemm_f32_4x24", 4, 95, float_gemm<4, 3>),
     describe_float<1>("gemm_f32_8x8", 8, 70, float_gemm<8, 1>),
+    // A single row needs four accumulators to hide the latency of its multiply-adds.
+    describe_float<4>("gemm_f32_2x32", 2, 60, float_gemm<2, 4>),
 #elif defined(NPU_NEON)
     describe_float<4>("gemm_f32_5x16", 5, 100, float_gemm<5, 4>),
     describe_float<3>("gemm_f32_7x12", 7, 98, float_gemm<7, 3>),
     describe_float<2>("gemm_f32_8x8", 8, 90, float_gemm<8, 2>),
 #else
     describe_float<2>("gemm_f32_6x8", 6, 100, float_gemm<6, 2>),
+    describe_float<4>("gemm_f32_2x16", 2, 60, float_gemm<2, 4>),
 #endif
 };
 

@@ -2,11 +2,11 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/cpu/ops/conv/deep_tile.h"
 #include "backends/cpu/ops/conv/form.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/conv/tiling.h"
 #include "backends/cpu/ops/elementwise/choose_scale.h"
+#include "backends/cpu/ops/matmul/deep_tile.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {

@@ -26,11 +26,12 @@ Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps c
   const ir::Value& weights = operands.in[1];
   packed_ =
       cache.pack(weights.data,
-                 {reinterpret_cast<intptr_t>(form.kernel), form.groups, form.joins_columns,
-                  static_cast<int64_t>(weights.type), weight_zero_point(operands), layout.channels,
-                  layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
-                  layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
-                  columns.step, columns.count, rows.are_zero || columns.are_zero},
+                 {form.kernel->name,
+                  {form.multiplies_int8, form.spills_weights, form.groups, form.joins_columns,
+                   static_cast<int64_t>(weights.type), weight_zero_point(operands), layout.channels,
+                   layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
+                   layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
+                   columns.step, columns.count, rows.are_zero || columns.are_zero}},
                  [&] {
                    Buffer packed = pack(operands, form);
                    if (!form.multiplies_int8) return packed;

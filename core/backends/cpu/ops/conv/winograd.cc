@@ -14,11 +14,12 @@
 #include <vector>
 
 #include "backends/cpu/engine/weight_cache.h"
-#include "backends/cpu/ops/conv/deep_tile.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/conv/packing.h"
 #include "backends/cpu/ops/conv/winograd_choice.h"
 #include "backends/cpu/ops/conv/winograd_guard.h"
+#include "backends/cpu/ops/matmul/deep_tile.h"
+#include "backends/cpu/ops/matmul/packed_matrix.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -68,7 +69,7 @@ struct PatchBlocks {
   int64_t count() const { return ceil_div(patches, size); }
   int64_t size_of(int64_t block) const { return std::min(size, patches - block * size); }
   int64_t terms() const { return (side + 2) * (side + 2); }
-  // In a patch that is not transformed.
+  // Returns where a pixel lies in a patch that is not transformed.
   int32_t pixel_offset(int64_t row, int64_t column) const {
     return static_cast<int32_t>((row * (side + 2) + column) * input_stride);
   }
@@ -105,7 +106,7 @@ struct PatchBlocks {
   int64_t patches;
   int64_t size;
   int64_t depth;
-  // From one term to the next.
+  // These strides lead from one term to the next.
   int64_t input_stride;
   int64_t sum_stride;
   std::vector<int32_t> input_offsets;
@@ -123,14 +124,9 @@ class WinogradConvolution final : public Kernel {
         threads_(target.threads),
         activation_(operands.attributes<ir::Linear>().activation),
         term_weights_(packed_block_bytes(*form.gemm, form.depth) / int64_t{sizeof(float)}),
-        taps_(target.weights->pack(
-            operands.in[1].data, {reinterpret_cast<intptr_t>(form.gemm), form.channels, form.depth},
-            [&] { return pack_taps(operands.in[1].data->data<float>()); })),
-        weights_(
-            target.weights->pack(operands.in[1].data,
-                                 {reinterpret_cast<intptr_t>(form.transforms),
-                                  reinterpret_cast<intptr_t>(form.gemm), form.channels, form.depth},
-                                 [&] { return transform_weights(); })),
+        taps_(PackedMatrix(*form.gemm, 9 * form.depth, form.channels)
+                  .packed_from({&operands.in[1].data, 1}, Element::kF32, *target.weights)),
+        terms_(transform_weights(operands.in[1].data, *target.weights)),
         bias_(Buffer::zeros(form.panels() * form.gemm->columns * int64_t{sizeof(float)})) {
     if (operands.node->input(2) != ir::kAbsent) {
       copy_bytes(bias_.data(), operands.in[2].data->data(), operands.in[2].byte_size());
@@ -150,29 +146,18 @@ class WinogradConvolution final : public Kernel {
   }
 
  private:
-  // By panel and then by tap.
-  Buffer pack_taps(const float* weights) const {
-    const int64_t columns = form_.gemm->columns;
-    const int64_t depth = form_.depth;
-    Buffer taps(form_.panels() * 9 * term_weights_ * 4);
-    for (int64_t panel = 0; panel < form_.panels(); ++panel) {
-      const int64_t count = std::min(columns, form_.channels - panel * columns);
-      form_.gemm->pack_weights(
-          {weights + panel * columns * 9 * depth, Element::kF32, 0, count, 9 * depth, 9 * depth, 1},
-          taps.data<float>() + panel * 9 * term_weights_);
-    }
-    return taps;
-  }
-
-  // By panel and then by term, which is the order of their use.
-  Buffer transform_weights() const {
-    Buffer terms(form_.panels() * form_.terms() * term_weights_ * 4);
-    for (int64_t panel = 0; panel < form_.panels(); ++panel) {
-      form_.transforms->transform_weights(
-          taps_->data<float>() + panel * 9 * term_weights_, term_weights_,
-          terms.data<float>() + panel * form_.terms() * term_weights_);
-    }
-    return terms;
+  // A panel holds one term after another, which is the order of their use.
+  PackedMatrix transform_weights(const ir::Constant& weights, WeightCache& cache) const {
+    const PackedMatrix layout(*form_.gemm, form_.terms() * form_.depth, form_.channels);
+    const std::string name = cat(form_.transforms->name, "_", form_.gemm->name);
+    return layout.over(cache.pack(weights, {name, {form_.depth, form_.channels}}, [&] {
+      Buffer terms(layout.bytes());
+      for (int64_t panel = 0; panel < layout.panels(); ++panel) {
+        form_.transforms->transform_weights(taps_.panel<float>(panel), term_weights_,
+                                            layout.over(terms.data()).panel<float>(panel));
+      }
+      return terms;
+    }));
   }
 
   // The unit of work is one panel of one block.
@@ -251,16 +236,16 @@ class WinogradConvolution final : public Kernel {
               .epilogue = kUnclamped};
     for (int64_t term = 0; term < form_.terms(); ++term) {
       tile.input = held.data() + term * blocks.input_stride;
-      const int64_t first = (panel * form_.terms() + term) * term_weights_;
-      const int64_t next = first + term_weights_;
-      tile.weights = weights_->data<float>() + first;
-      tile.next_weights = weights_->data<float>() + (next * 4 < weights_->size() ? next : 0);
+      const float* weights = terms_.panel<float>(panel) + term * term_weights_;
+      const bool is_last = panel + 1 == terms_.panels() && term + 1 == form_.terms();
+      tile.weights = weights;
+      tile.next_weights = is_last ? terms_.panel<float>(0) : weights + term_weights_;
       tile.output = blocks.sums(held) + term * blocks.sum_stride;
       run_float_tile(*form_.gemm, tile);
     }
   }
 
-  // Where one panel of a patch's results goes. It lacks the terms.
+  // Describes where one panel of a patch's results goes. The caller adds the terms.
   WinogradOutput output_of(const StepContext& context, const PatchBlocks& blocks,
                            const PatchPlace& place, int64_t panel) const {
     const Convolution& shape = blocks.shape;
@@ -310,7 +295,7 @@ class WinogradConvolution final : public Kernel {
                                  .run_offsets = blocks.tap_offsets.data(),
                                  .runs = 9,
                                  .run_length = form_.depth,
-                                 .weights = taps_->data<float>() + panel * 9 * term_weights_,
+                                 .weights = taps_.panel(panel),
                                  .channels = patch.bias,
                                  .output = patch.output,
                                  .output_offsets = output_offsets.data(),
@@ -324,10 +309,10 @@ class WinogradConvolution final : public Kernel {
   const char* const isa_;
   const int threads_;
   const ir::Activation activation_;
-  // Of one term of one panel.
+  // The floats in one term of one panel.
   const int64_t term_weights_;
-  const ir::Constant taps_;
-  const ir::Constant weights_;
+  const PackedMatrix taps_;
+  const PackedMatrix terms_;
   const Buffer bias_;
 };
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "backends/cpu/ops/conv/deep_tile.h"
-#include "backends/cpu/ops/conv/packing.h"
+#include "backends/cpu/ops/matmul/deep_tile.h"
+#include "backends/cpu/ops/matmul/packed_matrix.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -131,12 +131,12 @@ Step plan_attention_reference(const AttentionProblem& p) {
 // a time then stay in cache from the first product, through the softmax, to the second.
 class TiledAttention {
  public:
-  TiledAttention(const AttentionProblem& problem, const Microkernels& fast, int threads)
+  TiledAttention(const AttentionProblem& problem, const Microkernels& fast)
       : p_(problem),
         fast_(fast),
-        threads_(threads),
-        scoring_(fastest_for(fast.float_linear.gemm, p_.length)),
-        mixing_(fastest_for(fast.float_linear.gemm, p_.width)),
+
+        keys_(layout_for(fast, p_.depth, p_.length)),
+        values_(layout_for(fast, p_.length, p_.width)),
         rows_(std::min(p_.length <= kLongSequence ? kRows : kRows / 3, p_.rows)),
         blocks_(ceil_div(p_.rows, rows_)) {
     for (int64_t row = 0; row < rows_; ++row) {
@@ -147,8 +147,8 @@ class TiledAttention {
     const auto after = [](int64_t start, int64_t floats) {
       return start + round_up(floats * int64_t{sizeof(float)}, kAlignment);
     };
-    values_at_ = after(kAlignment, round_up(p_.length, scoring_.columns) * p_.depth);
-    queries_at_ = after(values_at_, round_up(p_.width, mixing_.columns) * p_.length);
+    values_at_ = kAlignment + round_up(keys_.bytes(), kAlignment);
+    queries_at_ = values_at_ + round_up(values_.bytes(), kAlignment);
     scores_at_ = after(queries_at_, rows_ * p_.depth);
     thread_bytes_ = after(scores_at_, 2 * rows_ * p_.length);
   }
@@ -160,7 +160,7 @@ class TiledAttention {
   int64_t thread_bytes() const { return thread_bytes_; }
 
   void run(const StepContext& context) const {
-    for (int thread_index = 0; thread_index < threads_; ++thread_index)
+    for (int thread_index = 0; thread_index < context.threads(); ++thread_index)
       *context.thread_scratch<int64_t>(thread_index) = -1;
     const double cycles =
         static_cast<double>((rows_ + 8) * p_.length * (p_.depth + p_.width + 32)) / 24;
@@ -180,49 +180,20 @@ class TiledAttention {
   static constexpr int64_t kRows = 24;
   static constexpr int64_t kLongSequence = 4096;
 
-  static const TileMicrokernel& fastest_for(TileMicrokernels kernels, int64_t columns) {
-    return *std::ranges::min_element(
-        kernels.begin, kernels.end, {},
-        [&](const TileMicrokernel& kernel) { return relative_time(kernel, columns); });
+  static PackedMatrix layout_for(const Microkernels& fast, int64_t depth, int64_t columns) {
+    const TileMicrokernels kernels = fast.float_linear.gemm;
+    const auto time = [&](const TileMicrokernel& kernel) { return relative_time(kernel, columns); };
+    return {*std::ranges::min_element(kernels.begin, kernels.end, {}, time), depth, columns};
   }
 
-  static void pack_panels(const TileMicrokernel& kernel, WeightBlock whole, std::byte* to) {
-    WeightBlock panel = whole;
-    for (int64_t column = 0; column < whole.columns; column += kernel.columns) {
-      panel.data = static_cast<const float*>(whole.data) + column * whole.column_stride;
-      panel.columns = std::min<int64_t>(kernel.columns, whole.columns - column);
-      kernel.pack_weights(panel, to);
-      to += packed_block_bytes(kernel, whole.depth);
-    }
-  }
+  PackedMatrix keys_in(std::byte* scratch) const { return keys_.over(scratch + kAlignment); }
+  PackedMatrix values_in(std::byte* scratch) const { return values_.over(scratch + values_at_); }
 
   void pack(const StepContext& context, int64_t head, std::byte* scratch) const {
-    pack_panels(scoring_,
-                {context.in<float>(1) + p_.keys.at(head), Element::kF32, 0, p_.length,
-                 p_.keys.row_stride(), p_.depth, p_.keys.column_stride()},
-                scratch + kAlignment);
-    pack_panels(mixing_,
-                {context.in<float>(2) + p_.values.at(head), Element::kF32, 0, p_.width,
-                 p_.values.column_stride(), p_.length, p_.values.row_stride()},
-                scratch + values_at_);
-  }
-
-  // The tile has its input, its rows and their offsets.
-  static void multiply(const TileMicrokernel& kernel, Tile tile, const std::byte* panels,
-                       int64_t columns, float* output, bool accumulates) {
-    const int32_t only_run = 0;
-    tile.run_offsets = &only_run;
-    tile.runs = 1;
-    tile.channels = kNoBias;
-    tile.epilogue = kUnclamped;
-    for (int64_t column = 0; column < columns; column += kernel.columns) {
-      tile.weights = panels;
-      tile.output = output + column;
-      tile.addend = accumulates ? output + column : nullptr;
-      tile.columns = std::min<int64_t>(kernel.columns, columns - column);
-      kernel.run(tile);
-      panels += packed_block_bytes(kernel, tile.run_length);
-    }
+    keys_in(scratch).pack({context.in<float>(1) + p_.keys.at(head), Element::kF32, 0, p_.length,
+                           p_.keys.row_stride(), p_.depth, p_.keys.column_stride()});
+    values_in(scratch).pack({context.in<float>(2) + p_.values.at(head), Element::kF32, 0, p_.width,
+                             p_.values.column_stride(), p_.length, p_.values.row_stride()});
   }
 
   void attend(const StepContext& context, int64_t head, int64_t first_row,
@@ -246,13 +217,13 @@ class TiledAttention {
         std::copy_n(added, p_.length, scores + row * p_.length);
       }
     }
-    multiply(scoring_,
-             {.input = queries,
-              .input_offsets = query_offsets_,
-              .rows = rows,
-              .run_length = p_.depth,
-              .output_offsets = score_offsets_},
-             scratch + kAlignment, p_.length, scores, mask != nullptr);
+    keys_in(scratch).multiply({.input = queries,
+                               .input_offsets = query_offsets_,
+                               .rows = rows,
+                               .output = scores,
+                               .output_offsets = score_offsets_,
+                               .epilogue = kUnclamped,
+                               .addend = mask != nullptr ? scores : nullptr});
     float* weights = scores + rows_ * p_.length;
     fast_.rows.softmax_f32(scores, rows, p_.length, 1, SoftmaxForm::kAttentionWeights, weights);
     for (int64_t row = 0; row < rows && p_.clears_nans; ++row) {
@@ -260,21 +231,19 @@ class TiledAttention {
         std::fill_n(weights + row * p_.length, p_.length, 0.0F);
       }
     }
-    multiply(mixing_,
-             {.input = weights,
-              .input_offsets = score_offsets_,
-              .rows = rows,
-              .run_length = p_.length,
-              .output_offsets = output_offsets_},
-             scratch + values_at_, p_.width, context.out<float>() + p_.output.at(head, first_row),
-             false);
+    values_in(scratch).multiply({.input = weights,
+                                 .input_offsets = score_offsets_,
+                                 .rows = rows,
+                                 .output = context.out<float>() + p_.output.at(head, first_row),
+                                 .output_offsets = output_offsets_,
+                                 .epilogue = kUnclamped});
   }
 
   const AttentionProblem p_;
   const Microkernels& fast_;
-  const int threads_;
-  const TileMicrokernel& scoring_;
-  const TileMicrokernel& mixing_;
+
+  const PackedMatrix keys_;
+  const PackedMatrix values_;
   const int64_t rows_;
   const int64_t blocks_;
   int32_t query_offsets_[kRows] = {};
@@ -292,7 +261,7 @@ Step plan_attention(const ir::Operands& operands, const Target& target) {
   if (target.fast == nullptr || !TiledAttention::suits(problem)) {
     return plan_attention_reference(problem);
   }
-  const TiledAttention tiled(problem, *target.fast, target.threads);
+  const TiledAttention tiled(problem, *target.fast);
   return {.kernel = cat("attention_f32_", target.fast->isa),
           .macs = problem.macs(),
           .thread_scratch_bytes = tiled.thread_bytes(),

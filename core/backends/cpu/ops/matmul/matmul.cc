@@ -3,6 +3,7 @@
 
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/conv/packing.h"
+#include "backends/cpu/ops/matmul/packed_matrix.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -24,8 +25,8 @@ struct alignas(kAlignment) Held {
 };
 
 // B is packed a block at a time by each thread that needs it, so threads never wait on each other.
-// Float sums go through the output from one block of the depth to the next; integer sums cannot,
-// so their blocks take the whole depth.
+// Float accumulators go through the output from one block of the depth to the next. Integer ones
+// cannot, so their blocks take the whole depth.
 class BlockedProducts {
  public:
   BlockedProducts(const ir::Operands& operands, const Target& target)
@@ -85,22 +86,21 @@ class BlockedProducts {
     return channels_offset() + round_up(panels_ * kernel_.channel_bytes, kAlignment);
   }
 
-  void pack(const StepContext& context, int64_t b_start, int64_t first_column, int64_t end_column,
-            int64_t k, const Epilogue& epilogue, std::byte* scratch) const {
+  // Packs the block of B that starts at depth `k` and at `first_column`, and its channel constants.
+  void pack(const StepContext& context, const PackedMatrix& block, int64_t member, int64_t k,
+            int64_t first_column, std::byte* packed_channels) const {
+    const int64_t first =
+        shape_.b_start(member) + first_column * shape_.b_column_stride + k * shape_.b_depth_stride;
+    block.pack({context.in(1) + first * ir::byte_width(arithmetic_.weight_type),
+                to_element(arithmetic_.weight_type), arithmetic_.weights.zero_point(),
+                block.columns(), shape_.b_column_stride, block.depth(), shape_.b_depth_stride});
     const bool adds_bias = k == 0 && arithmetic_.bias_type != ir::Type::kNone;
-    for (int64_t column = first_column, panel = 0; column < end_column;
-         column += kernel_.columns, ++panel) {
-      const int64_t count = std::min<int64_t>(kernel_.columns, end_column - column);
-      const int64_t first = b_start + column * shape_.b_column_stride + k * shape_.b_depth_stride;
-      kernel_.pack_weights(
-          {context.in(1) + first * ir::byte_width(arithmetic_.weight_type),
-           to_element(arithmetic_.weight_type), arithmetic_.weights.zero_point(), count,
-           shape_.b_column_stride, std::min(depth_, shape_.depth - k), shape_.b_depth_stride},
-          scratch + sizeof(Held) + panel * panel_bytes_);
+    for (int64_t panel = 0; panel < block.panels(); ++panel) {
       ChannelConstants channels[kMostColumns];
-      describe_channels(arithmetic_, adds_bias ? context.in(2) : nullptr, column, count, channels);
-      kernel_.pack_channels(channels, count, epilogue.kind,
-                            scratch + channels_offset() + panel * kernel_.channel_bytes);
+      describe_channels(arithmetic_, adds_bias ? context.in(2) : nullptr,
+                        first_column + panel * kernel_.columns, block.columns_of(panel), channels);
+      kernel_.pack_channels(channels, block.columns_of(panel), epilogue_.kind,
+                            packed_channels + panel * kernel_.channel_bytes);
     }
   }
 
@@ -129,44 +129,36 @@ class BlockedProducts {
     const int64_t end_column = std::min(first_column + panels_ * kernel_.columns, shape_.columns);
     const int64_t first_row = item % row_blocks_ * rows_;
     const int64_t rows = std::min(rows_, shape_.rows - first_row);
-    const int32_t only_run = 0;
-    Tile tile{.run_offsets = &only_run,
-              .runs = 1,
-              .run_length = std::min(depth_, shape_.depth - k),
-              .epilogue = epilogue_};
+    const PackedMatrix b =
+        PackedMatrix(kernel_, std::min(depth_, shape_.depth - k), end_column - first_column)
+            .over(scratch + sizeof(Held));
+    Tile tile{.channels = scratch + channels_offset(), .epilogue = epilogue_};
     if (k + depth_ < shape_.depth) {
       tile.epilogue.real_min = ir::kNoActivation.min;
       tile.epilogue.real_max = ir::kNoActivation.max;
     }
     if (std::exchange(reinterpret_cast<Held*>(scratch)->block, block) != block) {
-      pack(context, shape_.b_start(member), first_column, end_column, k, epilogue_, scratch);
+      pack(context, b, member, k, first_column, scratch + channels_offset());
     }
     const int64_t a_first =
         shape_.a_start(member) + first_row * shape_.a_row_stride + k * shape_.a_depth_stride;
     tile.input = context.in(0) + a_first * ir::byte_width(arithmetic_.input_type);
     if (is_staged_) {
-      stage(static_cast<const std::byte*>(tile.input), rows, tile.run_length,
-            scratch + staged_offset());
+      stage(static_cast<const std::byte*>(tile.input), rows, b.depth(), scratch + staged_offset());
       tile.input = scratch + staged_offset();
     }
 
     const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
-    std::byte* output =
-        context.out() + (member * shape_.rows + first_row) * shape_.columns * output_bytes;
+    tile.output =
+        context.out() +
+        ((member * shape_.rows + first_row) * shape_.columns + first_column) * output_bytes;
+    tile.addend = k > 0 ? static_cast<const float*>(tile.output) : nullptr;
     // A few rows of A stay in the first-level cache while the panels stream past.
     for (int64_t row = 0; row < rows; row += kernel_.rows) {
       tile.rows = std::min<int64_t>(kernel_.rows, rows - row);
       tile.input_offsets = &input_offsets_[row];
       tile.output_offsets = &output_offsets_[row];
-      for (int64_t column = first_column, panel = 0; column < end_column;
-           column += kernel_.columns, ++panel) {
-        tile.weights = scratch + sizeof(Held) + panel * panel_bytes_;
-        tile.channels = scratch + channels_offset() + panel * kernel_.channel_bytes;
-        tile.output = output + column * output_bytes;
-        tile.addend = k > 0 ? static_cast<const float*>(tile.output) : nullptr;
-        tile.columns = std::min<int64_t>(kernel_.columns, end_column - column);
-        kernel_.run(tile);
-      }
+      b.multiply(tile, output_bytes);
     }
   }
 
@@ -178,7 +170,7 @@ class BlockedProducts {
   const bool is_float_;
   const TileMicrokernel& kernel_;
   bool is_staged_;
-  // The size of a block, and how many there are.
+  // These are the size of a block, and how many blocks there are.
   int64_t depth_;
   int64_t panels_;
   int64_t rows_;

@@ -109,8 +109,8 @@ std::vector<ir::Typespec> specs_of(const std::vector<ir::Value>& values) {
 class IfKernel final : public Kernel {
  public:
   IfKernel(const ir::Operands& operands, const Target& target)
-      : if_true_(operands.node->subgraphs[0], target),
-        if_false_(operands.node->subgraphs[1], target),
+      : if_true_(compile_subgraph(target, 0)),
+        if_false_(compile_subgraph(target, 1)),
         inputs_(operands.in.size()) {}
 
   Step plan(const ir::Operands& operands) const override {
@@ -139,16 +139,16 @@ class IfKernel final : public Kernel {
   }
 
   int64_t packed_bytes() const override {
-    return if_true_.weight_bytes() + if_false_.weight_bytes();
+    return if_true_->weight_bytes() + if_false_->weight_bytes();
   }
 
   std::unique_ptr<Workspace> make_workspace() const override {
-    return std::make_unique<Calls>(if_true_, if_false_, inputs_, 0);
+    return std::make_unique<Calls>(*if_true_, *if_false_, inputs_, 0);
   }
 
  private:
-  Program if_true_;
-  Program if_false_;
+  std::unique_ptr<const Program> if_true_;
+  std::unique_ptr<const Program> if_false_;
   size_t inputs_;
 };
 
@@ -161,19 +161,19 @@ std::vector<size_t> changing_operands(const ir::Graph& body) {
   return changing;
 }
 
-ir::Graph with_outputs(ir::Graph graph, std::span<const size_t> kept) {
-  for (size_t index = 0; index < kept.size(); ++index)
-    graph.outputs[index] = graph.outputs[kept[index]];
-  graph.outputs.resize(kept.size());
-  return graph;
+std::unique_ptr<const Program> compile_body(const Target& target,
+                                            std::span<const size_t> changing) {
+  std::vector<ir::ValueId> outputs;
+  for (const size_t index : changing) outputs.push_back(target.subgraphs[1].outputs[index]);
+  return compile_subgraph(target, 1, &outputs);
 }
 
 class WhileKernel final : public Kernel {
  public:
   WhileKernel(const ir::Operands& operands, const Target& target)
       : changing_(changing_operands(operands.node->subgraphs[1])),
-        condition_(operands.node->subgraphs[0], target),
-        body_(with_outputs(operands.node->subgraphs[1], changing_), target),
+        condition_(compile_subgraph(target, 0)),
+        body_(compile_body(target, changing_)),
         is_stack_(operands.in.size()) {
     for (const size_t stack : ir::While::of(*operands.node).stacks) is_stack_[stack] = true;
   }
@@ -208,10 +208,12 @@ class WhileKernel final : public Kernel {
                 }};
   }
 
-  int64_t packed_bytes() const override { return condition_.weight_bytes() + body_.weight_bytes(); }
+  int64_t packed_bytes() const override {
+    return condition_->weight_bytes() + body_->weight_bytes();
+  }
 
   std::unique_ptr<Workspace> make_workspace() const override {
-    return std::make_unique<Calls>(condition_, body_, body_.graph().inputs.size(),
+    return std::make_unique<Calls>(*condition_, *body_, body_->graph().inputs.size(),
                                    changing_.size());
   }
 
@@ -264,9 +266,9 @@ class WhileKernel final : public Kernel {
   }
 
   std::vector<size_t> changing_;
-  Program condition_;
-  Program body_;
-  // By operand.
+  std::unique_ptr<const Program> condition_;
+  std::unique_ptr<const Program> body_;
+  // It has an entry for each operand.
   std::vector<bool> is_stack_;
 };
 

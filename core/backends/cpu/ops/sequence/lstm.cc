@@ -23,6 +23,21 @@ std::unique_ptr<Kernel> make_lstm(const ir::Operands& operands, const Target& ta
 
 }  // namespace
 
+LstmKernel::Weights::Weights(std::span<const ir::Value> matrices, const Target& target) {
+  const ir::Value& last = matrices.back();
+  if (!last.is_present()) return;
+  const Element element = last.type == ir::Type::kF32 ? Element::kF32 : Element::kS8;
+  std::vector<ir::Constant> parts;
+  for (const ir::Value& matrix : matrices) {
+    parts.push_back(matrix.data);
+    if (element == Element::kS8) scales.push_back(matrix.scale());
+  }
+  const int64_t columns = last.shape[0] * std::ssize(matrices);
+  packed = PackedMatrix(PackedMatrix::kernel_for_few_rows(target.fast, element, columns),
+                        last.shape[1], columns)
+               .packed_from(parts, element, *target.weights);
+}
+
 LstmKernel::LstmKernel(const ir::Operands& operands, const Target& target)
     : lstm_(operands.attributes<Lstm>()),
       fast_(target.fast),
@@ -37,17 +52,19 @@ Step LstmKernel::plan(const ir::Operands& operands) const {
   const int64_t batch = sequence[lstm_.time_major ? 1 : 0];
   const int64_t times = sequence[lstm_.time_major ? 0 : 1];
   const int64_t rows = batch * times;
-  const int64_t cells = recurrent_weights_.count();
-  const int64_t outputs = recurrent_weights_.depth();
-  const int64_t columns = input_weights_.columns();
+  const int64_t cells = cell_count();
+  const int64_t outputs = recurrent_weights_.packed.depth();
+  const int64_t columns = input_weights_.packed.columns();
 
-  // In the order of Pass.
+  // The parts of scratch memory are in the order of Pass, and their sizes count 32-bit elements.
+  // The microkernel reads past a row of sums into the next part, which nothing writes meanwhile.
+  static_assert(kLstmSlack * sizeof(float) <= kAlignment);
   const int64_t converted = std::max(sequence.elements(), batch * std::max(cells, outputs));
   const std::array sizes{rows * columns,
                          batch * columns,
-                         batch * projection_.columns(),
+                         batch * projection_.packed.columns(),
                          batch * cells,
-                         input_weights_.is_quantized() ? converted : 0,
+                         input_weights_.scales.empty() ? 0 : ceil_div(converted + kInputSlack, 2),
                          std::max(rows, batch)};
   std::array<int64_t, sizes.size() + 1> starts{};
   for (size_t part = 0; part < sizes.size(); ++part) {
@@ -59,7 +76,7 @@ Step LstmKernel::plan(const ir::Operands& operands) const {
   const int64_t time_stride = lstm_.time_major ? batch : 1;
   const int64_t sample_stride = lstm_.time_major ? 1 : times;
   const int64_t weights =
-      Lstm::kGates * cells * (sequence[2] + outputs) + projection_.count() * cells;
+      Lstm::kGates * cells * (sequence[2] + outputs) + projection_.packed.columns() * cells;
   return {
       .kernel =
           cat("lstm_", operands.out[0].type, "_", fast_ != nullptr ? fast_->isa : "reference"),
@@ -70,8 +87,9 @@ Step LstmKernel::plan(const ir::Operands& operands) const {
             const auto part = [&](size_t number) {
               return reinterpret_cast<float*>(context.scratch() + starts[number]);
             };
-            const Pass pass{context, batch,   times,   part(0), part(1),
-                            part(2), part(3), part(4), part(5)};
+            const Pass pass{context, batch,   times,   part(0),
+                            part(1), part(2), part(3), reinterpret_cast<int16_t*>(part(4)),
+                            part(5)};
             copy_bytes(context.out(1), context.in(Lstm::kFirstOutput), batch * row_bytes);
             copy_bytes(context.out(2), context.in(Lstm::kFirstCells), cell_bytes);
             multiply_sequence(pass);
@@ -90,10 +108,6 @@ Step LstmKernel::plan(const ir::Operands& operands) const {
 
 bool LstmKernel::has_packed(size_t input) const {
   return (input >= Lstm::kInputWeights && input < Lstm::kPeepholes) || input == Lstm::kProjection;
-}
-
-int64_t LstmKernel::packed_bytes() const {
-  return input_weights_.bytes() + recurrent_weights_.bytes() + projection_.bytes();
 }
 
 KernelRows lstm_kernels() { return {{&ir::kLstm, make_lstm}}; }

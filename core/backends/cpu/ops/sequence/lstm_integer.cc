@@ -96,14 +96,14 @@ class IntegerLstm final : public LstmKernel {
     Multiplier peephole;
   };
 
-  static void multiply(const Pass& pass, const StackedWeights& weights, const int8_t* inputs,
+  static void multiply(const Pass& pass, const Weights& weights, const int8_t* inputs,
                        int32_t zero_point, int64_t rows, void* sums) {
     pass.context.parallel(
-        rows * weights.depth(), 1, [&](int64_t begin, int64_t end, int /*thread_index*/) {
+        rows * weights.packed.depth(), 1, [&](int64_t begin, int64_t end, int /*thread_index*/) {
           std::transform(inputs + begin, inputs + end, pass.inputs + begin,
-                         [=](int8_t input) { return static_cast<float>(input - zero_point); });
+                         [=](int8_t input) { return static_cast<int16_t>(input - zero_point); });
         });
-    weights.multiply(pass.context, pass.inputs, rows, sums);
+    weights.packed.multiply(pass.context, pass.inputs, rows, sums);
   }
 
   void multiply_sequence(const Pass& pass) const override {
@@ -114,11 +114,11 @@ class IntegerLstm final : public LstmKernel {
   void advance(const Pass& pass, int64_t first_sum, int64_t sample_stride) const override {
     auto* output = pass.context.out<int8_t>(1);
     multiply(pass, recurrent_weights_, output, output_zero_, pass.batch, pass.recurrent_sums);
-    parallel_rows(pass.context, pass.batch, recurrent_weights_.count(), 100,
+    parallel_rows(pass.context, pass.batch, cell_count(), 100,
                   [&](int64_t sample, int64_t first, int64_t end) {
                     advance_cells(pass, sample, first_sum + sample * sample_stride, first, end);
                   });
-    if (projection_.is_present()) project(pass, output);
+    if (has_projection()) project(pass, output);
   }
 
   void advance_cells(const Pass& pass, int64_t sample, int64_t first_sum, int64_t first,
@@ -126,8 +126,8 @@ class IntegerLstm final : public LstmKernel {
     const StepContext& context = pass.context;
     const auto* input_sums = static_cast<const int32_t*>(pass.input_sums) + first_sum;
     const auto* recurrent_sums =
-        static_cast<const int32_t*>(pass.recurrent_sums) + sample * input_weights_.columns();
-    const int64_t start = sample * recurrent_weights_.count();
+        static_cast<const int32_t*>(pass.recurrent_sums) + sample * Lstm::kGates * cell_count();
+    const int64_t start = sample * cell_count();
     int16_t* cells = context.out<int16_t>(2) + start;
     std::array<const int32_t*, Lstm::kGates> biases{};
     std::array<const int16_t*, Lstm::kGates> peepholes{};
@@ -135,12 +135,13 @@ class IntegerLstm final : public LstmKernel {
       biases[gate] = context.in<int32_t>(Lstm::kBiases + gate);
       if (gate != Lstm::kCandidate) peepholes[gate] = context.in<int16_t>(Lstm::peephole(gate));
     }
+    const int64_t count = cell_count();
     const int32_t hidden_zero = lstm_.hidden.zero_point();
 
     for (int64_t cell = first; cell < end; ++cell) {
       const auto sum = [&](int number) {
         const Gate& gate = gates_[number];
-        const int64_t at = number * input_weights_.stride() + cell;
+        const int64_t at = number * count + cell;
         int64_t total =
             saturate<16>(gate.input.rescale(with_bias(input_sums[at], biases[number], cell)));
         total = saturate<16>(total + gate.recurrent.rescale(recurrent_sums[at]));
@@ -157,10 +158,10 @@ class IntegerLstm final : public LstmKernel {
       const int64_t shown =
           logistic_.logistic(sum(Lstm::kOutputGate)) * cell_tanh_.tanh(cells[cell]);
       const int64_t hidden = to_hidden_.rescale(static_cast<int32_t>(shown));
-      if (projection_.is_present()) {
+      if (has_projection()) {
         // TFLite saturates about the negated zero point here.
-        pass.hidden[start + cell] =
-            static_cast<float>(saturate<8>(hidden - hidden_zero) + hidden_zero);
+        static_cast<int16_t*>(pass.hidden)[start + cell] =
+            static_cast<int16_t>(saturate<8>(hidden - hidden_zero) + hidden_zero);
       } else {
         context.out<int8_t>(1)[start + cell] =
             static_cast<int8_t>(saturate<8>(hidden + hidden_zero));
@@ -169,12 +170,12 @@ class IntegerLstm final : public LstmKernel {
   }
 
   void project(const Pass& pass, int8_t* output) const {
-    projection_.multiply(pass.context, pass.hidden, pass.batch, pass.projected_sums);
+    projection_.packed.multiply(pass.context, pass.hidden, pass.batch, pass.projected_sums);
     const auto* biases = pass.context.in<int32_t>(Lstm::kProjectionBias);
     for (int64_t sample = 0; sample < pass.batch; ++sample) {
       const auto* sums =
-          static_cast<const int32_t*>(pass.projected_sums) + sample * projection_.columns();
-      for (int64_t index = 0; index < projection_.count(); ++index) {
+          static_cast<const int32_t*>(pass.projected_sums) + sample * projection_.packed.columns();
+      for (int64_t index = 0; index < projection_.packed.columns(); ++index) {
         const int64_t steps = to_output_.rescale(with_bias(sums[index], biases, index));
         *output++ = static_cast<int8_t>(
             std::clamp(steps + output_zero_, output_range_.min, output_range_.max));

@@ -72,7 +72,7 @@ class ScanKernel final : public Kernel {
   ScanKernel(const ir::Operands& operands, const Target& target)
       : scan_(operands.attributes<ir::Scan>()),
         threads_(target.threads),
-        body_(operands.node->subgraphs[0], target),
+        body_(compile_subgraph(target, 0)),
         series_inputs_(operands.in.size() - scan_.states),
         series_outputs_(operands.out.size() - scan_.states) {
     std::vector<ir::Shape> one_step;
@@ -81,8 +81,8 @@ class ScanKernel final : public Kernel {
       one_step.push_back(input.shape.rank() == 3 ? ir::Shape{1, 1, width} : ir::Shape{1, width});
     }
     for (const ir::Value& output : operands.out) output_widths_.push_back(output.shape[-1]);
-    for (const StepRecord& step : body_.plan(one_step).steps) step_macs_ += step.macs;
-    for (const ir::Value& value : body_.graph().values) {
+    for (const StepRecord& step : body_->plan(one_step).steps) step_macs_ += step.macs;
+    for (const ir::Value& value : body_->graph().values) {
       if (value.shape.rank() != 3 || value.shape[0] != ir::kDynamic) continue;
       widest_ = std::max(widest_, value.shape[2]);
       step_cycles_ += static_cast<double>(value.shape[2]) / 4;
@@ -90,10 +90,10 @@ class ScanKernel final : public Kernel {
     step_cycles_ += static_cast<double>(step_macs_) / 40;
   }
 
-  int64_t packed_bytes() const override { return body_.weight_bytes(); }
+  int64_t packed_bytes() const override { return body_->weight_bytes(); }
 
   std::unique_ptr<Workspace> make_workspace() const override {
-    return std::make_unique<ScanThreads>(body_, threads_);
+    return std::make_unique<ScanThreads>(*body_, threads_);
   }
 
   Step plan(const ir::Operands& operands) const override {
@@ -230,7 +230,7 @@ class ScanKernel final : public Kernel {
 
   const ir::Scan scan_;
   const int threads_;
-  const Program body_;
+  const std::unique_ptr<const Program> body_;
   const size_t series_inputs_;
   const size_t series_outputs_;
   std::vector<int64_t> input_widths_;

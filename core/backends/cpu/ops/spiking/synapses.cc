@@ -7,6 +7,7 @@
 
 #include "backends/cpu/engine/kernel.h"
 #include "backends/cpu/engine/stop_watch.h"
+#include "backends/cpu/engine/weight_cache.h"
 #include "backends/cpu/microkernels/microkernels.h"
 #include "base/arithmetic.h"
 #include "base/memory_budget.h"
@@ -127,7 +128,7 @@ class PackedSynapses : public Kernel {
       : fast_(fast),
         shape_(operands),
         padded_(round_up(shape_.group_outputs, fast.spiking.lanes)),
-        weights_(float_zeros(shape_.channels() * shape_.taps() * padded_)),
+
         bias_(float_zeros(shape_.groups * padded_)) {
     for (int64_t channel = 0; channel < operands.in[2].elements(); ++channel) {
       bias_.data<float>()[channel / shape_.group_outputs * padded_ +
@@ -137,9 +138,26 @@ class PackedSynapses : public Kernel {
   }
 
   bool has_packed(size_t input) const override { return input > 0; }
-  int64_t packed_bytes() const override { return weights_.size() + bias_.size(); }
+  int64_t packed_bytes() const override { return bias_.size(); }
 
  protected:
+  // Sets weights_. `fill` writes the given weights into zeros, in the layout that `name` stands
+  // for.
+  void pack(const ir::Operands& operands, const char* name, WeightCache& cache,
+            FunctionRef<void(const float*, float*)> fill) {
+    const ir::Constant& given = operands.in[1].data;
+    weights_ = cache.pack(given,
+                          {name,
+                           {fast_.spiking.lanes, shape_.groups, shape_.group_inputs,
+                            shape_.group_outputs, shape_.taps()}},
+                          [&] {
+                            Buffer packed =
+                                float_zeros(shape_.channels() * shape_.taps() * padded_);
+                            fill(given.data<float>(), packed.data<float>());
+                            return packed;
+                          });
+  }
+
   double image_cycles() const {
     const auto spikes = kUsualActivity * static_cast<double>(shape_.macs());
     return 30 + (2 * spikes + static_cast<double>(shape_.inputs() + shape_.outputs())) /
@@ -149,25 +167,26 @@ class PackedSynapses : public Kernel {
   const Microkernels& fast_;
   const SynapseGeometry shape_;
   const int64_t padded_;
-  Buffer weights_;
+  ir::Constant weights_;
   Buffer bias_;
 };
 
 class SynapseMatrix final : public PackedSynapses {
  public:
-  SynapseMatrix(const ir::Operands& operands, const Microkernels& fast)
+  SynapseMatrix(const ir::Operands& operands, const Microkernels& fast, WeightCache& cache)
       : PackedSynapses(operands, fast) {
     const int64_t depth = shape_.inputs();
     const int64_t panel = SpikeProduct::kPanelVectors * fast.spiking.lanes;
-    const auto* given = operands.in[1].data->data<float>();
-    for (int64_t output = 0; output < shape_.outputs(); ++output) {
-      const int64_t first = output / panel * panel;
-      const int64_t width = std::min(panel, padded_ - first);
-      float* to = weights_.data<float>() + first * depth + output - first;
-      for (int64_t input = 0; input < depth; ++input) {
-        to[input * width] = given[output * depth + input];
+    pack(operands, "spike_matrix", cache, [&](const float* given, float* packed) {
+      for (int64_t output = 0; output < shape_.outputs(); ++output) {
+        const int64_t first = output / panel * panel;
+        const int64_t width = std::min(panel, padded_ - first);
+        float* to = packed + first * depth + output - first;
+        for (int64_t input = 0; input < depth; ++input) {
+          to[input * width] = given[output * depth + input];
+        }
       }
-    }
+    });
   }
 
   Step plan(const ir::Operands& operands) const override {
@@ -200,12 +219,13 @@ class SynapseMatrix final : public PackedSynapses {
 
 class SynapseSpread final : public PackedSynapses {
  public:
-  SynapseSpread(const ir::Operands& operands, const Microkernels& fast)
+  SynapseSpread(const ir::Operands& operands, const Microkernels& fast, WeightCache& cache)
       : PackedSynapses(operands, fast) {
     // Tables hold 32-bit offsets.
     ir::check_size({shape_.pixels(), shape_.groups, padded_});
     ir::check_size({shape_.channels(), shape_.taps(), padded_});
-    pack(operands.in[1].data->data<float>());
+    pack(operands, "spike_convolution", cache,
+         [this](const float* given, float* packed) { reorder(given, packed); });
     make_tables();
   }
 
@@ -273,11 +293,11 @@ class SynapseSpread final : public PackedSynapses {
     return reaches;
   }
 
-  // To [input channel][tap][padded].
-  void pack(const float* given) {
+  // The packed order is [input channel][tap][padded].
+  void reorder(const float* given, float* packed) const {
     const int64_t filter = shape_.group_inputs * shape_.taps();
     for (int64_t channel = 0; channel < shape_.groups * shape_.group_outputs; ++channel) {
-      float* to = weights_.data<float>() + channel / shape_.group_outputs * filter * padded_ +
+      float* to = packed + channel / shape_.group_outputs * filter * padded_ +
                   channel % shape_.group_outputs;
       for (int64_t at = 0; at < filter; ++at) to[at * padded_] = given[channel * filter + at];
     }
@@ -352,9 +372,9 @@ std::unique_ptr<Kernel> make_synapses(const ir::Operands& operands, const Target
   check_synapse_count(shape);
   if (target.fast == nullptr) return std::make_unique<SynapsesReference>();
   if (shape.is_matrix()) {
-    return std::make_unique<SynapseMatrix>(operands, *target.fast);
+    return std::make_unique<SynapseMatrix>(operands, *target.fast, *target.weights);
   }
-  return std::make_unique<SynapseSpread>(operands, *target.fast);
+  return std::make_unique<SynapseSpread>(operands, *target.fast, *target.weights);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "backends/cpu/ops/conv/deep_tile.h"
+#include "backends/cpu/ops/matmul/deep_tile.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 namespace npu::cpu {
 
 void run_float_tile(const TileMicrokernel& kernel, const Tile& tile) {
-  // 192 KiB of the widest panel.
+  // So deep a part of the widest panel takes 192 KiB.
   constexpr int64_t kMostPartDepth = 768;
   if (tile.runs * tile.run_length <= kMostPartDepth) return kernel.run(tile);
 

@@ -4,8 +4,8 @@
 
 namespace npu::cpu {
 
-// For an f32 tile that gives plain sums.
-alignas(kAlignment) inline constexpr float kNoBias[kMostColumns] = {};
+// These are the packed channels and the f32 epilogue of a tile that gives its plain accumulators.
+alignas(kAlignment) inline constexpr float kNoBias[512] = {};
 inline constexpr Epilogue kUnclamped{EpilogueKind::kFloat, ir::kNoActivation.min,
                                      ir::kNoActivation.max};
 
