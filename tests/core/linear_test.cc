@@ -180,7 +180,7 @@ TEST_CASE("depthwise convolutions of bytes with 3 by 3 taps match the reference"
     }
     const std::string kernels = check_against_reference(problem);
     const bool has_kernel = fast_isas().back().microkernels->int8_linear.depthwise != nullptr;
-    CHECK_EQ(kernels.find("depthwise_bytes_3x3") != std::string::npos, has_kernel);
+    CHECK_EQ(kernels.find("depthwise_int8_3x3") != std::string::npos, has_kernel);
   }
 }
 

@@ -35,12 +35,12 @@ int64_t count_comparisons(std::span<Block* const> blocks, size_t steps) {
   return comparisons;
 }
 
-// Largest first, each in the lowest gap that holds it: close to the best there is on real networks.
+// Places the largest first, each in the lowest gap that holds it, which suits real networks.
 void place_largest_first(std::vector<Block*> order, size_t steps) {
   std::stable_sort(order.begin(), order.end(),
                    [](const Block* a, const Block* b) { return a->bytes > b->bytes; });
 
-  // Indexed by step, so that a block is compared only with those that share its time.
+  // These are indexed by step, so that a block is compared only with those that share its time.
   std::vector<std::vector<const Block*>> born_at(steps);
   std::vector<std::vector<const Block*>> carried_into(steps);
   for (Block* block : order) {
@@ -64,7 +64,7 @@ class ArenaGaps {
  public:
   ArenaGaps() { add(0, INT64_MAX); }
 
-  // From the smallest gap that has room.
+  // Takes from the smallest gap that has room.
   int64_t take(int64_t bytes) {
     const auto [size, offset] = *by_size_.lower_bound({bytes, 0});
     remove(by_offset_.find(offset));
@@ -101,7 +101,8 @@ class ArenaGaps {
   std::set<std::pair<int64_t, int64_t>> by_size_;
 };
 
-// As a heap would during a run. It wastes more, and its time does not depend on how many are alive.
+// Places blocks as a heap would during a run. It wastes more, but its time does not depend on how
+// many are alive.
 void place_in_order_of_birth(std::vector<Block*> births) {
   std::vector<Block*> deaths = births;
   std::ranges::stable_sort(births, {}, &Block::first_step);

@@ -107,11 +107,9 @@ void Executor::run_steps(const Stage& stage, RunControl& control, ThreadPool* po
   for (const Plan::Entry& entry : stage.plan->entries) {
     if (profile == nullptr) {
       if (entry.runs) run_step(stage, entry, control, pool, nullptr);
-    } else if (entry.runs) {
-      profile->time_step(program_.graph().nodes[entry.node], entry.record,
-                         [&] { run_step(stage, entry, control, pool, profile); });
     } else {
-      profile->list_step(program_.graph().nodes[entry.node], entry.record);
+      profile->add_step(program_.graph(), *stage.plan, entry,
+                        [&] { run_step(stage, entry, control, pool, profile); });
     }
   }
 }
@@ -126,7 +124,7 @@ void Executor::place_values(const Stage& stage) {
       slots_[program_.graph().outputs[index]].data = offer.data;
     }
   }
-  for (const auto& [id, of] : plan.views) slots_[id].data = slots_[of].data;
+  for (const auto& [id, of, offset] : plan.aliases) slots_[id].data = slots_[of].data + offset;
   for (const Plan::Known& known : plan.exports) slots_[known.id].shape = known.shape;
 }
 

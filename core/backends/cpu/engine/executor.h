@@ -20,7 +20,7 @@ class Executor final : public Execution {
   void set_input(size_t index, const ir::Shape& shape, const void* data) override;
   void offer_output(size_t index, void* data, int64_t capacity) override;
   void run(RunControl& control) override;
-  // For a subgraph, within a step of the run around it. Its steps join the profile, if given one.
+  // Runs a subgraph, within a step of the run around it. Its steps join the profile, if given one.
   void run_within(const StepContext& outer, Profile* profile) {
     run_segments(outer.control(), outer.pool(), profile);
   }
@@ -55,7 +55,7 @@ class Executor final : public Execution {
   std::vector<Slot> slots_;
   std::vector<Stage> stages_;
   std::vector<Offer> offers_;
-  // By node.
+  // It has an entry for each node.
   std::vector<std::unique_ptr<Workspace>> workspaces_;
   Profile profile_;
   // Whether any step keeps memory outside the arenas.

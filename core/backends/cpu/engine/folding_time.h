@@ -33,7 +33,7 @@ class FoldingTime {
   RunControl control_;
   std::chrono::nanoseconds allowed_;
   std::chrono::nanoseconds spent_{0};
-  // On the thread's clock.
+  // It is read from the thread's CPU clock.
   std::chrono::nanoseconds fold_began_{0};
 };
 

@@ -20,7 +20,7 @@ class PlainKernel final : public Kernel {
 
 using Factories = std::unordered_map<const ir::Op*, KernelFactory>;
 
-// Never freed: a thread may still be loading when the host exits.
+// The table is never freed: a thread may still be loading when the host exits.
 const Factories& kFactories = *[] {
   auto* factories = new Factories;
 #define NPU_KERNEL_FAMILY(rows) \
@@ -39,14 +39,14 @@ bool computes_in_floats(const ir::Operands& operands) {
 
 }  // namespace
 
-Step view_step(const ir::Operands& operands) {
+Step view_step(const ir::Operands& operands, int64_t offset) {
   const int64_t bytes = operands.out[0].byte_size();
   return {.kernel = "copy",
           .kind = Step::Kind::kMove,
-          .is_view = true,
+          .alias_offset = offset,
           .run = [=](StepContext& context) {
             context.parallel(bytes, 0.1, [&](int64_t begin, int64_t end, int) {
-              copy_bytes(context.out() + begin, context.in(0) + begin, end - begin);
+              copy_bytes(context.out() + begin, context.in(0) + offset + begin, end - begin);
             });
           }};
 }

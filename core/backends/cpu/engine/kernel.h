@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -19,6 +20,7 @@
 namespace npu::cpu {
 
 struct Microkernels;
+class RowStep;
 class WeightCache;
 
 struct Target {
@@ -36,24 +38,29 @@ struct Target {
 struct Step {
   enum class Kind { kCompute, kMove };
 
-  // Such as "add_f32_avx2" or "add_reference".
+  // Reports show this name, such as "add_f32_avx2" or "add_reference".
   std::string kernel;
   Kind kind = Kind::kCompute;
-  // Multiply-accumulates of convolutions and matrix products.
+  // It counts the multiply-accumulates of convolutions and matrix products.
   int64_t macs = 0;
-  // Sizes of StepContext::scratch() and StepContext::thread_scratch().
+  // These are the sizes of StepContext::scratch() and StepContext::thread_scratch().
   int64_t scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;
-  // The output is the first input's bytes, so the plan may give both one address and skip the step.
-  bool is_view = false;
-  // Not called if every output is empty. It may fail(), as for an index that is out of range.
+  // If set, the output is the first input's bytes from this offset on, so the plan may point it
+  // there and skip the step.
+  std::optional<int64_t> alias_offset;
+  // It is not called if every output is empty. It may fail(), as for an index that is out of range.
   std::function<void(StepContext&)> run;
-  // Optional. Before a job first runs, and with no data, takes the memory that `run` would.
+  // It is optional. Before a job first runs, and with no data, it takes the memory that `run`
+  // would.
   std::function<void(StepContext&)> reserve;
+  // It is set if the step can also compute a range of its rows.
+  std::shared_ptr<RowStep> rows;
 };
 
-// The step that copies its first input to its output.
-Step view_step(const ir::Operands& operands);
+// Returns the step whose output is its first input from `offset` bytes on. It copies them if the
+// plan cannot make the output an alias.
+Step view_step(const ir::Operands& operands, int64_t offset = 0);
 
 // One node, ready for any shapes. Immutable, shared between threads, and outlives its steps.
 class Kernel {
@@ -63,20 +70,20 @@ class Kernel {
   // Shapes are fixed, and planned inputs have their data. The step must not refer to `operands`.
   virtual Step plan(const ir::Operands& operands) const = 0;
 
-  // An input that the kernel has its own copy of. The graph's is dropped.
+  // Whether the kernel has its own copy of an input, so that the graph's can be dropped.
   virtual bool has_packed(size_t /*input*/) const { return false; }
-  // Beyond those in the WeightCache.
+  // Counts the bytes that the kernel holds outside the WeightCache.
   virtual int64_t packed_bytes() const { return 0; }
 
-  // What one job keeps for this node between runs: StepContext::workspace().
+  // Makes what one job keeps for this node between runs: StepContext::workspace().
   virtual std::unique_ptr<Workspace> make_workspace() const { return nullptr; }
 };
 
-// Shapes may be open or unranked, except those of constants.
+// Shapes may be dynamic or unranked, except those of constants.
 using KernelFactory = std::unique_ptr<Kernel> (*)(const ir::Operands&, const Target&);
 using StepPlanner = Step (*)(const ir::Operands&, const Target&);
 
-// For an operator that has nothing to do at load.
+// Makes the kernel of an operator that has nothing to do at load.
 std::unique_ptr<Kernel> make_plain_kernel(StepPlanner planner, const Target& target);
 
 template <StepPlanner kPlanner>

@@ -42,7 +42,7 @@ class Planner {
       const ir::Operands operands = infer(node);
       for (const ir::Value& output : operands.out) {
         if (!output.shape.is_fixed() && !node.op->sized_by_running) {
-          fail(ErrorKind::kInternal, "its shape rule left ", output.shape, " open");
+          fail(ErrorKind::kInternal, "its shape rule left ", output.shape, " dynamic");
         }
       }
       if (segment_.is_folded[index - segment_.begin]) return fold(operands, kernel);
@@ -59,23 +59,27 @@ class Planner {
     }
     for (const size_t index : segment_.outputs) {
       const ir::ValueId id = graph_.outputs[index];
-      if (block_of_.contains(id)) plan_.outputs.push_back({index, values_[id].byte_size()});
+      if (places_.contains(id)) plan_.outputs.push_back({index, values_[id].byte_size()});
     }
     plan_.arena_bytes = lay_out_arena(blocks_);
-    for (Plan::Placed& placed : plan_.placed) placed.offset = offset_of(placed.id);
+    for (const auto& [id, place] : places_)
+      plan_.placed.push_back({id, blocks_[place.block].offset + place.offset});
+    std::ranges::sort(plan_.placed, {}, &Plan::Placed::id);
     for (size_t step = 0; step < plan_.entries.size(); ++step) {
       Plan::Entry& entry = plan_.entries[step];
       entry.scratch_offset = blocks_[scratch_blocks_[step]].offset;
       entry.thread_scratch_offset += entry.scratch_offset;
-      const ir::Node& node = graph_.nodes[entry.node];
-      for (const ir::ValueId id : node.inputs) entry.record.input_offsets.push_back(offset_of(id));
-      for (const ir::ValueId id : node.outputs)
-        entry.record.output_offsets.push_back(offset_of(id));
     }
     return std::move(plan_);
   }
 
  private:
+  // A value lies in a block of the arena, which it shares with its aliases.
+  struct Place {
+    size_t block;
+    int64_t offset;
+  };
+
   ir::Operands infer(const ir::Node& node) {
     ir::Operands operands = ir::gather_operands(node, graph_.values);
     for (size_t input = 0; input < node.inputs.size(); ++input) {
@@ -105,16 +109,17 @@ class Planner {
     for (const ir::ValueId id : node.inputs) keep_until(id, now);
 
     // An output of the graph gets memory of its own: it must outlast the inputs.
-    if (entry.step.is_view && !graph_outputs_.contains(node.outputs[0])) {
+    if (entry.step.alias_offset && !graph_outputs_.contains(node.outputs[0])) {
       entry.runs = false;
       entry.step.kernel = "view";
-      plan_.views.push_back({node.outputs[0], node.inputs[0]});
-      if (block_of_.contains(node.inputs[0]))
-        block_of_[node.outputs[0]] = block_of_[node.inputs[0]];
+      const int64_t offset = *entry.step.alias_offset;
+      plan_.aliases.push_back({node.outputs[0], node.inputs[0], offset});
+      if (const auto found = places_.find(node.inputs[0]); found != places_.end()) {
+        places_[node.outputs[0]] = {found->second.block, found->second.offset + offset};
+      }
     } else if (!node.op->sized_by_running) {
       for (const ir::ValueId id : node.outputs) {
-        block_of_[id] = add_block(values_[id].byte_size(), now);
-        plan_.placed.push_back({id, 0});
+        places_[id] = {add_block(values_[id].byte_size(), now), 0};
       }
     }
 
@@ -122,21 +127,10 @@ class Planner {
     entry.thread_stride = round_up(entry.step.thread_scratch_bytes, kAlignment);
     const int64_t scratch_bytes = entry.thread_scratch_offset + entry.thread_stride * threads_;
     scratch_blocks_.push_back(add_block(entry.runs ? scratch_bytes : 0, now));
-    entry.record = record_of(entry, operands);
-    plan_.entries.push_back(std::move(entry));
-  }
-
-  static StepRecord record_of(const Plan::Entry& entry, const ir::Operands& operands) {
-    StepRecord record{.source = operands.node->source,
-                      .name = operands.out.empty() ? "" : operands.out[0].name,
-                      .is_move = entry.step.kind == Step::Kind::kMove,
-                      .kernel = entry.step.kernel,
-                      .device = "cpu",
-                      .macs = entry.step.macs};
     for (const auto* values : {&operands.in, &operands.out}) {
-      for (const ir::Value& value : *values) record.bytes += entry.runs ? value.byte_size() : 0;
+      for (const ir::Value& value : *values) entry.bytes += entry.runs ? value.byte_size() : 0;
     }
-    return record;
+    plan_.entries.push_back(std::move(entry));
   }
 
   size_t add_block(int64_t bytes, size_t step) {
@@ -145,23 +139,19 @@ class Planner {
   }
 
   void keep_until(ir::ValueId id, size_t step) {
-    const auto found = block_of_.find(id);
-    if (found != block_of_.end()) blocks_[found->second].last_step = step;
-  }
-
-  int64_t offset_of(ir::ValueId id) const {
-    const auto found = block_of_.find(id);
-    return found == block_of_.end() ? -1 : blocks_[found->second].offset;
+    const auto found = places_.find(id);
+    if (found != places_.end()) blocks_[found->second.block].last_step = step;
   }
 
   const ir::Graph& graph_;
   const Segment& segment_;
   const int threads_;
-  // The segment's imports and results. A graph may have as many segments as nodes.
+  // It holds only the segment's imports and results, since a graph may have a segment for each
+  // node.
   std::unordered_map<ir::ValueId, ir::Value> values_;
   std::unordered_set<ir::ValueId> graph_outputs_;
   std::vector<Block> blocks_;
-  std::unordered_map<ir::ValueId, size_t> block_of_;
+  std::unordered_map<ir::ValueId, Place> places_;
   std::vector<size_t> scratch_blocks_;
   Plan plan_;
 };
@@ -175,6 +165,27 @@ bool Plan::fits(std::span<const Slot> slots) const {
            (!known.data || known.data->size() == 0 ||
             std::memcmp(slot.data, known.data->data(), known.data->size()) == 0);
   });
+}
+
+StepRecord Plan::record_of(const Entry& entry, const ir::Graph& graph) const {
+  const auto offsets_of = [&](const std::vector<ir::ValueId>& ids) {
+    std::vector<int64_t> offsets;
+    for (const ir::ValueId id : ids) {
+      const auto found = std::ranges::lower_bound(placed, id, {}, &Placed::id);
+      offsets.push_back(found != placed.end() && found->id == id ? found->offset : -1);
+    }
+    return offsets;
+  };
+  const ir::Node& node = graph.nodes[entry.node];
+  return {.source = node.source,
+          .name = node.outputs.empty() ? "" : graph.values[node.outputs[0]].name,
+          .is_move = entry.step.kind == Step::Kind::kMove,
+          .kernel = entry.step.kernel,
+          .device = "cpu",
+          .input_offsets = offsets_of(node.inputs),
+          .output_offsets = offsets_of(node.outputs),
+          .macs = entry.step.macs,
+          .bytes = entry.bytes};
 }
 
 Plan make_plan(const ir::Graph& graph, std::span<const std::unique_ptr<Kernel>> kernels,

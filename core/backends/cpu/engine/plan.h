@@ -9,25 +9,27 @@
 
 namespace npu::cpu {
 
-// A segment lowered for one set of shapes: a flat list of steps over one arena. Immutable.
+// A segment lowered for one set of shapes: a flat list of steps over one arena. It is immutable.
 struct Plan {
   struct Entry {
     size_t node;
     Step step;
-    // False for a view, and for a step with nothing to write.
+    // It is false for an alias, and for a step with nothing to write.
     bool runs;
     int64_t scratch_offset = 0;
     int64_t thread_scratch_offset = 0;
     int64_t thread_stride = 0;
-    StepRecord record;
+    // The step reads and writes so many bytes.
+    int64_t bytes = 0;
   };
   struct Placed {
     ir::ValueId id;
     int64_t offset;
   };
-  struct View {
+  struct Alias {
     ir::ValueId id;
     ir::ValueId of;
+    int64_t offset;
   };
   struct Known {
     ir::ValueId id;
@@ -40,19 +42,22 @@ struct Plan {
     int64_t bytes;
   };
 
-  // What it was planned for. Only those imported by contents have data.
+  // These are what it was planned for. Only those imported by contents have data.
   std::vector<Known> imports;
   std::vector<Entry> entries;
+  // These are the values that lie in the arena, by ascending id.
   std::vector<Placed> placed;
   std::vector<Known> folded;
-  // In order, since one may be of another.
-  std::vector<View> views;
-  // Shapes only.
+  // These are in the order of their steps, since one may be of another.
+  std::vector<Alias> aliases;
+  // These have shapes, and no data.
   std::vector<Known> exports;
   std::vector<Output> outputs;
   int64_t arena_bytes = 0;
 
   bool fits(std::span<const Slot> slots) const;
+  // Makes the row of a report for one of the entries.
+  StepRecord record_of(const Entry& entry, const ir::Graph& graph) const;
 };
 
 // `kernels` has one entry for each node. `slots` has the segment's imports.

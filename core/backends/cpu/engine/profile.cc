@@ -12,32 +12,38 @@ void Profile::clear() {
   depth_ = 0;
 }
 
-void Profile::time_step(const ir::Node& node, const StepRecord& record, FunctionRef<void()> step) {
-  time(count(&node, record), step);
+void Profile::add_step(const ir::Graph& graph, const Plan& plan, const Plan::Entry& entry,
+                       FunctionRef<void()> run) {
+  const size_t known_rows = rows_.size();
+  const size_t row =
+      row_for(&graph.nodes[entry.node], [&] { return plan.record_of(entry, graph); });
+  if (row < known_rows) {
+    rows_[row].macs += entry.step.macs;
+    rows_[row].bytes += entry.bytes;
+  }
+  if (entry.runs) time(row, run);
 }
 
 void Profile::time_planning(FunctionRef<void()> planning) {
-  time(count(nullptr,
-             {.source = {"planning"}, .is_planning = true, .kernel = "planner", .device = "cpu"}),
-       planning);
+  const auto make = [] {
+    return StepRecord{
+        .source = {"planning"}, .is_planning = true, .kernel = "planner", .device = "cpu"};
+  };
+  time(row_for(nullptr, make), planning);
 }
 
-size_t Profile::count(const ir::Node* key, const StepRecord& record) {
+size_t Profile::row_for(const ir::Node* key, FunctionRef<StepRecord()> make) {
   const auto [found, is_new] = row_of_.emplace(key, rows_.size());
-  const size_t index = found->second;
   if (is_new) {
-    StepRecord& row = rows_.emplace_back(record);
+    StepRecord& row = rows_.emplace_back(make());
     row.depth = depth_;
     // A subgraph has an arena of its own.
     if (depth_ > 0) {
       std::ranges::fill(row.input_offsets, -1);
       std::ranges::fill(row.output_offsets, -1);
     }
-  } else {
-    rows_[index].macs += record.macs;
-    rows_[index].bytes += record.bytes;
   }
-  return index;
+  return found->second;
 }
 
 void Profile::time(size_t row, FunctionRef<void()> work) {

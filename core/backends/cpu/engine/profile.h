@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "backends/backend.h"
+#include "backends/cpu/engine/plan.h"
 #include "base/function_ref.h"
 
 namespace npu::cpu {
@@ -13,17 +13,17 @@ namespace npu::cpu {
 class Profile {
  public:
   void clear();
-  // For a step that has nothing to do.
-  void list_step(const ir::Node& node, const StepRecord& record) { count(&node, record); }
-  void time_step(const ir::Node& node, const StepRecord& record, FunctionRef<void()> step);
+  // Lists a step, and times `run` if the step has anything to do.
+  void add_step(const ir::Graph& graph, const Plan& plan, const Plan::Entry& entry,
+                FunctionRef<void()> run);
   // All the planning of a run is one row.
   void time_planning(FunctionRef<void()> planning);
 
   const std::vector<StepRecord>& rows() const { return rows_; }
 
  private:
-  // Returns the row. The key is null for planning.
-  size_t count(const ir::Node* key, const StepRecord& record);
+  // Returns the row of a node, or of planning for null. A new row starts as what `make` returns.
+  size_t row_for(const ir::Node* key, FunctionRef<StepRecord()> make);
   void time(size_t row, FunctionRef<void()> work);
 
   std::vector<StepRecord> rows_;

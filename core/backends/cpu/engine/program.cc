@@ -112,7 +112,7 @@ std::shared_ptr<const Plan> Program::plan_segment(size_t segment,
   }
   auto plan = std::make_shared<const Plan>(
       make_plan(graph_, kernels_, segments_[segment], slots, threads_));
-  std::shared_ptr<const Plan> evicted;  // Freed after the lock is.
+  std::shared_ptr<const Plan> evicted;  // It is freed outside the lock.
   const std::lock_guard lock(bookkeeping_mutex());
   if (cache.size() == kPlansPerSegment) {
     evicted = std::move(cache.back());
@@ -124,7 +124,7 @@ std::shared_ptr<const Plan> Program::plan_segment(size_t segment,
 
 void Program::forget_plans() const {
   for (auto& cache : plans_) {
-    std::vector<std::shared_ptr<const Plan>> forgotten;  // Freed after the lock is.
+    std::vector<std::shared_ptr<const Plan>> forgotten;  // It is freed outside the lock.
     const std::lock_guard lock(bookkeeping_mutex());
     forgotten.swap(cache);
   }
@@ -152,7 +152,7 @@ Schedule Program::plan(std::span<const ir::Shape> input_shapes) const {
   for (const auto& plan : plans) {
     schedule.arena_bytes += plan->arena_bytes;
     for (const Plan::Entry& entry : plan->entries) {
-      schedule.steps.push_back(entry.record);
+      schedule.steps.push_back(plan->record_of(entry, graph_));
       schedule.complete &= graph_.nodes[entry.node].subgraphs.empty();
     }
   }

@@ -27,13 +27,13 @@ class Program final : public Executable {
   const Kernel& kernel(size_t node) const { return *kernels_[node]; }
   size_t segment_count() const { return segments_.size(); }
 
-  // For the imports that are in `slots`.
+  // Returns the plan for the imports that are in `slots`.
   std::shared_ptr<const Plan> plan_segment(size_t segment, std::span<const Slot> slots) const;
-  // Those that an executor holds live on.
+  // Empties the cache. The plans that an executor holds live on.
   void forget_plans() const;
-  // The plans of as many segments as need no data. `slots` has the inputs' shapes.
+  // Returns the plans of as many segments as need no data. `slots` has the inputs' shapes.
   std::vector<std::shared_ptr<const Plan>> plan_ahead(std::span<Slot> slots) const;
-  // With each value's shape as far as it is known at load, and each constant's data.
+  // Returns slots with each value's shape as far as it is known at load, and each constant's data.
   std::vector<Slot> make_slots() const;
 
  private:
@@ -46,7 +46,7 @@ class Program final : public Executable {
   std::vector<Segment> segments_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
   int64_t weight_bytes_ = 0;
-  // For each segment, the most recently used first. Guarded by bookkeeping_mutex().
+  // Each segment's plans have the most recently used first. bookkeeping_mutex() guards them.
   mutable std::vector<std::vector<std::shared_ptr<const Plan>>> plans_;
 };
 

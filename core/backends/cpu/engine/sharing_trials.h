@@ -15,7 +15,7 @@ namespace npu::cpu {
 class SharingTrials {
  public:
   bool should_share() const { return shares_ != is_in_trial(); }
-  // The time of a run that did as should_share() said, on a pool of so many threads.
+  // Takes the time of a run that did as should_share() said, on a pool of so many threads.
   void record(Clock::duration time, int threads);
 
  private:
@@ -26,7 +26,7 @@ class SharingTrials {
 
   bool shares_ = true;
   int runs_between_ = kFewestRunsBetween;
-  // Since the last trial.
+  // It counts the runs since the last trial.
   int runs_ = 0;
   Times usual_{};
   Times tried_{};

@@ -7,12 +7,13 @@
 namespace npu::cpu {
 namespace {
 
+// A thread's share must be this long to repay handing it over.
 constexpr double kLeastShareCycles = 4e3;
 // Taking a tile from another thread drags its data across, which a smaller one would not repay.
 constexpr double kLeastStolenCycles = 16e3;
-// Bounds the wait for a cancel.
+// This bounds the wait for a cancel.
 constexpr double kMostTileCycles = 500e3;
-// Enough that threads which finish early find something to take.
+// With so many, threads that finish early find something to take.
 constexpr double kTilesPerThread = 16;
 
 }  // namespace

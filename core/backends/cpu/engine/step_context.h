@@ -17,7 +17,7 @@ class ThreadPool;
 // Where a value is during a run.
 struct Slot {
   std::byte* data = nullptr;
-  // Kept up to date for inputs, outputs, and values that cross from one plan to the next.
+  // It is kept up to date for inputs, outputs, and values that cross from one plan to the next.
   ir::Shape shape;
   // Holds the output of a step that is sized by running.
   Buffer owned;
@@ -50,7 +50,7 @@ class StepContext {
         control_(control),
         profile_(profile) {}
 
-  // Null for an absent input.
+  // Returns null for an absent input.
   template <class T = std::byte>
   const T* in(size_t index) const {
     const ir::ValueId id = node_.input(index);
@@ -60,14 +60,14 @@ class StepContext {
   T* out(size_t index = 0) const {
     return reinterpret_cast<T*>(memory_.slots[node_.outputs[index]].data);
   }
-  // For an operator that is sized by running. Allocates only to grow.
+  // Gives memory to the output of an operator that is sized by running. It allocates only to grow.
   std::byte* allocate_output(size_t index, const ir::Typespec& spec);
 
   template <class T = std::byte>
   T* scratch() const {
     return reinterpret_cast<T*>(memory_.scratch);
   }
-  // Private to the thread that was given `thread_index`.
+  // This memory is private to the thread that was given `thread_index`.
   template <class T = std::byte>
   T* thread_scratch(int thread_index) const {
     return reinterpret_cast<T*>(memory_.thread_scratch + thread_index * memory_.thread_stride);
@@ -83,13 +83,13 @@ class StepContext {
   void parallel(int64_t count, double item_cycles,
                 FunctionRef<void(int64_t, int64_t, int)> body) const;
 
-  // Throws if the run was cancelled or is out of time. For long loops outside parallel().
+  // Throws if the run was cancelled or is out of time. Long loops outside parallel() call it.
   void check_stop() const { control_.check(); }
   RunControl& control() const { return control_; }
   ThreadPool* pool() const { return pool_; }
   // Every thread index that parallel() gives is below this.
   int threads() const;
-  // Null unless the run is profiled.
+  // Returns null unless the run is profiled.
   Profile* profile() const { return profile_; }
 
  private:

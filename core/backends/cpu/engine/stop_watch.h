@@ -1,6 +1,6 @@
 #pragma once
 
-// For work whose smallest item may still take long, such as sorting one row.
+// This stops work whose smallest item may still take long, such as sorting one row.
 
 #include <cstdint>
 

@@ -1,7 +1,11 @@
+// A convolution or a fully connected layer as a GEMM, with weights that are packed at load.
+
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <utility>
 
+#include "backends/cpu/engine/row_step.h"
 #include "backends/cpu/ops/conv/form.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/conv/tiling.h"
@@ -14,17 +18,22 @@ namespace {
 
 using Kind = Arithmetic::Kind;
 
+// The weights and the bias are packed, which frees their views. Under dynamic quantization those
+// point at a scale for each output pixel, and at the input's zero point.
+constexpr size_t kScalesView = 1;
+constexpr size_t kZeroPointView = 2;
+constexpr size_t kAddendView = 3;
+
 // A thread's scratch memory: which tile it holds, that tile's staged input, and its row terms.
 struct alignas(kAlignment) Staged {
   int64_t tile;
-  // The first channel of the group that the row terms are for.
+  // The row terms are for the group that starts at this channel.
   int64_t summed_channel;
   std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
 };
 
-// The input as staging reads it.
-struct StagingSource {
-  const std::byte* data;
+struct QuantizedInput {
+  std::byte* data;
   int32_t zero_point;
 };
 
@@ -55,50 +64,10 @@ class PackedConvolution final : public Kernel {
 
   bool has_packed(size_t input) const override { return input == 1 || input == 2; }
   int64_t packed_bytes() const override { return channels_.size(); }
-
-  Step plan(const ir::Operands& operands) const override {
-    const Convolution shape(operands);
-    require_support(
-        !is_op(operands, ir::kConvolution) || shape.input_channels == form_.groups * shape.depth,
-        "it has groups, so its input's channels must be known at load; use the option \"shapes\"");
-    Step step{.kernel = cat(form_.kernel->name, "_", fast_.isa), .macs = shape.macs()};
-    // Tiles that are cut for several threads would slow a run that turns out to have one.
-    Passes alone = cut_into_tiles(shape, 1, step);
-    Passes shared = threads_ > 1 ? cut_into_tiles(shape, threads_, step) : Passes();
-    if (arithmetic_.kind == Kind::kDynamic) {
-      step.scratch_bytes = shape.batch * (4 * shape.output_pixels() + 2 * sample_size(shape));
-    }
-    step.run = [this, shape, alone = std::move(alone),
-                shared = std::move(shared)](StepContext& context) {
-      const StagingSource input = arithmetic_.kind == Kind::kDynamic
-                                      ? quantize(context, shape)
-                                      : StagingSource{context.in(0), arithmetic_.input_zero_point};
-      const Passes& passes = context.pool() == nullptr || shared.empty() ? alone : shared;
-      for (const auto& [filter, tiling] : passes) run_pass(context, shape, *filter, tiling, input);
-    };
-    return step;
-  }
+  Step plan(const ir::Operands& operands) const override;
 
  private:
-  using Passes = std::vector<std::pair<const Filter*, Tiling>>;
-
-  // Makes room for them in the step's scratch memory.
-  Passes cut_into_tiles(const Convolution& shape, int threads, Step& step) const {
-    Passes passes;
-    for (size_t index = 0; index < filters_.size(); ++index) {
-      const Pass pass = describe_pass(shape, static_cast<int64_t>(index));
-      if (pass.batch * pass.rows.output * pass.columns.output == 0) continue;
-      const Tiling& tiling =
-          passes
-              .emplace_back(&filters_[index], Tiling(pass, filters_[index], *form_.kernel,
-                                                     std::ssize(panels_), threads))
-              .second;
-      step.thread_scratch_bytes =
-          std::max(step.thread_scratch_bytes, int64_t{sizeof(Staged)} + tiling.staged_bytes() +
-                                                  tiling.pixels() * int64_t{sizeof(uint32_t)});
-    }
-    return passes;
-  }
+  class Rows;
 
   static int64_t sample_size(const Convolution& shape) {
     return shape.input_pixels() * shape.input_channels;
@@ -121,17 +90,28 @@ class PackedConvolution final : public Kernel {
     }
   }
 
-  Pass describe_pass(const Convolution& shape, int64_t phase) const {
-    const int64_t channels = shape.output_channels;
+  Views dense_views(const Convolution& shape) const {
+    Views views =
+        shape.dense_views(shape.input_channels * ir::byte_width(source_type()),
+                          shape.output_channels * ir::byte_width(arithmetic_.output_type));
+    if (arithmetic_.has_addend) views.in[kAddendView] = views.out;
+    return views;
+  }
+
+  Pass describe_pass(const Convolution& shape, int64_t phase, const Views& layout) const {
+    const int64_t input_bytes = ir::byte_width(source_type());
+    const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
     Pass pass{.batch = shape.batch,
               .rows = shape.rows,
               .columns = shape.columns,
-              .channels = form_.is_depthwise ? channels : shape.input_channels,
+              .channels = form_.is_depthwise ? shape.output_channels : shape.input_channels,
               .element_bytes = form_.multiplies_int8 ? 1 : staged_bytes(arithmetic_),
-              .output_image_stride = shape.output_pixels() * channels,
-              .output_row_stride = shape.columns.output * channels,
-              .output_pixel_stride = channels,
-              .output_pixel_bytes = channels * ir::byte_width(arithmetic_.output_type)};
+              .input_row_stride = layout.in[0].row_stride / input_bytes,
+              .input_pixel_stride = layout.in[0].pixel_stride / input_bytes,
+              .output_image_stride = layout.out.image_stride / output_bytes,
+              .output_row_stride = layout.out.row_stride / output_bytes,
+              .output_pixel_stride = layout.out.pixel_stride / output_bytes,
+              .output_pixel_bytes = shape.output_channels * output_bytes};
     if (shape.is_transposed) {
       const auto keep_phase = [&](ir::Sweep& sweep, int64_t of, const Taps& taps, int64_t& step) {
         const int64_t first_input =
@@ -160,21 +140,14 @@ class PackedConvolution final : public Kernel {
     const bool is_readable = arithmetic_.kind == Kind::kFloat ||
                              (form_.multiplies_int8 && !flips_signs() &&
                               filters_[phase].run_length() % form_.kernel->depth_multiple == 0);
-    pass.is_staged = !is_readable || !stays_inside(pass.rows) || !stays_inside(pass.columns);
-
-    // Pixel by pixel, the whole batch is one long row.
-    const auto is_identity = [](const ir::Sweep& sweep) {
-      return sweep.kernel == 1 && sweep.stride == 1 && sweep.output == sweep.input;
-    };
-    if (!shape.is_transposed && is_identity(pass.rows) && is_identity(pass.columns)) {
-      pass.columns.input = pass.columns.output = shape.batch * shape.output_pixels();
-      pass.batch = pass.rows.input = pass.rows.output = 1;
-    }
+    const bool splits_runs = form_.joins_columns && pass.input_pixel_stride != pass.channels;
+    pass.is_staged =
+        !is_readable || splits_runs || !stays_inside(pass.rows) || !stays_inside(pass.columns);
     return pass;
   }
 
   // Fills scratch memory with a scale for each output pixel, and then the quantized input.
-  StagingSource quantize(const StepContext& context, const Convolution& shape) const {
+  QuantizedInput quantize(const StepContext& context, const Convolution& shape) const {
     const int64_t size = sample_size(shape);
     float* scales = context.scratch<float>();
     auto* quantized = reinterpret_cast<int16_t*>(scales + shape.batch * shape.output_pixels());
@@ -204,20 +177,20 @@ class PackedConvolution final : public Kernel {
         std::fill_n(scales + sample * shape.output_pixels(), shape.output_pixels(), how.scale);
       }
     });
-    return {reinterpret_cast<const std::byte*>(quantized), 0};
+    return {reinterpret_cast<std::byte*>(quantized), 0};
   }
 
-  // The type of what stage() reads.
+  // Returns the type of what stage() reads.
   ir::Type source_type() const {
     if (arithmetic_.quantizes_whole_input) return ir::Type::kU8;
     return arithmetic_.kind == Kind::kDynamic ? ir::Type::kS16 : arithmetic_.input_type;
   }
 
-  // These two are for a microkernel that multiplies bytes.
+  // An int8 microkernel takes either s8 or u8, so the other has its top bit flipped when staged.
   bool flips_signs() const { return to_element(source_type()) != fast_.int8_linear.input; }
-  int32_t byte_zero(const StagingSource& input) const {
-    if (!flips_signs()) return input.zero_point;
-    return input.zero_point + (source_type() == ir::Type::kS8 ? 128 : -128);
+  int32_t int8_zero_point(int32_t zero_point) const {
+    if (!flips_signs()) return zero_point;
+    return zero_point + (source_type() == ir::Type::kS8 ? 128 : -128);
   }
 
   void convert(const std::byte* from, int32_t zero_point, int64_t count, std::byte* to) const {
@@ -231,17 +204,19 @@ class PackedConvolution final : public Kernel {
   }
 
   void stage(const Convolution& shape, const Tiling& tiling, const Tiling::Place& place,
-             int64_t tap_row, int64_t tap_column, const StagingSource& input, std::byte* to) const {
+             int64_t tap_row, int64_t tap_column, const View& input, int32_t zero_point,
+             std::byte* to) const {
     const Pass& pass = tiling.pass;
-    const int64_t source_pixel_bytes = shape.input_channels * ir::byte_width(source_type());
+    const int64_t channels = shape.input_channels;
     const int64_t pixel_bytes = pass.channels * pass.element_bytes;
     const int64_t width = pass.columns.span(place.columns);
     const int64_t left = pass.columns.source(place.column, tap_column);
     const int64_t before = std::clamp<int64_t>(-left, 0, width);
     const int64_t inside = std::clamp<int64_t>(pass.columns.input - left, before, width) - before;
+    // So many pixels are next to each other in the input.
+    const int64_t joined = pass.input_pixel_stride == channels ? inside : 1;
     const int64_t top = pass.rows.source(place.row, tap_row);
-    const int64_t first_pixel = place.image * shape.input_pixels() + left + before;
-    const int padding = form_.multiplies_int8 ? byte_zero(input) : 0;
+    const int padding = form_.multiplies_int8 ? int8_zero_point(zero_point) : 0;
     // Rows that a stride steps over are never read.
     const int64_t step = pass.rows.kernel == 1 ? pass.rows.stride : 1;
     const int64_t row_bytes = tiling.row_stride() * pass.element_bytes;
@@ -252,97 +227,18 @@ class PackedConvolution final : public Kernel {
         continue;
       }
       std::byte* middle = to + before * pixel_bytes;
-      const int64_t count = inside * shape.input_channels;
       if (before > 0) std::memset(to, padding, before * pixel_bytes);
-      convert(input.data + (first_pixel + row * shape.columns.input) * source_pixel_bytes,
-              input.zero_point, count, middle);
-      if (pass.channels != shape.input_channels) {
-        auto* words = reinterpret_cast<int16_t*>(middle);
-        repeat_each(words, count, pass.channels / shape.input_channels, words);
+      for (int64_t pixel = 0; pixel < inside; pixel += joined) {
+        convert(input.at(place.image, row, left + before + pixel), zero_point, joined * channels,
+                middle + pixel * channels * pass.element_bytes);
+      }
+      if (pass.channels != channels) {
+        auto* centred = reinterpret_cast<int16_t*>(middle);
+        repeat_each(centred, inside * channels, pass.channels / channels, centred);
       }
       const int64_t after = width - before - inside;
       if (after > 0) std::memset(middle + inside * pixel_bytes, padding, after * pixel_bytes);
     }
-  }
-
-  // The unit of work is one panel of one tile.
-  void run_pass(const StepContext& context, const Convolution& shape, const Filter& filter,
-                const Tiling& tiling, const StagingSource& input) const {
-    const Pass& pass = tiling.pass;
-    const int64_t panels = std::ssize(panels_);
-    const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
-    for (int thread_index = 0; thread_index < threads_; ++thread_index)
-      context.thread_scratch<Staged>(thread_index)->tile = -1;
-
-    const auto run_tile = [&](int64_t index, int64_t first_panel, int64_t end_panel,
-                              int thread_index) {
-      const Tiling::Place place = tiling.place(index);
-      Staged& staged = *context.thread_scratch<Staged>(thread_index);
-      const std::byte* source = staged.data();
-      const bool is_new = std::exchange(staged.tile, index) != index;
-      if (is_new) staged.summed_channel = -1;
-      if (!pass.is_staged) {
-        const int64_t pixel = place.image * shape.input_pixels() +
-                              pass.rows.source(place.row, 0) * shape.columns.input +
-                              pass.columns.source(place.column, 0);
-        source = input.data + pixel * pass.channels * pass.element_bytes;
-      } else if (is_new) {
-        std::byte* plane = staged.data();
-        for (int64_t row = 0; row < pass.plane_rows; ++row) {
-          for (int64_t column = 0; column < pass.plane_columns; ++column) {
-            stage(shape, tiling, place, row, column, input, plane);
-            plane += tiling.plane_elements() * pass.element_bytes;
-          }
-        }
-      }
-      const int64_t origin = pass.output_origin + place.image * pass.output_image_stride +
-                             place.row * pass.output_row_stride +
-                             place.column * pass.output_pixel_stride;
-      Tile tile{.input_offsets = tiling.offsets(place).input.data(),
-                .rows = place.rows * place.columns,
-                .run_offsets = tiling.run_offsets().data(),
-                .runs = filter.runs(),
-                .run_length = filter.run_length(),
-                .output_offsets = tiling.offsets(place).output.data(),
-                .epilogue = epilogue_,
-                .input_zero_point = byte_zero(input)};
-      // An image's pixels all have the same scale, so it is no matter that a tile's are scattered.
-      if (arithmetic_.kind == Kind::kDynamic) {
-        tile.row_scales = context.scratch<float>() + origin / shape.output_channels;
-      }
-      for (int64_t at = first_panel; at < end_panel; ++at) {
-        const Filter::Panel& panel = panels_[at];
-        tile.input = source + panel.input_channel * pass.element_bytes;
-        tile.weights = filter.panel(at);
-        tile.next_weights = at + 1 < panels ? filter.panel(at + 1) : nullptr;
-        tile.channels = channels_.data() + at * form_.kernel->channel_bytes;
-        tile.output = context.out() + (origin + panel.output_channel) * output_bytes;
-        tile.columns = panel.columns;
-        if (form_.multiplies_int8) tile.spills = filter.spills(at);
-        if (packed_zero_point_ != 0) {
-          auto* terms = reinterpret_cast<uint32_t*>(staged.data() + tiling.staged_bytes());
-          if (std::exchange(staged.summed_channel, panel.input_channel) != panel.input_channel) {
-            fast_.int8_linear.find_row_terms(tile, packed_zero_point_, terms);
-          }
-          tile.row_terms = terms;
-        }
-        if (arithmetic_.has_addend)
-          tile.addend = context.in<float>(3) + origin + panel.output_channel;
-        arithmetic_.kind == Kind::kFloat ? run_float_tile(*form_.kernel, tile)
-                                         : form_.kernel->run(tile);
-      }
-    };
-    const int64_t depth = filter.runs() * filter.run_length() * (form_.is_depthwise ? 2 : 1);
-    // Fetching a panel's weights takes as long as a few rows do.
-    const double cycles =
-        static_cast<double>(tiling.pixels() + 3) * row_cycles(*form_.kernel, depth);
-    context.parallel(tiling.count() * panels, cycles,
-                     [&](int64_t begin, int64_t end, int thread_index) {
-                       for (int64_t index = begin / panels; index * panels < end; ++index) {
-                         run_tile(index, std::max<int64_t>(begin - index * panels, 0),
-                                  std::min(end - index * panels, panels), thread_index);
-                       }
-                     });
   }
 
   const Microkernels& fast_;
@@ -350,12 +246,218 @@ class PackedConvolution final : public Kernel {
   const Arithmetic arithmetic_;
   const Epilogue epilogue_;
   const Filter::Form form_;
-  // What is left in the packed weights, and must be made up for by row terms.
+  // This zero point is left in the packed weights, and row terms make up for it.
   const int32_t packed_zero_point_;
   const std::vector<Filter::Panel> panels_;
   std::vector<Filter> filters_;
   Buffer channels_;
 };
+
+// One filter's pass over the batch. A band is a line of tiles and a part is one panel of one tile,
+// so a layer with few pixels is still shared between threads.
+class PackedConvolution::Rows final : public RowStep {
+ public:
+  Rows(const PackedConvolution& layer, const Convolution& shape, int64_t phase, int threads)
+      : RowStep(layer.dense_views(shape), shape.rows),
+        layer_(layer),
+        shape_(shape),
+        phase_(phase),
+        threads_(threads) {
+    adapt(layout());
+  }
+
+  void run(const StepContext& context, const Views& views) const override {
+    if (!tiling_) return;
+    shared_&& context.pool() != nullptr ? shared_->run(context, views)
+                                        : RowStep::run(context, views);
+  }
+
+ private:
+  bool adapt(const Views& layout) override {
+    // The microkernel finds an addend through the output's offsets.
+    if (layer_.arithmetic_.has_addend && !layout.in[kAddendView].has_strides_of(layout.out))
+      return false;
+    Pass pass = layer_.describe_pass(shape_, phase_, layout);
+    if (pass.batch * pass.rows.output * pass.columns.output == 0) return true;
+
+    grid_ = {.images = pass.batch, .rows = pass.rows.output};
+    if (is_pointwise(pass, layout)) {
+      grid_.row_length = pass.columns.output;
+      pass.columns.input = pass.columns.output = shape_.batch * shape_.output_pixels();
+      pass.batch = pass.rows.input = pass.rows.output = 1;
+    }
+    const Filter& filter = layer_.filters_[phase_];
+    const TileMicrokernel& kernel = *layer_.form_.kernel;
+    const int64_t panels = std::ssize(layer_.panels_);
+    const Tiling& tiling = tiling_.emplace(pass, filter, kernel, panels, threads_);
+    grid_.band = is_flat() ? tiling.columns() : tiling.rows();
+    grid_.parts = panels * (is_flat() ? 1 : ceil_div(pass.columns.output, tiling.columns()));
+    const int64_t depth = filter.runs() * filter.run_length() * (layer_.form_.is_depthwise ? 2 : 1);
+    // Fetching a panel's weights takes as long as a few rows do.
+    grid_.cycles = static_cast<double>(tiling.pixels() + 3) * row_cycles(kernel, depth);
+    scratch_bytes_ = int64_t{sizeof(Staged)} + tiling.staged_bytes() +
+                     tiling.pixels() * int64_t{sizeof(uint32_t)};
+    if (threads_ < layer_.threads_) {
+      if (shared_) {
+        shared_->set_layout(layout);
+      } else {
+        shared_ = std::make_unique<Rows>(layer_, shape_, phase_, layer_.threads_);
+      }
+      scratch_bytes_ = std::max(scratch_bytes_, shared_->scratch_bytes());
+    }
+    return true;
+  }
+
+  // Whether the pass goes pixel by pixel, so that the whole batch is one long row.
+  bool is_pointwise(const Pass& pass, const Views& layout) const {
+    const auto is_identity = [](const ir::Sweep& sweep) {
+      return sweep.kernel == 1 && sweep.stride == 1 && sweep.output == sweep.input;
+    };
+    const auto is_even = [&](const View& view) {
+      return view.is_flat(pass.batch, pass.rows.output, pass.columns.output);
+    };
+    return !shape_.is_transposed && is_identity(shape_.rows) && is_identity(shape_.columns) &&
+           is_even(layout.in[0]) && is_even(layout.out);
+  }
+  bool is_flat() const { return grid_.row_length != 0; }
+
+  void prepare(std::byte* scratch) const override { reinterpret_cast<Staged*>(scratch)->tile = -1; }
+
+  void compute(const Views& views, const Band& band, std::byte* scratch) const override {
+    Staged& staged = *reinterpret_cast<Staged*>(scratch);
+    if (is_flat()) {
+      return run_tile(views, {0, 0, band.first, 1, band.count}, band.first_part, band.end_part,
+                      staged);
+    }
+    const int64_t panels = std::ssize(layer_.panels_);
+    for (int64_t tile = band.first_part / panels; tile * panels < band.end_part; ++tile) {
+      const int64_t column = tile * tiling_->columns();
+      const int64_t columns = std::min(tiling_->columns(), tiling_->pass.columns.output - column);
+      run_tile(views, {band.image, band.first, column, band.count, columns},
+               std::max<int64_t>(band.first_part - tile * panels, 0),
+               std::min(band.end_part - tile * panels, panels), staged);
+    }
+  }
+
+  // Returns the tile's input as the microkernel reads it. A thread stages a tile only once.
+  const std::byte* input_of(const Tiling::Place& place, const View& input, int32_t zero_point,
+                            Staged& staged) const {
+    const Pass& pass = tiling_->pass;
+    const int64_t first_pixel =
+        (place.image * pass.rows.output + place.row) * pass.columns.output + place.column;
+    const bool is_new = std::exchange(staged.tile, first_pixel) != first_pixel;
+    if (is_new) staged.summed_channel = -1;
+    if (!pass.is_staged) {
+      return input.at(place.image, pass.rows.source(place.row, 0),
+                      pass.columns.source(place.column, 0));
+    }
+    std::byte* plane = staged.data();
+    for (int64_t row = 0; is_new && row < pass.plane_rows; ++row) {
+      for (int64_t column = 0; column < pass.plane_columns; ++column) {
+        layer_.stage(shape_, *tiling_, place, row, column, input, zero_point, plane);
+        plane += tiling_->plane_elements() * pass.element_bytes;
+      }
+    }
+    return staged.data();
+  }
+
+  void run_tile(const Views& views, const Tiling::Place& place, int64_t first_panel,
+                int64_t end_panel, Staged& staged) const {
+    const Arithmetic& arithmetic = layer_.arithmetic_;
+    const TileMicrokernel& kernel = *layer_.form_.kernel;
+    const Filter& filter = layer_.filters_[phase_];
+    const Tiling& tiling = *tiling_;
+    const Pass& pass = tiling.pass;
+    const bool is_dynamic = arithmetic.kind == Kind::kDynamic;
+    const int32_t zero_point =
+        is_dynamic ? *views.in[kZeroPointView].at<int32_t>(0, 0) : arithmetic.input_zero_point;
+    const std::byte* input = input_of(place, views.in[0], zero_point, staged);
+    const int64_t output_bytes = ir::byte_width(arithmetic.output_type);
+    std::byte* output =
+        views.out.data +
+        output_bytes * (pass.output_origin + place.image * pass.output_image_stride +
+                        (place.row - views.out.first_row) * pass.output_row_stride +
+                        place.column * pass.output_pixel_stride);
+    const float* addend = arithmetic.has_addend ? views.in[kAddendView].at<float>(
+                                                      place.image, place.row, place.column)
+                                                : nullptr;
+    Tile tile{.input_offsets = tiling.offsets(place).input.data(),
+              .rows = place.rows * place.columns,
+              .run_offsets = tiling.run_offsets().data(),
+              .runs = filter.runs(),
+              .run_length = filter.run_length(),
+              .output_offsets = tiling.offsets(place).output.data(),
+              .epilogue = layer_.epilogue_,
+              .input_zero_point = layer_.int8_zero_point(zero_point)};
+    // An image's pixels all have the same scale, so it is no matter that a tile's are scattered.
+    if (is_dynamic) {
+      tile.row_scales = views.in[kScalesView].at<float>(0, 0) +
+                        (is_flat() ? place.column : place.image * shape_.output_pixels());
+    }
+    for (int64_t at = first_panel; at < end_panel; ++at) {
+      const Filter::Panel& panel = layer_.panels_[at];
+      tile.input = input + panel.input_channel * pass.element_bytes;
+      tile.weights = filter.panel(at);
+      tile.next_weights = at + 1 < std::ssize(layer_.panels_) ? filter.panel(at + 1) : nullptr;
+      tile.channels = layer_.channels_.data() + at * kernel.channel_bytes;
+      tile.output = output + panel.output_channel * output_bytes;
+      tile.columns = panel.columns;
+      if (layer_.form_.multiplies_int8) tile.spills = filter.spills(at);
+      if (layer_.packed_zero_point_ != 0) {
+        auto* terms = reinterpret_cast<uint32_t*>(staged.data() + tiling.staged_bytes());
+        if (std::exchange(staged.summed_channel, panel.input_channel) != panel.input_channel) {
+          layer_.fast_.int8_linear.find_row_terms(tile, layer_.packed_zero_point_, terms);
+        }
+        tile.row_terms = terms;
+      }
+      if (addend != nullptr) tile.addend = addend + panel.output_channel;
+      arithmetic.kind == Kind::kFloat ? run_float_tile(kernel, tile) : kernel.run(tile);
+    }
+  }
+
+  const PackedConvolution& layer_;
+  const Convolution shape_;
+  const int64_t phase_;
+  // The tiles are cut for so many threads.
+  const int threads_;
+  // It is empty if the pass has no outputs.
+  std::optional<Tiling> tiling_;
+  // Tiles that are cut for several threads would slow a run that turns out to have one, so the same
+  // pass is cut both ways.
+  std::unique_ptr<Rows> shared_;
+};
+
+Step PackedConvolution::plan(const ir::Operands& operands) const {
+  const Convolution shape(operands);
+  require_support(
+      !is_op(operands, ir::kConvolution) || shape.input_channels == form_.groups * shape.depth,
+      "it has groups, so its input's channels must be known at load; use the option \"shapes\"");
+  Step step{.kernel = cat(form_.kernel->name, "_", fast_.isa), .macs = shape.macs()};
+  std::vector<std::shared_ptr<RowStep>> passes;
+  for (int64_t phase = 0; phase < std::ssize(filters_); ++phase) {
+    passes.push_back(std::make_shared<Rows>(*this, shape, phase, 1));
+    step.thread_scratch_bytes = std::max(step.thread_scratch_bytes, passes.back()->scratch_bytes());
+  }
+  // Dynamic quantization needs the whole input, and the phases of a transposed convolution
+  // interleave their rows, so neither offers any.
+  if (arithmetic_.kind == Kind::kDynamic) {
+    step.scratch_bytes = shape.batch * (4 * shape.output_pixels() + 2 * sample_size(shape));
+  } else if (is_op(operands, ir::kConvolution) || is_op(operands, ir::kDepthwiseConvolution)) {
+    step.rows = passes[0];
+  }
+  step.run = [this, shape, passes = std::move(passes)](StepContext& context) {
+    Views views = passes[0]->views_in(context);
+    QuantizedInput quantized{};
+    if (arithmetic_.kind == Kind::kDynamic) {
+      quantized = quantize(context, shape);
+      views.in[0].data = quantized.data;
+      views.in[kScalesView].data = context.scratch();
+      views.in[kZeroPointView].data = reinterpret_cast<std::byte*>(&quantized.zero_point);
+    }
+    for (const auto& pass : passes) pass->run(context, views);
+  };
+  return step;
+}
 
 }  // namespace
 

@@ -37,9 +37,9 @@ class Filter {
     int64_t groups;
     // The taps of a row of the window are neighbours in memory, and so make one run.
     bool joins_columns;
-    // For wide dilations: each tap gets a staged copy of its own, as in an im2col matrix.
+    // Under a wide dilation, each tap gets a staged copy of its own, as in an im2col matrix.
     bool stages_taps_apart;
-    // The input is read as bytes with their zero point, instead of as centred words.
+    // An int8 kernel reads the input with its zero point, where an int16 kernel reads it centred.
     bool multiplies_int8;
     bool spills_weights;
   };
@@ -53,11 +53,11 @@ class Filter {
   const Taps& columns() const { return columns_; }
   int64_t runs() const { return rows_.count * (joins_columns_ ? 1 : columns_.count); }
   int64_t run_length() const { return run_length_; }
-  // Where each run starts, given how far apart the window's rows and columns are in memory.
+  // Returns where each run starts, given how far apart the window's rows and columns are in memory.
   std::vector<int32_t> run_offsets(int64_t row_step, int64_t column_step) const;
   int64_t panel_bytes() const { return panel_bytes_; }
   const std::byte* panel(int64_t index) const { return packed_->data() + index * panel_bytes_; }
-  // Only if it multiplies bytes.
+  // Only the filter of an int8 kernel has spills.
   Spills spills(int64_t index) const { return panels_.spills_of(packed_, index); }
 
  private:

@@ -16,6 +16,7 @@ constexpr double kMostSpannedElements = 1 << 15;
 // Past this, the cells that a stride steps over are too many to stage.
 constexpr double kMostWindowElements = 1 << 22;
 constexpr int64_t kMostPhases = 1024;
+// Summing a row of the input, for the weights' zero point, is taken to cost so many steps of depth.
 constexpr double kRowTermDepth = 8;
 // With no more pixels than this, a layer waits for its weights rather than for its arithmetic.
 constexpr int64_t kFewPixels = 64;
@@ -69,7 +70,7 @@ bool has_few_pixels(const ir::Operands& operands) {
   const ir::Shape& output = operands.out[0].shape;
   if (!output.has_rank()) return false;
   int64_t pixels = 1;
-  // An open batch is usually 1, and an open size of an image or a sequence is not.
+  // A dynamic batch is usually 1, and a dynamic size of an image or a sequence is not.
   for (int axis = 0; axis + 1 < output.rank(); ++axis) {
     if (output[axis] == ir::kDynamic && axis > 0) return false;
     pixels *= std::max<int64_t>(output[axis], 1);
@@ -77,32 +78,31 @@ bool has_few_pixels(const ir::Operands& operands) {
   return pixels <= kFewPixels;
 }
 
-// TFLite's dynamic range gives each sample its own zero point, which only staging as words can
+// TFLite's dynamic range gives each sample its own zero point, which only staging as int16 can
 // take.
 bool has_int8_operands(const Arithmetic& arithmetic) {
   return ir::is_8_bit_integer(arithmetic.weight_type) &&
          (ir::is_8_bit_integer(arithmetic.input_type) || arithmetic.quantizes_whole_input);
 }
 
-// Null if none would beat the kernel on words.
+// Returns null if no int8 kernel would beat the int16 one.
 const TileMicrokernel* choose_int8_kernel(const ir::Operands& operands,
-                                          const Int8LinearMicrokernels& bytes,
-                                          const TileMicrokernel& words, int64_t columns,
+                                          const Int8LinearMicrokernels& int8,
+                                          const TileMicrokernel& int16, int64_t columns,
                                           int64_t run_length) {
   const auto time_of = [&](const TileMicrokernel& kernel) {
     return relative_time(kernel, columns) *
            static_cast<double>(round_up(run_length, kernel.depth_multiple));
   };
   const TileMicrokernel* best =
-      std::min_element(bytes.gemm.begin, bytes.gemm.end,
+      std::min_element(int8.gemm.begin, int8.gemm.end,
                        [&](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
-  if (best == bytes.gemm.end) return nullptr;
-  if (!bytes.saturates) return best;
+  if (best == int8.gemm.end) return nullptr;
+  if (!int8.saturates) return best;
   double time = time_of(*best) * (1 + spilled_share(operands, *best));
-  // Summing each row of the input is like so many more steps of depth.
   if (signed_weight_zero_point(operands) != 0)
     time *= 1 + kRowTermDepth / static_cast<double>(run_length);
-  return time < time_of(words) ? best : nullptr;
+  return time < time_of(int16) ? best : nullptr;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// From an operator's arithmetic to what the tile microkernels take.
+// These functions turn an operator's arithmetic into what the GEMM microkernels take.
 
 #include <optional>
 #include <string>
@@ -14,19 +14,19 @@ namespace npu::cpu {
 
 Element to_element(ir::Type type);
 
-// Of one element, as the microkernels read their input.
+// Returns the size of one element, as the microkernels read their input.
 int64_t staged_bytes(const Arithmetic& arithmetic);
 
 Epilogue make_epilogue(const Arithmetic& arithmetic);
 
-// Channels [first, first + count). `bias` has the bias for all channels, or is null.
+// Describes channels [first, first + count). `bias` has the bias for all channels, or is null.
 void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t first, int64_t count,
                        ChannelConstants* channels);
-// More than any microkernel has.
+// No microkernel has more columns.
 inline constexpr int64_t kMostColumns = 64;
 
 struct KernelWishes {
-  // For integers only.
+  // Only integer kernels have a depthwise form.
   bool is_depthwise = false;
   int64_t columns = 0;
   // The time goes in fetching weights, so the smallest are best; they are known to fit an s8.
@@ -35,13 +35,13 @@ struct KernelWishes {
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
                                           const KernelWishes& wishes);
 
-// What ranks the kernels of one list, or those on bytes against those on words.
+// Ranks the kernels of one list, or int8 kernels against int16 ones.
 double relative_time(const TileMicrokernel& kernel, int64_t columns);
 
-// Of a block of one panel.
+// Returns the size of one panel of this depth.
 int64_t packed_block_bytes(const TileMicrokernel& kernel, int64_t depth);
 
-// A rough cost of one row of one panel, for StepContext::parallel.
+// Returns a rough cost of one row of one panel, for StepContext::parallel.
 double row_cycles(const TileMicrokernel& kernel, int64_t depth);
 
 }  // namespace npu::cpu

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backends/cpu/engine/row_step.h"
 #include "backends/cpu/microkernels/fixed_point.h"
 #include "ir/ops/linear.h"
 
@@ -14,25 +15,25 @@ inline bool is_op(const ir::Operands& operands, const ir::Op& op) {
   return operands.node->op == &op;
 }
 
-// How sums of products become results.
+// How the accumulators of a product become its results.
 struct Arithmetic {
   enum class Kind {
     kFloat,
-    // f32 samples are quantized as they arrive, and integer sums scaled back to f32.
+    // f32 samples are quantized as they arrive, and accumulators are scaled back to f32.
     kDynamic,
-    // Plain s32 sums.
+    // The results are the s32 accumulators.
     kAccumulators,
-    // 32-bit sums, rounded twice.
+    // 32-bit accumulators are requantized with two roundings.
     kRescaled,
-    // 64-bit sums, rounded once.
+    // 64-bit accumulators are requantized with one rounding.
     kRescaledWide,
-    // Sums times a float, as f32 or rounded to even.
+    // Accumulators are multiplied by a float, and left as f32 or rounded to even.
     kScaled,
   };
 
   explicit Arithmetic(const ir::Operands& operands);
 
-  // For the two rescaled kinds.
+  // Only the two rescaled kinds have multipliers.
   Multiplier multiplier(int64_t channel) const {
     return multipliers[multipliers.size() > 1 ? channel : 0];
   }
@@ -82,6 +83,11 @@ struct Convolution {
   int64_t input_pixels() const { return rows.input * columns.input; }
   int64_t output_pixels() const { return rows.output * columns.output; }
   int64_t macs() const;
+  // Returns the layout of a dense input and output, given the bytes of a pixel of each.
+  Views dense_views(int64_t input_pixel_bytes, int64_t output_pixel_bytes) const {
+    return {{View::dense(rows.input, columns.input, input_pixel_bytes)},
+            View::dense(rows.output, columns.output, output_pixel_bytes)};
+  }
 
   bool is_transposed;
   int64_t batch;
@@ -124,10 +130,10 @@ struct Products {
   int64_t rows;
   int64_t depth;
   int64_t columns;
-  // From one row of `a` to the next, and along a row.
+  // These lead from one row of `a` to the next, and along a row.
   int64_t a_row_stride;
   int64_t a_depth_stride = 1;
-  // From one column of `b` to the next, and down a column.
+  // These lead from one column of `b` to the next, and down a column.
   int64_t b_column_stride;
   int64_t b_depth_stride;
 

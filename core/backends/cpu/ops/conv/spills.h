@@ -1,8 +1,8 @@
 #pragma once
 
-// Weights for the microkernels that multiply bytes.
+// Weights for the int8 microkernels.
 //
-// Without VNNI, x86 adds the products of two neighbouring bytes in 16 bits, with saturation. That
+// Without VNNI, x86 adds the products of two neighbouring weights in 16 bits, with saturation. That
 // is exact for any input unless the two weights add up to more than 128 either way, which few pairs
 // of trained weights do. One weight of each such pair is spilled: it is zeroed, and applied by an
 // extra step.

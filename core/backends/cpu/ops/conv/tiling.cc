@@ -7,12 +7,12 @@
 namespace npu::cpu {
 namespace {
 
-// A tile's input and output, for the first-level cache.
+// A tile's input and output take about so much, so that they stay in the first-level cache.
 constexpr int64_t kTileBytes = 32 << 10;
 // Every tile reads all the weights. Where they outgrow a cache, a larger tile reads them less
 // often.
 constexpr int64_t kLargestTileBytes = 256 << 10;
-// Bounds the time of one call of the microkernel, and so the wait for a cancel.
+// This bounds the time of one call of the microkernel, and so the wait for a cancel.
 constexpr int64_t kMostTileDepth = 1 << 19;
 constexpr int64_t kMostStagedElements = 1 << 24;
 
@@ -25,20 +25,20 @@ Tiling::Tiling(const Pass& pass_to_tile, const Filter& filter, const TileMicroke
                int64_t panels, int threads)
     : pass(pass_to_tile) {
   choose_size(filter, kernel, panels, threads);
-  down_ = ceil_div(pass.rows.output, rows_);
-  across_ = ceil_div(pass.columns.output, columns_);
-  row_stride_ = (pass.is_staged ? pass.columns.span(columns_) : pass.columns.input) * pass.channels;
+  row_stride_ =
+      pass.is_staged ? pass.columns.span(columns_) * pass.channels : pass.input_row_stride;
+  const int64_t pixel_stride = pass.is_staged ? pass.channels : pass.input_pixel_stride;
   run_offsets_ = pass.planes() > 1
                      ? filter.run_offsets(pass.plane_columns * plane_elements(), plane_elements())
                      : filter.run_offsets(pass.rows.dilation * row_stride_,
-                                          pass.columns.dilation * pass.channels);
+                                          pass.columns.dilation * pixel_stride);
 
-  const std::array widths{columns_, pass.columns.output % columns_};
+  const std::array widths{columns_, rows_ > 1 ? pass.columns.output % columns_ : 0};
   for (size_t edge = 0; edge < widths.size(); ++edge) {
     for (int64_t row = 0; row < rows_; ++row) {
       for (int64_t column = 0; column < widths[edge]; ++column) {
         offsets_[edge].input.push_back(static_cast<int32_t>(
-            row * pass.rows.stride * row_stride_ + column * pass.columns.stride * pass.channels));
+            row * pass.rows.stride * row_stride_ + column * pass.columns.stride * pixel_stride));
         offsets_[edge].output.push_back(
             static_cast<int32_t>(row * pass.output_row_stride + column * pass.output_pixel_stride));
       }
@@ -88,17 +88,6 @@ int64_t Tiling::plane_elements() const {
 
 int64_t Tiling::staged_bytes() const {
   return round_up((staged_elements() + kInputSlack) * pass.element_bytes, kAlignment);
-}
-
-Tiling::Place Tiling::place(int64_t tile) const {
-  // In 32 bits, which many CPUs divide several times faster.
-  const auto index = static_cast<uint32_t>(tile);
-  const auto across = static_cast<uint32_t>(across_);
-  const auto down = static_cast<uint32_t>(down_);
-  const int64_t row = index / across % down * rows_;
-  const int64_t column = index % across * columns_;
-  return {index / across / down, row, column, std::min(rows_, pass.rows.output - row),
-          std::min(columns_, pass.columns.output - column)};
 }
 
 }  // namespace npu::cpu

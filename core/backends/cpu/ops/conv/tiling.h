@@ -19,12 +19,15 @@ struct Pass {
   int64_t batch;
   ir::Sweep rows;
   ir::Sweep columns;
-  // Of a pixel as the microkernel reads it.
+  // These describe a pixel as the microkernel reads it.
   int64_t channels;
   int64_t element_bytes;
-  // False if the microkernel can read the input where it is.
+  // It is false if the microkernel can read the input where it is.
   bool is_staged;
-  // In elements of the output.
+  // These are in elements of the input, where it lies.
+  int64_t input_row_stride;
+  int64_t input_pixel_stride;
+  // These are in elements of the output.
   int64_t output_origin;
   int64_t output_image_stride;
   int64_t output_row_stride;
@@ -42,7 +45,7 @@ class Tiling {
   Tiling(const Pass& pass, const Filter& filter, const TileMicrokernel& kernel, int64_t panels,
          int threads);
 
-  // In pixels of the output.
+  // Where a tile is, and its size, in pixels of the output.
   struct Place {
     int64_t image;
     int64_t row;
@@ -55,14 +58,17 @@ class Tiling {
     std::vector<int32_t> output;
   };
 
-  int64_t count() const { return pass.batch * down_ * across_; }
-  Place place(int64_t tile) const;
+  // A whole tile has so many rows and columns.
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
   int64_t pixels() const { return rows_ * columns_; }
-  // Of the staged copy or, without one, of the input.
+  // Returns that of the staged copy or, without one, of the input.
   int64_t row_stride() const { return row_stride_; }
   int64_t plane_elements() const;
   int64_t staged_bytes() const;
-  const Offsets& offsets(const Place& place) const { return offsets_[place.columns != columns_]; }
+  const Offsets& offsets(const Place& place) const {
+    return offsets_[rows_ > 1 && place.columns != columns_];
+  }
   const std::vector<int32_t>& run_offsets() const { return run_offsets_; }
 
   Pass pass;
@@ -74,10 +80,10 @@ class Tiling {
 
   int64_t rows_ = 1;
   int64_t columns_ = 1;
-  int64_t down_;
-  int64_t across_;
+
   int64_t row_stride_;
-  // For tiles of the full width, and for the narrower ones at the right edge.
+  // These serve tiles of the full width, and the narrower ones at the right edge. A tile with fewer
+  // rows, or a shorter single row, takes the start of a table.
   std::array<Offsets, 2> offsets_;
   std::vector<int32_t> run_offsets_;
 };

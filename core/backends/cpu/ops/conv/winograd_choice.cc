@@ -8,7 +8,7 @@
 namespace npu::cpu {
 namespace {
 
-// A block's terms and sums, for the second-level cache.
+// A block's terms and accumulators take about so much, to stay in the second-level cache.
 constexpr int64_t kPatchBlockBytes = 192 << 10;
 // Every block reads all the weights. Past this size they come from memory each time, and it takes
 // so many patches to hide that behind the arithmetic.
@@ -19,7 +19,7 @@ constexpr int64_t kMostBlockTerms = 1 << 19;
 constexpr int64_t kMostWinogradDepth = 2048;
 // Transformed weights take 16/9 or 4 times the memory. Only small layers may have the latter.
 constexpr int64_t kMostQuadrupledBytes = 4 << 20;
-// What an open height or width is taken to be.
+// A dynamic height or width is taken to be this.
 constexpr int64_t kLikelySide = 56;
 
 // Costs are in the time of one vector's multiply-add.

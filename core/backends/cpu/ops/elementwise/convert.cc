@@ -34,11 +34,15 @@ Step conversion_step(const std::string& name, int64_t count, double cycles, Conv
 // Calls the microkernel for each run of elements that share a scale.
 Step scaling_step(const std::string& name, const ir::Operands& operands,
                   const ir::Quantization& quantization, ScaledMicrokernels::Conversion scale) {
+  if (!quantization.is_per_axis()) {
+    return elementwise_step(
+        operands, {name, 0.6,
+                   [scale, factor = quantization.scale(), zero_point = quantization.zero_point()](
+                       const Strip& strip) { scale(strip, factor, zero_point); }});
+  }
   const ir::Shape& shape = operands.in[0].shape;
-  const int64_t run = quantization.is_per_axis()
-                          ? shape.elements(quantization.axis + 1, shape.rank())
-                          : shape.elements();
-  const int64_t channels = std::max<int64_t>(std::ssize(quantization.scales), 1);
+  const int64_t run = shape.elements(quantization.axis + 1, shape.rank());
+  const int64_t channels = std::ssize(quantization.scales);
   const int64_t in_width = ir::byte_width(operands.in[0].type);
   const int64_t out_width = ir::byte_width(operands.out[0].type);
   return conversion_step(
@@ -80,7 +84,7 @@ std::unique_ptr<Kernel> make_quantize(const ir::Operands& operands, const Target
   return make_elementwise_kernel(map_integers("requantize", operands, target, requantize));
 }
 
-// Whatever `quantization` says, to f32.
+// Converts to f32, as `quantization` says.
 Step to_real_step(std::string_view name, const ir::Operands& operands,
                   const ir::Quantization& quantization, const Target& target) {
   const ir::Typespec spec = operands.in[0];

@@ -8,7 +8,6 @@
 
 #include "backends/cpu/microkernels/microkernels.h"
 #include "backends/cpu/ops/elementwise/broadcast.h"
-#include "base/arithmetic.h"
 #include "ir/real.h"
 
 namespace npu::cpu {
@@ -70,6 +69,43 @@ struct IntegerMap {
   }
 };
 
+// The output is one long line of elements, which Broadcast cuts into strips.
+class ElementwiseRows final : public RowStep {
+ public:
+  ElementwiseRows(const Broadcast::Shapes& shapes, const Elementwise& elementwise)
+      : RowStep(shapes.dense_views(), same_rows(shapes.shapes[shapes.inputs])),
+        shapes_(shapes),
+        broadcast_(shapes, layout()),
+        compute_(elementwise.compute) {
+    const ir::Shape& output = shapes.shapes[shapes.inputs];
+    grid_ = {.images = output.elements(0, std::max(output.rank() - 3, 0)),
+             .rows = same_rows(output).output,
+             .band = kBlock,
+             .cycles = kBlock * elementwise.cycles,
+             .row_length = output.elements(std::max(output.rank() - 2, 0), output.rank()),
+             .joins_bands = true};
+  }
+
+ private:
+  static ir::Sweep same_rows(const ir::Shape& shape) {
+    const int64_t rows = shape.rank() >= 3 ? shape[-3] : 1;
+    return {.input = rows, .output = rows, .kernel = 1, .stride = 1, .dilation = 1};
+  }
+
+  bool adapt(const Views& layout) override {
+    broadcast_ = {shapes_, layout};
+    return true;
+  }
+
+  void compute(const Views& views, const Band& band, std::byte* /*scratch*/) const override {
+    broadcast_.for_each_strip(views, band.first, band.first + band.count, compute_);
+  }
+
+  const Broadcast::Shapes shapes_;
+  Broadcast broadcast_;
+  const std::function<void(const Strip&)> compute_;
+};
+
 class ElementwiseKernel : public Kernel {
  public:
   explicit ElementwiseKernel(Elementwise elementwise) : elementwise_(std::move(elementwise)) {}
@@ -89,21 +125,20 @@ std::string elementwise_name(std::string_view function, ir::Type type, const Mic
 }
 
 Step elementwise_step(const ir::Operands& operands, const Elementwise& elementwise) {
-  const ir::Typespec guarded = operands.in[elementwise.forbidden.input];
-  const int64_t count = operands.out[0].elements();
-  return {
-      .kernel = elementwise.name,
-      .run = [elementwise, guarded, count, broadcast = Broadcast(operands)](StepContext& context) {
-        if (elementwise.forbidden.complaint != nullptr) {
-          refuse_forbidden(context, elementwise.forbidden, guarded);
-        }
-        context.parallel(ceil_div(count, kBlock), kBlock * elementwise.cycles,
-                         [&](int64_t begin, int64_t end, int /*thread_index*/) {
-                           broadcast.for_each_strip(context, begin * kBlock,
-                                                    std::min(end * kBlock, count),
-                                                    elementwise.compute);
-                         });
-      }};
+  Step step =
+      whole_step(std::make_shared<ElementwiseRows>(Broadcast::Shapes(operands), elementwise),
+                 elementwise.name);
+  if (elementwise.forbidden.complaint == nullptr) return step;
+
+  // The whole input is checked first, so the step offers no rows.
+  step.rows = nullptr;
+  step.run = [forbidden = elementwise.forbidden,
+              guarded = ir::Typespec(operands.in[elementwise.forbidden.input]),
+              run = std::move(step.run)](StepContext& context) {
+    refuse_forbidden(context, forbidden, guarded);
+    run(context);
+  };
+  return step;
 }
 
 std::unique_ptr<Kernel> make_elementwise_kernel(Elementwise elementwise) {

@@ -19,7 +19,7 @@ namespace npu::cpu {
 
 struct Elementwise {
   std::string name;
-  // Roughly, for one element.
+  // It is a rough guess at the cost of one element.
   double cycles;
   std::function<void(const Strip&)> compute;
 
@@ -31,7 +31,7 @@ struct Elementwise {
   } forbidden;
 };
 
-// Such as "add_f32_avx2", or "add_reference" if `fast` is null.
+// Returns a name such as "add_f32_avx2", or "add_reference" if `fast` is null.
 std::string elementwise_name(std::string_view function, ir::Type type, const Microkernels* fast);
 
 Step elementwise_step(const ir::Operands& operands, const Elementwise& elementwise);
@@ -97,8 +97,8 @@ class IntegerFunction {
   std::function<void(std::span<int64_t>)> apply_;
 };
 
-// Between quantized types of up to 32 bits. From 8 bits to 8, and for a large s16 tensor, the fast
-// kernel is a table.
+// Maps between quantized types of up to 32 bits. From 8 bits to 8, and for a large s16 tensor, the
+// fast kernel is a table.
 Elementwise map_integers(std::string_view name, const ir::Operands& operands, const Target& target,
                          IntegerFunction function);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/engine/row_step.h"
 #include "backends/cpu/ops/image/pool_reference.h"
 #include "backends/cpu/ops/reduce/axis_reduce.h"
 #include "base/arithmetic.h"
@@ -30,6 +31,7 @@ struct Geometry {
     const ir::Shape& input = operands.in[0].shape;
     rows = pool.axes.size() == 2 ? pool.axes[0].sweep_over(input[1]) : ir::sweep({}, 1, 1);
     columns = pool.axes.back().sweep_over(input[-2]);
+    images = input[0];
     channels = input[-1];
     counts_padding = pool.function == PoolFunction::kAverageWithPadding;
     pixels = operands.out[0].shape.elements(0, input.rank() - 1);
@@ -44,54 +46,81 @@ struct Geometry {
     return counts_padding ? rows.kernel * columns.kernel : windows.rows * windows.columns;
   }
 
-  // The window of an output pixel, and up to `most` in all that are like it along the row.
-  // `start` becomes its offset in the input.
-  Windows windows_at(int64_t pixel, int64_t most, int64_t& start) const {
-    const int64_t row = pixel / columns.output;
-    const int64_t column = pixel % columns.output;
-    const Extent down = extent_at(rows, row % rows.output);
-    const Extent across = extent_at(columns, column);
-    const int64_t image_row = row / rows.output * rows.input + down.first;
-    start = (image_row * columns.input + across.first) * channels;
-    const int64_t room = columns.input - across.first - columns.kernel;
-    return {.count = across.count == columns.kernel ? std::min(most, room / columns.stride + 1) : 1,
-            .step = columns.stride * channels,
-            .rows = down.count,
-            .columns = across.count,
-            .row_stride = columns.input * channels,
-            .cell_stride = channels,
-            .channels = channels};
-  }
-
   ir::Sweep rows{};
   ir::Sweep columns{};
+  int64_t images = 0;
   int64_t channels = 0;
   // Of the output, over the whole batch.
   int64_t pixels = 0;
   bool counts_padding = false;
 };
 
+// A band is one row, and a part is one block of the channels of one pixel.
+class PoolRows final : public RowStep {
+ public:
+  PoolRows(const Geometry& geometry, PoolMicrokernels::Pool pool, const PoolBounds& bounds,
+           int64_t width)
+      : RowStep(
+            {{View::dense(geometry.rows.input, geometry.columns.input, geometry.channels * width)},
+             View::dense(geometry.rows.output, geometry.columns.output, geometry.channels * width)},
+            geometry.rows),
+        geometry_(geometry),
+        pool_(pool),
+        bounds_(bounds),
+        width_(width) {
+    const int64_t bytes = std::min(geometry.channels, kChannelBlock) * width;
+    grid_ = {.images = geometry.images,
+             .rows = geometry.rows.output,
+             .parts = ceil_div(geometry.channels, kChannelBlock) * geometry.columns.output,
+             .cycles = static_cast<double>((geometry.most_cells() + 2) * ceil_div(bytes, 16))};
+    adapt(layout());
+  }
+
+ private:
+  bool adapt(const Views& layout) override {
+    // The microkernel has one stride for the pixels of both.
+    if (layout.in[0].pixel_stride != layout.out.pixel_stride) return false;
+    const int64_t cell_stride = layout.in[0].pixel_stride / width_;
+    common_ = {.step = geometry_.columns.stride * cell_stride,
+               .row_stride = layout.in[0].row_stride / width_,
+               .cell_stride = cell_stride};
+    return true;
+  }
+
+  void compute(const Views& views, const Band& band, std::byte* /*scratch*/) const override {
+    const ir::Sweep& columns = geometry_.columns;
+    const Extent down = extent_at(geometry_.rows, band.first);
+    Windows windows = common_;
+    windows.rows = down.count;
+    for (int64_t part = band.first_part; part < band.end_part; part += windows.count) {
+      const int64_t channel = part / columns.output * kChannelBlock;
+      const int64_t column = part % columns.output;
+      const Extent across = extent_at(columns, column);
+      // One call takes all the neighbouring windows that lie wholly inside the row.
+      const int64_t room = columns.input - across.first - columns.kernel;
+      windows.count = across.count == columns.kernel
+                          ? std::min(band.end_part - part, room / columns.stride + 1)
+                          : 1;
+      windows.columns = across.count;
+      windows.channels = std::min(kChannelBlock, geometry_.channels - channel);
+      PoolBounds scaled = bounds_;
+      scaled.scale = 1 / static_cast<double>(geometry_.counted_cells(windows));
+      pool_(windows, scaled,
+            views.in[0].at(band.image, down.first, across.first) + channel * width_,
+            views.out.at(band.image, band.first, column) + channel * width_);
+    }
+  }
+
+  const Geometry geometry_;
+  const PoolMicrokernels::Pool pool_;
+  const PoolBounds bounds_;
+  const int64_t width_;
+  Windows common_;
+};
+
 Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const PoolBounds& bounds,
                   int64_t width) {
-  return {.run = [=](StepContext& context) {
-    const int64_t blocks = ceil_div(geometry.channels, kChannelBlock);
-    const int64_t bytes = std::min(geometry.channels, kChannelBlock) * width;
-    const auto cycles = static_cast<double>((geometry.most_cells() + 2) * ceil_div(bytes, 16));
-    context.parallel(blocks * geometry.pixels, cycles, [&](int64_t item, int64_t end, int) {
-      while (item < end) {
-        const int64_t channel = item / geometry.pixels * kChannelBlock;
-        const int64_t pixel = item % geometry.pixels;
-        int64_t start = 0;
-        Windows windows = geometry.windows_at(pixel, end - item, start);
-        windows.channels = std::min(kChannelBlock, geometry.channels - channel);
-        PoolBounds scaled = bounds;
-        scaled.scale = 1 / static_cast<double>(geometry.counted_cells(windows));
-        pool(windows, scaled, context.in(0) + (start + channel) * width,
-             context.out() + (pixel * geometry.channels + channel) * width);
-        item += windows.count;
-      }
-    });
-  }};
+  return whole_step(std::make_shared<PoolRows>(geometry, pool, bounds, width));
 }
 
 bool has_microkernel(const ir::Pool& pool, const ir::Value& output) {

@@ -205,7 +205,7 @@ Step plan_copies(const Operands& operands, const Target& target) {
 // Named apart from other copies, so that a report shows what changes of layout cost.
 Step plan_transpose(const Operands& operands, const Target& target) {
   Step step = plan_copies<transpose>(operands, target);
-  if (!step.is_view) {
+  if (!step.alias_offset) {
     step.kernel = cat("transpose_", target.fast != nullptr ? target.fast->isa : "reference");
   }
   return step;
@@ -246,7 +246,7 @@ Step plan_concatenate(const Operands& operands, const Target& target) {
   }
   if (rescalings.empty()) return step;
 
-  step.is_view = false;
+  step.alias_offset.reset();
   step.run = [copy = std::move(step.run), rescalings,
               rows = copies[0].axes[0]](StepContext& context) {
     copy(context);

@@ -15,7 +15,9 @@ Step plan_view(const ir::Operands& operands, const Target& /*target*/) {
 Step plan_bitcast(const ir::Operands& operands, const Target& /*target*/) {
   Step step = view_step(operands);
   // A wider element may need an alignment that the input lacks.
-  step.is_view = ir::byte_width(operands.out[0].type) <= ir::byte_width(operands.in[0].type);
+  if (ir::byte_width(operands.out[0].type) > ir::byte_width(operands.in[0].type)) {
+    step.alias_offset.reset();
+  }
   return step;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/engine/row_step.h"
 #include "backends/cpu/ops/conv/form.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "base/arithmetic.h"
@@ -7,10 +8,59 @@
 namespace npu::cpu {
 namespace {
 
-// The results in one row of a band. Each block of channels is a pass over the band's input, which
-// should stay in the first-level cache.
+// This bounds the results in one row of a band. Each block of channels is a pass over the band's
+// input, which should stay in the first-level cache.
 constexpr int64_t kMostBandBytes = 8 << 10;
 constexpr int64_t kLeastBandPixels = 16;
+
+// A band has two rows at stride 1 and one at stride 2, and its parts are stretches of pixels.
+class Int8DepthwiseRows final : public RowStep {
+ public:
+  Int8DepthwiseRows(const Convolution& shape, const BandMicrokernel& kernel,
+                    const DepthwiseBand& common)
+      : RowStep(shape.dense_views(common.channels, common.channels), shape.rows),
+        shape_(shape),
+        kernel_(kernel),
+        common_(common) {
+    const int64_t columns = std::max<int64_t>(shape.columns.output, 1);
+    const int64_t most = std::max(kMostBandBytes / common.channels, kLeastBandPixels);
+    pixels_ = ceil_div(columns, ceil_div(columns, most));
+    grid_ = {.images = shape.batch,
+             .rows = shape.rows.output,
+             .band = common.stride == 1 ? 2 : 1,
+             .parts = ceil_div(columns, pixels_),
+             .cycles = static_cast<double>(ceil_div(common.channels, kernel.columns) *
+                                           (30 + 24 * pixels_))};
+  }
+
+ private:
+  bool adapt(const Views& layout) override {
+    return layout.in[0].pixel_stride == common_.channels &&
+           layout.out.pixel_stride == common_.channels;
+  }
+
+  void compute(const Views& views, const Band& rows, std::byte* /*scratch*/) const override {
+    DepthwiseBand band = common_;
+    band.input_columns = shape_.columns.input;
+    for (int64_t tap = 0; tap < rows.count + 2; ++tap) {
+      const int64_t source = shape_.rows.source(rows.first, tap);
+      if (shape_.rows.is_inside(source)) band.input[tap] = views.in[0].at(rows.image, source);
+    }
+    for (int64_t part = rows.first_part; part < rows.end_part; ++part) {
+      const int64_t column = part * pixels_;
+      band.first_column = shape_.columns.source(column, 0);
+      band.pixels = std::min(pixels_, shape_.columns.output - column);
+      band.output[0] = views.out.at(rows.image, rows.first, column);
+      band.output[1] = views.out.at(rows.image, rows.first + rows.count - 1, column);
+      kernel_.run(band);
+    }
+  }
+
+  const Convolution shape_;
+  const BandMicrokernel& kernel_;
+  const DepthwiseBand common_;
+  int64_t pixels_;
+};
 
 class Int8Depthwise final : public Kernel {
  public:
@@ -25,6 +75,7 @@ class Int8Depthwise final : public Kernel {
         blocks_(ceil_div(common_.channels, kernel().columns) * kernel().block_bytes) {
     const bool has_bias = arithmetic.bias_type != ir::Type::kNone;
     std::byte* block = blocks_.data();
+    common_.blocks = block;
     for (int64_t first = 0; first < common_.channels; first += kernel().columns) {
       const int64_t count = std::min<int64_t>(kernel().columns, common_.channels - first);
       ChannelConstants channels[kMostColumns];
@@ -42,56 +93,15 @@ class Int8Depthwise final : public Kernel {
 
   Step plan(const ir::Operands& operands) const override {
     const Convolution shape(operands);
-    const int64_t columns = std::max<int64_t>(shape.columns.output, 1);
-    const int64_t across =
-        ceil_div(columns, std::max(kMostBandBytes / common_.channels, kLeastBandPixels));
-    const int64_t pixels = ceil_div(columns, across);
-    return {.kernel = cat("depthwise_bytes_3x3_", fast_.isa),
-            .macs = shape.macs(),
-            .run = [this, shape, pixels](StepContext& context) { run(context, shape, pixels); }};
+    return whole_step(std::make_shared<Int8DepthwiseRows>(shape, kernel(), common_),
+                      cat("depthwise_int8_3x3_", fast_.isa), shape.macs());
   }
 
  private:
   const BandMicrokernel& kernel() const { return *fast_.int8_linear.depthwise; }
-  int64_t band_rows() const { return common_.stride == 1 ? 2 : 1; }
-
-  void run(const StepContext& context, const Convolution& shape, int64_t pixels) const {
-    const int64_t down = ceil_div(shape.rows.output, band_rows());
-    const int64_t across = ceil_div(shape.columns.output, pixels);
-    const auto cycles =
-        static_cast<double>(ceil_div(common_.channels, kernel().columns) * (30 + 24 * pixels));
-    context.parallel(shape.batch * down * across, cycles, [&](int64_t begin, int64_t end, int) {
-      for (int64_t line = begin / across; line * across < end; ++line) {
-        const int64_t last = std::min(end - line * across, across);
-        for (int64_t at = std::max<int64_t>(begin - line * across, 0); at < last; ++at) {
-          run_band(context, shape, line / down, line % down * band_rows(), at * pixels, pixels);
-        }
-      }
-    });
-  }
-
-  void run_band(const StepContext& context, const Convolution& shape, int64_t image, int64_t row,
-                int64_t column, int64_t most_pixels) const {
-    DepthwiseBand band = common_;
-    band.blocks = blocks_.data();
-    band.input_columns = shape.columns.input;
-    band.first_column = shape.columns.source(column, 0);
-    band.pixels = std::min(most_pixels, shape.columns.output - column);
-    for (int64_t tap = 0; tap < band_rows() + 2; ++tap) {
-      const int64_t source = shape.rows.source(row, tap);
-      if (!shape.rows.is_inside(source)) continue;
-      band.input[tap] =
-          context.in(0) + (image * shape.rows.input + source) * shape.columns.input * band.channels;
-    }
-    for (int64_t at = 0; at < band_rows(); ++at) {
-      const int64_t line = image * shape.rows.output + std::min(row + at, shape.rows.output - 1);
-      band.output[at] = context.out() + (line * shape.columns.output + column) * band.channels;
-    }
-    kernel().run(band);
-  }
 
   const Microkernels& fast_;
-  const DepthwiseBand common_;
+  DepthwiseBand common_;
   Buffer blocks_;
 };
 
@@ -110,10 +120,10 @@ std::unique_ptr<Kernel> make_int8_depthwise(const ir::Operands& operands, const 
       !is_op(operands, ir::kDepthwiseConvolution) || !has_band_window(operands))
     return nullptr;
   const Arithmetic arithmetic(operands);
-  const bool is_bytes = ir::is_8_bit_integer(arithmetic.input_type) &&
-                        ir::is_8_bit_integer(arithmetic.weight_type) &&
-                        gives_int8(make_epilogue(arithmetic).kind);
-  if (!is_bytes || signed_weight_zero_point(operands) != 0 ||
+  const bool is_int8 = ir::is_8_bit_integer(arithmetic.input_type) &&
+                       ir::is_8_bit_integer(arithmetic.weight_type) &&
+                       gives_int8(make_epilogue(arithmetic).kind);
+  if (!is_int8 || signed_weight_zero_point(operands) != 0 ||
       !choose_form(operands, arithmetic, *target.fast))
     return nullptr;
   return std::make_unique<Int8Depthwise>(operands, *target.fast, arithmetic);
