@@ -129,8 +129,7 @@ ir::Graph Builder::graph(std::span<const uint32_t> outputs) const {
 
 ir::Model Builder::finish(std::span<const uint32_t> outputs) const {
   ir::Model model{graph(outputs), std::vector<ir::Declaration>(editor_.value_count())};
-  // A graph shares its builder's constants, and may outlive it, so they count against its limit
-  // too.
+  // A graph shares its builder's constants and may outlive it, so they count against its limit.
   for (ir::Value& value : model.graph.values) value.data = value.data.counted_here();
   return model;
 }

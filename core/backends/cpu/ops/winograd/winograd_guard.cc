@@ -1,4 +1,4 @@
-#include "backends/cpu/ops/conv/winograd_guard.h"
+#include "backends/cpu/ops/winograd/winograd_guard.h"
 
 #include <algorithm>
 #include <array>

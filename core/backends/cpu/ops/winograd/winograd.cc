@@ -16,10 +16,10 @@
 #include "backends/cpu/engine/weight_cache.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/conv/packing.h"
-#include "backends/cpu/ops/conv/winograd_choice.h"
-#include "backends/cpu/ops/conv/winograd_guard.h"
 #include "backends/cpu/ops/matmul/deep_tile.h"
 #include "backends/cpu/ops/matmul/packed_matrix.h"
+#include "backends/cpu/ops/winograd/winograd_choice.h"
+#include "backends/cpu/ops/winograd/winograd_guard.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {

@@ -1,4 +1,4 @@
-#include "backends/cpu/ops/conv/winograd_choice.h"
+#include "backends/cpu/ops/winograd/winograd_choice.h"
 
 #include <algorithm>
 #include <span>
