@@ -57,7 +57,7 @@ foreach(group base process ir formats formats/onnx passes runtime metadata visio
 endforeach()
 # These run once for a load, and are a large part of the library, so they are built for size.
 # An option on a source file would take it out of its group, so it goes on the group's own file.
-foreach(name formats_onnx metadata passes)
+foreach(name formats formats_onnx metadata passes)
   set_source_files_properties(
     ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/npu_core.dir/Unity/unity_${name}_cxx.cxx
     PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
