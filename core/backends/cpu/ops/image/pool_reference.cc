@@ -120,22 +120,24 @@ class ReferencePool {
     const bool is_norm = pool_.function == PoolFunction::kNorm;
     const bool squares = pool_.function == PoolFunction::kRootMeanSquare;
     const auto power = static_cast<double>(pool_.power);
-    // A double holds any sum of 16-bit integers exactly.
-    std::array<double, kBlock> sums{};
+    std::array<std::conditional_t<std::is_integral_v<T>, int64_t, double>, kBlock> sums{};
     visit(reach, [&](int64_t cell) {
       const T* in = cell_at<T>(context, reach, item, cell);
       for (int64_t at = 0; at < item.count; ++at) {
-        const double x = in[at];
-        sums[at] += is_norm ? std::pow(std::abs(x), power) : squares ? x * x : x;
+        if constexpr (std::is_integral_v<T>) {
+          sums[at] += in[at];
+        } else {
+          const double x = in[at];
+          sums[at] += is_norm ? std::pow(std::abs(x), power) : squares ? x * x : x;
+        }
       }
     });
     const double cells = std::max(reach.divisor, 1.0);
     T* out = context.out<T>() + item.pixel * input_.inner + item.channel;
     for (int64_t at = 0; at < item.count; ++at) {
-      const double sum = sums[at];
+      const auto sum = sums[at];
       if constexpr (std::is_integral_v<T>) {
-        out[at] =
-            activated<T>(divide_ties_away(static_cast<int64_t>(sum), static_cast<int64_t>(cells)));
+        out[at] = activated<T>(divide_ties_away(sum, static_cast<int64_t>(cells)));
       } else {
         out[at] = activated<T>(is_norm   ? std::pow(sum, 1 / power)
                                : squares ? std::sqrt(sum / cells)
