@@ -59,7 +59,8 @@ bool recognize_detr(const Evidence& model, Facts& found) {
   if (!model.uses(ir::kSoftmax) || model.outputs.size() < 2) return false;
   for (const size_t logits : {0, 1}) {
     const ir::Shape& shape = model.shape(logits);
-    if (!is_table(shape, ir::kDynamic, ir::kDynamic) || !is_table(model.shape(1 - logits), shape[1], 4) ||
+    if (!is_table(shape, ir::kDynamic, ir::kDynamic) ||
+        !is_table(model.shape(1 - logits), shape[1], 4) ||
         counts_cells(shape[1], model.width, model.height) ||
         model.ending(1 - logits) != Ending::kSigmoid) {
       continue;
@@ -97,8 +98,8 @@ Prediction decode_detr(const Decoding& decoding) {
          "\"activation\" (softmax for DETR itself, and sigmoid for its descendants)");
   }
   const bool has_no_object = decoding.activation == Activation::kSoftmax;
-  if (!is_table(logits.shape, ir::kDynamic, ir::kDynamic) || !is_table(boxes.shape, logits.shape[1], 4) ||
-      (has_no_object && logits.shape[2] < 2)) {
+  if (!is_table(logits.shape, ir::kDynamic, ir::kDynamic) ||
+      !is_table(boxes.shape, logits.shape[1], 4) || (has_no_object && logits.shape[2] < 2)) {
     decoding.refuse(kExpected);
   }
   const int64_t fields = logits.shape[2];
