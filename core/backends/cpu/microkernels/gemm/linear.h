@@ -65,7 +65,7 @@ struct Epilogue {
   int16_t zero_point;
 };
 
-// What a kernel that multiplies bytes needs beside a panel's weights; see ops/linear/spills.h.
+// What an int8 kernel needs beside a panel's weights; see ops/conv/spills.h.
 struct Spills {
   // Of each column's weights, in the order of a packed step.
   const int32_t* column_sums;
