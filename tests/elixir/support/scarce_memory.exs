@@ -33,7 +33,7 @@ for {:error, message} <- [
       CixP1.run(open, [column, row], timeout_ms: :infinity),
       Job.infer(job, timeout_ms: :infinity),
       Compute.gemm(column, row),
-      Vision.prepare(pixel, %{data_type: :f32, shape: [1, side, side, 1]}),
+      Vision.prepare(pixel, %{data_type: :f32, shape: [1, side, side, 1]}, scaling: "0..1"),
       dequantize.(),
       NIR.read("long_text.nir")
     ],
