@@ -48,7 +48,7 @@ template <class Message, class T>
 void fields(Message& message, std::optional<T>& optional) {
   bool is_present = optional.has_value();
   message(is_present);
-  if (is_present) message(optional ? *optional : optional.emplace());
+  if (is_present) message(optional ? *optional : optional.emplace(T{}));
 }
 
 template <class Message, class T, size_t kSize>

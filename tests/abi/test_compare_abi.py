@@ -44,7 +44,7 @@ def edited(edits, **changes):
         ({"  size_t arenas; ": "size_t between; size_t arenas;"}, "arenas"),
         ({"size_t width;\n  size_t height;": "size_t height; size_t width;"}, "width"),
         ({"  size_t arenas; ": "double arenas;"} | APPENDED, "arenas"),
-        ({"float box[4];": "float box[5];"}, "box"),
+        ({"[4]; /* left, top, right and bottom in": "[5]; /*"}, "box"),
         ({"} npu_option;": "size_t more; } npu_option;"}, "npu_option"),
         ({"} npu_vision_result;": "size_t more; } npu_vision_result;"}, "npu_vision_result"),
         ({"NPU_TYPE_U8 = 10": "NPU_TYPE_U8 = 11"}, "NPU_TYPE_U8"),

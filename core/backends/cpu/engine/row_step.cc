@@ -90,12 +90,12 @@ void RowStep::run(const StepContext& context, const Views& views) const {
 }
 
 Step whole_step(std::shared_ptr<RowStep> rows, std::string kernel, int64_t macs) {
-  const RowStep* kept = rows.get();
-  return {.kernel = std::move(kernel),
-          .macs = macs,
-          .thread_scratch_bytes = kept->scratch_bytes(),
-          .run = [rows](StepContext& context) { rows->run(context, rows->views_in(context)); },
-          .rows = std::move(rows)};
+  Step step{.kernel = std::move(kernel),
+            .macs = macs,
+            .thread_scratch_bytes = rows->scratch_bytes(),
+            .run = [rows](StepContext& context) { rows->run(context, rows->views_in(context)); }};
+  step.rows = std::move(rows);
+  return step;
 }
 
 }  // namespace npu::cpu
