@@ -44,6 +44,12 @@ if(NPU_SANITIZE)
   target_link_options(npu-worker PRIVATE LINKER:--no-as-needed)
 endif()
 
+# Nearly every file includes these, and parsing them is a third of a build without unity.
+if(NOT CMAKE_UNITY_BUILD)
+  target_precompile_headers(npu_core PRIVATE <algorithm> <any> <functional> <memory> <optional>
+                                             <span> <string> <vector>)
+endif()
+
 # Parsing headers would be most of the build's time, so related files are compiled as one.
 set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)
 # A folder that is named later takes its files from one that is named earlier.
