@@ -192,6 +192,7 @@ def test_a_cix_against_its_source(noe, models, tmp_path):
     Image.fromarray(np.arange(5, 245, 20, np.uint8).reshape(2, 2, 3)).save(picture)
     [output] = as_json("compare", *models, picture, "--mean", 0, "--std", 255)["outputs"]
     assert 0 < output["max_error"] <= 1 / 16
+    assert "--scaling" in refusal("compare", *models, picture)
 
 
 def test_a_folder_of_pictures():

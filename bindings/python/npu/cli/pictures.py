@@ -120,7 +120,8 @@ class TwinPreparer:
     def _scaling_of(self, side: int, pixels: Array) -> Keywords:
         """What gives a float input the real values that this side gets."""
         tensor, model = self._tensors[side], self._models[side]
-        if tensor.type in ("u8", "s8") and tensor.scale > 0:
+        is_flat = tensor.shape is not None and len(tensor.shape) == 1  # As a .cix may be.
+        if tensor.type in ("u8", "s8") and tensor.scale > 0 and not is_flat:
             lowest = -128 if tensor.type == "s8" else 0
             levels = {"mean": tensor.zero_point - lowest, "std": 1 / tensor.scale}
             probe = np.full_like(pixels, (40, 128, 220))

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cpu/engine/kernel.h"
 #include "backends/cpu/engine/loops.h"
 
 #include "ir/ops/indexing.h"
