@@ -74,7 +74,7 @@ void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t f
 }
 
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
-                                          const KernelWishes& wishes) {
+                                          KernelWishes wishes) {
   const TileMicrokernels list = arithmetic.kind == Kind::kFloat ? fast.float_linear.gemm
                                 : wishes.is_depthwise           ? fast.int16_linear.depthwise
                                                                 : fast.int16_linear.gemm;

@@ -33,7 +33,7 @@ struct KernelWishes {
   bool wants_narrow_weights = false;
 };
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
-                                          const KernelWishes& wishes);
+                                          KernelWishes wishes);
 
 // Ranks the kernels of one list, or int8 kernels against int16 ones.
 double relative_time(const TileMicrokernel& kernel, int64_t columns);

@@ -66,8 +66,8 @@ std::optional<WinogradForm> choose_winograd(const ir::Operands& operands,
   const ir::Value& weights = operands.in[1];
   const int64_t channels = weights.shape[0];
   const int64_t depth = weights.shape[3];
-  const TileMicrokernel& gemm =
-      choose_microkernel(fast, Arithmetic(operands), {.columns = channels});
+  const Arithmetic arithmetic(operands);
+  const TileMicrokernel& gemm = choose_microkernel(fast, arithmetic, {.columns = channels});
   const int64_t lanes = fast.winograd.lanes;
   const ir::Shape& output = operands.out[0].shape;
   const auto patches_of = [&](int64_t side) {
