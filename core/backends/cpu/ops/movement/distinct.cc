@@ -36,8 +36,9 @@ void find_leaders(const StepContext& context, const int64_t* keys, const Lines& 
       context.check_stop();
       work = 0;
     }
-    return std::lexicographical_compare_three_way(keys + a * width, keys + (a + 1) * width,
-                                                  keys + b * width, keys + (b + 1) * width);
+    const int64_t* end = keys + (a + 1) * width;
+    const auto [left, right] = std::mismatch(keys + a * width, end, keys + b * width);
+    return left == end ? std::strong_ordering::equal : *left <=> *right;
   };
   std::iota(order, order + lines.length, 0);
   std::sort(order, order + lines.length, [&](int64_t a, int64_t b) {
