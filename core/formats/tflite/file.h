@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -8,6 +9,9 @@
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
+
+// The name of an operator in the schema, and of a macro in the <climits> of macOS and musl.
+#undef ARG_MAX
 
 #include "base/error.h"
 #include "formats/tflite/schema_generated.h"
