@@ -1,28 +1,57 @@
 #include "base/text.h"
 
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
+#include <clocale>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
 
 #include "base/printable.h"
 
 namespace npu {
 namespace {
 
-template <class T>
-std::optional<T> parse_whole(std::string_view text) {
-  T value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end) return std::nullopt;
-  return value;
+// While it lives, this thread's C library has a decimal point, whatever locale the host has set.
+// <charconv> needs no locale, but converts floats only from macOS 13.3 and parses them from 26.
+class PlainLocale {
+ public:
+  PlainLocale() : before_(uselocale(plain())) {}
+  ~PlainLocale() { uselocale(before_); }
+
+ private:
+  static locale_t plain() {
+    static const locale_t locale = newlocale(LC_ALL_MASK, "C", nullptr);
+    return locale;
+  }
+
+  locale_t before_;
+};
+
+std::string with_digits(double number, int count) {
+  const PlainLocale plain;
+  char digits[32];
+  std::snprintf(digits, sizeof digits, "%.*g", count, number);
+  return digits;
 }
 
 }  // namespace
 
-std::string to_text(double number) {
-  char digits[32];
-  return {digits,
-          std::to_chars(digits, digits + sizeof digits, number, std::chars_format::general, 7).ptr};
+std::string to_text(double number) { return with_digits(number, 7); }
+
+std::string to_exact_text(float number) {
+  using Limits = std::numeric_limits<float>;
+  for (int count = Limits::digits10;; ++count) {
+    std::string text = with_digits(number, count);
+    const auto read = static_cast<float>(parse_real(text).value_or(0));
+    if (read == number || count == Limits::max_digits10) return text;
+  }
 }
 
 std::string to_text(std::span<const int64_t> numbers) {
@@ -46,9 +75,28 @@ std::string counted(size_t count, std::string_view noun) {
 
 std::string quote(std::string_view name) { return cat("\"", printable(name), "\""); }
 
-std::optional<int64_t> parse_integer(std::string_view text) { return parse_whole<int64_t>(text); }
+std::optional<int64_t> parse_integer(std::string_view text) {
+  int64_t value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return value;
+}
 
-std::optional<double> parse_real(std::string_view text) { return parse_whole<double>(text); }
+std::optional<double> parse_real(std::string_view text) {
+  // strtod would also take leading spaces, a plus sign and hexadecimal.
+  if (text.empty() || text.starts_with('+') || text.find_first_of(" \t\n\v\f\rxX") != text.npos) {
+    return std::nullopt;
+  }
+  const std::string terminated(text);
+  const PlainLocale plain;
+  char* stop = nullptr;
+  errno = 0;
+  const double value = std::strtod(terminated.c_str(), &stop);
+  const bool is_out_of_range = errno == ERANGE && (value == 0 || std::isinf(value));
+  if (is_out_of_range || stop != terminated.c_str() + terminated.size()) return std::nullopt;
+  return value;
+}
 
 std::optional<std::vector<int64_t>> parse_integers(std::string_view text) {
   std::vector<int64_t> numbers;

@@ -19,6 +19,9 @@ std::string to_text(T number) {
   return std::to_string(number);
 }
 
+// With as many digits as it takes for parse_real to give the same float back.
+std::string to_exact_text(float number);
+
 template <class... Parts>
 std::string cat(const Parts&... parts) {
   std::string text;
