@@ -1,7 +1,6 @@
 #include "metadata/facts.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -106,9 +105,8 @@ std::vector<const char*> Facts::labels_in(std::string_view bytes) {
 std::string write_numbers(std::span<const float> numbers) {
   std::string text;
   for (const float number : numbers) {
-    char digits[32];
     if (!text.empty()) text += ',';
-    text.append(digits, std::to_chars(digits, std::end(digits), number).ptr);
+    text += to_exact_text(number);
   }
   return text;
 }
