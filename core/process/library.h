@@ -22,4 +22,7 @@ class Library {
   void* handle_;
 };
 
+// Whether dlerror's `complaint` says that no folder holds a file of that name.
+bool loader_found_nothing(const std::string& name, const std::string& complaint);
+
 }  // namespace npu
