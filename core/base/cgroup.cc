@@ -4,15 +4,21 @@
 
 namespace npu {
 
-std::vector<std::string> cgroup_folders() {
+std::vector<std::string> cgroup_folders(const std::string& controller) {
   std::vector<std::string> folders;
   std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (std::string path = line.substr(3);; path.resize(path.rfind('/'))) {
-      folders.push_back("/sys/fs/cgroup" + path);
-      if (path.empty()) break;
+  // A line is "4:cpu,cpuacct:/path" in version 1, and "0::/path" in version 2.
+  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
+    std::string mount = "/sys/fs/cgroup";
+    if (!controllers.empty()) {
+      if (("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
+      mount += "/" + controller;
     }
+    // Up to the mount itself, where a container of version 1 finds its own group.
+    for (; path.starts_with('/'); path.resize(path.rfind('/'))) folders.push_back(mount + path);
+    folders.push_back(mount);
   }
   return folders;
 }

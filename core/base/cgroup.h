@@ -5,8 +5,8 @@
 
 namespace npu {
 
-// The folders of this process's version 2 cgroup and of its ancestors, any of which may hold the
-// tightest limit. Empty where there is none.
-std::vector<std::string> cgroup_folders();
+// The folders of this process's cgroups, of either version, for a controller such as "cpu", and of
+// their ancestors. Any of them may hold the tightest limit, and some may not exist.
+std::vector<std::string> cgroup_folders(const std::string& controller);
 
 }  // namespace npu

@@ -54,13 +54,13 @@ int64_t cores_in_quota(std::istream& quota_file, std::istream& period_file) {
 }
 
 int64_t cgroup_cores() {
-  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  int64_t cores = cores_in_quota(v1_quota, v1_period);
-
-  for (const std::string& folder : cgroup_folders()) {
-    std::ifstream limit(folder + "/cpu.max");
-    cores = std::min(cores, cores_in_quota(limit, limit));
+  int64_t cores = INT32_MAX;
+  for (const std::string& folder : cgroup_folders("cpu")) {
+    std::ifstream v1_quota(folder + "/cpu.cfs_quota_us");
+    std::ifstream v1_period(folder + "/cpu.cfs_period_us");
+    std::ifstream v2_limit(folder + "/cpu.max");
+    cores =
+        std::min({cores, cores_in_quota(v1_quota, v1_period), cores_in_quota(v2_limit, v2_limit)});
   }
   return cores;
 }

@@ -23,11 +23,11 @@ int64_t bytes_allowed_by(const std::string& path) {
 }
 
 int64_t usable_memory() {
-  int64_t bytes = bytes_allowed_by("/sys/fs/cgroup/memory/memory.limit_in_bytes");
   const int64_t pages = sysconf(_SC_PHYS_PAGES);
-  if (pages > 0) bytes = std::min<int64_t>(bytes, pages * sysconf(_SC_PAGESIZE));
-  for (const std::string& folder : cgroup_folders()) {
-    bytes = std::min(bytes, bytes_allowed_by(folder + "/memory.max"));
+  int64_t bytes = pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_MAX;
+  for (const std::string& folder : cgroup_folders("memory")) {
+    bytes = std::min({bytes, bytes_allowed_by(folder + "/memory.limit_in_bytes"),
+                      bytes_allowed_by(folder + "/memory.max")});
   }
   return bytes;
 }

@@ -150,22 +150,53 @@ static void a_quota_caps_the_count(void) {
   CHECK(default_threads(in_cgroup("max 100000\n", "1000000 100000\n")) == 8);
   CHECK(default_threads(in_cgroup("250000 100000\n", "600000 100000\n")) == 3);
   CHECK(default_threads(in_cgroup("max 100000\n", "5000 100000\n")) == 1);
-  machine version_1 = {.allowed = 0xff,
-                       .files = {{"/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000\n"},
-                                 {"/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}};
-  CHECK(default_threads(version_1) == 2);
-  version_1.files[0][1] = "-1\n";
-  CHECK(default_threads(version_1) == 8);
+}
+
+/* The process is in /app/vision, and the quota is on `group`. */
+static int threads_with_version_1_quota(const char* group, const char* quota) {
+  static char quota_path[64], period_path[64];
+  snprintf(quota_path, sizeof quota_path, "/sys/fs/cgroup/cpu%s/cpu.cfs_quota_us", group);
+  snprintf(period_path, sizeof period_path, "/sys/fs/cgroup/cpu%s/cpu.cfs_period_us", group);
+  const char* groups = "3:cpuset:/other\n2:cpu,cpuacct:/app/vision\n0::/other\n";
+  return default_threads((machine){
+      .allowed = 0xff,
+      .files = {{"/proc/self/cgroup", groups}, {quota_path, quota}, {period_path, "100000\n"}}});
+}
+
+static void a_version_1_quota_counts_along_the_path(void) {
+  CHECK(threads_with_version_1_quota("/app/vision", "200000\n") == 2);
+  CHECK(threads_with_version_1_quota("/app", "300000\n") == 3);
+  /* A container has its own group mounted as the root. */
+  CHECK(threads_with_version_1_quota("", "200000\n") == 2);
+  CHECK(threads_with_version_1_quota("/other", "200000\n") == 8);
+  CHECK(threads_with_version_1_quota("/app/vision", "-1\n") == 8);
+}
+
+/* The limit is read once, so this comes before any other load. */
+static void a_version_1_memory_limit_counts_along_the_path(void) {
+  pretended = (machine){
+      .allowed = 1,
+      .files = {{"/proc/self/cgroup", "4:memory:/app/vision\n"},
+                {"/sys/fs/cgroup/memory/app/vision/memory.limit_in_bytes", "9223372036854771712\n"},
+                {"/sys/fs/cgroup/memory/app/memory.limit_in_bytes", "8000000\n"}}};
+  npu_job* job = job_for(FIXTURE("slow.tflite"), 1);
+  void* image = zeros(sizeof(float) * 2048 * 2048);
+  const npu_tensor tensor = typed(NPU_TYPE_F32, 4, (int64_t[]){1, 2048, 2048, 1}, image);
+  CHECK_FAILS(NPU_LIMIT, npu_job_set_input(job, 0, &tensor), "allows 6000000");
+  free(image);
+  npu_job_release(job);
 }
 
 int main(void) {
   host_thread = pthread_self();
   unsetenv("NPU_THREADS");
+  RUN(a_version_1_memory_limit_counts_along_the_path);
   RUN(slow_cores_are_left_out);
   RUN(equal_cores_are_left_to_the_kernel);
   RUN(only_allowed_cores_count);
   RUN(a_chosen_count_gets_the_cores_that_it_needs);
   RUN(unrated_cores_make_all_equal);
   RUN(a_quota_caps_the_count);
+  RUN(a_version_1_quota_counts_along_the_path);
   return 0;
 }
