@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <fstream>
 #include <string>
+#include <thread>
 
 #include "base/arithmetic.h"
 #include "base/cgroup.h"
@@ -33,7 +34,7 @@ std::vector<int> allowed_cores() {
 }
 
 // It fails if the cores have just gone offline, and the thread then runs where it may.
-void set_affinity(std::thread& thread, const std::vector<int>& cores) {
+void set_affinity(Thread& thread, const std::vector<int>& cores) {
   cpu_set_t mask;
   CPU_ZERO(&mask);
   for (const int core : cores) CPU_SET(core, &mask);
@@ -41,7 +42,7 @@ void set_affinity(std::thread& thread, const std::vector<int>& cores) {
 }
 #else
 std::vector<int> allowed_cores() { return {}; }
-void set_affinity(std::thread&, const std::vector<int>&) {}
+void set_affinity(Thread&, const std::vector<int>&) {}
 #endif
 
 // A quota of "max" or -1 is none.
@@ -101,7 +102,7 @@ TeamCores::TeamCores(int team_size) {
   if (fast != allowed && team_size <= std::ssize(fast)) cores_ = fast;
 }
 
-std::thread TeamCores::apply(std::thread thread) const {
+Thread TeamCores::apply(Thread thread) const {
   if (!cores_.empty()) set_affinity(thread, cores_);
   return thread;
 }

@@ -1,10 +1,11 @@
 #pragma once
 
 // Which cores to compute on. Each answer is for the calling thread's affinity mask as it is now,
-// which the threads that it starts inherit. Only Linux tells cores apart.
+// which the threads that it starts inherit. Only Linux keeps a thread to chosen cores.
 
-#include <thread>
 #include <vector>
+
+#include "base/thread.h"
 
 namespace npu {
 
@@ -21,7 +22,7 @@ class TeamCores {
   explicit TeamCores(int team_size);
 
   // Takes a thread of ours, since a host's affinity is the host's to set.
-  std::thread apply(std::thread thread) const;
+  Thread apply(Thread thread) const;
 
  private:
   // Empty for no restriction.

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -43,21 +42,6 @@ SignalsBlocked::SignalsBlocked() {
 }
 
 SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-std::thread start_thread([[maybe_unused]] const char* name, std::function<void()> body) {
-  const SignalsBlocked inherited_by_the_thread;
-  std::thread thread(std::move(body));
-#ifdef __linux__
-  pthread_setname_np(thread.native_handle(), name);
-  // Else waking it could take the core from the thread that woke it, and stall a host's scheduler
-  // for a whole time slice. A real-time policy is the host's choice, and is kept.
-  const sched_param none{};
-  if (sched_getscheduler(0) == SCHED_OTHER) {
-    pthread_setschedparam(thread.native_handle(), SCHED_BATCH, &none);
-  }
-#endif
-  return thread;
-}
 
 uint32_t fork_generation() { return generation.load(std::memory_order_relaxed); }
 
@@ -116,13 +100,6 @@ void close_descriptors_from(int first) {
   // The limit may be a billion, and a process takes the lowest numbers first.
   const int64_t end = std::min<int64_t>(sysconf(_SC_OPEN_MAX), 1 << 16);
   for (int descriptor = first; descriptor < end; ++descriptor) close(descriptor);
-}
-
-void leave_batch_scheduling() {
-#ifdef __linux__
-  const sched_param none{};
-  if (sched_getscheduler(0) == SCHED_BATCH) sched_setscheduler(0, SCHED_OTHER, &none);
-#endif
 }
 
 void die_with_parent(int parent) {

@@ -1,14 +1,12 @@
 #pragma once
 
 // What threads and processes need from the operating system. Linux-only calls are kept in
-// system.cc and cores.cc, each beside its POSIX alternative.
+// system.cc, thread.cc and cores.cc, each beside its POSIX alternative.
 
 #include <csignal>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <utility>
 
 #include "base/file_descriptor.h"
@@ -26,9 +24,6 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
-// The thread blocks all signals, which are the host's to handle.
-std::thread start_thread(const char* name, std::function<void()> body);
-
 // Goes up in the child of a fork, where no thread but the forking one lives on. Whatever owns
 // threads compares it, and abandons the parent's.
 uint32_t fork_generation();
@@ -44,14 +39,14 @@ void check_system_call(bool succeeded, const char* action);
 std::pair<FileDescriptor, FileDescriptor> socket_pair();
 // The flag that asks the same of recvmsg.
 extern const int kReceiveCloseOnExec;
-// Zeros in memory, with no name. On Linux it cannot shrink, which would raise SIGBUS in its users.
+// Zeros, with no name. On Linux it is in memory, and cannot shrink, which would raise SIGBUS in its
+// users.
 FileDescriptor anonymous_file(int64_t size);
 // For a library that reads only from paths.
 std::string path_of(const FileDescriptor& file);
 
 // For a new helper program.
 void close_descriptors_from(int first);
-void leave_batch_scheduling();
 // The parent must have one thread. Only Linux can; elsewhere the child is left to notice.
 void die_with_parent(int parent);
 

@@ -11,6 +11,7 @@
 #include <cstdio>
 
 #include "base/system.h"
+#include "base/thread.h"
 
 namespace npu {
 namespace {

@@ -11,6 +11,7 @@
 #include "base/cores.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "base/thread.h"
 
 namespace npu::runtime {
 namespace {

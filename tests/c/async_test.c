@@ -42,6 +42,24 @@ static void callback_runs_once_on_a_library_thread(void) {
   npu_job_release(job);
 }
 
+static void fill_a_megabyte_of_stack(npu_job* job, npu_status status, void* out) {
+  volatile char bytes[1 << 20];
+  for (size_t i = sizeof bytes; i > 0; i--) bytes[i - 1] = 1;
+  CHECK(bytes[0] == 1);
+  record(job, status, out);
+}
+
+/* musl and macOS give a thread less, unless it asks. */
+static void callback_has_a_roomy_stack(void) {
+  npu_job* job = job_for(FIXTURE("slow.tflite"), 1);
+  outcome out = {0};
+  set_square(job, 8, 2);
+  CHECK_OK(npu_job_submit(job, NPU_NO_TIMEOUT, 0, fill_a_megabyte_of_stack, &out));
+  CHECK_OK(npu_job_wait(job, NPU_NO_TIMEOUT, NULL));
+  CHECK(out.calls == 1 && out.status == NPU_OK);
+  npu_job_release(job);
+}
+
 static void resubmit_then_release(npu_job* job, npu_status status, void* runs) {
   CHECK(status == NPU_OK && square_is(job, 4, 7));
   const bool last = current(runs) == 9;
@@ -235,6 +253,7 @@ static void release_during_a_submitted_run(void) {
 
 int main(void) {
   RUN(callback_runs_once_on_a_library_thread);
+  RUN(callback_has_a_roomy_stack);
   RUN(callback_may_submit_again_or_release_everything);
   RUN(wait_times_out_and_cancel_ends_the_run);
   RUN(submitted_run_obeys_its_deadline);

@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/cores.h"
 #include "base/system.h"
+#include "base/thread.h"
 
 namespace npu::cpu {
 namespace {
@@ -74,7 +75,7 @@ class ThreadPool::Crew {
   ~Crew() {
     quitting_ = true;
     announce();
-    for (std::thread& worker : workers_) worker.join();
+    for (Thread& worker : workers_) worker.join();
   }
 
   // False if every batch is taken.
@@ -160,7 +161,7 @@ class ThreadPool::Crew {
   std::atomic<bool> quitting_{false};
   alignas(kAlignment) std::atomic<bool> started_{false};
   std::vector<TileBatch> batches_;
-  std::vector<std::thread> workers_;
+  std::vector<Thread> workers_;
   std::mutex mutex_;
   std::condition_variable wake_;
 };

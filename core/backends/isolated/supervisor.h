@@ -6,10 +6,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
 
 #include "backends/isolated/connection.h"
 #include "base/system.h"
+#include "base/thread.h"
 
 namespace npu::isolated {
 
@@ -70,7 +70,7 @@ class Supervisor {
   std::vector<const Turn*> line_;
   uint64_t failed_restarts_ = 0;
   std::exception_ptr restart_error_;
-  std::thread recovery_;
+  Thread recovery_;
 };
 
 }  // namespace npu::isolated
