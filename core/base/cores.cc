@@ -2,6 +2,9 @@
 
 #include <pthread.h>
 #include <sched.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 #include <algorithm>
 #include <cstdint>
@@ -93,7 +96,16 @@ std::vector<int> fast_cores_among(const std::vector<int>& cores) {
 
 int usable_cores() { return count_within_quota(allowed_cores()); }
 
-int usable_fast_cores() { return count_within_quota(fast_cores_among(allowed_cores())); }
+int usable_fast_cores() {
+#ifdef __APPLE__
+  int count = 0;
+  size_t size = sizeof count;
+  if (sysctlbyname("hw.perflevel0.logicalcpu", &count, &size, nullptr, 0) == 0 && count > 0) {
+    return count;
+  }
+#endif
+  return count_within_quota(fast_cores_among(allowed_cores()));
+}
 
 TeamCores::TeamCores(int team_size) {
   if (team_size == 1) return;

@@ -39,7 +39,8 @@ Buffer read_file(const std::string& path, int64_t offset, int64_t size) {
   Buffer contents(size);
   int64_t filled = 0;
   while (filled < contents.size()) {
-    const ssize_t got = pread(file.get(), contents.data() + filled, size - filled, offset + filled);
+    const size_t wanted = std::min<int64_t>(size - filled, kMostBytesPerCall);
+    const ssize_t got = pread(file.get(), contents.data() + filled, wanted, offset + filled);
     if (got == 0) break;
     if (got < 0 && errno != EINTR) fail_to_read(path, errno);
     if (got > 0) filled += got;

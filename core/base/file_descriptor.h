@@ -6,6 +6,9 @@
 
 namespace npu {
 
+// Linux cuts a transfer of 2 GiB or more short, but macOS refuses it.
+inline constexpr size_t kMostBytesPerCall = 1 << 30;
+
 // Owns a file descriptor.
 class FileDescriptor {
  public:

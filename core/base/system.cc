@@ -14,6 +14,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -62,6 +63,10 @@ std::pair<FileDescriptor, FileDescriptor> socket_pair() {
   check_system_call(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "open a socket");
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
 #endif
+#ifdef SO_NOSIGPIPE
+  const int on = 1;
+  for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
+#endif
   return {FileDescriptor(ends[0]), FileDescriptor(ends[1])};
 }
 
@@ -76,10 +81,12 @@ FileDescriptor anonymous_file(int64_t size) {
   FileDescriptor file(memfd_create("npu", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (file) fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK);
 #else
-  static std::atomic<uint32_t> count{0};
-  const std::string name = cat("/npu-", getpid(), "-", count++);
-  FileDescriptor file(shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
-  if (file) shm_unlink(name.c_str());
+  // What macOS's shm_open makes can be mapped, but not read, written or opened again.
+  FileDescriptor file;
+  if (std::FILE* temporary = std::tmpfile()) {
+    file = FileDescriptor(fcntl(fileno(temporary), F_DUPFD_CLOEXEC, 0));
+    std::fclose(temporary);
+  }
 #endif
   check_system_call(file && ftruncate(file.get(), size) == 0, "make shared memory");
   return file;

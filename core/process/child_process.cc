@@ -125,6 +125,8 @@ void ChildProcess::spawn(const Settings& settings) {
   PrivateSocket its_control;
   PrivateSocket::connect(messages_, its_messages);
   PrivateSocket::connect(control_, its_control);
+  // macOS ignores MSG_DONTWAIT in a send, which a stuck helper would then hold past its deadline.
+  fcntl(messages_.get(), F_SETFL, O_NONBLOCK);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

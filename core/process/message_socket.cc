@@ -31,8 +31,7 @@ MessageSocket::Outcome MessageSocket::send(std::span<const std::byte> message,
                                            Clock::time_point deadline,
                                            const FileDescriptor& attached) const {
   int64_t size = std::ssize(message);
-  std::array<iovec, 2> parts{
-      {{&size, sizeof size}, {const_cast<std::byte*>(message.data()), message.size()}}};
+  std::array<iovec, 2> parts{{{&size, sizeof size}}};
   msghdr header{};
   header.msg_iov = parts.data();
   header.msg_iovlen = parts.size();
@@ -47,8 +46,10 @@ MessageSocket::Outcome MessageSocket::send(std::span<const std::byte> message,
     std::memcpy(CMSG_DATA(rights), &number, sizeof number);
   }
 
-  while (parts[0].iov_len + parts[1].iov_len > 0) {
-    ssize_t sent = sendmsg(socket_, &header, MSG_NOSIGNAL | MSG_DONTWAIT);
+  while (parts[0].iov_len > 0 || !message.empty()) {
+    parts[1] = {const_cast<std::byte*>(message.data()),
+                std::min(message.size(), kMostBytesPerCall)};
+    const ssize_t sent = sendmsg(socket_, &header, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0) {
       if (!is_worth_retrying(errno)) return Outcome::kClosed;
       if (!wait_for(POLLOUT, deadline)) return Outcome::kTimedOut;
@@ -56,11 +57,9 @@ MessageSocket::Outcome MessageSocket::send(std::span<const std::byte> message,
     }
     header.msg_control = nullptr;
     header.msg_controllen = 0;
-    for (iovec& part : parts) {
-      const size_t taken = std::min<size_t>(sent, part.iov_len);
-      part = {static_cast<char*>(part.iov_base) + taken, part.iov_len - taken};
-      sent -= taken;
-    }
+    const size_t of_size = std::min<size_t>(sent, parts[0].iov_len);
+    parts[0] = {static_cast<char*>(parts[0].iov_base) + of_size, parts[0].iov_len - of_size};
+    message = message.subspan(sent - of_size);
   }
   return Outcome::kDone;
 }
@@ -77,10 +76,10 @@ MessageSocket::Outcome MessageSocket::receive(Buffer& message, Clock::time_point
 MessageSocket::Outcome MessageSocket::receive_bytes(void* to, size_t size,
                                                     Clock::time_point deadline,
                                                     FileDescriptor* attached) const {
-  iovec rest{to, size};
-  while (rest.iov_len > 0) {
+  for (size_t done = 0; done < size;) {
+    iovec part{static_cast<char*>(to) + done, std::min(size - done, kMostBytesPerCall)};
     msghdr header{};
-    header.msg_iov = &rest;
+    header.msg_iov = &part;
     header.msg_iovlen = 1;
     Attachment attachment;
     if (attached != nullptr) attachment.give_to(header);
@@ -100,7 +99,7 @@ MessageSocket::Outcome MessageSocket::receive_bytes(void* to, size_t size,
       std::memcpy(&number, CMSG_DATA(rights), sizeof number);
       *attached = FileDescriptor(number);
     }
-    rest = {static_cast<char*>(rest.iov_base) + got, rest.iov_len - got};
+    done += got;
   }
   return Outcome::kDone;
 }
