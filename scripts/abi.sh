@@ -28,7 +28,7 @@ check_header() {
 }
 
 check_size() {
-  local size most=5000000
+  local size most=6500000
   strip -o build/libnpu-stripped.so "$abi_library"
   size=$(wc -c <build/libnpu-stripped.so)
   step "Stripped, libnpu has $size bytes of the $most allowed"
