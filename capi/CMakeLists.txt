@@ -6,7 +6,11 @@ target_include_directories(npu PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_D
                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_definitions(npu PRIVATE NPU_VERSION_TEXT="${PROJECT_VERSION}")
 set_target_properties(npu PROPERTIES SOVERSION 1)
-if(NOT APPLE)
+if(APPLE)
+  # This needs no nodelete, since dyld never unloads a library that has thread-local variables.
+  target_link_options(npu PRIVATE LINKER:-exported_symbols_list,${CMAKE_CURRENT_SOURCE_DIR}/npu.exports)
+  set_target_properties(npu PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/npu.exports)
+else()
   # nodelete: our threads outlive the purge of a NIF that loaded us.
   target_link_options(npu PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/npu.map
                       LINKER:-z,nodelete)

@@ -1,3 +1,18 @@
+# Sets `result` to the command that installs a package on this machine: Debian's, or Homebrew's.
+function(npu_installation result debian_package formula)
+  if(CMAKE_HOST_APPLE)
+    set(${result} "brew install ${formula}" PARENT_SCOPE)
+  else()
+    set(${result} "sudo apt-get install ${debian_package}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Stops for lack of `what`. More text for the message may follow.
+function(npu_fail_without what debian_package formula)
+  npu_installation(command ${debian_package} ${formula})
+  message(FATAL_ERROR "${what} is missing. Install it: ${command}" ${ARGN})
+endfunction()
+
 # Gives `target` one folder of the host's headers. The folder is copied alone into the build tree,
 # so that a cross build never sees the rest of the host's /usr/include. GCC would resolve a link.
 function(npu_use_headers target header debian_package)
@@ -5,7 +20,8 @@ function(npu_use_headers target header debian_package)
   find_path(NPU_${folder}_ROOT ${header} PATHS /usr/include /usr/local/include /opt/homebrew/include
             NO_CMAKE_FIND_ROOT_PATH)
   if(NOT NPU_${folder}_ROOT)
-    message(FATAL_ERROR "${header} is missing. Install it: sudo apt-get install ${debian_package}")
+    # Homebrew names each of these libraries as its folder.
+    npu_fail_without(${header} ${debian_package} ${folder})
   endif()
   set(stage ${PROJECT_BINARY_DIR}/staged/${folder})
   set(root ${NPU_${folder}_ROOT})
@@ -21,8 +37,8 @@ endfunction()
 function(npu_use_zlib target)
   find_package(ZLIB QUIET)
   if(NOT ZLIB_FOUND)
-    message(FATAL_ERROR "zlib is missing. Install it: sudo apt-get install zlib1g-dev. For a cross "
-                        "build, add the target's to its sysroot, or name its prefix in ZLIB_ROOT")
+    npu_fail_without(zlib zlib1g-dev zlib ". For a cross build, add the target's to its sysroot, "
+                     "or name its prefix in ZLIB_ROOT")
   endif()
   target_link_libraries(${target} PRIVATE ZLIB::ZLIB)
 endfunction()

@@ -1,6 +1,6 @@
 find_program(NPU_FLATC flatc NO_CMAKE_FIND_ROOT_PATH)
 if(NOT NPU_FLATC)
-  message(FATAL_ERROR "flatc is missing. Install it: sudo apt-get install flatbuffers-compiler")
+  npu_fail_without(flatc flatbuffers-compiler flatbuffers)
 endif()
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 foreach(folder formats/tflite metadata)

@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 set(CMAKE_UNITY_BUILD OFF)
 
 add_library(c_test_support STATIC declarations.c support.c)
-target_link_libraries(c_test_support PUBLIC npu::npu Threads::Threads m)
+target_link_libraries(c_test_support PUBLIC npu::npu Threads::Threads m $<$<PLATFORM_ID:Darwin>:iconv>)
 target_compile_options(c_test_support PUBLIC -Wpedantic)
 target_compile_definitions(c_test_support PUBLIC _GNU_SOURCE
                            NPU_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data"

@@ -25,6 +25,11 @@ constexpr bool kHasHdf5 = true;
 #else
 constexpr bool kHasHdf5 = false;
 #endif
+#ifdef __APPLE__
+constexpr const char* kHdf5Installation = "brew install hdf5";
+#else
+constexpr const char* kHdf5Installation = "sudo apt-get install libhdf5-dev";
+#endif
 
 // The helper ends a loop itself, by its CPU time. This is for one that is stuck without using any.
 Clock::time_point helper_deadline(int64_t bytes) {
@@ -34,9 +39,8 @@ Clock::time_point helper_deadline(int64_t bytes) {
 // Each request has a process of its own, so that no damaged file can affect the next.
 Buffer ask_hdf5_helper(std::vector<std::string> arguments, std::span<const std::byte> request,
                        Clock::time_point deadline) {
-  require_support(kHasHdf5,
-                  "this build of npu has no HDF5, which NIR files need; install it "
-                  "(sudo apt-get install libhdf5-dev) and build again");
+  require_support(kHasHdf5, "this build of npu has no HDF5, which NIR files need; install it (",
+                  kHdf5Installation, ") and build again");
   ChildProcess helper("npu-hdf5", {.arguments = std::move(arguments)});
   helper.send(request, deadline);
   constexpr std::chrono::milliseconds kPollInterval(20);
