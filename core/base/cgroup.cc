@@ -17,7 +17,9 @@ std::vector<std::string> cgroup_folders(const std::string& controller) {
       mount += "/" + controller;
     }
     // Up to the mount itself, where a container of version 1 finds its own group.
-    for (; path.starts_with('/'); path.resize(path.rfind('/'))) folders.push_back(mount + path);
+    for (; path.starts_with('/') && path != "/"; path.resize(path.rfind('/'))) {
+      folders.push_back(mount + path);
+    }
     folders.push_back(mount);
   }
   return folders;

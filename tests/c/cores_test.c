@@ -1,5 +1,6 @@
 /* Default threads and their cores, on made-up machines. The program replaces the calls through
  * which the library reads /sys and /proc, and reads and sets affinity masks. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -26,9 +27,11 @@ static FILE* file_holding(const char* text) {
   return file;
 }
 
-/* std::ifstream opens with this. */
-FILE* fopen64(const char* path, const char* mode) {
-  if (strncmp(path, "/sys/", 5) != 0 && strncmp(path, "/proc/", 6) != 0) return fopen(path, mode);
+/* std::ifstream opens with this or with fopen64, as the C++ library was built. */
+FILE* fopen(const char* path, const char* mode) {
+  if (strncmp(path, "/sys/", 5) != 0 && strncmp(path, "/proc/", 6) != 0) {
+    return fdopen(open(path, O_RDONLY), mode);
+  }
   for (int i = 0; i < MOST_FILES && pretended.files[i][0]; i++) {
     if (strcmp(path, pretended.files[i][0]) == 0) return file_holding(pretended.files[i][1]);
   }
@@ -41,6 +44,8 @@ FILE* fopen64(const char* path, const char* mode) {
   }
   return NULL;
 }
+
+FILE* fopen64(const char* path, const char* mode) { return fopen(path, mode); }
 
 int sched_getaffinity(pid_t thread, size_t size, cpu_set_t* mask) {
   CHECK(thread == 0);
