@@ -23,5 +23,5 @@ function(npu_compile_microkernels isa)
                                                 NPU_VECTOR_BYTES=${arg_BYTES})
   # They are optimized even in a debug build, since they rely on inlining.
   target_compile_options(npu_${isa} PRIVATE -O2 -fno-math-errno -Wno-psabi ${arg_FLAGS}
-                                            ${NPU_MICROKERNEL_SANITIZE_FLAGS})
+                                            ${NPU_MICROKERNEL_FLAGS})
 endfunction()

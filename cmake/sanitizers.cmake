@@ -19,6 +19,6 @@ else()
   # It takes a type that is hidden in libnpu for another than the program's.
   add_compile_options(-fno-sanitize=function)
   # Written out at each access of their unrolled loops, the checks take far longer to compile.
-  set(NPU_MICROKERNEL_SANITIZE_FLAGS -O1 -fno-sanitize=alignment,bounds,pointer-overflow
+  set(NPU_MICROKERNEL_FLAGS -O1 -fno-sanitize=alignment,bounds,pointer-overflow
       -fno-sanitize-address-use-after-scope -fsanitize-address-outline-instrumentation)
 endif()

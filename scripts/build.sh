@@ -9,6 +9,9 @@ export NPU_PREFIX=$PWD/build/prefix NPU_CMAKE_ARGS=-DNPU_WERROR=ON
 
 step() { printf '\n== %s\n' "$*"; }
 
+# Apple's compiler does not look in Homebrew's folder by itself.
+has_header() { c++ -E -xc++ -I/opt/homebrew/include - <<<"#include <$1>"; }
+
 # Looks for what a package provides, so that a tool which came from elsewhere counts too.
 has() {
   case $1 in
@@ -18,15 +21,17 @@ has() {
     llvm-14) command -v llvm-symbolizer-14 ;;
     llvm-19) command -v llvm-mca-19 ;;
     libclang-rt-14-dev) test -f "$(clang-14 -print-file-name="libclang_rt.fuzzer-$(uname -m).a")" ;;
+    lld-14) command -v ld64.lld-14 ;;
+    musl) test -e "/lib/ld-musl-$(uname -m).so.1" ;;
     ninja-build) command -v ninja ;;
     flatbuffers-compiler) command -v flatc ;;
-    libflatbuffers-dev) c++ -E -xc++ - <<<'#include <flatbuffers/base.h>' ;;
-    libprotozero-dev) c++ -E -xc++ - <<<'#include <protozero/version.hpp>' ;;
-    rapidjson-dev) c++ -E -xc++ - <<<'#include <rapidjson/rapidjson.h>' ;;
-    zlib1g-dev) c++ -E -xc++ - <<<'#include <zlib.h>' ;;
-    libsimde-dev) c++ -E -xc++ - <<<'#include <simde/hedley.h>' ;;
+    libflatbuffers-dev) has_header flatbuffers/base.h ;;
+    libprotozero-dev) has_header protozero/version.hpp ;;
+    rapidjson-dev) has_header rapidjson/rapidjson.h ;;
+    zlib1g-dev) has_header zlib.h ;;
+    libsimde-dev) has_header simde/hedley.h ;;
     libhdf5-dev) pkg-config --exists hdf5 ;;
-    doctest-dev) c++ -E -xc++ - <<<'#include <doctest/doctest.h>' ;;
+    doctest-dev) has_header doctest/doctest.h ;;
     erlang-dev) test -f "$(erl -noshell -eval 'io:put_chars(code:root_dir()), halt().')/usr/include/erl_nif.h" ;;
     erlang-dialyzer) command -v dialyzer ;;
     python3-venv) python3 -c 'import ensurepip' ;;
@@ -35,13 +40,33 @@ has() {
   esac &>/dev/null
 }
 
+# Homebrew's name for a Debian package.
+formula() {
+  case $1 in
+    g++) echo gcc ;;
+    ninja-build) echo ninja ;;
+    pkg-config) echo pkgconf ;;
+    flatbuffers-compiler) echo flatbuffers ;;
+    zlib1g-dev) echo zlib ;;
+    erlang-*) echo erlang ;;
+    python3*) echo python ;;
+    qemu-*) echo qemu ;;
+    clang | clang-tidy) echo llvm ;;
+    *) sed 's/^lib//; s/-dev$//' <<<"$1" ;;
+  esac
+}
+
 need() (
   local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
   # Commands that run side by side take turns, since apt does not wait for itself.
   if has apt-get; then exec 9<dev && flock 9; fi
   for package; do has "$package" || missing+=("$package"); done
   ((${#missing[@]})) || return 0
-  if ! has apt-get; then
+  if [[ $(uname) == Darwin ]]; then
+    echo "Install what is missing: brew install" \
+      "$(for package in "${missing[@]}"; do formula "$package"; done | sort -u | xargs)" >&2
+    exit 1
+  elif ! has apt-get; then
     echo "Install this system's equivalents of these Debian packages: ${missing[*]}" >&2
     exit 1
   fi
@@ -59,6 +84,19 @@ pip_install() {
   fi
   # Compiling all of TensorFlow and PyTorch would take minutes, and little of them is imported.
   "$python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+
+# Takes a folder, and the packages of conda-forge for it.
+install_from_conda() {
+  [[ ! -e $1/specs || $(<"$1/specs") != "${*:2}" ]] || return 0
+  if ! has micromamba; then
+    echo "Install micromamba, to fetch these from conda-forge: ${*:2}" >&2
+    exit 1
+  fi
+  step "Fetching ${*:2}"
+  rm -rf "$1"
+  micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"
+  echo "${*:2}" >"$1/specs"
 }
 
 # Takes the name of a preset in CMakePresets.json, and more arguments for CMake.
@@ -88,8 +126,8 @@ build_without_unity() {
 configure_everything() {
   need elixir erlang-dev
   pip_install pybind11
-  configure "$@" -DNPU_PREFIX= -DNPU_BUILD_ELIXIR=ON -DNPU_BUILD_PYTHON=ON \
-    -DPython_EXECUTABLE="$python"
+  configure "$1" -DNPU_PREFIX= -DNPU_BUILD_ELIXIR=ON -DNPU_BUILD_PYTHON=ON \
+    -DPython_EXECUTABLE="$python" "${@:2}"
 }
 
 build_elixir() {

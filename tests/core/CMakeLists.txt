@@ -9,7 +9,7 @@ npu_use_headers(core_tests doctest/doctest.h doctest-dev)
 add_test(NAME core COMMAND core_tests)
 
 # Lets any x86 with AVX2 run the source of avx512vnni. A sanitizer would take minutes to compile it.
-if(NPU_ARCH STREQUAL x86_64 AND NOT NPU_SANITIZE)
+if(NPU_ARCH STREQUAL x86_64 AND NPU_EMULATE_VNNI AND NOT NPU_SANITIZE)
   npu_compile_microkernels(emulated_vnni BYTES 64 FLAGS ${NPU_X86_FLAGS} -O1 -DNPU_AVX512 -DNPU_VNNI
                            -include ${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx512.h)
   npu_use_headers(npu_emulated_vnni simde/simde-common.h libsimde-dev)
