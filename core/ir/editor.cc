@@ -101,9 +101,20 @@ ValueId Editor::add(Value value) {
 }
 
 ValueId Editor::add_input(Value value) {
-  const ValueId id = graph_.inputs.emplace_back(add(std::move(value)));
-  facts_[id].is_input = true;
+  const ValueId id = add(std::move(value));
+  mark_input(id);
   return id;
+}
+
+void Editor::mark_input(ValueId id) {
+  graph_.inputs.push_back(id);
+  facts_[id].is_input = true;
+}
+
+void Editor::mark_output(ValueId id) {
+  graph_.outputs.push_back(id);
+  hold(id);
+  ++facts_[id].output_uses;
 }
 
 void Editor::truncate(size_t count) {
@@ -156,7 +167,7 @@ Operands Editor::infer(const Node& node) {
     fail(error.kind(), describe(inferred), ": ", error.detail());
   }
   for (size_t index = 0; index < node.outputs.size(); ++index)
-    set(node.outputs[index], inferred.out[index]);
+    change(node.outputs[index]) = inferred.out[index];
   return inferred;
 }
 
@@ -203,7 +214,7 @@ ValueId Editor::compute(const Op& op, ValueIds inputs, std::any attributes, cons
   const ValueId output = add(std::move(declared));
   Node node{&op, std::move(inputs), {output}, std::move(attributes), {}, source};
   if (Operands inferred = infer(node); fold(inferred)) {
-    set(output, std::move(inferred.out[0]));
+    change(output) = std::move(inferred.out[0]);
   } else {
     append(std::move(node));
   }
@@ -230,6 +241,12 @@ bool Editor::forward_outputs(const Node& node, const ValueIds& substitutes) {
     forward(node.outputs[index], substitutes[index], node.source);
   }
   return !substitutes.empty();
+}
+
+void Editor::free_unread_constants() {
+  for (size_t id = 0; id < values_.size(); ++id) {
+    if (facts_[id].readers == 0) values_[id].data = nullptr;
+  }
 }
 
 void Editor::collect_nodes() {

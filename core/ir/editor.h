@@ -67,7 +67,12 @@ class Editor {
   ValueId add(Value value);
   ValueId add_input(Value value);
   ValueId integers(std::span<const int64_t> numbers) { return add(make_integers(numbers)); }
-  void set(ValueId id, Value value) { values_[id] = std::move(value); }
+  Value& change(ValueId id) { return values_[id]; }
+  // These make a port of a value that was added before.
+  void mark_input(ValueId id);
+  void mark_output(ValueId id);
+  // The last input and the last output become recurrent state, which starts as `first`.
+  void add_state(Value first) { graph_.states.push_back(std::move(first)); }
   // Forgets all but the first `count` values. No node may use the others.
   void truncate(size_t count);
 
@@ -104,6 +109,8 @@ class Editor {
   bool forward_outputs(const Node& node, const ValueIds& substitutes);
   // Keeps a value from being dropped, although nothing reads it yet.
   void hold(ValueId id) { ++facts_[id].readers; }
+  // A constant is freed when its last reader is dropped. This frees those that never had one.
+  void free_unread_constants();
 
  private:
   static constexpr int kNotStatic = INT32_MAX;

@@ -53,7 +53,7 @@ void fold_graph(ir::Graph& graph, Evaluator evaluate, bool always_runs, int64_t&
       const std::vector<ir::Constant> results = evaluate(operands);
       for (size_t output = 0; output < results.size(); ++output) {
         operands.out[output].data = results[output];
-        editor.set(node.outputs[output], std::move(operands.out[output]));
+        editor.change(node.outputs[output]) = std::move(operands.out[output]);
       }
       return true;
     } catch (const Error& error) {

@@ -6,29 +6,17 @@
 namespace npu::passes {
 
 void prune(ir::Graph& graph) {
-  std::vector<bool> is_needed(graph.values.size());
-  for (const ir::ValueId id : graph.outputs) is_needed[id] = true;
-
-  std::vector<ir::Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+  Editor editor(std::move(graph));
+  const auto is_unread = [&](ValueId id) { return editor.readers(id) == 0; };
+  editor.apply([&](ir::Node& node) {
     // An unknown operator without outputs is there for some effect, which must not go missing.
-    const bool has_effect = node->op == &ir::kOpaque && node->outputs.empty();
-    if (!has_effect && std::none_of(node->outputs.begin(), node->outputs.end(),
-                                    [&](ir::ValueId id) { return is_needed[id]; })) {
-      continue;
-    }
-    for (const ir::ValueId id : node->inputs) {
-      if (id != ir::kAbsent) is_needed[id] = true;
-    }
-    for (ir::Graph& subgraph : node->subgraphs) prune(subgraph);
-    kept.push_back(std::move(*node));
-  }
-  std::reverse(kept.begin(), kept.end());
-  graph.nodes = std::move(kept);
-
-  for (size_t id = 0; id < graph.values.size(); ++id) {
-    if (!is_needed[id]) graph.values[id].data = nullptr;
-  }
+    const bool has_effect = node.op == &ir::kOpaque && node.outputs.empty();
+    if (!has_effect && std::ranges::all_of(node.outputs, is_unread)) return true;
+    for (ir::Graph& subgraph : node.subgraphs) prune(subgraph);
+    return false;
+  });
+  editor.free_unread_constants();
+  graph = editor.finish();
 }
 
 }  // namespace npu::passes

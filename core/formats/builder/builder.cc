@@ -114,7 +114,7 @@ void Builder::lower(const Operator& op, std::span<const uint32_t> inputs,
   require(ir::compatible(result.shape, declared.shape), "it gives the shape ", result.shape,
           ", and its output is declared as ", declared.shape);
   editor_.append(std::move(node));
-  editor_.set(output, std::move(result));
+  editor_.change(output) = std::move(result);
 }
 
 ir::Graph Builder::graph(std::span<const uint32_t> outputs) const {

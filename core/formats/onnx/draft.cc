@@ -111,7 +111,7 @@ Id Draft::name(Id id, std::string_view name, const ir::Source& source) {
   }
   ir::Value named = value(id);
   named.name = name;
-  editor_.set(id, std::move(named));
+  editor_.change(id) = std::move(named);
   return id;
 }
 
@@ -141,11 +141,10 @@ void Draft::bring_writer(const ir::Node& writer) {
   }
 }
 
-ir::Graph Draft::finish(Ids outputs) {
-  ir::Graph graph = editor_.finish();
-  graph.outputs = std::move(outputs);
-  for (const auto& [outer, inner] : captures_) graph.inputs.push_back(inner);
-  return graph;
+ir::Graph Draft::finish(const Ids& outputs) {
+  for (const ir::ValueId id : outputs) editor_.mark_output(id);
+  for (const auto& [outer, inner] : captures_) editor_.mark_input(inner);
+  return editor_.finish();
 }
 
 }  // namespace npu::onnx

@@ -49,7 +49,7 @@ class Draft {
   const std::map<Id, Id>& captures() const { return captures_; }
 
   // The inputs are those added, and then the captures in order.
-  ir::Graph finish(Ids outputs);
+  ir::Graph finish(const Ids& outputs);
 
  private:
   Ids append(ir::Node node, std::vector<ir::Value> outputs);

@@ -39,7 +39,7 @@ std::span<const std::byte> OperatorReader::custom_options() const {
 
 ir::Node& OperatorReader::emit(const ir::Op& op, std::vector<ir::ValueId> inputs,
                                std::vector<ir::ValueId> outputs, std::any attributes) {
-  return subgraph_.graph().nodes.emplace_back(
+  return nodes_.emplace_back(
       ir::Node{&op, std::move(inputs), std::move(outputs), std::move(attributes), {}, source_});
 }
 

@@ -29,8 +29,7 @@ class OperatorReader {
   ir::ValueId output(size_t index = 0) const;
   // kAbsent if it is missing.
   ir::ValueId optional_input(size_t index) const;
-  // Valid until a value is added.
-  const ir::Value& value(ir::ValueId id) const { return subgraph_.graph().values[id]; }
+  const ir::Value& value(ir::ValueId id) const { return subgraph_.editor().value(id); }
 
   // The schema's defaults, if the operator has no options of this kind.
   template <class Options>
@@ -40,7 +39,7 @@ class OperatorReader {
   }
   std::span<const std::byte> custom_options() const;
 
-  ir::ValueId add(ir::Value value) { return subgraph_.graph().add_value(std::move(value)); }
+  ir::ValueId add(ir::Value value) { return subgraph_.editor().add(std::move(value)); }
   ir::ValueId integers(std::span<const int64_t> numbers) { return add(ir::make_integers(numbers)); }
   // The constant is a vector of one element.
   ir::ValueId integer(int64_t number) { return integers({&number, 1}); }
@@ -51,6 +50,8 @@ class OperatorReader {
   ir::Node& emit(const ir::Op& op, std::any attributes = {});
   // With one new output, whose type and shape the operator's rules work out.
   ir::ValueId compute(const ir::Op& op, std::vector<ir::ValueId> inputs, std::any attributes = {});
+  // The nodes emitted so far. They join the graph only if the whole operator can be read.
+  std::vector<ir::Node>& nodes() { return nodes_; }
 
  private:
   static const void* empty_table();
@@ -60,6 +61,7 @@ class OperatorReader {
   ir::Source source_;
   std::vector<ir::ValueId> inputs_;
   std::vector<ir::ValueId> outputs_;
+  std::vector<ir::Node> nodes_;
 };
 
 ir::Activation to_activation(schema::Fused activation);

@@ -64,10 +64,10 @@ view::Operator restate_operator(const OperatorReader& reader, const OperatorName
 
 // A tensor with no elements has no data to show that it is a constant. It is one unless something
 // writes it.
-void fill_empty_constants(const schema::Subgraph& subgraph, std::span<ir::Value> values) {
+void fill_empty_constants(const schema::Subgraph& subgraph, ir::Editor& editor) {
   std::set<int64_t> empty;
-  for (int64_t id = 0; id < std::ssize(values); ++id) {
-    if (values[id].elements() == 0 && !values[id].data &&
+  for (ir::ValueId id = 0; id < size_of(subgraph.tensors()); ++id) {
+    if (editor.value(id).elements() == 0 && !editor.value(id).data &&
         !entry(subgraph.tensors(), id, "tensor").is_variable()) {
       empty.insert(id);
     }
@@ -78,7 +78,9 @@ void fill_empty_constants(const schema::Subgraph& subgraph, std::span<ir::Value>
     const auto* outputs = entry(subgraph.operators(), index, "operator").outputs();
     for (const int64_t tensor : to_integers(outputs)) empty.erase(tensor);
   }
-  for (const int64_t id : empty) values[id].data = std::make_shared<Buffer>(0);
+  for (const int64_t id : empty) {
+    editor.change(static_cast<ir::ValueId>(id)).data = std::make_shared<Buffer>(0);
+  }
 }
 
 }  // namespace
@@ -98,24 +100,28 @@ ir::Graph SubgraphReader::read_as_main(DelegateView* shown) && {
   for (const auto& [tensor, variable] : variable_tensors_) {
     // The tensor's own value is what the variable holds after a run.
     const ir::ValueId last = current_value(variable);
-    graph_.nodes.push_back({&ir::kIdentity, {last}, {tensor}, {}, {}, {"variable", tensor, {}}});
+    editor_.append({&ir::kIdentity, {last}, {tensor}, {}, {}, {"variable", tensor, {}}});
   }
   for (const int64_t tensor : to_integers(subgraph_.outputs())) {
-    graph_.outputs.push_back(checked(tensor));
+    editor_.mark_output(checked(tensor));
   }
   for (const auto& [variable, bound] : bindings_) {
     if (bound.entry == ir::kAbsent) continue;
     ir::Value first = variable->first_contents(file_);
     if (bound.current == bound.entry) {
-      graph_.values[bound.entry] = std::move(first);
+      editor_.change(bound.entry) = std::move(first);
       continue;
     }
-    graph_.values[bound.entry].shape = variable->shape;
-    graph_.inputs.push_back(bound.entry);
-    graph_.outputs.push_back(bound.current);
-    graph_.states.push_back(std::move(first));
+    editor_.change(bound.entry).shape = variable->shape;
+    editor_.mark_input(bound.entry);
+    editor_.mark_output(bound.current);
+    editor_.add_state(std::move(first));
   }
-  return std::move(graph_);
+  return editor_.finish();
+}
+
+ir::Graph SubgraphReader::finish() {
+  return editor_.rewrite([&](const ir::Node& node) { return simplify_list_update(editor_, node); });
 }
 
 SubgraphReader SubgraphReader::call(int64_t index, std::span<const Argument> arguments) const {
@@ -137,18 +143,19 @@ SubgraphReader SubgraphReader::call(int64_t index, std::span<const Argument> arg
   }
   // Each call gets its own packed copy of the weights.
   if (file_.note_call(index)) {
-    for (const ir::Value& value : callee.graph_.values)
+    for (size_t id = 0; id < callee.editor_.value_count(); ++id) {
+      const ir::Value& value = callee.editor_.value(static_cast<ir::ValueId>(id));
       file_.spend(value.data ? value.byte_size() : 0);
+    }
   }
   callee.read_operators();
-  simplify_list_updates(callee.graph_);
   return callee;
 }
 
 void SubgraphReader::pass(const Argument& argument, ir::ValueId input) {
   if (argument.variable != nullptr) return set_handle(input, argument.variable);
   require_readable(input);
-  ir::Value& value = graph_.values[input];
+  ir::Value& value = editor_.change(input);
   if (argument.constant.data && argument.constant.type == value.type) {
     value.shape = argument.constant.shape;
     value.data = argument.constant.data;
@@ -163,9 +170,9 @@ void SubgraphReader::pass(const Argument& argument, ir::ValueId input) {
 
 void SubgraphReader::add_input(int64_t tensor) {
   const ir::ValueId id = checked(tensor);
-  graph_.inputs.push_back(id);
+  editor_.mark_input(id);
   // Some exporters leave sample data in an input.
-  graph_.values[id].data = nullptr;
+  editor_.change(id).data = nullptr;
   variable_tensors_.erase(id);
 }
 
@@ -220,7 +227,7 @@ ir::ValueId SubgraphReader::next_value(Variable* variable) {
 
 ir::ValueId SubgraphReader::add_version(const Variable& variable) {
   file_.spend_on_entries(File::kBytesPerEntry + 8 * std::ssize(variable.first.quantization.scales));
-  return graph_.add_value(
+  return editor_.add(
       ir::make_value(variable.first.type, ir::Shape::unranked(), variable.first.quantization));
 }
 
@@ -228,11 +235,11 @@ void SubgraphReader::read_tensors() {
   for (int64_t index = 0; index < size_of(subgraph_.tensors()); ++index) {
     const schema::Tensor& tensor = entry(subgraph_.tensors(), index, "tensor");
     try {
-      const ir::ValueId id = graph_.add_value(read_tensor(file_, tensor));
+      const ir::ValueId id = editor_.add(read_tensor(file_, tensor));
       if (!tensor.is_variable()) continue;
       variable_tensors_[id] =
-          variables_.tensor(index_, index, graph_.values[id], read_declaration(tensor).example);
-      graph_.values[id].data = nullptr;
+          variables_.tensor(index_, index, editor_.value(id), read_declaration(tensor).example);
+      editor_.change(id).data = nullptr;
     } catch (const Error& error) {
       ir::Value untyped;
       untyped.name = to_string(tensor.name());
@@ -240,13 +247,13 @@ void SubgraphReader::read_tensors() {
         fail(error.kind(), "tensor ", quote(untyped.name), ": ", error.detail());
       }
       file_.spend_on_entries(File::kBytesPerEntry + std::ssize(untyped.name));
-      unreadable_[graph_.add_value(std::move(untyped))] = error.detail();
+      unreadable_[editor_.add(std::move(untyped))] = error.detail();
     }
   }
 }
 
 void SubgraphReader::read_operators(DelegateView* shown) {
-  fill_empty_constants(subgraph_, graph_.values);
+  fill_empty_constants(subgraph_, editor_);
   for (int64_t index = 0; index < size_of(subgraph_.operators()); ++index) {
     read_operator(entry(subgraph_.operators(), index, "operator"), index, shown);
   }
@@ -255,7 +262,7 @@ void SubgraphReader::read_operators(DelegateView* shown) {
 void SubgraphReader::require_readable(ir::ValueId id) const {
   const auto found = unreadable_.find(id);
   if (found == unreadable_.end()) return;
-  fail(ErrorKind::kUnsupported, "tensor ", quote(graph_.values[id].name), ": ", found->second);
+  fail(ErrorKind::kUnsupported, "tensor ", quote(editor_.value(id).name), ": ", found->second);
 }
 
 bool SubgraphReader::is_resource(ir::ValueId id) const {
@@ -269,7 +276,6 @@ void SubgraphReader::read_operator(const schema::Operator& source, int64_t index
   const OperatorName op = read_name(code);
   file_.spend_on_entries(File::kBytesPerEntry + std::ssize(op.name));
   OperatorReader reader(*this, source, {op.name, index, {}});
-  const size_t nodes_before = graph_.nodes.size();
   std::string unread;
   try {
     const OperatorRow* row = find_operator(op.name, op.is_custom());
@@ -286,15 +292,17 @@ void SubgraphReader::read_operator(const schema::Operator& source, int64_t index
     if (error.kind() != ErrorKind::kUnsupported) {
       fail(error.kind(), "operator ", index, " (", op.name, "): ", error.detail());
     }
-    graph_.nodes.resize(nodes_before);
+    reader.nodes().clear();
     reader.emit(ir::kOpaque, ir::Opaque{error.detail()});
   }
+  const size_t nodes_before = editor_.nodes().size();
+  for (ir::Node& node : reader.nodes()) editor_.append(std::move(node));
   if (shown == nullptr) return;
   view::Operator& record =
       shown->operators.emplace_back(restate_operator(reader, op, code.version()));
   record.is_complete &= unread.empty();
   record.first_node = nodes_before;
-  record.end_node = graph_.nodes.size();
+  record.end_node = editor_.nodes().size();
 }
 
 }  // namespace npu::tflite

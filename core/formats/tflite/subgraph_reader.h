@@ -8,7 +8,7 @@
 #include "formats/tflite/delegate_view.h"
 #include "formats/tflite/file.h"
 #include "formats/tflite/variables.h"
-#include "ir/graph.h"
+#include "ir/editor.h"
 
 namespace npu::tflite {
 
@@ -37,14 +37,16 @@ class SubgraphReader {
 
   // If `shown` is not null, this also lists the operators there, as the file has them.
   ir::Graph read_as_main(DelegateView* shown) &&;
-  // Reads another subgraph. Its graph lacks outputs, and the inputs for its variables.
+  // Reads another subgraph. The caller marks its outputs, and the inputs for its variables, and
+  // then takes its graph from finish().
   SubgraphReader call(int64_t index, std::span<const Argument> arguments) const;
+  ir::Graph finish();
   // The values of the subgraph's output tensors.
   std::vector<ir::ValueId> results();
 
   File& file() const { return file_; }
   Variables& variables() const { return variables_; }
-  ir::Graph& graph() { return graph_; }
+  ir::Editor& editor() { return editor_; }
   bool is_main() const { return caller_ == nullptr; }
 
   // For a tensor index that the file gave: the value to read, and the value to write.
@@ -81,7 +83,7 @@ class SubgraphReader {
   const schema::Subgraph& subgraph_;
   int64_t index_;
   const SubgraphReader* caller_;
-  ir::Graph graph_;
+  ir::Editor editor_;
   // Why a tensor could not be read. That matters only if something uses it.
   std::map<ir::ValueId, std::string> unreadable_;
   std::map<ir::ValueId, Variable*> variable_tensors_;

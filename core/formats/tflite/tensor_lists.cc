@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexing.h"
@@ -19,11 +18,7 @@ using ir::ValueId;
 
 class Matcher {
  public:
-  explicit Matcher(const ir::Graph& graph) : graph_(graph), writers_(graph.values.size()) {
-    for (const Node& node : graph.nodes) {
-      if (node.outputs.size() == 1) writers_[node.outputs[0]] = &node;
-    }
-  }
+  explicit Matcher(const ir::Editor& editor) : editor_(editor) {}
 
   struct Update {
     ValueId list;
@@ -44,7 +39,7 @@ class Matcher {
                        is_one_row(update.item);
     if (!holds) return {};
     for (const ValueId id : node.inputs) {
-      if (graph_.values[id].quantization != graph_.values[node.outputs[0]].quantization) return {};
+      if (editor_.value(id).quantization != editor_.value(node.outputs[0]).quantization) return {};
     }
     return update;
   }
@@ -52,9 +47,9 @@ class Matcher {
  private:
   // Null unless such a node, with all its inputs, writes the value.
   const Node* writer(ValueId id, const ir::Op& op, size_t inputs) const {
-    const Node* node = id == kAbsent ? nullptr : writers_[id];
-    const bool fits = node != nullptr && node->op == &op && node->inputs.size() == inputs &&
-                      std::ranges::count(node->inputs, kAbsent) == 0;
+    const Node* node = editor_.writer(id, op);
+    const bool fits = node != nullptr && node->inputs.size() == inputs &&
+                      node->outputs.size() == 1 && std::ranges::count(node->inputs, kAbsent) == 0;
     return fits ? node : nullptr;
   }
 
@@ -65,7 +60,7 @@ class Matcher {
 
   // Empty unless it is a short constant of indices.
   std::vector<int64_t> numbers(ValueId id) const {
-    const ir::Value& value = graph_.values[id];
+    const ir::Value& value = editor_.value(id);
     if (!value.data || value.type != ir::Type::kS32 || value.elements() > limits::kRank) return {};
     ir::check_value(value);
     return *value.integers();
@@ -99,34 +94,28 @@ class Matcher {
       if (!joins_first_axis(*join, 2) || !is_all(join->inputs[1], rest)) return kAbsent;
       id = join->inputs[0];
     }
-    return is_one_row(id) ? writers_[id]->inputs[0] : kAbsent;
+    return is_one_row(id) ? editor_.writer(id)->inputs[0] : kAbsent;
   }
 
-  const ir::Graph& graph_;
-  std::vector<const Node*> writers_;
+  const ir::Editor& editor_;
 };
 
 }  // namespace
 
-void simplify_list_updates(ir::Graph& graph) {
-  std::vector<std::optional<Matcher::Update>> updates;
-  const Matcher matcher(graph);
-  for (const Node& node : graph.nodes) updates.push_back(matcher.match(node));
-
-  std::vector<Node> nodes = std::exchange(graph.nodes, {});
-  for (size_t index = 0; index < nodes.size(); ++index) {
-    Node& node = nodes[index];
-    if (const auto& update = updates[index]) {
-      const int64_t one_place[] = {1, 1};
-      const ValueId shape = graph.add_value(ir::make_integers(one_place));
-      const ValueId places = graph.add_value({});
-      graph.nodes.push_back({&ir::kReshape, {update->index, shape}, {places}, {}, {}, node.source});
-      node.op = &ir::kScatter;
-      node.inputs = {update->list, places, update->item};
-      node.attributes = ir::Scatter{};
-    }
-    graph.nodes.push_back(std::move(node));
-  }
+bool simplify_list_update(ir::Editor& editor, const Node& node) {
+  const std::optional<Matcher::Update> update = Matcher(editor).match(node);
+  if (!update) return false;
+  const int64_t one_place[] = {1, 1};
+  const ValueId shape = editor.integers(one_place);
+  const ValueId places = editor.add({});
+  editor.append({&ir::kReshape, {update->index, shape}, {places}, {}, {}, node.source});
+  editor.append({&ir::kScatter,
+                 {update->list, places, update->item},
+                 node.outputs,
+                 ir::Scatter{},
+                 {},
+                 node.source});
+  return true;
 }
 
 }  // namespace npu::tflite

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 #include <utility>
 
 #include "ir/check.h"
@@ -61,20 +62,18 @@ std::vector<Label> labels_from_writers(const ir::Graph& graph) {
   return labels;
 }
 
-// Labels the port, and has all the nodes use a plain twin of it, which is returned.
-std::optional<ValueId> split_port(ir::Graph& graph, ValueId port, const Label& label) {
-  if (!label.scaling || label.is_disputed || graph.values[port].is_quantized() ||
+// Each labelled port has a plain twin, which the nodes use in its place.
+using Twins = std::unordered_map<ValueId, ValueId>;
+
+void label_port(Editor& editor, ValueId port, const Label& label, Twins& twins) {
+  ir::Value& value = editor.change(port);
+  if (!label.scaling || label.is_disputed || value.is_quantized() ||
       !std::isnormal(label.scaling->scale) || label.scaling->scale < 0) {
-    return std::nullopt;
+    return;
   }
-  const ValueId plain = graph.add_value(graph.values[port]);
-  graph.values[port].quantization =
+  twins[port] = editor.add(value);
+  value.quantization =
       ir::Quantization::per_tensor(label.scaling->scale, label.scaling->zero_point);
-  for (ir::Node& node : graph.nodes) {
-    std::ranges::replace(node.inputs, port, plain);
-    std::ranges::replace(node.outputs, port, plain);
-  }
-  return plain;
 }
 
 // A cast pays no heed to scales, and to the same type it is a view.
@@ -87,16 +86,28 @@ ir::Node relabelling(ValueId from, ValueId to, const ir::Node& neighbour) {
 void label_ports(ir::Graph& graph) {
   const std::vector<Label> read_as = labels_from_readers(graph);
   const std::vector<Label> written_as = labels_from_writers(graph);
-  for (const ValueId port : graph.inputs) {
-    if (const std::optional<ValueId> plain = split_port(graph, port, read_as[port])) {
-      graph.nodes.insert(graph.nodes.begin(), relabelling(port, *plain, graph.nodes.front()));
+  const ValueIds outputs = graph.outputs;
+  Editor editor(std::move(graph));
+  Twins twins;
+  for (const ValueId port : editor.inputs()) label_port(editor, port, read_as[port], twins);
+  for (const ValueId port : outputs) label_port(editor, port, written_as[port], twins);
+  const auto has_twin = [&](ValueId id) { return twins.contains(id); };
+  graph = editor.rewrite([&](const ir::Node& node) {
+    if (std::ranges::none_of(node.inputs, has_twin) && std::ranges::none_of(node.outputs, has_twin))
+      return false;
+    ir::Node plain = node;
+    for (ValueId& id : plain.inputs) {
+      if (!has_twin(id)) continue;
+      if (!editor.has_contents(twins[id])) editor.append(relabelling(id, twins[id], node));
+      id = twins[id];
     }
-  }
-  for (const ValueId port : graph.outputs) {
-    if (const std::optional<ValueId> plain = split_port(graph, port, written_as[port])) {
-      graph.nodes.push_back(relabelling(*plain, port, graph.nodes.back()));
+    for (ValueId& id : plain.outputs) id = has_twin(id) ? twins[id] : id;
+    editor.append(std::move(plain));
+    for (const ValueId id : node.outputs) {
+      if (has_twin(id)) editor.append(relabelling(twins[id], id, node));
     }
-  }
+    return true;
+  });
 }
 
 }  // namespace npu::passes::quantized

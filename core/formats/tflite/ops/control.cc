@@ -67,16 +67,16 @@ void emit_call(OperatorReader& reader, const ir::Op& op, SubgraphReader& first,
   for (Variable* variable : used) {
     const bool changes = assigns(first, variable) || assigns(second, variable);
     call.inputs.push_back(caller.current_value(variable));
-    first.graph().inputs.push_back(first.entry_value(variable));
-    second.graph().inputs.push_back(second.entry_value(variable));
+    first.editor().mark_input(first.entry_value(variable));
+    second.editor().mark_input(second.entry_value(variable));
     if (!is_loop && !changes) continue;
     call.outputs.push_back(changes ? caller.next_value(variable) : reader.add({}));
-    if (!is_loop) first.graph().outputs.push_back(first.current_value(variable));
-    second.graph().outputs.push_back(second.current_value(variable));
+    if (!is_loop) first.editor().mark_output(first.current_value(variable));
+    second.editor().mark_output(second.current_value(variable));
   }
   ir::Node& node = reader.emit(op, std::move(call.inputs), std::move(call.outputs));
-  node.subgraphs.push_back(std::move(first.graph()));
-  node.subgraphs.push_back(std::move(second.graph()));
+  node.subgraphs.push_back(first.finish());
+  node.subgraphs.push_back(second.finish());
 }
 
 void import_if(OperatorReader& reader) {
@@ -99,8 +99,8 @@ void import_if(OperatorReader& reader) {
       caller.set_handle(output, variable);
     } else {
       call.outputs.push_back(output);
-      if_true.graph().outputs.push_back(true_results[index]);
-      if_false.graph().outputs.push_back(false_results[index]);
+      if_true.editor().mark_output(true_results[index]);
+      if_false.editor().mark_output(false_results[index]);
     }
   }
   emit_call(reader, ir::kIf, if_true, if_false, std::move(call));
@@ -125,12 +125,12 @@ void import_while(OperatorReader& reader) {
   }
   SubgraphReader condition = caller.call(options.condition_subgraph(), call.arguments);
   SubgraphReader body = caller.call(options.body_subgraph(), call.arguments);
-  condition.graph().outputs = results_of(condition, 1);
+  condition.editor().mark_output(results_of(condition, 1)[0]);
   const std::vector<ValueId> results = body.results();
   for (size_t index = 0; index < count; ++index) {
     if (is_carried[index]) {
       call.outputs.push_back(reader.output(index));
-      body.graph().outputs.push_back(results[index]);
+      body.editor().mark_output(results[index]);
     } else if (Variable* variable = call.arguments[index].variable) {
       require_support(variable == body.handle(results[index]), "it chooses between variables");
       caller.set_handle(reader.output(index), variable);
@@ -154,10 +154,10 @@ void import_composite(OperatorReader& reader) {
   const std::vector<ValueId> results = results_of(callee, reader.outputs().size());
   require_support(callee.bindings().empty(), "its subgraph uses variables");
 
-  ir::Graph& outer = reader.subgraph().graph();
-  ir::Graph& inner = callee.graph();
-  const auto first = static_cast<ValueId>(outer.values.size());
-  for (ir::Value& value : inner.values) outer.add_value(std::move(value));
+  for (const ValueId id : results) callee.editor().mark_output(id);
+  ir::Graph inner = callee.finish();
+  const auto first = static_cast<ValueId>(reader.subgraph().editor().value_count());
+  for (ir::Value& value : inner.values) reader.add(std::move(value));
   for (size_t index = 0; index < call.inputs.size(); ++index) {
     reader.emit(ir::kIdentity, {call.inputs[index]}, {first + inner.inputs[index]});
   }
@@ -165,7 +165,7 @@ void import_composite(OperatorReader& reader) {
     for (auto* ids : {&node.inputs, &node.outputs}) {
       for (ValueId& id : *ids) id += id == ir::kAbsent ? 0 : first;
     }
-    outer.nodes.push_back(std::move(node));
+    reader.nodes().push_back(std::move(node));
   }
   for (size_t index = 0; index < results.size(); ++index) {
     reader.emit(ir::kIdentity, {first + results[index]}, {reader.output(index)});
@@ -176,7 +176,7 @@ void import_composite(OperatorReader& reader) {
 bool sets_first_contents(const SubgraphReader& caller, SubgraphReader& once) {
   return caller.is_main() && std::ranges::all_of(once.bindings(), [&](const auto& binding) {
            return !caller.bindings().contains(binding.first) && !binding.first->first.data &&
-                  once.graph().values[binding.second.current].data;
+                  once.editor().value(binding.second.current).data;
          });
 }
 
@@ -190,14 +190,14 @@ void import_call_once(OperatorReader& reader) {
   const ir::Value truth = ir::make_constant(ir::Type::kPred, {}, &yes);
   if (!caller.bindings().contains(done) && sets_first_contents(caller, once)) {
     for (const auto& [variable, binding] : once.bindings()) {
-      const ir::Value& contents = once.graph().values[binding.current];
+      const ir::Value& contents = once.editor().value(binding.current);
       variable->first.data = contents.data;
       variable->first.shape = variable->shape = contents.shape;
     }
     done->first.data = truth.data;
     return;
   }
-  once.assign(done, once.graph().add_value(truth));
+  once.assign(done, once.editor().add(truth));
   SubgraphReader nothing(caller.file(), caller.variables(), index, &caller);
   emit_call(reader, ir::kIf, nothing, once, {.inputs = {caller.current_value(done)}});
 }

@@ -52,7 +52,7 @@ void import_detection(OperatorReader& reader) {
   const NumberMap options(reader.custom_options());
   // Some files declare the outputs with the inputs' type. TFLite gives floats regardless.
   for (const ir::ValueId id : reader.outputs()) {
-    ir::Value& output = reader.subgraph().graph().values[id];
+    ir::Value& output = reader.subgraph().editor().change(id);
     require(!output.data, "its output ", quote(output.name), " is a constant");
     output.type = ir::Type::kF32;
     output.quantization = {};
