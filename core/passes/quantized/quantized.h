@@ -12,9 +12,9 @@ namespace npu::passes {
 // it must give the same bits on every instruction set.
 void fuse_quantized(ir::Graph& graph, Evaluator evaluate);
 
-// Gives TFLite's 8-bit sums and activations the forms that ONNX's have by then, kQuantizedBinary
-// and kLookUp, so that a fusion of them serves both formats. It goes after fuse(), which absorbs
-// clamps, and changes no bit of a result.
+// Gives both formats' 8-bit sums one form, kQuantizedBinary, and makes each chain of elementwise
+// operators on one 8-bit tensor a kLookUp. It goes after fuse(), which absorbs clamps, and changes
+// no bit of a result.
 void unify_quantized(ir::Graph& graph, Evaluator evaluate);
 
 }  // namespace npu::passes
