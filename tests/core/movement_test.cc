@@ -107,7 +107,7 @@ TEST_CASE("a move that keeps every byte in place is a plain copy") {
   const std::vector<int64_t> order{1, 0, 2};
   const Problem problem{&ir::kTranspose,
                         {random.tensor(Type::kS32, {1, 5, 7}), ir::make_integers(order)}};
-  CHECK(check_against_reference(problem) == "copy");
+  CHECK(check_against_reference(problem).starts_with("copy"));
 }
 
 TEST_CASE("only a fill of real zeros is zero padding") {

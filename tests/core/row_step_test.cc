@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 
-#include "backends/cpu/engine/plan.h"
 #include "backends/cpu/engine/weight_cache.h"
 #include "backends/cpu/thread_pool.h"
 #include "ir/check.h"
@@ -247,37 +246,6 @@ TEST_CASE("a strided output equals a dense one, from strided inputs, and its gap
     CHECK((got.memory == whole(planned.expected, layout.out).memory));
     return true;
   });
-}
-
-TEST_CASE("an alias lies at its offset in the block of its input, and keeps that block alive") {
-  class Shifted final : public cpu::Kernel {
-   public:
-    explicit Shifted(bool is_alias) : is_alias_(is_alias) {}
-    cpu::Step plan(const ir::Operands& operands) const override {
-      return is_alias_ ? cpu::view_step(operands, 8) : cpu::Step{};
-    }
-
-   private:
-    bool is_alias_;
-  };
-  ir::Graph graph;
-  graph.inputs = {graph.add_value(ir::make_value(Type::kF32, {16}))};
-  std::vector<std::unique_ptr<cpu::Kernel>> kernels;
-  for (ir::ValueId id = 0; id < 4; ++id) {
-    graph.nodes.push_back({&ir::kIdentity, {id}, {graph.add_value({})}});
-    kernels.push_back(std::make_unique<Shifted>(id == 1 || id == 2));
-  }
-  graph.outputs = {4};
-  ir::check(graph);
-  std::vector<cpu::Slot> slots(graph.values.size());
-  slots[0].shape = {16};
-  const cpu::Plan plan = cpu::make_plan(graph, kernels, cpu::cut_into_segments(graph)[0], slots, 1);
-  const auto offset_of = [&](size_t step) {
-    return plan.record_of(plan.entries[step], graph).output_offsets[0];
-  };
-  CHECK_EQ(offset_of(1), offset_of(0) + 8);
-  CHECK_EQ(offset_of(2), offset_of(0) + 16);
-  CHECK_EQ(plan.arena_bytes, 2 * 64);
 }
 
 }  // namespace

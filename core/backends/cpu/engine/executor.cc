@@ -1,5 +1,6 @@
 #include "backends/cpu/engine/executor.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -8,6 +9,11 @@
 #include "ir/check.h"
 
 namespace npu::cpu {
+
+void make_room(Buffer& buffer, int64_t bytes) {
+  const int64_t capacity = buffer.capacity();
+  buffer.resize(bytes > capacity ? std::max(bytes, capacity + capacity / 8) : bytes);
+}
 
 Executor::Executor(const Program& program, ThreadPool* pool)
     : program_(program),
@@ -37,7 +43,7 @@ void Executor::reserve() {
 }
 
 void Executor::adopt(Stage& stage, std::shared_ptr<const Plan> plan) {
-  stage.arena.resize(plan->arena_bytes);
+  make_room(stage.arena, plan->arena_bytes);
   stage.plan = std::move(plan);
   stage.trials = {};
 }
@@ -90,7 +96,7 @@ void Executor::run_segments(RunControl& control, ThreadPool* pool, Profile* prof
       const auto plan = [&] { plan_again(segment, control); };
       profile != nullptr ? profile->time_planning(plan) : plan();
     }
-    place_values(stage);
+    point_at_values(stage);
     // A subgraph has no pool of its own, and does as the run around it does.
     if (pool_ == nullptr || pool_->threads() == 1) {
       run_steps(stage, control, pool, profile);
@@ -114,7 +120,7 @@ void Executor::run_steps(const Stage& stage, RunControl& control, ThreadPool* po
   }
 }
 
-void Executor::place_values(const Stage& stage) {
+void Executor::point_at_values(const Stage& stage) {
   const Plan& plan = *stage.plan;
   for (const auto& [id, offset] : plan.placed) slots_[id].data = stage.arena.data() + offset;
   for (const Plan::Known& known : plan.folded) slots_[known.id].data = known.data->data();

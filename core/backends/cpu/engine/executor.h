@@ -9,6 +9,10 @@
 
 namespace npu::cpu {
 
+// Makes a buffer at least so large, without keeping its contents. One that has to grow is likely to
+// grow again, as a cache or a loop's list does, so it gets an eighth to spare.
+void make_room(Buffer& buffer, int64_t bytes);
+
 // Runs a program in memory of its own. It allocates only when it meets new shapes.
 class Executor final : public Execution {
  public:
@@ -45,7 +49,7 @@ class Executor final : public Execution {
   static void adopt(Stage& stage, std::shared_ptr<const Plan> plan);
   void plan_again(size_t segment, RunControl& control);
   void run_segments(RunControl& control, ThreadPool* pool, Profile* profile);
-  void place_values(const Stage& stage);
+  void point_at_values(const Stage& stage);
   void run_steps(const Stage& stage, RunControl& control, ThreadPool* pool, Profile* profile);
   void run_step(const Stage& stage, const Plan::Entry& entry, RunControl& control, ThreadPool* pool,
                 Profile* profile);

@@ -39,14 +39,15 @@ bool computes_in_floats(const ir::Operands& operands) {
 
 }  // namespace
 
-Step view_step(const ir::Operands& operands, int64_t offset) {
+Step view_step(const ir::Operands& operands) {
   const int64_t bytes = operands.out[0].byte_size();
   return {.kernel = "copy",
           .kind = Step::Kind::kMove,
-          .alias_offset = offset,
+          .parts = {.list = {{.run_bytes = bytes}},
+                    .replan = [](std::span<const Part>) { return Step{}; }},
           .run = [=](StepContext& context) {
             context.parallel(bytes, 0.1, [&](int64_t begin, int64_t end, int) {
-              copy_bytes(context.out() + begin, context.in(0) + offset + begin, end - begin);
+              copy_bytes(context.out() + begin, context.in(0) + begin, end - begin);
             });
           }};
 }

@@ -35,6 +35,30 @@ struct Target {
   std::span<ir::Graph> subgraphs;
 };
 
+struct Step;
+
+// An operand that a step merely copies out of a larger one, its whole, or into it. The plan may
+// instead have it lie there. It is a list of runs of bytes, which are evenly spaced in the whole.
+struct Part {
+  // The number of an output that is cut from the first input, or of an input that is joined to
+  // others in the output.
+  size_t operand = 0;
+  int64_t offset = 0;
+  int64_t run_bytes = 0;
+  // It is 0 if there is a single run.
+  int64_t whole_stride = 0;
+  // The plan sets these two. The part either lies in the whole, or has a stride of its own.
+  bool is_in_whole = false;
+  int64_t stride = run_bytes;
+};
+
+struct Parts {
+  bool are_inputs = false;
+  std::vector<Part> list;
+  // Plans the step again for the parts as they lie. It has no `run` if nothing is left to copy.
+  std::function<Step(std::span<const Part>)> replan;
+};
+
 struct Step {
   enum class Kind { kCompute, kMove };
 
@@ -46,9 +70,9 @@ struct Step {
   // These are the sizes of StepContext::scratch() and StepContext::thread_scratch().
   int64_t scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;
-  // If set, the output is the first input's bytes from this offset on, so the plan may point it
-  // there and skip the step.
-  std::optional<int64_t> alias_offset;
+  Parts parts;
+  // Whether the output may take the place of an input of its own shape and element size.
+  bool runs_in_place = false;
   // It is not called if every output is empty. It may fail(), as for an index that is out of range.
   std::function<void(StepContext&)> run;
   // It is optional. Before a job first runs, and with no data, it takes the memory that `run`
@@ -58,9 +82,9 @@ struct Step {
   std::shared_ptr<RowStep> rows;
 };
 
-// Returns the step whose output is its first input from `offset` bytes on. It copies them if the
-// plan cannot make the output an alias.
-Step view_step(const ir::Operands& operands, int64_t offset = 0);
+// Returns the step whose output has the bytes of its first input. It copies them if the plan cannot
+// make the output an alias.
+Step view_step(const ir::Operands& operands);
 
 // One node, ready for any shapes. Immutable, shared between threads, and outlives its steps.
 class Kernel {

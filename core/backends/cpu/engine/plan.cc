@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
-#include "backends/cpu/engine/arena.h"
 #include "backends/cpu/engine/folding_time.h"
-#include "base/arithmetic.h"
+#include "backends/cpu/engine/placement.h"
 #include "ir/check.h"
 
 namespace npu::cpu {
@@ -22,10 +20,7 @@ bool writes_anything(const ir::Operands& operands) {
 
 class Planner {
  public:
-  Planner(const ir::Graph& graph, const Segment& segment, int threads)
-      : graph_(graph), segment_(segment), threads_(threads) {
-    for (const size_t index : segment.outputs) graph_outputs_.insert(graph.outputs[index]);
-  }
+  Planner(const ir::Graph& graph, const Segment& segment) : graph_(graph), segment_(segment) {}
 
   void import(std::span<const Slot> slots) {
     for (const auto& [id, by_contents] : segment_.imports) {
@@ -52,34 +47,15 @@ class Planner {
     }
   }
 
-  Plan finish() && {
+  Plan finish(int threads) && {
     for (const ir::ValueId id : segment_.exports) {
       plan_.exports.push_back({id, values_[id].shape, nullptr});
-      keep_until(id, plan_.entries.size());
     }
-    for (const size_t index : segment_.outputs) {
-      const ir::ValueId id = graph_.outputs[index];
-      if (places_.contains(id)) plan_.outputs.push_back({index, values_[id].byte_size()});
-    }
-    plan_.arena_bytes = lay_out_arena(blocks_);
-    for (const auto& [id, place] : places_)
-      plan_.placed.push_back({id, blocks_[place.block].offset + place.offset});
-    std::ranges::sort(plan_.placed, {}, &Plan::Placed::id);
-    for (size_t step = 0; step < plan_.entries.size(); ++step) {
-      Plan::Entry& entry = plan_.entries[step];
-      entry.scratch_offset = blocks_[scratch_blocks_[step]].offset;
-      entry.thread_scratch_offset += entry.scratch_offset;
-    }
+    place_values(graph_, segment_, values_, threads, plan_);
     return std::move(plan_);
   }
 
  private:
-  // A value lies in a block of the arena, which it shares with its aliases.
-  struct Place {
-    size_t block;
-    int64_t offset;
-  };
-
   ir::Operands infer(const ir::Node& node) {
     ir::Operands operands = ir::gather_operands(node, graph_.values);
     for (size_t input = 0; input < node.inputs.size(); ++input) {
@@ -103,56 +79,18 @@ class Planner {
   }
 
   void add_step(size_t index, const ir::Operands& operands, const Kernel& kernel) {
-    const ir::Node& node = *operands.node;
-    const size_t now = plan_.entries.size();
     Plan::Entry entry{index, kernel.plan(operands), writes_anything(operands)};
-    for (const ir::ValueId id : node.inputs) keep_until(id, now);
-
-    // An output of the graph gets memory of its own: it must outlast the inputs.
-    if (entry.step.alias_offset && !graph_outputs_.contains(node.outputs[0])) {
-      entry.runs = false;
-      entry.step.kernel = "view";
-      const int64_t offset = *entry.step.alias_offset;
-      plan_.aliases.push_back({node.outputs[0], node.inputs[0], offset});
-      if (const auto found = places_.find(node.inputs[0]); found != places_.end()) {
-        places_[node.outputs[0]] = {found->second.block, found->second.offset + offset};
-      }
-    } else if (!node.op->sized_by_running) {
-      for (const ir::ValueId id : node.outputs) {
-        places_[id] = {add_block(values_[id].byte_size(), now), 0};
-      }
-    }
-
-    entry.thread_scratch_offset = round_up(entry.step.scratch_bytes, kAlignment);
-    entry.thread_stride = round_up(entry.step.thread_scratch_bytes, kAlignment);
-    const int64_t scratch_bytes = entry.thread_scratch_offset + entry.thread_stride * threads_;
-    scratch_blocks_.push_back(add_block(entry.runs ? scratch_bytes : 0, now));
     for (const auto* values : {&operands.in, &operands.out}) {
       for (const ir::Value& value : *values) entry.bytes += entry.runs ? value.byte_size() : 0;
     }
     plan_.entries.push_back(std::move(entry));
   }
 
-  size_t add_block(int64_t bytes, size_t step) {
-    blocks_.push_back({bytes, step, step});
-    return blocks_.size() - 1;
-  }
-
-  void keep_until(ir::ValueId id, size_t step) {
-    const auto found = places_.find(id);
-    if (found != places_.end()) blocks_[found->second.block].last_step = step;
-  }
-
   const ir::Graph& graph_;
   const Segment& segment_;
-  const int threads_;
   // It holds only the segment's imports and results, since a graph may have a segment for each
   // node.
   std::unordered_map<ir::ValueId, ir::Value> values_;
-  std::unordered_set<ir::ValueId> graph_outputs_;
-  std::vector<Block> blocks_;
-  std::unordered_map<ir::ValueId, Place> places_;
-  std::vector<size_t> scratch_blocks_;
   Plan plan_;
 };
 
@@ -190,12 +128,12 @@ StepRecord Plan::record_of(const Entry& entry, const ir::Graph& graph) const {
 
 Plan make_plan(const ir::Graph& graph, std::span<const std::unique_ptr<Kernel>> kernels,
                const Segment& segment, std::span<const Slot> slots, int threads) {
-  Planner planner(graph, segment, threads);
+  Planner planner(graph, segment);
   planner.import(slots);
   for (size_t index = segment.begin; index < segment.end; ++index) {
     planner.add(index, *kernels[index]);
   }
-  return std::move(planner).finish();
+  return std::move(planner).finish(threads);
 }
 
 std::vector<ir::Constant> evaluate(const ir::Operands& operands, const Kernel& kernel) {

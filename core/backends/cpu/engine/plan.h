@@ -48,7 +48,7 @@ struct Plan {
   // These are the values that lie in the arena, by ascending id.
   std::vector<Placed> placed;
   std::vector<Known> folded;
-  // These are in the order of their steps, since one may be of another.
+  // Each lies within a value that is not itself an alias.
   std::vector<Alias> aliases;
   // These have shapes, and no data.
   std::vector<Known> exports;

@@ -27,6 +27,12 @@ struct View {
     return dense(size(-3), size(-2), size(-1) * element_bytes);
   }
 
+  // Returns the same view of pixels that lie so many bytes apart.
+  View with_pixel_stride(int64_t stride) const {
+    return {data, image_stride / pixel_stride * stride, row_stride / pixel_stride * stride, stride,
+            first_row};
+  }
+
   int64_t offset(int64_t image, int64_t row, int64_t column = 0) const {
     return image * image_stride + (row - first_row) * row_stride + column * pixel_stride;
   }

@@ -128,6 +128,7 @@ Step elementwise_step(const ir::Operands& operands, const Elementwise& elementwi
   Step step =
       whole_step(std::make_shared<ElementwiseRows>(Broadcast::Shapes(operands), elementwise),
                  elementwise.name);
+  step.runs_in_place = true;
   if (elementwise.forbidden.complaint == nullptr) return step;
 
   // The whole input is checked first, so the step offers no rows.

@@ -207,7 +207,7 @@ Step scatter_step(const Operands& operands, const Places& places, int64_t row_el
 
   Step step = view_step(operands);
   step.kernel = "scatter";
-  step.alias_offset.reset();
+  step.parts = {};
   step.scratch_bytes = places.scratch_bytes();
   step.run = [=, copy = std::move(step.run)](StepContext& context) {
     const int32_t* rows = places.resolve(context);

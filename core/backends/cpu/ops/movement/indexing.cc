@@ -22,7 +22,7 @@ Step plan_update_slice(const Operands& operands, const Target& target) {
   const Shape strides = whole.strides();
   const TiledCopy update(box_axes(part, part.strides(), strides), width, kCopyTileBytes, target);
   step.kernel = "update_slice";
-  step.alias_offset.reset();
+  step.parts = {};
   step.run = [=, copy = std::move(step.run), type = operands.in[2].type](StepContext& context) {
     copy(context);
     std::byte* corner = context.out();

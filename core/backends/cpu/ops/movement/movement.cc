@@ -81,14 +81,6 @@ Copies slice(const Operands& operands) {
   return {copy};
 }
 
-// The same copy, from its target back to its source.
-Copy inverse(Copy copy) {
-  for (CopyAxis& axis : copy.axes) std::swap(axis.from, axis.to);
-  std::swap(copy.from, copy.to);
-  std::swap(copy.input, copy.output);
-  return copy;
-}
-
 Copies join(const std::vector<ir::Value>& parts, const Shape& whole, int64_t axis) {
   const int along = whole.checked_axis(axis);
   const int64_t rows = whole.elements(0, along);
@@ -205,7 +197,7 @@ Step plan_copies(const Operands& operands, const Target& target) {
 // Named apart from other copies, so that a report shows what changes of layout cost.
 Step plan_transpose(const Operands& operands, const Target& target) {
   Step step = plan_copies<transpose>(operands, target);
-  if (!step.alias_offset) {
+  if (step.parts.list.empty()) {
     step.kernel = cat("transpose_", target.fast != nullptr ? target.fast->isa : "reference");
   }
   return step;
@@ -246,7 +238,7 @@ Step plan_concatenate(const Operands& operands, const Target& target) {
   }
   if (rescalings.empty()) return step;
 
-  step.alias_offset.reset();
+  step.parts = {};
   step.run = [copy = std::move(step.run), rescalings,
               rows = copies[0].axes[0]](StepContext& context) {
     copy(context);

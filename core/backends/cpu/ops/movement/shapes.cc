@@ -16,7 +16,7 @@ Step plan_bitcast(const ir::Operands& operands, const Target& /*target*/) {
   Step step = view_step(operands);
   // A wider element may need an alignment that the input lacks.
   if (ir::byte_width(operands.out[0].type) > ir::byte_width(operands.in[0].type)) {
-    step.alias_offset.reset();
+    step.parts = {};
   }
   return step;
 }

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <map>
+#include <optional>
+#include <utility>
 
 #include "backends/cpu/microkernels/microkernels.h"
 #include "base/arithmetic.h"
@@ -55,6 +58,65 @@ struct Piece {
   int output;
 };
 
+// All the copies advance together, a slice at a time. Where they interleave, as when channels are
+// joined or padded, each cache line is then finished while it is near, and by one thread.
+Step plan_pieces(const std::vector<Copy>& copies, int64_t width, const ir::Constant& zero,
+                 const Target& target) {
+  int64_t bytes = 0;
+  for (const Copy& copy : copies) bytes += count_elements(copy) * width;
+  const int64_t slices = std::max<int64_t>(ceil_div(bytes, kCopyTileBytes), 1);
+  std::vector<Piece> pieces;
+  for (const Copy& copy : copies) {
+    const int64_t share = count_elements(copy) * width;
+    const int64_t tile_bytes = std::max(ceil_div(share, slices), kLeastTileBytes);
+    pieces.push_back({TiledCopy(copy.axes, width, tile_bytes, target), copy.from * width,
+                      copy.to * width, copy.input, copy.output});
+  }
+  const auto run = [pieces = std::move(pieces), zero, slices](StepContext& context) {
+    const auto copy_slices = [&](int64_t begin, int64_t end, int /*thread_index*/) {
+      for (int64_t slice = begin; slice < end; ++slice) {
+        for (const Piece& piece : pieces) {
+          const std::byte* from =
+              piece.input == Copy::kZero ? zero->data() : context.in(piece.input);
+          const int64_t tiles = piece.tiled.tiles();
+          piece.tiled.run(from + piece.from, context.out(piece.output) + piece.to,
+                          slices == 1 ? 0 : slice * tiles / slices,
+                          slices == 1 ? tiles : (slice + 1) * tiles / slices);
+        }
+      }
+    };
+    if (slices == 1) return copy_slices(0, 1, 0);
+    context.parallel(slices, kCopyTileBytes * kCopyCyclesPerByte, copy_slices);
+  };
+  return {.kernel = cat("copy_", target.fast != nullptr ? target.fast->isa : "reference"),
+          .kind = Step::Kind::kMove,
+          .run = run};
+}
+
+// Returns nothing unless the copy takes all of one operand, in order, to or from evenly spaced
+// runs.
+std::optional<Part> as_part(const ir::Operands& operands, const Copy& copy, bool is_input) {
+  const Copy cut = is_input ? inverse(copy) : copy;
+  if (cut.input != 0 || cut.output == Copy::kZero || cut.to != 0) return std::nullopt;
+  const ir::Value& value = (is_input ? operands.in : operands.out)[cut.output];
+  const int64_t width = ir::byte_width(value.type);
+  const std::vector<CopyAxis> axes = merge_axes(cut.axes, width);
+  const int64_t run_bytes = axes[0].count;
+  const bool has_even_runs =
+      axes.size() == 1 || (axes.size() == 2 && axes[1].to == run_bytes && axes[1].from > run_bytes);
+  if (!has_even_runs || count_elements(cut) != value.elements()) return std::nullopt;
+  return Part{static_cast<size_t>(cut.output), cut.from * width, run_bytes,
+              axes.size() == 1 ? 0 : axes[1].from};
+}
+
+Copy as_copy(const Part& part, int64_t bytes, int64_t width, bool is_input) {
+  const Copy cut{.axes = {{bytes / part.run_bytes, part.whole_stride / width, part.stride / width},
+                          {part.run_bytes / width, 1, 1}},
+                 .from = part.offset / width,
+                 .output = static_cast<int>(part.operand)};
+  return is_input ? inverse(cut) : cut;
+}
+
 }  // namespace
 
 std::vector<CopyAxis> box_axes(const ir::Shape& box, const ir::Shape& from_strides,
@@ -102,8 +164,6 @@ TiledCopy::TiledCopy(std::vector<CopyAxis> axes, int64_t width, int64_t tile_byt
   }
 }
 
-bool TiledCopy::is_contiguous() const { return loops_[1].count == 1; }
-
 void TiledCopy::run(const std::byte* from, std::byte* to, int64_t first_tile,
                     int64_t end_tile) const {
   for (int64_t tile = first_tile; tile < end_tile; ++tile) {
@@ -128,54 +188,49 @@ void TiledCopy::run(const std::byte* from, std::byte* to, int64_t first_tile,
   }
 }
 
-// All the copies advance together, a slice at a time. Where they interleave, as when channels are
-// joined or padded, each cache line is then finished while it is near, and by one thread.
-Step copy_step(const ir::Operands& operands, const Target& target,
-               const std::vector<Copy>& copies) {
+Step copy_step(const ir::Operands& operands, const Target& target, std::vector<Copy> copies) {
+  std::erase_if(copies, [](const Copy& copy) { return count_elements(copy) == 0; });
   const ir::Value& output = operands.out[0];
   const int64_t width = ir::byte_width(output.type);
-  int64_t bytes = 0;
-  for (const Copy& copy : copies) bytes += count_elements(copy) * width;
-  const int64_t slices = std::max<int64_t>(ceil_div(bytes, kCopyTileBytes), 1);
-
-  std::vector<Piece> pieces;
   ir::Constant zero;
-  for (const Copy& copy : copies) {
-    const int64_t share = count_elements(copy) * width;
-    if (share == 0) continue;
-    const int64_t tile_bytes = std::max(ceil_div(share, slices), kLeastTileBytes);
-    pieces.push_back({TiledCopy(copy.axes, width, tile_bytes, target), copy.from * width,
-                      copy.to * width, copy.input, copy.output});
-    if (copy.input == Copy::kZero && !zero) {
-      zero = ir::zeros_like(ir::make_value(output.type, {}, output.quantization)).data;
-    }
+  if (std::ranges::find(copies, Copy::kZero, &Copy::input) != copies.end()) {
+    zero = ir::zeros_like(ir::make_value(output.type, {}, output.quantization)).data;
   }
-  if (pieces.size() == 1 && operands.out.size() == 1 && pieces[0].input == 0 &&
-      pieces[0].tiled.is_contiguous() && bytes == operands.in[0].byte_size()) {
-    return view_step(operands);
-  }
+  const Target own{target.fast, target.threads};
+  Step step = plan_pieces(copies, width, zero, own);
 
-  return {
-      .kernel = cat("copy_", target.fast != nullptr ? target.fast->isa : "reference"),
-      .kind = Step::Kind::kMove,
-      .run =
-          [pieces = std::move(pieces), zero, slices](StepContext& context) {
-            const auto copy_slices = [&](int64_t begin, int64_t end, int /*thread_index*/) {
-              for (int64_t slice = begin; slice < end; ++slice) {
-                for (const Piece& piece : pieces) {
-                  const std::byte* from =
-                      piece.input == Copy::kZero ? zero->data() : context.in(piece.input);
-                  const int64_t tiles = piece.tiled.tiles();
-                  piece.tiled.run(from + piece.from, context.out(piece.output) + piece.to,
-                                  slices == 1 ? 0 : slice * tiles / slices,
-                                  slices == 1 ? tiles : (slice + 1) * tiles / slices);
-                }
-              }
-            };
-            if (slices == 1) return copy_slices(0, 1, 0);
-            context.parallel(slices, kCopyTileBytes * kCopyCyclesPerByte, copy_slices);
-          },
+  Parts& parts = step.parts;
+  parts.are_inputs = operands.out.size() == 1 && copies.size() > 1;
+  // An input that is read twice, as by a pad that mirrors it, must stay as it is.
+  std::map<int, int> reads;
+  for (const Copy& copy : copies) ++reads[copy.input];
+  std::vector<Copy> others;
+  for (const Copy& copy : copies) {
+    const std::optional<Part> part = parts.are_inputs && reads[copy.input] > 1
+                                         ? std::nullopt
+                                         : as_part(operands, copy, parts.are_inputs);
+    part ? parts.list.push_back(*part) : others.push_back(copy);
+  }
+  if (parts.list.empty()) return step;
+  std::vector<int64_t> bytes;
+  for (const ir::Value& value : parts.are_inputs ? operands.in : operands.out) {
+    bytes.push_back(value.is_present() ? value.byte_size() : 0);
+  }
+  parts.replan = [=, are_inputs = parts.are_inputs](std::span<const Part> list) {
+    std::vector<Copy> left = others;
+    for (const Part& part : list) {
+      if (!part.is_in_whole) left.push_back(as_copy(part, bytes[part.operand], width, are_inputs));
+    }
+    return left.empty() ? Step{} : plan_pieces(left, width, zero, own);
   };
+  return step;
+}
+
+Copy inverse(Copy copy) {
+  for (CopyAxis& axis : copy.axes) std::swap(axis.from, axis.to);
+  std::swap(copy.from, copy.to);
+  std::swap(copy.input, copy.output);
+  return copy;
 }
 
 }  // namespace npu::cpu

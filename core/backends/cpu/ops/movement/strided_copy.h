@@ -38,6 +38,9 @@ struct Copy {
   int output = 0;
 };
 
+// Returns the same copy, from its target back to its source.
+Copy inverse(Copy copy);
+
 // The loops over a box of cells.
 std::vector<CopyAxis> box_axes(const ir::Shape& box, const ir::Shape& from_strides,
                                const ir::Shape& to_strides);
@@ -48,8 +51,6 @@ class TiledCopy {
   TiledCopy(std::vector<CopyAxis> axes, int64_t width, int64_t tile_bytes, const Target& target);
 
   int64_t tiles() const { return tiles_; }
-  // Whether it is one run of bytes.
-  bool is_contiguous() const;
   void run(const std::byte* from, std::byte* to, int64_t first_tile, int64_t end_tile) const;
 
  private:
@@ -65,6 +66,6 @@ class TiledCopy {
 };
 
 // A step whose outputs are made by these copies.
-Step copy_step(const ir::Operands& operands, const Target& target, const std::vector<Copy>& copies);
+Step copy_step(const ir::Operands& operands, const Target& target, std::vector<Copy> copies);
 
 }  // namespace npu::cpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 #include <utility>
 
 #include "backends/cpu/engine/executor.h"
@@ -152,11 +153,17 @@ class IfKernel final : public Kernel {
   size_t inputs_;
 };
 
-// The operands that the body does not just hand back.
+// Returns the operands that the body does not just hand back, as they are or through a copy.
 std::vector<size_t> changing_operands(const ir::Graph& body) {
+  std::unordered_map<ir::ValueId, ir::ValueId> originals;
+  for (const ir::Node& node : body.nodes) {
+    if (node.op == &ir::kIdentity) originals[node.outputs[0]] = node.inputs[0];
+  }
   std::vector<size_t> changing;
   for (size_t index = 0; index < body.inputs.size(); ++index) {
-    if (body.outputs[index] != body.inputs[index]) changing.push_back(index);
+    const auto copied = originals.find(body.outputs[index]);
+    const ir::ValueId given = copied != originals.end() ? copied->second : body.outputs[index];
+    if (given != body.inputs[index]) changing.push_back(index);
   }
   return changing;
 }
@@ -259,7 +266,7 @@ class WhileKernel final : public Kernel {
       operand.data = view.data;
       Buffer& place = calls.carried[output][turn];
       if (view.data == place.data()) continue;
-      place.resize(operand.byte_size());
+      make_room(place, operand.byte_size());
       copy_operand(context, operand, place.data());
       operand.data = place.data();
     }
