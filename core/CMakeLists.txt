@@ -83,6 +83,8 @@ if(NPU_ARCH STREQUAL x86_64)
   set(avx512_flags ${NPU_X86_FLAGS} -DNPU_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl
                    -mtune=skylake-avx512 -mprefer-vector-width=512)
   npu_add_isa(avx2 BYTES 32 FLAGS ${NPU_X86_FLAGS} -DNPU_AVX2 -mtune=haswell)
+  npu_add_isa(avxvnni BYTES 32 FLAGS ${NPU_X86_FLAGS} -DNPU_AVX2 -mtune=haswell -mavxvnni -DNPU_VNNI
+              BASE avx2 FAMILIES int16_linear int8_linear)
   npu_add_isa(avx512 BYTES 64 FLAGS ${avx512_flags})
   npu_add_isa(avx512vnni BYTES 64 FLAGS ${avx512_flags} -mavx512vnni -DNPU_VNNI
               BASE avx512 FAMILIES int16_linear int8_linear)

@@ -19,7 +19,7 @@ if(NPU_ARCH STREQUAL x86_64 AND NOT NPU_SANITIZE)
   target_compile_definitions(core_tests PRIVATE NPU_EMULATES_VNNI)
 endif()
 
-foreach(isa avx2 avx512 avx512vnni)
+foreach(isa avx2 avxvnni avx512 avx512vnni)
   if(TARGET npu_${isa})
     add_test(NAME core.symbols.${isa} COMMAND_EXPAND_LISTS
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isa_symbols_test.sh ${isa} "$<TARGET_OBJECTS:npu_${isa}>")

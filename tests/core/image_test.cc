@@ -45,6 +45,24 @@ TEST_CASE("fast pools match the reference") {
   }
 }
 
+TEST_CASE("large windows over few channels match the reference") {
+  for (int seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const auto axis = [&] {
+      return ir::Pool::Axis{{.stride = random.pick({1, 1, 2}), .same_padding = true},
+                            random.integer(3, 13)};
+    };
+    const ir::Shape shape{random.integer(1, 2), random.integer(1, 12), random.integer(1, 90),
+                          random.pick({1, 1, 3, 260})};
+    check_fast(
+        {.op = &ir::kPool,
+         .inputs = {image(random, shape, fast_type(random))},
+         .attributes = ir::Pool{random.pick({ir::PoolFunction::kAverage, ir::PoolFunction::kMax}),
+                                {axis(), axis()}}});
+  }
+}
+
 TEST_CASE("global averages match the reference") {
   Random random(1);
   for (const ir::Shape& shape : {ir::Shape{2, 7, 7, 1283}, {1, 64, 128, 17}, {2, 91, 91, 5}}) {

@@ -200,6 +200,59 @@ TEST_CASE("transposed convolutions match the reference") {
   });
 }
 
+TEST_CASE("convolutions whose weights or bias arrive with the run match the reference") {
+  int index = 0;
+  check_many(11, 150, [&](Random& random, Types /*types*/) {
+    const ir::Op* op =
+        random.pick({&ir::kConvolution, &ir::kDepthwiseConvolution, &ir::kTransposedConvolution});
+    Problem problem = window_problem(random, *op, kAllTypes[index++ % 3]);
+    const bool has_bias = problem.inputs.size() > 2;
+    if (!problem.inputs[1].quantization.is_per_axis()) problem.fed |= ir::input_mask({1});
+    if (has_bias && random.chance()) problem.fed |= ir::input_mask({2});
+    return problem;
+  });
+}
+
+TEST_CASE("samples of different ranges keep their own zero points in one tile of bytes") {
+  for (int seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const ir::Shape shape{random.integer(2, 9), 1, random.integer(1, 3), awkward_size(random)};
+    Problem problem = linear_problem(random, ir::kConvolution, {Type::kF32, Type::kS8}, shape,
+                                     {awkward_size(random), 1, 1, shape[3]}, 0, {});
+    std::any_cast<ir::Linear&>(problem.attributes).asymmetric_inputs = true;
+    std::vector<float> reals = elements<float>(problem.inputs[0]);
+    for (int64_t at = 0; at < std::ssize(reals); ++at) {
+      reals[at] += static_cast<float>(at / shape.elements(1, 4) % 3 - 1);
+    }
+    problem.inputs[0] = ir::make_constant(Type::kF32, shape, reals.data());
+    const std::string kernels = check_against_reference(problem, kFloatTolerance);
+    const cpu::Int8LinearMicrokernels& int8 = fast_isas().back().microkernels->int8_linear;
+    if (int8.depthwise != nullptr) CHECK(kernels.find("8s8_") != std::string::npos);
+  }
+}
+
+TEST_CASE("products of matrices and vectors match the reference, across broadcast batches") {
+  for (int seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int64_t depth = awkward_size(random);
+    const bool is_left = random.chance();
+    const bool lies_along_depth = random.chance();
+    ir::Shape shape{random.pick({1, 5}), 2, awkward_size(random), depth};
+    if (!lies_along_depth) std::swap(shape[2], shape[3]);
+    const ir::Value matrix = random.tensor(Type::kF32, shape);
+    const ir::Value vector = random.tensor(
+        Type::kF32, {5, random.integer(1, 2), is_left ? 1 : depth, is_left ? depth : 1});
+    const Problem problem{
+        .op = &ir::kMatMul,
+        .inputs = {is_left ? vector : matrix, is_left ? matrix : vector},
+        .attributes = ir::MatMul{!is_left && !lies_along_depth, is_left && lies_along_depth},
+        .fed = ir::input_mask({0, 1})};
+    CHECK(check_against_reference(problem, kFloatTolerance).starts_with("gemv_f32"));
+  }
+}
+
 TEST_CASE("images of many tiles match the reference") {
   check_many(4, 20, [](Random& random, Types types) {
     const bool is_depthwise = random.chance();

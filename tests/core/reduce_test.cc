@@ -97,6 +97,25 @@ TEST_CASE("fast softmax matches the reference") {
   }
 }
 
+TEST_CASE("the softmax of bytes equals the reference") {
+  for (int seed = 0; seed < 200; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const Type type = random.pick({Type::kS8, Type::kU8});
+    const int64_t length =
+        random.chance(0.1) ? random.pick({1000, 2047, 2048}) : random.integer(1, 70);
+    const auto logits =
+        ir::Quantization::per_tensor(random.scale(1e-4, 2), random.zero_point(type));
+    const auto shares = ir::Quantization::per_tensor(1.0F / 256, type == Type::kS8 ? -128 : 0);
+    const std::string kernel = check_against_reference(
+        {.op = &ir::kSoftmax,
+         .inputs = {random.tensor(type, {random.pick({1, 7, 33, 100}), length}, logits)},
+         .outputs = {ir::make_value(type, ir::Shape::unranked(), shares)},
+         .attributes = ir::Softmax{random.scale(0.5, 2)}});
+    CHECK(kernel.ends_with(fast_isas().back().name));
+  }
+}
+
 template <int kBits>
 void check_fixed_point_math(int point, double tolerance) {
   const double one = std::ldexp(1, kBits - 1);

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#ifdef NPU_HAS_X86_KERNELS
+#include <cpuid.h>
+#endif
+
 #include "base/arm_features.h"
 #include "base/error.h"
 
@@ -18,6 +22,7 @@ namespace npu::cpu {
 NPU_DECLARE_ISA(portable)
 NPU_DECLARE_ISA(software_fma)
 NPU_DECLARE_ISA(avx2)
+NPU_DECLARE_ISA(avxvnni)
 NPU_DECLARE_ISA(avx512)
 NPU_DECLARE_ISA(avx512vnni)
 NPU_DECLARE_ISA(neon)
@@ -28,7 +33,7 @@ NPU_DECLARE_ISA(i8mm)
 namespace {
 
 // The names that mean something on some CPU, as opposed to a misspelling.
-constexpr std::array kKnownNames = {"reference",  "portable", "avx2",    "avx512",
+constexpr std::array kKnownNames = {"reference",  "portable", "avx2",    "avxvnni", "avx512",
                                     "avx512vnni", "neon",     "dotprod", "i8mm"};
 
 struct Detected {
@@ -37,6 +42,15 @@ struct Detected {
 
   void add(const Isa& isa) { isas[count++] = isa; }
 };
+
+#ifdef NPU_HAS_X86_KERNELS
+// Clang's __builtin_cpu_supports did not know this one before version 18.
+bool has_avx_vnni() {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 && (eax & bit_AVXVNNI) != 0;
+}
+#endif
 
 Detected detect() {
   Detected detected;
@@ -48,6 +62,9 @@ Detected detect() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("bmi2")) {
     detected.add({"avx2", &avx2::kMicrokernels, &avx2::reproducible::kMicrokernels});
+    if (has_avx_vnni()) {
+      detected.add({"avxvnni", &avxvnni::kMicrokernels, &avxvnni::reproducible::kMicrokernels});
+    }
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
       detected.add({"avx512", &avx512::kMicrokernels, &avx512::reproducible::kMicrokernels});

@@ -54,7 +54,8 @@ void check_product_types(Operands& operands, std::initializer_list<Type> weight_
 void check_integer_product_types(Operands& operands) {
   operands.supports(0, "its input", {Type::kU8, Type::kS8, Type::kS16, Type::kF32});
   operands.supports(1, "its weights", {Type::kU8, Type::kS8, Type::kS16});
-  if (operands.in[0].type == Type::kF32) operands.gives(Type::kF32);
+  if (operands.in[0].type == Type::kF32 && operands.out[0].type != Type::kS32)
+    operands.gives(Type::kF32);
   const Type result = operands.out[0].type;
   if (result != Type::kF32 && !is_8_bit_integer(result)) operands.gives(Type::kS32);
   if (operands.in.size() < 3 || !operands.in[2].is_present()) return;

@@ -18,7 +18,7 @@ namespace npu::ir {
 //   s32     the sum
 //   f32     sum * factor, to which an f32 bias is added
 //   8 bits  sum * factor + zero point, rounded to even; an activation is in stored values
-// An f32 input is first quantized whole, as by kChooseScale.
+// An f32 input is first quantized whole, as by kChooseScale, and gives f32 or s32.
 struct IntegerProduct {
   Scaling input;
   // One, or one for each output channel.

@@ -73,8 +73,17 @@ void recognize_depthwise(ir::Node& node, Editor& editor) {
   if (node.op != &ir::kConvolution || node.input(3) != ir::kAbsent) return;
   const ir::Shape input = editor.shape(node.inputs[0]);
   ir::Value weights = editor.value(node.inputs[1]);
-  if (!weights.data || input.rank() != 4 || weights.shape.rank() != 4) return;
+  if (input.rank() != 4 || weights.shape.rank() != 4) return;
   if (input[3] <= 1 || weights.shape[3] != 1) return;
+  if (!weights.data && weights.quantization.is_per_axis()) return;
+  node.op = &ir::kDepthwiseConvolution;
+  node.inputs.resize(3, ir::kAbsent);
+  std::any_cast<ir::Linear&>(node.attributes).expected_groups = 1;
+  if (!weights.data) {
+    const int64_t order[] = {3, 1, 2, 0};
+    node.inputs[1] = editor.emit(ir::kTranspose, {node.inputs[1], editor.integers(order)});
+    return;
+  }
   const int64_t channels = weights.shape[0];
   const int64_t taps = weights.shape[1] * weights.shape[2];
   const int64_t width = ir::byte_width(weights.type);
@@ -86,10 +95,7 @@ void recognize_depthwise(ir::Node& node, Editor& editor) {
   weights.data = std::make_shared<Buffer>(std::move(transposed));
   weights.shape = {1, weights.shape[1], weights.shape[2], channels};
   if (weights.quantization.is_per_axis()) weights.quantization.axis = 3;
-  node.op = &ir::kDepthwiseConvolution;
   node.inputs[1] = editor.add(std::move(weights));
-  node.inputs.resize(3, ir::kAbsent);
-  std::any_cast<ir::Linear&>(node.attributes).expected_groups = 1;
 }
 
 // Gives the f32 convolution that a sum alone reads, with the sum in its epilogue.

@@ -36,6 +36,7 @@ void fuse_quantized_nodes(ir::Graph& graph, Evaluator evaluate) {
     const ValueIds dynamic = fuse_dynamic_product(editor, node);
     return dynamic.empty() ? fuse_product_bias(editor, node) : dynamic;
   });
+  apply_rule(graph, fuse_dynamic_input);
 }
 
 }  // namespace

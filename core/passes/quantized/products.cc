@@ -98,55 +98,66 @@ ValueId before_cast(const Editor& editor, ValueId id) {
   return cast != nullptr ? cast->inputs[0] : id;
 }
 
-// Whether `centred` is what `chooser` looked at, quantized as it chose and less its zero point.
-// Gives the rearrangement that came between the two last steps.
-std::optional<Rearrangement> trace_centring(const Editor& editor, ValueId centred,
-                                            const ir::Node& chooser) {
-  const ir::Node* minus = if_plain_binary(editor.writer(centred), ir::BinaryFunction::kSubtract);
-  if (minus == nullptr || editor.value(centred).type != ir::Type::kS16 ||
-      before_cast(editor, minus->inputs[1]) != chooser.outputs[1]) {
+// An integer product of floats that were quantized by their own range, and then centred.
+struct DynamicProduct {
+  const ir::Node* product;
+  const ir::Node* chooser;
+  // These rearrange the input before its centring, and after.
+  Rearrangement earlier;
+  Rearrangement later;
+
+  // Adds the same product, reading the floats themselves.
+  ValueId emit(Editor& editor, const ir::Node& model, ir::Type result) const {
+    ValueIds inputs = product->inputs;
+    inputs[0] = later.apply_to(editor, earlier.apply_to(editor, chooser->inputs[0]));
+    return editor.emit_like(model, inputs, result)[0];
+  }
+};
+
+std::optional<DynamicProduct> match_dynamic_product(const Editor& editor, const ir::Node* sums) {
+  if (sums == nullptr || !ir::is_product(*sums) || !ir::integer_product(*sums) ||
+      editor.value(sums->outputs[0]).type != ir::Type::kS32 ||
+      ir::integer_product(*sums)->input.zero_point != 0) {
     return std::nullopt;
   }
-  const Rearrangement between(editor, before_cast(editor, minus->inputs[0]));
-  const ir::Node* quantize = editor.writer(between.origin, ir::kQuantizeLinear);
-  if (quantize == nullptr ||
-      quantize->inputs != ValueIds{chooser.inputs[0], chooser.outputs[0], chooser.outputs[1]}) {
+  // Only weights that can be packed have a fast kernel of this kind.
+  if (!editor.is_static(sums->inputs[1]) ||
+      (sums->op == &ir::kMatMul && editor.shape(sums->inputs[1]).rank() != 2)) {
     return std::nullopt;
   }
-  return between;
+  const Rearrangement later(editor, sums->inputs[0]);
+  const ir::Node* minus =
+      if_plain_binary(editor.writer(later.origin), ir::BinaryFunction::kSubtract);
+  if (minus == nullptr || editor.value(later.origin).type != ir::Type::kS16) return std::nullopt;
+  const ValueId zero_point = before_cast(editor, minus->inputs[1]);
+  const ir::Node* chooser = editor.writer(zero_point, ir::kChooseScale);
+  const Rearrangement earlier(editor, before_cast(editor, minus->inputs[0]));
+  const ir::Node* quantize = editor.writer(earlier.origin, ir::kQuantizeLinear);
+  if (chooser == nullptr || zero_point != chooser->outputs[1] || quantize == nullptr ||
+      quantize->inputs != ValueIds{chooser->inputs[0], chooser->outputs[0], zero_point}) {
+    return std::nullopt;
+  }
+  return DynamicProduct{sums, chooser, earlier, later};
 }
 
 // For `reals` * (`input_scale` * `weight_scales`).
 std::optional<ValueId> add_dynamic_product(Editor& editor, ValueId reals, ValueId input_scale,
                                            ValueId weight_scales) {
-  const ir::Node* chooser = editor.writer(input_scale, ir::kChooseScale);
   const ir::Value scales = editor.value(weight_scales);
   const Rearrangement after(editor, before_cast(editor, reals));
-  const ir::Node* sums = editor.writer(after.origin);
-  if (chooser == nullptr || input_scale != chooser->outputs[0] || !scales.data ||
-      scales.shape.rank() > 1 || sums == nullptr || !ir::is_product(*sums) ||
-      editor.value(after.origin).type != ir::Type::kS32 || !ir::integer_product(*sums)) {
+  const std::optional<DynamicProduct> match =
+      match_dynamic_product(editor, editor.writer(after.origin));
+  if (!match || input_scale != match->chooser->outputs[0] || !scales.data ||
+      scales.shape.rank() > 1) {
     return std::nullopt;
   }
-  // Only weights that can be packed have a fast kernel of this kind.
-  const ir::Shape weights = editor.value(sums->inputs[1]).shape;
-  const bool is_matrix = sums->op == &ir::kMatMul && weights.rank() == 2;
-  const bool scales_columns = is_matrix && after.steps.empty() && scales.elements() == weights[1];
-  if (!editor.is_static(sums->inputs[1]) || (sums->op == &ir::kMatMul && !is_matrix) ||
-      (scales.elements() != 1 && !scales_columns) || scales.elements() == 0 ||
-      ir::integer_product(*sums)->input.zero_point != 0) {
-    return std::nullopt;
-  }
-  const Rearrangement before(editor, sums->inputs[0]);
-  const std::optional<Rearrangement> earlier = trace_centring(editor, before.origin, *chooser);
-  if (!earlier) return std::nullopt;
-
-  ir::Node fused = *sums;
+  ir::Node fused = *match->product;
+  const bool scales_columns = fused.op == &ir::kMatMul && after.steps.empty() &&
+                              scales.elements() == editor.shape(fused.inputs[1])[1];
+  if ((scales.elements() != 1 && !scales_columns) || scales.elements() == 0) return std::nullopt;
   const auto* first_scale = scales.data->data<float>();
   integer_product_of(fused)->weight_scales.assign(first_scale, first_scale + scales.elements());
-  ValueIds inputs = sums->inputs;
-  inputs[0] = before.apply_to(editor, earlier->apply_to(editor, chooser->inputs[0]));
-  return after.apply_to(editor, editor.emit_like(fused, inputs, ir::Type::kF32)[0]);
+  return after.apply_to(editor, match->emit(editor, fused, ir::Type::kF32));
 }
 
 }  // namespace
@@ -210,6 +221,11 @@ ValueIds fuse_dynamic_product(Editor& editor, const ir::Node& node) {
     }
   }
   return {};
+}
+
+ValueIds fuse_dynamic_input(Editor& editor, const ir::Node& node) {
+  const std::optional<DynamicProduct> match = match_dynamic_product(editor, &node);
+  return match ? ValueIds{match->emit(editor, node, ir::Type::kS32)} : ValueIds{};
 }
 
 ValueIds fuse_product_bias(Editor& editor, const ir::Node& node) {

@@ -23,6 +23,9 @@ std::optional<ValueId> add_integer_product(Editor& editor, const ir::Node& node,
 
 // Makes one node of a product whose input is quantized as it arrives and whose sums are scaled.
 ValueIds fuse_dynamic_product(Editor& editor, const ir::Node& node);
+// Where the accumulators are needed as they are, as for an s32 bias, the product still quantizes
+// its own input, so that it can run on the int8 kernels.
+ValueIds fuse_dynamic_input(Editor& editor, const ir::Node& node);
 
 // Moves a constant row into the integer product that it is added to.
 ValueIds fuse_product_bias(Editor& editor, const ir::Node& node);

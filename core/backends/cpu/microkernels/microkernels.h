@@ -12,6 +12,7 @@
 
 #include "backends/cpu/microkernels/copy.h"
 #include "backends/cpu/microkernels/depthwise/depthwise_blocks.h"
+#include "backends/cpu/microkernels/elementwise/dynamic.h"
 #include "backends/cpu/microkernels/elementwise/elementwise.h"
 #include "backends/cpu/microkernels/elementwise/rounded.h"
 #include "backends/cpu/microkernels/gemm/linear.h"

@@ -32,6 +32,17 @@ struct FloatMax {
 };
 
 template <int kCount>
+struct FloatMin : FloatMax<kCount> {
+  using V = typename FloatMax<kCount>::V;
+  using Floats = Vector<float, kCount>;
+
+  V read(const float* cell) const { return {-load<Floats>(cell), load<Floats>(cell)}; }
+  void write(float* to, V total) const {
+    FloatMax<kCount>::write(to, {-total.largest, total.nans});
+  }
+};
+
+template <int kCount>
 struct FloatSum {
   using In = float;
   using Out = float;
@@ -198,6 +209,13 @@ void pool(const Windows& windows, const PoolBounds& bounds, const void* input, v
   });
 }
 
+// Only reductions take minima, and their windows are never squares.
+void min_f32(const Windows& windows, const PoolBounds& bounds, const void* input, void* output) {
+  with_lanes_for<kLanes>(windows.channels, [&]<int kCount>() {
+    pool_any_windows<kCount, kLanes>(windows, FloatMin<kCount>{{bounds}}, input, output);
+  });
+}
+
 void average_8(const Windows& windows, const PoolBounds& bounds, const void* input, void* output) {
   const auto cells = static_cast<int32_t>(windows.rows * windows.columns);
   with_lanes_for<kLanes>(windows.channels, [&]<int kCount>() {
@@ -209,6 +227,7 @@ void average_8(const Windows& windows, const PoolBounds& bounds, const void* inp
 
 const PoolMicrokernels pool_family{
     .max_f32 = pool<FloatMax, kLanes>,
+    .min_f32 = min_f32,
     .sum_f32 = pool<FloatSum, kLanes>,
     .max_8 = pool<ByteMax, kVectorBytes>,
     .average_8 = average_8,

@@ -43,6 +43,7 @@ struct PoolMicrokernels {
 
   // A NaN in the window gives NaN.
   Pool max_f32;
+  Pool min_f32;
   // Adds the cells in order and in doubles, so that the mean of equal values is that value.
   Pool sum_f32;
   Pool max_8;

@@ -1,3 +1,4 @@
+#include "backends/cpu/microkernels/byte_softmax.h"
 #include "backends/cpu/microkernels/microkernels.h"
 #include "backends/cpu/microkernels/simd/lanes.h"
 #include "backends/cpu/microkernels/simd/vector_math.h"
@@ -76,6 +77,46 @@ NPU_INLINE double sum_in_doubles(const float* row, int64_t length) {
       sums[row] = static_cast<float>(scale * sum_in_doubles<kGroup>(input + row * length, length));
     }
   });
+}
+
+[[gnu::flatten]] void dot_f32(const float* input, int64_t rows, int64_t length, const float* vector,
+                              float* products) {
+  with_lanes_for<kWidestGroup>(length, [=]<int kGroup>() {
+    using V = Vector<float, kLanesOf<kGroup>>;
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* in = input + row * length;
+      products[row] = sum_row<kGroup>(
+          length, [=](int64_t at) { return load<V>(in + at) * load<V>(vector + at); });
+    }
+  });
+}
+
+void weigh_rows_f32(const float* input, int64_t rows, int64_t length, int64_t stride,
+                    const float* weights, float* sums) {
+  // Several vectors go side by side, to hide the latency of a multiply-add.
+  constexpr int kVectors = 4;
+  int64_t column = 0;
+  for (; column + int64_t{kVectors} * kLanes <= length; column += int64_t{kVectors} * kLanes) {
+    F32 totals[kVectors]{};
+    for (int64_t row = 0; row < rows; ++row) {
+      NPU_UNROLL
+      for (int64_t at = 0; at < kVectors; ++at) {
+        totals[at] = multiply_add(load<F32>(input + row * stride + column + at * kLanes),
+                                  splat<F32>(weights[row]), totals[at]);
+      }
+    }
+    NPU_UNROLL
+    for (int64_t at = 0; at < kVectors; ++at) store(sums + column + at * kLanes, totals[at]);
+  }
+  for (; column < length; column += kLanes) {
+    const int64_t count = min<int64_t>(length - column, kLanes);
+    F32 total{};
+    for (int64_t row = 0; row < rows; ++row) {
+      total = multiply_add(load_first<F32>(input + row * stride + column, count),
+                           splat<F32>(weights[row]), total);
+    }
+    store_first(sums + column, total, count);
+  }
 }
 
 void sum_8(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip, int32_t* sums) {
@@ -347,6 +388,9 @@ const RowMicrokernels rows_family{
     .column_arg_max_f32 = column_arg_max_f32,
     .column_arg_max_8 = column_arg_max_8,
     .softmax_f32 = softmax_f32,
+    .softmax_8 = softmax_8,
+    .dot_f32 = dot_f32,
+    .weigh_rows_f32 = weigh_rows_f32,
     .normalize_f32 = normalize_f32,
     .column_moments_f32 = column_moments_f32,
     .scale_columns_f32 = scale_columns_f32,

@@ -25,6 +25,18 @@ enum class SoftmaxForm : uint8_t {
   kLogarithms,
 };
 
+// The sum of a row's exponentials has so many fraction bits, so it fits an s32 up to this length.
+inline constexpr int kSoftmaxSumPoint = 19;
+inline constexpr int64_t kLongestByteSoftmax = 2048;
+
+struct ByteSoftmaxTable {
+  // Entry 255 - n is the exponential, as a 31-bit fraction, of n steps below a row's largest.
+  int32_t powers[256];
+  bool is_input_signed;
+  // The stored value of a probability of 0.
+  int32_t lowest;
+};
+
 struct RowMicrokernels {
   // In doubles, so that the mean of equal values is that value.
   void (*sum_f32)(const float* input, int64_t rows, int64_t length, double scale, float* sums);
@@ -49,6 +61,16 @@ struct RowMicrokernels {
   // Beta is not negative.
   void (*softmax_f32)(const float* input, int64_t rows, int64_t length, float beta,
                       SoftmaxForm form, float* output);
+  // It gives the bytes of TFLite's reference kernel.
+  void (*softmax_8)(const uint8_t* input, int64_t rows, int64_t length,
+                    const ByteSoftmaxTable& table, uint8_t* output);
+
+  // Multiplies each row by one vector.
+  void (*dot_f32)(const float* input, int64_t rows, int64_t length, const float* vector,
+                  float* products);
+  // Adds up rows that start `stride` apart, each times its weight.
+  void (*weigh_rows_f32)(const float* input, int64_t rows, int64_t length, int64_t stride,
+                         const float* weights, float* sums);
 
   // The output of these does not overlap the input.
   void (*normalize_f32)(const float* input, int64_t rows, int64_t length,

@@ -1,6 +1,7 @@
 #include "backends/cpu/microkernels/elementwise/quantized_pair.h"
 #include "backends/cpu/microkernels/elementwise/strip.h"
 #include "backends/cpu/microkernels/microkernels.h"
+#include "backends/cpu/microkernels/simd/multiply_high.h"
 #include "backends/cpu/microkernels/simd/vector_math.h"
 #include "ir/ops/elementwise.h"
 
@@ -23,35 +24,11 @@ class Rescaler {
       const auto most = splat<S32>(INT32_MAX >> left_);
       value = clamp(value, -most, most) << left_;
     }
-    const S32 high = multiply_high(value);
+    const S32 high = multiply_high(value, mantissa_);
     return right_ == 0 ? high : (((high + (high >> 31)) >> (right_ - 1)) + 1) >> 1;
   }
 
  private:
-  NPU_INLINE S32 multiply_high(S32 value) const {
-#ifdef NPU_NEON
-    return vqrdmulhq_s32(value, mantissa_);
-#else
-    using S64 = Vector<int64_t, kLanes / 2>;
-    using U64 = Vector<uint64_t, kLanes / 2>;
-    const auto times = [&](U64 pairs) {
-#ifdef NPU_AVX512
-      const S64 product = bit_cast<S64>(
-          _mm512_maskz_mul_epi32(255, bit_cast<__m512i>(pairs), bit_cast<__m512i>(mantissa_)));
-#elif defined(NPU_AVX2)
-      const S64 product =
-          bit_cast<S64>(_mm256_mul_epi32(bit_cast<__m256i>(pairs), bit_cast<__m256i>(mantissa_)));
-#else
-      const S64 product = (bit_cast<S64>(pairs << 32) >> 32) * mantissa_[0];
-#endif
-      return bit_cast<U64>(product + (1 << 30));
-    };
-    const auto pairs = bit_cast<U64>(value);
-    return bit_cast<S32>((times(pairs) >> 31 & UINT32_MAX) |
-                         (times(pairs >> 32) << 1 & ~uint64_t{UINT32_MAX}));
-#endif
-  }
-
   S32 mantissa_;
   int left_;
   int right_;
@@ -208,10 +185,9 @@ void quantize(const Strip& strip, float scale, int32_t zero_point) {
   const auto high = splat<F32>(static_cast<float>(kMax - zero_point));
   map_vectors<float>(strip, [=](F32 x) {
     const F32 quotient = x / scale;
-    // Only NaN fails the test. Adding a whole half would carry 0.49999997 up to 1.
+    // Only NaN fails the test.
     const F32 steps = quotient <= __builtin_inff() ? clamp(quotient, low, high) : F32{};
-    const S32 rounded = convert<S32>(steps + with_sign_of(steps, splat<F32>(0.49999997F)));
-    return from_lanes<T>(rounded + zero_point);
+    return from_lanes<T>(round_ties_away(steps) + zero_point);
   });
 }
 

@@ -7,7 +7,7 @@
 #include "backends/cpu/microkernels/gemm/requantize.h"
 #include "backends/cpu/microkernels/simd/lanes.h"
 
-#ifdef NPU_VNNI
+#if defined(NPU_VNNI) && defined(NPU_AVX512)
 #include "backends/cpu/microkernels/gemm/int8_shallow.h"
 #endif
 
@@ -143,7 +143,7 @@ template <int kRows>
 
 template <int kRows>
 void int8_gemm(const Tile& tile) {
-#ifdef NPU_VNNI
+#if defined(NPU_VNNI) && defined(NPU_AVX512)
   if (run_if_shallow<2>(tile)) return;
 #endif
   in_fetching_groups<kRows, 2 * kVectorBytes>(tile, [&]<int kCount>(int64_t row, Fetch fetch) {
@@ -189,6 +189,8 @@ inline constexpr TileMicrokernel kInt8Gemms[] = {
     describe_int8<8>("gemm_u8s8_8x32", kSaturates ? 133 : 200),
     {"gemm_u8s8_8x16", 8, 16, kSaturates ? 115 : 170, kStepDepth, 1, sizeof(NarrowConstants),
      pack_int8_weights<16, kStepDepth, 4>, NarrowConstants::pack, narrow_int8_gemm},
+#elif defined(NPU_VNNI)
+    describe_int8<6>("gemm_u8s8_6x16", 200),
 #else
     describe_int8<4>("gemm_u8s8_4x16", 133),
 #endif

@@ -94,6 +94,9 @@ struct Tile {
   Epilogue epilogue;
   // kScaledToFloat: one for each row, or null.
   const float* row_scales;
+  // kScaledToFloat on an int8 kernel: if not null, each row has its own zero point, and
+  // `input_zero_point` is 0.
+  const int32_t* row_zero_points;
   // kFloat: if not null, it is laid out as the output is, and added before the clamp.
   const float* addend;
   // If not null, the weights of the next call, which the kernel may fetch while it multiplies.
@@ -194,11 +197,6 @@ struct Int16LinearMicrokernels {
   TileMicrokernels depthwise;
   // to[i] = from[i] - zero_point, for an integer element.
   void (*centre)(const void* from, Element element, int32_t zero_point, int64_t count, int16_t* to);
-  // The least and the greatest value, 0 included. A NaN counts as infinity.
-  void (*find_range)(const float* from, int64_t count, float* least, float* greatest);
-  // As SampleQuantization says.
-  void (*quantize)(const float* from, int64_t count, float inverse_scale, int32_t zero_point,
-                   int16_t* to);
 };
 
 // All empty where int8 kernels are no faster than int16 ones. Weights are packed as s8, so u8 ones

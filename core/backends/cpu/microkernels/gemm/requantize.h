@@ -220,6 +220,12 @@ class RowWriter {
     // Else GCC converts them inside the caller's loop, and keeps both forms of every sum.
     keep_in_register(low_accumulators);
     keep_in_register(high_accumulators);
+    if (kEpilogue == EpilogueKind::kScaledToFloat && tile_.row_zero_points != nullptr) {
+      const auto zero_point = static_cast<uint32_t>(tile_.row_zero_points[row]);
+      const int32_t* sums = tile_.spills.column_sums + first_column_;
+      low_accumulators -= load<typename V::Wrapping>(sums) * zero_point;
+      high_accumulators -= load<typename V::Wrapping>(sums + V::kAccumulators) * zero_point;
+    }
     const auto low = (typename V::Accumulators)low_accumulators;
     const auto high = (typename V::Accumulators)high_accumulators;
     if constexpr (kEpilogue == EpilogueKind::kScaledToFloat) {

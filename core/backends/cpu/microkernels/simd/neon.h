@@ -10,16 +10,6 @@ namespace npu::cpu::NPU_ISA {
 
 inline constexpr int kRegisters = 32;
 
-template <class V>
-NPU_INLINE V load_first(const void* from, int64_t count) {
-  return load_bytes<V>(from, bytes_of_first<V>(count));
-}
-
-template <class V>
-NPU_INLINE void store_first(void* to, V vector, int64_t count) {
-  copy_short<sizeof(V)>(to, &vector, bytes_of_first<V>(count));
-}
-
 NPU_INLINE F32 minimum(F32 a, F32 b) { return vminq_f32(a, b); }
 NPU_INLINE F32 maximum(F32 a, F32 b) { return vmaxq_f32(a, b); }
 NPU_INLINE F32 clamp(F32 value, F32 low, F32 high) {

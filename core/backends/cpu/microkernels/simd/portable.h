@@ -8,16 +8,6 @@ namespace npu::cpu::NPU_ISA {
 
 inline constexpr int kRegisters = 16;
 
-template <class V>
-NPU_INLINE V load_first(const void* from, int64_t count) {
-  return load_bytes<V>(from, bytes_of_first<V>(count));
-}
-
-template <class V>
-NPU_INLINE void store_first(void* to, V vector, int64_t count) {
-  copy_short<sizeof(V)>(to, &vector, bytes_of_first<V>(count));
-}
-
 #ifdef NPU_SOFTWARE_FMA
 // A double holds the product exactly. Rounding the sum twice is as rounding it once, unless the
 // first result lies halfway between two floats.

@@ -90,6 +90,19 @@ NPU_INLINE V load_bytes(const void* from, int64_t bytes) {
   return vector;
 }
 
+#ifndef NPU_X86
+// Only x86 has masked loads and stores.
+template <class V>
+NPU_INLINE V load_first(const void* from, int64_t count) {
+  return load_bytes<V>(from, bytes_of_first<V>(count));
+}
+
+template <class V>
+NPU_INLINE void store_first(void* to, V vector, int64_t count) {
+  copy_short<sizeof(V)>(to, &vector, bytes_of_first<V>(count));
+}
+#endif
+
 // For vectors and scalars. If either is NaN the result is `b`, as with x86's own instructions.
 template <class V>
 NPU_INLINE V min(V a, V b) {

@@ -31,6 +31,16 @@ NPU_INLINE F32 round_to_even(F32 x) {
   return magnitude < 0x1p23F ? with_sign_of(x, (magnitude + 0x1p23F) - 0x1p23F) : x;
 }
 
+// For numbers that fit an s32.
+NPU_INLINE S32 round_ties_away(F32 x) {
+#ifdef NPU_NEON
+  return vcvtaq_s32_f32(x);
+#else
+  // Adding a whole half would carry 0.49999997 up to 1.
+  return convert<S32>(x + with_sign_of(x, splat<F32>(0.49999997F)));
+#endif
+}
+
 NPU_INLINE F32 floor(F32 x) {
   const F32 nearest = round_to_even(x);
   return nearest > x ? nearest - 1 : nearest;

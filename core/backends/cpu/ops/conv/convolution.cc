@@ -1,4 +1,4 @@
-// A convolution or a fully connected layer as a GEMM, with weights that are packed at load.
+// A convolution or a fully connected layer as a GEMM, over packed weights.
 
 #include <algorithm>
 #include <cstring>
@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "backends/cpu/engine/row_step.h"
+#include "backends/cpu/ops/conv/dynamic_input.h"
 #include "backends/cpu/ops/conv/form.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/conv/tiling.h"
-#include "backends/cpu/ops/elementwise/choose_scale.h"
 #include "backends/cpu/ops/matmul/deep_tile.h"
 #include "base/arithmetic.h"
 
@@ -19,9 +19,12 @@ namespace {
 using Kind = Arithmetic::Kind;
 
 // The weights and the bias are packed, which frees their views. Under dynamic quantization those
-// point at a scale for each output pixel, and at the input's zero point.
+// point at the input's scale and zero point for each output pixel.
 constexpr size_t kScalesView = 1;
 constexpr size_t kZeroPointView = 2;
+// If they are packed in each run, their views point at the packed copies.
+constexpr size_t kWeightsView = 1;
+constexpr size_t kChannelsView = 2;
 constexpr size_t kAddendView = 3;
 
 // A thread's scratch memory: which tile it holds, that tile's staged input, and its row terms.
@@ -32,33 +35,25 @@ struct alignas(kAlignment) Staged {
   std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
 };
 
-struct QuantizedInput {
-  std::byte* data;
-  int32_t zero_point;
-};
-
 class PackedConvolution final : public Kernel {
  public:
+  // If the target has no cache, the weights and the bias are packed in each run.
   PackedConvolution(const ir::Operands& operands, const Target& target, Arithmetic arithmetic,
                     const Filter::Form& form)
       : fast_(*target.fast),
         threads_(target.threads),
+        is_fed_(target.weights == nullptr),
         arithmetic_(std::move(arithmetic)),
         epilogue_(make_epilogue(arithmetic_)),
         form_(form),
         packed_zero_point_(form.multiplies_int8 ? signed_weight_zero_point(operands) : 0),
         panels_(Filter::cut_into_panels(form, WeightLayout(operands))) {
-    pack_filters(operands, *target.weights);
+    make_filters(operands, target.weights);
+    if (is_fed_) return;
     const bool has_bias = arithmetic_.bias_type != ir::Type::kNone;
-    const int64_t each = form.kernel->channel_bytes;
-    channels_.resize(std::ssize(panels_) * each);
-    for (int64_t index = 0; index < std::ssize(panels_); ++index) {
-      const Filter::Panel& panel = panels_[index];
-      ChannelConstants channels[kMostColumns];
-      describe_channels(arithmetic_, has_bias ? operands.in[2].data->data() : nullptr,
-                        panel.output_channel, panel.columns, channels);
-      form.kernel->pack_channels(channels, panel.columns, epilogue_.kind,
-                                 channels_.data() + index * each);
+    channels_.resize(channel_bytes());
+    for (int64_t panel = 0; panel < std::ssize(panels_); ++panel) {
+      pack_channels(has_bias ? operands.in[2].data->data() : nullptr, panel, channels_.data());
     }
   }
 
@@ -69,12 +64,35 @@ class PackedConvolution final : public Kernel {
  private:
   class Rows;
 
-  static int64_t sample_size(const Convolution& shape) {
-    return shape.input_pixels() * shape.input_channels;
+  int64_t channel_bytes() const {
+    return round_up(std::ssize(panels_) * form_.kernel->channel_bytes, kAlignment);
+  }
+
+  void pack_channels(const void* bias, int64_t index, std::byte* all_panels) const {
+    const Filter::Panel& panel = panels_[index];
+    ChannelConstants channels[kMostColumns];
+    describe_channels(arithmetic_, bias, panel.output_channel, panel.columns, channels);
+    form_.kernel->pack_channels(channels, panel.columns, epilogue_.kind,
+                                all_panels + index * form_.kernel->channel_bytes);
+  }
+
+  // Packs this run's bias and one filter's weights into scratch memory, and points the views there.
+  void pack_fed(const StepContext& context, const Filter& filter, Views& views) const {
+    std::byte* channels = views.in[kChannelsView].data = context.scratch();
+    std::byte* weights = views.in[kWeightsView].data = channels + channel_bytes();
+    const bool has_bias = arithmetic_.bias_type != ir::Type::kNone;
+    context.parallel(std::ssize(panels_), static_cast<double>(filter.panel_bytes()) / 4 + 200,
+                     [&](int64_t panel, int64_t end, int /*thread_index*/) {
+                       for (; panel < end; ++panel) {
+                         pack_channels(has_bias ? context.in(2) : nullptr, panel, channels);
+                         filter.pack_panel(context.in(1), panels_[panel],
+                                           weights + panel * filter.panel_bytes());
+                       }
+                     });
   }
 
   // A transposed convolution is an ordinary one for each phase of its stride.
-  void pack_filters(const ir::Operands& operands, WeightCache& cache) {
+  void make_filters(const ir::Operands& operands, WeightCache* cache) {
     const WeightLayout layout(operands);
     if (!is_op(operands, ir::kTransposedConvolution)) {
       filters_.emplace_back(operands, form_, Taps{.count = layout.rows},
@@ -146,44 +164,12 @@ class PackedConvolution final : public Kernel {
     return pass;
   }
 
-  // Fills scratch memory with a scale for each output pixel, and then the quantized input.
-  QuantizedInput quantize(const StepContext& context, const Convolution& shape) const {
-    const int64_t size = sample_size(shape);
-    float* scales = context.scratch<float>();
-    auto* quantized = reinterpret_cast<int16_t*>(scales + shape.batch * shape.output_pixels());
-    if (arithmetic_.quantizes_whole_input) {
-      const ir::Scaling how = choose_scale(context, shape.batch * size, &fast_);
-      std::fill_n(scales, shape.batch * shape.output_pixels(), how.scale);
-      auto* bytes = reinterpret_cast<std::byte*>(quantized);
-      const auto zero_point = static_cast<uint8_t>(how.zero_point);
-      context.parallel(shape.batch * size, 0.8, [&](int64_t begin, int64_t end, int) {
-        const Strip strip{end - begin,
-                          {context.in<float>(0) + begin, &how.scale, &zero_point},
-                          {1},
-                          bytes + begin};
-        fast_.rounded.quantize(ir::Type::kU8)(strip, 0, UINT8_MAX);
-      });
-      return {bytes, how.zero_point};
-    }
-    context.parallel(shape.batch, static_cast<double>(size), [&](int64_t begin, int64_t end, int) {
-      for (int64_t sample = begin; sample < end; ++sample) {
-        const float* real = context.in<float>(0) + sample * size;
-        float least = 0;
-        float greatest = 0;
-        fast_.int16_linear.find_range(real, size, &least, &greatest);
-        const SampleQuantization how(least, greatest, arithmetic_.asymmetric_inputs);
-        fast_.int16_linear.quantize(real, size, how.inverse_scale, how.zero_point,
-                                    quantized + sample * size);
-        std::fill_n(scales + sample * shape.output_pixels(), shape.output_pixels(), how.scale);
-      }
-    });
-    return {reinterpret_cast<std::byte*>(quantized), 0};
-  }
-
   // Returns the type of what stage() reads.
   ir::Type source_type() const {
     if (arithmetic_.quantizes_whole_input) return ir::Type::kU8;
-    return arithmetic_.kind == Kind::kDynamic ? ir::Type::kS16 : arithmetic_.input_type;
+    if (arithmetic_.kind != Kind::kDynamic) return arithmetic_.input_type;
+    if (!form_.multiplies_int8) return ir::Type::kS16;
+    return fast_.int8_linear.input == Element::kU8 ? ir::Type::kU8 : ir::Type::kS8;
   }
 
   // An int8 microkernel takes either s8 or u8, so the other has its top bit flipped when staged.
@@ -243,6 +229,7 @@ class PackedConvolution final : public Kernel {
 
   const Microkernels& fast_;
   const int threads_;
+  const bool is_fed_;
   const Arithmetic arithmetic_;
   const Epilogue epilogue_;
   const Filter::Form form_;
@@ -320,6 +307,11 @@ class PackedConvolution::Rows final : public RowStep {
            is_even(layout.in[0]) && is_even(layout.out);
   }
   bool is_flat() const { return grid_.row_length != 0; }
+  // Whether a tile may hold several samples that were each given their own zero point.
+  bool mixes_zero_points() const {
+    return is_flat() && shape_.batch > 1 && layer_.form_.multiplies_int8 &&
+           layer_.arithmetic_.asymmetric_inputs && !layer_.arithmetic_.quantizes_whole_input;
+  }
 
   void prepare(std::byte* scratch) const override { reinterpret_cast<Staged*>(scratch)->tile = -1; }
 
@@ -369,8 +361,12 @@ class PackedConvolution::Rows final : public RowStep {
     const Tiling& tiling = *tiling_;
     const Pass& pass = tiling.pass;
     const bool is_dynamic = arithmetic.kind == Kind::kDynamic;
-    const int32_t zero_point =
-        is_dynamic ? *views.in[kZeroPointView].at<int32_t>(0, 0) : arithmetic.input_zero_point;
+    // An image's pixels are all quantized alike, so it is no matter that a tile's are scattered.
+    const int64_t first_pixel = is_flat() ? place.column : place.image * shape_.output_pixels();
+    const int32_t* zero_points = is_dynamic
+                                     ? views.in[kZeroPointView].at<int32_t>(0, 0) + first_pixel
+                                     : &arithmetic.input_zero_point;
+    const int32_t zero_point = *zero_points;
     const std::byte* input = input_of(place, views.in[0], zero_point, staged);
     const int64_t output_bytes = ir::byte_width(arithmetic.output_type);
     std::byte* output =
@@ -389,17 +385,21 @@ class PackedConvolution::Rows final : public RowStep {
               .output_offsets = tiling.offsets(place).output.data(),
               .epilogue = layer_.epilogue_,
               .input_zero_point = layer_.int8_zero_point(zero_point)};
-    // An image's pixels all have the same scale, so it is no matter that a tile's are scattered.
-    if (is_dynamic) {
-      tile.row_scales = views.in[kScalesView].at<float>(0, 0) +
-                        (is_flat() ? place.column : place.image * shape_.output_pixels());
+    if (is_dynamic) tile.row_scales = views.in[kScalesView].at<float>(0, 0) + first_pixel;
+    if (is_dynamic && mixes_zero_points()) {
+      tile.row_zero_points = zero_points;
+      tile.input_zero_point = 0;
     }
+    const std::byte* weights = layer_.is_fed_ ? views.in[kWeightsView].data : filter.packed();
+    const std::byte* channels =
+        layer_.is_fed_ ? views.in[kChannelsView].data : layer_.channels_.data();
     for (int64_t at = first_panel; at < end_panel; ++at) {
       const Filter::Panel& panel = layer_.panels_[at];
       tile.input = input + panel.input_channel * pass.element_bytes;
-      tile.weights = filter.panel(at);
-      tile.next_weights = at + 1 < std::ssize(layer_.panels_) ? filter.panel(at + 1) : nullptr;
-      tile.channels = layer_.channels_.data() + at * kernel.channel_bytes;
+      tile.weights = weights + at * filter.panel_bytes();
+      tile.next_weights =
+          at + 1 < std::ssize(layer_.panels_) ? weights + (at + 1) * filter.panel_bytes() : nullptr;
+      tile.channels = channels + at * kernel.channel_bytes;
       tile.output = output + panel.output_channel * output_bytes;
       tile.columns = panel.columns;
       if (layer_.form_.multiplies_int8) tile.spills = filter.spills(at);
@@ -438,23 +438,28 @@ Step PackedConvolution::plan(const ir::Operands& operands) const {
     passes.push_back(std::make_shared<Rows>(*this, shape, phase, 1));
     step.thread_scratch_bytes = std::max(step.thread_scratch_bytes, passes.back()->scratch_bytes());
   }
-  // Dynamic quantization needs the whole input, and the phases of a transposed convolution
-  // interleave their rows, so neither offers any.
-  if (arithmetic_.kind == Kind::kDynamic) {
-    step.scratch_bytes = shape.batch * (4 * shape.output_pixels() + 2 * sample_size(shape));
+  // Packing and dynamic quantization come before any row, and the phases of a transposed
+  // convolution interleave theirs, so none of those offers rows.
+  if (is_fed_) {
+    const Filter& largest = *std::ranges::max_element(filters_, {}, &Filter::panel_bytes);
+    step.scratch_bytes = channel_bytes() + std::ssize(panels_) * largest.panel_bytes();
+  } else if (arithmetic_.kind == Kind::kDynamic) {
+    step.scratch_bytes = DynamicInput::scratch_bytes(shape, source_type());
   } else if (is_op(operands, ir::kConvolution) || is_op(operands, ir::kDepthwiseConvolution)) {
     step.rows = passes[0];
   }
   step.run = [this, shape, passes = std::move(passes)](StepContext& context) {
     Views views = passes[0]->views_in(context);
-    QuantizedInput quantized{};
     if (arithmetic_.kind == Kind::kDynamic) {
-      quantized = quantize(context, shape);
-      views.in[0].data = quantized.data;
-      views.in[kScalesView].data = context.scratch();
-      views.in[kZeroPointView].data = reinterpret_cast<std::byte*>(&quantized.zero_point);
+      const DynamicInput input(context, shape, arithmetic_, source_type(), fast_);
+      views.in[0].data = input.data;
+      views.in[kScalesView].data = reinterpret_cast<std::byte*>(input.scales);
+      views.in[kZeroPointView].data = reinterpret_cast<std::byte*>(input.zero_points);
     }
-    for (const auto& pass : passes) pass->run(context, views);
+    for (size_t phase = 0; phase < passes.size(); ++phase) {
+      if (is_fed_) pack_fed(context, filters_[phase], views);
+      passes[phase]->run(context, views);
+    }
   };
   return step;
 }
@@ -464,9 +469,22 @@ Step PackedConvolution::plan(const ir::Operands& operands) const {
 std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands,
                                                 const Target& target) {
   Arithmetic arithmetic(operands);
-  const std::optional<Filter::Form> form = choose_form(operands, arithmetic, *target.fast);
+  const std::optional<Filter::Form> form =
+      choose_form(operands, arithmetic, *target.fast, Packing::kAtLoad);
   return form ? std::make_unique<PackedConvolution>(operands, target, std::move(arithmetic), *form)
               : nullptr;
+}
+
+Step plan_fed_convolution(const ir::Operands& operands, const Target& target) {
+  Arithmetic arithmetic(operands);
+  const std::optional<Filter::Form> form =
+      choose_form(operands, arithmetic, *target.fast, Packing::kEachRun);
+  if (!form) return plan_linear_reference(operands, target);
+  const auto layer =
+      std::make_shared<PackedConvolution>(operands, target, std::move(arithmetic), *form);
+  Step step = layer->plan(operands);
+  step.run = [layer, run = std::move(step.run)](StepContext& context) { run(context); };
+  return step;
 }
 
 }  // namespace npu::cpu

@@ -1,6 +1,7 @@
 #include "backends/cpu/ops/conv/filter.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "backends/cpu/engine/weight_cache.h"
@@ -15,28 +16,34 @@ Taps phase_taps(int64_t kernel, int64_t stride, int64_t phase) {
 }
 
 Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps columns,
-               WeightCache& cache)
-    : rows_(rows), columns_(columns), joins_columns_(form.joins_columns) {
-  const WeightLayout layout(operands);
-  run_length_ = layout.depth * (joins_columns_ ? columns.count : 1);
+               WeightCache* cache)
+    : form_(form),
+      layout_(operands),
+      weight_type_(operands.in[1].type),
+      weight_zero_point_(weight_zero_point(operands)),
+      rows_(rows),
+      columns_(columns) {
+  const WeightLayout& layout = layout_;
+  run_length_ = layout.depth * (form.joins_columns ? columns.count : 1);
   panel_bytes_ = form.is_depthwise ? packed_block_bytes(*form.kernel, runs())
                                    : runs() * packed_block_bytes(*form.kernel, run_length_);
   panels_ = {std::ssize(cut_into_panels(form, layout)), panel_bytes_, runs(), form.kernel->columns,
              form.kernel->depth_multiple};
+  if (cache == nullptr) return;
   const ir::Value& weights = operands.in[1];
   packed_ =
-      cache.pack(weights.data,
-                 {form.kernel->name,
-                  {form.multiplies_int8, form.spills_weights, form.groups, form.joins_columns,
-                   static_cast<int64_t>(weights.type), weight_zero_point(operands), layout.channels,
-                   layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
-                   layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
-                   columns.step, columns.count, rows.are_zero || columns.are_zero}},
-                 [&] {
-                   Buffer packed = pack(operands, form);
-                   if (!form.multiplies_int8) return packed;
-                   return panels_.spill(std::move(packed), form.spills_weights);
-                 });
+      cache->pack(weights.data,
+                  {form.kernel->name,
+                   {form.multiplies_int8, form.spills_weights, form.groups, form.joins_columns,
+                    static_cast<int64_t>(weights.type), weight_zero_point_, layout.channels,
+                    layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
+                    layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
+                    columns.step, columns.count, rows.are_zero || columns.are_zero}},
+                  [&] {
+                    Buffer packed = pack(weights.data.data());
+                    if (!form.multiplies_int8) return packed;
+                    return panels_.spill(std::move(packed), form.spills_weights);
+                  });
 }
 
 std::vector<Filter::Panel> Filter::cut_into_panels(const Form& form, const WeightLayout& layout) {
@@ -51,36 +58,36 @@ std::vector<Filter::Panel> Filter::cut_into_panels(const Form& form, const Weigh
   return panels;
 }
 
-Buffer Filter::pack(const ir::Operands& operands, const Form& form) const {
-  const WeightLayout layout(operands);
-  const ir::Value& weights = operands.in[1];
-  const std::vector<Panel> panels = cut_into_panels(form, layout);
-  const int64_t bytes =
-      std::ssize(panels) * panel_bytes_ + (form.multiplies_int8 ? panels_.least_record_bytes() : 0);
-  if (rows_.are_zero || columns_.are_zero) return Buffer::zeros(bytes);
-  Buffer packed(bytes);
-  std::byte* to = packed.data();
-  for (const Panel& panel : panels) {
-    const auto pack_from = [&](int64_t tap, int64_t depth, int64_t depth_stride) {
-      const int64_t first = panel.output_channel * layout.channel_stride + tap * layout.tap_stride;
-      form.kernel->pack_weights(
-          {weights.data->data() + first * ir::byte_width(weights.type), to_element(weights.type),
-           weight_zero_point(operands), panel.columns, layout.channel_stride, depth, depth_stride},
-          to);
-      to += packed_block_bytes(*form.kernel, depth);
-    };
-    if (form.is_depthwise) {
-      pack_from(0, runs(), layout.tap_stride);
-      continue;
-    }
-    const int64_t runs_per_row = runs() / rows_.count;
-    for (int64_t run = 0; run < runs(); ++run) {
-      const int64_t row = rows_.first + run / runs_per_row * rows_.step;
-      const int64_t column = columns_.first + run % runs_per_row * columns_.step;
-      pack_from(row * layout.columns + column, run_length_, layout.depth_stride);
-    }
+Buffer Filter::pack(const std::byte* weights) const {
+  const std::vector<Panel> panels = cut_into_panels(form_, layout_);
+  Buffer packed(std::ssize(panels) * panel_bytes_ +
+                (form_.multiplies_int8 ? panels_.least_record_bytes() : 0));
+  for (int64_t index = 0; index < std::ssize(panels); ++index) {
+    pack_panel(weights, panels[index], packed.data() + index * panel_bytes_);
   }
   return packed;
+}
+
+void Filter::pack_panel(const std::byte* weights, const Panel& panel, std::byte* to) const {
+  if (rows_.are_zero || columns_.are_zero) {
+    std::memset(to, 0, panel_bytes_);
+    return;
+  }
+  const auto pack_from = [&](int64_t tap, int64_t depth, int64_t depth_stride) {
+    const int64_t first = panel.output_channel * layout_.channel_stride + tap * layout_.tap_stride;
+    form_.kernel->pack_weights(
+        {weights + first * ir::byte_width(weight_type_), to_element(weight_type_),
+         weight_zero_point_, panel.columns, layout_.channel_stride, depth, depth_stride},
+        to);
+    to += packed_block_bytes(*form_.kernel, depth);
+  };
+  if (form_.is_depthwise) return pack_from(0, runs(), layout_.tap_stride);
+  const int64_t runs_per_row = runs() / rows_.count;
+  for (int64_t run = 0; run < runs(); ++run) {
+    const int64_t row = rows_.first + run / runs_per_row * rows_.step;
+    const int64_t column = columns_.first + run % runs_per_row * columns_.step;
+    pack_from(row * layout_.columns + column, run_length_, layout_.depth_stride);
+  }
 }
 
 std::vector<int32_t> Filter::run_offsets(int64_t row_step, int64_t column_step) const {

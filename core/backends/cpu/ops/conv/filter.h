@@ -44,28 +44,33 @@ class Filter {
     bool spills_weights;
   };
 
+  // Without a cache it holds no weights, and the caller packs those of each run with pack_panel().
   Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps columns,
-         WeightCache& cache);
+         WeightCache* cache);
 
   static std::vector<Panel> cut_into_panels(const Form& form, const WeightLayout& layout);
 
   const Taps& rows() const { return rows_; }
   const Taps& columns() const { return columns_; }
-  int64_t runs() const { return rows_.count * (joins_columns_ ? 1 : columns_.count); }
+  int64_t runs() const { return rows_.count * (form_.joins_columns ? 1 : columns_.count); }
   int64_t run_length() const { return run_length_; }
   // Returns where each run starts, given how far apart the window's rows and columns are in memory.
   std::vector<int32_t> run_offsets(int64_t row_step, int64_t column_step) const;
   int64_t panel_bytes() const { return panel_bytes_; }
-  const std::byte* panel(int64_t index) const { return packed_->data() + index * panel_bytes_; }
+  const std::byte* packed() const { return packed_.data(); }
+  void pack_panel(const std::byte* weights, const Panel& panel, std::byte* to) const;
   // Only the filter of an int8 kernel has spills.
   Spills spills(int64_t index) const { return panels_.spills_of(packed_, index); }
 
  private:
-  Buffer pack(const ir::Operands& operands, const Form& form) const;
+  Buffer pack(const std::byte* weights) const;
 
+  Form form_;
+  WeightLayout layout_;
+  ir::Type weight_type_;
+  int32_t weight_zero_point_;
   Taps rows_;
   Taps columns_;
-  bool joins_columns_;
   int64_t run_length_;
   int64_t panel_bytes_;
   PackedPanels panels_;

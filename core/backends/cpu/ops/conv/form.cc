@@ -78,11 +78,11 @@ bool has_few_pixels(const ir::Operands& operands) {
   return pixels <= kFewPixels;
 }
 
-// TFLite's dynamic range gives each sample its own zero point, which only staging as int16 can
-// take.
-bool has_int8_operands(const Arithmetic& arithmetic) {
-  return ir::is_8_bit_integer(arithmetic.weight_type) &&
-         (ir::is_8_bit_integer(arithmetic.input_type) || arithmetic.quantizes_whole_input);
+bool has_int8_operands(const ir::Operands& operands, const Arithmetic& arithmetic) {
+  if (!ir::is_8_bit_integer(arithmetic.weight_type)) return false;
+  if (ir::is_8_bit_integer(arithmetic.input_type) || arithmetic.quantizes_whole_input) return true;
+  // Row terms need one zero point for a tile, and TFLite's dynamic range gives each sample its own.
+  return arithmetic.kind == Kind::kDynamic && signed_weight_zero_point(operands) == 0;
 }
 
 // Returns null if no int8 kernel would beat the int16 one.
@@ -108,11 +108,14 @@ const TileMicrokernel* choose_int8_kernel(const ir::Operands& operands,
 }  // namespace
 
 std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arithmetic& arithmetic,
-                                        const Microkernels& fast) {
+                                        const Microkernels& fast, Packing packing) {
   const ir::Value& weights = operands.in[1];
   const bool has_fed_bias = arithmetic.bias_type != ir::Type::kNone && !operands.in[2].data;
-  if (!weights.data || weights.elements() == 0 || needs_wide_weights(operands) || has_fed_bias)
-    return std::nullopt;
+  const bool is_at_load = packing == Packing::kAtLoad;
+  const bool can_pack =
+      is_at_load ? weights.data && !has_fed_bias
+                 : arithmetic.kind != Kind::kDynamic && arithmetic.kind != Kind::kRescaledWide;
+  if (!can_pack || weights.elements() == 0 || needs_wide_weights(operands)) return std::nullopt;
 
   // Without the input's rank, no rule has yet compared the weights with anything.
   const bool is_product = is_op(operands, ir::kMatMul) || is_op(operands, ir::kFullyConnected);
@@ -156,8 +159,9 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arit
                              is_op(operands, ir::kConvolution) &&
                              linear.window.columns.dilation == 1 && !stages_taps_apart;
   const int64_t run_length = layout.depth * (joins_columns ? layout.columns : 1);
+  // An int8 kernel needs sums and spills of the weights, whose size depends on their values.
   const TileMicrokernel* int8_kernel =
-      is_depthwise || !has_int8_operands(arithmetic)
+      is_depthwise || !is_at_load || !has_int8_operands(operands, arithmetic)
           ? nullptr
           : choose_int8_kernel(operands, fast.int8_linear, kernel, layout.channels / groups,
                                run_length);

@@ -15,6 +15,9 @@ Step plan_linear_reference(const ir::Operands& operands, const Target& target);
 // others.
 std::unique_ptr<Kernel> make_packed_convolution(const ir::Operands& operands, const Target& target);
 
+// Plans the same GEMM for a convolution whose weights or bias arrive with the run.
+Step plan_fed_convolution(const ir::Operands& operands, const Target& target);
+
 // Takes f32 and 3 by 3 taps. Returns null where it would not be faster, or not as accurate.
 std::unique_ptr<Kernel> make_winograd_convolution(const ir::Operands& operands,
                                                   const Target& target);

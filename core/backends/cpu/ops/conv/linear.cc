@@ -15,7 +15,7 @@ std::unique_ptr<Kernel> make_linear(const ir::Operands& operands, const Target& 
     return make_plain_kernel(plan_float_depthwise, target);
   }
   const bool is_product = op == &ir::kMatMul || op == &ir::kFullyConnected;
-  return make_plain_kernel(is_product ? plan_products : plan_linear_reference, target);
+  return make_plain_kernel(is_product ? plan_products : plan_fed_convolution, target);
 }
 
 }  // namespace

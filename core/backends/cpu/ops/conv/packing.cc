@@ -15,7 +15,8 @@ EpilogueKind choose_epilogue(const Arithmetic& arithmetic) {
     case Kind::kFloat:
       return EpilogueKind::kFloat;
     case Kind::kDynamic:
-      return EpilogueKind::kScaledToFloat;
+      return arithmetic.output_type == ir::Type::kF32 ? EpilogueKind::kScaledToFloat
+                                                      : EpilogueKind::kAccumulators;
     case Kind::kScaled:
       return arithmetic.output_type == ir::Type::kF32 ? EpilogueKind::kScaledToFloat
                                                       : EpilogueKind::kInt8TiesToEven;

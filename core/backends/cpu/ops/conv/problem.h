@@ -19,7 +19,8 @@ inline bool is_op(const ir::Operands& operands, const ir::Op& op) {
 struct Arithmetic {
   enum class Kind {
     kFloat,
-    // f32 samples are quantized as they arrive, and accumulators are scaled back to f32.
+    // f32 samples are quantized as they arrive, and accumulators are scaled back to f32 or left as
+    // s32.
     kDynamic,
     // The results are the s32 accumulators.
     kAccumulators,

@@ -73,7 +73,7 @@ void apply_epilogue(const Arithmetic& arithmetic, const StepContext& context, Su
     context.out<float>()[index] = arithmetic.activation.apply(result);
     return;
   }
-  if (arithmetic.kind == Kind::kAccumulators) {
+  if (arithmetic.output_type == Type::kS32) {
     context.out<int32_t>()[index] = wrapped;
     return;
   }

@@ -124,7 +124,7 @@ std::unique_ptr<Kernel> make_int8_depthwise(const ir::Operands& operands, const 
                        ir::is_8_bit_integer(arithmetic.weight_type) &&
                        gives_int8(make_epilogue(arithmetic).kind);
   if (!is_int8 || signed_weight_zero_point(operands) != 0 ||
-      !choose_form(operands, arithmetic, *target.fast))
+      !choose_form(operands, arithmetic, *target.fast, Packing::kAtLoad))
     return nullptr;
   return std::make_unique<Int8Depthwise>(operands, *target.fast, arithmetic);
 }

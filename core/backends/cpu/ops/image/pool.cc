@@ -1,6 +1,7 @@
 #include "ir/ops/pool.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/engine/row_step.h"
 #include "backends/cpu/ops/image/pool_reference.h"
@@ -58,8 +59,9 @@ struct Geometry {
 // A band is one row, and a part is one block of the channels of one pixel.
 class PoolRows final : public RowStep {
  public:
+  // A separable pool is taken down the columns, into scratch memory, and then along that row.
   PoolRows(const Geometry& geometry, PoolMicrokernels::Pool pool, const PoolBounds& bounds,
-           int64_t width)
+           int64_t width, bool is_separable)
       : RowStep(
             {{View::dense(geometry.rows.input, geometry.columns.input, geometry.channels * width)},
              View::dense(geometry.rows.output, geometry.columns.output, geometry.channels * width)},
@@ -67,7 +69,8 @@ class PoolRows final : public RowStep {
         geometry_(geometry),
         pool_(pool),
         bounds_(bounds),
-        width_(width) {
+        width_(width),
+        is_separable_(is_separable) {
     const int64_t bytes = std::min(geometry.channels, kChannelBlock) * width;
     grid_ = {.images = geometry.images,
              .rows = geometry.rows.output,
@@ -84,43 +87,75 @@ class PoolRows final : public RowStep {
     common_ = {.step = geometry_.columns.stride * cell_stride,
                .row_stride = layout.in[0].row_stride / width_,
                .cell_stride = cell_stride};
+    scratch_bytes_ = is_separable_ ? geometry_.columns.input * layout.in[0].pixel_stride : 0;
     return true;
   }
 
-  void compute(const Views& views, const Band& band, std::byte* /*scratch*/) const override {
+  void compute(const Views& views, const Band& band, std::byte* scratch) const override {
+    const int64_t columns = geometry_.columns.output;
+    for (int64_t part = band.first_part, block = part < columns ? 0 : part / columns;
+         part < band.end_part; part = ++block * columns) {
+      pool_block(views, band, block * kChannelBlock, part - block * columns,
+                 std::min(band.end_part - block * columns, columns), scratch);
+    }
+  }
+
+  // Computes pixels [first, end) of a row, for the block of channels that starts at `channel`.
+  void pool_block(const Views& views, const Band& band, int64_t channel, int64_t first, int64_t end,
+                  std::byte* scratch) const {
     const ir::Sweep& columns = geometry_.columns;
     const Extent down = extent_at(geometry_.rows, band.first);
+    const int64_t pixel_stride = views.out.pixel_stride;
+    const std::byte* input = views.in[0].at(band.image, down.first) + channel * width_;
+    std::byte* output = views.out.at(band.image, band.first) + channel * width_;
     Windows windows = common_;
     windows.rows = down.count;
-    for (int64_t part = band.first_part; part < band.end_part; part += windows.count) {
-      const int64_t channel = part / columns.output * kChannelBlock;
-      const int64_t column = part % columns.output;
+    windows.channels = std::min(kChannelBlock, geometry_.channels - channel);
+    if (is_separable_) {
+      const int64_t left = extent_at(columns, first).first;
+      const Extent last = extent_at(columns, end - 1);
+      Windows verticals = windows;
+      verticals.count = last.first + last.count - left;
+      verticals.step = windows.cell_stride;
+      pool_windows(verticals, bounds_, input + left * pixel_stride, scratch + left * pixel_stride);
+      input = scratch;
+      windows.rows = 1;
+    }
+    PoolBounds scaled = bounds_;
+    for (int64_t column = first; column < end; column += windows.count) {
       const Extent across = extent_at(columns, column);
       // One call takes all the neighbouring windows that lie wholly inside the row.
       const int64_t room = columns.input - across.first - columns.kernel;
-      windows.count = across.count == columns.kernel
-                          ? std::min(band.end_part - part, room / columns.stride + 1)
-                          : 1;
+      windows.count =
+          across.count == columns.kernel ? std::min(end - column, room / columns.stride + 1) : 1;
       windows.columns = across.count;
-      windows.channels = std::min(kChannelBlock, geometry_.channels - channel);
-      PoolBounds scaled = bounds_;
       scaled.scale = 1 / static_cast<double>(geometry_.counted_cells(windows));
-      pool_(windows, scaled,
-            views.in[0].at(band.image, down.first, across.first) + channel * width_,
-            views.out.at(band.image, band.first, column) + channel * width_);
+      pool_windows(windows, scaled, input + across.first * pixel_stride,
+                   output + column * pixel_stride);
     }
+  }
+
+  // Windows that are one dense pixel apart are one window of all their channels, which fills the
+  // vectors however few a pixel has.
+  void pool_windows(Windows windows, const PoolBounds& bounds, const std::byte* input,
+                    std::byte* output) const {
+    if (windows.step == windows.channels && windows.cell_stride == windows.channels) {
+      windows.channels *= std::exchange(windows.count, 1);
+    }
+    pool_(windows, bounds, input, output);
   }
 
   const Geometry geometry_;
   const PoolMicrokernels::Pool pool_;
   const PoolBounds bounds_;
   const int64_t width_;
+  const bool is_separable_;
   Windows common_;
 };
 
 Step plan_windows(const Geometry& geometry, PoolMicrokernels::Pool pool, const PoolBounds& bounds,
-                  int64_t width) {
-  return whole_step(std::make_shared<PoolRows>(geometry, pool, bounds, width));
+                  int64_t width, bool is_separable = false) {
+  return whole_step(std::make_shared<PoolRows>(geometry, pool, bounds, width, is_separable));
 }
 
 bool has_microkernel(const ir::Pool& pool, const ir::Value& output) {
@@ -143,7 +178,12 @@ Step plan_fast(const ir::Operands& operands, const Microkernels& fast) {
   const PoolBounds bounds = pool_bounds(activation, output);
   const int64_t width = ir::byte_width(output.type);
   if (pool.function == PoolFunction::kMax) {
-    return plan_windows(geometry, is_float ? fast.pool.max_f32 : fast.pool.max_8, bounds, width);
+    // Two passes pay where neighbouring windows share most of their columns.
+    const bool is_separable = geometry.rows.kernel > 3 &&
+                              geometry.columns.kernel > 3 * geometry.columns.stride &&
+                              geometry.columns.output > 1;
+    return plan_windows(geometry, is_float ? fast.pool.max_f32 : fast.pool.max_8, bounds, width,
+                        is_separable);
   }
 
   const Lines image = Lines::of(operands.in[0].shape, 1, output.shape.rank() - 1);

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <utility>
 #include <vector>
 
+#include "backends/cpu/engine/loops.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/conv/packing.h"
 #include "backends/cpu/ops/matmul/packed_matrix.h"
@@ -181,14 +183,47 @@ class BlockedProducts {
   std::vector<int32_t> output_offsets_;
 };
 
+// When one operand is a vector, a GEMM would pack the other to use each element once, or fill one
+// column of its tiles. So the matrix is read where it lies.
+Step plan_vector_products(const Products& shape, const Microkernels& fast) {
+  const bool is_a_matrix = shape.columns == 1;
+  const bool lies_along_depth = (is_a_matrix ? shape.a_depth_stride : shape.b_depth_stride) == 1;
+  const int64_t results = shape.rows * shape.columns;
+  const auto multiply = [=, &rows = fast.rows](const float* matrix, const float* vector,
+                                               int64_t first, int64_t count, float* out) {
+    lies_along_depth
+        ? rows.dot_f32(matrix + first * shape.depth, count, shape.depth, vector, out + first)
+        : rows.weigh_rows_f32(matrix + first, shape.depth, count, results, vector, out + first);
+  };
+  // Threads share the results in blocks that fill whole vectors.
+  const int64_t block = lies_along_depth ? 1 : 64;
+  const double cycles = static_cast<double>(block) * (1 + static_cast<double>(shape.depth) / 8);
+  const auto run = [=](StepContext& context) {
+    parallel_rows(context, shape.batch.elements(), ceil_div(results, block), cycles,
+                  [&](int64_t member, int64_t first, int64_t end) {
+                    const float* a = context.in<float>(0) + shape.a_start(member);
+                    const float* b = context.in<float>(1) + shape.b_start(member);
+                    multiply(is_a_matrix ? a : b, is_a_matrix ? b : a, first * block,
+                             std::min(end * block, results) - first * block,
+                             context.out<float>() + member * results);
+                  });
+  };
+  return {.kernel = cat("gemv_f32_", fast.isa), .macs = shape.macs(), .run = run};
+}
+
 }  // namespace
 
 Step plan_products(const ir::Operands& operands, const Target& target) {
-  const int64_t macs = Products(operands).macs();
+  const Products shape(operands);
+  const int64_t macs = shape.macs();
   const bool is_wide =
       operands.in[0].type == ir::Type::kS16 && !ir::integer_product(*operands.node);
   if (macs == 0 || is_wide || Arithmetic(operands).kind == Kind::kDynamic) {
     return plan_linear_reference(operands, target);
+  }
+  if (is_op(operands, ir::kMatMul) && Arithmetic(operands).kind == Kind::kFloat &&
+      std::min(shape.rows, shape.columns) == 1) {
+    return plan_vector_products(shape, *target.fast);
   }
   const BlockedProducts products(operands, target);
   return {.kernel = products.name(),

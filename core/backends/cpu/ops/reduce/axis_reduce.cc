@@ -124,10 +124,13 @@ Step plan_row_extremes(const Lines& lines, float sign, const Microkernels& fast)
   return plan_passes(lines, sizeof(float), fold);
 }
 
-Step plan_maxima(const Lines& lines, const ir::Value& output, const Microkernels& fast) {
-  const auto pool = output.type == ir::Type::kF32 ? fast.pool.max_f32 : fast.pool.max_8;
+Step plan_extremes(const Lines& lines, const ir::Value& output, bool is_max,
+                   const Microkernels& fast) {
+  const auto pool = output.type == ir::Type::kF32 ? (is_max ? fast.pool.max_f32 : fast.pool.min_f32)
+                                                  : fast.pool.max_8;
   PoolBounds bounds = kUnbounded;
-  bounds.flip = sign_flip(output.type);
+  // Flipping every bit of a byte reverses the order.
+  bounds.flip = sign_flip(output.type) ^ (is_max ? 0 : UINT8_MAX);
   return plan_passes(lines, ir::byte_width(output.type),
                      [=](const Windows& windows, const void* in, void* out, bool) {
                        pool(windows, bounds, in, out);

@@ -90,7 +90,8 @@ Step plan_byte_sums(const Lines& lines, ir::Type type, SumFinisher finish,
 // Finds the maximum of each f32 row if `sign` is 1, and the minimum if it is -1.
 Step plan_row_extremes(const Lines& lines, float sign, const Microkernels& fast);
 
-// For f32 or 8 bits.
-Step plan_maxima(const Lines& lines, const ir::Value& output, const Microkernels& fast);
+// Finds the maxima or the minima of f32 or 8-bit lines.
+Step plan_extremes(const Lines& lines, const ir::Value& output, bool is_max,
+                   const Microkernels& fast);
 
 }  // namespace npu::cpu

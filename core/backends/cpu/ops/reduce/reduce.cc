@@ -1,6 +1,7 @@
 #include "ir/ops/reduce.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "backends/cpu/ops/elementwise/fixed_point_math.h"
 #include "backends/cpu/ops/elementwise/real_functions.h"
 #include "backends/cpu/ops/reduce/axis_reduce.h"
+#include "base/arithmetic.h"
 #include "ir/real.h"
 
 namespace npu::cpu {
@@ -265,9 +267,9 @@ Step plan_extreme(const ir::Operands& operands, const Target& target) {
   if (target.fast != nullptr && type == Type::kF32 && lines && lines->inner == 1) {
     return named(plan_row_extremes(*lines, kIsMax ? 1 : -1, *target.fast), operands, target.fast);
   }
-  if (kIsMax && target.fast != nullptr && lines &&
-      (type == Type::kF32 || ir::is_8_bit_integer(type))) {
-    return named(plan_maxima(*lines, operands.out[0], *target.fast), operands, target.fast);
+  if (target.fast != nullptr && lines && (type == Type::kF32 || ir::is_8_bit_integer(type))) {
+    return named(plan_extremes(*lines, operands.out[0], kIsMax, *target.fast), operands,
+                 target.fast);
   }
   return dispatch_ordered(type,
                           [&]<class T>() { return plan_reference_extreme<T>(operands, kIsMax); });
@@ -278,21 +280,29 @@ Step plan_cumulative_sum_of(const ir::Operands& operands) {
   const int axis = ir::single_axis(operands);
   const Lines lines = Lines::of(operands.in[0].shape, axis, axis + 1);
   const auto options = operands.attributes<ir::CumulativeSum>();
+  // Neighbouring lines go side by side, so that memory is read in order.
+  const int64_t blocks = ceil_div(lines.inner, kChannelBlock);
+  const auto accumulate = [=](const T* in, T* out, int64_t width) {
+    std::array<T, kChannelBlock> sums;
+    std::fill_n(sums.begin(), width, options.multiplies ? 1 : 0);
+    for (int64_t step = 0; step < lines.length; ++step) {
+      const int64_t row = (options.reverse ? lines.length - 1 - step : step) * lines.inner;
+      if (options.exclusive) std::copy_n(sums.begin(), width, out + row);
+      for (int64_t at = 0; at < width; ++at) {
+        sums[at] = options.multiplies ? sums[at] * in[row + at] : sums[at] + in[row + at];
+        if (!options.exclusive) out[row + at] = sums[at];
+      }
+    }
+  };
   const auto run = [=](StepContext& context) {
-    const T* in = context.in<T>(0);
-    T* out = context.out<T>();
-    const auto cycles = static_cast<double>(4 * lines.length + 30);
-    context.parallel(lines.count(), cycles, [&](int64_t line, int64_t end, int) {
-      for (; line < end; ++line) {
-        const int64_t start = lines.start(line);
-        T sum = options.multiplies ? 1 : 0;
-        for (int64_t step = 0; step < lines.length; ++step) {
-          const int64_t at =
-              start + (options.reverse ? lines.length - 1 - step : step) * lines.inner;
-          const T before = sum;
-          sum = options.multiplies ? sum * in[at] : sum + in[at];
-          out[at] = options.exclusive ? before : sum;
-        }
+    const auto cycles =
+        static_cast<double>((3 + std::min(lines.inner, kChannelBlock)) * lines.length + 30);
+    context.parallel(lines.outer * blocks, cycles, [&](int64_t item, int64_t end, int) {
+      for (; item < end; ++item) {
+        const int64_t first = item % blocks * kChannelBlock;
+        const int64_t start = item / blocks * lines.length * lines.inner + first;
+        accumulate(context.in<T>(0) + start, context.out<T>() + start,
+                   std::min(kChannelBlock, lines.inner - first));
       }
     });
   };

@@ -29,9 +29,8 @@ void log_softmax_f32(const float* in, float* out, int64_t length) {
   for (int64_t at = 0; at < length; ++at) out[at] = in[at] - largest - log_sum;
 }
 
-// The fraction bits of an 8-bit input once it is rescaled, and of a sum of exponentials.
+// An 8-bit input has so many fraction bits once it is rescaled.
 constexpr int kLogitPoint = 26;
-constexpr int kSumPoint = 19;
 
 // The natural logarithm of a sum of at least 1, with kLogitPoint fraction bits.
 int64_t fixed_log(int64_t sum) {
@@ -47,7 +46,7 @@ int64_t fixed_log(int64_t sum) {
   const int64_t rest = std::min(saturate<32>(2 * times(sum << (30 - octave), kRootOfHalf)),
                                 saturate<32>(sum << (30 - lower_octave)));
   const int64_t quarters =
-      std::max(4 * octave + 1, 4 * lower_octave + 3) + 4 * (excess - kSumPoint);
+      std::max(4 * octave + 1, 4 * lower_octave + 3) + 4 * (excess - kSoftmaxSumPoint);
 
   // A rational function about the middle of that range, with the weights that TFLite gives it.
   const int64_t mean = (rest + kFourthRootOfHalf + 1) / 2;
@@ -65,7 +64,8 @@ int64_t fixed_log(int64_t sum) {
 // 256.
 class ByteSoftmax final : public Kernel {
  public:
-  ByteSoftmax(const ir::Operands& operands, float beta, bool is_log) : is_log_(is_log) {
+  ByteSoftmax(const ir::Operands& operands, const Target& target, float beta, bool is_log)
+      : fast_(target.fast), is_log_(is_log) {
     const double ratio = std::ldexp(double{beta} * operands.in[0].scale(), kLogitPoint);
     const Multiplier multiplier = Multiplier::of(std::min<double>(ratio, INT32_MAX));
     const int64_t reach = (int64_t{31} << kLogitPoint) >> std::max(multiplier.exponent, 0);
@@ -74,13 +74,19 @@ class ByteSoftmax final : public Kernel {
       logits_[steps] = counts ? multiplier.rescale(-steps) : INT32_MIN;
       powers_[steps] =
           counts ? static_cast<int32_t>(fixed_exp<32>(logits_[steps], kLogitPoint)) : 0;
-      terms_[steps] = static_cast<int32_t>(shift_ties_away(powers_[steps], 31 - kSumPoint));
+      terms_[steps] = static_cast<int32_t>(shift_ties_away(powers_[steps], 31 - kSoftmaxSumPoint));
     }
   }
 
   Step plan(const ir::Operands& operands) const override {
     const uint8_t flip = sign_flip(operands.in[0].type);
     const auto lowest = ir::integer_range(operands.out[0].type).min;
+    if (fast_ != nullptr && !is_log_ && operands.out[0].type != Type::kS16 &&
+        operands.in[0].shape[-1] <= kLongestByteSoftmax) {
+      ByteSoftmaxTable table{.is_input_signed = flip != 0, .lowest = static_cast<int32_t>(lowest)};
+      std::ranges::reverse_copy(powers_, table.powers);
+      return named(plan_fast(operands.in[0].shape, table), operands, fast_);
+    }
     Step step = operands.out[0].type == Type::kS16 ? plan_for<uint16_t>(operands, flip, lowest)
                                                    : plan_for<uint8_t>(operands, flip, lowest);
     step.kernel = cat(operands.node->op->name, "_", operands.in[0].type, "_table");
@@ -88,6 +94,18 @@ class ByteSoftmax final : public Kernel {
   }
 
  private:
+  Step plan_fast(const ir::Shape& shape, const ByteSoftmaxTable& table) const {
+    const Lines rows = Lines::of(shape, shape.rank() - 1, shape.rank());
+    return {.run = [=, softmax = fast_->rows.softmax_8](StepContext& context) {
+      const auto cycles = static_cast<double>(2 * rows.length + 15);
+      context.parallel(rows.outer, cycles, [&](int64_t row, int64_t end, int) {
+        const int64_t start = row * rows.length;
+        softmax(context.in<uint8_t>(0) + start, end - row, rows.length, table,
+                context.out<uint8_t>() + start);
+      });
+    }};
+  }
+
   template <class Out>
   Step plan_for(const ir::Operands& operands, uint8_t flip, int64_t lowest) const {
     return plan_rows<uint8_t, Out>(operands, 6,
@@ -118,7 +136,7 @@ class ByteSoftmax final : public Kernel {
     const int octave = floor_log2(sum);
     const int64_t fraction = ((sum << (62 - octave)) >> 31) - (int64_t{1} << 31);
     const int64_t reciprocal = saturate<32>(2 * fixed_half_reciprocal<32>(fraction));
-    const int shift = octave + 31 - kSumPoint - std::numeric_limits<Out>::digits;
+    const int shift = octave + 31 - kSoftmaxSumPoint - std::numeric_limits<Out>::digits;
     const int64_t half = int64_t{1} << (shift - 1);
     for (int64_t at = 0; at < length; ++at) {
       const int64_t share = shift_ties_up(reciprocal * powers_[steps(at)], 31);
@@ -126,6 +144,7 @@ class ByteSoftmax final : public Kernel {
     }
   }
 
+  const Microkernels* fast_;
   bool is_log_;
   // By the steps below the largest: the real difference, its exponential, and that as it is summed.
   std::array<int32_t, 256> logits_{};
@@ -215,12 +234,13 @@ Step plan_log_softmax(const ir::Operands& operands, const Target& target) {
 
 std::unique_ptr<Kernel> make_softmax(const ir::Operands& operands, const Target& target) {
   if (!ir::is_8_bit_integer(operands.in[0].type)) return make_plain_kernel(plan_softmax, target);
-  return std::make_unique<ByteSoftmax>(operands, operands.attributes<ir::Softmax>().beta, false);
+  return std::make_unique<ByteSoftmax>(operands, target, operands.attributes<ir::Softmax>().beta,
+                                       false);
 }
 
 std::unique_ptr<Kernel> make_log_softmax(const ir::Operands& operands, const Target& target) {
   if (operands.in[0].type == Type::kF32) return make_plain_kernel(plan_log_softmax, target);
-  return std::make_unique<ByteSoftmax>(operands, 1.0F, true);
+  return std::make_unique<ByteSoftmax>(operands, target, 1.0F, true);
 }
 
 }  // namespace
