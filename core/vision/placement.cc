@@ -45,7 +45,9 @@ AxisFit fit_axis(Fit fit, double centre, double whole, int64_t length, double sc
   if (fit == Fit::kCrop) {
     result.source.length = std::min(static_cast<double>(length) / scale, whole);
   } else if (fit != Fit::kStretch) {
-    result.filled = std::clamp<int64_t>(std::llrint(whole * scale), 1, length);
+    // Ultralytics rounds to the nearest pixel, and YOLOX rounds down.
+    const double filled = fit == Fit::kLetterbox ? whole * scale : std::floor(whole * scale + 1e-6);
+    result.filled = std::clamp<int64_t>(std::llrint(filled), 1, length);
     result.start = fit == Fit::kLetterbox ? (length - result.filled) / 2 : 0;
   }
   result.source.start = centre - result.source.length / 2;

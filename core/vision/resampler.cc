@@ -2,17 +2,22 @@
 // which now works across. So no microkernel knows a pixel format or a tensor's layout: they only
 // decide which rows of the transposed band are read and written. Colours are converted after the
 // resize, on the fewer pixels. A band is cut into tiles, which stay in the cache between the steps.
+//
+// OpenCV's rounding needs the pass across to come first. For that, the two rows around each of the
+// band's are transposed as they are, and both passes are made at once.
 
 #include "vision/resampler.h"
 
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "backends/cpu/microkernels/microkernels.h"
 #include "base/arithmetic.h"
+#include "vision/two_taps.h"
 
 namespace npu::vision {
 namespace {
@@ -57,16 +62,21 @@ int copied_component(const cpu::ColorRecipe& recipe) {
   return one == std::end(recipe.weights) ? -1 : static_cast<int>(one - recipe.weights);
 }
 
+bool blends_any(const std::vector<TwoTaps>& taps) {
+  return std::ranges::any_of(taps, [](const TwoTaps& each) { return each.share != 0; });
+}
+
 // What one thread works in. Lanes past a short band or tile are computed on and then dropped, so it
 // starts as zeros.
 struct BandMemory {
   // Not a Buffer, whose large blocks come from the system and would fault in for each frame.
   std::unique_ptr<uint8_t[]> bytes;
   uint8_t* rows;
-  // These three are transposed: each byte of a picture's row is a row of kBand bytes.
+  // The rest are transposed: each byte of a picture's row is a row of kBand bytes.
   uint8_t* columns;
   uint8_t* result;
-  uint8_t* components;
+  // The components before they are mixed, or the columns of the farther rows.
+  uint8_t* spare;
 };
 
 class Resampler {
@@ -80,11 +90,18 @@ class Resampler {
       recipes_.push_back(recipe_for(frame, channel));
       mixes_ = mixes_ || copied_component(recipes_.back()) < 0;
     }
+    // Colours that are mixed after the resize cannot be OpenCV's in any case.
+    if (!plan_.is_antialiased && !mixes_ && planes_.back().components.back().shared_by == 1) {
+      pairs_across_ = list_two_taps(frame.width, plan_.across.source, plan_.across.filled);
+      pairs_down_ = list_two_taps(frame.height, plan_.down.source, plan_.down.filled);
+      // Where pixels are only picked, the filters give the same bytes sooner.
+      rounds_as_opencv_ = blends_any(pairs_across_) || blends_any(pairs_down_);
+    }
     int64_t widest = row_bytes_;
     for (const Plane& plane : planes_) {
-      Tiling& tiling =
-          tilings_.emplace_back(Tiling{taps_for(frame.height, plan_.down, plane.shared_by)});
-      while (std::ssize(across_) < plane.components.back().shared_by) {
+      Tiling& tiling = tilings_.emplace_back();
+      if (!rounds_as_opencv_) tiling.down = taps_for(frame.height, plan_.down, plane.shared_by);
+      while (!rounds_as_opencv_ && std::ssize(across_) < plane.components.back().shared_by) {
         across_.push_back(taps_for(frame.width, plan_.across, std::ssize(across_) + 1));
       }
       const int64_t filled = plan_.across.filled;
@@ -101,7 +118,7 @@ class Resampler {
   }
 
   BandMemory allocate() const {
-    const size_t size = 3 * (band_bytes_ + component_bytes_);
+    const size_t size = 3 * band_bytes_ + (rounds_as_opencv_ ? band_bytes_ : 3 * component_bytes_);
     size_t room = size + kBand;
     auto bytes = std::make_unique<uint8_t[]>(room);
     void* start = bytes.get();
@@ -117,7 +134,11 @@ class Resampler {
       const int64_t rows = std::min(kBand, plan_.down.filled - top);
       for (size_t index = 0; index < planes_.size(); ++index) {
         for (const Tile& tile : tilings_[index].tiles) {
-          filter_down(memory, planes_[index], tilings_[index].down, tile, top, rows);
+          if (rounds_as_opencv_) {
+            blend_tile(memory, planes_[index], tile, std::span(pairs_down_).subspan(top, rows));
+            continue;
+          }
+          filter_down(memory, planes_[index], *tilings_[index].down, tile, top, rows);
           for (const Component& component : planes_[index].components) {
             filter_across(memory, component, tile);
           }
@@ -141,7 +162,7 @@ class Resampler {
     int64_t length;
   };
   struct Tiling {
-    Taps down;
+    std::optional<Taps> down;
     std::vector<Tile> tiles;
   };
 
@@ -156,13 +177,22 @@ class Resampler {
             plan_.is_antialiased};
   }
 
+  // The first and the last in a row that a pixel is made from.
+  std::pair<int64_t, int64_t> samples_for(const Component& component, int64_t pixel) const {
+    if (rounds_as_opencv_) {
+      return std::minmax(pairs_across_[pixel].nearer, pairs_across_[pixel].farther);
+    }
+    const Taps& taps = across_[component.shared_by - 1];
+    return {taps.starts[pixel], taps.starts[pixel] + taps.taps - 1};
+  }
+
   Tile tile_of(const Plane& plane, int64_t left, int64_t right) const {
     int64_t begin = INT64_MAX;
     int64_t end = 0;
     for (const Component& component : plane.components) {
-      const Taps& taps = across_[component.shared_by - 1];
-      const int64_t last = taps.starts[right - 1] + taps.taps - 1;
-      begin = std::min(begin, component.offset + taps.starts[left] * component.step);
+      const int64_t first = samples_for(component, left).first;
+      const int64_t last = samples_for(component, right - 1).second;
+      begin = std::min(begin, component.offset + first * component.step);
       end = std::max(end, component.offset + last * component.step + 1);
     }
     return {left, right, begin, end - begin};
@@ -200,7 +230,7 @@ class Resampler {
               target + tile.left * stride, stride, kBand, tile.right - tile.left, taps.taps,
               &taps.starts[tile.left], taps.weights_of(tile.left)});
     };
-    if (mixes_) return filter_to(memory.components + component.index * component_bytes_, kBand);
+    if (mixes_) return filter_to(memory.spare + component.index * component_bytes_, kBand);
     for (int64_t channel = 0; channel < std::ssize(recipes_); ++channel) {
       if (copied_component(recipes_[channel]) == component.index) {
         filter_to(result_of(memory, channel), result_stride());
@@ -208,11 +238,34 @@ class Resampler {
     }
   }
 
+  void blend_tile(const BandMemory& memory, const Plane& plane, const Tile& tile,
+                  std::span<const TwoTaps> down) const {
+    const int64_t length = round_up(tile.length, kBand);
+    const auto transpose_rows = [&](int32_t TwoTaps::*source, uint8_t* columns) {
+      for (int64_t row = 0; row < std::ssize(down); ++row) {
+        std::memcpy(memory.rows + row * stride_for(length),
+                    plane.data + down[row].*source * plane.stride + tile.begin, tile.length);
+      }
+      transpose(memory.rows, stride_for(length), kBand, length, columns, kBand);
+    };
+    transpose_rows(&TwoTaps::nearer, memory.columns);
+    transpose_rows(&TwoTaps::farther, memory.spare);
+    const auto across = std::span(pairs_across_).subspan(tile.left, tile.right - tile.left);
+    for (const Component& component : plane.components) {
+      for (int64_t channel = 0; channel < std::ssize(recipes_); ++channel) {
+        if (copied_component(recipes_[channel]) != component.index) continue;
+        blend_corners({memory.columns, memory.spare, (component.offset - tile.begin) * kBand,
+                       component.step * kBand,
+                       result_of(memory, channel) + tile.left * result_stride(), result_stride(),
+                       across, down});
+      }
+    }
+  }
+
   void mix_colors(const BandMemory& memory) const {
     const auto mix = fast_ != nullptr ? fast_->pixels.mix : mix_plainly;
     for (int64_t channel = 0; channel < std::ssize(recipes_); ++channel) {
-      mix({{memory.components, memory.components + component_bytes_,
-            memory.components + 2 * component_bytes_},
+      mix({{memory.spare, memory.spare + component_bytes_, memory.spare + 2 * component_bytes_},
            result_of(memory, channel),
            result_stride(),
            plan_.across.filled,
@@ -235,6 +288,9 @@ class Resampler {
   std::vector<Taps> across_;
   std::vector<cpu::ColorRecipe> recipes_;
   bool mixes_ = false;
+  bool rounds_as_opencv_ = false;
+  std::vector<TwoTaps> pairs_across_;
+  std::vector<TwoTaps> pairs_down_;
   int64_t band_bytes_;
   int64_t component_bytes_;
 };

@@ -13,9 +13,8 @@ import torch
 import ultralytics
 from ai_edge_litert import interpreter
 from pictures import PHOTOGRAPHS, SHARED, Found, assert_agree, needs_shared, ours
-from PIL import Image, ImageOps
+from PIL import Image
 from ultralytics.data.augment import LetterBox
-from ultralytics.utils import nms, ops
 
 import npu
 from npu import vision
@@ -189,46 +188,64 @@ def test_exported_architectures(architecture, options, head, task, small_picture
     assert_agree(ours(vision.predict(graph, small_picture, **sized)), found, small_picture)
 
 
-@pytest.mark.parametrize("name", ["yolov5n_640_int8", "yolov8n_pose_256_int8"])
-@pytest.mark.parametrize("photograph", PHOTOGRAPHS)
-def test_trained_models_that_the_predictor_cannot_load(name, photograph, record_property):
-    """They have no metadata, and take u8. Its letterbox, suppression and scaling serve instead.
+def taking_floats(kernels):
+    """For the predictor, which feeds no u8 and reads no YOLOv5: its rows become YOLOv8's."""
 
-    With 8-bit outputs, a level's difference in the resize or another set of kernels moves keypoints
-    by several percent. So both get a picture that needs no resizing, and the reference arithmetic.
-    """
-    path, picture = (
-        SHARED / "models" / name / "model.tflite",
-        vision.open(SHARED / "inputs" / photograph),
-    )
+    class Interpreter(interpreter.Interpreter):
+        def __init__(self, path, **options):
+            super().__init__(path, experimental_op_resolver_type=kernels, **options)
+
+        def set_tensor(self, index, value):
+            super().set_tensor(index, np.rint(value * 255).astype("u1"))
+
+        def get_tensor(self, index):
+            rows = super().get_tensor(index)
+            if rows.dtype != np.uint8:
+                return rows
+            scale, zero_point = self.get_output_details()[0]["quantization"]
+            rows = (rows.astype("f4") - zero_point) * scale
+            return np.dstack([rows[..., :4], rows[..., 4:5] * rows[..., 5:]]).transpose(0, 2, 1)
+
+    return Interpreter
+
+
+def with_metadata(name, folder):
+    is_pose = "pose" in name
+    path = shutil.copyfile(SHARED / "models" / name / "model.tflite", folder / "model.tflite")
+    settings = {"stride": 32, "batch": 1, "imgsz": [256 if is_pose else 640] * 2}
+    settings |= {"names": {index: str(index) for index in range(1 if is_pose else 80)}}
+    settings |= {"task": "pose", "kpt_shape": [17, 3]} if is_pose else {"task": "detect"}
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("metadata.json", json.dumps(settings))
+    return ultralytics.YOLO(path, task=settings["task"])
+
+
+@pytest.mark.parametrize(
+    ("name", "iou"), [("yolov5n_640_int8", 0.45), ("yolov8n_pose_256_int8", 0.7)]
+)
+def test_trained_models_with_no_metadata(name, iou, tmp_path, record_property, monkeypatch):
+    """On the reference kernels. LiteRT's others round differently, which 8-bit outputs magnify."""
     kernels = interpreter.OpResolverType.BUILTIN_REF
-    peer = interpreter.Interpreter(str(path), experimental_op_resolver_type=kernels)
-    peer.allocate_tensors()
-    [input], [output] = peer.get_input_details(), peer.get_output_details()
-    side, is_pose = int(input["shape"][1]), "pose" in name
-    picture = np.asarray(ImageOps.contain(Image.fromarray(picture), (side, side)))
-    peer.set_tensor(input["index"], LetterBox((side, side))(image=picture)[None])
-    peer.invoke()
-    grid = torch.tensor(peer.get_tensor(output["index"])).float()
-    if is_pose:
-        grid[:, 5::3] *= side
-        grid[:, 6::3] *= side
-    else:
-        scale, zero_point = output["quantization"]
-        rows = (grid - zero_point) * scale
-        grid = torch.cat([rows[..., :4], rows[..., 4:5] * rows[..., 5:]], 2).transpose(1, 2)
-    grid[:, :4] *= side
-    [rows] = nms.non_max_suppression(grid, iou_thres=0.7 if is_pose else 0.45, nc=int(is_pose))
-    boxes = ops.scale_boxes((side, side), rows[:, :4], picture.shape).numpy()
-    expected = [
-        Found(int(row[5]), float(row[4]), box) for row, box in zip(rows, boxes, strict=True)
-    ]
-    if is_pose:
-        points = ops.scale_coords((side, side), rows[:, 6:].view(-1, 17, 3), picture.shape).numpy()
-        expected = [each._replace(keypoints=at) for each, at in zip(expected, points, strict=True)]
-    found = ours(vision.predict(npu.load(path), picture))
-    count = assert_agree(found, expected, picture, record=record_property)
-    assert count >= (3 if photograph == "bus.jpg" else 0)
+    monkeypatch.setattr(interpreter, "Interpreter", taking_floats(kernels))
+    graph, peer = npu.load(SHARED / "models" / name / "model.tflite"), with_metadata(name, tmp_path)
+    count = 0
+    for photograph in PHOTOGRAPHS:
+        picture = vision.open(SHARED / "inputs" / photograph)
+        expected = theirs(their_result(peer, picture, iou=iou))
+        found = ours(vision.predict(graph, picture))
+        count += assert_agree(found, expected, picture, record=record_property)
+    assert count >= 5
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_letterbox_has_its_bytes(seed):
+    random = np.random.default_rng(seed)
+    height, width, side = random.integers(8, 1500 if seed % 2 else 100, 3).tolist()
+    picture = random.integers(0, 256, (height, width, 3), np.uint8)
+    tensor, _ = vision.prepare(
+        picture, npu.Descriptor(type="u8", shape=(side, side, 3)), head="yolov8"
+    )
+    np.testing.assert_array_equal(tensor, LetterBox((side, side))(image=picture))
 
 
 def test_rt_detr(small_picture, tmp_path):
