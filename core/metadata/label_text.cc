@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <map>
 #include <optional>
@@ -69,16 +70,48 @@ bool differ_only_by_number(const Numbered& numbered) {
   return repeats * 10 > numbered.size();
 }
 
-// The lines of a dictionary without its braces, as in "0: 'cat',", quote every name.
-void unquote(Numbered& numbered) {
-  Numbered bare = numbered;
-  for (auto& [number, name] : bare) {
-    if (name.ends_with(',')) name.pop_back();
-    const bool opens_quote = name.starts_with('"') || name.starts_with('\'');
-    if (name.size() < 2 || !opens_quote || name.back() != name.front()) return;
-    name = name.substr(1, name.size() - 2);
+// In small letters, with nothing between its words.
+std::string folded(std::string text) {
+  std::erase_if(text, [](char letter) { return letter == '_' || letter == ' '; });
+  std::ranges::transform(text, text.begin(), flatbuffers::CharToLower);
+  return text;
+}
+
+// As with "1 cent" and "2 euro", or "0 to 2" and "3 or more".
+bool are_quantities(const Numbered& numbered) {
+  constexpr std::string_view kUnits =
+      " cent centavo cm day degree dollar euro feet foot ft gram hour inch inches kg km km/h lb "
+      "liter litre meter metre mg min minute ml mm month mph oz pence penny percent peso pound "
+      "rupee second week year yen yuan ";
+  const auto is_unit = [&](const auto& entry) {
+    std::string word = folded(entry.second.substr(0, entry.second.find(' ')));
+    const auto is_listed = [&] { return kUnits.find(cat(" ", word, " ")) != std::string::npos; };
+    if (!is_listed() && word.size() > 2 && word.ends_with('s')) word.pop_back();
+    return is_listed();
+  };
+  const auto is_range = [](const auto& entry) {
+    const std::string& name = entry.second;
+    return (name.starts_with("to ") && name.size() > 3 && flatbuffers::is_digit(name[3])) ||
+           name.starts_with("or more") || name.starts_with("or less") ||
+           name.starts_with("and over") || name.starts_with("and up");
+  };
+  return std::ranges::all_of(numbered, is_unit) || std::ranges::any_of(numbered, is_range);
+}
+
+// The lines of a list or a dictionary without its brackets, as in "'cat',", quote every name, or
+// follow each but the last with a comma.
+void strip_punctuation(const std::vector<std::string*>& names) {
+  const auto has_comma = [](const std::string* name) { return name->ends_with(','); };
+  const auto is_quoted = [](const std::string* name) {
+    return name->size() > 2 && name->find_first_of("'\"") == 0 && name->back() == name->front();
+  };
+  if (names.size() > 1 && std::all_of(names.begin(), names.end() - 1, has_comma)) {
+    for (std::string* name : names) {
+      if (name->size() > 1 && has_comma(name)) name->pop_back();
+    }
   }
-  numbered = std::move(bare);
+  if (!std::ranges::all_of(names, is_quoted)) return;
+  for (std::string* name : names) *name = name->substr(1, name->size() - 2);
 }
 
 // Empty unless every line has a number of its own, and they start from 0 or 1. Otherwise the
@@ -98,14 +131,18 @@ Numbered read_numbered_lines(const std::vector<std::string>& lines) {
     } else if (mark == 3) {
       return {};
     }
+    has_marks = has_marks || line.starts_with('\t');
     skip_any_of(line, kSpaces);
     if (!number || line.empty() || line.size() == size || !numbered.emplace(*number, line).second) {
       return {};
     }
   }
   if (numbered.empty() || numbered.begin()->first > 1) return {};
-  unquote(numbered);
-  return !has_marks && differ_only_by_number(numbered) ? Numbered() : numbered;
+  if (!has_marks && (differ_only_by_number(numbered) || are_quantities(numbered))) return {};
+  std::vector<std::string*> names;
+  for (auto& entry : numbered) names.push_back(&entry.second);
+  strip_punctuation(names);
+  return numbered;
 }
 
 // Trimmed, from the first that is not blank to the last.
@@ -134,7 +171,7 @@ bool is_double_spaced(const std::vector<std::string>& lines) {
 }
 
 // A line of CSV. Empty if text follows a closing quote, or there is none.
-std::vector<std::string> split_fields(std::string_view line) {
+std::vector<std::string> split_fields(std::string_view line, char separator) {
   std::vector<std::string> fields;
   while (!line.empty() && std::ssize(fields) < kMostLabels) {
     std::string& field = fields.emplace_back();
@@ -146,17 +183,21 @@ std::vector<std::string> split_fields(std::string_view line) {
       field.append(is_first ? "" : "\"").append(line, 1, end - 1);
       line.remove_prefix(end + 1);
     }
-    const std::string_view rest = line.substr(0, line.find(','));
+    const std::string_view rest = line.substr(0, line.find(separator));
     const std::string_view bare = rest.substr(0, rest.find_last_not_of(kSpaces) + 1);
     if (is_quoted && !bare.empty()) return {};
     field += bare;
     line.remove_prefix(std::min(rest.size() + 1, line.size()));
-    skip_any_of(line, kSpaces);
+    skip_any_of(line, " ");
   }
   return fields;
 }
 
 using Rows = std::vector<std::vector<std::string>>;
+
+// The one that most surely holds the names comes first.
+constexpr std::string_view kNameTitles[] = {"displayname",  "name",  "classname", "labelname",
+                                            "categoryname", "label", "class",     "category"};
 
 // By its title, or else the one that holds text. Of several with no titles, the last.
 size_t column_of_names(const Rows& rows, bool has_header, size_t number_column) {
@@ -169,12 +210,9 @@ size_t column_of_names(const Rows& rows, bool has_header, size_t number_column) 
   }
   if (of_text.empty()) return number_column == 0 ? 1 : 0;
   if (of_text.size() == 1 || !has_header) return of_text.back();
-  for (const char* known : {"displayname", "name", "classname", "labelname", "categoryname",
-                            "label", "class", "category"}) {
+  for (const std::string_view known : kNameTitles) {
     for (const size_t column : of_text) {
-      std::string title = header[column];
-      std::erase_if(title, [](char letter) { return letter == '_' || letter == ' '; });
-      if (strcasecmp(title.c_str(), known) == 0) return column;
+      if (folded(header[column]) == known) return column;
     }
   }
   fail(ErrorKind::kInvalidInput, "the labels are CSV in which both ", quote(header[of_text[0]]),
@@ -182,30 +220,48 @@ size_t column_of_names(const Rows& rows, bool has_header, size_t number_column) 
        " could be the names; give their column the title \"name\"");
 }
 
-// Empty unless the lines are CSV that a quote, a header or a second column of numbers tells from
-// names with commas in them.
-std::vector<std::string> read_csv(const std::vector<std::string>& lines) {
+// As in "name,r,g,b" or "label,count", whose last column does not number the rows.
+bool opens_with_names_alone(const Rows& rows) {
+  const std::string last = folded(rows.front().back());
+  const auto ends_last = [&](const char* word) { return last.ends_with(word); };
+  return std::ranges::count(kNameTitles, folded(rows.front().front())) > 0 &&
+         !parse_integer(rows.back().front()) && !parse_integer(last) &&
+         std::ranges::none_of(std::array{"id", "idx", "index", "number", "label", "class"},
+                              ends_last);
+}
+
+// Empty unless the lines are a table that a quote, a header or a second column of numbers tells
+// from names with commas in them.
+std::vector<std::string> read_csv(const std::vector<std::string>& lines, char separator) {
   Rows rows;
   bool has_quotes = false;
   for (const std::string& line : lines) {
     if (line.empty()) continue;
-    rows.push_back(split_fields(line));
+    rows.push_back(split_fields(line, separator));
     if (rows.back().empty() || rows.back().size() != rows.front().size()) return {};
-    has_quotes = has_quotes || line.starts_with('"') || line.find(",\"") != std::string::npos ||
-                 line.find(", \"") != std::string::npos;
+    has_quotes = has_quotes || line.starts_with('"') ||
+                 line.find(std::string{separator, '"'}) != std::string::npos ||
+                 line.find(std::string{separator, ' ', '"'}) != std::string::npos;
   }
   if (rows.size() == 1) return has_quotes ? rows.front() : std::vector<std::string>();
   if (rows.front().size() == 1) {
     std::vector<std::string> names;
     if (!has_quotes) return names;
     for (const std::string& line : lines)
-      names.push_back(line.empty() ? "" : split_fields(line)[0]);
+      names.push_back(line.empty() ? "" : split_fields(line, separator)[0]);
+    return names;
+  }
+  if (opens_with_names_alone(rows)) {
+    const size_t column = column_of_names(rows, true, rows.front().size());
+    std::vector<std::string> names;
+    for (const auto& row : std::span(rows).subspan(1)) names.push_back(row[column]);
     return names;
   }
   const size_t number_column = parse_integer(rows.back().front()) ? 0 : rows.back().size() - 1;
   const bool has_header = !parse_integer(rows.front()[number_column]);
   const bool ends_in_number = number_column == 1;
-  if (!has_quotes && !has_header && !ends_in_number) return {};
+  // Names have commas in them, but not tabs.
+  if (!has_quotes && !has_header && !ends_in_number && separator != '\t') return {};
   std::map<int64_t, const std::vector<std::string>*> by_number;
   for (const auto& row : std::span(rows).subspan(has_header ? 1 : 0)) {
     const int64_t number = parse_integer(row[number_column]).value_or(-1);
@@ -272,11 +328,20 @@ std::vector<std::string> parse_labels(std::string_view text) {
     fail(ErrorKind::kInvalidInput, "the labels open with ", quote(lines.front()),
          ", as .pbtxt, YAML or JSON does; give one name on each line");
   }
-  if (auto labels = read_csv(lines); !labels.empty()) return labels;
+  for (const char separator : {'\t', ',', ';'}) {
+    const bool is_used = lines.front().find(separator) != std::string::npos;
+    if (!is_used && separator != ',') continue;
+    if (auto labels = read_csv(lines, separator); !labels.empty()) return labels;
+  }
   if (const Numbered numbered = read_numbered_lines(lines); !numbered.empty()) {
     return in_number_order(numbered);
   }
   if (is_double_spaced(lines)) std::erase(lines, "");
+  std::vector<std::string*> names;
+  for (std::string& line : lines) {
+    if (!line.empty()) names.push_back(&line);
+  }
+  strip_punctuation(names);
   return lines;
 }
 
