@@ -13,43 +13,61 @@ float area_of(const Box& box) {
 
 Point centre_of(const Box& box) { return {(box[0] + box[2]) / 2.0, (box[1] + box[3]) / 2.0}; }
 
-// The covariance of points that are spread evenly over a turned box.
-struct Spread {
-  explicit Spread(const Result& result) {
+bool overlaps_upright(const Box& a, const Box& b, float iou) {
+  const float shared = area_of(
+      {std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
+  return shared > iou * (area_of(a) + area_of(b) - shared);
+}
+
+// A turned box, as the mean and the covariance of points that are spread evenly over it.
+struct Gaussian {
+  explicit Gaussian(const Result& result) : centre(centre_of(result.box)) {
     const auto [cosine, sine] = Rotation(result.angle.value_or(0));
     const double along = std::pow(result.box[2] - result.box[0], 2) / 12;
     const double across = std::pow(result.box[3] - result.box[1], 2) / 12;
     xx = along * cosine * cosine + across * sine * sine;
     yy = along * sine * sine + across * cosine * cosine;
     xy = (along - across) * cosine * sine;
-    determinant = along * across;
+    deviations = std::sqrt(along * across);
   }
 
+  Point centre;
   double xx;
   double yy;
   double xy;
-  double determinant;
+  // The product of those along its two sides.
+  double deviations;
 };
 
-// ProbIoU, which oriented models are trained and suppressed with: 1 less the Hellinger distance
-// between the boxes as Gaussians.
-double turned_overlap(const Result& a, const Result& b) {
-  const double x = centre_of(a.box).x - centre_of(b.box).x;
-  const double y = centre_of(a.box).y - centre_of(b.box).y;
-  const double reach =
-      a.box[2] - a.box[0] + a.box[3] - a.box[1] + b.box[2] - b.box[0] + b.box[3] - b.box[1];
-  if (x * x + y * y > reach * reach) return 0;
-  const Spread first(a);
-  const Spread second(b);
-  const double xx = first.xx + second.xx;
-  const double yy = first.yy + second.yy;
-  const double xy = first.xy + second.xy;
-  const double both = xx * yy - xy * xy;
-  const double distance =
-      (yy * x * x - 2 * xy * x * y + xx * y * y) / (4 * both) +
-      std::log(both / (4 * std::sqrt(first.determinant * second.determinant))) / 2;
-  return 1 - std::sqrt(1 - std::exp(-std::max(distance, 0.0)));
-}
+// Oriented models are trained and suppressed with ProbIoU, which is 1 - sqrt(1 - exp(-d)) for the
+// Bhattacharyya distance d between two Gaussians. So a threshold on it is one on d.
+class TurnedOverlap {
+ public:
+  explicit TurnedOverlap(float iou) : distance_(-std::log1p(-std::pow(1.0 - iou, 2))) {
+    // Two are no nearer than their shadows on an axis, so those differ in width by at most this.
+    const double growth = std::exp(2 * distance_) + std::sqrt(std::expm1(4 * distance_));
+    reach_ = std::sqrt(4 * distance_ * (1 + growth * growth));
+  }
+
+  // No box overlaps this one enough from further to its left or right.
+  double reach(const Gaussian& box) const { return reach_ * std::sqrt(box.xx); }
+
+  bool holds(const Gaussian& a, const Gaussian& b) const {
+    const double x = a.centre.x - b.centre.x;
+    const double y = a.centre.y - b.centre.y;
+    const double xx = a.xx + b.xx;
+    const double yy = a.yy + b.yy;
+    const double xy = a.xy + b.xy;
+    const double both = xx * yy - xy * xy;
+    const double apart = yy * x * x - 2 * xy * x * y + xx * y * y;
+    return apart < 4 * both * distance_ &&
+           apart / (4 * both) + std::log(both / (4 * a.deviations * b.deviations)) / 2 < distance_;
+  }
+
+ private:
+  double distance_;
+  double reach_;
+};
 
 Box upright_in_picture(Box box, const Transform& transform) {
   for (int side = 0; side < 4; ++side) {
@@ -81,6 +99,28 @@ void blend_into(Result& mean, const Result& other, float share) {
   }
 }
 
+// A heap, since the limit is often reached long before the last. Of equals, the earlier wins.
+class BestFirst {
+ public:
+  explicit BestFirst(std::vector<Result>& results) : results_(results) {
+    heap_.reserve(results.size());
+    for (const Result& result : results) heap_.emplace_back(result.score, -std::ssize(heap_));
+    std::ranges::make_heap(heap_);
+  }
+
+  bool is_empty() const { return heap_.empty(); }
+  Result& take() {
+    std::ranges::pop_heap(heap_);
+    const int32_t index = -heap_.back().second;
+    heap_.pop_back();
+    return results_[index];
+  }
+
+ private:
+  std::vector<Result>& results_;
+  std::vector<std::pair<float, int32_t>> heap_;
+};
+
 }  // namespace
 
 Suppression::Suppression(Settings& settings)
@@ -90,49 +130,86 @@ Suppression::Suppression(Settings& settings)
       blends_(settings.take_flag("blend").value_or(false)),
       limit_(settings.take_integer("limit", 0, INT64_MAX).value_or(300)) {}
 
-bool Suppression::suppresses(const Result& better, const Result& worse) const {
-  if (iou_ == 1 || (!is_agnostic_ && better.index != worse.index)) return false;
-  if (better.angle) return turned_overlap(better, worse) > iou_;
-  const Box& a = better.box;
-  const Box& b = worse.box;
-  const float shared = area_of(
-      {std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
-  return shared > iou_ * (area_of(a) + area_of(b) - shared);
-}
-
 std::vector<Result> Suppression::choose(std::vector<Result> candidates,
                                         const Transform& transform) const {
-  // A heap, since the limit is often reached long before the last. Of equals, the earlier wins.
-  std::vector<std::pair<float, int32_t>> queue;
-  queue.reserve(candidates.size());
-  for (const Result& result : candidates) queue.emplace_back(result.score, -std::ssize(queue));
-  std::ranges::make_heap(queue);
+  if (blends_) return keep_blended(candidates, transform);
+  const bool are_turned = !candidates.empty() && candidates.front().angle;
+  return are_turned && iou_ < 1 ? keep_unbeaten(candidates, transform)
+                                : keep_greedily(candidates, transform);
+}
+
+size_t Suppression::find_suppressor(std::span<const Result> kept, const Result& next) const {
+  if (iou_ == 1) return kept.size();
+  const auto suppresses = [&](const Result& better) {
+    if (!are_rivals(better.index, next.index)) return false;
+    return next.angle ? TurnedOverlap(iou_).holds(Gaussian(better), Gaussian(next))
+                      : overlaps_upright(better.box, next.box, iou_);
+  };
+  return std::ranges::find_if(kept, suppresses) - kept.begin();
+}
+
+std::vector<Result> Suppression::keep_greedily(std::vector<Result>& candidates,
+                                               const Transform& transform) const {
   std::vector<Result> kept;
-  // Blending moves a box, and those after it are still compared with where it was.
-  std::vector<Result> means;
-  std::vector<float> totals;
-  // As in Ultralytics, an oriented box suppresses others even once it is dropped itself.
-  std::vector<Result> dropped;
-  for (; !queue.empty() && (blends_ || std::ssize(kept) < limit_); queue.pop_back()) {
-    std::ranges::pop_heap(queue);
-    Result& next = candidates[-queue.back().second];
-    const auto beats_next = [&](const Result& other) { return suppresses(other, next); };
-    const auto better = std::ranges::find_if(kept, beats_next);
-    if (next.angle && !blends_ &&
-        (better != kept.end() || std::ranges::any_of(dropped, beats_next))) {
-      dropped.push_back(std::move(next));
-    } else if (better != kept.end()) {
-      if (!blends_ || !(next.score > 0)) continue;
-      float& total = totals[better - kept.begin()];
-      total += next.score;
-      blend_into(means[better - kept.begin()], next, next.score / total);
-    } else if (std::ssize(kept) < limit_ && shows_picture(next, transform)) {
-      if (blends_) means.push_back(next);
-      totals.push_back(next.score);
+  for (BestFirst queue(candidates); !queue.is_empty() && std::ssize(kept) < limit_;) {
+    Result& next = queue.take();
+    if (find_suppressor(kept, next) == kept.size() && shows_picture(next, transform)) {
       kept.push_back(std::move(next));
     }
   }
-  return blends_ ? std::move(means) : std::move(kept);
+  return kept;
+}
+
+std::vector<Result> Suppression::keep_blended(std::vector<Result>& candidates,
+                                              const Transform& transform) const {
+  // Blending moves a box, and those after it are still compared with where it was.
+  std::vector<Result> kept;
+  std::vector<Result> means;
+  std::vector<float> totals;
+  for (BestFirst queue(candidates); !queue.is_empty();) {
+    const Result& next = queue.take();
+    if (const size_t group = find_suppressor(kept, next); group < kept.size()) {
+      if (!(next.score > 0)) continue;
+      totals[group] += next.score;
+      blend_into(means[group], next, next.score / totals[group]);
+    } else if (std::ssize(kept) < limit_ && shows_picture(next, transform)) {
+      kept.push_back(next);
+      means.push_back(next);
+      totals.push_back(next.score);
+    }
+  }
+  return means;
+}
+
+std::vector<Result> Suppression::keep_unbeaten(std::vector<Result>& candidates,
+                                               const Transform& transform) const {
+  // The limit does not bound the boxes that have been seen, so they are kept in upright strips of
+  // the tensor, and a box is compared only with those in the strips that it can reach.
+  constexpr int64_t kStrips = 128;
+  const auto strip_at = [&](double x) {
+    const double strip = x * kStrips / static_cast<double>(transform.x.tensor);
+    return strip > 0 ? static_cast<int64_t>(std::min<double>(strip, kStrips - 1)) : 0;
+  };
+  std::vector<std::vector<std::pair<int64_t, Gaussian>>> strips(kStrips);
+  const TurnedOverlap overlap(iou_);
+  std::vector<Result> kept;
+  for (BestFirst queue(candidates); !queue.is_empty() && std::ssize(kept) < limit_;) {
+    Result& next = queue.take();
+    const Gaussian box(next);
+    const auto beats_next = [&](const auto& seen) {
+      return are_rivals(seen.first, next.index) && overlap.holds(seen.second, box);
+    };
+    const auto beats_from = [&](const auto& strip) {
+      return std::ranges::any_of(strip, beats_next);
+    };
+    auto& own = strips[strip_at(box.centre.x)];
+    const auto first = strips.begin() + strip_at(box.centre.x - overlap.reach(box));
+    const auto last = strips.begin() + strip_at(box.centre.x + overlap.reach(box));
+    const bool is_beaten = beats_from(own) || std::any_of(first, last + 1, beats_from);
+    own.emplace_back(next.index, box);
+    if (!is_beaten && shows_picture(next, transform)) kept.push_back(std::move(next));
+  }
+  return kept;
 }
 
 void move_to_picture(Result& result, const Transform& transform) {
