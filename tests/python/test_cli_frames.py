@@ -66,6 +66,38 @@ def test_a_video_is_run_drawn_and_saved(suffix, tmp_path):
     assert [np.load(tmp_path / "y.npz")[f"{n}/Identity"].argmax() for n in range(3)] == SHOWN
 
 
+def video_with_a_beep(path, codec, layout, start):
+    """Two seconds, with a beep from the middle on."""
+    with av.open(path, "w") as container:
+        pictures = container.add_stream("libx264", 10, width=64, height=64)
+        sound = container.add_stream(codec, 44100, layout=layout)
+        for tenth in range(20):
+            frame = av.VideoFrame.from_ndarray(np.asarray(digit(7)), "rgb24")
+            frame.pts = 10 * start + tenth
+            container.mux(pictures.encode(frame))
+            wave = np.sin(np.arange(4410, dtype="f4") * np.float32(np.pi / 49)) * (tenth >= 10) / 2
+            samples = av.AudioFrame.from_ndarray(
+                np.tile(wave, (sound.layout.nb_channels, 1)), "fltp", layout
+            )
+            samples.sample_rate, samples.pts = 44100, 4410 * frame.pts
+            container.mux(sound.encode(samples))
+        container.mux(pictures.encode() + sound.encode())
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".mov", ".webm"])
+@pytest.mark.parametrize(
+    ("name", "codec", "layout", "start"),
+    [("a.mp4", "aac", "stereo", 0), ("a.mkv", "pcm_s16le", "mono", 0), ("a.ts", "ac3", "5.1", 7)],
+)
+def test_a_drawn_video_keeps_its_sound_in_time(name, codec, layout, start, suffix, tmp_path):
+    clip, drawn = video_with_a_beep(tmp_path / name, codec, layout, start), tmp_path / f"b{suffix}"
+    assert not succeed("run", DIGITS, clip, "--draw", drawn).err
+    with av.open(drawn) as container:
+        loud = [each.time for each in container.decode(audio=0) if each.to_ndarray().max() > 0.2]
+    assert (loud[0], loud[-1]) == pytest.approx((1, 2), abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("name", "codec"), [("a.mjpeg", "mjpeg"), ("a.h264", "libx264"), ("a.ts", "libx264")]
 )

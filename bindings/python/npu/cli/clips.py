@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -9,8 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image, ImageOps
 
+from ..errors import Error
 from .destinations import Destination
-from .frames import Moment, import_av
+from .frames import Moment, import_av, read_sound
+from .samples import Source
+from .text import note
 
 VIDEO_FORMATS = {".mp4": "mp4", ".mkv": "matroska", ".mov": "mov", ".webm": "webm"}
 ANIMATION_SUFFIXES = (".png", ".gif", ".tif", ".tiff", ".webp")
@@ -22,14 +26,48 @@ _USUAL_DURATION = 0.1
 _TICK = Fraction(1, 60000)
 # FFmpeg's code for BT.601, by which it converts RGB. Players would take a large video for BT.709.
 _BT601 = 6
+# Every container's codec takes this rate.
+_SAMPLE_RATE = 48000
 
 
 def _in_size(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
     return picture if picture.size == size else ImageOps.pad(picture, size)
 
 
+class _Sound:
+    """Encodes the sound again, since another container may not take its codec."""
+
+    def __init__(self, container: Any, frames: Iterator[Any]) -> None:
+        self._container = container
+        self._frames = frames
+        self._stream = None
+        self._next = self._read()
+        if self._next is not None:
+            codec = "libopus" if container.format.name == "webm" else "aac"
+            layout = "mono" if self._next.layout.nb_channels == 1 else "stereo"
+            self._stream = container.add_stream(codec, _SAMPLE_RATE, layout=layout)
+
+    def _read(self) -> Any:
+        try:
+            return next(self._frames, None)
+        except Error as error:
+            note(f"leaving out the rest of the sound, as {str(error).partition(': ')[2]}")
+            return None
+
+    def add_until(self, time: float) -> None:
+        while self._stream is not None and self._next is not None and self._next.time <= time:
+            self._container.mux(self._stream.encode(self._next))
+            self._next = self._read()
+
+    def finish(self) -> None:
+        if self._stream is not None:
+            self._container.mux(self._stream.encode())
+
+
 class _Video:
-    def __init__(self, container: Any, size: tuple[int, int], duration: float) -> None:
+    def __init__(
+        self, container: Any, size: tuple[int, int], duration: float, sound: Iterator[Any]
+    ) -> None:
         self._container = container
         self._size = size
         self._next_time = 0.0
@@ -42,6 +80,7 @@ class _Video:
         codec = self._stream.codec_context
         codec.time_base, codec.colorspace = _TICK, _BT601
         codec.options = {"crf": "20", "preset": "veryfast", "cpu-used": "5"}
+        self.sound = _Sound(container, sound)
 
     def add(self, picture: Image.Image, moment: Moment) -> None:
         width, height = self._size
@@ -53,14 +92,16 @@ class _Video:
         self._last_tick = max(round(time / _TICK), self._last_tick + 1)
         frame.pts, frame.time_base = self._last_tick, _TICK
         self._container.mux(self._stream.encode(frame))
+        self.sound.add_until(self._next_time)
 
     def finish(self) -> None:
         self._container.mux(self._stream.encode())
+        self.sound.finish()
 
 
 @contextlib.contextmanager
-def writing_video(destination: Destination) -> Iterator[AddFrame]:
-    """The file is opened at the first frame. After a failure it plays up to there."""
+def writing_video(destination: Destination, source: Source) -> Iterator[AddFrame]:
+    """With the source's sound. The file is opened at the first frame, and plays up to a failure."""
     av = import_av()
     video = None
     with contextlib.ExitStack() as stack:
@@ -72,11 +113,14 @@ def writing_video(destination: Destination) -> Iterator[AddFrame]:
                 container = stack.enter_context(
                     av.open(file, "w", VIDEO_FORMATS[destination.suffix])
                 )
-                video = _Video(container, picture.size, moment.duration or _USUAL_DURATION)
+                sound = stack.enter_context(contextlib.closing(read_sound(source)))
+                video = _Video(container, picture.size, moment.duration or _USUAL_DURATION, sound)
                 stack.callback(video.finish)
             video.add(picture, moment)
 
         yield add
+        if video is not None:
+            video.sound.add_until(math.inf)
 
 
 @contextlib.contextmanager

@@ -126,7 +126,8 @@ def _decode(container: Any, stream: Any) -> Iterator[Any]:
         yield from packet.decode()
 
 
-def _read_video(source: Source) -> Iterator[Frame]:
+@contextlib.contextmanager
+def _open_video(source: Source) -> Iterator[Any]:
     av = import_av()
     # FFmpeg would take some names for addresses, and follow the links in a playlist.
     no_links = {"protocol_whitelist": "none"}
@@ -135,6 +136,26 @@ def _read_video(source: Source) -> Iterator[Frame]:
         _decoding(),
         av.open(file, "r", container_options=no_links, metadata_errors="replace") as container,
     ):
+        yield container
+
+
+def read_sound(source: Source) -> Generator[Any, None, None]:
+    """PyAV's frames of a video's sound, if it has any, timed from its first picture."""
+    if not source.is_video or not source.path.is_file():  # A pipe can be read only once.
+        return
+    with _open_video(source) as container:
+        pictures, sound = container.streams.best("video"), container.streams.best("audio")
+        if sound is None:
+            return
+        start = (pictures.start_time or 0) * pictures.time_base
+        for frame in _decode(container, sound):
+            frame.pts -= round(start / frame.time_base)
+            if frame.pts >= 0:
+                yield frame
+
+
+def _read_video(source: Source) -> Iterator[Frame]:
+    with _open_video(source) as container:
         stream = container.streams.best("video")
         if stream is None:
             raise invalid_input("it has no video stream")

@@ -15,7 +15,7 @@ from ..errors import invalid_argument
 from . import options
 from .answers import Answer, Interpreter, add_answer_options
 from .batch import for_each
-from .clips import ANIMATION_SUFFIXES, VIDEO_FORMATS, writing_animation, writing_video
+from .clips import ANIMATION_SUFFIXES, VIDEO_FORMATS, AddFrame, writing_animation, writing_video
 from .destinations import Destination, add_outputs, choose_files, make_room, save_picture
 from .documents import stream_json
 from .drawing import draw_captions, draw_detections, draw_segments
@@ -82,6 +82,14 @@ def _drawing_suffixes(sample: Sample) -> Sequence[str]:
         return _DRAWING_SUFFIXES
     alike = [suffix for suffix in animations if suffix in ANIMATION_SUFFIXES]
     return [*dict.fromkeys([*alike, *ANIMATION_SUFFIXES, *VIDEO_FORMATS])]
+
+
+def _writing_clip(
+    drawn: Destination, sample: Sample
+) -> contextlib.AbstractContextManager[AddFrame]:
+    if drawn.suffix not in VIDEO_FORMATS:
+        return writing_animation(drawn)
+    return writing_video(drawn, next(filter(has_frames, sample.sources)))
 
 
 class _Runner:
@@ -167,10 +175,7 @@ class _Runner:
                 if drawn:
                     drawing = self._draw([*inputs, *outputs], answer, picture)
                     if moment:
-                        writing = (
-                            writing_video if drawn.suffix in VIDEO_FORMATS else writing_animation
-                        )
-                        add_frame = add_frame or files.enter_context(writing(drawn))
+                        add_frame = add_frame or files.enter_context(_writing_clip(drawn, sample))
                         add_frame(drawing, moment)
                     else:
                         save_picture(drawn, drawing)
