@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+#include <limits>
+#include <sstream>
 
 #include "prediction.h"
 
@@ -187,13 +188,10 @@ Term vision_decode(ErlNifEnv* env, const Decoding& decoding, const Transform& tr
 
 Term vision_predict(ErlNifEnv* env, Graph* graph, const Predicting& request, Options options) {
   for (const std::string& label : request.labels) options.pairs.emplace_back("label", label);
-  std::string anchors;
-  for (const float number : request.anchors) {
-    std::array<char, 32> digits{};
-    anchors.append(anchors.empty() ? "" : ",");
-    anchors.append(digits.begin(), std::to_chars(digits.begin(), digits.end(), number).ptr);
-  }
-  if (!anchors.empty()) options.pairs.emplace_back("anchors", anchors);
+  std::ostringstream anchors;
+  anchors.precision(std::numeric_limits<float>::max_digits10);
+  for (const float number : request.anchors) anchors << (anchors.tellp() > 0 ? "," : "") << number;
+  if (!request.anchors.empty()) options.pairs.emplace_back("anchors", anchors.str());
   const auto pairs = options.view();
   const npu_frame frame = request.frame.view(env);
   npu_prediction* made = nullptr;
