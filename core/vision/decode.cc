@@ -28,8 +28,22 @@ Activation take_activation(Settings& settings) {
 
 void take_sample(Decodable& given) {
   const auto sample = given.settings.given.take_integer("sample", 0, kMostCount);
-  if (!sample) return;
+  if (!sample || (sample == 0 && lists_objects(given.outputs))) return;
   for (Output& output : given.outputs) output.choose_sample(*sample);
+}
+
+void require_one_sample(std::span<const Output> outputs) {
+  if (outputs.empty() || lists_objects(outputs)) return;
+  if (outputs[0].shape.rank() > 1 && outputs[0].shape[0] > 1) {
+    fail(ErrorKind::kUnsupported, "the output ", quote(outputs[0].name), " is ", outputs[0],
+         ", and a head's first axis is a batch, of which one sample is decoded at a time; if it ",
+         "is a batch, give the option \"sample\" or a transform for each");
+  }
+  for (const Output& output : outputs) {
+    if (output.shape.rank() == 0 || output.shape[0] > 0) continue;
+    fail(ErrorKind::kInvalidInput, "the output ", quote(output.name), " is ", output,
+         ", with no sample");
+  }
 }
 
 // The head that another option has no meaning without.
@@ -47,20 +61,20 @@ const char* implied_head(Settings settings) {
 const Head* choose_head(Decodable& given) {
   Settings& settings = given.settings;
   const char* implied = implied_head(settings);
+  const bool is_embedding = settings.known.get("head") == "embedding";
   if (implied == nullptr && !settings.known.get("head")) {
-    // Only a vector that may be logits has an activation and no head.
-    if (!given.labels.empty() && settings.known.get("activation")) implied = "classes";
+    if (!given.labels.empty() && settings.known.get("length")) implied = "classes";
     if (!given.anchors.empty()) implied = "ssd_anchors";
   }
-  // Pooled logits, as SqueezeNet's, look like an embedding.
-  if (implied == nullptr && !given.labels.empty() &&
-      settings.known.get("length") == cat(given.labels.size())) {
+  if (implied == nullptr && settings.known.get("length") == cat(given.labels.size())) {
     implied = "classes";
   }
   if (implied != nullptr && !Options(settings.given).take("head")) {
     settings.given.add("head", implied);
   }
   const Head* head = take_head(settings);
+  // What passed for an embedding is not probabilities.
+  if (is_embedding) settings.known.add("activation", "softmax", kStructure);
   if (const auto reason = settings.known.get("reason"); reason && head == nullptr) {
     fail(ErrorKind::kUnsupported, "the model is not recognized: ", *reason);
   }
@@ -76,8 +90,7 @@ const Head& head_by_shapes(Decodable& given, const Transform& transform) {
   if (head == nullptr) {
     fail(ErrorKind::kUnsupported, "the model is not recognized: the descriptors tell only shapes, ",
          "and no head is known by those for ", shapes.width, "x", shapes.height, "; got ",
-         list_outputs(shapes.outputs), "; if it is one of them, give the option \"head\" (",
-         list_heads(), ")");
+         list_outputs(shapes.outputs), "; if it is one of them, ", advise_heads());
   }
   // Shapes do not tell it, so an option may.
   found.known.remove("task");
@@ -159,17 +172,7 @@ Prediction decode(Decodable given, const Transform& transform) {
   Decoding decoding{.transform = transform, .has_facts = !settings.known.all().empty()};
   const Head* head = choose_head(given);
   decoding.is_by_shapes = head == nullptr;
-  if (!given.outputs.empty() && given.outputs[0].shape.rank() > 1 &&
-      given.outputs[0].shape[0] > 1) {
-    fail(ErrorKind::kUnsupported, "the output ", quote(given.outputs[0].name), " is ",
-         given.outputs[0], ", and one sample is decoded at a time; for a batch, give the option ",
-         "\"sample\" or a transform for each");
-  }
-  for (const Output& output : given.outputs) {
-    if (output.shape.rank() == 0 || output.shape[0] > 0) continue;
-    fail(ErrorKind::kInvalidInput, "the output ", quote(output.name), " is ", output,
-         ", with no sample");
-  }
+  require_one_sample(given.outputs);
   if (head == nullptr) head = &head_by_shapes(given, transform);
   decoding.head = head->name;
   decoding.outputs = std::move(given.outputs);
@@ -205,11 +208,15 @@ std::vector<Result> top_k(Decodable given, int64_t k) {
   take_sample(given);
   Settings& settings = given.settings;
   const auto task = settings.known.get("task");
-  if (task && task != "classify") settings.known.remove("activation");
+  const Output& output = given.outputs.front();
+  const bool is_beside_scores = settings.known.get("scores").value_or(output.name) != output.name;
+  const bool is_embedding = task == "embed" || (task == "classify" && is_beside_scores);
+  if (is_embedding || (task && task != "classify")) settings.known.remove("activation");
+  if (is_embedding && !given.labels.empty())
+    settings.known.add("activation", "softmax", kStructure);
   const Activation activation = take_activation(settings);
   settings.given.finish();
-  const Output& output = given.outputs.front();
-  if (task == "embed" && activation == Activation::kAuto && given.labels.empty()) {
+  if (is_embedding && activation == Activation::kAuto) {
     fail(ErrorKind::kUnsupported, "the output ", quote(output.name), " is an embedding, and not ",
          "the scores of classes; to rank it all the same, give the option \"activation\"");
   }

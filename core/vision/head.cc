@@ -19,9 +19,10 @@ constexpr Head kHeads[] = {
      NPU_YOLO_INPUT "trained_size=640,640 threshold=0.25"},
     {"yolox", recognize_yolox, decode_yolox,
      "scaling=0..255 order=bgr fit=letterbox_top_left antialias=false stride=32 "
-     "trained_size=640,640 threshold=0.3 iou=0.45"},
+     "trained_size=640,640 threshold=0.3 iou=0.45 agnostic=true"},
     {"ssd", recognize_ssd, decode_ssd, "threshold=0.5"},
     {"ssd_anchors", recognize_ssd_anchors, decode_ssd_anchors, "threshold=0.5 iou=0.45"},
+    {"torchvision", recognize_torchvision, decode_torchvision, "antialias=false threshold=0.5"},
     {"yunet", recognize_yunet, decode_yunet,
      "scaling=0..255 order=bgr fit=letterbox_top_left pad=0 antialias=false stride=32 "
      "threshold=0.6 iou=0.3"},
@@ -45,6 +46,12 @@ bool is_independent_of_head(const metadata::Fact& fact) {
   if (fact.source == kStructure) return std::ranges::count(kOfTheInput, fact.name) > 0;
   return fact.source.find("metadata") != std::string::npos && fact.name != "head" &&
          fact.name != "task";
+}
+
+std::string list_heads() {
+  std::vector<std::string> names;
+  for (const Head& head : kHeads) names.emplace_back(head.name);
+  return join(names);
 }
 
 std::string family_of(const Head& head) { return cat("the ", head.name, " family"); }
@@ -102,10 +109,9 @@ const Head* take_head(Settings& settings) {
   return head;
 }
 
-std::string list_heads() {
-  std::vector<std::string> names;
-  for (const Head& head : kHeads) names.emplace_back(head.name);
-  return join(names);
+std::string advise_heads() {
+  return cat("give the option \"head\" (", list_heads(),
+             R"() or "task" (classify, embed or semantic))");
 }
 
 std::string list_outputs(std::span<const ir::Value> outputs) {

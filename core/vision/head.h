@@ -107,8 +107,8 @@ std::optional<Facts> recognize_head(const Evidence& model);
 // overrules the model, what followed from the model's own head is forgotten.
 const Head* take_head(Settings& settings);
 
-// The names of heads for a message, and a list of outputs.
-std::string list_heads();
+// For messages: the options that name a head, and a list of outputs.
+std::string advise_heads();
 std::string list_outputs(std::span<const ir::Value> outputs);
 
 }  // namespace npu::vision

@@ -17,6 +17,17 @@ Stored load(const std::byte* bytes, int64_t place) {
   return stored;
 }
 
+// A converter spreads an output's range over its 8 bits, though it may round that up to a power of
+// two and centre it on zero.
+Activation activation_by_range(const Output& output, Activation for_logits) {
+  if (!ir::is_8_bit_integer(output.type) || output.holds_integers) return Activation::kAuto;
+  const ir::IntegerRange range = ir::integer_range(output.type);
+  const float least = static_cast<float>(range.min - output.zero_point()) * output.scale();
+  const float most = static_cast<float>(range.max - output.zero_point()) * output.scale();
+  if (std::max(-least, most) < 1.05F) return Activation::kNone;
+  return std::max(-least, most) > 2.1F ? for_logits : Activation::kAuto;
+}
+
 }  // namespace
 
 Output::Output(const ir::Value& descriptor, const void* data, int64_t size,
@@ -95,11 +106,20 @@ float Output::at(int64_t place) const {
   return static_cast<float>(stored - zero_point()) * scale();
 }
 
-Activation settle(Activation activation, std::span<const float> scores, Activation for_logits) {
+Activation require_activation(Activation activation, const Output& output, Activation for_logits) {
+  if (activation == Activation::kAuto) activation = activation_by_range(output, for_logits);
+  if (activation != Activation::kAuto) return activation;
+  fail(ErrorKind::kUnsupported, "whether the scores in ", quote(output.name), " are logits is not ",
+       "known; give the option \"activation\" (", kActivations[static_cast<int>(for_logits)],
+       " if they are, and otherwise none); got ", output);
+}
+
+Activation settle_activation(Activation activation, const Output& output, Activation for_logits) {
+  if (activation == Activation::kAuto) activation = activation_by_range(output, for_logits);
   if (activation != Activation::kAuto) return activation;
   // Quantized probabilities can stray a little.
   const auto is_logit = [](float score) { return score < -0.01F || score > 1.01F; };
-  return std::ranges::any_of(scores, is_logit) ? for_logits : Activation::kNone;
+  return std::ranges::any_of(output.reals(), is_logit) ? for_logits : Activation::kNone;
 }
 
 void activate(std::span<float> scores, Activation activation) {

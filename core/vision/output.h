@@ -38,8 +38,11 @@ struct Output : ir::Value {
 enum class Activation { kAuto, kNone, kSoftmax, kSigmoid };
 inline constexpr const char* kActivations[] = {"auto", "none", "softmax", "sigmoid"};
 
-// kAuto becomes `for_logits` if any score is outside 0 to 1, and otherwise kNone.
-Activation settle(Activation activation, std::span<const float> scores, Activation for_logits);
+// kAuto becomes kNone or `for_logits` if the output's quantized range tells which. If it does not,
+// that is an error.
+Activation require_activation(Activation activation, const Output& output, Activation for_logits);
+// Likewise, but where the range does not tell, scores are logits if any is outside 0 to 1.
+Activation settle_activation(Activation activation, const Output& output, Activation for_logits);
 void activate(std::span<float> scores, Activation activation);
 float sigmoid(float logit);
 

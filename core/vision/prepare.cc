@@ -25,10 +25,9 @@ PictureAxes take_axes(const ir::Value& input, Settings& settings) {
 }
 
 // Whether the model sums up a whole picture in one vector, which is right only near the size that
-// it was trained on. Only a vector that may be logits has an activation and no head.
+// it was trained on.
 bool gives_one_vector(const Facts& known) {
-  const auto head = known.get("head");
-  return head ? head == "classes" || head == "embedding" : known.get("activation").has_value();
+  return known.get("head") == "classes" || known.get("length");
 }
 
 // Large enough for each of the regions.

@@ -79,9 +79,7 @@ Element read_constant(const ir::Value& value, int64_t place) {
   return element;
 }
 
-bool is_probability(Element element) {
-  return element.ending == Ending::kSigmoid || element.ending == Ending::kSoftmax;
-}
+Ending probabilities_in(Element x) { return is_probability(x.ending) ? x.ending : x.summed; }
 
 Element apply_unary(const ir::Unary& unary, Element x) {
   const auto giving = [&](Ending ending, float value) {
@@ -119,11 +117,19 @@ Element apply_binary(const ir::Binary& binary, Element a, Element b) {
                                               : NAN;
   if (a.ending == Ending::kConstant) std::swap(a, b);
   if (a.ending == Ending::kConstant) return {a.ending, binary.activation.apply(value)};
+  // Each probability is traced as a half, so a mean of them is a half too.
+  const bool is_scaled =
+      b.ending == Ending::kConstant && (function == kMultiply || function == kDivide);
+  if (const Ending summed = probabilities_in(a);
+      summed != Ending::kUnknown && binary.activation == ir::kNoActivation &&
+      (is_scaled || (function == kAdd && probabilities_in(b) == summed))) {
+    return {std::abs(value - 0.5F) < 1e-3F ? summed : Ending::kOther, value, summed};
+  }
   const bool is_affine = b.ending == Ending::kConstant && function <= kDivide;
   const bool adds_layers = function == kAdd && a.ending == Ending::kLinear && b.ending == a.ending;
-  // A probability that is scaled or shifted is one no longer.
+  // A probability that is shifted is one no longer.
   const bool keeps_ending = (is_affine || adds_layers) && binary.activation == ir::kNoActivation &&
-                            (!is_probability(a) || std::abs(value - a.value) < 1e-3F);
+                            (!is_probability(a.ending) || std::abs(value - a.value) < 1e-3F);
   return {keeps_ending ? a.ending : Ending::kOther, binary.activation.apply(value)};
 }
 
@@ -225,7 +231,7 @@ Element Probe::trace(ir::ValueId id, int64_t place, int depth) const {
     return {is_clamped ? Ending::kOther : Ending::kLinear};
   }
   if (node.op == &ir::kSoftmax) return {Ending::kSoftmax, 0.5F};
-  if (node.op == &ir::kLogSoftmax) return {Ending::kLinear};
+  if (node.op == &ir::kLogSoftmax) return {Ending::kLogSoftmax};
   if (const auto* arg = std::any_cast<ir::ArgReduce>(&node.attributes); arg && !arg->smallest)
     return {Ending::kArgMax};
   // The scale that a dynamically quantized layer is multiplied by.
@@ -237,12 +243,16 @@ Element Probe::trace(ir::ValueId id, int64_t place, int depth) const {
   if (node.op == &ir::kPool || reduces_to(ir::ReduceFunction::kMean) ||
       reduces_to(ir::ReduceFunction::kMax)) {
     const Element pooled = trace(node.inputs[0], 0, depth + 1);
-    return is_probability(pooled) ? pooled : Element{Ending::kPooled};
+    return is_probability(pooled.ending) ? pooled : Element{Ending::kPooled};
   }
-  if (reduces_to(ir::ReduceFunction::kSum) ||
-      is_one_of(node, {&ir::kL2Normalize, &ir::kLayerNormalize})) {
-    return {Ending::kOther};
+  if (reduces_to(ir::ReduceFunction::kSum)) {
+    const Element term = trace(node.inputs[0], 0, depth + 1);
+    const Ending summed = probabilities_in(term);
+    if (summed == Ending::kUnknown) return {Ending::kOther};
+    const int64_t terms = values_[node.inputs[0]].elements() / traced.elements();
+    return {Ending::kOther, term.value * static_cast<float>(terms), summed};
   }
+  if (is_one_of(node, {&ir::kL2Normalize, &ir::kLayerNormalize})) return {Ending::kOther};
   // All the cells of a map end alike.
   if (is_one_of(node, {&ir::kResize, &ir::kDepthToSpace, &ir::kBatchToSpace})) {
     return trace(node.inputs[0], 0, depth + 1);

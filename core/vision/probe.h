@@ -21,6 +21,7 @@ enum class Ending {
   kConstant,
   // A convolution or a matrix product.
   kLinear,
+  kLogSoftmax,
   // A mean or a maximum of features.
   kPooled,
   kSigmoid,
@@ -33,7 +34,13 @@ enum class Ending {
 struct Element {
   Ending ending = Ending::kUnknown;
   float value = 0;
+  // The sigmoid or the softmax whose results it is a weighted sum of, as in an ensemble.
+  Ending summed = Ending::kUnknown;
 };
+
+inline bool is_probability(Ending ending) {
+  return ending == Ending::kSigmoid || ending == Ending::kSoftmax;
+}
 
 class Probe {
  public:

@@ -7,12 +7,14 @@
 
 #include "ir/ops/convert.h"
 #include "ir/ops/elementwise.h"
+#include "ir/ops/indexing.h"
 #include "ir/ops/linear.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/quantized.h"
 #include "vision/frame.h"
 #include "vision/heads/heads.h"
 #include "vision/labels.h"
+#include "vision/masks.h"
 #include "vision/picture_axes.h"
 #include "vision/scaling.h"
 
@@ -125,9 +127,8 @@ const char* scaling_read_by(const Probe& probe, const ir::Node& node) {
   if (binary->function != kSubtract && binary->function != kAdd) return nullptr;
   // A mean, in levels or in fractions.
   const float mean = binary->function == kSubtract ? second.value : -second.value;
-  return mean > 90 && mean < 140                          ? "0..255"
-         : is_near(mean, 0.485F) || is_near(mean, 0.406F) ? "0..1"
-                                                          : nullptr;
+  if (mean > 90 && mean < 140) return "0..255";
+  return is_near(mean, 0.485F) || is_near(mean, 0.406F) || mean == 0.5F ? "0..1" : nullptr;
 }
 
 // ImageNet's mean red is 1.19 times its mean blue, so three means show the order of the channels.
@@ -152,40 +153,43 @@ void find_scaling(const Probe& probe, ir::ValueId id, Facts& facts) {
       if (subtracts_bgr_means(probe, *reader)) facts.add("order", "bgr", kStructure);
       break;
     }
-    if (!relabels(*reader) && !is_one_of(*reader, {&ir::kTranspose, &ir::kPad})) break;
+    // torchvision's detectors first take the picture out of its batch.
+    const bool unbatches =
+        is_one_of(*reader, {&ir::kSplit, &ir::kGather}) &&
+        probe.value(reader->outputs[0]).shape.elements() == probe.value(id).shape.elements();
+    if (!relabels(*reader) && !unbatches && !is_one_of(*reader, {&ir::kTranspose, &ir::kPad}))
+      break;
     id = reader->outputs[0];
   }
 }
 
-void explain_unknown(const Evidence& model, Facts& facts) {
+// Gives the reason, and adds what will be needed once an option names the head.
+std::string explain_unknown(const Evidence& model, Facts& facts) {
   const std::string outputs = list_outputs(model.outputs);
-  const std::string advice = cat("give the option \"head\" (", list_heads(),
-                                 R"() or "task" (classify, embed or semantic))");
   if (const auto task = model.stated.get("task")) {
-    facts.add("reason",
-              cat("its metadata gives the task ", quote(*task), ", and no head for that gives ",
-                  outputs, "; to choose one, ", advice),
-              kStructure);
-  } else if (model.outputs.size() == 1 && vector_length(model.shape(0)) > 0 &&
-             is_ranking(model, 0)) {
-    facts.add("reason",
-              cat(outputs, " is the model's own choice of classes, and not a score for each; ",
-                  "read it as it is, or load with the option \"outputs\" naming the scores"),
-              kStructure);
-  } else if (model.outputs.size() == 1 && model.ending(0) == Ending::kLinear &&
-             vector_length(model.shape(0)) > 0) {
-    facts.add("activation", "softmax", kStructure);
-    facts.add("reason",
-              cat(outputs,
-                  " could be the scores of classes or an embedding; give the option \"task\" "
-                  "(classify or embed)"),
-              kStructure);
-  } else {
-    facts.add("reason",
-              cat("no known head gives ", outputs, " for a picture of ", model.width, "x",
-                  model.height, "; if it is one of them, ", advice),
-              kStructure);
+    return cat("its metadata gives the task ", quote(*task), ", and no head for that gives ",
+               outputs, "; to choose one, ", advise_heads());
   }
+  const ir::Shape shape = model.outputs.size() == 1 ? model.shape(0) : ir::Shape::dynamic(1);
+  if (const int64_t length = vector_length(shape)) {
+    if (is_ranking(model, 0)) {
+      return cat(outputs, " is the model's own choice of classes, and not a score for each; ",
+                 "read it as it is, or load with the option \"outputs\" naming the scores");
+    }
+    facts.add("length", cat(length), kStructure);
+    explain_activation(model, 0, length == 1, facts);
+    return cat(outputs, " could be the scores of classes, an embedding, or measurements such as a ",
+               R"(box; give the option "task" (classify, or embed for the values as they are))");
+  }
+  const auto map = MapShape::of(shape, model.width, model.height);
+  if (map && map->columns >= 8 && (map->channels == 1 || map->channels == 3)) {
+    explain_activation(model, 0, map->channels == 1, facts);
+    return cat(outputs, " could be a map of classes, or ",
+               map->channels == 1 ? "of depths, or " : "",
+               R"(a picture; for classes, give the option "task" (semantic))");
+  }
+  return cat("no known head gives ", outputs, " for a picture of ", model.width, "x", model.height,
+             "; if it is one of them, ", advise_heads());
 }
 
 // Labels that do not suit the model must not stop a caller who never asked for them.
@@ -247,7 +251,7 @@ Facts examine(const ir::Model& model, ir::ValueId picture, size_t output_count, 
     facts.add_all(*found);
   } else {
     for (const char* name : {"task", "head"}) facts.remove(name);
-    explain_unknown(evidence, facts);
+    facts.add("reason", explain_unknown(evidence, facts), kStructure);
   }
   if (facts.get("mean") || facts.get("std")) facts.remove("scaling");
   // DETR takes any size.

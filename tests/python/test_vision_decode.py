@@ -39,12 +39,52 @@ def test_top_k(dtype):
     assert_allclose([c.score for c in vision.top_k(scores, output, 20)], softmax[order], rtol=1e-5)
 
 
-def test_probabilities_stay_and_a_lone_logit_gets_a_sigmoid():
+def test_probabilities_stay():
     assert vision.top_k(floats(0.25, 0.5), described(floats(0, 0))) == [
         (1, 0.5, None),
         (0, 0.25, None),
     ]
-    assert vision.top_k(floats(-2), described(floats(0)))[0].score == pytest.approx(0.1192029)
+
+
+@pytest.mark.parametrize("value", [-2, 0.3])
+def test_a_lone_value_does_not_show_whether_it_is_a_logit(value):
+    with pytest.raises(npu.UnsupportedError, match='give the option "activation"'):
+        vision.top_k(floats(value), described(floats(0)))
+    [best] = vision.top_k(floats(value), described(floats(0)), activation="sigmoid")
+    assert best.score == pytest.approx(1 / (1 + np.exp(-value)))
+
+
+@pytest.mark.parametrize(("scale", "score"), [(1 / 128, 0.5), (1 / 8, 1 / (1 + np.exp(-0.25)))])
+def test_a_quantized_range_tells_logits_whatever_their_values(scale, score):
+    output = npu.Descriptor(type="s8", shape=(1, 2), scale=scale)
+    stored = output.quantize(floats([0.25, 0.5]))
+    assert vision.top_k(stored, output)[0].score == pytest.approx(score)
+    [best, _] = vision.decode([stored], [output], SQUARE, task="classify").classes
+    assert best.score == pytest.approx(score)
+
+
+@pytest.mark.parametrize("value", [0.5, 7])
+@pytest.mark.parametrize(
+    ("shape", "options", "wanted"),
+    [
+        ((1, 1000), {}, "activation"),
+        ((1, 4), {}, "task"),
+        ((1, 100, 100, 1), {"task": "semantic"}, "activation"),
+        ((1, 30, 6), {"head": "finished", "threshold": 1}, "boxes"),
+    ],
+)
+def test_decode_asks_for_what_a_bare_descriptor_does_not_tell(shape, options, wanted, value):
+    output = np.full(shape, value, "f4")
+    output[..., 4:5] = 0.5
+    with pytest.raises(npu.Error, match=f'give the option .*"{wanted}"'):
+        vision.decode([output], [described(output)], SQUARE, **options)
+
+
+def test_a_box_in_the_corner_is_not_taken_for_a_normalized_one():
+    grid = np.zeros((1, 5, 8400), "f4")
+    grid[0, :, 0], grid[0, :4, -1] = (1, 1, 1, 1, 0.9), (624, 624, 30, 30)
+    [found] = detect([grid], vision.Transform(640, 640, 640, 640, 1, 1, 0, 0))
+    assert found.box == (0.5, 0.5, 1.5, 1.5)
 
 
 def test_top_k_refusals():
@@ -168,7 +208,7 @@ def test_ssd_with_anchors_is_torchvisions():
         ([np.zeros((1, 9, 4), "f4"), np.zeros((1, 9, 3), "f4")], {}, 'give the option "head"'),
         ([np.zeros((1, 40, 18710), "f4")], {}, "no head is known by those for 640x640"),
         ([np.zeros((1, 8400, 85), "f4")], {"head": "yolox"}, 'give the option "boxes"'),
-        ([np.zeros((1, 10), "f4")], {"task": "classify"}, "with no boxes"),
+        ([np.zeros((1, 10), "f4")], {"activation": "none"}, "with no boxes"),
         ([np.zeros((0, 84, 8400), "f4")], {}, "with no sample"),
         ([np.zeros((2, 84, 8400), "f4")], {}, "a transform for each"),
         ([np.full((1, 56, 8400), 17, "f4")], {}, "17 where a score"),
@@ -198,14 +238,19 @@ def test_heads_with_yolov8s_grid_are_refused_unless_the_layout_is_given():
     pose, undecoded = cards.copy(), cards.copy()
     pose[0, 5::3], pose[0, 6::3] = random.random((2, 8400))
     undecoded[0, 2, 0] = -0.5
+    oriented = cards[:, :20].copy()
+    oriented[0, -1] = random.uniform(-np.pi / 4, 1.5, 8400)
     for output, layout, message in [
         (pose, "anchors_last", "a pose model"),
         (undecoded, "anchors_last", "YOLOX's before decoding"),
+        (oriented, "anchors_last", "an oriented model"),
         (np.zeros((1, 8400, 85), "f4"), "anchors_first", "not recognized"),
+        (np.zeros((1, 8400, 8), "f4"), "anchors_first", "not recognized"),
     ]:
         with pytest.raises(npu.UnsupportedError, match=message):
             detect([output], LETTERBOX)
         detect([output], LETTERBOX, layout=layout)
+    assert len(detect([cards.transpose(0, 2, 1)], LETTERBOX, labels=["card"] * 52)) == 1
 
 
 @pytest.mark.shared

@@ -50,7 +50,7 @@ def test_masks_are_pillows_bilinear_resize(size, planar, dtype):
     rows = np.dstack([rows, random.standard_normal((1, 2, 11), "f4")])
     transform = vision.Transform(*size, 64, 64, 64 / size[0], 64 / size[1], 0, 0)
     stored = prototypes.transpose(0, 3, 1, 2).copy() if planar else prototypes
-    found = decode([rows, stored], transform, head="finished").detections
+    found = decode([rows, stored], transform, head="finished", boxes="pixels").detections
     for detection, row in zip(found, rows[0], strict=True):
         logits = Image.fromarray(prototypes[0].astype("f4") @ row[6:])
         expected = np.asarray(logits.resize(size, Image.Resampling.BILINEAR)) > 0
@@ -83,7 +83,7 @@ def test_a_class_map_marks_what_the_model_did_not_see(channels, angle):
     expected = np.full((40, 60), -1, "i2")
     expected[4:20, 10:42] = 1
     scores = np.tile(np.float32([0.1, 0.9][-channels:]), (1, 16, 16, 1))
-    same(decode([scores], transform, task="semantic").class_map, expected)
+    same(decode([scores], transform, task="semantic", activation="none").class_map, expected)
 
 
 def test_turned_boxes_are_suppressed_by_how_they_lie():
@@ -101,6 +101,46 @@ def test_a_dropped_turned_box_still_suppresses_as_in_ultralytics():
     assert len(decode([grid], task="oriented", iou=0.7).detections) == 1
     grid[0, 4, 1] = 0
     assert len(decode([grid], task="oriented", iou=0.7).detections) == 2
+
+
+def prob_iou(rows):
+    """Between each two boxes, which are a centre, a size and an angle."""
+    cosine, sine = np.cos(rows[:, 4]), np.sin(rows[:, 4])
+    axes = np.array([[cosine, -sine], [sine, cosine]]).transpose(2, 0, 1) * rows[:, None, 2:4]
+    spreads = axes @ axes.transpose(0, 2, 1) / 12
+    mean, apart = (spreads + spreads[:, None]) / 2, rows[:, :2] - rows[:, None, :2]
+    own = np.linalg.det(spreads)
+    distance = np.einsum("abi,abij,abj->ab", apart, np.linalg.inv(mean), apart) / 8
+    distance += np.log(np.linalg.det(mean) / np.sqrt(own * own[:, None])) / 2
+    return 1 - np.sqrt(1 - np.exp(-distance.clip(0)))
+
+
+@pytest.mark.parametrize("agnostic", [False, True])
+@pytest.mark.parametrize("iou", [0.01, 0.3, 0.7])
+def test_a_crowd_of_turned_boxes_of_all_sizes(iou, agnostic):
+    random = np.random.default_rng(0)
+    rows = random.uniform([0, 0, 0, 0, -1, 0.3, 0], [64, 4, 3.5, 3.5, 2, 1, 2], (600, 7))
+    rows[:, 2:4] = np.exp(rows[:, 2:4])
+    rows = rows[np.argsort(-rows[:, 5])].astype("f4").astype(float)
+    scores = np.eye(2)[rows[:, 6].astype(int)] * rows[:, 5:6]
+    rivals = agnostic | (scores.argmax(1) == scores.argmax(1)[:, None])
+    kept = ~np.triu((prob_iou(rows) > iou) & rivals, 1).any(0)
+    grid = np.hstack([rows[:, :4], scores, rows[:, 4:5]]).T[None].astype("f4")
+    options = {"head": "yolov8", "task": "oriented", "iou": iou, "agnostic": agnostic, "limit": 600}
+    found = decode([grid], **options).detections
+    assert 1 < kept.sum() < 590 and [each.score for each in found] == list(rows[kept, 5])
+
+
+def test_torchvisions_lists_have_no_batch():
+    lists = [np.float32([[1, 2, 30, 40]] * 2), np.float32([0.75, 0.25]), np.int64([1, 0])]
+    for transform in (SQUARE, [SQUARE]):
+        for outputs in (lists, [lists[0], lists[2], lists[1]]):
+            answer = decode(outputs, transform, head="torchvision", labels=["cat", "dog"])
+            [found] = (answer if transform is SQUARE else answer[0]).detections
+            assert found == (1, 0.75, "dog", (1, 2, 30, 40))
+    assert decode([each[:0] for each in lists], head="torchvision").detections == []
+    with pytest.raises(npu.UnsupportedError, match="the head ssd is decoded from"):
+        decode(lists, head="ssd")
 
 
 def test_detr_has_a_class_for_no_object_and_its_descendants_do_not():

@@ -60,6 +60,11 @@ def test_yolox_is_told_from_yolov8(decoded):
     assert (found.index, found.box) == (1, (0, 64, 64, 128))
 
 
+def test_yolox_rounds_its_letterbox_down():
+    _, transform = vision.prepare(PICTURE[:75], npu.load(yolox(True)).inputs[0])
+    assert transform.scale_y * 75 == pytest.approx(37)
+
+
 def test_the_example_saves_masks(tmp_path):
     Image.fromarray(PICTURE).save(tmp_path / "photo.png")
     command = [sys.executable, DIGITS.with_name("masks.py"), SEGMENTER, "photo.png"]
@@ -93,7 +98,12 @@ def test_options_override_what_is_known():
         (vector(1000), "classify", "softmax"),
         (vector(512, "Softmax"), "classify", "none"),
         (vector(1, "Sigmoid"), "classify", "none"),
-        (vector(1), "classify", "sigmoid"),
+        (vector(7, "LogSoftmax"), "classify", "softmax"),
+        (vector(5, "Sigmoid"), "classify", "none"),
+        (vector(1), None, "sigmoid"),
+        (vector(4), None, "softmax"),
+        (vector(4, "Sigmoid"), None, "none"),
+        (vector(3, "Tanh"), None, None),
         (vector(512, "Relu"), "embed", None),
         (vector(512), None, "softmax"),
         (vector(32, "LpNormalization"), "embed", None),
@@ -130,6 +140,58 @@ def test_labels_for_each_value_make_an_embedding_classes():
     labels = [f"class {index}" for index in range(100)]
     [best] = vision.predict(graph, PICTURE, labels=labels, k=1, scaling="0..1").classes
     assert best.label == "class 99"
+    for dark in (PICTURE, PICTURE * 0):
+        classes = vision.predict(graph, dark, task="classify", k=100, scaling="0..1").classes
+        assert sum(each.score for each in classes) == pytest.approx(1)
+
+
+def test_a_box_regressor_is_not_called_classes():
+    graph = npu.load(vector(4))
+    with pytest.raises(npu.UnsupportedError, match='such as a box; give the option "task"'):
+        vision.predict(graph, PICTURE, scaling="0..1")
+    assert vision.predict(graph, PICTURE, labels=list("abcd"), scaling="0..1").task == "classify"
+
+
+@pytest.mark.parametrize(
+    ("features", "length", "task"),
+    [(512, 100, "classify"), (512, 96, None), (512, 555, None), (64, 512, "embed")],
+)
+def test_pooled_logits_are_told_from_pooled_features(features, length, task):
+    write = Writer()
+    x = write.cells(16, np.zeros((features, 3)), np.zeros(features))
+    x = write("Conv", x, np.zeros((length, features, 1, 1)), np.linspace(0, 1, length))
+    graph = npu.load(write.model(write("Flatten", write("GlobalAveragePool", write("Relu", x)))))
+    assert vision.describe(graph).task == task
+    best = vision.predict(graph, PICTURE, task="classify", scaling="0..1").classes[0]
+    assert best.score == pytest.approx(np.e / np.exp(np.linspace(0, 1, length)).sum())
+
+
+@pytest.mark.parametrize("activation", ["Softmax", "Sigmoid"])
+@pytest.mark.parametrize("way", ["halved", "weighted", "mean", "summed"])
+def test_an_ensembles_mean_is_still_probabilities(way, activation):
+    def finish(write, x):
+        a, b = write(activation, x), write(activation, write("Mul", x, 2.0))
+        stack = write("Concat", a, b, axis=0)
+        return {
+            "halved": lambda: write("Div", write("Add", a, b), 2.0),
+            "weighted": lambda: write("Add", write("Mul", 0.7, a), write("Mul", b, 0.3)),
+            "mean": lambda: write("ReduceMean", stack, axes=[0]),
+            "summed": lambda: write("Mul", write("ReduceSum", stack, [0]), 0.5),
+        }[way]()
+
+    known = facts(with_ending(77, finish))
+    assert (known["task"], known["activation"]) == ("classify", "none")
+
+
+def test_logits_beside_their_features():
+    write = Writer()
+    features = write(
+        "Flatten", write("GlobalAveragePool", write.cells(16, np.ones((64, 3)), [0] * 64))
+    )
+    graph = npu.load(write.model(features, write("Gemm", features, np.zeros((64, 10)))))
+    assert vision.predict(graph, PICTURE, scaling="0..1").classes[0].score == pytest.approx(0.1)
+    with pytest.raises(npu.UnsupportedError, match="is an embedding"):
+        vision.top_k(np.zeros((1, 64), "f4"), graph.outputs[0])
 
 
 def test_the_numbers_of_classes_are_not_read_as_scores():
@@ -213,6 +275,7 @@ def test_a_grid_with_the_right_count_and_no_boxes_is_refused(ending):
         (("Mul", 1 / 127.5), "0..255"),
         (("Sub", np.reshape([123.7, 116.3, 103.5], (3, 1, 1))), "0..255"),
         (("Sub", np.reshape([0.485, 0.456, 0.406], (3, 1, 1))), "0..1"),
+        (("Sub", 0.5), "0..1"),
         (("Mul", 0.3), None),
     ],
 )
@@ -227,6 +290,18 @@ def test_a_map_of_logits_is_told_from_features_and_pictures():
         return facts(write.model(write("Add", *layers))).get("task")
 
     assert (task_of(1, 5), task_of(1, 3), task_of(4, 17)) == ("semantic", None, None)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_map_that_is_resized_at_the_end(channels):
+    """Its logits lie from 0 to 1. One channel might be depths."""
+    write = Writer()
+    cells = write.cells(8, np.zeros((channels, 3)), [0.1, 0.2, 0.3][-channels:])
+    graph = npu.load(write.model(write("Resize", cells, "", [1.0, 1, 8, 8], mode="linear")))
+    options = {"task": "semantic"} if channels == 1 else {}
+    [segment] = vision.predict(graph, PICTURE, scaling="0..1", **options).segments
+    assert segment.index == (1 if channels == 1 else 2)
+    assert channels == 3 or '"task" (semantic)' in vision.describe(graph).reason
 
 
 def test_open_axes_are_filled_and_rounded_to_the_stride():
@@ -340,7 +415,7 @@ def test_a_constant_that_is_too_short_is_not_read():
     ]
     permutation = np.int32([0, 2, 1, 3]).tobytes()
     sound = model.serialize()
-    assert vision.describe(sound).task == "classify"
+    assert vision.describe(sound).get("length") == "2"
     short = sound.replace(np.int32(16).tobytes() + permutation, np.int32(4).tobytes() + permutation)
     assert "but holds 4 bytes" in vision.describe(short).reason
 
@@ -367,6 +442,7 @@ def test_any_bytes_in_a_descriptor_are_survived():
         ("yolov5n_640_int8", {"head": "yolov5", "classes": "80", "boxes": "normalized"}),
         ("yolov8n_pose_256_int8", {"task": "pose", "keypoints": "17,3", "fit": "letterbox"}),
         ("shufflenet_v2_int8", {"scaling": "imagenet", "activation": "softmax"}),
+        ("mnist_cntk", {"task": "classify", "activation": "softmax"}),
         ("squeezenet_fp16", {"task": "classify", "scaling": None}),
         ("deeplabv3_257_float32", {"task": "semantic", "scaling": None}),
         ("mediapipe_selfie_segmentation_fp16", {"task": "semantic"}),

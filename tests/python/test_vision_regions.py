@@ -108,7 +108,7 @@ def test_classes_of_a_batch():
     )
     assert [vision.top_k(scores, output, sample=each)[0].index for each in (0, 1)] == [1, 0]
     _, transforms = vision.prepare([NOISE] * 3, described(None, 4, 4, 3))
-    answers = vision.decode([scores], [output], transforms[:2], task="classify")
+    answers = vision.decode([scores], [output], transforms[:2], task="classify", activation="none")
     assert [each.classes[0].index for each in answers] == [1, 0]
     with pytest.raises(npu.InvalidInputError, match="no sample 2"):
-        vision.decode([scores], [output], transforms, task="classify")
+        vision.decode([scores], [output], transforms, task="classify", activation="none")

@@ -1,6 +1,7 @@
 // A classifier: one score for each class.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -8,6 +9,31 @@
 #include "vision/heads/heads.h"
 
 namespace npu::vision {
+namespace {
+
+bool is_named_as_scores(const std::string& name) {
+  return std::ranges::any_of(std::array{"logit", "prob", "class"},
+                             [&](const char* word) { return name.starts_with(word); });
+}
+
+// A last layer may as well give a box, landmarks, an angle or an embedding.
+bool holds_classes(const Evidence& model, size_t output) {
+  const int64_t length = vector_length(model.shape(output));
+  if (length == 0 || is_ranking(model, output)) return false;
+  const Ending ending = model.ending(output);
+  const int64_t labels = parse_integer(model.stated.get("labels").value_or("")).value_or(0);
+  if (model.states_task() || (labels > 0 && std::abs(labels - length) <= 1)) return true;
+  if (ending == Ending::kSoftmax || ending == Ending::kLogSoftmax) return true;
+  if (is_marked_as_embedding(model, output)) return false;
+  // Coordinates come in pairs.
+  if (ending == Ending::kSigmoid && length % 2 == 1) return true;
+  // The counts of ImageNet, and of MNIST and CIFAR.
+  if (length == 1000 || length == 1001) return true;
+  return (length == 10 || length == 100 || is_named_as_scores(model.outputs[output].name)) &&
+         !is_embedding(model, output);
+}
+
+}  // namespace
 
 int64_t vector_length(const ir::Shape& shape) {
   const ir::Shape sample = shape.rank() > 1 ? shape.slice(1, shape.rank()) : shape;
@@ -23,25 +49,29 @@ bool is_ranking(const Evidence& model, size_t output) {
          (last != nullptr && last->op == &ir::kTopK);
 }
 
+void explain_activation(const Evidence& model, size_t output, bool is_lone, Facts& found) {
+  const Ending ending = model.ending(output);
+  if (is_probability(ending)) found.add("activation", "none", kStructure);
+  if (ending == Ending::kLinear || ending == Ending::kLogSoftmax || ending == Ending::kPooled) {
+    found.add("activation", is_lone ? "sigmoid" : "softmax", kStructure);
+  }
+}
+
 bool recognize_classes(const Evidence& model, Facts& found) {
-  if (model.outputs.size() != 1) return false;
-  const int64_t length = vector_length(model.shape(0));
-  if (length == 0 || is_ranking(model, 0)) return false;
-  const Ending ending = model.ending(0);
-  const int64_t labels = parse_integer(model.stated.get("labels").value_or("")).value_or(0);
-  const bool is_named = model.states_task() || (labels > 0 && std::abs(labels - length) <= 1) ||
-                        model.outputs[0].name.find("logit") == 0;
-  const bool has_scores = ending == Ending::kSoftmax || ending == Ending::kSigmoid;
+  // The scores may come with the features that they were worked out from.
+  std::optional<size_t> scores;
+  for (size_t output = 0; output < model.outputs.size(); ++output) {
+    if (model.outputs.size() > 1 && is_embedding(model, output)) continue;
+    if (scores || !holds_classes(model, output)) return false;
+    scores = output;
+  }
+  if (!scores) return false;
+  const int64_t length = vector_length(model.shape(*scores));
   found.add("task", "classify", kStructure);
   found.add("classes", cat(length), kStructure);
-  if (has_scores) found.add("activation", "none", kStructure);
-  if (ending == Ending::kLinear || ending == Ending::kPooled)
-    found.add("activation", length == 1 ? "sigmoid" : "softmax", kStructure);
-  if (is_named || has_scores) return true;
-  if (is_marked_as_embedding(model, 0)) return false;
-  if (length == 1000 || length == 1001) return true;
-  // A longer one may as well be an embedding, or landmarks.
-  return length < (ending == Ending::kLinear ? 128 : 64);
+  if (model.outputs.size() > 1) found.add("scores", model.outputs[*scores].name, kStructure);
+  explain_activation(model, *scores, length == 1, found);
+  return model.outputs.size() == 1 || length > 1;
 }
 
 Prediction decode_classes(const Decoding& decoding) {
@@ -50,8 +80,10 @@ Prediction decode_classes(const Decoding& decoding) {
     decoding.refuse("one output, or the one that the option \"scores\" names");
   }
   if (output == nullptr) output = decoding.outputs.data();
-  return {Task::kClassify, output->elements(),
-          rank_classes(*output, decoding.k, decoding.activation)};
+  const int64_t classes = output->elements();
+  const Activation activation = require_activation(
+      decoding.activation, *output, classes == 1 ? Activation::kSigmoid : Activation::kSoftmax);
+  return {Task::kClassify, classes, rank_classes(*output, decoding.k, activation)};
 }
 
 std::vector<Result> rank_classes(const Output& output, int64_t k, Activation activation) {
@@ -72,8 +104,8 @@ std::vector<Result> rank_classes(const Output& output, int64_t k, Activation act
   std::partial_sort(order.begin(), end, order.end(), [&](int32_t a, int32_t b) {
     return scores[a] != scores[b] ? scores[a] > scores[b] : a < b;
   });
-  activate(scores,
-           settle(activation, scores, classes == 1 ? Activation::kSigmoid : Activation::kSoftmax));
+  activate(scores, classes == 1 ? require_activation(activation, output, Activation::kSigmoid)
+                                : settle_activation(activation, output, Activation::kSoftmax));
 
   std::vector<Result> results;
   for (auto index = order.begin(); index != end; ++index)

@@ -39,7 +39,8 @@ bool recognize_deeplab(const Evidence& model, Facts& found) {
     const bool is_numbers =
         ending == Ending::kArgMax || (model.states_task() && model.shape(0).rank() == 3);
     if (is_numbers) found.add("class_numbers", "true", kStructure);
-    found.add("activation", ending == Ending::kLinear ? "sigmoid" : "none", kStructure);
+    explain_activation(model, 0, true, found);
+    if (model.states_task()) found.add("activation", "none", kStructure);
     return is_numbers || model.states_task() ||
            (ending == Ending::kSigmoid && 2 * map->columns >= model.width);
   }
@@ -49,11 +50,12 @@ bool recognize_deeplab(const Evidence& model, Facts& found) {
     return model.states_task() || ending != Ending::kSigmoid;
   }
   if (model.shape(0).rank() != 4 || 16 * map->columns < model.width) return false;
-  // Three channels may as well be a picture, and a smaller map may be features or heat maps.
-  return ending == Ending::kSoftmax ||
-         (ending == Ending::kLinear && map->channels != 3 &&
-          (map->columns == model.width || ends_in_resize(*model.probe) ||
-           model.outputs[0].name == "logits"));
+  if (ending == Ending::kSoftmax || ending == Ending::kLogSoftmax) return true;
+  // A smaller map may be features or heat maps. Three channels may be a picture, but a model that
+  // paints one does not blur it with a last resize.
+  return ending == Ending::kLinear &&
+         ((map->columns == model.width && map->channels != 3) || ends_in_resize(*model.probe) ||
+          model.outputs[0].name == "logits");
 }
 
 Prediction decode_deeplab(const Decoding& decoding) {
@@ -89,7 +91,7 @@ Prediction decode_deeplab(const Decoding& decoding) {
   }
   const float level = decoding.threshold;
   const bool has_logits =
-      settle(decoding.activation, reals, Activation::kSigmoid) != Activation::kNone;
+      require_activation(decoding.activation, output, Activation::kSigmoid) != Activation::kNone;
   Prediction prediction =
       paint_foreground(reals, has_logits ? std::log(level / (1 - level)) : level, *map, transform);
   prediction.classes = 2;

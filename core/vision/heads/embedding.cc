@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ir/ops/elementwise.h"
+#include "ir/ops/movement.h"
 #include "ir/ops/normalize.h"
+#include "ir/ops/pool.h"
 #include "ir/ops/reduce.h"
 #include "vision/heads/heads.h"
 
@@ -36,6 +38,31 @@ bool is_normalized(const Probe& probe, ir::ValueId id) {
   return node->op == &ir::kBinary && is_norm(probe, node->input(1));
 }
 
+// SqueezeNet pools a layer that narrows its features down to the classes. A feature extractor's
+// last layer keeps their number or raises it, to a multiple of 8.
+bool pools_narrowing_layer(const Probe& probe, ir::ValueId id, int64_t length) {
+  bool pools = false;
+  for (int depth = 0; depth < 16; ++depth) {
+    const ir::Node* node = probe.writer(probe.origin(id));
+    if (node == nullptr) return false;
+    id = node->input(0);
+    if (is_learned(*node)) {
+      const ir::Shape& before = probe.value(id).shape;
+      const ir::Shape& after = probe.value(node->outputs[0]).shape;
+      return pools && std::min(before.rank(), after.rank()) > 0 && after[-1] == length &&
+             (before[-1] > length || length % 8 != 0);
+    }
+    pools = pools || is_one_of(*node, {&ir::kPool, &ir::kReduce});
+    const bool is_affine =
+        node->op == &ir::kBinary && probe.trace(node->input(1), 0).ending == Ending::kConstant;
+    if (!is_affine && !is_one_of(*node, {&ir::kPool, &ir::kReduce, &ir::kUnary, &ir::kTranspose,
+                                         &ir::kConcatenate})) {
+      return false;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 bool is_marked_as_embedding(const Evidence& model, size_t output) {
@@ -46,22 +73,30 @@ bool is_marked_as_embedding(const Evidence& model, size_t output) {
   return is_normalized(*model.probe, model.probe->graph().outputs[output]);
 }
 
+bool is_embedding(const Evidence& model, size_t output) {
+  if (model.probe == nullptr || is_ranking(model, output)) return false;
+  if (is_marked_as_embedding(model, output)) return true;
+  // What a last linear layer gives might be logits.
+  const Element last = model.trace(output, 0);
+  const int64_t length = vector_length(model.shape(output));
+  return length >= 64 && (last.ending == Ending::kPooled || last.ending == Ending::kOther) &&
+         last.summed == Ending::kUnknown &&
+         !pools_narrowing_layer(*model.probe, model.probe->graph().outputs[output], length);
+}
+
 bool recognize_embedding(const Evidence& model, Facts& found) {
   const auto output = find_lone_vector(model.outputs);
-  if (model.probe == nullptr || !output || is_ranking(model, *output)) return false;
-  const int64_t length = vector_length(model.shape(*output));
+  if (!output || !is_embedding(model, *output)) return false;
   found.add("task", "embed", kStructure);
-  found.add("length", cat(length), kStructure);
-  if (is_marked_as_embedding(model, *output)) return true;
-  // Pooled or activated features. What a last linear layer gives might be logits.
-  const Ending ending = model.ending(*output);
-  return model.outputs.size() == 1 && length >= 64 &&
-         (ending == Ending::kPooled || ending == Ending::kOther);
+  found.add("length", cat(vector_length(model.shape(*output))), kStructure);
+  return model.outputs.size() == 1 || is_marked_as_embedding(model, *output);
 }
 
 Prediction decode_embedding(const Decoding& decoding) {
   const auto output = find_lone_vector(decoding.outputs);
-  if (!output) decoding.refuse("outputs of which one is a vector");
+  if (!output) {
+    decoding.refuse(R"(outputs of which one is a vector; the load option "outputs" can choose it)");
+  }
   return {.task = Task::kEmbed, .embedding = decoding.outputs[*output].reals()};
 }
 

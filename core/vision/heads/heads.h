@@ -17,6 +17,7 @@ NPU_HEAD(finished);
 NPU_HEAD(movenet);
 NPU_HEAD(ssd);
 NPU_HEAD(ssd_anchors);
+NPU_HEAD(torchvision);
 NPU_HEAD(yolov5);
 NPU_HEAD(yolov8);
 NPU_HEAD(yolox);
@@ -33,6 +34,12 @@ int64_t vector_length(const ir::Shape& shape);
 bool is_ranking(const Evidence& model, size_t output);
 // Whether an output is named as an embedding, or is scaled to unit length.
 bool is_marked_as_embedding(const Evidence& model, size_t output);
+// Whether an output is that, or is a long vector of pooled or activated features.
+bool is_embedding(const Evidence& model, size_t output);
+// Adds what an output would take if it held scores, as far as its ending tells.
+void explain_activation(const Evidence& model, size_t output, bool is_lone, Facts& found);
+// Whether the outputs are torchvision's lists of objects, which have no axis for a batch.
+bool lists_objects(std::span<const Output> outputs);
 
 // Whether a shape is [batch,rows,fields], where ir::kDynamic stands for any number.
 inline bool is_table(const ir::Shape& shape, int64_t rows, int64_t fields) {

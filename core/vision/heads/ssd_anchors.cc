@@ -134,7 +134,8 @@ Prediction decode_ssd_anchors(const Decoding& decoding) {
   }
 
   std::vector<float> scores = scored.reals();
-  const Activation activation = settle(decoding.activation, scores, Activation::kSigmoid);
+  const Activation activation =
+      settle_activation(decoding.activation, scored, Activation::kSigmoid);
   const std::vector<float> scales =
       decoding.offset_scales.empty() ? std::vector<float>{10, 10, 5, 5} : decoding.offset_scales;
   Prediction prediction{.classes = grid.fields - 1};

@@ -189,19 +189,23 @@ void YoloReader::add_objects(FunctionRef<void(int64_t, Result&)> adjust) {
   }
 }
 
-Prediction YoloReader::finish(std::optional<Unit> unit) {
-  if (unit == Unit::kOffsets || (!unit && decoding_.has_facts)) {
-    fail(ErrorKind::kInvalidArgument, "the unit of the boxes in ", quote(output_->name),
-         " is not known; give the option \"boxes\" (pixels or normalized)");
-  }
-  // Bare descriptors tell no unit. A box in pixels that ends within two of the corner would show
-  // nothing, and a normalized one never reaches so far.
+// A grid's last anchor lies near the far corner whatever the picture shows, so no box of it ends
+// within two pixels of the near one. A normalized box never reaches so far.
+std::optional<Unit> YoloReader::unit_of_bare_grid() const {
+  if (decoding_.has_facts || !prediction_.classes || grid_.anchors == 0) return std::nullopt;
   const auto is_in_pixels = [](const Result& result) {
     return std::max(result.box[2], result.box[3]) > 2;
   };
-  if (!unit) {
-    unit =
-        std::ranges::any_of(prediction_.results, is_in_pixels) ? Unit::kPixels : Unit::kNormalized;
+  const bool has_pixels =
+      at(grid_.anchors - 1, 0) > 2 || std::ranges::any_of(prediction_.results, is_in_pixels);
+  return has_pixels ? Unit::kPixels : Unit::kNormalized;
+}
+
+Prediction YoloReader::finish(std::optional<Unit> unit) {
+  if (!unit) unit = unit_of_bare_grid();
+  if (!unit || unit == Unit::kOffsets) {
+    fail(ErrorKind::kInvalidArgument, "the unit of the boxes in ", quote(output_->name),
+         " is not known; give the option \"boxes\" (pixels or normalized)");
   }
   const Box sizes = decoding_.scaled({1, 1, 1, 1});
   for (Result& result : prediction_.results) {

@@ -54,6 +54,8 @@ class YoloReader {
   Prediction finish(std::optional<Unit> unit);
 
  private:
+  std::optional<Unit> unit_of_bare_grid() const;
+
   const Decoding& decoding_;
   const Output* output_ = nullptr;
   Grid grid_{};

@@ -204,7 +204,8 @@ defmodule CixP1.Vision do
     * `:k` - how many. Default: 5.
     * `:labels` - a list, such as `labels/1` gives, in place of the model's own.
     * `:activation` - `:none`, `:softmax` or `:sigmoid`. Default: `:auto`, which is what the model's
-      last layer calls for, or else a softmax unless the values lie from 0 to 1 already.
+      last layer calls for. If neither that nor a quantized range tells, several values get a
+      softmax unless they lie from 0 to 1, and a lone value is refused.
     * `:sample` - which of a batch.
   """
   @spec top_k(CixP1.input(), Graph.descriptor() | Graph.t(), keyword()) :: CixP1.result([class()])

@@ -24,6 +24,8 @@ from .wording import counted
 
 _USUAL_TOP = 5
 _MOST_VALUES = 256
+# Those of MNIST, CIFAR and ImageNet.
+_USUAL_CLASS_COUNTS = (10, 100, 1000, 1001)
 # These describe a head, so with any of them raw values are no answer.
 _HEAD_OPTIONS = (
     *("head", "boxes", "keypoints", "keypoint_unit", "scores", "offsets", "offset_scales"),
@@ -141,6 +143,13 @@ def _are_probabilities(rows: Array) -> bool:
     return bool(rows.min() >= 0 and np.all((sums > 0.8) & (sums < 1.1)))
 
 
+def _vector_length(tensors: Sequence[Descriptor]) -> int | None:
+    """None unless there is one output, which has a vector for each sample."""
+    shape = tensors[0].shape if len(tensors) == 1 else None
+    sizes = [size for size in shape[len(shape) > 1 :] if size != 1] if shape else [None]
+    return None if len(sizes) > 1 else next(iter(sizes), 1)
+
+
 def _read_anchors(path: str | None) -> Array | None:
     if path is None:
         return None
@@ -177,7 +186,10 @@ class Interpreter:
             "anchors": _read_anchors(arguments.anchors),
         }
         self._is_told = any(value is not None for value in self._head_options.values())
+        self._length = _vector_length(self._tensors)
         self._task = self._choose_task()
+        # The library could not look into this model: it is a .cix, or takes no picture.
+        self._is_unexamined = len(self._tensors) == 1 and not self._model.facts
 
     def _choose_task(self) -> str | None:
         """None leaves it to the library."""
@@ -186,8 +198,15 @@ class Interpreter:
             return str(arguments.task)
         if self._is_told:
             return {"classes": "classify", "embedding": "embed"}.get(arguments.head)
-        wants_classes = self._labels is not None or arguments.top
-        return "classify" if self._model.task == "embed" and wants_classes else self._model.task
+        if self._model.task == "embed" and (self._labels is not None or arguments.top):
+            return "classify"
+        if self._model.task is None and self._labels is not None and self._length:
+            return "classify"
+        return self._model.task
+
+    def _is_bare_classifier(self, picture: Picture | None) -> bool:
+        is_open = picture is not None and self._task is None and not self._is_told
+        return is_open and self._is_unexamined and self._length in _USUAL_CLASS_COUNTS
 
     def answer(self, outputs: Sequence[Array], picture: Picture | None) -> Answer:
         reals = [real_values(*each) for each in zip(outputs, self._tensors, strict=True)]
@@ -197,7 +216,8 @@ class Interpreter:
         if self._task == "raw":
             return Answer(described)
         reason = None
-        if self._task != "classify" and (picture or self._task or self._is_told):
+        has_classes = self._task == "classify" or self._is_bare_classifier(picture)
+        if not has_classes and (picture or self._task or self._is_told):
             try:
                 return Answer(described, prediction=self._decode(outputs, picture))
             except UnsupportedError as error:
@@ -228,16 +248,16 @@ class Interpreter:
         )
 
     def _holds_classes(self, tensor: Descriptor, rows: Array, picture: Picture | None) -> bool:
-        if self._arguments.scores is not None:
-            return bool(tensor.name == self._arguments.scores)
+        own = self._model.get("scores") if self._model.task == "classify" else None
+        if scores := self._arguments.scores or own:
+            return bool(tensor.name == scores)
         if self._task == "classify" or self._labels is not None or tensor.is_spike_train:
             return True
         if self._task is None and (self._arguments.top or self._model.labels):
             return True
-        # The library could not look into this model: it is a .cix, or takes no picture.
-        is_unexamined = len(self._tensors) == 1 and not self._model.facts
-        is_opaque = picture is not None and not tensor.vision
-        return is_unexamined and (is_opaque or _are_probabilities(rows))
+        return self._is_bare_classifier(picture) or (
+            self._is_unexamined and _are_probabilities(rows)
+        )
 
     def _rank(
         self, reals: Sequence[Array], picture: Picture | None, reason: str | None
@@ -246,7 +266,8 @@ class Interpreter:
         refusals: list[Error] = []
         for tensor, real in zip(self._tensors, reals, strict=True):
             rows = class_scores(real, tensor)
-            if rows is None and self._model.task == "classify" and real.size:
+            is_vector = self._model.task == "classify" or self._length == 1
+            if rows is None and self._task == "classify" and is_vector and real.size:
                 # A lone score, or scores that are plain integers.
                 rows = real.reshape(len(real) if real.ndim > 1 else 1, -1)
             if rows is None or not self._holds_classes(tensor, rows, picture):
@@ -266,7 +287,9 @@ class Interpreter:
         )
 
     def _rank_rows(self, tensor: Descriptor, rows: Array) -> list[Ranking]:
-        known = b"" if self._model.task == "embed" else tensor.vision
+        activation = "none" if tensor.is_spike_train else self._arguments.activation
+        if self._model.task == "embed" and activation == "auto":
+            activation = "softmax"
         labels = self._labels
         if labels is None and self._model.task is None:
             labels = self._model.labels
@@ -274,10 +297,10 @@ class Interpreter:
         for index, row in enumerate(rows):
             classes = vision.top_k(
                 row.astype(np.float32),
-                Descriptor(name=tensor.name, type="f32", shape=row.shape, vision=known),
+                Descriptor(name=tensor.name, type="f32", shape=row.shape, vision=tensor.vision),
                 self._arguments.top or _USUAL_TOP,
                 labels=labels,
-                activation="none" if tensor.is_spike_train else self._arguments.activation,
+                activation=activation,
             )
             if tensor.is_spike_train:
                 classes = [each for each in classes if each.score > 0]

@@ -152,8 +152,8 @@ def top_k(
 ) -> list[Class]:
     """The best `k` classes in one output, or in one `sample` of a batch, best first.
 
-    "auto" is what the model's last layer calls for. If that is not known, it applies a softmax
-    unless the values lie from 0 to 1 already.
+    "auto" is what the model's last layer calls for. If neither that nor a quantized range tells,
+    several values get a softmax unless they lie from 0 to 1, and a lone value is refused.
     """
     outputs = [_output(output, descriptor)]
     options = encode_options({"activation": activation, "sample": sample})
@@ -180,7 +180,7 @@ def detect(
     threshold: float | None = None,
     iou: float | None = None,
     limit: int = 100,
-    agnostic: bool = False,
+    agnostic: bool | None = None,
     boxes: Literal["pixels", "normalized", "offsets"] | None = None,
     layout: Literal["anchors_last", "anchors_first"] | None = None,
     anchors: ArrayLike | None = None,

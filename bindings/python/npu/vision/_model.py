@@ -11,7 +11,7 @@ from .._outline import Outline, outline
 TASKS = ("classify", "embed", "detect", "segment", "pose", "oriented", "semantic")
 HEADS = (
     *("classes", "embedding", "yolov5", "yolov8", "yolox", "finished", "ssd", "ssd_anchors"),
-    *("yunet", "blazeface", "movenet", "deeplab", "detr"),
+    *("torchvision", "yunet", "blazeface", "movenet", "deeplab", "detr"),
 )
 
 
