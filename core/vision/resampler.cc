@@ -3,12 +3,15 @@
 // decide which rows of the transposed band are read and written. Colours are converted after the
 // resize, on the fewer pixels. A band is cut into tiles, which stay in the cache between the steps.
 //
-// OpenCV's rounding needs the pass across to come first. For that, the two rows around each of the
-// band's are transposed as they are, and both passes are made at once.
+// Without antialiasing the bytes are OpenCV's, since detectors are trained and judged on those, and
+// one level can move an 8-bit model's keypoints by several percent. Its rounding needs the pass
+// across to come first, so the two rows around each of the band's are transposed as they are, and
+// both passes are made at once.
 
 #include "vision/resampler.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -17,10 +20,11 @@
 
 #include "backends/cpu/microkernels/microkernels.h"
 #include "base/arithmetic.h"
-#include "vision/two_taps.h"
 
 namespace npu::vision {
 namespace {
+
+using cpu::TwoTaps;
 
 constexpr int64_t kBand = cpu::kPixelRun;
 // About how much of a source row a tile takes.
@@ -40,6 +44,23 @@ void filter_plainly(const cpu::PixelFilter& filter) {
       }
       filter.target[row * filter.target_stride + at] =
           static_cast<uint8_t>(sum >> cpu::kFilterBits);
+    }
+  }
+}
+
+void blend_plainly(const cpu::PixelBlend& blend) {
+  for (int64_t row = 0; row < blend.count; ++row) {
+    const TwoTaps& taps = blend.taps[row];
+    for (int64_t at = 0; at < kBand; ++at) {
+      const auto quarters_from = [&](const uint8_t* source, int weight) {
+        const int nearer = source[blend.origin + taps.nearer * blend.source_stride + at];
+        const int farther = source[blend.origin + taps.farther * blend.source_stride + at];
+        return ((nearer * (TwoTaps::kWhole - taps.share) + farther * taps.share) >> 4) * weight >>
+               16;
+      };
+      const int quarters = quarters_from(blend.sources[0], TwoTaps::kWhole - blend.shares[at]) +
+                           quarters_from(blend.sources[1], blend.shares[at]);
+      blend.target[row * blend.target_stride + at] = static_cast<uint8_t>((quarters + 2) >> 2);
     }
   }
 }
@@ -250,14 +271,20 @@ class Resampler {
     };
     transpose_rows(&TwoTaps::nearer, memory.columns);
     transpose_rows(&TwoTaps::farther, memory.spare);
-    const auto across = std::span(pairs_across_).subspan(tile.left, tile.right - tile.left);
+    std::array<int16_t, kBand> shares{};
+    std::ranges::transform(down, shares.begin(), &TwoTaps::share);
+    const auto blend = fast_ != nullptr ? fast_->pixels.blend : blend_plainly;
     for (const Component& component : plane.components) {
       for (int64_t channel = 0; channel < std::ssize(recipes_); ++channel) {
         if (copied_component(recipes_[channel]) != component.index) continue;
-        blend_corners({memory.columns, memory.spare, (component.offset - tile.begin) * kBand,
-                       component.step * kBand,
-                       result_of(memory, channel) + tile.left * result_stride(), result_stride(),
-                       across, down});
+        blend({{memory.columns, memory.spare},
+               (component.offset - tile.begin) * kBand,
+               component.step * kBand,
+               result_of(memory, channel) + tile.left * result_stride(),
+               result_stride(),
+               tile.right - tile.left,
+               &pairs_across_[tile.left],
+               shares.data()});
       }
     }
   }

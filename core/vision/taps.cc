@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/microkernels/pixels.h"
-
 namespace npu::vision {
 
 Taps::Taps(int64_t size, Extent extent, int64_t count, bool is_antialiased) : starts(count) {
@@ -41,6 +39,27 @@ Taps::Taps(int64_t size, Extent extent, int64_t count, bool is_antialiased) : st
       before = sum;
     }
   }
+}
+
+std::vector<cpu::TwoTaps> list_two_taps(int64_t size, Extent extent, int64_t count) {
+  using cpu::TwoTaps;
+  // OpenCV divides twice, and keeps the place as a float. Both decide how a weight rounds.
+  const double step = 1 / (static_cast<double>(count) / extent.length);
+  const auto inside = [&](float sample) {
+    return static_cast<int32_t>(std::clamp(sample, 0.0F, static_cast<float>(size - 1)));
+  };
+  std::vector<TwoTaps> taps(count);
+  for (int64_t index = 0; index < count; ++index) {
+    const auto place =
+        static_cast<float>(extent.start + (static_cast<double>(index) + 0.5) * step - 0.5);
+    const float before = std::floor(place);
+    const auto share = static_cast<int16_t>(std::lrint((place - before) * TwoTaps::kWhole));
+    const auto rest = static_cast<int16_t>(TwoTaps::kWhole - share);
+    taps[index] = share <= rest ? TwoTaps{inside(before), inside(before + 1), share}
+                                : TwoTaps{inside(before + 1), inside(before), rest};
+    if (taps[index].share == 0) taps[index].farther = taps[index].nearer;
+  }
+  return taps;
 }
 
 }  // namespace npu::vision

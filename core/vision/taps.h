@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "backends/cpu/microkernels/pixels.h"
+
 namespace npu::vision {
 
 // A stretch of one axis of a picture, in pixels, which need not be whole.
@@ -23,5 +25,8 @@ struct Taps {
   std::vector<int32_t> starts;
   std::vector<int16_t> weights;
 };
+
+// The same with no antialiasing, and with the weights of OpenCV's INTER_LINEAR.
+std::vector<cpu::TwoTaps> list_two_taps(int64_t size, Extent extent, int64_t count);
 
 }  // namespace npu::vision

@@ -129,24 +129,26 @@ def test_grey_is_pillows():
         near(vision.prepare(image, described(*shape))[0].reshape(40, 90), image.convert("L"), 1)
 
 
+@pytest.mark.parametrize("antialias", [False, True])
 @pytest.mark.parametrize("format", FORMATS)
-def test_every_instruction_set_gives_the_same_bytes(format):
+def test_every_instruction_set_gives_the_same_bytes(format, antialias):
     contexts = [npu.Context(threads=1, isa=isa) for isa in npu.isas()]
     for seed in range(9):
         width, height, columns, rows = np.random.default_rng(seed).integers(4, 150, 4).tolist()
         frame = noise_frame(format, width, height, seed)
         input = described(*[(rows, columns, 3), (3, rows, columns)][seed % 2])
-        fit = ("stretch", "crop", "letterbox")[seed % 3]
-        first, *rest = (vision.prepare(frame, input, fit=fit, context=c)[0] for c in contexts)
+        options = {"fit": ("stretch", "crop", "letterbox")[seed % 3], "antialias": antialias}
+        first, *rest = (vision.prepare(frame, input, **options, context=c)[0] for c in contexts)
         for tensor in rest:
             same(tensor, first)
 
 
+@pytest.mark.parametrize("options", [{"fit": "letterbox"}, {"antialias": False}])
 @pytest.mark.parametrize("format", ["rgb", "nv12"])
-def test_threads_share_a_large_frame_and_give_the_same_bytes(format):
+def test_threads_share_a_large_frame_and_give_the_same_bytes(format, options):
     frame, input = noise_frame(format, 1600, 900, 0), described(3, 420, 400)
     one, three = (
-        vision.prepare(frame, input, fit="letterbox", context=npu.Context(threads=threads))[0]
+        vision.prepare(frame, input, **options, context=npu.Context(threads=threads))[0]
         for threads in (1, 3)
     )
     same(three, one)
@@ -211,7 +213,7 @@ def test_scalings_by_name(options, expected):
 def test_without_antialiasing_only_the_nearest_pixels_count():
     pixels = noise(40, 60, 3)
     blocks = pixels.reshape(10, 4, 15, 4, 3)[:, 1:3, :, 1:3].mean((1, 3))
-    near(prepared(pixels, 10, 15, antialias=False), blocks, 1)
+    same(prepared(pixels, 10, 15, antialias=False), (blocks + 0.5).astype("u1"))
 
 
 def test_an_open_side_keeps_the_aspect():

@@ -108,6 +108,57 @@ void filter_pixels(const PixelFilter& filter) {
   filter_pairs<0>(filter);
 }
 
+using Words = Vector<int16_t, kVectorBytes / 2>;
+using UnsignedWords = Vector<uint16_t, kVectorBytes / 2>;
+
+// (a * b) >> 16, unless both are -32768.
+NPU_INLINE Words high_product(Words a, Words b) {
+#if defined(NPU_AVX512)
+  return (Words)_mm512_mulhi_epi16((__m512i)a, (__m512i)b);
+#elif defined(NPU_AVX2)
+  return (Words)_mm256_mulhi_epi16((__m256i)a, (__m256i)b);
+#elif defined(NPU_NEON)
+  return (Words)vqdmulhq_s16((int16x8_t)a, (int16x8_t)b) >> 1;
+#else
+  Words high{};
+  for (int lane = 0; lane < kVectorBytes / 2; ++lane) {
+    high[lane] = static_cast<int16_t>(a[lane] * b[lane] >> 16);
+  }
+  return high;
+#endif
+}
+
+// As in PixelSums, the low and the high byte of each int16 are worked on apart.
+void blend_pixels(const PixelBlend& given) {
+  const PixelBlend blend = given;
+  for (int64_t at = 0; at < kPixelRun; at += kVectorBytes) {
+    Words shares[2] = {};
+    for (int byte = 0; byte < kVectorBytes; ++byte)
+      shares[byte % 2][byte / 2] = blend.shares[at + byte];
+    for (int64_t row = 0; row < blend.count; ++row) {
+      const TwoTaps taps = blend.taps[row];
+      // Out of -65536, which fits 16 bits even for a half.
+      const auto pull = splat<Words>(static_cast<int16_t>(taps.share * (-65536 / TwoTaps::kWhole)));
+      Words quarters[2] = {splat<Words>(int16_t{2}), splat<Words>(int16_t{2})};
+      NPU_UNROLL for (int source = 0; source < 2; ++source) {
+        const auto read = [&](int64_t index, int part) __attribute__((always_inline)) {
+          const auto words = load<UnsignedWords>(blend.sources[source] +
+                                                 (blend.origin + index * blend.source_stride + at));
+          return (Words)((part == 0 ? words & 0xff : words >> 8) << 7);
+        };
+        NPU_UNROLL for (int part = 0; part < 2; ++part) {
+          const Words nearer = read(taps.nearer, part);
+          const Words level = nearer + high_product(nearer - read(taps.farther, part), pull);
+          const Words rest = int16_t{TwoTaps::kWhole} - shares[part];
+          quarters[part] += high_product(level, source == 0 ? rest : shares[part]);
+        }
+      }
+      store(blend.target + row * blend.target_stride + at,
+            (UnsignedWords)(quarters[0] >> 2) | (UnsignedWords)(quarters[1] >> 2) << 8);
+    }
+  }
+}
+
 void mix_pixels(const PixelMix& given) {
   const PixelMix mix = given;
   const int16_t last[2] = {mix.recipe.weights[2], 0};
@@ -199,7 +250,7 @@ void normalize_levels(const uint8_t* levels, int64_t count, const LevelScales& g
 
 }  // namespace
 
-constinit const PixelMicrokernels pixels_family{filter_pixels, mix_pixels, transpose_pixels,
-                                                normalize_levels};
+constinit const PixelMicrokernels pixels_family{filter_pixels, blend_pixels, mix_pixels,
+                                                transpose_pixels, normalize_levels};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -1,7 +1,7 @@
 #pragma once
 
-// Weighted sums of rows of bytes, for preparing pictures. They are exact in 32 bits and rounded
-// once, so every instruction set gives the same bytes.
+// Weighted sums of rows of bytes, for preparing pictures. They are in integers, with one way of
+// rounding, so every instruction set gives the same bytes.
 
 #include <cstdint>
 
@@ -30,6 +30,32 @@ struct PixelFilter {
   const int16_t* weights;
 };
 
+// The two samples around a place on one axis, which may be the same one.
+struct TwoTaps {
+  static constexpr int kWhole = 2048;
+
+  int32_t nearer;
+  int32_t farther;
+  // The weight of the farther, out of kWhole.
+  int16_t share;
+};
+
+// Each of `count` target rows of kPixelRun bytes blends two rows of each source, down to a 128th of
+// a level. It then adds the two results, each weighted and cut down to a quarter, and rounds.
+struct PixelBlend {
+  const uint8_t* sources[2];
+  // Where row 0 starts in a source. It may lie before it, if that row is not read.
+  int64_t origin;
+  int64_t source_stride;
+  uint8_t* target;
+  int64_t target_stride;
+  int64_t count;
+  // For each target row.
+  const TwoTaps* taps;
+  // For each byte of a row, the weight of the second source.
+  const int16_t* shares;
+};
+
 // A channel of one colour space from the three of another. The bias includes the rounding.
 struct ColorRecipe {
   int16_t weights[3];
@@ -55,6 +81,7 @@ struct LevelScales {
 
 struct PixelMicrokernels {
   void (*filter)(const PixelFilter& filter);
+  void (*blend)(const PixelBlend& blend);
   void (*mix)(const PixelMix& mix);
   // As copy.transpose, for counts of rows and columns that are multiples of kPixelRun, which lets
   // it work on whole vectors.
