@@ -30,6 +30,12 @@ def _preparations(context: npu.Context | None) -> Iterator[tuple[str, Work]]:
             f"prepare 1080p {format} to f32 640x640, letterbox",
             functools.partial(prepare, _DETECTOR, fit="letterbox", scaling="0..1"),
         )
+    for width, height in [(1920, 1080), (1280, 720), (810, 1080)]:
+        picture = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+        yield (
+            f"prepare {width}x{height} rgb to f32 640x640, as for YOLO",
+            functools.partial(vision.prepare, picture, _DETECTOR, head="yolov8", context=context),
+        )
     yield (
         "prepare a turned 400x400 region of it to u8 224x224",
         functools.partial(prepare, _CLASSIFIER, region=(600, 300, 1000, 700, 0.5)),
@@ -71,6 +77,16 @@ def _with_objectness(rows: NDArray[Any]) -> NDArray[Any]:
     return np.insert(rows, 4, rows[..., 4:].max(2), axis=2)
 
 
+def _parking_lot(objects: int) -> NDArray[Any]:
+    """Oriented boxes of one class in 1024 pixels, 15 to 45 long. Ten anchors find each."""
+    random = np.random.default_rng(0)
+    rows = random.uniform(0, 0.05, (21504, 20))
+    cars = random.uniform([0, 0, 15, 10, 0.6, 0], [1024, 1024, 45, 20, 0.6, 1.5], (objects, 6))
+    found = cars.repeat(10, 0) + random.uniform(0, [1, 1, 1, 1, 0.3, 0.05], (10 * objects, 6))
+    rows[np.ix_(random.choice(len(rows), len(found), replace=False), [0, 1, 2, 3, 4, 19])] = found
+    return rows.T[None]
+
+
 def _blobs(channels: int, side: int) -> NDArray[Any]:
     """Maps that are smooth over 8 cells."""
     coarse = np.random.default_rng(0).standard_normal((1, channels, side // 8 + 1, side // 8 + 1))
@@ -80,7 +96,7 @@ def _blobs(channels: int, side: int) -> NDArray[Any]:
 def _head_cases() -> Iterator[tuple[str, int, list[NDArray[Any]], dict[str, Any]]]:
     """A name, the side of the input, the outputs, and the options."""
     random = np.random.default_rng(0)
-    yield "classes 1000", 224, [random.standard_normal((1, 1000))], {"head": "classes"}
+    yield "classes 1000", 224, [random.standard_normal((1, 1000))], {"activation": "softmax"}
     yield "embedding 1024", 224, [random.random((1, 1024))], {"head": "embedding"}
     yield "yolov5 25200x85", 640, [_with_objectness(_scene(25200, 80, 0))], {}
     yield "yolov8 pose 56x8400", 640, [_scene(8400, 1, 51).swapaxes(1, 2)], {"keypoints": 17}
@@ -90,12 +106,15 @@ def _head_cases() -> Iterator[tuple[str, int, list[NDArray[Any]], dict[str, Any]
         [_scene(21504, 15, 1).swapaxes(1, 2)],
         {"task": "oriented"},
     )
+    yield "yolov8 oriented, a crowd of 300", 1024, [_parking_lot(300)], {"task": "oriented"}
     finished = np.tile([100.0, 100, 300, 300, 0.9, 1], (1, 300, 1)) * (np.arange(300) < 30)[:, None]
-    yield "finished 300x6", 640, [finished], {"head": "finished"}
+    yield "finished 300x6", 640, [finished], {"head": "finished", "boxes": "pixels"}
     offsets = _with_objectness(_scene(8400, 80, 0)) / np.r_[[200] * 4, [1] * 81]
     yield "yolox 8400x85", 640, [offsets], {"head": "yolox", "boxes": "offsets"}
     lists = [finished[..., :4] / 640, finished[..., 5], finished[..., 4], np.array([300])]
     yield "ssd 300", 300, lists, {}
+    lists = [finished[0, :, :4], finished[0, :, 4], finished[0, :, 5].astype(np.int64)]
+    yield "torchvision 300", 640, lists, {"head": "torchvision"}
     rows = _scene(1917, 91, 0)
     yield "ssd_anchors 1917x91", 300, [rows[..., :4] / 640, rows[..., 4:]], {"head": "ssd_anchors"}
     levels = [_scene(cells, 1, 14, 3) for cells in (6400, 1600, 400)]
@@ -115,8 +134,12 @@ def _head_cases() -> Iterator[tuple[str, int, list[NDArray[Any]], dict[str, Any]
 def _heads() -> Iterator[tuple[str, Work]]:
     """In f32, for a picture of 640x640."""
     for name, side, reals, options in _head_cases():
-        outputs = [np.ascontiguousarray(each, np.float32) for each in reals]
-        described = [npu.Descriptor(type="f32", shape=each.shape) for each in outputs]
+        outputs = [
+            np.ascontiguousarray(each, "f4" if each.dtype.kind == "f" else None) for each in reals
+        ]
+        described = [
+            npu.Descriptor(type=npu.Typespec(each.dtype).type, shape=each.shape) for each in outputs
+        ]
         transform = vision.Transform(640, 640, side, side, side / 640, side / 640, 0, 0)
         work = functools.partial(vision.decode, outputs, described, transform, **options)
         found = work()

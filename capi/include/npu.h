@@ -719,7 +719,8 @@ typedef struct npu_transform {
  * layout     "nhwc" or "nchw". Default: whichever the shape has.
  * size       "WIDTH,HEIGHT", for an input that leaves them dynamic. Default: the model's usual size
  *            or the frame's, with the frame's aspect, rounded to the model's stride.
- * antialias  Whether shrinking averages all the pixels. Default: true.
+ * antialias  Whether shrinking averages all the pixels. If not, the resize is OpenCV's
+ *            INTER_LINEAR. Default: true, unless the model's makers use that.
  * region     "LEFT,TOP,RIGHT,BOTTOM" in the frame, which it may overhang, and perhaps ",ANGLE" by
  *            which it is turned about its centre. Default: the whole frame.
  * angle      Turns the region, or the view of the whole frame.
@@ -777,7 +778,8 @@ typedef struct npu_vision_result {
 
 /* The best `capacity` classes in one output, best first.
  * activation  "none", "softmax" or "sigmoid". Default: "auto", which is what the model's last layer
- *             calls for. If that is not known, it is a softmax unless the values lie from 0 to 1.
+ *             calls for. If neither that nor a quantized range tells, several values get a softmax
+ *             unless they lie from 0 to 1, and a lone value is refused.
  * sample      Which of a batch to read. */
 NPU_API npu_status npu_vision_top_k(const npu_vision_outputs* outputs, const npu_option* options,
                                     size_t option_count, npu_vision_result* out_results,
@@ -797,15 +799,18 @@ typedef struct npu_prediction npu_prediction;
 
 /* Reads a run's outputs, whatever the model's task. One that is not recognized is NPU_UNSUPPORTED.
  * head        "classes", "embedding", "yolov5", "yolov8", "yolox", "finished", "ssd",
- * "ssd_anchors", "yunet", "blazeface", "movenet", "deeplab" or "detr". task        As in
- * npu_prediction_info. sample      Which of a batch to read. k           How many classes.
- * Default: 5. activation  As for npu_vision_top_k. threshold   The lowest score of an object.
- * Default: that of the head's makers. iou         An object is dropped if it overlaps a better one
- * by more than this. Default: likewise. agnostic    Objects of different classes suppress each
- * other too. Default: false. blend       An object is the weighted mean of those that it
- * suppresses. Default: for BlazeFace. limit       The most objects. Default: 300. masks Whether to
- * work out the masks of objects. Default: true. docs/vision.md lists those that describe a head
- * that is not recognized. */
+ *             "ssd_anchors", "torchvision", "yunet", "blazeface", "movenet", "deeplab" or "detr".
+ * task        As in npu_prediction_info.
+ * sample      Which of a batch to read.
+ * k           How many classes. Default: 5.
+ * activation  As for npu_vision_top_k, but classes are refused if it is not known.
+ * threshold   The lowest score of an object. Default: that of the head's makers.
+ * iou         An object is dropped if it overlaps a better one by more than this. Default: theirs.
+ * agnostic    Objects of different classes suppress each other too. Default: for YOLOX.
+ * blend       An object is the weighted mean of those that it suppresses. Default: for BlazeFace.
+ * limit       The most objects. Default: 300.
+ * masks       Whether to work out the masks of objects. Default: true.
+ * docs/vision.md lists those that describe a head that is not recognized. */
 NPU_API npu_status npu_vision_decode(const npu_vision_outputs* outputs,
                                      const npu_transform* transform, const npu_option* options,
                                      size_t option_count, npu_prediction** out_prediction);

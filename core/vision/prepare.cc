@@ -97,7 +97,7 @@ Preparation::Preparation(std::vector<Frame> frames, const ir::Value& input, Sett
 
   channels_ = {ColorChannel::kRed, ColorChannel::kGreen, ColorChannel::kBlue};
   if (scaling.is_bgr) std::ranges::reverse(channels_);
-  if (axes.channels == 1) channels_ = {ColorChannel::kGray};
+  if (axes.channels == 1) channels_.assign(1, ColorChannel::kGray);
   levels_ = Levels(input.type, scaling, is_planar_);
   for (size_t index = 0; index < frames_.size(); ++index) {
     placements_.emplace_back(frames_[index], regions[index], fit, spec_.shape[axes.width],

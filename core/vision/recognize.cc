@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/ops/convert.h"
+#include "ir/ops/detection.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/linear.h"
@@ -170,7 +171,9 @@ std::string explain_unknown(const Evidence& model, Facts& facts) {
     return cat("its metadata gives the task ", quote(*task), ", and no head for that gives ",
                outputs, "; to choose one, ", advise_heads());
   }
-  const ir::Shape shape = model.outputs.size() == 1 ? model.shape(0) : ir::Shape::dynamic(1);
+  // After suppression, the first axis counts objects and not samples.
+  const bool is_plain = model.outputs.size() == 1 && !model.uses(ir::kClassWiseNms);
+  const ir::Shape shape = is_plain ? model.shape(0) : ir::Shape::dynamic(1);
   if (const int64_t length = vector_length(shape)) {
     if (is_ranking(model, 0)) {
       return cat(outputs, " is the model's own choice of classes, and not a score for each; ",

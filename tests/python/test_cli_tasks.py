@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from command import DIGITS, as_json, onnx_model, refusal, result_of, succeed
+from command import DIGITS, EXAMPLES, as_json, npu_command, onnx_model, refusal, result_of, succeed
 from helpers import SHARED
 from PIL import Image
+from vision_models import vector
 
 import npu
 from npu import vision
@@ -95,3 +96,23 @@ def test_masks_skeletons_and_turned_boxes_are_drawn_in_their_places():
     assert inked[230, 40] and not inked[170, 100]
     assert inked[180, 250] and not inked[230, 280]
     assert inked[200, 520] and not inked[250, 500]
+
+
+@pytest.mark.parametrize("length", [1, 4])
+def test_a_short_vector_is_classes_only_if_asked(length, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(vector(length))
+    (tmp_path / "labels.txt").write_text("\n".join("abcd"[:length]))
+    words = ["run", tmp_path / "m.onnx", EXAMPLES / "digits/7.pgm", "--scaling", "0..1"]
+    [result] = npu_command(*words, "--json").json["results"]
+    assert result["classes"] == [] and "--task" in result["reason"]
+    for option in (["--task", "classify"], ["--labels", tmp_path / "labels.txt"]):
+        [result] = as_json(*words, *option)["results"]
+        assert (result["task"], len(result["classes"])) == ("classify", length)
+
+
+@pytest.mark.parametrize(("length", "count"), [(1000, 5), (512, 0)])
+def test_a_cix_alone_gives_classes_if_it_has_a_usual_count(length, count, noe):
+    model = noe.cix("input 0 11 192 1 0 x 1 3 4 4", f"output 1 11 {4 * length} 1 0 y 1 {length}")
+    words = ["run", model, EXAMPLES / "digits/7.pgm", "--scaling", "0..255", "--json"]
+    [result] = npu_command(*words).json["results"]
+    assert len(result["classes"]) == count and result["detections"] is None

@@ -207,30 +207,34 @@ def test_yolo_with_no_metadata(name):
             )
 
 
+# What MediaPipe 0.10.21's FaceDetection finds in squares of bus.jpg that need no resizing: a score,
+# a box and six keypoints.
+# fmt: off
+MEDIAPIPE_FACES = {
+    ("short_fp16", 90, 128): [
+        (0.8675, 21.61, 44.31, 64.42, 87.12,
+         40.72, 55.0, 57.75, 54.7, 54.83, 63.77, 52.87, 73.74, 22.59, 61.36, 59.64, 59.58),
+    ],
+    ("full_sparse_fp16", 120, 192): [
+        (0.7985, -3.09, 41.97, 42.89, 87.95,
+         11.07, 55.87, 29.33, 57.32, 22.58, 66.87, 21.0, 75.65, -4.5, 60.61, 34.58, 62.43),
+        (0.6096, 150.17, 50.29, 192.49, 92.6,
+         163.93, 63.24, 179.39, 63.73, 177.11, 72.34, 175.82, 81.06, 146.42, 67.98, 180.34, 66.92),
+    ],
+}
+# fmt: on
+
+
 @pytest.mark.shared
-@pytest.mark.parametrize(
-    ("name", "layers", "threshold"),
-    [("short_fp16", [(8, 2), (16, 6)], 0.5), ("full_sparse_fp16", [(4, 1)], 0.6)],
-)
-def test_blazeface_is_the_weighted_mean_of_its_anchors(name, layers, threshold):
-    [face], (offsets, logits), transform = run(
-        f"mediapipe_face_detection_{name}", "grace_hopper.bmp"
-    )
-    side = transform.tensor_width
-    centres = np.vstack(
-        [
-            np.indices((side // stride,) * 2)[::-1].reshape(2, -1).T.repeat(count, 0) * stride
-            + stride / 2
-            for stride, count in layers
-        ]
-    )
-    scores = 1 / (1 + np.exp(-logits[:, 0].clip(-80, 80)))
-    boxes = corners(np.hstack([offsets[:, :2] + centres, offsets[:, 2:4]]))
-    points = np.hstack([boxes, offsets[:, 4:] + np.tile(centres, 6)])
-    group = (scores >= threshold) & (overlaps(boxes[scores.argmax()], boxes) > 0.3)
-    expected = in_picture(np.average(points[group], 0, scores[group]), transform)
-    assert group.sum() > 1 and (face.label, face.score) == ("face", pytest.approx(scores.max()))
-    assert_allclose([*face.box, *np.array(face.keypoints)[:, :2].ravel()], expected, atol=0.01)
+@pytest.mark.parametrize(("name", "left", "side"), MEDIAPIPE_FACES)
+def test_blazeface_is_mediapipes(name, left, side):
+    graph = npu.load(SHARED / f"models/mediapipe_face_detection_{name}/model.tflite")
+    square = vision.open(SHARED / "inputs/bus.jpg")[380:, left:][:side, :side]
+    faces = vision.predict(graph, square).detections
+    for face, (score, *places) in zip(faces, MEDIAPIPE_FACES[name, left, side], strict=True):
+        assert (face.label, face.score) == ("face", pytest.approx(score, abs=0.002))
+        found = [*face.box, *np.array(face.keypoints)[:, :2].ravel()]
+        assert_allclose(found, np.clip(places, 0, side), atol=0.05)
 
 
 @pytest.mark.shared
