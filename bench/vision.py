@@ -83,7 +83,8 @@ def _parking_lot(objects: int) -> NDArray[Any]:
     rows = random.uniform(0, 0.05, (21504, 20))
     cars = random.uniform([0, 0, 15, 10, 0.6, 0], [1024, 1024, 45, 20, 0.6, 1.5], (objects, 6))
     found = cars.repeat(10, 0) + random.uniform(0, [1, 1, 1, 1, 0.3, 0.05], (10 * objects, 6))
-    rows[np.ix_(random.choice(len(rows), len(found), replace=False), [0, 1, 2, 3, 4, 19])] = found
+    chosen = random.choice(len(rows), len(found), replace=False)
+    rows[chosen, :5], rows[chosen, -1] = found[:, :5], found[:, 5]
     return rows.T[None]
 
 

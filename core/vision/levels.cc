@@ -1,5 +1,6 @@
 #include "vision/levels.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "backends/cpu/microkernels/microkernels.h"
@@ -69,6 +70,11 @@ Levels::Levels(ir::Type type, const Scaling& scaling, bool is_planar) {
   std::vector<float> reals(channels * kLevels);
   for (int64_t at = 0; at < std::ssize(reals); ++at) {
     reals[at] = (static_cast<float>(at % kLevels) - mean[at / kLevels]) / deviation[at / kLevels];
+  }
+  if (scaling.truncates) {
+    const float scale = scaling.quantization.scale();
+    const auto zero_point = static_cast<float>(scaling.quantization.zero_point());
+    for (float& real : reals) real = (std::trunc(real / scale + zero_point) - zero_point) * scale;
   }
   const ir::Typespec spec{type, {std::ssize(reals)}};
   tables_.resize(spec.byte_size());

@@ -212,6 +212,11 @@ void check_labels(Facts& facts) {
 void explain_input(const Probe& probe, const ir::Value& input, ir::ValueId id, const Trial& trial,
                    Facts& facts) {
   if (ir::is_float(input.type)) find_scaling(probe, id, facts);
+  // One level's difference is enough to move an 8-bit model's boxes by a tenth. Only Ultralytics'
+  // metadata tells a task.
+  if (input.type == ir::Type::kS8 && facts.get("task")) {
+    facts.add("rounding", "toward_zero", "Ultralytics' predictor");
+  }
   if (!find_picture_axes(input.shape, std::nullopt) && probe.fits()) {
     facts.add("layout", trial.axes.is_planar ? "nchw" : "nhwc", kStructure);
   }

@@ -127,6 +127,8 @@ Scaling::Scaling(const ir::Value& input, int64_t channels, Settings& settings)
     const bool suits = coverage.clipped < 0.1 && coverage.steps > 64;
     const bool may_differ =
         input.type == ir::Type::kS8 || !is_uniform(mean) || !is_uniform(deviation);
+    truncates = !is_given && known.get("rounding") == "toward_zero" && coverage.shift < 1;
+    if (truncates) return;
     if (is_given ? is_as_stated && !suits
                  : !(is_known && suits && may_differ && coverage.shift > 2)) {
       std::ranges::fill(mean, 0);

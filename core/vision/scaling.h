@@ -17,6 +17,8 @@ struct Scaling {
   std::vector<float> mean;
   std::vector<float> deviation;
   ir::Quantization quantization;
+  // Whether a quantized value is cut toward zero, and not rounded.
+  bool truncates = false;
   bool is_bgr = false;
 };
 

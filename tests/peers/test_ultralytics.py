@@ -105,6 +105,23 @@ def test_trained_models(name, photograph, both, record_property, monkeypatch):
     assert all(each.label == result.names[each.index] for each in prediction.detections)
 
 
+@pytest.mark.parametrize("name", ["yolov8n_640_int8", "yolo11n_416_int8"])
+def test_an_s8_model_gets_the_predictors_bytes(name, monkeypatch):
+    fed = []
+    set_tensor = interpreter.Interpreter.set_tensor
+    monkeypatch.setattr(
+        interpreter.Interpreter,
+        "set_tensor",
+        lambda self, index, value: (fed.append(value), set_tensor(self, index, value)),
+    )
+    path, picture = (
+        SHARED / "models" / name / "model.tflite",
+        vision.open(SHARED / "inputs/bus.jpg"),
+    )
+    their_result(ultralytics.YOLO(path, task="detect"), picture)
+    np.testing.assert_array_equal(vision.prepare(picture, npu.load(path).inputs[0])[0], fed[-1])
+
+
 def export(architecture, folder, picture, **options):
     """Untrained, but with features that vary over the picture, and a few scores that pass."""
     torch.manual_seed(0)

@@ -287,7 +287,7 @@ class Interpreter:
         )
 
     def _rank_rows(self, tensor: Descriptor, rows: Array) -> list[Ranking]:
-        activation = "none" if tensor.is_spike_train else self._arguments.activation
+        activation: Any = "none" if tensor.is_spike_train else self._arguments.activation
         if self._model.task == "embed" and activation == "auto":
             activation = "softmax"
         labels = self._labels
