@@ -8,6 +8,9 @@ import pytest
 from command import DIGITS, EXAMPLES, as_json, identity_model, npu_command, refusal, succeed
 from PIL import Image
 
+from npu.cli.frames import read_sound
+from npu.cli.samples import Source
+
 SHOWN = [7, 2, 5]
 each_animation = pytest.mark.parametrize("suffix", [".gif", ".png", ".webp", ".tiff"])
 
@@ -96,6 +99,16 @@ def test_a_drawn_video_keeps_its_sound_in_time(name, codec, layout, start, suffi
     with av.open(drawn) as container:
         loud = [each.time for each in container.decode(audio=0) if each.to_ndarray().max() > 0.2]
     assert (loud[0], loud[-1]) == pytest.approx((1, 2), abs=0.05)
+
+
+def test_a_recording_whose_sound_changes_its_channels(tmp_path):
+    parts = [
+        video_with_a_beep(tmp_path / "a.ts", "ac3", layout, start).read_bytes()
+        for layout, start in [("stereo", 1), ("5.1", 3)]
+    ]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    sound = list(read_sound(Source(tmp_path / "a.ts")))
+    assert {each.layout.name for each in sound} == {"stereo"} and sound[-1].time > 3.9
 
 
 @pytest.mark.parametrize(

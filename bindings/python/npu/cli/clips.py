@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from ..errors import Error
 from .destinations import Destination
-from .frames import Moment, import_av, read_sound
+from .frames import SAMPLE_RATE, Moment, import_av, read_sound
 from .samples import Source
 from .text import note
 
@@ -26,8 +26,6 @@ _USUAL_DURATION = 0.1
 _TICK = Fraction(1, 60000)
 # FFmpeg's code for BT.601, by which it converts RGB. Players would take a large video for BT.709.
 _BT601 = 6
-# Every container's codec takes this rate.
-_SAMPLE_RATE = 48000
 
 
 def _in_size(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
@@ -44,8 +42,7 @@ class _Sound:
         self._next = self._read()
         if self._next is not None:
             codec = "libopus" if container.format.name == "webm" else "aac"
-            layout = "mono" if self._next.layout.nb_channels == 1 else "stereo"
-            self._stream = container.add_stream(codec, _SAMPLE_RATE, layout=layout)
+            self._stream = container.add_stream(codec, SAMPLE_RATE, layout="stereo")
 
     def _read(self) -> Any:
         try:

@@ -21,6 +21,8 @@ from .samples import Source
 _FORMATS_WITH_FRAMES = ("AVIF", "GIF", "PNG", "TIFF", "WEBP")
 _TIFF_SUBFILE_TYPE = 254
 _TIFF_PREVIEW_OR_MASK = 0b101
+# Every container's codec takes this rate.
+SAMPLE_RATE = 48000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,7 +142,7 @@ def _open_video(source: Source) -> Iterator[Any]:
 
 
 def read_sound(source: Source) -> Generator[Any, None, None]:
-    """PyAV's frames of a video's sound, if it has any, timed from its first picture."""
+    """A video's sound, if any, as PyAV's frames in stereo, timed from its first picture."""
     if not source.is_video or not source.path.is_file():  # A pipe can be read only once.
         return
     with _open_video(source) as container:
@@ -148,10 +150,15 @@ def read_sound(source: Source) -> Generator[Any, None, None]:
         if sound is None:
             return
         start = (pictures.start_time or 0) * pictures.time_base
+        resamplers: dict[object, Any] = {}
         for frame in _decode(container, sound):
+            # A broadcast changes its channels between programmes.
+            form = frame.format.name, frame.layout.name, frame.rate
+            if form not in resamplers:
+                resamplers = {form: import_av().AudioResampler("fltp", "stereo", SAMPLE_RATE)}
             frame.pts -= round(start / frame.time_base)
             if frame.pts >= 0:
-                yield frame
+                yield from resamplers[form].resample(frame)
 
 
 def _read_video(source: Source) -> Iterator[Frame]:
