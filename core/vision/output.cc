@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "base/error.h"
 #include "ir/real.h"
@@ -115,11 +116,17 @@ Activation require_activation(Activation activation, const Output& output, Activ
 }
 
 Activation settle_activation(Activation activation, const Output& output, Activation for_logits) {
-  if (activation == Activation::kAuto) activation = activation_by_range(output, for_logits);
   if (activation != Activation::kAuto) return activation;
+  const std::vector<float> scores = output.reals();
   // Quantized probabilities can stray a little.
   const auto is_logit = [](float score) { return score < -0.01F || score > 1.01F; };
-  return std::ranges::any_of(output.reals(), is_logit) ? for_logits : Activation::kNone;
+  const bool has_logits = std::ranges::any_of(scores, is_logit);
+  // A descriptor that was written by hand may have a far wider range than its probabilities need.
+  if (!has_logits && std::abs(std::reduce(scores.begin(), scores.end()) - 1) < 0.01F)
+    return Activation::kNone;
+  activation = activation_by_range(output, for_logits);
+  if (activation != Activation::kAuto) return activation;
+  return has_logits ? for_logits : Activation::kNone;
 }
 
 void activate(std::span<float> scores, Activation activation) {

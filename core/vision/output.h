@@ -41,7 +41,8 @@ inline constexpr const char* kActivations[] = {"auto", "none", "softmax", "sigmo
 // kAuto becomes kNone or `for_logits` if the output's quantized range tells which. If it does not,
 // that is an error.
 Activation require_activation(Activation activation, const Output& output, Activation for_logits);
-// Likewise, but where the range does not tell, scores are logits if any is outside 0 to 1.
+// Likewise, but probabilities that add up to 1 stay, and where the range does not tell, scores are
+// logits if any is outside 0 to 1.
 Activation settle_activation(Activation activation, const Output& output, Activation for_logits);
 void activate(std::span<float> scores, Activation activation);
 float sigmoid(float logit);
