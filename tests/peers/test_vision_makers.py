@@ -121,6 +121,9 @@ def test_torchvisions_detectors(architecture, first_class, tmp_path):
     options = {"weights_backbone": None, "num_classes": 3, "detections_per_img": 20}
     options |= {} if "ssd" in architecture else {"min_size": 96, "max_size": 96}
     network = torchvision.models.get_model(architecture, score_thresh=0, **options).eval()
+    if "fcos" in architecture:
+        # Its boxes would have no area.
+        torch.nn.init.constant_(network.head.regression_head.bbox_reg.bias, 2)
     picture = np.asarray(Image.fromarray(photograph("bus.jpg")).resize((128, 128)))
     x = torch.tensor(picture).permute(2, 0, 1)[None] / 255
     give_batch_norms_statistics(network, lambda: network(torch.cat([x, x.flip(2)])))
@@ -128,10 +131,8 @@ def test_torchvisions_detectors(architecture, first_class, tmp_path):
         [result] = network(x)
     boxes, scores, classes = (result[key].numpy() for key in ("boxes", "scores", "labels"))
     expected = [Found(*each) for each in zip(classes - first_class, scores, boxes, strict=True)]
-    # It keeps boxes with no area.
-    expected = [each for each in expected if (each.box[2:] > each.box[:2]).all()]
     found = ours(vision.predict(exported(network, tmp_path / "m.onnx", x), picture, threshold=0))
-    assert assert_agree(found, expected, picture, expected[5].score) >= 5
+    assert assert_agree(found, expected, picture, scores[10]) >= 5
 
 
 @pytest.fixture(scope="module")
