@@ -25,10 +25,9 @@ PictureAxes take_axes(const ir::Value& input, Settings& settings) {
 }
 
 // Whether the model sums up a whole picture in one vector, which is right only near the size that
-// it was trained on. Only a vector that may be logits has an activation and no head.
+// it was trained on.
 bool gives_one_vector(const Facts& known) {
-  const auto head = known.get("head");
-  return head ? head == "classes" || head == "embedding" : known.get("activation").has_value();
+  return known.get("head") == "classes" || known.get("length");
 }
 
 // Large enough for each of the regions.
@@ -98,7 +97,7 @@ Preparation::Preparation(std::vector<Frame> frames, const ir::Value& input, Sett
 
   channels_ = {ColorChannel::kRed, ColorChannel::kGreen, ColorChannel::kBlue};
   if (scaling.is_bgr) std::ranges::reverse(channels_);
-  if (axes.channels == 1) channels_ = {ColorChannel::kGray};
+  if (axes.channels == 1) channels_.assign(1, ColorChannel::kGray);
   levels_ = Levels(input.type, scaling, is_planar_);
   for (size_t index = 0; index < frames_.size(); ++index) {
     placements_.emplace_back(frames_[index], regions[index], fit, spec_.shape[axes.width],
