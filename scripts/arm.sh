@@ -2,32 +2,45 @@
 # Cross builds for ./dev, and their tests under QEMU. One Armv8.0 build, in build/arm, serves every
 # 64-bit core.
 
-# Unpacks the target's zlib in build/zlib/TRIPLET. Debian has no cross package of it, and installing
-# a foreign architecture's would change the system, so apt is given a state of its own.
-fetch_target_zlib() (
-  local folder=$PWD/build/zlib/$1 architecture=arm64
-  [[ $1 == aarch64-* ]] || architecture=armhf
-  mkdir -p "$folder" && exec 9<"$folder" && flock 9
-  [[ ! -e $folder/include/zlib.h ]] || return 0
-  step "Fetching zlib for $1"
-  mkdir -p "$folder"/{apt/lists/partial,include,lib} && cd "$folder/apt" && : >status
-  local apt=(apt-get -qq -o APT::Architecture="$architecture" -o APT::Architectures="$architecture"
-    -o Dir::State="$PWD" -o Dir::State::status="$PWD/status" -o Dir::Cache="$PWD"
-    -o APT::Sandbox::User="$(id -un)")
-  # A source that lacks the architecture does not matter, if another has zlib.
-  "${apt[@]}" update || true
-  "${apt[@]}" download zlib1g zlib1g-dev
-  for package in *.deb; do dpkg-deb --extract "$package" files; done
-  cp "$(find files -name libz.so.1)" ../lib/libz.so.1
-  ln -sf libz.so.1 ../lib/libz.so
-  cp files/usr/include/{zconf,zlib}.h ../include
-  cd .. && rm -r apt
+# What is downloaded for Arm. It names no checkout, so several may share it through a link.
+downloads=$PWD/build/downloads
+arm64_root=$downloads/aarch64-linux-gnu
+
+# Takes a folder, and a command that fills the folder which it is given first. Does nothing if the
+# folder was last filled with the same arguments.
+fill_once() (
+  mkdir -p "${1%/*}" && exec 9>"$1.lock" && flock 9
+  [[ ! -e $1/.filled || $(<"$1/.filled") != "${*:2}" ]] || return 0
+  rm -rf "$1"
+  "$2" "$1" "${@:3}"
+  echo "${*:2}" >"$1/.filled"
 )
+
+# Takes a folder, an architecture and Debian packages. None of their code is run.
+unpack_debian() {
+  need mmdebstrap debian-archive-keyring python3
+  step "Unpacking Debian 12 for $2"
+  mmdebstrap --quiet --mode=chrootless --variant=extract --arch="$2" --include="${*:3}" bookworm \
+    "$1" || exit
+  # An absolute link would lead the linker to the host's library.
+  local link
+  find "$1" -lname '/*' | while read -r link; do
+    ln -sfnr "$1$(readlink "$link")" "$link"
+  done
+  # Else each boot would compile Python's library again, under emulation.
+  [[ ! -d $1/usr/lib/python3.11 ]] || python3 -m compileall -qq -s "$1" -p / "$1/usr/lib/python3.11"
+}
+
+# The sysroot of the 64-bit build, which is also the system that scripts/board.sh boots.
+fetch_arm64_root() {
+  fill_once "$arm64_root" unpack_debian arm64 linux-image-arm64 busybox-static base-files bash \
+    coreutils dash libc-bin libstdc++6 zlib1g-dev libhdf5-dev elixir erlang-dev python3-venv \
+    libpython3-dev
+}
 
 # Takes the preset, Debian's name for its target, and what to build.
 cross_build() {
   need "g++-$2"
-  fetch_target_zlib "$2"
   step "Building for $2"
   configure "$1"
   cmake --build --preset "$1" --target "$3"
@@ -35,13 +48,14 @@ cross_build() {
 
 # Builds the library alone, or the given target, and installs it in build/arm/prefix.
 build_arm_library() {
+  fetch_arm64_root
   cross_build arm aarch64-linux-gnu "${1:-npu}"
   cmake --install build/arm
 }
 
 test_nerves() {
   need elixir erlang-dev make
-  fetch_target_zlib aarch64-linux-gnu
+  fetch_arm64_root
   step "Testing the build that Nerves asks for"
   elixir tests/nerves/build_test.exs "$@"
 }
@@ -68,6 +82,7 @@ test_arm_quick() {
 
 test_arm() {
   test_arm64 whole
+  fill_once "$downloads/arm-linux-gnueabihf" unpack_debian armhf libstdc++6 zlib1g-dev
   cross_build arm32 arm-linux-gnueabihf all
   step "Testing 32-bit Arm under emulation"
   run_ctest build/arm32 --label-regex whole

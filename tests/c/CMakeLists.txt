@@ -10,12 +10,8 @@ target_compile_definitions(c_test_support PUBLIC _GNU_SOURCE
                            NPU_HEADER="${PROJECT_SOURCE_DIR}/capi/include/npu.h"
                            NPU_SAMPLE_NIR="${PROJECT_SOURCE_DIR}/examples/nir_sample.nir")
 
-set(tests abi arguments async builder compute errors graph job models names nir outline stress
-          struct_sizes vision)
-# Under an emulator, the system cannot start a worker that was built for the target.
-if(NOT CMAKE_CROSSCOMPILING)
-  list(APPEND tests devices)
-endif()
+set(tests abi arguments async builder compute devices errors graph job models names nir outline
+          stress struct_sizes vision)
 # Sanitizers bring their own allocator and threads, and do not follow a threaded process past fork.
 if(NOT NPU_SANITIZE)
   list(APPEND tests process)
@@ -36,10 +32,8 @@ foreach(test IN LISTS tests)
   add_test(NAME c.${test} COMMAND c_${test}_test)
   set_tests_properties(c.${test} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
 endforeach()
-if(TARGET c_devices_test)
-  target_compile_definitions(c_devices_test PRIVATE NPU_NOE_BUILD="${PROJECT_BINARY_DIR}/tests/noe")
-  add_dependencies(c_devices_test noe-0.5 noe-0.6 noe-3.1)
-endif()
+target_compile_definitions(c_devices_test PRIVATE NPU_NOE_BUILD="${PROJECT_BINARY_DIR}/tests/noe")
+add_dependencies(c_devices_test noe-0.5 noe-0.6 noe-3.1)
 set_tests_properties(c.models PROPERTIES TIMEOUT 3000 COST 100)
 
 if(TARGET npu-hdf5)

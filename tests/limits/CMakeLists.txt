@@ -1,6 +1,5 @@
-# These replace glibc's allocator and start helper programs, which neither a sanitizer nor an
-# emulator allows.
-if(NOT NPU_HAS_GLIBC OR NPU_SANITIZE OR CMAKE_CROSSCOMPILING)
+# These replace glibc's allocator, which a sanitizer does not allow.
+if(NOT NPU_HAS_GLIBC OR NPU_SANITIZE)
   return()
 endif()
 set(CMAKE_UNITY_BUILD OFF)
