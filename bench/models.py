@@ -1,32 +1,15 @@
-"""Whole models beside LiteRT with XNNPACK, or ONNX Runtime, each with its default settings.
+"""Whole models beside LiteRT with XNNPACK, or ONNX Runtime."""
 
-A run sets the inputs, runs and reads the outputs.
-"""
-
-import os
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-import onnxruntime
-from ai_edge_litert.interpreter import Interpreter
-from numpy.typing import NDArray
 
 import npu
 
 from . import peak, published
-from .measure import ROOT, THREADS, Result, Work, interleaved, print_table
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    path: Path
-    inputs: list[NDArray[Any]]
-
+from .measure import ROOT, THREADS, Result, interleaved, print_table
+from .runtimes import PEERS, Case, recorded_cases, run_ours
 
 _PUBLISHED = {
     "resnet18": (published.resnet18, published.image(0)),
@@ -36,15 +19,6 @@ _PUBLISHED = {
     "minilm_128_tokens": (published.minilm, published.tokens(128)),
     "minilm_dynamic_128_tokens": (published.minilm_dynamic, published.tokens(128)),
 }
-
-
-def recorded_cases(kind: str = "*") -> Iterator[Case]:
-    data = os.environ.get("NPU_TEST_DATA")
-    for path in sorted(Path(data).glob(f"models/*/model.{kind}")) if data else []:
-        if not path.parent.name.endswith(".inner"):
-            count = len(list(path.parent.glob("input_*.npy")))
-            inputs = [np.load(path.parent / f"input_{index}.npy") for index in range(count)]
-            yield Case(path.parent.name, path, inputs)
 
 
 def names(kind: str) -> list[str]:
@@ -66,45 +40,6 @@ def _cases(kind: str, wanted: str) -> Iterator[Case]:
                 print(f"Leaving out {name}: {error}", file=sys.stderr)
 
 
-def run_ours(case: Case, threads: int) -> Work:
-    graph = npu.load(case.path, threads=threads)
-    return lambda: graph.run(case.inputs)
-
-
-def _litert(case: Case, threads: int) -> Work:
-    interpreter = Interpreter(model_path=str(case.path), num_threads=threads)
-    feeds = []
-    for detail, data in zip(interpreter.get_input_details(), case.inputs, strict=True):
-        if tuple(detail["shape"]) != data.shape:
-            interpreter.resize_tensor_input(detail["index"], data.shape)
-        feeds.append((detail["index"], data))
-    interpreter.allocate_tensors()
-    outputs = [detail["index"] for detail in interpreter.get_output_details()]
-
-    def run() -> object:
-        for index, data in feeds:
-            interpreter.set_tensor(index, data)
-        interpreter.invoke()
-        return [interpreter.get_tensor(index) for index in outputs]
-
-    return run
-
-
-def _onnx_runtime(case: Case, threads: int) -> Work:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(case.path, options, providers=["CPUExecutionProvider"])
-    feeds = {port.name: x for port, x in zip(session.get_inputs(), case.inputs, strict=True)}
-    return lambda: session.run(None, feeds)
-
-
-_PEERS: dict[str, tuple[str, Callable[[Case, int], Work]]] = {
-    "tflite": ("LiteRT", _litert),
-    "onnx": ("ONNX Runtime", _onnx_runtime),
-}
-
-
 def _count_macs(case: Case, result: Result) -> None:
     with npu.load(case.path, threads=1) as graph:
         steps = list(graph.profile(case.inputs))
@@ -113,7 +48,7 @@ def _count_macs(case: Case, result: Result) -> None:
 
 
 def _cells(case: Case, kind: str, threads: int, result: Result) -> list[str]:
-    peer, prepare_peer = _PEERS[kind]
+    peer, prepare_peer = PEERS[kind]
     runnable = {}
     for name, prepare in {"npu": run_ours, peer: prepare_peer}.items():
         try:
@@ -140,10 +75,10 @@ def report(wanted: str) -> list[Result]:
     results = []
 
     def row(case: Case, kind: str) -> list[str]:
-        results.append(result := Result(case.name, _PEERS[kind][0]))
+        results.append(result := Result(case.name, PEERS[kind][0]))
         return [case.name, *(cell for n in THREADS for cell in _cells(case, kind, n, result))]
 
-    for kind, (peer, _) in _PEERS.items():
+    for kind, (peer, _) in PEERS.items():
         if cases := list(_cases(kind, wanted)):
             columns = ("npu", peer, "Ratio", "Of peak")
             print_table(

@@ -11,7 +11,7 @@ import numpy as np
 
 import npu
 
-from . import gemm, models, startup
+from . import gemm, models, runtimes, startup
 from .measure import THREADS, Result, interleaved, print_table
 
 _MOBILENET_V2 = "mobilenet_v2_1.0_224_int8_perchannel"
@@ -75,7 +75,7 @@ def _peer_rows(results: dict[str, Result]) -> Iterator[_Row]:
         yield from row(f"All, the lowest: {worst.name}", [r.name for r in compared], 1.0, min)
 
 
-def _startup_rows(case: models.Case) -> Iterator[_Row]:
+def _startup_rows(case: runtimes.Case) -> Iterator[_Row]:
     pairs = [startup.costs(case.path, case.path.with_name("input_0.npy"), n) for n in THREADS]
     times = [theirs.seconds / ours.seconds for ours, theirs in pairs]
     yield _Row("MobileNetV2 int8: load and first run", "LiteRT", 1.0, times)
@@ -83,13 +83,13 @@ def _startup_rows(case: models.Case) -> Iterator[_Row]:
     yield _Row("MobileNetV2 int8: peak memory", "LiteRT", 1.0, sizes)
 
 
-def _speedup(case: models.Case) -> float:
+def _speedup(case: runtimes.Case) -> float:
     """Timed afresh, since the two must take turns to be compared."""
-    one, two = interleaved([models.run_ours(case, threads) for threads in (1, 2)], threads=2)
+    one, two = interleaved([runtimes.run_ours(case, threads) for threads in (1, 2)], threads=2)
     return one / two
 
 
-def _batch_growth(case: models.Case, threads: int) -> tuple[float, float]:
+def _batch_growth(case: runtimes.Case, threads: int) -> tuple[float, float]:
     """The time and the working memory of a batch, over those of one sample."""
     one, many = case.inputs, [np.repeat(x, _BATCH, axis=0) for x in case.inputs]
     with npu.load(case.path, threads=threads) as graph, graph.job() as job, graph.job() as other:
@@ -98,7 +98,7 @@ def _batch_growth(case: models.Case, threads: int) -> tuple[float, float]:
     return seconds[1] / seconds[0], arenas[1] / arenas[0]
 
 
-def _scaling_rows(cases: dict[str, models.Case]) -> Iterator[_Row]:
+def _scaling_rows(cases: dict[str, runtimes.Case]) -> Iterator[_Row]:
     if case := cases.get(_MOBILENET_V2):
         yield from _startup_rows(case)
         yield _Row("MobileNetV2 int8: speed", "1 thread", 1.8, [None, _speedup(case)])
@@ -114,7 +114,7 @@ def _scaling_rows(cases: dict[str, models.Case]) -> Iterator[_Row]:
 
 def report(results: Sequence[Result]) -> None:
     by_name = {result.name: result for result in results}
-    cases = {case.name: case for case in models.recorded_cases() if case.name in by_name}
+    cases = {case.name: case for case in runtimes.recorded_cases() if case.name in by_name}
     if rows := [*_peer_rows(by_name), *_scaling_rows(cases)]:
         print_table(
             "Targets. Against a peer, a figure is its time or memory over ours.",

@@ -16,9 +16,9 @@ pack_initrd() {
 
 # on_board COMMANDS [FOLDER...]
 # Boots the machine, runs COMMANDS with `bash -euo pipefail` in the checkout, and returns their
-# status. The checkout, NPU_TEST_DATA and each FOLDER are at their own paths there, and what the
-# machine writes to them is lost when it stops. It has no network.
-# board_cpu, board_cores, board_seconds and board_qemu (more arguments) change the defaults.
+# status. The checkout, NPU_TEST_DATA and each FOLDER are at their own paths there. What the machine
+# writes is lost when it stops, but for /output, which is the folder that board_output names.
+# board_cpu, board_cores and board_seconds change the defaults.
 on_board() (
   need qemu-system-arm cpio
   fetch_arm64_root
@@ -30,20 +30,26 @@ on_board() (
       -device "virtio-9p-device,fsdev=$1,mount_tag=$1")
   }
   share exchange "$exchange" off
+  share output "${board_output:-$exchange}" off
   share root "$arm64_root" on
   for folder in "$PWD" "$downloads" ${NPU_TEST_DATA:+"$NPU_TEST_DATA"} "${@:2}"; do
     share "folder$((index++))" "$folder" on
     (cd "$folder" && pwd) >>"$exchange/folders"
   done
-  printf 'cd %q\nexport NPU_TEST_DATA=%q\n%s\n' "$PWD" "${NPU_TEST_DATA:-}" "$1" >"$exchange/commands"
+  {
+    printf 'cd %q\n' "$PWD"
+    [[ -z ${NPU_TEST_DATA:-} ]] || printf 'export NPU_TEST_DATA=%q\n' "$NPU_TEST_DATA"
+    echo "$1"
+  } >"$exchange/commands"
   pack_initrd "$exchange"
 
-  # shellcheck disable=SC2086
-  timeout --foreground "$seconds" qemu-system-aarch64 -machine virt -cpu "${board_cpu:-cortex-a76}" \
-    -smp "${board_cores:-4}" -m 4G -nodefaults -nic none -display none -serial stdio -no-reboot \
-    -kernel "$arm64_root"/boot/vmlinuz-* -initrd "$exchange/initrd.cpio" \
-    -append 'console=ttyAMA0 quiet panic=-1 oops=panic mitigations=off' \
-    "${shares[@]}" ${board_qemu:-} </dev/null || true
+  # With -icount the machine's clock advances a nanosecond for each instruction. So no test's
+  # deadline depends on how busy the host is, and a benchmark can count instructions.
+  timeout --foreground "$seconds" qemu-system-aarch64 -machine virt -icount shift=0 -m 4G \
+    -cpu "${board_cpu:-cortex-a76}" -smp "${board_cores:-4}" -nodefaults -nic none -display none \
+    -serial stdio -no-reboot -kernel "$arm64_root"/boot/vmlinuz-* -initrd "$exchange/initrd.cpio" \
+    -append 'console=ttyAMA0 quiet panic=-1 oops=panic mitigations=off' "${shares[@]}" \
+    </dev/null || true
   [[ -s $exchange/status ]] || fail "The Arm machine crashed, or did not finish in $seconds s"
   return "$(<"$exchange/status")"
 )
@@ -51,38 +57,100 @@ on_board() (
 # Takes a folder and requirements, and installs there their wheels for the machine's Python.
 install_arm_wheels() {
   step "Fetching Python packages for the Arm machine"
-  # The later --compile saves each boot from compiling them under emulation.
+  # Compiling them here saves each boot from doing so under emulation.
   pip_install --compile --target "$1" --only-binary=:all: --python-version=3.11 \
     --platform=manylinux{2014,_2_{17..36}}_aarch64 "${@:2}" || exit
 }
 
-# Cross-builds the Python binding into build/arm/python, and fetches the packages of its tests.
-build_arm_python() {
-  pip_install scikit-build-core pybind11
+# What the Python binding and its tests need, in $downloads/python.
+fetch_arm_python_packages() {
   local requirements
-  mapfile -t requirements < <("$python" -c 'import tomllib
+  mapfile -t requirements < <(python3 -c 'import tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
 print(*project["dependencies"], *project["optional-dependencies"]["test"], sep="\n")')
   fill_once "$downloads/python" install_arm_wheels "${requirements[@]}"
+}
 
+arm_cmake_arguments="-DCMAKE_TOOLCHAIN_FILE=$PWD/cmake/toolchains/debian.cmake -DNPU_WERROR=ON
+  -DNPU_TRIPLET=aarch64-linux-gnu -DCMAKE_SYSROOT=$arm64_root"
+arm_python_path=$PWD/build/arm/python:$downloads/python
+
+build_arm_python() {
+  fetch_arm_python_packages
   step "Building the Python binding for the Arm machine"
+  pip_install scikit-build-core pybind11
   rm -rf build/arm/python
   NPU_PREFIX=$PWD/build/arm/prefix SETUPTOOLS_EXT_SUFFIX=.cpython-311-aarch64-linux-gnu.so \
-    CMAKE_ARGS="$(arm_cmake_arguments) -DPython_INCLUDE_DIR=$arm64_root/usr/include/python3.11" \
+    CMAKE_ARGS="$arm_cmake_arguments -DPython_INCLUDE_DIR=$arm64_root/usr/include/python3.11" \
     pip_install --compile --no-deps --no-build-isolation --target build/arm/python \
     --config-settings=build-dir=build/arm/python-build .
 }
 
-arm_cmake_arguments() {
-  echo "-DCMAKE_TOOLCHAIN_FILE=$PWD/cmake/toolchains/debian.cmake -DNPU_TRIPLET=aarch64-linux-gnu" \
-    "-DCMAKE_SYSROOT=$arm64_root -DNPU_WERROR=ON"
-}
-
-# Compiled here, as Nerves does it, into build/arm/mix.
+# Compiled on the host, as Nerves does it.
 build_arm_elixir() {
   need elixir
   step "Building the Elixir binding for the Arm machine"
-  NPU_PREFIX=$PWD/build/arm/prefix NPU_CMAKE_ARGS=$(arm_cmake_arguments) MIX_ENV=test \
+  NPU_PREFIX=$PWD/build/arm/prefix NPU_CMAKE_ARGS=$arm_cmake_arguments MIX_ENV=test \
     MIX_BUILD_PATH=$PWD/build/arm/mix ERTS_INCLUDE_DIR=$arm64_root/usr/lib/erlang/usr/include \
     mix compile --warnings-as-errors
+}
+
+build_for_board() {
+  build_arm_library all
+  cmake --build build/arm --target test_delegate
+  build_arm_elixir
+  build_arm_python
+}
+
+# Takes a part that tests/board/run.sh knows, and its arguments.
+run_board_part() {
+  on_board "PYTHONPATH=${arm_python_path@Q} tests/board/run.sh ${*@Q}"
+}
+
+# Takes a function and words, and calls it with each word. A machine keeps one of the host's cores
+# busy, so several run at once, and what each printed is shown when it ends.
+side_by_side() {
+  local word running=0 status=0
+  for word in "${@:2}"; do
+    ((running++ < jobs)) || { wait -n || status=1; running=$jobs; }
+    (
+      log=build/arm/$1-${word// /-}.log SECONDS=0
+      trap 'echo "$(step "$word, in $SECONDS s" && cat "$log")"' EXIT
+      "$1" "$word" &>"$log"
+    ) &
+  done
+  while ((running--)); do wait -n || status=1; done
+  return "$status"
+}
+
+test_board() {
+  build_for_board
+  step "Testing in the Arm machine"
+  if (($#)); then
+    run_board_part "$@"
+  else
+    side_by_side run_board_part python elixir c release || fail "A part failed in the Arm machine"
+  fi
+}
+
+# Takes a core that bench/arm_counts.py knows.
+count_instructions() {
+  local cpu=cortex-$1
+  [[ $1 != i8mm ]] || cpu=max,sve=off,sme=off,pauth=off
+  board_cpu=$cpu board_cores=1 board_output=build/arm/counts \
+    on_board "PYTHONPATH=${arm_python_path@Q} python3 -m bench.arm_counts /output $1 ${filter@Q}"
+}
+
+bench_arm() {
+  local filter=${1:-} cores=${2:-a72 a76 i8mm}
+  [[ -n ${NPU_TEST_DATA:-} ]] || fail "Set NPU_TEST_DATA to the folder of the models"
+  # shellcheck disable=SC2086
+  {
+    build_arm_library
+    build_arm_python
+    mkdir -p build/arm/counts
+    side_by_side count_instructions $cores
+  } >&2
+  # shellcheck disable=SC2086
+  python3 -m bench.arm_table build/arm/counts $cores
 }

@@ -19,7 +19,8 @@ mount_folder() {
 
 mount_folder root /system
 cd /system
-mkdir -p proc sys dev tmp opt/busybox
+mkdir -p proc sys dev tmp output opt/busybox
+mount -t 9p -o trans=virtio output output
 mount -t proc proc proc
 mount -t sysfs sysfs sys
 mount -t cgroup2 cgroup2 sys/fs/cgroup

@@ -1,6 +1,6 @@
 # Runs `mix compile` in an imitation of the environment that Nerves sets for a Raspberry Pi 5, with
 # Debian's cross compiler. It is a script of its own, so that it needs no build for the host. Once
-# `./dev test arm quick` has fetched the target's zlib:
+# `./dev test arm quick` has fetched Debian's arm64 root:
 #
 #     elixir tests/nerves/build_test.exs [quick]
 ExUnit.start(exclude: if(System.argv() == ["quick"], do: [:whole], else: []), timeout: :infinity)
@@ -19,9 +19,14 @@ defmodule CixP1.NervesBuildTest do
 
   setup do
     File.rm_rf!(@folder)
-    File.mkdir_p!(Path.join(@sysroot, "usr"))
+    debian = &File.read!(Path.join([@root, "build/downloads", @triplet, &1]))
     # Buildroot builds Erlang with its own zlib, so every Nerves system has that.
-    File.cp_r!(Path.join(@root, "build/zlib/#{@triplet}"), Path.join(@sysroot, "usr"))
+    for name <- ~w(zconf.h zlib.h),
+        do: write("staging/usr/include/#{name}", debian.("usr/include/#{name}"))
+
+    for name <- ~w(libz.so libz.so.1),
+        do: write("staging/usr/lib/#{name}", debian.("lib/#{@triplet}/libz.so.1"))
+
     File.mkdir_p!(@erts_headers)
     File.cp_r!("#{:code.root_dir()}/erts-#{:erlang.system_info(:version)}/include", @erts_headers)
     :ok

@@ -1,0 +1,77 @@
+"""The recorded models, and one run of a model on each runtime with its default settings.
+
+A run sets the inputs, runs and reads the outputs. A peer is imported only when it is needed, since
+that is slow under emulation.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import npu
+
+from .measure import Work
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    path: Path
+    inputs: list[NDArray[Any]]
+
+
+def recorded_cases(kind: str = "*") -> Iterator[Case]:
+    data = os.environ.get("NPU_TEST_DATA")
+    for path in sorted(Path(data).glob(f"models/*/model.{kind}")) if data else []:
+        if not path.parent.name.endswith(".inner"):
+            count = len(list(path.parent.glob("input_*.npy")))
+            inputs = [np.load(path.parent / f"input_{index}.npy") for index in range(count)]
+            yield Case(path.parent.name, path, inputs)
+
+
+def run_ours(case: Case, threads: int) -> Work:
+    graph = npu.load(case.path, threads=threads)
+    return lambda: graph.run(case.inputs)
+
+
+def _litert(case: Case, threads: int) -> Work:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(model_path=str(case.path), num_threads=threads)
+    feeds = []
+    for detail, data in zip(interpreter.get_input_details(), case.inputs, strict=True):
+        if tuple(detail["shape"]) != data.shape:
+            interpreter.resize_tensor_input(detail["index"], data.shape)
+        feeds.append((detail["index"], data))
+    interpreter.allocate_tensors()
+    outputs = [detail["index"] for detail in interpreter.get_output_details()]
+
+    def run() -> object:
+        for index, data in feeds:
+            interpreter.set_tensor(index, data)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in outputs]
+
+    return run
+
+
+def _onnx_runtime(case: Case, threads: int) -> Work:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(case.path, options, providers=["CPUExecutionProvider"])
+    feeds = {port.name: x for port, x in zip(session.get_inputs(), case.inputs, strict=True)}
+    return lambda: session.run(None, feeds)
+
+
+PEERS: dict[str, tuple[str, Callable[[Case, int], Work]]] = {
+    "tflite": ("LiteRT", _litert),
+    "onnx": ("ONNX Runtime", _onnx_runtime),
+}
