@@ -71,8 +71,8 @@ print(*project["dependencies"], *project["optional-dependencies"]["test"], sep="
   fill_once "$downloads/python" install_arm_wheels "${requirements[@]}"
 }
 
-arm_cmake_arguments="-DCMAKE_TOOLCHAIN_FILE=$PWD/cmake/toolchains/debian.cmake -DNPU_WERROR=ON
-  -DNPU_TRIPLET=aarch64-linux-gnu -DCMAKE_SYSROOT=$arm64_root"
+arm_cmake_arguments="-DCMAKE_TOOLCHAIN_FILE=$PWD/cmake/toolchains/debian.cmake -DNPU_WERROR=ON"
+arm_cmake_arguments+=" -DNPU_TRIPLET=aarch64-linux-gnu -DCMAKE_SYSROOT=$arm64_root"
 arm_python_path=$PWD/build/arm/python:$downloads/python
 
 build_arm_python() {
@@ -80,8 +80,9 @@ build_arm_python() {
   step "Building the Python binding for the Arm machine"
   pip_install scikit-build-core pybind11
   rm -rf build/arm/python
+  local headers=-DPython_INCLUDE_DIR=$arm64_root/usr/include/python3.11
   NPU_PREFIX=$PWD/build/arm/prefix SETUPTOOLS_EXT_SUFFIX=.cpython-311-aarch64-linux-gnu.so \
-    CMAKE_ARGS="$arm_cmake_arguments -DPython_INCLUDE_DIR=$arm64_root/usr/include/python3.11" \
+    CMAKE_ARGS="$arm_cmake_arguments $headers -DPYBIND11_USE_CROSSCOMPILING=ON" \
     pip_install --compile --no-deps --no-build-isolation --target build/arm/python \
     --config-settings=build-dir=build/arm/python-build .
 }
