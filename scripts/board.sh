@@ -111,17 +111,19 @@ run_board_part() {
 # Takes a function and words, and calls it with each word. A machine keeps one of the host's cores
 # busy, so several run at once, and what each printed is shown when it ends.
 side_by_side() {
-  local word running=0 status=0
+  local word failed=()
+  local -A processes
   for word in "${@:2}"; do
-    ((running++ < jobs)) || { wait -n || status=1; running=$jobs; }
+    while (($(jobs -rp | wc -l) >= jobs)); do sleep 1; done
     (
-      log=build/arm/$1-${word// /-}.log SECONDS=0
-      trap 'echo "$(step "$word, in $SECONDS s" && cat "$log")"' EXIT
-      "$1" "$word" &>"$log"
+      log=build/arm/$1-$word.log SECONDS=0
+      trap 'step "$word, in $SECONDS s" && cat "$log"' EXIT
+      ("$1" "$word") &>"$log"
     ) &
+    processes[$word]=$!
   done
-  while ((running--)); do wait -n || status=1; done
-  return "$status"
+  for word in "${@:2}"; do wait "${processes[$word]}" || failed+=("$word"); done
+  ((${#failed[@]} == 0)) || fail "Failed in the Arm machine: ${failed[*]}"
 }
 
 test_board() {
@@ -130,7 +132,7 @@ test_board() {
   if (($#)); then
     run_board_part "$@"
   else
-    side_by_side run_board_part python elixir c release || fail "A part failed in the Arm machine"
+    side_by_side run_board_part python elixir c release
   fi
 }
 

@@ -2,8 +2,8 @@
 # Runs one part of ./dev test board, inside the Arm machine. Usage: run.sh PART [ARGUMENTS]
 set -euo pipefail
 export NPU_BUILT_TESTS=$PWD/build/arm/tests MIX_ENV=test MIX_BUILD_PATH=$PWD/build/arm/mix
-# The cores take turns on one thread of the host, so a scheduler that spins only delays the others.
-export ERL_FLAGS='+sbwt none +sbwtdcpu none +sbwtdio none'
+# The cores take turns on one thread of the host, so a thread that spins only delays the others.
+export ERL_FLAGS='+sbwt none +sbwtdcpu none +sbwtdio none' OPENBLAS_NUM_THREADS=1
 
 # Takes the names of tests in tests/c, or runs them all.
 part_c() {
