@@ -1,6 +1,6 @@
 #pragma once
 
-// What the runtime asks of a device. A back end compiles an ir::Graph into an Executable.
+// This is what the runtime asks of a device. A back end compiles an ir::Graph into an Executable.
 
 #include <cstdint>
 #include <memory>
@@ -20,17 +20,17 @@ struct StepRecord {
   ir::Source source;
   std::string name;
   bool is_move = false;
-  // In a profile: the time that went in planning for new shapes.
+  // It marks a profile's row for the time that went in planning for new shapes.
   bool is_planning = false;
   std::string kernel;
   std::string device;
-  // In the arena, or -1.
+  // These are offsets in the arena, or -1 for a tensor that lies elsewhere.
   std::vector<int64_t> input_offsets;
   std::vector<int64_t> output_offsets;
   int64_t macs = 0;
   int64_t bytes = 0;
   double seconds = 0;
-  // In a profile: how many branches and loops it lies within.
+  // In a profile, the step lies within so many branches and loops.
   int32_t depth = 0;
 
   const char* kind() const { return is_planning ? "plan" : is_move ? "move" : "compute"; }
@@ -39,7 +39,7 @@ struct StepRecord {
 struct Schedule {
   std::vector<StepRecord> steps;
   int64_t arena_bytes = 0;
-  // False if the remaining steps depend on data.
+  // It is false if the remaining steps depend on data.
   bool complete = true;
 };
 
@@ -78,7 +78,7 @@ class Execution {
   virtual TensorView output(size_t index) const = 0;
 
   virtual void set_profiling(bool enabled) = 0;
-  // Of the last run.
+  // Returns the profile of the last run.
   virtual Schedule profile() const = 0;
   virtual int64_t working_bytes() const = 0;
 };

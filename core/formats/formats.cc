@@ -46,7 +46,7 @@ void make_names_printable(ir::Graph& graph) {
 
 ir::Model import_model(const Buffer& bytes, const Request& request) {
   ir::Model model = import_by_format(bytes, request);
-  // Only now, since an importer joins tensors by their exact names.
+  // This comes last, since an importer joins tensors by their exact names.
   make_names_printable(model.graph);
   for (ir::Declaration& declared : model.declarations) declared.alias = printable(declared.alias);
   return model;

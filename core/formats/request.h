@@ -12,18 +12,18 @@ namespace npu::formats {
 
 // What an importer may need besides the bytes.
 struct Request {
-  // Empty for the model's first.
+  // An empty signature asks for the model's first.
   std::string signature;
   std::function<Buffer(const ExternalData&)> read_external;
   // The option "shapes". Lowering may need a rank that only it gives.
   std::vector<std::string> shapes;
   // Computes a node whose inputs are constants.
   std::function<std::vector<ir::Constant>(const ir::Operands&)> evaluate;
-  // For NIR: the options of these names.
+  // These are NIR's load options of the same names.
   std::vector<std::string> outputs;
   std::optional<double> dt;
   std::optional<std::string> reset;
-  // For TFLite: whether to fill in Model::delegate_view.
+  // It asks the TFLite importer to fill in Model::delegate_view.
   bool is_for_delegate = false;
 };
 

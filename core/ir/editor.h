@@ -45,7 +45,7 @@ class Editor {
   const ValueIds& inputs() const { return graph_.inputs; }
   // A node that was dropped has no operator.
   const std::deque<Node>& nodes() const { return nodes_; }
-  // Null for an input, a constant or an absent value.
+  // Returns null for an input, a constant or an absent value.
   const Node* writer(ValueId id) const;
   // Null unless the writer is this operator.
   const Node* writer(ValueId id, const Op& op) const;

@@ -51,7 +51,7 @@ struct Graph {
   ValueId add_value(Value value);
 };
 
-// For each value, how many node inputs and graph outputs read it.
+// Returns, for each value, how many node inputs and graph outputs read it.
 std::vector<int> count_readers(const Graph& graph);
 
 // The constant that stands for real zeros in a value of this type, shape and quantization.

@@ -31,7 +31,7 @@ struct Operands {
     return given != nullptr ? *given : Attributes{};
   }
 
-  // For type rules. `role` is the operand's name in messages: "its input", "its weights".
+  // Type rules call these. `role` is the operand's name in messages: "its input", "its weights".
   void supports(size_t input, std::string_view role, std::initializer_list<Type> types) const;
   // An s32 or s64 tensor.
   void requires_indices(size_t input, std::string_view role) const;
@@ -42,7 +42,7 @@ struct Operands {
   // own, which then merely relabels them, it takes the input's.
   void moves(size_t input = 0, size_t output = 0);
 
-  // For shape rules.
+  // Shape rules call this.
   void requires_rank(size_t input, std::string_view role, int rank) const;
 };
 

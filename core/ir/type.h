@@ -39,13 +39,13 @@ enum class Type : int32_t {
   kToken,
 };
 
-// Null for kNone and for numbers that name no type.
+// Returns null for kNone and for numbers that name no type.
 const char* type_name(Type type);
 std::optional<Type> type_from_name(std::string_view name);
 std::string to_text(Type type);
 
 int bit_width(Type type);
-// For types of whole bytes.
+// The type must take whole bytes.
 inline int64_t byte_width(Type type) { return bit_width(type) / 8; }
 
 constexpr bool is_signed_integer(Type type) { return type >= Type::kS2 && type <= Type::kS64; }

@@ -34,7 +34,7 @@ class ComputeUnits {
   std::shared_ptr<Graph> graph_for(ir::Type type);
 
   std::shared_ptr<Context> context_;
-  // For f32 and s8. Guarded by bookkeeping_mutex().
+  // There is a graph for f32 and one for s8. bookkeeping_mutex() guards them.
   std::array<std::shared_ptr<Graph>, 2> graphs_;
 };
 

@@ -42,7 +42,7 @@ class Job : public Task, public std::enable_shared_from_this<Job> {
   // The caller has let go. If this is its callback, the memory is back in the pool before it
   // returns.
   void note_release() noexcept;
-  // Of the last submitted run, or null.
+  // Returns the error of the last submitted run, or null.
   std::shared_ptr<const Error> error() const;
 
   RunControl& control() override { return control_; }

@@ -38,7 +38,7 @@ struct Port {
   ir::Shape example;
   bool is_spike_train = false;
   VendorInfo vendor;
-  // As in ir::Declaration.
+  // It means what it does in ir::Declaration.
   std::string vision;
 
   // 'input 0 "image"'.

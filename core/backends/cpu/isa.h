@@ -9,7 +9,7 @@ struct Microkernels;
 
 struct Isa {
   const char* name;
-  // Null for "reference".
+  // It is null for "reference".
   const Microkernels* microkernels = nullptr;
   // The float kernels of quantized models, where a last bit could decide an integer. They give the
   // same bits on every instruction set: each sum has one order, and each multiply-add is fused, in

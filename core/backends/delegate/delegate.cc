@@ -52,7 +52,7 @@ std::vector<Placement> place_operators(const ir::Model& model, const Host& host)
   return placements;
 }
 
-// What the runtime describes to the caller.
+// Settles the inputs and outputs that the runtime describes to the caller.
 void settle_ports(ir::Graph& graph, const Network& network) {
   const auto settle = [&](std::span<const ir::ValueId> ids, std::span<const ir::ValueId> known) {
     for (size_t index = 0; index < ids.size(); ++index) {

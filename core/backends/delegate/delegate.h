@@ -31,7 +31,7 @@ using CpuCompiler = std::function<std::unique_ptr<Executable>(ir::Graph)>;
 struct Compiled {
   // Its device() is "delegate", or "cpu" if the delegate runs nothing.
   std::unique_ptr<Executable> executable;
-  // In the file's order. A device is "delegate", "cpu", or "none" if no output needs it.
+  // These are in the file's order. A device is "delegate", "cpu", or "none" if no output needs it.
   std::vector<Placement> placements;
   // Why the delegate runs nothing. Empty if it runs something.
   std::string fallback_reason;

@@ -37,7 +37,7 @@ Host::Host(const Settings& settings, Network network, Trust trust)
   context_.host = this;
   context_.shown.tensors = tensors_.all().data();
   context_.shown.tensors_size = tensors_.all().size();
-  // For the delegate to choose.
+  // This leaves the delegate to choose its threads.
   context_.shown.recommended_threads = -1;
   Callbacks::install(context_.shown);
   for (const Operation& operation : network_.operations) show_operation(operation);

@@ -18,7 +18,7 @@ class Host {
   // Operations that the delegate runs as one node.
   struct Partition {
     Boundary boundary;
-    // What the delegate calls its kernel.
+    // The delegate gives its kernel this name.
     std::string name;
   };
 
@@ -44,8 +44,8 @@ class Host {
   const std::string& refusal(OperationId id) const { return refusals_[id]; }
   int64_t bytes() const { return tensors_.bytes(); }
 
-  // From any thread. Both lists follow the partition's boundary. An input is null if there is
-  // nothing to copy in, as for a constant.
+  // Any thread may call it. Both lists follow the partition's boundary. An input is null if there
+  // is nothing to copy in, as for a constant.
   void invoke(const Piece& piece, std::span<const void* const> inputs,
               std::span<const Buffer> outputs, RunControl& control);
 

@@ -14,9 +14,9 @@ namespace npu::delegate {
 struct Operation {
   // What the delegate is shown.
   tflite::view::Operator shown;
-  // What the CPU runs. None if nothing is left to do at run time.
+  // The CPU runs these nodes. There are none if nothing is left to do at run time.
   std::vector<ir::Node> nodes;
-  // What its nodes take from elsewhere, constants apart.
+  // The nodes take these values from elsewhere. Constants are not listed.
   std::vector<ir::ValueId> reads;
   std::vector<ir::ValueId> writes;
   bool is_needed = false;

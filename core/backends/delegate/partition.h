@@ -27,7 +27,7 @@ std::vector<Piece> undivided_plan(const Network& network);
 std::vector<Piece> cut_into_partitions(const Network& network, std::vector<Piece> plan,
                                        const std::vector<bool>& is_claimed, Trust trust);
 
-// In ascending order, as TFLite lists them. The inputs include constants.
+// Its tensors are in ascending order, as TFLite lists them. The inputs include constants.
 struct Boundary {
   std::vector<ir::ValueId> inputs;
   std::vector<ir::ValueId> outputs;

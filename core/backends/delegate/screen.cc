@@ -32,7 +32,7 @@ bool is_dilated(const tflite::view::Operator& op) {
   return fields.row_dilation != 1 || fields.column_dilation != 1;
 }
 
-// Of the operators that Teflon runs.
+// It knows only the operators that Teflon runs.
 Fused activation_of(const tflite::view::Operator& op) {
   switch (op.code) {
     case Code::kConvolution:

@@ -28,7 +28,7 @@ bool is_claimed_blindly(const Operation& operation);
 // Null for nothing.
 const char* blind_spot(const Network& network, const Operation& operation);
 
-// What its kernel is called, in every release.
+// Teflon's kernel has this name in every release.
 inline constexpr std::string_view kTeflonKernel = "Teflon Delegate";
 // Why any Teflon would get an operation wrong that it has claimed. Null for no reason.
 const char* teflon_fault(const Network& network, const Operation& operation);

@@ -12,19 +12,19 @@
 namespace npu::delegate {
 namespace {
 
-// What Teflon's own tests allow: quantized steps for a whole model, and a distance for floats.
+// Teflon's own tests allow so many quantized steps for a whole model, and this distance for floats.
 constexpr int64_t kToleratedSteps = 8;
 constexpr float kToleratedDistance = 6.0F / 33;
 
 // A partition, or all that the CPU does between two of them.
 struct Stage {
-  // Null for the CPU's.
+  // It is null for a stage that the CPU runs.
   const Piece* piece = nullptr;
   // For a partition, only if it is checked.
   std::unique_ptr<Executable> program;
   std::vector<ir::ValueId> program_inputs;
   std::vector<ir::ValueId> outputs;
-  // For a partition.
+  // Only a partition has a record.
   StepRecord record;
 };
 
@@ -53,7 +53,7 @@ std::vector<ir::ValueId> read_elsewhere(const Network& network,
   return values;
 }
 
-// Empty if the two agree.
+// Returns an empty string if the two agree.
 std::string find_difference(const ir::Value& value, const void* got, const void* expected) {
   if (!ir::has_real_values(value.type)) return "";
   std::vector<float> reals(value.elements());

@@ -42,7 +42,7 @@ class TensorTable {
   std::span<tfl::Tensor> all() { return std::span(tensors_).subspan(1); }
   tfl::Tensor& at(int64_t index);
 
-  // For the delegate's own use. Returns the index of the first.
+  // Adds tensors for the delegate's own use, and returns the index of the first.
   int32_t add(int count);
   void resize(tfl::Tensor& tensor, OwnedArray<int32_t> dims);
   // Gives the tensor memory, unless it has some.

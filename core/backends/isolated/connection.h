@@ -15,7 +15,7 @@ class DiedLoading : public Error {
       : Error(ending.kind(), ending.detail() + " while loading") {}
 };
 
-// How often a waiting thread looks for a cancel, which wakes nobody.
+// A waiting thread looks for a cancel this often, since a cancel wakes nobody.
 inline constexpr std::chrono::milliseconds kLookInterval(4);
 
 // The host's end of one npu-worker process, for one thread at a time.

@@ -28,7 +28,7 @@ class Proxy final : public Executable {
   Proxy(Settings settings, MessageWriter opening, FunctionRef<Buffer(const PartName&)> read_model);
   ~Proxy() override;
 
-  // What the worker gave to serve().
+  // Returns what the worker gave to serve().
   MessageReader description() const;
   const Interface& interface() const { return interface_; }
   // 0 while there is none.

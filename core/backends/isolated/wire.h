@@ -20,7 +20,7 @@ namespace npu::isolated {
 enum class Request : uint8_t { kRun, kStop, kPlan };
 enum class Reply : uint8_t { kDone, kFailed, kAbsent, kNeedsModel };
 
-// Empty for the model's own file. Any other is for the runtime to read.
+// It is empty for the model's own file. Any other name is for the runtime to read.
 using PartName = std::vector<std::byte>;
 
 struct ReplyHeader {

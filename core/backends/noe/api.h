@@ -33,7 +33,7 @@ struct Api {
 
   // As it was opened.
   std::string file;
-  // As far as its symbols tell.
+  // The version is known only as far as the library's symbols tell.
   enum class Version { k05OrUnknown, k06, k31OrLater } version = Version::k05OrUnknown;
 
   // Before 3.x it takes no device, and does not mind being passed one.

@@ -22,12 +22,12 @@ struct Settings {
 // An input or an output.
 struct Tensor {
   uint32_t id = 0;
-  // With our meaning of scale and zero point. Unless libnoe tells more, it is flat and has no name.
-  // A type without a name here is held as bytes.
+  // Its scale and zero point have our meaning. Unless libnoe tells more, it is flat and has no
+  // name. A type without a name here is held as bytes.
   ir::Value value;
   bool has_shape = false;
   bool has_named_type = false;
-  // As libnoe reports them: real = (q + raw_zero_point) / raw_scale.
+  // These two are as libnoe reports them: real = (q + raw_zero_point) / raw_scale.
   float raw_scale = 0;
   int32_t raw_zero_point = 0;
   uint32_t raw_type = 0;

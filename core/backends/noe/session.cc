@@ -18,7 +18,8 @@ namespace {
 
 constexpr const char* kDeviceFile = "/dev/aipu";
 constexpr uint32_t kMostTensors = 1 << 16;
-// For a run without a deadline: one kernel driver can lose a job, and the wait would never end.
+// A run without a deadline waits this long, since one kernel driver can lose a job, and the wait
+// would never end.
 constexpr std::chrono::minutes kLongestWait(1);
 
 // libnoe 3.x opens its driver by name, which fails when their folder is off the loader's path.

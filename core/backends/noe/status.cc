@@ -10,7 +10,7 @@ namespace {
 
 struct NamedStatus {
   uint32_t code;
-  // After "NOE_STATUS_".
+  // It is the part of the name after "NOE_STATUS_".
   const char* name;
   const char* meaning;
 };

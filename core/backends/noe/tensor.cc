@@ -12,7 +12,8 @@ namespace {
 
 using ir::Type;
 
-// By libnoe's number. Its 4-bit and 12-bit types come later, and their layouts are not published.
+// These are indexed by libnoe's number. Its 4-bit and 12-bit types come later, and their layouts
+// are not published.
 constexpr std::array kNoeTypes{Type::kNone, Type::kPred, Type::kU8,  Type::kS8,  Type::kU16,
                                Type::kS16,  Type::kU32,  Type::kS32, Type::kU64, Type::kS64,
                                Type::kF16,  Type::kF32,  Type::kF64, Type::kBF16};

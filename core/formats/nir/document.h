@@ -25,13 +25,13 @@ struct Entry {
 
   std::string name;
   Kind kind = Kind::kGroup;
-  // Of an array.
+  // Only an array has a type.
   ir::Type type = ir::Type::kNone;
   Buffer data;
-  // Of an array or of strings.
+  // An array and a list of strings have a shape.
   std::vector<int64_t> shape;
   std::vector<std::string> strings;
-  // Of a group, in bytewise order of name.
+  // A group has its members in bytewise order of name.
   std::vector<Entry> members;
 
   bool is_group() const { return kind == Kind::kGroup; }

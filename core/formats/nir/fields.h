@@ -45,7 +45,7 @@ class Field {
   ir::Shape shape_;
 };
 
-// Without its axes of size 1.
+// Returns the shape without its axes of size 1.
 ir::Shape squeezed(const ir::Shape& shape);
 
 }  // namespace npu::nir

@@ -12,7 +12,7 @@ namespace npu::nir {
 
 // The helper charges these before it allocates.
 struct ReadLimits {
-  // Of arrays, strings and names, with kEntryBytes more for each entry.
+  // It counts arrays, strings and names, with kEntryBytes more for each entry.
   int64_t bytes = 256 << 20;
   // Groups of any kind count.
   int64_t nodes = 20'000;

@@ -95,7 +95,7 @@ class Lowering {
   struct Scope {
     Emitter emitter;
     std::map<Signal, ir::ValueId> values;
-    // In a cycle: the states that hold what nodes gave in the step before.
+    // In a cycle, these states hold what nodes gave in the time step before.
     std::map<size_t, ir::ValueId> earlier;
   };
 
@@ -214,7 +214,7 @@ class Lowering {
   std::vector<std::string> output_names_;
   std::vector<Signal> outputs_;
   std::set<Signal> returned_;
-  // By node: the needed nodes that read it.
+  // It lists, for each node, the needed nodes that read it.
   std::vector<std::vector<size_t>> targets_;
 };
 

@@ -156,7 +156,7 @@ class LayerInference {
   const Network& network_;
   const Simulation& simulation_;
   std::vector<Layer> layers_;
-  // By node: it is a Flatten whose axes turned out to count one.
+  // It tells, for each node, whether that is a Flatten whose axes turned out to count a batch axis.
   std::vector<bool> counts_batch_axis_;
 };
 

@@ -19,7 +19,7 @@ namespace {
 
 using ir::Neurons;
 
-// In one step of one sample, and in the history of a Delay.
+// This bounds one time step of one sample, and the history of a Delay.
 constexpr int64_t kMostCells = 1 << 24;
 
 void check_cells(const ir::Shape& shape) {

@@ -58,7 +58,7 @@ struct Layer {
   // It borrows the document. Memory in proportion to the shapes is taken only here, by which time
   // all of them have been checked.
   std::function<Emitted(Emitter&, ir::ValueId input, bool with_voltage)> emit;
-  // What it takes besides its output, in a history or a window.
+  // It holds so many cells besides its output, in a history or a window.
   int64_t held_cells = 0;
 };
 
@@ -72,9 +72,9 @@ struct Misfits {
 
 // Errors do not name the node.
 Layer make_layer(const Entry& node, const Form& input, const Simulation& simulation);
-// For an input with another reading.
+// This serves an input whose shape can be read in another way.
 Misfits misfits_of(const Entry& node, const Form& input, const Simulation& simulation);
-// For the outermost graph's Input.
+// Returns the form that the outermost graph's Input declares.
 Form declared_form(const Entry& node);
 
 // What a node's own fields tell of the shape that it gives; nothing if they do not.
@@ -89,7 +89,7 @@ bool is_neuron(std::string_view type);
 // Rearranges a series of this width.
 ir::ValueId relayout(Emitter& emitter, ir::ValueId series, int64_t width, Layout from, Layout to);
 
-// For make_layer.
+// make_layer chooses among these.
 Layer linear_layer(const Entry& node, const Form& input);
 Layer convolution_layer(const Entry& node, const Form& input, int axes);
 Layer pool_layer(const Entry& node, const Form& input, bool averages);

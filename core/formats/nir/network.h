@@ -24,7 +24,7 @@ struct Network {
     std::string name;
     const Entry* entry;
     std::string type;
-    // In the order of the file's edges.
+    // These are in the order of the file's edges.
     std::vector<Link> links;
     // It is an input, or what is wanted depends on it.
     bool is_needed = false;

@@ -13,7 +13,7 @@ namespace npu::onnx {
 template <class Meaning>
 using Choices = std::initializer_list<std::pair<std::string_view, Meaning>>;
 
-// What the text of an attribute stands for. Any other text is an invalid model.
+// Returns what the text of an attribute stands for. Any other text is an invalid model.
 template <class Meaning>
 Meaning meaning_of(std::string_view name, std::string_view text, Choices<Meaning> choices) {
   std::vector<std::string> texts;

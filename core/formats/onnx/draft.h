@@ -45,7 +45,7 @@ class Draft {
 
   // A value of this draft or of one around it, as a value of this one.
   Id bring(const Draft& owner, Id id);
-  // What was brought in, by its id in the outer draft.
+  // Returns the values that were brought in, by their ids in the outer draft.
   const std::map<Id, Id>& captures() const { return captures_; }
 
   // The inputs are those added, and then the captures in order.

@@ -84,7 +84,7 @@ class Emitter {
   Id gather(Id x, Id indices, int64_t axis = 0);
   // This is a NumPy subscript on one axis.
   Id slice(Id x, int64_t axis, int64_t begin, int64_t end = INT64_MAX, int64_t step = 1);
-  // With real zeros, and a margin for each axis.
+  // Pads with real zeros. There is a margin for each axis.
   Id pad(Id x, const std::vector<ir::Margin>& margins);
 
  private:
@@ -92,7 +92,7 @@ class Emitter {
   ir::Source source_;
 };
 
-// What to pass as `declared` to ask for a type.
+// Returns what to pass as `declared` to ask for a type.
 inline ir::Value typed(Type type) { return ir::make_value(type, ir::Shape::unranked()); }
 
 }  // namespace npu::onnx

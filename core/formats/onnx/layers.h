@@ -9,7 +9,7 @@
 
 namespace npu::onnx {
 
-// Over `axis` and all after it. The scale and the bias broadcast, and may be absent.
+// Normalizes over `axis` and all after it. The scale and the bias broadcast, and may be absent.
 Id normalize_layer(Emitter& emit, Id x, int64_t axis, Id scale, Id bias, ir::LayerNormalize how);
 
 // 0, 1, ... up to a count that is an integer tensor of one element, as s64.
@@ -21,8 +21,8 @@ Id join_heads(Emitter& emit, Id x);
 
 // A mask to add to scores: 0 where `allowed`, and otherwise `penalty`.
 Id additive_mask(Emitter& emit, Id allowed, float penalty);
-// How far each key is ahead of each query, as f32 [queries, keys]. `offset` is the first query's
-// place among the keys, and broadcasts.
+// Returns how far each key is ahead of each query, as f32 [queries, keys]. `offset` is the first
+// query's place among the keys, and broadcasts.
 Id key_leads(Emitter& emit, Id queries, Id keys, Id offset);
 
 struct Attention {
@@ -30,11 +30,11 @@ struct Attention {
   Id queries;
   Id keys;
   Id values;
-  // By default, one over the root of the size.
+  // The default is one over the root of a head's size.
   std::optional<float> scale;
   // Scores are squeezed to within this by tanh. 0 for none.
   float cap = 0;
-  // Added to the scores.
+  // The mask is added to the scores.
   Id mask = ir::kAbsent;
 
   void add_mask(Emitter& emit, Id more) {
@@ -42,7 +42,7 @@ struct Attention {
   }
 };
 struct Attended {
-  // Before the cap and the mask.
+  // These are the scores before the cap and the mask.
   Id scores;
   Id weights;
   Id result;

@@ -50,7 +50,7 @@ class NodeReader : public Emitter {
   float get_real(std::string_view name, std::optional<float> fallback = {}) const;
   std::string_view get_text(std::string_view name,
                             std::optional<std::string_view> fallback = {}) const;
-  // Empty if missing.
+  // The list is empty if the attribute is missing.
   Integers get_integers(std::string_view name) const;
   std::vector<float> get_reals(std::string_view name) const;
   std::vector<std::string_view> get_texts(std::string_view name) const;
@@ -58,7 +58,7 @@ class NodeReader : public Emitter {
   Operand get_tensor(std::string_view name);
   const proto::Graph& get_graph(std::string_view name) const;
 
-  // For what later opsets moved from an attribute to an input: whichever the node has, as an s64
+  // Later opsets moved some attributes to inputs. This returns whichever the node has, as an s64
   // vector if it is the attribute, or kAbsent.
   Id integers_or_input(std::string_view name, size_t input);
 

@@ -20,7 +20,7 @@ struct OperatorRow {
   // Any limits, for docs/onnx.md.
   const char* support;
   void (*import)(NodeReader&);
-  // For an earlier form of the operator: the last opset that has it.
+  // An earlier form of an operator names the last opset that has it.
   int64_t last_opset = kNewestOpset;
 };
 using OperatorRows = std::vector<OperatorRow>;
@@ -30,7 +30,7 @@ using OperatorRows = std::vector<OperatorRow>;
 #undef NPU_OPERATOR_FAMILY
 
 const OperatorRow* find_operator(std::string_view name, int64_t opset = kNewestOpset);
-// In Markdown.
+// Returns the table in Markdown.
 std::string operator_table();
 
 }  // namespace npu::onnx

@@ -39,7 +39,7 @@ struct SparseTensor {
 
 struct Attribute {
   std::string_view name;
-  // In a function's body: the attribute of the call that this stands for.
+  // In a function's body, it names the attribute of the call that this stands for.
   std::string_view reference;
   // A single value is a list of one.
   std::vector<int64_t> integers;
@@ -51,7 +51,7 @@ struct Attribute {
 };
 
 struct Node {
-  // Empty for ONNX's own.
+  // It is empty for ONNX's own operators.
   std::string_view domain;
   std::string_view op;
   std::string_view overload;

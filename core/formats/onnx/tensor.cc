@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little, "tensors are copied as
 
 struct TypeCode {
   Type type;
-  // For one that we lack.
+  // Only a type that we lack has a name here.
   const char* name = nullptr;
 };
 

@@ -62,7 +62,7 @@ Id convolve_volume(Emitter& emit, const Convolution& convolution, const ir::Slid
       result, emit.concatenate({emit.dimensions(volume, 0, 2), emit.dimensions(result, 1)}));
 }
 
-// On channel-last operands, by `op` in one or two dimensions.
+// Applies `op` to channel-last operands, in one or two dimensions.
 Id slide_over(Emitter& emit, const ir::Op& op, Convolution convolution,
               const std::vector<ir::Slide>& slides) {
   const size_t axes = slides.size();
@@ -133,7 +133,7 @@ Id spread(Emitter& emit, Id x, int axis, const ir::Slide& slide, int64_t kernel)
   return emit.slice(x, axis, std::max<int64_t>(-before, 0), after < 0 ? after : INT64_MAX);
 }
 
-// For groups, volumes and dilations, which the fast transposed convolution lacks.
+// Handles groups, volumes and dilations, which the fast transposed convolution lacks.
 Id convolve_spread(Emitter& emit, Convolution convolution, const std::vector<ir::Slide>& slides) {
   const int rank = emit.rank(convolution.weights);
   Id weights = convolution.weights;

@@ -9,7 +9,7 @@
 
 namespace npu::onnx {
 
-// From auto_pad, pads, strides and dilations, for each axis of space.
+// Reads auto_pad, pads, strides and dilations, and returns a slide for each axis of space.
 std::vector<ir::Slide> read_slides(const NodeReader& reader, int spatial_rank);
 
 // What a node that convolves asks for, in 1 to 3 dimensions.

@@ -46,9 +46,9 @@ class OperatorReader {
 
   ir::Node& emit(const ir::Op& op, std::vector<ir::ValueId> inputs,
                  std::vector<ir::ValueId> outputs, std::any attributes = {});
-  // With the source operator's own inputs and outputs.
+  // This form takes the source operator's own inputs and outputs.
   ir::Node& emit(const ir::Op& op, std::any attributes = {});
-  // With one new output, whose type and shape the operator's rules work out.
+  // Emits a node with one new output, whose type and shape the operator's rules work out.
   ir::ValueId compute(const ir::Op& op, std::vector<ir::ValueId> inputs, std::any attributes = {});
   // The nodes emitted so far. They join the graph only if the whole operator can be read.
   std::vector<ir::Node>& nodes() { return nodes_; }

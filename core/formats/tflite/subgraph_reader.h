@@ -49,7 +49,7 @@ class SubgraphReader {
   ir::Editor& editor() { return editor_; }
   bool is_main() const { return caller_ == nullptr; }
 
-  // For a tensor index that the file gave: the value to read, and the value to write.
+  // These return the value to read, and the value to write, for a tensor index that the file gave.
   ir::ValueId value_of(int64_t tensor);
   ir::ValueId place_for(int64_t tensor);
   // Null unless the tensor is marked as a variable.

@@ -54,7 +54,7 @@ Shapes result_shapes(const Graph& graph, const Shapes& inputs) {
   return results;
 }
 
-// How many levels of subgraphs lie under the node.
+// Returns how many levels of subgraphs lie under the node.
 int height(const Node& node) {
   int levels = 0;
   for (const Graph& graph : node.subgraphs) {

@@ -33,7 +33,7 @@ struct Detect {
   int64_t most_detections = 0;
   // Suppress within each class, instead of among the anchors by their best scores.
   bool by_class = false;
-  // With by_class.
+  // It applies only with by_class.
   int64_t most_per_class = 0;
   // Without by_class, each detection lists this many of its best classes.
   int64_t classes_per_detection = 1;

@@ -21,7 +21,7 @@ struct Signature {
   int domains;
 };
 
-// In the order of the enums.
+// These are in the order of the enums.
 constexpr Signature kUnarySignatures[] = {
     {"clamp", kNumbers},     {"abs", kNumbers},       {"negate", kNumbers},
     {"sign", kNumbers},      {"square", kNumbers},    {"sqrt", kReals},

@@ -53,7 +53,7 @@ enum class UnaryFunction : uint8_t {
   kAsinh,
   kAcosh,
   kAtanh,
-  // Of a pred.
+  // It takes a pred.
   kNot,
   // These three take a c64 and give an f32.
   kMagnitude,
@@ -89,9 +89,9 @@ enum class BinaryFunction : uint8_t {
   // a where it is not negative, otherwise a * b.
   kPrelu,
   kFloorDivide,
-  // With the sign of the divisor.
+  // The result has the sign of the divisor.
   kFloorModulo,
-  // With the sign of the dividend.
+  // The result has the sign of the dividend.
   kRemainder,
   kPower,
   kAtan2,
@@ -119,7 +119,7 @@ struct Binary {
   using Function = BinaryFunction;
 
   Function function;
-  // Only where takes_activation().
+  // It applies only where takes_activation().
   Activation activation;
   // s16 sums and differences: if all three scales are powers of two, inputs are merely shifted.
   bool shifts_power_of_two_scales = false;
@@ -139,7 +139,7 @@ struct Select {
 };
 NPU_FIELDS(Select, vector_picks_rows)
 extern const Op kSelect;
-// As it broadcasts.
+// Returns the shape by which a select's condition broadcasts.
 Shape condition_shape(const Operands& operands);
 
 }  // namespace npu::ir

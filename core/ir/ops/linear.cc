@@ -26,7 +26,7 @@ void require_centred_if_wide(const Value& value, std::string_view role) {
                   " is s16 with a zero point");
 }
 
-// What all the operators ask of their first two inputs and their output.
+// Checks what all the operators ask of their first two inputs and their output.
 void check_product_types(Operands& operands, std::initializer_list<Type> weight_types) {
   operands.supports(0, "its input", {Type::kF32, Type::kU8, Type::kS8, Type::kS16});
   const Value& input = operands.in[0];
@@ -86,7 +86,7 @@ void check_linear_types(Operands& operands) {
                                          : Type::kS32});
 }
 
-// Also checks the bias against it.
+// Returns the count of output channels, and checks the bias against it.
 int64_t output_channels(const Operands& operands) {
   const int64_t channels = operands.in[1].shape[output_channel_axis(operands)];
   const Value& bias = operands.in[2];

@@ -68,7 +68,7 @@ extern const Op kFullyConnected;
 struct MatMul {
   bool transpose_a = false;
   bool transpose_b = false;
-  // As in Linear.
+  // It means what it does in Linear.
   bool asymmetric_inputs = false;
   std::optional<IntegerProduct> integer;
 };
@@ -78,7 +78,7 @@ extern const Op kMatMul;
 // Whether it is one of the five operators.
 bool is_product(const Node& node);
 
-// Of any of the five operators.
+// The node may be any of the five operators.
 const std::optional<IntegerProduct>& integer_product(const Node& node);
 
 // The axis of the weights, or of a product's second operand, that counts output channels.

@@ -41,7 +41,7 @@ struct Lstm {
   float projection_limit = 0;
   // The sequence is [time, batch, features].
   bool time_major = false;
-  // As in Linear.
+  // It means what it does in Linear.
   bool asymmetric_inputs = false;
   // s8: how the output is quantized before its projection.
   Quantization hidden;

@@ -54,9 +54,10 @@ struct Recurrent {
 
   Cell cell = Cell::kLstm;
   Direction direction = Direction::kForward;
-  // For each direction: that of the gates, of the candidate, and of the cells, if it has them.
+  // Each direction lists the activation of its gates, of its candidate, and of its cells if it has
+  // them.
   std::vector<GateActivation> activations;
-  // On a gate's sum. 0 for none.
+  // A gate's sum is clamped to this limit, unless it is 0.
   float limit = 0;
   // LSTM: the forget gate is one less the input gate.
   bool couples_gates = false;

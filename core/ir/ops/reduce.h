@@ -45,7 +45,7 @@ struct CumulativeSum {
 NPU_FIELDS(CumulativeSum, exclusive, reverse, multiplies)
 extern const Op kCumulativeSum;
 
-// For shape rules: a scalar, or a tensor of one element.
+// A shape rule calls it to ask for a scalar, or a tensor of one element.
 void requires_one_number(const Value& value, std::string_view role);
 
 // The axis of an operator that takes (input, axis), counted from the front. It must be known.

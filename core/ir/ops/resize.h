@@ -25,7 +25,8 @@ struct Resize {
     kLeadingEdges,
     // The first and last cells coincide.
     kCorners,
-    // As kCorners, within the region: all the starts and then all the ends, as fractions.
+    // It is kCorners within a region, which lists all the starts and then all the ends, as
+    // fractions.
     kCrop,
   };
   enum class Rounding { kTiesDown, kTiesUp, kDown, kUp, kUpIfShrinking };

@@ -30,7 +30,7 @@ extern const Op kBroadcastShapes;
 // (start, limit, step).
 extern const Op kRange;
 
-// For rules. A size that came from a tensor's contents, once it is known to be a possible one.
+// Returns a size that came from a tensor's contents, or fails if it is not a possible one.
 int64_t checked_size(int64_t size, std::string_view role);
 // The shape that an index vector spells out. All its dimensions are dynamic until it has data.
 Shape spelled_shape(const Value& sizes);

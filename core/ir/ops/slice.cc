@@ -189,7 +189,7 @@ struct Spelling {
   Selection (*select)(const Operands&);
 };
 
-// In the order of Slice::Bounds.
+// These are in the order of Slice::Bounds.
 constexpr Spelling kSpellings[] = {
     {4, 4, select_strided}, {3, 3, select_slice}, {2, 2, select_crop}, {3, 5, select_axes}};
 

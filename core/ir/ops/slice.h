@@ -46,7 +46,7 @@ struct Cells {
 };
 
 struct Selection {
-  // For each axis of the input.
+  // It has an entry for each axis of the input.
   std::vector<Cells> cells;
   Shape shape;
 };

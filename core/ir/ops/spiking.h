@@ -87,7 +87,7 @@ extern const Op kAsSeries;
 // and those of different samples run on different threads.
 struct Scan {
   size_t states = 0;
-  // For a subgraph whose states close a cycle.
+  // A subgraph whose states close a cycle must run one time step at a time.
   bool step_by_step = false;
 };
 NPU_FIELDS(Scan, states, step_by_step)

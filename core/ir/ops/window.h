@@ -12,7 +12,7 @@ struct Slide {
   int64_t dilation = 1;
   // Pad so that the output has ceil(input / stride) cells, an odd padding cell going at the end.
   bool same_padding = false;
-  // Used otherwise.
+  // These apply without same_padding.
   int64_t pad_before = 0;
   int64_t pad_after = 0;
   // With same_padding, the odd cell goes at the start instead.
@@ -43,7 +43,7 @@ struct Sweep {
     return position * stride + tap * dilation - pad_before;
   }
   bool is_inside(int64_t cell) const { return cell >= 0 && cell < input; }
-  // How many input cells `positions` neighbouring windows reach across.
+  // Returns how many input cells `positions` neighbouring windows reach across.
   int64_t span(int64_t positions) const {
     return (positions - 1) * stride + (kernel - 1) * dilation + 1;
   }

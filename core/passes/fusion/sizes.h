@@ -25,7 +25,7 @@ class Sizes {
   void follow(const ir::Node& node, const ir::Graph& graph);
   Size slid(Size input, const ir::Slide& slide, int64_t kernel);
 
-  // Empty without a rank.
+  // The entry of an unranked value is empty.
   std::vector<std::vector<Size>> sizes_;
   // The key is the input's size, what the window adds to it, and the stride.
   std::map<std::array<int64_t, 3>, Size> slid_;

@@ -6,7 +6,7 @@
 namespace npu::passes::quantized {
 namespace {
 
-// Where an axis of the input is in the output, if it stays whole.
+// Returns where an axis of the input is in the output, if it stays whole.
 std::optional<int> follow_axis(const ir::Operands& operands, int axis) {
   if (!ir::traits_of(*operands.node).rearranges) return std::nullopt;
   if (operands.node->op == &ir::kTranspose) {

@@ -140,7 +140,7 @@ std::optional<DynamicProduct> match_dynamic_product(const Editor& editor, const 
   return DynamicProduct{sums, chooser, earlier, later};
 }
 
-// For `reals` * (`input_scale` * `weight_scales`).
+// Adds the one product that computes `reals` * (`input_scale` * `weight_scales`), if there is one.
 std::optional<ValueId> add_dynamic_product(Editor& editor, ValueId reals, ValueId input_scale,
                                            ValueId weight_scales) {
   const ir::Value scales = editor.value(weight_scales);

@@ -14,7 +14,7 @@ namespace npu::runtime {
 Order given_order(const std::vector<Port>& originals, const std::vector<std::string>& names,
                   const char* noun);
 
-// For each original, its place among as many `ports`: by that option, or else by name, or else by
+// Returns each original's place among as many `ports`: by that option, or else by name, or else by
 // size. It never goes by position, and asks for the option if those leave a choice.
 Order match_order(const std::vector<Port>& ports, const std::vector<Port>& originals,
                   const std::vector<std::string>& names, const char* noun);

@@ -1,6 +1,6 @@
 #pragma once
 
-// From a model to an Executable, in this process: the host's, or a worker's.
+// These turn a model into an Executable in this process, which is the host or a worker.
 
 #include <functional>
 #include <memory>
@@ -27,7 +27,7 @@ namespace npu::runtime {
 
 // Where a model comes from.
 struct Source {
-  // Empty for a model in memory.
+  // It is empty for a model in memory.
   std::string path;
   // Called late, or never if the device is absent.
   std::function<Buffer()> read;

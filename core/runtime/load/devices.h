@@ -12,7 +12,7 @@ struct DeviceInfo {
   std::string name;
   bool is_usable = false;
   std::string reason;
-  // For the CPU.
+  // Only the CPU has an instruction set.
   std::string isa;
   int cores = 0;
 };

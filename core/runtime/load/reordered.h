@@ -7,7 +7,7 @@
 
 namespace npu::runtime {
 
-// For each place that a caller sees, the device's own index.
+// It holds the device's own index for each place that a caller sees.
 using Order = std::vector<size_t>;
 
 // The same graph, with its inputs and outputs in other places. It has no states.

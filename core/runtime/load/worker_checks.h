@@ -8,7 +8,7 @@
 
 namespace npu::runtime {
 
-// Of the ports, and then of the states.
+// Returns the types of the ports, and then those of the states.
 std::vector<ir::Type> types_of(const std::vector<Port>& ports, const std::vector<State>& states);
 
 void check_workers_description(const Description& whole, const isolated::Interface& interface);

@@ -25,7 +25,8 @@ struct Segment {
   std::vector<ir::ValueId> exports;
   // The numbers of the graph's outputs that it writes.
   std::vector<size_t> outputs;
-  // From `begin`: whether the node is shape arithmetic, which planning evaluates.
+  // It tells, for each node from `begin`, whether that is shape arithmetic, which planning
+  // evaluates.
   std::vector<bool> is_folded;
 };
 

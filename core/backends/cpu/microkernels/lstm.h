@@ -12,7 +12,8 @@ struct LstmCells {
   const float* biases;
   // It is null if the layer has none.
   const float* peepholes;
-  // Where the input gate, the forget gate, the candidate and the output gate start in a row.
+  // The input gate, the forget gate, the candidate and the output gate start at these places in a
+  // row.
   int64_t gates[4];
   int64_t count;
   bool has_input_gate;

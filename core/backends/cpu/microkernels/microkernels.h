@@ -38,7 +38,7 @@ namespace NPU_BASE_ISA {
 #define NPU_MICROKERNEL_FAMILY(Family, member) extern const Family member##_family;
 #include "backends/cpu/microkernels/families.inc"
 #undef NPU_MICROKERNEL_FAMILY
-// Only the tiles that add up each result's products in order.
+// This family has only the tiles that add up each result's products in order.
 extern const FloatLinearMicrokernels ordered_float_linear_family;
 }  // namespace NPU_BASE_ISA
 

@@ -15,7 +15,7 @@ inline constexpr int kMixBits = 13;
 // Each of `count` target rows is a weighted sum of `taps` source rows in succession.
 struct PixelFilter {
   const uint8_t* source;
-  // Where row 0 starts in the source. It may lie before it, if that row is not read.
+  // Row 0 starts at this offset in the source. It may be negative, if that row is not read.
   int64_t origin;
   int64_t source_stride;
   uint8_t* target;

@@ -10,12 +10,12 @@ namespace npu::cpu {
 // Windows of one size, side by side. None is empty.
 struct Windows {
   int64_t count = 1;
-  // From one window's first cell to the next one's.
+  // It leads from one window's first cell to the next window's.
   int64_t step = 0;
   int64_t rows = 1;
   int64_t columns = 1;
   int64_t row_stride = 0;
-  // Between neighbouring cells, and between the results of neighbouring windows.
+  // Neighbouring cells are so far apart, and so are the results of neighbouring windows.
   int64_t cell_stride = 0;
   int64_t channels = 0;
 };
@@ -26,10 +26,10 @@ inline constexpr uint8_t kSignFlip = 0x80;
 struct PoolBounds {
   // Multiplies a sum before it is clamped. For average_8 it is one over the count of cells.
   double scale = 1;
-  // For f32.
+  // These two clamp an f32 result.
   float min = 0;
   float max = 0;
-  // For 8 bits. The bounds are on the flipped bytes.
+  // These three are for 8-bit results. The bounds apply to the flipped bytes.
   uint8_t flip = 0;
   uint8_t min_byte = 0;
   uint8_t max_byte = 0;

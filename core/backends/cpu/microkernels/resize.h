@@ -37,7 +37,7 @@ struct CellSums {
   int64_t terms_each;
   int64_t cells;
   int64_t channels;
-  // Between neighbouring cells, of the input and the output alike.
+  // Neighbouring cells are so far apart, in the input and the output alike.
   int64_t stride;
 };
 
@@ -52,7 +52,7 @@ struct ResizeMicrokernels {
   // One pass, since the order of its float arithmetic decides the bytes.
   void (*u8)(const Stretch&, const uint8_t* low, const uint8_t* high, float weight,
              uint8_t* output);
-  // For any other filter.
+  // These serve any other filter.
   void (*sum_cells_f32)(const CellSums&, const float* input, float* output);
 };
 

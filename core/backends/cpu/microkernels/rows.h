@@ -46,7 +46,8 @@ struct RowMicrokernels {
   // Each byte is XORed with `flip`, and read as unsigned.
   void (*sum_8)(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip, int32_t* sums);
 
-  // Of the input times `sign`. The first of equals wins, and a NaN only if it opens the row.
+  // Finds the largest of the input times `sign`. The first of equals wins, and a NaN only if it
+  // opens the row.
   void (*arg_max_f32)(const float* input, int64_t rows, int64_t length, float sign,
                       int32_t* indices);
   void (*arg_max_8)(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip,

@@ -21,7 +21,7 @@ struct SpikeProduct {
   const float* bias;
   int64_t outputs;
   float* out;
-  // For rows * depth + kPlacesSlack entries.
+  // It has room for rows * depth + kPlacesSlack entries.
   int32_t* places;
 };
 
@@ -67,11 +67,11 @@ struct NeuronSteps {
   int64_t parameter_stride;
   int64_t count;
   int64_t steps;
-  // Between the steps of in, out and trace.
+  // The time steps of `in`, `out` and `trace` are so far apart.
   int64_t step_stride;
   const float* in;
   float* out;
-  // Null for none.
+  // It is null if no trace is wanted.
   float* trace;
   float* voltages;
   float* currents;

@@ -46,7 +46,7 @@ Id in_memory_access();
 // The library looks for such a file on disk all the same, so it gets a name that none can have.
 inline constexpr const char* kNoPath = "/dev/null/in-memory";
 
-// As h5py spells the type, in this machine's byte order.
+// Returns the type as h5py spells it, in the CPU's byte order.
 Id hdf5_type(ir::Type type);
 Id variable_string_type(H5T_cset_t characters);
 

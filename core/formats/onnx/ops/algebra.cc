@@ -93,7 +93,7 @@ std::string result_labels(const std::vector<Term>& terms, const std::string* sub
   return labels;
 }
 
-// With its axes in this order, and a size of 1 for each label that it lacks.
+// Returns the term with its axes in this order, and a size of 1 for each label that it lacks.
 Id arranged(NodeReader& reader, const Term& term, const std::string& labels) {
   const Integers order = axes_of(
       term, labels_where(labels, [&](char label) { return has_label(term.labels, label); }));

@@ -39,7 +39,7 @@ void import_early_prelu(NodeReader& reader) {
   reader.give(reader.binary(BinaryFunction::kPrelu, x, slopes));
 }
 
-// For a form whose own attributes change nothing in inference.
+// Imports an early form whose own attributes change nothing in inference.
 void import_as_now(NodeReader& reader) { find_operator(reader.source().op)->import(reader); }
 
 void import_early_batch_normalization(NodeReader& reader) {
@@ -54,7 +54,7 @@ void import_early_dropout(NodeReader& reader) {
 }
 
 void import_early_cast(NodeReader& reader) {
-  // In the order of their numbers.
+  // These are in the order of their numbers.
   static constexpr std::array<std::string_view, 14> kNames{
       "UNDEFINED", "FLOAT",  "UINT8", "INT8",    "UINT16", "INT16",  "INT32",
       "INT64",     "STRING", "BOOL",  "FLOAT16", "DOUBLE", "UINT32", "UINT64"};

@@ -53,13 +53,13 @@ ir::IntegerProduct plain_sums(const Factor& input, const Factor& weights) {
   return {.input = {1, input.zero_point}, .weight_zero_point = weights.zero_point};
 }
 
-// How sums become a result. Without an output scale that is an f32.
+// It says how accumulators become a result. Without an output scale that is an f32.
 struct Rescaling {
   Id input_scale;
   Id weight_scales;
   Id output_scale = ir::kAbsent;
   Id output_zero_point = ir::kAbsent;
-  // Of the result, after its channels.
+  // The result has so many axes after its channels.
   int later_axes = 0;
 };
 

@@ -53,7 +53,8 @@ void import_dynamic_quantize_linear(NodeReader& reader) {
   reader.give(result.zero_point, 2);
 }
 
-// In the type of input `like`, with the scale at input `scale` and the zero point after it.
+// Quantizes to the type of input `like`, with the scale at input `scale` and the zero point after
+// it.
 void give_quantized(NodeReader& reader, Id real, size_t scale, size_t like = 0) {
   reader.give(quantize(reader, real, reader.input(scale), reader.optional_input(scale + 1),
                        reader.type(reader.input(like))));

@@ -81,7 +81,7 @@ void import_range(NodeReader& reader) {
   reader.give(reader.cast(reader.compute(ir::kRange, {start, reachable, step}), type));
 }
 
-// For each cell of the last two axes of x: its column less its row.
+// Returns, for each cell of the last two axes of x, its column less its row.
 Id diagonal_numbers(NodeReader& reader, Id x) {
   const auto positions = [&](int64_t axis) {
     return reader.compute(ir::kRange,

@@ -61,7 +61,7 @@ void import_embed_normalization(NodeReader& reader) {
   reader.give(sum, 2);
 }
 
-// From a count of keys for each sample, or flags [batch, keys] or [batch, queries, keys].
+// The mask is a count of keys for each sample, or flags [batch, keys] or [batch, queries, keys].
 Id allowed_keys(Emitter& emit, Id mask, Id keys) {
   const int rank = emit.rank(mask);
   require_support(rank >= 1 && rank <= 3, "its mask has ", rank, " dimensions");

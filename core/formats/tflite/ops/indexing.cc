@@ -51,7 +51,7 @@ void import_embedding_lookup(OperatorReader& reader) {
               ir::Binary{ir::Binary::Function::kMultiply});
 }
 
-// What combining an update into leaves that update.
+// Returns the element that leaves an update unchanged when it is combined with it.
 ValueId neutral_element(OperatorReader& reader, Combine combine) {
   const Type type = reader.value(reader.output()).type;
   if (combine == Combine::kAdd) return reader.add(ir::zeros_like(ir::make_value(type, {})));

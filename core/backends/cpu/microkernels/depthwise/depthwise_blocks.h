@@ -14,17 +14,17 @@ struct DepthwiseBlocks {
   // The input pixels under the first block, row by row. Those of the padding point at zeros.
   const float* cells[kMostBlockCells];
   int64_t count;
-  // From one block to the next, for every cell.
+  // Every cell's pointer moves on by so much from one block to the next.
   int64_t input_step;
   const float* weights;
   // May be null.
   const float* bias;
-  // At least a vector's.
+  // There are at least enough channels to fill a vector.
   int64_t channels;
   float* output;
   int64_t row_stride;
   int64_t pixel_stride;
-  // How much of each block to write.
+  // Only so many rows and columns of each block are written.
   int64_t rows;
   int64_t columns;
   float min;
@@ -32,10 +32,10 @@ struct DepthwiseBlocks {
 };
 
 struct DepthwiseBlockMicrokernel {
-  // Both the same down and across.
+  // The taps and the stride are the same down and across.
   int taps;
   int stride;
-  // Of a block.
+  // A block has so many rows and columns.
   int rows;
   int columns;
   void (*run)(const DepthwiseBlocks& blocks);

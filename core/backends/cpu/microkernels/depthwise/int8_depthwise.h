@@ -20,7 +20,7 @@ struct Fours {
   BandVectors::S16 low;
   BandVectors::S16 high;
 
-  // From the int16 that hold the first two bytes of each channel, and the last two.
+  // Interleaves the int16 that hold the first two bytes of each channel with those of the last two.
   NPU_INLINE static Fours of(BandVectors::S16 upper, BandVectors::S16 lower) {
     return {BandVectors::interleave_low(upper, lower), BandVectors::interleave_high(upper, lower)};
   }

@@ -126,7 +126,7 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
   // clang-format on
 }
 
-// To nearest, with ties going to even.
+// Rounds to the nearest f16, with ties going to even.
 NPU_INLINE Vector<int16_t> to_halves(F32 x) {
 #ifdef NPU_AVX512
   return bit_cast<Vector<int16_t>>(_mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT));
@@ -202,7 +202,7 @@ void look_up(const Strip& strip, const uint8_t* table) {
   using Pairs = Vector<uint16_t, 32>;
   __m512i parts[4];
   for (int64_t part = 0; part < 4; ++part) parts[part] = load<__m512i>(table + part * 64);
-  // For the indices in the low byte of each pair.
+  // Looks up the indices in the low byte of each pair.
   const auto pairs_at = [&](Pairs indices) {
     const auto halved = bit_cast<__m512i>(indices >> 1);
     const auto low = bit_cast<Pairs>(_mm512_permutex2var_epi16(parts[0], halved, parts[1]));

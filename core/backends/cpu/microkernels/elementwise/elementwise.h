@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-// Only named here: every microkernel's file reads this one, and the IR's headers are slow to
-// compile.
+// These are only declared, since every microkernel's file reads this one, and the IR's headers are
+// slow to compile.
 namespace npu::ir {
 enum class Type : int32_t;
 enum class UnaryFunction : uint8_t;
@@ -19,7 +19,7 @@ namespace npu::cpu {
 struct Strip {
   static constexpr int kMostInputs = 3;
 
-  // At least 1.
+  // It is at least 1.
   int64_t count;
   const void* in[kMostInputs];
   // 1, or 0 for an input whose one element serves the whole strip. Only functions of several inputs
@@ -55,13 +55,13 @@ struct ElementwiseMicrokernels {
   void (*look_up)(const Strip&, const uint8_t* table);
 };
 
-// On the real numbers that values stand for.
+// These microkernels work on the real numbers that quantized values stand for.
 struct ScaledMicrokernels {
   using Binary = void (*)(const Strip&, const QuantizedPair&);
   using Conversion = void (*)(const Strip&, float scale, int32_t zero_point);
 
   Binary (*binary)(ir::BinaryFunction, ir::Type);
-  // From f32 to the type, and back. An f16 has no use for the scale and zero point.
+  // These convert from f32 to the type, and back. An f16 has no use for the scale and zero point.
   Conversion (*quantize)(ir::Type);
   Conversion (*dequantize)(ir::Type);
 };

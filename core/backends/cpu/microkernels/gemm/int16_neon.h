@@ -24,7 +24,8 @@ void pack_weights(const WeightBlock& shared, void* packed) {
   }
 }
 
-// By one lane of `inputs`. With intrinsics GCC 12 copies each lane to a register of its own.
+// Multiplies by one lane of `inputs`. With intrinsics GCC 12 copies each lane to a register of its
+// own.
 template <int kLane>
 NPU_INLINE void add_lane_products(BlockAccumulators& low, BlockAccumulators& high,
                                   int16x8_t weights, int16x4_t inputs) {

@@ -10,8 +10,8 @@ namespace npu::cpu::NPU_ISA {
 
 inline constexpr int kSquareSide = 8;
 
-// For bytes that lie along the depth, as most files store them. Four columns by four pairs of int16
-// are transposed at a time.
+// Packs bytes that lie along the depth, as most files store them. Four columns by four pairs of
+// int16 are transposed at a time.
 template <int kBytes, class Weight>
 NPU_INLINE void pack_eight_steps(const WeightBlock& block, int64_t k, Weight* to) {
   using V = Int16Vectors<kBytes>;

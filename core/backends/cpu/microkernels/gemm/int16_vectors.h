@@ -44,7 +44,7 @@ struct Int16Vectors {
   using Wrapping = Vector<uint32_t, kAccumulators>;
   using Longs = Vector<int64_t, kAccumulators / 2>;
 
-  // Which of a block's two vectors holds a channel, and in which lane.
+  // These tell which of a block's two vectors holds a channel, and in which lane.
   static constexpr int half_of(int64_t channel) { return static_cast<int>(channel / 4 % 2); }
   static constexpr int lane_of(int64_t channel) {
     return static_cast<int>(channel / 8 * 4 + channel % 4);
@@ -78,7 +78,7 @@ struct Int16Vectors {
 #ifdef NPU_X86
   // clang-format off
   NPU_INLINE static Accumulators pair_products(S16 a, S16 b) { NPU_X86_BINARY(Accumulators, madd_epi16, 0xffff, a, b) }
-  // Of the u8 in `a` and the s8 in `b`. Saturates.
+  // Adds pairs of products of the u8 in `a` and the s8 in `b`, with saturation.
   NPU_INLINE static S16 byte_pair_products(S16 a, S16 b) { NPU_X86_BINARY(S16, maddubs_epi16, ~0U, a, b) }
   NPU_INLINE static S16 interleave_low(S16 a, S16 b) { NPU_X86_BINARY(S16, unpacklo_epi16, ~0U, a, b) }
   NPU_INLINE static S16 interleave_high(S16 a, S16 b) { NPU_X86_BINARY(S16, unpackhi_epi16, ~0U, a, b) }

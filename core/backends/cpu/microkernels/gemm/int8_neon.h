@@ -26,7 +26,7 @@ NPU_INLINE BlockAccumulators add_four_products(BlockAccumulators accumulators, i
   return accumulators;
 }
 
-// What four columns' accumulators start from, but for Tile::row_terms.
+// Returns what four columns' accumulators start from, before Tile::row_terms are added.
 NPU_INLINE BlockAccumulators start_of(const Tile& tile, int vector) {
   return bias_of(tile, vector) - load<BlockAccumulators>(tile.spills.column_sums + 4 * vector) *
                                      static_cast<uint32_t>(tile.input_zero_point);

@@ -30,15 +30,15 @@ enum class EpilogueKind : uint8_t {
   // Integer accumulators to f32, times the channel's scale and the row's.
   kScaledToFloat,
   kAccumulators,
-  // To 8 bits. The first two are shortcuts for ratios below 1/2, the very first only where the
-  // clamp hides how negative accumulators round.
+  // These three requantize to 8 bits. The first two are shortcuts for ratios below 1/2, and the
+  // very first serves only where the clamp hides how negative accumulators round.
   kInt8Rectified,
   kInt8Signed,
   kInt8,
-  // To 8 bits, by the channel's real scale.
+  // It requantizes to 8 bits by the channel's real scale.
   kInt8TiesToEven,
   kInt16,
-  // To 16 bits by way of 64, for exponents up to 14.
+  // It requantizes to 16 bits by way of 64, for exponents up to 14.
   kInt16Wide,
 };
 
@@ -67,7 +67,7 @@ struct Epilogue {
 
 // What an int8 kernel needs beside a panel's weights; see ops/conv/spills.h.
 struct Spills {
-  // Of each column's weights, in the order of a packed step.
+  // It has the sum of each column's weights, in the order of a packed step.
   const int32_t* column_sums;
   // Each is a run, a place in that run, and a packed step of weights.
   const int32_t* steps;
@@ -104,7 +104,7 @@ struct Tile {
   // For kernels that multiply bytes, whose input still has its zero point.
   int32_t input_zero_point;
   Spills spills;
-  // Added to each row's accumulators, if not null.
+  // If it is not null, each row's term is added to its accumulators.
   const uint32_t* row_terms;
 };
 // Elements past the staged input that a kernel may read.
@@ -119,9 +119,10 @@ struct TileMicrokernel {
   int speed;
   // Each packed block's depth is padded to a multiple of this.
   int depth_multiple;
-  // Of one packed weight. If that is 1 and it multiplies int16, the centred weights must fit an s8.
+  // This is the size of one packed weight. If it is 1 and the kernel multiplies int16, the centred
+  // weights must fit an s8.
   int weight_bytes;
-  // Of one panel's packed channels.
+  // This is the size of one panel's packed channel constants.
   int channel_bytes;
   void (*pack_weights)(const WeightBlock& block, void* packed);
   void (*pack_channels)(const ChannelConstants* channels, int64_t count, EpilogueKind kind,
@@ -148,7 +149,8 @@ struct DepthwiseSpan {
   int64_t channels;
   int64_t rows;
   int64_t columns;
-  // In the input: from one pixel's window to the next, and from one tap to the next.
+  // These strides lead through the input, from one pixel's window to the next and from one tap to
+  // the next.
   int64_t pixel_stride;
   int64_t row_stride;
   int64_t column_stride;
@@ -164,16 +166,16 @@ struct DepthwiseBand {
   int64_t stride;
   Element element;
   int32_t zero_point;
-  // To 8 bits.
+  // It requantizes to 8 bits.
   Epilogue epilogue;
   const void* blocks;
   // The start of each row that the windows cover, or null for one in the padding.
   const void* input[4];
   int64_t input_columns;
-  // Of the first window. It may lie in the padding.
+  // The first window starts at this column, which may lie in the padding.
   int64_t first_column;
   int64_t pixels;
-  // Each row's first result. The two are the same if only the upper is wanted.
+  // These point at each row's first result. The two are the same if only the upper row is wanted.
   void* output[2];
 };
 
@@ -211,7 +213,7 @@ struct Int8LinearMicrokernels {
   void (*flip_signs)(const void* from, int64_t count, void* to);
   // Tile::row_terms, for packed weights whose zero point is not 0.
   void (*find_row_terms)(const Tile& tile, int32_t weight_zero_point, uint32_t* terms);
-  // Null if products saturate.
+  // It is null if products saturate.
   const BandMicrokernel* depthwise;
 };
 

@@ -27,7 +27,7 @@ struct NarrowConstants {
   }
 };
 
-// For the epilogues that give bytes.
+// Writes two rows at a time, for the epilogues that give bytes.
 template <EpilogueKind kEpilogue>
 class RowPairWriter {
   using V = Int16Vectors<64>;
@@ -46,7 +46,7 @@ class RowPairWriter {
   NPU_INLINE void write(int64_t first_row, int64_t second_row, V::Wrapping first_accumulators,
                         V::Wrapping second_accumulators) const {
     using Bytes = Vector<uint8_t, 16>;
-    // As in RowWriter::write.
+    // Else GCC converts the accumulators inside the caller's loop, and keeps both forms.
     keep_in_register(first_accumulators);
     keep_in_register(second_accumulators);
     const auto both = (Vector<uint32_t, 8>)V::narrow(constants_.template rescale<kEpilogue>(

@@ -42,7 +42,7 @@ class BlockConstants {
                 {from->offset_[1][0], from->offset_[1][1]}},
         left_{from->left_[0], from->left_[1]} {}
 
-  // What the accumulators start from.
+  // Returns what the accumulators start from.
   NPU_INLINE Wrapping bias(int half) const { return (Wrapping)bias_[half]; }
 
   template <EpilogueKind kEpilogue>
@@ -190,7 +190,7 @@ class BlockConstants {
   Accumulators mantissa_[2];
   Accumulators odd_mantissa_[2];
   Accumulators shift_[2];
-  // By half, for its even lanes and its odd ones.
+  // Each half has an offset for its even lanes and one for its odd lanes.
   Longs offset_[2][2];
   Accumulators left_[2];
 };

@@ -35,8 +35,9 @@ struct WinogradTwo {
   }
 };
 
-// At 0, a, -a, b, -b and infinity. The usual a = 1 and b = 2 save a few multiplications, which fuse
-// anyway, and magnify rounding errors more. These are exact in binary too.
+// F(4x4) interpolates at 0, a, -a, b, -b and infinity. The usual a = 1 and b = 2 save a few
+// multiplications, which fuse anyway, and magnify rounding errors more. These are exact in binary
+// too.
 struct WinogradFour {
   static constexpr int kSide = 4;
   static constexpr int kSpan = 6;

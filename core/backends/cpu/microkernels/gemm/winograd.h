@@ -31,7 +31,7 @@ struct WinogradOutput {
   float* output;
   int64_t row_stride;
   int64_t pixel_stride;
-  // How much of the result to write.
+  // Only so much of the result is written.
   int64_t rows;
   int64_t columns;
   int64_t channels;
@@ -43,8 +43,8 @@ struct WinogradMicrokernel {
   const char* name;
   // The m above.
   int side;
-  // From 9 blocks of `count` weights, one for each tap, to such a block for each term. The count is
-  // a multiple of the lanes.
+  // Turns 9 blocks of `count` weights, one for each tap, into such a block for each term. The count
+  // is a multiple of the lanes.
   void (*transform_weights)(const float* taps, int64_t count, float* terms);
   void (*transform_input)(const WinogradInput& patch);
   void (*transform_output)(const WinogradOutput& patch);

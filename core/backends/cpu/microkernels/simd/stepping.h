@@ -6,8 +6,8 @@
 
 namespace npu::cpu::NPU_ISA {
 
-// For unrolled code. Stepping a pointer that the optimizer cannot follow saves it from keeping each
-// of the addresses, on the stack.
+// Unrolled code steps a pointer that the optimizer cannot follow, which saves it from keeping each
+// of the addresses on the stack.
 template <class T>
 NPU_INLINE T* take_and_step(T*& pointer, int64_t stride) {
   T* taken = pointer;

@@ -103,7 +103,8 @@ NPU_INLINE void store_first(void* to, V vector, int64_t count) {
 }
 #endif
 
-// For vectors and scalars. If either is NaN the result is `b`, as with x86's own instructions.
+// These take vectors and scalars. If either is NaN the result is `b`, as with x86's own
+// instructions.
 template <class V>
 NPU_INLINE V min(V a, V b) {
   return a < b ? a : b;

@@ -31,7 +31,7 @@ NPU_INLINE F32 round_to_even(F32 x) {
   return magnitude < 0x1p23F ? with_sign_of(x, (magnitude + 0x1p23F) - 0x1p23F) : x;
 }
 
-// For numbers that fit an s32.
+// The result must fit an s32.
 NPU_INLINE S32 round_ties_away(F32 x) {
 #ifdef NPU_NEON
   return vcvtaq_s32_f32(x);
@@ -91,8 +91,8 @@ NPU_INLINE F32 power_of_two(U32 exponent) {
 
 }  // namespace detail
 
-// As exp, and faster, for x <= 0. A result below the least normal float is 0, as subnormals stall
-// many CPUs, so this is for results that no logarithm will be taken of.
+// This is a faster exp for x <= 0. A result below the least normal float is 0, as subnormals stall
+// many CPUs, so it is for results that no logarithm will be taken of.
 NPU_INLINE F32 exp_flushed(F32 x) {
   const auto [exponent, r, slope] = detail::split_exponential(x);
   const F32 result = multiply_add(slope, r, splat<F32>(1.0F)) * detail::power_of_two(exponent);
@@ -107,7 +107,7 @@ NPU_INLINE F32 normal_tail(F32 t) {
                                 -1.45293586e-06F));
 }
 
-// As exp, and a little faster, for x <= 0.
+// This is a slightly faster exp for x <= 0.
 NPU_INLINE F32 exp_nonpositive(F32 x) {
   const auto [exponent, r, slope] = detail::split_exponential(x);
   // 2^64 times too large, so that only the last product can be subnormal.
@@ -116,7 +116,7 @@ NPU_INLINE F32 exp_nonpositive(F32 x) {
   return (x < detail::kVanishingExponent ? F32{} : raised) * 0x1p-64F;
 }
 
-// Within 1.5 ULPs.
+// The error is within 1.5 ULPs.
 NPU_INLINE F32 exp(F32 x) {
   const auto [exponent, r, slope] = detail::split_exponential(x);
   // The exponent is added to the bits, since 2^n itself may overflow where the result does not.
@@ -135,7 +135,7 @@ NPU_INLINE F32 expm1_nonpositive(F32 x) {
   return multiply_add(power * r, slope, power - 1);
 }
 
-// Within 1.5 ULPs.
+// The error is within 1.5 ULPs.
 NPU_INLINE F32 log(F32 x) {
   const S32 is_subnormal = x < 0x1p-126F;
   const U32 bits = bit_cast<U32>(is_subnormal ? x * 0x1p23F : x);
@@ -152,30 +152,31 @@ NPU_INLINE F32 log(F32 x) {
   return x > 0 ? (x < __builtin_inff() ? result : x) : outside;
 }
 
-// Within 3 ULPs, unless kExp flushes it to 0.
+// The error is within 3 ULPs, unless kExp flushes the result to 0.
 template <F32 (*kExp)(F32) = exp_flushed>
 NPU_INLINE F32 logistic(F32 x) {
   const F32 falling = kExp(-abs(x));
   return (x < 0 ? falling : splat<F32>(1.0F)) / (falling + 1);
 }
 
-// Within 3.5 ULPs.
+// The error is within 3.5 ULPs.
 NPU_INLINE F32 tanh(F32 x) {
   const F32 less_one = expm1_nonpositive(abs(x) * -2);
   return with_sign_of(x, abs(less_one / (less_one + 2)));
 }
 
-// Within 2 ULPs.
+// The error is within 2 ULPs.
 NPU_INLINE F32 erf(F32 x) {
   const F32 t = abs(x);
-  // On [0, 0.9].
+  // This polynomial is fitted on [0, 0.9].
   const F32 excess = polynomial(t * t, 0.128379151F, -0.376125038F, 0.112819083F, -0.0267695524F,
                                 0.00499699824F, -0.000600823143F);
   const F32 far = 1 - 2 * normal_tail(t * 1.41421356F);
   return with_sign_of(x, t > 0.9F ? far : multiply_add(excess, t, t));
 }
 
-// Within 3.5 ULPs from -1/4 upward, and within 1e-7 below, where the result fades to 0.
+// The error is within 3.5 ULPs from -1/4 upward, and within 1e-7 below, where the result fades to
+// 0.
 NPU_INLINE F32 gelu(F32 x) {
   const F32 tail = normal_tail(abs(x));
   return x * (x > 0 ? 1 - tail : tail);
@@ -200,7 +201,7 @@ NPU_INLINE F32 sinusoid(F32 x) {
   r = multiply_add(half_turns, splat<F32>(-0x1.fb8p-11F), r);
   r = multiply_add(half_turns, splat<F32>(0x1.5ep-22F), r);
   r = multiply_add(half_turns, splat<F32>(-0x1.0b4612p-33F), r);
-  // On [-pi / 2, pi / 2].
+  // This polynomial is fitted on [-pi / 2, pi / 2].
   const F32 curve =
       polynomial(r * r, -0.166666597F, 0.00833306834F, -0.00019809659F, 2.6057487e-06F);
   const F32 sine = multiply_add(curve * (r * r), r, r);
@@ -215,7 +216,7 @@ NPU_INLINE F32 sinusoid(F32 x) {
   return result;
 }
 
-// Within 3 ULPs.
+// The error is within 3 ULPs.
 NPU_INLINE F32 hard_swish(F32 x) {
   return x * (clamp(x + 3, F32{}, splat<F32>(6.0F)) * (1.0F / 6));
 }

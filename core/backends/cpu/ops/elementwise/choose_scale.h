@@ -16,7 +16,7 @@ struct RealRange {
 RealRange find_range(const StepContext& context, const float* values, int64_t count,
                      const Microkernels* fast);
 
-// For the `count` floats of the first input. A NaN counts as infinity.
+// Chooses for the `count` floats of the first input. A NaN counts as infinity.
 ir::Scaling choose_scale(const StepContext& context, int64_t count, const Microkernels* fast);
 
 }  // namespace npu::cpu

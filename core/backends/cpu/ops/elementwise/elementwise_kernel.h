@@ -55,7 +55,7 @@ void zip_strip(const Strip& strip, const Function& function) {
   }
 }
 
-// As ir::dispatch, over the integer types of whole bytes.
+// This is ir::dispatch over the integer types of whole bytes.
 template <class Body>
 void dispatch_integer(ir::Type type, const Body& body) {
   ir::dispatch<int32_t, int64_t, int8_t, uint8_t, int16_t, uint16_t, uint32_t, uint64_t>(type,

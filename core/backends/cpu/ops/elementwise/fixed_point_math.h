@@ -11,7 +11,7 @@
 
 namespace npu::cpu {
 
-// For value > 0.
+// The value must be positive.
 constexpr int floor_log2(int64_t value) {
   return static_cast<int>(std::bit_width(static_cast<uint64_t>(value))) - 1;
 }

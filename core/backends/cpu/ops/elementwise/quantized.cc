@@ -53,7 +53,7 @@ std::unique_ptr<Kernel> make_dequantize_linear(const ir::Operands& operands, con
        }});
 }
 
-// What RoundedPair calls a step.
+// This is the multiply-add that RoundedPair calls a step.
 float multiply_add_in_doubles(int32_t stored, float factor, float addend) {
   return static_cast<float>(stored * double{factor} + addend);
 }

@@ -44,10 +44,11 @@ bool use_shifts(QuantizedPair& pair, Scales scales) {
   return true;
 }
 
-// For 8 bits. `fine_step` is the shared scale in steps of the result.
+// Prepares the quick estimate of an 8-bit sum. `fine_step` is the shared scale in steps of the
+// result.
 QuantizedPair::Estimate estimate_sum(const QuantizedPair& pair, double first, double second,
                                      double fine_step) {
-  // As many bits after the point as leave the sum, a half and the margin within 31.
+  // The factors get as many fraction bits as leave the sum, a half and the margin within 31 bits.
   const double reach = 255 * (std::fabs(first) + std::fabs(second));
   if (reach > 0x1p16) return {};
   const int shift = std::min(29 - std::ilogb(std::max(reach, 1.0)), 24);
@@ -105,7 +106,7 @@ QuantizedPair prepare(const ir::Operands& operands) {
   return pair;
 }
 
-// By the divisor's reciprocal, with both numbers raised to fill their words.
+// Divides by way of the divisor's reciprocal, with both numbers shifted to fill 32 bits.
 int32_t quotient(int32_t dividend, int32_t divisor, Multiplier result) {
   if (divisor == 0) return dividend == 0 ? 0 : (dividend > 0 ? INT32_MAX : INT32_MIN);
   if (divisor < 0) {

@@ -81,7 +81,7 @@ class Bands {
   int64_t cells_;
 };
 
-// For strips that need nothing from one another.
+// The strips that it visits must need nothing from one another.
 template <class Visit>
 Step plan_strips(Bands bands, double element_cycles, const Visit& visit) {
   return {.run = [=, bands = std::move(bands)](StepContext& context) {

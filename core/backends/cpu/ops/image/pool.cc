@@ -42,7 +42,7 @@ struct Geometry {
     return std::min(rows.kernel, rows.input) * std::min(columns.kernel, columns.input);
   }
 
-  // What an average divides by.
+  // Returns what an average divides by.
   int64_t counted_cells(const Windows& windows) const {
     return counts_padding ? rows.kernel * columns.kernel : windows.rows * windows.columns;
   }
@@ -51,7 +51,7 @@ struct Geometry {
   ir::Sweep columns{};
   int64_t images = 0;
   int64_t channels = 0;
-  // Of the output, over the whole batch.
+  // The output has so many pixels, over the whole batch.
   int64_t pixels = 0;
   bool counts_padding = false;
 };

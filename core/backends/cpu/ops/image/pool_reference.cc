@@ -65,7 +65,7 @@ class ReferencePool {
     int64_t sample = 0;
     std::array<int64_t, limits::kRank> first{};
     std::array<int64_t, limits::kRank> count{};
-    // What an average divides by.
+    // An average is divided by this.
     double divisor = 1;
   };
 

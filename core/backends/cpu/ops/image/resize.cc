@@ -20,8 +20,8 @@ namespace {
 
 using ir::Resize;
 
-// What a scale stands for: the ratio of the sizes if it rounds to that, and otherwise the simplest
-// fraction that does, as 3/5 for 0.6.
+// Returns the fraction that a scale stands for: the ratio of the sizes if that rounds to it, and
+// otherwise the simplest fraction that does, as 3/5 for 0.6.
 std::pair<double, double> as_fraction(const ir::ResizedAxis& along) {
   std::pair<double, double> fraction(along.output, along.input);
   std::pair<double, double> last(1, 0);
@@ -153,7 +153,7 @@ class AxisFilter {
     return static_cast<int32_t>(std::clamp(cell, 0.0, static_cast<double>(along_.input - 1)));
   }
 
-  // Where an output cell lies in the input, at a scale of `times` over `per`.
+  // Returns where an output cell lies in the input, at a scale of `times` over `per`.
   template <class Real>
   Real place(int64_t cell, Real times, Real per) const {
     constexpr Real kHalf = 0.5;

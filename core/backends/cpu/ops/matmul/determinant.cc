@@ -9,7 +9,7 @@
 namespace npu::cpu {
 namespace {
 
-// By Gaussian elimination, which spoils the matrix.
+// Finds the determinant by Gaussian elimination, which overwrites the matrix.
 double eliminate(const StepContext& context, double* matrix, int64_t size) {
   double determinant = 1;
   for (int64_t column = 0; column < size; ++column) {

@@ -28,7 +28,8 @@ void copy_reference(const std::byte* from, std::byte* to, const CopyBlock& block
   }
 }
 
-// In bytes and in the target's order, innermost first. The first is over the bytes of a run.
+// Returns the loops in bytes and in the target's order, innermost first. The first is over the
+// bytes of a run.
 std::vector<CopyAxis> merge_axes(std::vector<CopyAxis> axes, int64_t width) {
   std::sort(axes.begin(), axes.end(), [](const auto& a, const auto& b) { return a.to < b.to; });
   std::vector<CopyAxis> merged{{width, 1, 1}};

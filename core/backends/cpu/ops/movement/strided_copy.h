@@ -28,7 +28,7 @@ inline void copy_row(std::byte* to, const std::byte* from, int64_t bytes) {
 // Nested loops that copy elements. Starts and strides count elements, and the loops may come in any
 // order. A source stride may be zero or negative; no target element is written twice.
 struct Copy {
-  // For `input`: one element, a real zero of the first output.
+  // As `input`, this stands for one element: a real zero of the first output.
   static constexpr int kZero = -1;
 
   std::vector<CopyAxis> axes;
@@ -59,7 +59,7 @@ class TiledCopy {
     int64_t tiles = 1;
   };
 
-  // From the inside out: the bytes of a run, the three loops of a block, and any others.
+  // They go from the inside out: the bytes of a run, the three loops of a block, and any others.
   std::vector<Loop> loops_;
   int64_t tiles_ = 1;
   CopyFunction function_;

@@ -26,7 +26,7 @@ struct Lines {
             shape.elements(last, shape.rank())};
   }
   int64_t count() const { return outer * inner; }
-  // Where a line starts. Its elements are `inner` apart.
+  // Returns where a line starts. Its elements are `inner` apart.
   int64_t start(int64_t line) const { return line / inner * length * inner + line % inner; }
 };
 

@@ -50,7 +50,8 @@ Search reference_search(const Lines& lines, bool is_max) {
   };
 }
 
-// Empty if no microkernel fits. The least element is the largest once the order is turned round.
+// The search is empty if no microkernel fits. The least element is the largest once the order is
+// turned round.
 Search fast_search(const Lines& lines, Type type, bool is_max, const RowMicrokernels& rows) {
   const bool is_float = type == Type::kF32;
   if (!is_float && (!ir::is_8_bit_integer(type) || lines.length > kLongestByteRow)) return nullptr;

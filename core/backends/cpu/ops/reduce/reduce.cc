@@ -318,7 +318,7 @@ Step plan_cumulative_sum(const ir::Operands& operands, const Target& /*target*/)
 }
 
 Step plan_reduce(const ir::Operands& operands, const Target& target) {
-  // In the order of ir::ReduceFunction.
+  // These are in the order of ir::ReduceFunction.
   constexpr StepPlanner kPlanners[] = {plan_sum<true>, plan_sum<false>, plan_product,
                                        plan_extreme<true>, plan_extreme<false>};
   return kPlanners[static_cast<size_t>(operands.attributes<ir::Reduce>().function)](operands,

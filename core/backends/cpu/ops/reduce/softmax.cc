@@ -146,7 +146,8 @@ class ByteSoftmax final : public Kernel {
 
   const Microkernels* fast_;
   bool is_log_;
-  // By the steps below the largest: the real difference, its exponential, and that as it is summed.
+  // These are indexed by the steps below a row's largest. They hold the real difference, its
+  // exponential, and that as it is summed.
   std::array<int32_t, 256> logits_{};
   std::array<int32_t, 256> powers_{};
   std::array<int32_t, 256> terms_{};
@@ -166,7 +167,7 @@ class Curve {
     }
   }
 
-  // At position / 65536.
+  // Returns the function's value at position / 65536.
   int64_t at(int64_t position) const {
     position = std::clamp<int64_t>(position, 0, UINT16_MAX);
     const int64_t knot = position / 128;

@@ -36,7 +36,7 @@ class GateCurve {
     return x > 0 ? rising : (x < 0 ? kOne - rising : (kOne + 1) / 2);
   }
 
-  // Of half of x.
+  // Returns the tanh of half of x.
   int64_t tanh(int64_t x) const {
     const int64_t rising = saturate<16>(4 * at(x) - (kOne + 1));
     return x > 0 ? rising : (x < 0 ? -rising : 0);

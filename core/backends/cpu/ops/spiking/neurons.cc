@@ -117,7 +117,7 @@ class NeuronsKernel final : public Kernel {
 
   void run(const StepContext& context, const Extent& extent, const NeuronSteps& common) const {
     const int64_t spans = ceil_div(extent.row, kNeuronSpan);
-    // Once even for no steps, to hand the states on.
+    // The loop runs once even if there are no time steps, to hand the states on.
     for (int64_t step = 0; step < std::max<int64_t>(extent.steps, 1); step += kNeuronStepsAtOnce) {
       if (step > 0) context.check_stop();
       const int64_t steps = std::min(extent.steps - step, kNeuronStepsAtOnce);

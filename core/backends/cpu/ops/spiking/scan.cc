@@ -235,7 +235,7 @@ class ScanKernel final : public Kernel {
   const size_t series_outputs_;
   std::vector<int64_t> input_widths_;
   std::vector<int64_t> output_widths_;
-  // For one step of one sample.
+  // The widest tensor has this size for one time step of one sample.
   int64_t widest_ = 1;
   int64_t step_macs_ = 0;
   double step_cycles_ = 0;

@@ -266,7 +266,8 @@ class SynapseSpread final : public PackedSynapses {
   }
 
  private:
-  // What one input reaches along an axis: outputs counted from `first`, each with its tap.
+  // Along an axis, one input reaches these outputs. They are counted from `first`, and each has its
+  // tap.
   struct Reach {
     int64_t first = 0;
     // Its index among the axis's patterns, of which there are few.

@@ -15,14 +15,14 @@ struct WinogradForm {
   const WinogradMicrokernel* transforms;
   const TileMicrokernel* gemm;
   int64_t lanes;
-  // Of the input and of the output.
+  // These count the channels of the input and of the output.
   int64_t depth;
   int64_t channels;
 
   int64_t terms() const { return (transforms->side + 2) * (transforms->side + 2); }
   int64_t panels() const { return ceil_div(channels, gemm->columns); }
   int64_t weight_bytes() const { return terms() * depth * panels() * gemm->columns * 4; }
-  // How many patches to take at a time.
+  // Returns how many patches to take at a time.
   int64_t block_size(int64_t patches, int threads) const;
 };
 

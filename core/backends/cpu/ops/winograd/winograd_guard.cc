@@ -62,7 +62,8 @@ struct FilterProfile {
 
 // `line` is the patch's first pixel in a map of magnitudes.
 bool is_even(const float* line, int64_t stride, int64_t rows, int64_t columns) {
-  // For each column of windows. A NaN gets into the total, whatever it does to the others.
+  // These have a lane for each column of windows. A NaN gets into the total, whatever it does to
+  // the others.
   FourPixels most{};
   FourPixels total{};
   FourPixels least = kLargestMagnitude - FourPixels{};
