@@ -26,7 +26,7 @@ void require_centred_if_wide(const Value& value, std::string_view role) {
                   " is s16 with a zero point");
 }
 
-// What all the operators ask of their first two inputs and their output.
+// Checks what all the operators ask of their first two inputs and their output.
 void check_product_types(Operands& operands, std::initializer_list<Type> weight_types) {
   operands.supports(0, "its input", {Type::kF32, Type::kU8, Type::kS8, Type::kS16});
   const Value& input = operands.in[0];
@@ -54,7 +54,8 @@ void check_product_types(Operands& operands, std::initializer_list<Type> weight_
 void check_integer_product_types(Operands& operands) {
   operands.supports(0, "its input", {Type::kU8, Type::kS8, Type::kS16, Type::kF32});
   operands.supports(1, "its weights", {Type::kU8, Type::kS8, Type::kS16});
-  if (operands.in[0].type == Type::kF32) operands.gives(Type::kF32);
+  if (operands.in[0].type == Type::kF32 && operands.out[0].type != Type::kS32)
+    operands.gives(Type::kF32);
   const Type result = operands.out[0].type;
   if (result != Type::kF32 && !is_8_bit_integer(result)) operands.gives(Type::kS32);
   if (operands.in.size() < 3 || !operands.in[2].is_present()) return;
@@ -85,7 +86,7 @@ void check_linear_types(Operands& operands) {
                                          : Type::kS32});
 }
 
-// Also checks the bias against it.
+// Returns the count of output channels, and checks the bias against it.
 int64_t output_channels(const Operands& operands) {
   const int64_t channels = operands.in[1].shape[output_channel_axis(operands)];
   const Value& bias = operands.in[2];

@@ -18,7 +18,7 @@ namespace npu::ir {
 //   s32     the sum
 //   f32     sum * factor, to which an f32 bias is added
 //   8 bits  sum * factor + zero point, rounded to even; an activation is in stored values
-// An f32 input is first quantized whole, as by kChooseScale.
+// An f32 input is first quantized whole, as by kChooseScale, and gives f32 or s32.
 struct IntegerProduct {
   Scaling input;
   // One, or one for each output channel.
@@ -68,7 +68,7 @@ extern const Op kFullyConnected;
 struct MatMul {
   bool transpose_a = false;
   bool transpose_b = false;
-  // As in Linear.
+  // It means what it does in Linear.
   bool asymmetric_inputs = false;
   std::optional<IntegerProduct> integer;
 };
@@ -78,7 +78,7 @@ extern const Op kMatMul;
 // Whether it is one of the five operators.
 bool is_product(const Node& node);
 
-// Of any of the five operators.
+// The node may be any of the five operators.
 const std::optional<IntegerProduct>& integer_product(const Node& node);
 
 // The axis of the weights, or of a product's second operand, that counts output channels.

@@ -28,7 +28,7 @@ inline void copy_row(std::byte* to, const std::byte* from, int64_t bytes) {
 // Nested loops that copy elements. Starts and strides count elements, and the loops may come in any
 // order. A source stride may be zero or negative; no target element is written twice.
 struct Copy {
-  // For `input`: one element, a real zero of the first output.
+  // As `input`, this stands for one element: a real zero of the first output.
   static constexpr int kZero = -1;
 
   std::vector<CopyAxis> axes;
@@ -37,6 +37,9 @@ struct Copy {
   int input = 0;
   int output = 0;
 };
+
+// Returns the same copy, from its target back to its source.
+Copy inverse(Copy copy);
 
 // The loops over a box of cells.
 std::vector<CopyAxis> box_axes(const ir::Shape& box, const ir::Shape& from_strides,
@@ -48,8 +51,6 @@ class TiledCopy {
   TiledCopy(std::vector<CopyAxis> axes, int64_t width, int64_t tile_bytes, const Target& target);
 
   int64_t tiles() const { return tiles_; }
-  // Whether it is one run of bytes.
-  bool is_contiguous() const;
   void run(const std::byte* from, std::byte* to, int64_t first_tile, int64_t end_tile) const;
 
  private:
@@ -58,13 +59,13 @@ class TiledCopy {
     int64_t tiles = 1;
   };
 
-  // From the inside out: the bytes of a run, the three loops of a block, and any others.
+  // They go from the inside out: the bytes of a run, the three loops of a block, and any others.
   std::vector<Loop> loops_;
   int64_t tiles_ = 1;
   CopyFunction function_;
 };
 
 // A step whose outputs are made by these copies.
-Step copy_step(const ir::Operands& operands, const Target& target, const std::vector<Copy>& copies);
+Step copy_step(const ir::Operands& operands, const Target& target, std::vector<Copy> copies);
 
 }  // namespace npu::cpu
