@@ -89,16 +89,15 @@ pip_install() {
 }
 
 # Takes a folder, and the packages of conda-forge for it.
-install_from_conda() {
-  [[ ! -e $1/specs || $(<"$1/specs") != "${*:2}" ]] || return 0
+install_from_conda() { fill_once "$1" create_conda_environment "${@:2}"; }
+
+create_conda_environment() {
   if ! has micromamba; then
     echo "Install micromamba, to fetch these from conda-forge: ${*:2}" >&2
     exit 1
   fi
   step "Fetching ${*:2}"
-  rm -rf "$1"
-  micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"
-  echo "${*:2}" >"$1/specs"
+  micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}" || exit
 }
 
 # Takes the name of a preset in CMakePresets.json, and more arguments for CMake.
