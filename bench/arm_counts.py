@@ -50,7 +50,9 @@ def _unrecorded(path: Path) -> Case:
     if port.shape is None or None in port.shape:
         raise SystemExit(f"{path.name} has no fixed input shape")
     noise = np.random.default_rng(0).random([size or 0 for size in port.shape])
-    return Case(path.stem, path, [(noise if port.type == "f32" else noise * 127).astype(port.dtype)])
+    return Case(
+        path.stem, path, [(noise if port.type == "f32" else noise * 127).astype(port.dtype)]
+    )
 
 
 def _cases(wanted: str) -> Iterator[Case]:

@@ -132,7 +132,7 @@ test_board() {
   if (($#)); then
     run_board_part "$@"
   else
-    side_by_side run_board_part python elixir c release
+    side_by_side run_board_part python elixir cli recordings c release
   fi
 }
 
