@@ -44,12 +44,13 @@ on_board() (
   pack_initrd "$exchange"
 
   # With -icount the machine's clock advances a nanosecond for each instruction. So no test's
-  # deadline depends on how busy the host is, and a benchmark can count instructions.
+  # deadline depends on how busy the host is, and a benchmark can count instructions. The cores
+  # then take turns, from one timer to the next, and without skew_tick a busy one starves another.
+  local kernel_options='console=ttyAMA0 quiet panic=-1 oops=panic mitigations=off skew_tick=1'
   timeout --foreground "$seconds" qemu-system-aarch64 -machine virt -icount shift=0 -m 4G \
     -cpu "${board_cpu:-cortex-a76}" -smp "${board_cores:-4}" -nodefaults -nic none -display none \
     -serial stdio -no-reboot -kernel "$arm64_root"/boot/vmlinuz-* -initrd "$exchange/initrd.cpio" \
-    -append 'console=ttyAMA0 quiet panic=-1 oops=panic mitigations=off' "${shares[@]}" \
-    </dev/null || true
+    -append "$kernel_options" "${shares[@]}" </dev/null || true
   [[ -s $exchange/status ]] || fail "The Arm machine crashed, or did not finish in $seconds s"
   return "$(<"$exchange/status")"
 )
