@@ -21,9 +21,8 @@ defmodule CixP1.MixProject do
 
   # The native code is compiled on the user's machine, from these.
   defp package do
-    [
-      files: ~w(mix.exs README.md CMakeLists.txt cmake core capi bindings/elixir docs)
-    ]
+    files = ~w(mix.exs README.md CHANGELOG.md CMakeLists.txt cmake core capi bindings/elixir docs)
+    [files: files ++ Enum.filter(["LICENSE"], &File.exists?/1), links: %{}]
   end
 
   # npu.h holds the one copy of the version.

@@ -1,102 +1,126 @@
 # shellcheck shell=bash disable=SC2154
-# ./dev package, and the tests of what it makes. Nothing here compiles the core for itself: the
-# packages hold the libraries that ./dev test and ./dev test arm have tested.
+# ./dev package, and the tests of what it makes. The core is compiled once for each architecture,
+# and every package of that architecture holds that build.
 
-# The oldest system that the binaries run on, which docs/packages.md states. These are the versions
-# of Ubuntu 22.04, and a build on Debian 12 needs no more.
-glibc_floor=${NPU_GLIBC_FLOOR:-2.35}
-glibcxx_floor=${NPU_GLIBCXX_FLOOR:-3.4.30}
+source scripts/package_toolchain.sh
+
+package_pythons=(3.11 3.12 3.13 3.14 3.15)
 
 fail() {
   echo "$*" >&2
   exit 1
 }
 
-# Fails if a program or library in the folder needs more than the C and C++ runtimes of the floor,
-# and zlib.
+# Fails if a program or library in the folder needs more than zlib, libgcc and the floor's glibc.
 check_self_contained() {
-  local file foreign floor newest
+  local file foreign newest floor=GLIBC_$glibc_floor
   while read -r file; do
-    foreign=$(readelf --dynamic "$file" | sed -nE '/\(NEEDED\)/ {
-      /\[(lib(npu|z|c|m|stdc\+\+|gcc_s)\.|ld-linux)/d; s/.*\[(.*)\]/\1/p }')
+    foreign=$(readelf --dynamic "$file" | sed -nE '/\((NEEDED|RPATH|RUNPATH)\)/ {
+      /\[(lib(npu|z|c|m|dl|rt|pthread|gcc_s)\.|ld-linux|[$]ORIGIN\])/d; s/.*\[(.*)\]/\1/p }')
     [[ -z $foreign ]] || fail "$file needs ${foreign//$'\n'/, }, which the package does not hold"
-    for floor in "GLIBC_$glibc_floor" "GLIBCXX_$glibcxx_floor"; do
-      newest=$({ echo "$floor" && readelf --version-info "$file"; } |
-        grep -oE "${floor%_*}_[0-9.]+" | sort --version-sort | tail -1)
-      [[ $newest == "$floor" ]] || fail "$file needs $newest, and the floor is $floor." \
-        "Build on an older system, or raise NPU_${floor%_*}_FLOOR."
-    done
+    newest=$({ echo "$floor" && readelf --version-info "$file"; } |
+      grep -oE 'GLIBC_[0-9.]+' | sort --version-sort | tail -1)
+    [[ $newest == "$floor" ]] || fail "$file needs $newest, and the floor is $floor"
   done < <(find "$1" -type f \( -name '*.so*' -o -name 'npu-*' ! -name '*.cmake' \))
 }
 
-# Gathers the licences of what is compiled into the libnpu and helpers in folder $1, in folder $2.
+# Gathers the licences of what is compiled into libnpu and its helpers, in a folder.
 collect_licences() {
-  local package packages=(libflatbuffers-dev libprotozero-dev rapidjson-dev)
-  [[ ! -e $1/npu-hdf5 ]] || packages+=(libhdf5-dev libaec-dev zlib1g-dev)
-  mkdir -p "$2"
-  for package in "${packages[@]}"; do
-    cp "/usr/share/doc/$package/copyright" "$2/${package%-dev}.txt"
+  local package
+  mkdir -p "$1"
+  for package in libflatbuffers libprotozero rapidjson libhdf5 libaec zlib1g; do
+    cp "/usr/share/doc/$package-dev/copyright" "$1/$package.txt"
   done
   # Debian's files refer to this text, which FlatBuffers' licence says to pass on.
-  cp /usr/share/common-licenses/Apache-2.0 "$2/Apache-2.0.txt"
+  cp /usr/share/common-licenses/Apache-2.0 "$1/Apache-2.0.txt"
 }
 
-# Takes an installed library, its architecture, and the folder for the archive.
+# Packs what folder $1 holds as dist/$2, with the licences in its subfolder $3.
+pack_archive() {
+  check_self_contained "$1"
+  collect_licences "$1/$3/third-party"
+  [[ ! -e LICENSE ]] || cp LICENSE "$1/$3"
+  (cd "$1" && tar --create --gzip --owner=0 --group=0 --sort=name -- *) >"dist/$2"
+}
+
+# Each of the next three takes an architecture, whose toolchain is in use and whose core is built.
 package_c() {
-  local version name stage=build/package/c-$2
-  version=$(sed -n 's/^Version: //p' "$1/lib/pkgconfig/npu.pc")
-  name=npu-$version-linux-$2
+  local name=npu-$version-linux-$1 stage=$package_folder/$1/stage/c
   step "Packing $name.tar.gz"
-  rm -rf "$stage" && mkdir -p "$stage"
-  cp -a "$1" "$stage/$name"
-  check_self_contained "$stage/$name"
-  collect_licences "$1/lib" "$stage/$name/share/doc/npu/third-party"
-  tar --create --gzip --owner=0 --group=0 --file "$3/$name.tar.gz" -C "$stage" "$name"
+  mkdir -p "$stage"
+  cp -a "$NPU_PREFIX" "$stage/$name"
+  pack_archive "$stage" "$name.tar.gz" "$name/share/doc/npu"
 }
 
-# Takes the folder for the sdist and the wheel. The wheel is built from the sdist and NPU_PREFIX.
-package_python() {
-  local stage=build/package/python
-  step "Packing the sdist and the wheel"
-  rm -rf "$stage" && mkdir -p "$stage/source"
-  "$python" -m build --quiet --no-isolation --sdist --outdir "$1"
-  tar --extract --file "$1"/npu_runtime-*.tar.gz --strip-components=1 -C "$stage/source"
+# erl_nif.h is the same on both architectures, so the host's serves.
+package_nif() {
+  local name=cix_p1_tpu-$version-nif-$1-linux-gnu.tar.gz
+  local folder=$package_folder/$1/nif stage=$package_folder/$1/stage/nif
+  step "Packing $name"
+  cmake -B "$folder" --log-level=WARNING -DNPU_BUILD_ELIXIR=ON -DCMAKE_INSTALL_MESSAGE=NEVER
+  cmake --build "$folder"
+  cmake --install "$folder" --strip --prefix "$stage/priv"
+  mix run --no-compile --no-start -e \
+    "File.write!(~S|$stage/BUILD|, CixP1.Compiler.Precompiled.describe(~S|$1-linux-gnu|))"
+  pack_archive "$stage" "$name" licenses
+}
 
-  collect_licences "$NPU_PREFIX/lib" "$stage/source/third-party"
-  "$python" -c 'from importlib.metadata import files
+# Takes a version of Python too. Its headers differ between the two architectures only in what the
+# interpreter itself uses, so the host's Python builds for both.
+package_wheel() {
+  local tag=${2/./} interpreter=$package_folder/tools/python-$2/bin/python
+  local stage=$package_folder/$1/stage/python-$2
+  conda_install "python-$2" "python=$2" "python_abi=*=*_cp$tag" pip
+  step "Packing the wheel for Python $2 on $1"
+  local pip=("$interpreter" -m pip --quiet --disable-pip-version-check)
+  "${pip[@]}" install --root-user-action=ignore scikit-build-core pybind11
+
+  collect_licences "$stage/third-party"
+  "$interpreter" -c 'from importlib.metadata import files
 print(next(file for file in files("pybind11") if file.name == "LICENSE").read_text())' \
-    >"$stage/source/third-party/pybind11.txt"
-  "$python" -m build --quiet --no-isolation --wheel --outdir "$stage" "$stage/source" \
-    --config-setting='wheel.license-files=third-party/*'
+    >"$stage/third-party/pybind11.txt"
+  _PYTHON_HOST_PLATFORM=linux-$1 SETUPTOOLS_EXT_SUFFIX=.cpython-$tag-$1-linux-gnu.so \
+    "${pip[@]}" wheel . --no-build-isolation --no-deps --wheel-dir "$stage" \
+    --config-settings=build-dir="$package_folder/$1/python-$2" \
+    --config-settings=cmake.define.NPU_THIRD_PARTY_LICENCES="$stage/third-party"
 
   # First, since auditwheel would copy in a missing library, but not its licence.
   "$python" -m zipfile --extract "$stage"/*.whl "$stage/unpacked"
   check_self_contained "$stage/unpacked"
-  PATH=${python%/*}:$PATH "$python" -m auditwheel repair --only-plat \
-    --plat "manylinux_${glibc_floor/./_}_$(uname -m)" --wheel-dir "$1" "$stage"/*.whl
+  PATH=${python%/*}:$PATH "$python" -m auditwheel repair --only-plat --wheel-dir dist \
+    --plat "manylinux_${glibc_floor/./_}_$1" "$stage"/*.whl
 }
 
+package_architecture() (
+  local version python_version
+  use_package_toolchain "$1"
+  build_package_core "$1"
+  version=$(sed -n 's/^Version: //p' "$NPU_PREFIX/lib/pkgconfig/npu.pc")
+  rm -rf "$package_folder/$1/stage"
+  package_c "$1"
+  package_nif "$1"
+  for python_version in "${package_pythons[@]}"; do package_wheel "$1" "$python_version"; done
+)
+
 package() {
-  build_library
-  build_python package
+  need elixir erlang-dev
+  pip_install auditwheel build patchelf scikit-build-core pybind11
   rm -rf dist && mkdir dist
-  package_python dist
-  package_c "$NPU_PREFIX" "$(uname -m)" dist
-  if [[ $(uname -m) != aarch64 ]]; then
-    build_arm_library
-    package_c build/arm/prefix aarch64 dist
-  fi
+  step "Packing the sdist"
+  "$python" -m build --quiet --no-isolation --sdist --outdir dist
+  package_architecture "$(uname -m)"
+  [[ $(uname -m) == aarch64 ]] || package_architecture aarch64
+  (cd dist && sha256sum -- *.whl *.tar.gz >SHA256SUMS)
   step "The packages, for glibc $glibc_floor and later"
   du -h dist/*
 }
 
 test_packages() {
-  need git qemu-user
+  need git qemu-user g++-aarch64-linux-gnu
   package
-  build_python test
+  pip_install pytest h5py
   step "Testing the packages, and pip's install from git"
   "$python" -m pytest tests/packages -q
-  build_elixir
   step "Testing as a Mix dependency"
-  mix test --only full
+  NPU_PREFIX=$package_folder/$(uname -m)/prefix mix test --only full
 }

@@ -1,28 +1,31 @@
+for name <- ~w(files cmake lock cache_key cache precompiled),
+    do: Code.require_file("compiler/#{name}.exs", __DIR__)
+
 defmodule Mix.Tasks.Compile.Npu do
   @moduledoc """
-  Builds libnpu and the NIF with CMake, and installs both in the application's `priv`.
+  Puts libnpu, its helper programs and the NIF in the application's `priv`.
 
-  Mix environments with the same toolchain share a build folder, so the core compiles once.
+  They come from an archive in `NPU_PRECOMPILED` if that is set, else from the user's cache, else
+  from a build with CMake. `--force` builds even if the cache has them.
   """
   use Mix.Task.Compiler
 
-  @root Path.expand("../..", __DIR__)
-  @sources ~w(CMakeLists.txt cmake/** capi/** core/** bindings/elixir/CMakeLists.txt
-              bindings/elixir/c_src/*)
-  # CMake reads these only when it first configures a folder.
-  @toolchain ~w(CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_GENERATOR CMAKE_TOOLCHAIN_FILE)
+  alias CixP1.Compiler.{Cache, CacheKey, CMake, Files, Lock, Precompiled}
 
   @impl true
   @spec run([String.t()]) :: {:ok | :noop, []}
   def run(args) do
-    stamp = {build_dir(), source_stats()}
+    force? = "--force" in args
+    archives = Files.folder_from_env("NPU_PRECOMPILED")
+    inputs = {CMake.folder(), input_stats(archives)}
 
-    if "--force" not in args and File.read(manifest()) == {:ok, digest({stamp, priv_stats()})} do
+    if not force? and File.read(manifest()) == {:ok, stamp(inputs)} do
       {:noop, []}
     else
-      build()
+      files = if archives, do: Precompiled.read!(archives), else: build(force?)
+      Files.replace_all!(priv(), files)
       File.mkdir_p!(Path.dirname(manifest()))
-      File.write!(manifest(), digest({stamp, priv_stats()}))
+      File.write!(manifest(), stamp(inputs))
       {:ok, []}
     end
   end
@@ -33,95 +36,39 @@ defmodule Mix.Tasks.Compile.Npu do
 
   @impl true
   @spec clean() :: :ok
-  def clean, do: Enum.each([build_dir(), priv(), manifest()], &File.rm_rf!/1)
+  def clean, do: Enum.each([CMake.folder(), priv(), manifest()], &File.rm_rf!/1)
 
-  defp build do
-    Mix.shell().info("Compiling native code with CMake")
-    jobs = System.get_env("CMAKE_BUILD_PARALLEL_LEVEL", "#{System.schedulers_online()}")
-    show_notices(cmake(["-S", @root, "-B", build_dir() | definitions()]))
-    cmake(["--build", build_dir(), "--parallel", jobs])
-    cmake(["--install", build_dir(), "--prefix", priv()])
+  defp build(force?) do
+    Lock.hold(CMake.folder() <> ".lock", fn ->
+      Mix.shell().info("Preparing native code with CMake")
+      CMake.configure()
+
+      case CacheKey.compute() do
+        nil -> CMake.build()
+        key when force? -> build_and_store(key)
+        key -> Cache.fetch(key, fn -> build_and_store(key) end)
+      end
+    end)
   end
 
-  defp cmake(args) do
-    System.find_executable("cmake") ||
-      Mix.raise("cmake is missing. Install it: sudo apt-get install cmake")
-
-    {output, status} = System.cmd("cmake", args, env: compiler_flags(), stderr_to_stdout: true)
-    if status != 0, do: Mix.raise("cmake #{Enum.join(args, " ")} failed:\n\n#{output}")
-    output
+  # An incremental build trusts the times of files, so other projects get only a whole one, and only
+  # if nothing changed while it ran.
+  defp build_and_store(key) do
+    whole? = CMake.nothing_compiled?()
+    files = CMake.build()
+    if whole? and CacheKey.compute() == key, do: Cache.store(key, files)
+    files
   end
 
-  # CMake does not read CPPFLAGS.
-  defp compiler_flags do
-    for name <- ~w(CFLAGS CXXFLAGS),
-        do: {name, "#{System.get_env("CPPFLAGS")} #{System.get_env(name)}"}
+  defp input_stats(archives) do
+    prefix = CMake.prefix()
+
+    {Files.stats(Files.sources()),
+     prefix && Files.stats(Files.find(prefix, ["{include,lib*}/**/*npu*"])),
+     archives && {archives, Files.stats(Files.find(archives, ["cix_p1_tpu-*", "SHA256SUMS"]))}}
   end
 
-  # CMake opens each line of mere progress with two dashes.
-  defp show_notices(output) do
-    for line <- String.split(output, "\n", trim: true),
-        not String.starts_with?(line, "-- "),
-        do: Mix.shell().info(line)
-  end
-
-  defp definitions do
-    host_headers = Path.join(:code.root_dir(), "erts-#{:erlang.system_info(:version)}/include")
-
-    [
-      "-DNPU_BUILD_ELIXIR=ON",
-      "-DNPU_PREFIX=#{prefix()}",
-      "-DNPU_ERTS_INCLUDE_DIR=#{System.get_env("ERTS_INCLUDE_DIR", host_headers)}"
-    ] ++ archiver() ++ nerves_target() ++ OptionParser.split(System.get_env("NPU_CMAKE_ARGS", ""))
-  end
-
-  defp archiver do
-    case System.get_env("AR", "") do
-      "" -> []
-      program -> ["-DCMAKE_AR=#{System.find_executable(program) || program}"]
-    end
-  end
-
-  # A Nerves system that was built locally sets no CMAKE_TOOLCHAIN_FILE, and CMake would then take
-  # the target for the host and search the host's folders.
-  defp nerves_target do
-    case System.get_env("NERVES_SDK_SYSROOT", "") do
-      "" ->
-        []
-
-      sysroot ->
-        modes = [INCLUDE: "ONLY", LIBRARY: "ONLY", PROGRAM: "NEVER"]
-
-        ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_FIND_ROOT_PATH=#{sysroot}"] ++
-          for {kind, mode} <- modes, do: "-DCMAKE_FIND_ROOT_PATH_MODE_#{kind}=#{mode}"
-    end
-  end
-
-  defp prefix do
-    with path when path != "" <- System.get_env("NPU_PREFIX", ""), do: Path.expand(path)
-  end
-
-  defp build_dir do
-    parent = System.get_env("MIX_BUILD_PATH") || Path.dirname(Mix.Project.build_path())
-    settings = {@root, definitions(), Enum.map(@toolchain, &System.get_env/1)}
-    Path.expand("npu-" <> binary_part(digest(settings), 0, 8), parent)
-  end
-
-  defp source_stats do
-    installed = if prefix() == "", do: [], else: stats(prefix(), ["{include,lib*}/**/*npu*"])
-    stats(@root, @sources) ++ installed
-  end
-
-  defp priv_stats, do: stats(priv(), ["*"])
-
-  defp stats(folder, patterns) do
-    for pattern <- patterns,
-        path <- :filelib.wildcard(to_charlist(pattern), to_charlist(folder)),
-        {:ok, stat} <- [File.stat(Path.join(folder, path), time: :posix)],
-        do: {path, stat.size, stat.mtime}
-  end
-
-  defp digest(term), do: term |> :erlang.term_to_binary() |> :erlang.md5() |> Base.encode16()
+  defp stamp(inputs), do: Files.digest({inputs, Files.stats(Files.find(priv(), ["*"]))})
   defp priv, do: Path.join(Mix.Project.app_path(), "priv")
   defp manifest, do: Path.join(Mix.Project.manifest_path(), "compile.npu")
 end

@@ -1,6 +1,7 @@
 defmodule CixP1.DependencyTest do
   use CixP1.Case
 
+  @moduletag :compiler
   @moduletag timeout: 3_600_000
 
   test "the package's files are all that CMake asks for, core included" do
@@ -24,7 +25,7 @@ defmodule CixP1.DependencyTest do
 
   # The repository holds the package's files alone, so one build of the core proves that list too.
   @tag :full
-  test "as a git dependency, compiling the core" do
+  test "as a git dependency, compiling the core, which a script then takes from the cache" do
     repository = packaged_files()
     author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
 
@@ -34,9 +35,20 @@ defmodule CixP1.DependencyTest do
     folder = scratch_folder()
     create_project(folder, git: "file://" <> repository)
     mix(folder, ["deps.get"])
-    command(folder, "env", ["-u", "NPU_PREFIX", "mix", "compile"])
-    run = ["-u", "NPU_PREFIX", "mix", "run", "-e", "Consumer.main()"]
-    assert command(folder, "env", run) == "3\n"
+
+    env = [
+      "-u",
+      "NPU_PREFIX",
+      "NPU_CACHE_DIR=#{folder}/cache",
+      "MIX_INSTALL_DIR=#{folder}/installs"
+    ]
+
+    assert command(folder, "env", env ++ ["mix", "compile"]) =~ ~r/Compiling libnpu: [1-8]\d%/
+    assert command(folder, "env", env ++ ["mix", "run", "-e", "Consumer.main()"]) == "3\n"
+
+    install = "Mix.install([{:cix_p1_tpu, git: #{inspect("file://" <> repository)}}])"
+    script = ["elixir", "-e", install, "-r", "lib/consumer.ex", "-e", "Consumer.main()"]
+    assert command(folder, "env", env ++ script) =~ ~r/Using the cached build.*\n3\n$/s
 
     # The build leaves nothing among the sources. Mix itself writes .fetch.
     status = ["status", "--porcelain", "--ignored", "--", ":!.fetch"]

@@ -12,6 +12,7 @@ defmodule CixP1.NervesBuildTest do
   @folder Path.join(@root, "build/nerves")
   @sysroot Path.join(@folder, "staging")
   @builds Path.join(@folder, "_build")
+  @cache Path.join(@folder, "cache")
   @erts_headers Path.join(@sysroot, "usr/lib/erlang/erts/include")
   @triplet "aarch64-linux-gnu"
   @compilers_own ["/usr/#{@triplet}/", "/usr/lib/gcc-cross/#{@triplet}/"]
@@ -100,7 +101,9 @@ defmodule CixP1.NervesBuildTest do
   # Mix's output and the compilers' commands, from a CMake that configures and then does nothing.
   defp configure(variables) do
     File.rm_rf!(@builds)
-    script = ~s(#!/bin/sh\n[ "$1" != -S ] || exec "#{System.find_executable("cmake")}" "$@"\n)
+    File.rm_rf!(@cache)
+    cmake = System.find_executable("cmake")
+    script = ~s(#!/bin/sh\ncase $1 in --build | --install\) ;; *\) exec "#{cmake}" "$@" ;; esac\n)
     File.chmod!(write("bin/cmake", script), 0o755)
     path = {"PATH", "#{@folder}/bin:#{System.get_env("PATH")}"}
     output = command("mix", ["compile.npu"], environment([path | variables]))
@@ -131,6 +134,7 @@ defmodule CixP1.NervesBuildTest do
       "MIX_TARGET" => "rpi5",
       "MIX_ENV" => "prod",
       "MIX_BUILD_ROOT" => @builds,
+      "NPU_CACHE_DIR" => @cache,
       "NERVES_SDK_SYSROOT" => @sysroot,
       "CROSSCOMPILE" => prefix,
       "CC" => prefix <> "-gcc",
@@ -145,7 +149,10 @@ defmodule CixP1.NervesBuildTest do
       "CMAKE_GENERATOR" => "Unix Makefiles"
     }
     |> Map.merge(
-      Map.new(~w(MIX_BUILD_PATH NPU_PREFIX CMAKE_TOOLCHAIN_FILE TARGET_ARCH), &{&1, nil})
+      Map.new(
+        ~w(MIX_BUILD_PATH NPU_PREFIX NPU_PRECOMPILED CMAKE_TOOLCHAIN_FILE TARGET_ARCH),
+        &{&1, nil}
+      )
     )
     |> Map.merge(Map.new(variables))
   end
