@@ -3,7 +3,7 @@
     "{mix,.formatter}.exs",
     "{bindings,tests}/elixir/**/*.{ex,exs}",
     "{bench,examples}/*.exs",
-    "tests/{docs,nerves}/*.exs"
+    "tests/{docs,nerves,packages}/*.exs"
   ],
   locals_without_parens: [native: 1]
 ]

@@ -24,6 +24,13 @@ check_self_contained() {
   done < <(find "$1" -type f \( -name '*.so*' -o -name 'npu-*' ! -name '*.cmake' \))
 }
 
+# `auditwheel repair` cannot give another architecture's wheel a chosen tag, so this checks ours.
+audit_wheel() {
+  local report pattern='following platform tag: "manylinux_2_([0-9]+)_'
+  report=$("$python" -m auditwheel show "$1" | tr '\n' ' ')
+  [[ $report =~ $pattern && ${BASH_REMATCH[1]} -le ${glibc_floor#2.} ]] || fail "$report"
+}
+
 # Gathers the licences of what is compiled into libnpu and its helpers, in a folder.
 collect_licences() {
   local package
@@ -79,16 +86,16 @@ package_wheel() {
   "$interpreter" -c 'from importlib.metadata import files
 print(next(file for file in files("pybind11") if file.name == "LICENSE").read_text())' \
     >"$stage/third-party/pybind11.txt"
-  _PYTHON_HOST_PLATFORM=linux-$1 SETUPTOOLS_EXT_SUFFIX=.cpython-$tag-$1-linux-gnu.so \
+  _PYTHON_HOST_PLATFORM=manylinux_${glibc_floor/./_}_$1 \
+    SETUPTOOLS_EXT_SUFFIX=.cpython-$tag-$1-linux-gnu.so \
     "${pip[@]}" wheel . --no-build-isolation --no-deps --wheel-dir "$stage" \
     --config-settings=build-dir="$package_folder/$1/python-$2" \
     --config-settings=cmake.define.NPU_THIRD_PARTY_LICENCES="$stage/third-party"
 
-  # First, since auditwheel would copy in a missing library, but not its licence.
   "$python" -m zipfile --extract "$stage"/*.whl "$stage/unpacked"
   check_self_contained "$stage/unpacked"
-  PATH=${python%/*}:$PATH "$python" -m auditwheel repair --only-plat --wheel-dir dist \
-    --plat "manylinux_${glibc_floor/./_}_$1" "$stage"/*.whl
+  audit_wheel "$stage"/*.whl
+  mv "$stage"/*.whl dist
 }
 
 package_architecture() (
@@ -104,7 +111,7 @@ package_architecture() (
 
 package() {
   need elixir erlang-dev
-  pip_install auditwheel build patchelf scikit-build-core pybind11
+  pip_install auditwheel build scikit-build-core pybind11
   rm -rf dist && mkdir dist
   step "Packing the sdist"
   "$python" -m build --quiet --no-isolation --sdist --outdir dist
@@ -115,12 +122,29 @@ package() {
   du -h dist/*
 }
 
+# The machine has no compiler, so the C examples are compiled here.
+test_packages_on_board() {
+  local folder=$package_folder/board example
+  rm -rf "$folder" && mkdir -p "$folder/npu"
+  tar --extract --file dist/npu-*-linux-aarch64.tar.gz --strip-components=1 -C "$folder/npu"
+  for example in classify nir_inspect; do
+    aarch64-linux-gnu-gcc --sysroot="$arm64_root" "examples/$example.c" -o "$folder/$example" \
+      -I"$folder/npu/include" -L"$folder/npu/lib" -lnpu \
+      -Wl,-rpath-link,"$arm64_root/lib/aarch64-linux-gnu"
+  done
+  "$python" tests/packages/examples.py "$folder/examples"
+  fill_once "$downloads/python-minimal" install_arm_wheels numpy pillow tqdm
+  step "Installing the aarch64 packages in the Arm machine"
+  board_cores=1 on_board 'source tests/packages/on_board.sh'
+}
+
 test_packages() {
   need git qemu-user g++-aarch64-linux-gnu
   package
   pip_install pytest h5py
   step "Testing the packages, and pip's install from git"
   "$python" -m pytest tests/packages -q
-  step "Testing as a Mix dependency"
+  test_packages_on_board
+  step "Testing the Mix compiler, and the project as a Mix dependency"
   NPU_PREFIX=$package_folder/$(uname -m)/prefix mix test --only full
 }

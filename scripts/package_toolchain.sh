@@ -5,16 +5,14 @@
 glibc_floor=2.28
 package_folder=$PWD/build/package
 
-# Takes the name of a folder in build/package/tools, and the packages of conda-forge for it.
-conda_install() {
-  local folder=$package_folder/tools/$1
-  [[ ! -e $folder/specs || $(<"$folder/specs") != "${*:2}" ]] || return 0
+create_conda_environment() {
   has micromamba || fail "micromamba is missing. Install it, to fetch ${*:2} from conda-forge."
   step "Fetching ${*:2}"
-  rm -rf "$folder"
-  micromamba create --quiet --yes --prefix "$folder" --override-channels -c conda-forge "${@:2}"
-  echo "${*:2}" >"$folder/specs"
+  micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}" || exit
 }
+
+# Takes the name of a folder in build/package/tools, and the packages of conda-forge for it.
+conda_install() { fill_once "$package_folder/tools/$1" create_conda_environment "${@:2}"; }
 
 # Exports the variables that make CMake build for an architecture, so call it in a subshell.
 use_package_toolchain() {
@@ -48,7 +46,8 @@ stage_libraries() {
 build_package_core() {
   local folder=$package_folder/$1 system=/
   if [[ $1 != "$(uname -m)" ]]; then
-    system=/tmp/pack-arm
+    fetch_arm64_root
+    system=$arm64_root
   fi
   step "Building libnpu for $1 and glibc $glibc_floor"
   stage_libraries "$1" "$system" "$folder/libraries"

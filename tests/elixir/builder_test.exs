@@ -19,10 +19,8 @@ defmodule CixP1.BuilderTest do
     {typespec, options} = tensors["input"]
     x = ok!(Builder.input(builder, typespec, options))
     y = layer.(:conv2d, "expand", x, activation: :relu6)
-
-    y =
-      layer.(:depthwise_conv2d, "depthwise", y, padding: :same, stride: {1, 1}, activation: :relu6)
-
+    depthwise = [padding: :same, stride: {1, 1}, activation: :relu6]
+    y = layer.(:depthwise_conv2d, "depthwise", y, depthwise)
     y = layer.(:conv2d, "project", y, [])
     y = ok!(Builder.op(builder, :add, [x, y], elem(tensors["output"], 1)))
     built = ok!(Builder.build(builder, context(), [y]))

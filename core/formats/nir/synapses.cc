@@ -49,8 +49,8 @@ struct Images {
     for (int axis = 0; axis < axes; ++axis) {
       require(!is_same || strides[axis] == 1, "\"same\" padding needs a stride of 1, got ",
               strides[axis]);
-      (axis == axes - 1 ? window.columns : window.rows) = {strides[axis], dilations[axis], is_same,
-                                                           paddings[axis], paddings[axis]};
+      (axis == axes - 1 ? window.columns : window.rows) =
+          ir::Slide{strides[axis], dilations[axis], is_same, paddings[axis], paddings[axis]};
     }
     require(kernel.front() > 0 && kernel.back() > 0, "its window size is ", kernel);
     rows = ir::sweep(window.rows, axes == 2 ? shape[-2] : 1, axes == 2 ? kernel[0] : 1);
