@@ -86,11 +86,11 @@ package_wheel() {
   "$interpreter" -c 'from importlib.metadata import files
 print(next(file for file in files("pybind11") if file.name == "LICENSE").read_text())' \
     >"$stage/third-party/pybind11.txt"
-  _PYTHON_HOST_PLATFORM=manylinux_${glibc_floor/./_}_$1 \
-    SETUPTOOLS_EXT_SUFFIX=.cpython-$tag-$1-linux-gnu.so \
+  SETUPTOOLS_EXT_SUFFIX=.cpython-$tag-$1-linux-gnu.so \
     "${pip[@]}" wheel . --no-build-isolation --no-deps --wheel-dir "$stage" \
     --config-settings=build-dir="$package_folder/$1/python-$2" \
     --config-settings=cmake.define.NPU_THIRD_PARTY_LICENCES="$stage/third-party"
+  "$python" -m wheel tags --remove --platform-tag "manylinux_${glibc_floor/./_}_$1" "$stage"/*.whl
 
   "$python" -m zipfile --extract "$stage"/*.whl "$stage/unpacked"
   check_self_contained "$stage/unpacked"
@@ -111,7 +111,7 @@ package_architecture() (
 
 package() {
   need elixir erlang-dev
-  pip_install auditwheel build scikit-build-core pybind11
+  pip_install auditwheel build wheel scikit-build-core pybind11
   rm -rf dist && mkdir dist
   step "Packing the sdist"
   "$python" -m build --quiet --no-isolation --sdist --outdir dist

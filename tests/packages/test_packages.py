@@ -63,7 +63,8 @@ def assert_licences(files, expected):
 
 
 def wheel(python, machine):
-    return package(f"*-cp{python.replace('.', '')}-manylinux_2_28_{machine}.whl")
+    tag = "cp" + python.replace(".", "")
+    return package(f"*-{tag}-{tag}-manylinux_2_28_{machine}.whl")
 
 
 def archived_files(path):
