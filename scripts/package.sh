@@ -86,9 +86,9 @@ package_wheel() {
   "$interpreter" -c 'from importlib.metadata import files
 print(next(file for file in files("pybind11") if file.name == "LICENSE").read_text())' \
     >"$stage/third-party/pybind11.txt"
-  SETUPTOOLS_EXT_SUFFIX=.cpython-$tag-$1-linux-gnu.so \
-    "${pip[@]}" wheel . --no-build-isolation --no-deps --wheel-dir "$stage" \
+  "${pip[@]}" wheel . --no-build-isolation --no-deps --wheel-dir "$stage" \
     --config-settings=build-dir="$package_folder/$1/python-$2" \
+    --config-settings=cmake.define.PYTHON_MODULE_EXTENSION=".cpython-$tag-$1-linux-gnu.so" \
     --config-settings=cmake.define.NPU_THIRD_PARTY_LICENCES="$stage/third-party"
   "$python" -m wheel tags --remove --platform-tag "manylinux_${glibc_floor/./_}_$1" "$stage"/*.whl
 

@@ -8,7 +8,7 @@ echo "The C archive"
 mkdir /tmp/npu
 tar -xzf "$checkout"/dist/npu-*-linux-aarch64.tar.gz --strip-components=1 -C /tmp/npu
 LD_LIBRARY_PATH=/tmp/npu/lib ../classify digits.tflite digits/7.pgm | grep '7.pgm: 7 '
-LD_LIBRARY_PATH=/tmp/npu/lib ../nir_inspect | grep 'Saved and verified'
+(cd .. && LD_LIBRARY_PATH=/tmp/npu/lib ./nir_inspect) | grep 'Saved and verified'
 
 echo "The wheel that pip chooses"
 export PYTHONPATH=$checkout/build/downloads/python-minimal
