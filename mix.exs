@@ -12,6 +12,7 @@ defmodule CixP1.MixProject do
       compilers: [:npu | Mix.compilers()],
       elixirc_paths: ["bindings/elixir/lib"],
       test_paths: ["tests/elixir"],
+      test_ignore_filters: [&String.starts_with?(&1, "tests/elixir/support/")],
       deps: [],
       package: package()
     ]

@@ -4,11 +4,11 @@
 
 test_newest_elixir() (
   conda_install elixir elixir erlang
-  build_library all
+  build_library
   export PATH=$package_folder/tools/elixir/bin:$PATH MIX_BUILD_PATH=$PWD/build/newest-elixir
   step "Testing $(elixir --version | xargs)"
   mix format --check-formatted
   MIX_ENV="test" mix compile --warnings-as-errors
-  mix test --warnings-as-errors "$@"
-  mix test --warnings-as-errors --include full tests/elixir/build_cache_test.exs
+  mix test --warnings-as-errors
+  mix test --warnings-as-errors --include full tests/elixir/{build_cache,precompiled}_test.exs
 )

@@ -52,7 +52,7 @@ defmodule CixP1.BuilderTest do
     weights = Tensor.from_list([4, 4], Typespec.tensor(:s8, {2, 1, 1, 1}))
     w = ok!(Builder.constant(builder, weights, scale: [0.5, 0.25]))
 
-    assert %{scale: 0.0, axis: 0, axis_scales: [0.5, 0.25], axis_zero_points: [0, 0]} =
+    assert %{scale: +0.0, axis: 0, axis_scales: [0.5, 0.25], axis_zero_points: [0, 0]} =
              ok!(Builder.describe(builder, w))
 
     y = ok!(Builder.op(builder, :conv2d, [x, w], scale: 1))

@@ -4,8 +4,9 @@ defmodule CixP1.LimitsTest do
   alias CixP1.{NIR, Onnx, Outline, Samples}
 
   test "an output or a text that the VM has no room for is an error, and the job goes on" do
-    # These confine the VM's own allocators, and leave the library's alone.
-    scarce = "+S 1:1 +MMscs 60 +MMsco true +Musac false"
+    # These confine the VM's own allocators, and leave the library's alone. The default table of
+    # processes would take much of that room from OTP 27.
+    scarce = "+S 1:1 +P 1024 +Q 1024 +MMscs 60 +MMsco true +Musac false"
     script = Path.join(__DIR__, "support/scarce_memory.exs")
     arguments = ["--erl", scarce, "-pa", Application.app_dir(:cix_p1_tpu, "ebin"), script]
     folder = scratch_folder()

@@ -10,7 +10,6 @@ import zipfile
 from pathlib import Path, PurePath
 
 import pytest
-
 from tests.packages.examples import copy_examples
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -8,7 +8,7 @@
     @doc "Starts a node with the application. Nodes that share a folder can connect."
     def start(name, folder, cookie) do
       File.write!(Path.join(folder, "#{__MODULE__}.beam"), :persistent_term.get(__MODULE__))
-      paths = [folder, :code.lib_dir(:elixir, :ebin), :code.lib_dir(:cix_p1_tpu, :ebin)]
+      paths = [folder | for(app <- [:elixir, :cix_p1_tpu], do: Application.app_dir(app, "ebin"))]
 
       args =
         ~w(+S 2 +sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false -epmd_module #{__MODULE__}
