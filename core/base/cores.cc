@@ -2,11 +2,15 @@
 
 #include <pthread.h>
 #include <sched.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
 #include <string>
+#include <thread>
 
 #include "base/arithmetic.h"
 #include "base/cgroup.h"
@@ -33,7 +37,7 @@ std::vector<int> allowed_cores() {
 }
 
 // It fails if the cores have just gone offline, and the thread then runs where it may.
-void set_affinity(std::thread& thread, const std::vector<int>& cores) {
+void set_affinity(Thread& thread, const std::vector<int>& cores) {
   cpu_set_t mask;
   CPU_ZERO(&mask);
   for (const int core : cores) CPU_SET(core, &mask);
@@ -41,7 +45,7 @@ void set_affinity(std::thread& thread, const std::vector<int>& cores) {
 }
 #else
 std::vector<int> allowed_cores() { return {}; }
-void set_affinity(std::thread&, const std::vector<int>&) {}
+void set_affinity(Thread&, const std::vector<int>&) {}
 #endif
 
 // A quota of "max" or -1 is none.
@@ -54,13 +58,13 @@ int64_t cores_in_quota(std::istream& quota_file, std::istream& period_file) {
 }
 
 int64_t cgroup_cores() {
-  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  int64_t cores = cores_in_quota(v1_quota, v1_period);
-
-  for (const std::string& folder : cgroup_folders()) {
-    std::ifstream limit(folder + "/cpu.max");
-    cores = std::min(cores, cores_in_quota(limit, limit));
+  int64_t cores = INT32_MAX;
+  for (const std::string& folder : cgroup_folders("cpu")) {
+    std::ifstream v1_quota(folder + "/cpu.cfs_quota_us");
+    std::ifstream v1_period(folder + "/cpu.cfs_period_us");
+    std::ifstream v2_limit(folder + "/cpu.max");
+    cores =
+        std::min({cores, cores_in_quota(v1_quota, v1_period), cores_in_quota(v2_limit, v2_limit)});
   }
   return cores;
 }
@@ -92,7 +96,16 @@ std::vector<int> fast_cores_among(const std::vector<int>& cores) {
 
 int usable_cores() { return count_within_quota(allowed_cores()); }
 
-int usable_fast_cores() { return count_within_quota(fast_cores_among(allowed_cores())); }
+int usable_fast_cores() {
+#ifdef __APPLE__
+  int count = 0;
+  size_t size = sizeof count;
+  if (sysctlbyname("hw.perflevel0.logicalcpu", &count, &size, nullptr, 0) == 0 && count > 0) {
+    return count;
+  }
+#endif
+  return count_within_quota(fast_cores_among(allowed_cores()));
+}
 
 TeamCores::TeamCores(int team_size) {
   if (team_size == 1) return;
@@ -101,7 +114,7 @@ TeamCores::TeamCores(int team_size) {
   if (fast != allowed && team_size <= std::ssize(fast)) cores_ = fast;
 }
 
-std::thread TeamCores::apply(std::thread thread) const {
+Thread TeamCores::apply(Thread thread) const {
   if (!cores_.empty()) set_affinity(thread, cores_);
   return thread;
 }

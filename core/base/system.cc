@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -44,21 +44,6 @@ SignalsBlocked::SignalsBlocked() {
 
 SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
-std::thread start_thread([[maybe_unused]] const char* name, std::function<void()> body) {
-  const SignalsBlocked inherited_by_the_thread;
-  std::thread thread(std::move(body));
-#ifdef __linux__
-  pthread_setname_np(thread.native_handle(), name);
-  // Else waking it could take the core from the thread that woke it, and stall a host's scheduler
-  // for a whole time slice. A real-time policy is the host's choice, and is kept.
-  const sched_param none{};
-  if (sched_getscheduler(0) == SCHED_OTHER) {
-    pthread_setschedparam(thread.native_handle(), SCHED_BATCH, &none);
-  }
-#endif
-  return thread;
-}
-
 uint32_t fork_generation() { return generation.load(std::memory_order_relaxed); }
 
 std::mutex& bookkeeping_mutex() { return bookkeeping; }
@@ -78,6 +63,10 @@ std::pair<FileDescriptor, FileDescriptor> socket_pair() {
   check_system_call(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "open a socket");
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
 #endif
+#ifdef SO_NOSIGPIPE
+  const int on = 1;
+  for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
+#endif
   return {FileDescriptor(ends[0]), FileDescriptor(ends[1])};
 }
 
@@ -92,10 +81,12 @@ FileDescriptor anonymous_file(int64_t size) {
   FileDescriptor file(memfd_create("npu", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (file) fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK);
 #else
-  static std::atomic<uint32_t> count{0};
-  const std::string name = cat("/npu-", getpid(), "-", count++);
-  FileDescriptor file(shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
-  if (file) shm_unlink(name.c_str());
+  // What macOS's shm_open makes can be mapped, but not read, written or opened again.
+  FileDescriptor file;
+  if (std::FILE* temporary = std::tmpfile()) {
+    file = FileDescriptor(fcntl(fileno(temporary), F_DUPFD_CLOEXEC, 0));
+    std::fclose(temporary);
+  }
 #endif
   check_system_call(file && ftruncate(file.get(), size) == 0, "make shared memory");
   return file;
@@ -116,13 +107,6 @@ void close_descriptors_from(int first) {
   // The limit may be a billion, and a process takes the lowest numbers first.
   const int64_t end = std::min<int64_t>(sysconf(_SC_OPEN_MAX), 1 << 16);
   for (int descriptor = first; descriptor < end; ++descriptor) close(descriptor);
-}
-
-void leave_batch_scheduling() {
-#ifdef __linux__
-  const sched_param none{};
-  if (sched_getscheduler(0) == SCHED_BATCH) sched_setscheduler(0, SCHED_OTHER, &none);
-#endif
 }
 
 void die_with_parent(int parent) {

@@ -9,7 +9,7 @@ npu_use_headers(core_tests doctest/doctest.h doctest-dev)
 add_test(NAME core COMMAND core_tests)
 
 # Lets any x86 with AVX2 run the source of avx512vnni. A sanitizer would take minutes to compile it.
-if(NPU_ARCH STREQUAL x86_64 AND NOT NPU_SANITIZE)
+if(NPU_ARCH STREQUAL x86_64 AND NPU_EMULATE_VNNI AND NOT NPU_SANITIZE)
   npu_compile_microkernels(emulated_vnni BYTES 64 FLAGS ${NPU_X86_FLAGS} -O1 -DNPU_AVX512 -DNPU_VNNI
                            -include ${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx512.h)
   npu_use_headers(npu_emulated_vnni simde/simde-common.h libsimde-dev)
@@ -19,7 +19,7 @@ if(NPU_ARCH STREQUAL x86_64 AND NOT NPU_SANITIZE)
   target_compile_definitions(core_tests PRIVATE NPU_EMULATES_VNNI)
 endif()
 
-foreach(isa avx2 avx512 avx512vnni)
+foreach(isa avx2 avxvnni avx512 avx512vnni)
   if(TARGET npu_${isa})
     add_test(NAME core.symbols.${isa} COMMAND_EXPAND_LISTS
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isa_symbols_test.sh ${isa} "$<TARGET_OBJECTS:npu_${isa}>")

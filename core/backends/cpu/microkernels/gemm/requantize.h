@@ -42,7 +42,7 @@ class BlockConstants {
                 {from->offset_[1][0], from->offset_[1][1]}},
         left_{from->left_[0], from->left_[1]} {}
 
-  // What the accumulators start from.
+  // Returns what the accumulators start from.
   NPU_INLINE Wrapping bias(int half) const { return (Wrapping)bias_[half]; }
 
   template <EpilogueKind kEpilogue>
@@ -190,7 +190,7 @@ class BlockConstants {
   Accumulators mantissa_[2];
   Accumulators odd_mantissa_[2];
   Accumulators shift_[2];
-  // By half, for its even lanes and its odd ones.
+  // Each half has an offset for its even lanes and one for its odd lanes.
   Longs offset_[2][2];
   Accumulators left_[2];
 };
@@ -220,6 +220,12 @@ class RowWriter {
     // Else GCC converts them inside the caller's loop, and keeps both forms of every sum.
     keep_in_register(low_accumulators);
     keep_in_register(high_accumulators);
+    if (kEpilogue == EpilogueKind::kScaledToFloat && tile_.row_zero_points != nullptr) {
+      const auto zero_point = static_cast<uint32_t>(tile_.row_zero_points[row]);
+      const int32_t* sums = tile_.spills.column_sums + first_column_;
+      low_accumulators -= load<typename V::Wrapping>(sums) * zero_point;
+      high_accumulators -= load<typename V::Wrapping>(sums + V::kAccumulators) * zero_point;
+    }
     const auto low = (typename V::Accumulators)low_accumulators;
     const auto high = (typename V::Accumulators)high_accumulators;
     if constexpr (kEpilogue == EpilogueKind::kScaledToFloat) {

@@ -15,7 +15,8 @@ EpilogueKind choose_epilogue(const Arithmetic& arithmetic) {
     case Kind::kFloat:
       return EpilogueKind::kFloat;
     case Kind::kDynamic:
-      return EpilogueKind::kScaledToFloat;
+      return arithmetic.output_type == ir::Type::kF32 ? EpilogueKind::kScaledToFloat
+                                                      : EpilogueKind::kAccumulators;
     case Kind::kScaled:
       return arithmetic.output_type == ir::Type::kF32 ? EpilogueKind::kScaledToFloat
                                                       : EpilogueKind::kInt8TiesToEven;
@@ -74,7 +75,7 @@ void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t f
 }
 
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
-                                          const KernelWishes& wishes) {
+                                          KernelWishes wishes) {
   const TileMicrokernels list = arithmetic.kind == Kind::kFloat ? fast.float_linear.gemm
                                 : wishes.is_depthwise           ? fast.int16_linear.depthwise
                                                                 : fast.int16_linear.gemm;
