@@ -5,14 +5,8 @@
 glibc_floor=2.28
 package_folder=$PWD/build/package
 
-create_conda_environment() {
-  has micromamba || fail "micromamba is missing. Install it, to fetch ${*:2} from conda-forge."
-  step "Fetching ${*:2}"
-  micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}" || exit
-}
-
 # Takes the name of a folder in build/package/tools, and the packages of conda-forge for it.
-conda_install() { fill_once "$package_folder/tools/$1" create_conda_environment "${@:2}"; }
+conda_install() { install_from_conda "$package_folder/tools/$1" "${@:2}"; }
 
 # Exports the variables that make CMake build for an architecture, so call it in a subshell.
 use_package_toolchain() {

@@ -5,7 +5,7 @@ if(NOT NPU_ERTS_INCLUDE_DIR)
   set(NPU_ERTS_INCLUDE_DIR ${erlang_root}/usr/include)
 endif()
 if(NOT EXISTS ${NPU_ERTS_INCLUDE_DIR}/erl_nif.h)
-  message(FATAL_ERROR "erl_nif.h is missing. Install it: sudo apt-get install erlang-dev")
+  npu_fail_without(erl_nif.h erlang-dev erlang)
 endif()
 
 add_library(cix_p1_nif MODULE
