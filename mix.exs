@@ -12,6 +12,7 @@ defmodule CixP1.MixProject do
       compilers: [:npu | Mix.compilers()],
       elixirc_paths: ["bindings/elixir/lib"],
       test_paths: ["tests/elixir"],
+      test_ignore_filters: [&String.starts_with?(&1, "tests/elixir/support/")],
       deps: [],
       package: package()
     ]
@@ -21,9 +22,8 @@ defmodule CixP1.MixProject do
 
   # The native code is compiled on the user's machine, from these.
   defp package do
-    [
-      files: ~w(mix.exs README.md CMakeLists.txt cmake core capi bindings/elixir docs)
-    ]
+    files = ~w(mix.exs README.md CHANGELOG.md CMakeLists.txt cmake core capi bindings/elixir docs)
+    [files: files ++ Enum.filter(["LICENSE"], &File.exists?/1), links: %{}]
   end
 
   # npu.h holds the one copy of the version.
