@@ -49,7 +49,7 @@ class ImageGraph {
                 ir::Slice{ir::Slice::Bounds::kAxes});
   }
   ir::ValueIds halve(Id x) {
-    const ir::ValueIds halves{editor_.add({}), editor_.add({})};
+    ir::ValueIds halves{editor_.add({}), editor_.add({})};
     editor_.emit({&ir::kSplit, {x, list({3})}, halves});
     return halves;
   }
