@@ -12,12 +12,10 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
 import npu
 
 from .measure import Work
-from .runtimes import PEERS, Case, recorded_cases, run_ours
+from .runtimes import PEERS, Case, recorded_cases, run_ours, unrecorded_case
 
 _ISAS = {"a72": "neon", "a76": "dotprod", "i8mm": "i8mm"}
 _PACKAGES = {"tflite": "ai-edge-litert", "onnx": "onnxruntime"}
@@ -43,18 +41,6 @@ _USUAL = (
 _ENOUGH = 20_000_000
 
 
-def _unrecorded(path: Path) -> Case:
-    """Noise stands for the picture of a model that has no recorded input."""
-    with npu.load(path, threads=1) as graph:
-        [port] = graph.inputs
-    if port.shape is None or None in port.shape:
-        raise SystemExit(f"{path.name} has no fixed input shape")
-    noise = np.random.default_rng(0).random([size or 0 for size in port.shape])
-    return Case(
-        path.stem, path, [(noise if port.type == "f32" else noise * 127).astype(port.dtype)]
-    )
-
-
 def _cases(wanted: str) -> Iterator[Case]:
     recorded = {case.name: case for case in recorded_cases()}
     others = {path.stem: path for path in Path(os.environ["NPU_TEST_DATA"]).glob("vision/*")}
@@ -62,7 +48,7 @@ def _cases(wanted: str) -> Iterator[Case]:
     names = names or [name for name in sorted([*recorded, *others]) if wanted in name]
     if not names:
         raise SystemExit(f"No model has {wanted!r} in its name")
-    return (recorded.get(name) or _unrecorded(others[name]) for name in names)
+    return (recorded.get(name) or unrecorded_case(others[name]) for name in names)
 
 
 def _instructions(work: Work) -> int:

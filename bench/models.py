@@ -9,7 +9,7 @@ import npu
 
 from . import peak, published
 from .measure import ROOT, THREADS, Result, interleaved, print_table
-from .runtimes import PEERS, Case, recorded_cases, run_ours
+from .runtimes import PEERS, Case, dynamic_range_detectors, recorded_cases, run_ours
 
 _PUBLISHED = {
     "resnet18": (published.resnet18, published.image(0)),
@@ -32,6 +32,8 @@ def _cases(kind: str, wanted: str) -> Iterator[Case]:
     if not names(kind) and chosen("digits"):
         yield Case("digits", ROOT / "examples/digits.tflite", [np.zeros((1, 8, 8, 1), np.int8)])
     yield from (case for case in recorded_cases(kind) if chosen(case.name))
+    if kind == "tflite":
+        yield from (case for case in dynamic_range_detectors() if chosen(case.name))
     for name, (fetch, named_inputs) in _PUBLISHED.items():
         if kind == "onnx" and chosen(name):
             try:

@@ -34,6 +34,24 @@ def recorded_cases(kind: str = "*") -> Iterator[Case]:
             yield Case(path.parent.name, path, inputs)
 
 
+def unrecorded_case(path: Path) -> Case:
+    """Noise stands for the picture of a model that has no recorded input."""
+    with npu.load(path, threads=1) as graph:
+        [port] = graph.inputs
+    if port.shape is None or None in port.shape:
+        raise SystemExit(f"{path.name} has no fixed input shape")
+    noise = np.random.default_rng(0).random([size or 0 for size in port.shape])
+    return Case(
+        path.stem, path, [(noise if port.type == "f32" else noise * 127).astype(port.dtype)]
+    )
+
+
+def dynamic_range_detectors() -> Iterator[Case]:
+    """They have no recording, since they magnify one rounding."""
+    data = os.environ.get("NPU_TEST_DATA")
+    return map(unrecorded_case, sorted(Path(data).glob("vision/yolo*.tflite")) if data else [])
+
+
 def run_ours(case: Case, threads: int) -> Work:
     graph = npu.load(case.path, threads=threads)
     return lambda: graph.run(case.inputs)
