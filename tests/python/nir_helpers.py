@@ -76,6 +76,11 @@ def survive(file):
         graph.run([np.ones((2, 1, *port.shape[2:]), np.float32) for port in graph.inputs])
     except (npu.InvalidModelError, npu.UnsupportedError, npu.LimitError) as error:
         return type(error)
+    except npu.InvalidArgumentError as error:
+        # A damaged time constant may be too short for the default step.
+        if 'give the option "dt"' not in str(error):
+            raise
+        return type(error)
     return "ran"
 
 
