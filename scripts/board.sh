@@ -97,13 +97,6 @@ build_arm_elixir() {
     mix compile --warnings-as-errors
 }
 
-build_for_board() {
-  build_arm_library all
-  cmake --build build/arm --target test_delegate
-  build_arm_elixir
-  build_arm_python
-}
-
 # Takes a part that tests/board/run.sh knows, and its arguments.
 run_board_part() {
   on_board "PYTHONPATH=${arm_python_path@Q} tests/board/run.sh ${*@Q}"
@@ -128,7 +121,10 @@ side_by_side() {
 }
 
 test_board() {
-  build_for_board
+  build_arm_library all
+  cmake --build build/arm --target test_delegate
+  build_arm_elixir
+  build_arm_python
   step "Testing in the Arm machine"
   if (($#)); then
     run_board_part "$@"
