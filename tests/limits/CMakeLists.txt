@@ -1,5 +1,5 @@
-# These replace glibc's allocator, which a sanitizer does not allow.
-if(NOT NPU_HAS_GLIBC OR NPU_SANITIZE)
+# These replace glibc's allocator, which a sanitizer does not allow, and are too slow to emulate.
+if(NOT NPU_HAS_GLIBC OR NPU_SANITIZE OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 set(CMAKE_UNITY_BUILD OFF)
