@@ -55,7 +55,8 @@ def detr_network() -> Any:
     import transformers
 
     _fetch(DETR, "model.safetensors")
-    return transformers.DetrForObjectDetection.from_pretrained(DETR).eval()
+    network: Any = transformers.DetrForObjectDetection.from_pretrained(DETR)
+    return network.eval()
 
 
 def detr() -> Path:
