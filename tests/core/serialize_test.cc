@@ -87,13 +87,16 @@ TEST_CASE("deserializing refuses a graph that is cut short or wrong") {
         }).ends_with("but holds 16 bytes"));
 }
 
-TEST_CASE("the test models are the same after serializing" *
-          doctest::skip(std::getenv("NPU_TEST_DATA") == nullptr)) {
+std::string test_data() {
+  const char* folder = std::getenv("NPU_TEST_DATA");
+  return folder != nullptr ? folder : "";
+}
+
+TEST_CASE("the test models are the same after serializing" * doctest::skip(test_data().empty())) {
   const runtime::Context context{Options()};
   const runtime::LoadOptions options{Options()};
   int models = 0;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(
-           cat(std::getenv("NPU_TEST_DATA"), "/models"))) {
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(test_data() + "/models")) {
     const std::filesystem::path& path = entry.path();
     if (path.filename() != "model.onnx" && path.filename() != "model.tflite") continue;
     INFO(path.string());
