@@ -16,11 +16,11 @@ fill_once() (
   echo "${*:2}" >"$1/.filled"
 )
 
-# Takes a folder, an architecture and Debian packages. None of their code is run.
+# Takes a folder, a release of Debian, an architecture and packages. None of their code is run.
 unpack_debian() {
   need mmdebstrap debian-archive-keyring python3
-  step "Unpacking Debian 12 for $2"
-  mmdebstrap --quiet --mode=chrootless --variant=extract --arch="$2" --include="${*:3}" bookworm \
+  step "Unpacking packages of Debian $2 for $3"
+  mmdebstrap --quiet --mode=chrootless --variant=extract --arch="$3" --include="${*:4}" "$2" \
     "$1" || exit
   # An absolute link would lead the linker to the host's library.
   local link
@@ -33,9 +33,9 @@ unpack_debian() {
 
 # The sysroot of the 64-bit build, which is also the system that scripts/board.sh boots.
 fetch_arm64_root() {
-  fill_once "$arm64_root" unpack_debian arm64 linux-image-arm64 busybox-static base-files bash \
-    coreutils dash libc-bin libstdc++6 zlib1g-dev libhdf5-dev elixir erlang-dev python3-venv \
-    libpython3-dev
+  fill_once "$arm64_root" unpack_debian bookworm arm64 linux-image-arm64 busybox-static \
+    base-files bash coreutils dash libc-bin libstdc++6 zlib1g-dev libhdf5-dev elixir erlang-dev \
+    python3-venv libpython3-dev
 }
 
 # Takes the preset, Debian's name for its target, and what to build.
@@ -82,7 +82,7 @@ test_arm_quick() {
 
 test_arm() {
   test_arm64 whole
-  fill_once "$downloads/arm-linux-gnueabihf" unpack_debian armhf libstdc++6 zlib1g-dev
+  fill_once "$downloads/arm-linux-gnueabihf" unpack_debian bookworm armhf libstdc++6 zlib1g-dev
   cross_build arm32 arm-linux-gnueabihf all
   step "Testing 32-bit Arm under emulation"
   run_ctest build/arm32 --label-regex whole

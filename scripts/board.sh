@@ -14,13 +14,23 @@ pack_initrd() {
   (cd "$1/initrd" && find . | cpio --quiet --create --format=newc) >"$1/initrd.cpio"
 }
 
+# Sets `qemu` to the command of Debian 13's emulator. While it counts instructions, that of Debian 12
+# gives the core after a busy one no time at all.
+fetch_qemu() {
+  local root=$downloads/qemu libraries
+  fill_once "$root" unpack_debian trixie "$(dpkg --print-architecture)" qemu-system-arm
+  libraries=$root/usr/lib/$(uname -m)-linux-gnu
+  qemu=("$libraries"/ld-linux-* --library-path "$libraries" "$root/usr/bin/qemu-system-aarch64")
+}
+
 # on_board COMMANDS [FOLDER...]
 # Boots the machine, runs COMMANDS with `bash -euo pipefail` in the checkout, and returns their
 # status. The checkout, NPU_TEST_DATA and each FOLDER are at their own paths there. What the machine
 # writes is lost when it stops, but for /output, which is the folder that board_output names.
 # board_cpu, board_cores and board_seconds change the defaults.
 on_board() (
-  need qemu-system-arm cpio
+  need cpio
+  fetch_qemu
   fetch_arm64_root
   local folder index=0 shares=() seconds=${board_seconds:-3600}
   exchange=$(mktemp -d)
@@ -45,9 +55,9 @@ on_board() (
 
   # With -icount the machine's clock advances a nanosecond for each instruction. So no test's
   # deadline depends on how busy the host is, and a benchmark can count instructions. The cores
-  # then take turns, from one timer to the next, and without skew_tick a busy one starves another.
-  local kernel_options='console=ttyAMA0 quiet panic=-1 oops=panic mitigations=off skew_tick=1'
-  timeout --foreground "$seconds" qemu-system-aarch64 -machine virt -icount shift=0 -m 4G \
+  # then take turns.
+  local kernel_options='console=ttyAMA0 quiet panic=-1 oops=panic mitigations=off'
+  timeout --foreground "$seconds" "${qemu[@]}" -machine virt -icount shift=0 -m 4G \
     -cpu "${board_cpu:-cortex-a76}" -smp "${board_cores:-4}" -nodefaults -nic none -display none \
     -serial stdio -no-reboot -kernel "$arm64_root"/boot/vmlinuz-* -initrd "$exchange/initrd.cpio" \
     -append "$kernel_options" "${shares[@]}" </dev/null || true

@@ -18,7 +18,6 @@ has() {
     g++-*) command -v "${1#g++-}-g++" ;;
     abigail-tools) command -v abidiff ;;
     qemu-user) command -v qemu-aarch64 ;;
-    qemu-system-arm) command -v qemu-system-aarch64 ;;
     debian-archive-keyring) test -f /usr/share/keyrings/debian-archive-keyring.gpg ;;
     llvm-14) command -v llvm-symbolizer-14 ;;
     llvm-19) command -v llvm-mca-19 ;;
