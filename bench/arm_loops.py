@@ -40,7 +40,10 @@ def inner_loops(path: str) -> Iterator[Loop]:
     """Gives each kernel's innermost loop with the most products."""
     command = ["llvm-objdump-19", "-dC", "--no-show-raw-insn", "--mattr=+dotprod,+i8mm", path]
     listing = subprocess.check_output(command, text=True)
-    for name, body in re.findall(r"^\w+ <.*::(\w*gemm_rows<.*?>).*>:\n((?:.+\n)+)", listing, re.M):
+    listing = re.sub(r"npu::cpu::\w+::(\(anonymous namespace\)::)?", "", listing)
+    for name, body in re.findall(
+        r"^\w+ <void (\w*gemm_rows<.*>)\(.*>:\n((?:.+\n)+)", listing, re.M
+    ):
         code = [(int(at, 16), text) for at, text in re.findall(r"(\w+):\s+([^/<\n]+)", body)]
         loops = []
         for end, text in code:

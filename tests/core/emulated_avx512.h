@@ -7,6 +7,7 @@
 #include <immintrin.h>
 #include <simde/x86/avx512.h>
 
+#include <cfenv>
 #include <cstdint>
 
 namespace emulated {
@@ -61,6 +62,21 @@ inline __m256i to_halves(uint64_t mask, __m512 from) {
   return masked<__m256i, uint16_t>(mask, [&](unsigned i) { return _cvtss_sh(from[i], 0); });
 }
 
+[[gnu::noinline]] inline __m512 multiply_add_downward(__m512 a, __m512 b, __m512 c) {
+  fesetround(FE_DOWNWARD);
+  volatile float lanes[16];
+  for (unsigned i = 0; i < 16; ++i) {
+    const volatile float factor = a[i];
+    lanes[i] = __builtin_fmaf(factor, b[i], c[i]);
+  }
+  fesetround(FE_TONEAREST);
+  return masked<__m512, float>(0xffff, [&](unsigned i) -> float { return lanes[i]; });
+}
+
+[[gnu::noinline]] inline __m512i floors(uint64_t mask, __m512 from) {
+  return masked<__m512i, int32_t>(mask, [&](unsigned i) { return __builtin_floorf(from[i]); });
+}
+
 }  // namespace emulated
 
 // clang-format off
@@ -83,6 +99,11 @@ inline __m256i to_halves(uint64_t mask, __m512 from) {
 #define _mm512_maskz_shuffle_epi32(mask, from, order) emulated::shuffle(__m512i{}, mask, from, order)
 #define _mm512_maskz_packs_epi32(mask, a, b) _mm512_maskz_mov_epi16(mask, _mm512_packs_epi32(a, b))
 #define _mm512_testn_epi32_mask(a, b) static_cast<uint16_t>(~_mm512_test_epi32_mask(a, b))
+#undef _mm512_fmadd_round_ps
+#undef _mm512_maskz_cvt_roundps_epi32
+#define _mm512_fmadd_round_ps(a, b, c, downward) (static_cast<void>(downward), emulated::multiply_add_downward(a, b, c))
+#define _mm512_maskz_cvt_roundps_epi32(mask, from, downward) emulated::floors(mask, from)
+#define _mm512_maskz_mulhrs_epi16(mask, a, b) _mm512_maskz_mov_epi16(mask, _mm512_mulhrs_epi16(a, b))
 // SIMDe has these two, but its aliases take the wrong number of arguments.
 #undef _mm512_maskz_madd_epi16
 #undef _mm512_maskz_maddubs_epi16

@@ -154,10 +154,11 @@ TEST_CASE("depthwise convolutions match the reference") {
   });
 }
 
-TEST_CASE("depthwise convolutions of bytes with 3 by 3 taps match the reference") {
-  for (int index = 0; index < 200; ++index) {
+TEST_CASE("depthwise convolutions of bytes with 3 by 3 or 5 by 5 taps match the reference") {
+  for (int index = 0; index < 300; ++index) {
     CAPTURE(index);
     Random random(80000 + index);
+    const int64_t taps = random.pick({3, 5});
     const int64_t stride = random.integer(1, 2);
     const auto slide = [&] {
       ir::Slide padded = random_slide(random, true);
@@ -167,20 +168,18 @@ TEST_CASE("depthwise convolutions of bytes with 3 by 3 taps match the reference"
     };
     const ir::Window window{slide(), slide()};
     const auto side = [&](const ir::Slide& along, int64_t most) {
-      return random.integer(along.same_padding ? 1 : 3, most);
+      return random.integer(along.same_padding ? 1 : taps, most);
     };
     const int64_t channels = awkward_size(random);
     const ir::Shape input{random.pick({1, 1, 2}), side(window.rows, 8),
-                          side(window.columns, random.pick({4, 9, 9, 9, 300})), channels};
+                          side(window.columns, random.pick({5, 9, 9, 9, 300})), channels};
     const Type type = random.pick({Type::kS8, Type::kU8});
     Problem problem = linear_problem(random, ir::kDepthwiseConvolution, {type, type}, input,
-                                     {1, 3, 3, channels}, 3, {.window = window});
-    for (int32_t& zero_point : problem.inputs[1].quantization.zero_points) {
-      zero_point = type == Type::kU8 ? 128 : 0;
-    }
+                                     {1, taps, taps, channels}, 3, {.window = window});
     const std::string kernels = check_against_reference(problem);
-    const bool has_kernel = fast_isas().back().microkernels->int8_linear.depthwise != nullptr;
-    CHECK_EQ(kernels.find("depthwise_int8_3x3") != std::string::npos, has_kernel);
+    const bool has_kernel = fast_isas().back().microkernels->int8_linear.depthwise[0] != nullptr &&
+                            problem.inputs[1].zero_point() != (type == Type::kU8 ? 0 : INT8_MIN);
+    CHECK_EQ(kernels.starts_with("depthwise_int8"), has_kernel);
   }
 }
 
@@ -198,6 +197,29 @@ TEST_CASE("transposed convolutions match the reference") {
   check_many(3, 150, [](Random& random, Types types) {
     return window_problem(random, ir::kTransposedConvolution, types);
   });
+}
+
+TEST_CASE("transposed convolutions to a few channels overlap and add, and match the reference") {
+  for (int index = 0; index < 200; ++index) {
+    CAPTURE(index);
+    Random random(90000 + index);
+    const auto slide = [&](int64_t taps) {
+      const int64_t stride = random.integer(1, 6);
+      return ir::Slide{.stride = stride,
+                       .same_padding = random.chance(0.3),
+                       .pad_before = random.integer(0, (taps - 1) / 2),
+                       .pad_after = random.integer(0, (taps - 1) / 2),
+                       .extra_output = random.integer(0, stride - 1)};
+    };
+    const ir::Shape weights{random.integer(1, 4), random.integer(1, 5), random.pick({2, 3, 4, 33}),
+                            random.integer(1, 20)};
+    const ir::Shape input{random.integer(1, 2), random.integer(1, 4), random.pick({1, 5, 300}),
+                          weights[3]};
+    const Problem problem =
+        linear_problem(random, ir::kTransposedConvolution, {Type::kF32, Type::kF32}, input, weights,
+                       0, {.window = {slide(weights[1]), slide(weights[2])}});
+    CHECK(check_against_reference(problem, kFloatTolerance).starts_with("overlap_add"));
+  }
 }
 
 TEST_CASE("convolutions whose weights or bias arrive with the run match the reference") {
@@ -228,7 +250,7 @@ TEST_CASE("samples of different ranges keep their own zero points in one tile of
     problem.inputs[0] = ir::make_constant(Type::kF32, shape, reals.data());
     const std::string kernels = check_against_reference(problem, kFloatTolerance);
     const cpu::Int8LinearMicrokernels& int8 = fast_isas().back().microkernels->int8_linear;
-    if (int8.depthwise != nullptr) CHECK(kernels.find("8s8_") != std::string::npos);
+    if (int8.depthwise[0] != nullptr) CHECK(kernels.find("8s8_") != std::string::npos);
   }
 }
 
@@ -319,7 +341,7 @@ TEST_CASE("matrix products match the reference") {
 
 TEST_CASE("every sum near a rounding edge is rescaled as the reference does") {
   // With one weight of 1 and all 256 inputs, each channel's bias puts its sums across a new edge.
-  for (int exponent = -14; exponent <= 3; ++exponent) {
+  for (int exponent = -20; exponent <= 3; ++exponent) {
     Random random(exponent + 100);
     constexpr int64_t kChannels = 64;
     std::vector<int8_t> inputs(256);
@@ -364,6 +386,16 @@ TEST_CASE("each microkernel in the table is chosen for some layer") {
                             isa)
                             .kernels);
         }
+      }
+    }
+    // Some kernels are for deep layers, or for those with many weights.
+    for (const Types types : kAllTypes) {
+      for (const ir::Shape& weights : {ir::Shape{16, 1, 1, 128}, ir::Shape{64, 1, 1, 2048}}) {
+        Random random(weights[0]);
+        const ir::Shape input{1, 1, 1, weights[3]};
+        chosen.insert(
+            run(linear_problem(random, ir::kConvolution, types, input, weights, 0, {}), isa)
+                .kernels);
       }
     }
     const cpu::Microkernels& table = *isa.microkernels;

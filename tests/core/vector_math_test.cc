@@ -55,6 +55,10 @@ TEST_CASE("vector functions are as accurate as their header says") {
       {kTanh, [](double x) { return std::tanh(x); }, 3.5},
       {kSin, [](double x) { return std::sin(x); }, 3},
       {kCos, [](double x) { return std::cos(x); }, 3},
+      {kAsin, [](double x) { return std::asin(x); }, 4},
+      {kAcos, [](double x) { return std::acos(x); }, 4},
+      {kAtan, [](double x) { return std::atan(x); }, 4},
+      {kSilu, [](double x) { return x / (1 + std::exp(-x)); }, 3, -88, 1e-36},
       {kErf, [](double x) { return std::erf(x); }, 2},
       {kGelu, [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, 3.5, -0.25F,
        1e-7},
@@ -85,6 +89,26 @@ TEST_CASE("vector functions are as accurate as their header says") {
       INFO(cat(name_of(claim.function), " on ", isa.name, " at ", worst_x));
       CHECK_LE(worst, claim.ulps);
     }
+  }
+}
+
+TEST_CASE("powers are within 0.51 ULPs, whatever their operands") {
+  Random random(1);
+  std::vector<float> bases = samples();
+  std::vector<float> exponents;
+  for (const float base : bases) {
+    const auto in_range = static_cast<float>(random.real(-110, 95) / std::log(std::fabs(base)));
+    exponents.push_back(random.pick({in_range, in_range, 0.0F, 1.0F, -2.0F, 0.5F, INFINITY, NAN}));
+  }
+  std::vector<float> powers(bases.size());
+  for (const cpu::Isa& isa : fast_isas()) {
+    isa.microkernels->elementwise.binary(ir::BinaryFunction::kPower, ir::Type::kF32)(
+        {std::ssize(bases), {bases.data(), exponents.data()}, {1, 1}, powers.data()}, {});
+    double worst = 0;
+    for (size_t i = 0; i < bases.size(); ++i) {
+      worst = std::max(worst, ulps_between(powers[i], std::pow(double{bases[i]}, exponents[i])));
+    }
+    CHECK_MESSAGE(worst <= 0.51, isa.name);
   }
 }
 

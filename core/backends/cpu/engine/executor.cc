@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cpu/engine/chain.h"
 #include "backends/cpu/engine/folding_time.h"
 #include "backends/cpu/thread_pool.h"
 #include "ir/check.h"
@@ -143,7 +144,9 @@ void Executor::run_step(const Stage& stage, const Plan::Entry& entry, RunControl
                                    arena + entry.thread_scratch_offset, entry.thread_stride};
   StepContext context(node, memory, workspaces_[entry.node].get(), pool, control, profile);
   try {
-    entry.step.run(context);
+    entry.chain ? entry.chain->run(
+                      context, profile != nullptr ? profile->link_seconds() : std::span<double>{})
+                : entry.step.run(context);
   } catch (const Error& error) {
     if (control.is_stopped()) control.check();
     fail(error.kind(), ir::describe(node, program_.graph().values), ": ", error.detail());

@@ -10,7 +10,7 @@ namespace npu::cpu {
 // Calls body(index) over [0, count) in order, on the caller's thread, and sees a stop request. The
 // body may throw.
 template <class Body>
-void in_order(const StepContext& context, int64_t count, const Body& body) {
+void in_order(const StepContext& context, int64_t count, Body body) {
   constexpr int64_t kBetweenChecks = 1 << 15;
   for (int64_t begin = 0; begin < count; begin += kBetweenChecks) {
     if (begin > 0) context.check_stop();

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backends/cpu/engine/arena.h"
-#include "backends/cpu/engine/row_step.h"
+#include "backends/cpu/engine/chain.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -27,6 +27,12 @@ constexpr size_t kMostStridedUses = 16;
 
 // This bounds the steps across which a part is weighed against the peak of memory.
 constexpr size_t kLongestJoin = 256;
+
+// A smaller value stays in the first-level cache between two steps, without a chain.
+constexpr int64_t kLeastChainedBytes = 32 << 10;
+// A layer in a chain reads its weights once for each strip, so it joins only to spare a value that
+// would leave the second-level cache.
+constexpr int64_t kLeastBytesBetweenLayers = 256 << 10;
 
 class Placement {
  public:
@@ -48,6 +54,20 @@ class Placement {
     for (const size_t index : segment.outputs) homes_[graph.outputs[index]].is_output = true;
   }
 
+  // Joins steps into chains. The values within one have no place in the arena.
+  void find_chains(int threads) {
+    runs_at_.resize(plan_.entries.size());
+    std::iota(runs_at_.begin(), runs_at_.end(), 0);
+    for (size_t first = 0; first < plan_.entries.size();) {
+      size_t last = first;
+      while (last + 1 - first < Chain::kMostLinks && hands_on(last) &&
+             chain_of(first, last + 1).pays(threads)) {
+        homes_[node_of(last++).outputs[0]].is_in_arena = false;
+      }
+      for (; first <= last; ++first) runs_at_[first] = last;
+    }
+  }
+
   // Has parts lie in their wholes, and so spares their copies.
   void nest_parts() {
     for (size_t step = 0; step < plan_.entries.size(); ++step) {
@@ -62,6 +82,7 @@ class Placement {
   }
 
   void lay_out(int threads) {
+    make_chains();
     const std::vector<size_t> scratch_blocks = make_blocks(threads);
     plan_.arena_bytes = lay_out_arena(blocks_);
     for (size_t step = 0; step < plan_.entries.size(); ++step) {
@@ -119,7 +140,48 @@ class Placement {
     return (tensor.shape.rank() > 0 ? tensor.shape[-1] : 1) * ir::byte_width(tensor.type);
   }
 
-  // It shortens the chains that it follows, so that a long one is not followed again and again.
+  // Whether only the next step reads this one's output, and can do so strip by strip.
+  bool hands_on(size_t step) {
+    if (step + 1 == plan_.entries.size()) return false;
+    for (const size_t index : {step, step + 1}) {
+      const Plan::Entry& entry = plan_.entries[index];
+      if (!entry.runs || !entry.step.rows || value(node_of(index).outputs[0]).shape.rank() != 4)
+        return false;
+    }
+    const ValueId id = node_of(step).outputs[0];
+    const Home& home = homes_[id];
+    const ir::Node& reader = node_of(step + 1);
+    if (home.is_exported || home.uses != std::vector{step, step + 1}) return false;
+    if (plan_.entries[step + 1].step.runs_in_place) {
+      return bytes_of(id) >= kLeastChainedBytes &&
+             value(id).shape == value(reader.outputs[0]).shape;
+    }
+    return bytes_of(id) >= kLeastBytesBetweenLayers && reader.inputs[0] == id &&
+           std::ranges::count(reader.inputs, id) == 1;
+  }
+
+  Chain chain_of(size_t first, size_t last) const {
+    std::vector<Chain::Link> links;
+    for (size_t step = first; step <= last; ++step)
+      links.push_back({&node_of(step), plan_.entries[step].step.rows});
+    return Chain(std::move(links));
+  }
+
+  // It waits until the strides are settled, since they decide a step's bands and scratch memory.
+  void make_chains() {
+    for (size_t first = 0; first < plan_.entries.size(); first = runs_at_[first] + 1) {
+      const size_t last = runs_at_[first];
+      if (last == first) continue;
+      Plan::Entry& entry = plan_.entries[last];
+      entry.chain = std::make_shared<Chain>(chain_of(first, last));
+      entry.step.thread_scratch_bytes = entry.chain->thread_bytes();
+      // The first link may still need what the last would overwrite.
+      entry.step.runs_in_place = false;
+      for (size_t step = first; step < last; ++step) plan_.entries[step].runs = false;
+    }
+  }
+
+  // It shortens the paths that it follows, so that a long one is not followed again and again.
   Within root_of(ValueId id) {
     Within found{id, 0};
     while (homes_[found.root].whole != ir::kAbsent) {
@@ -207,8 +269,8 @@ class Placement {
       for (const ValueId id : node_of(step).outputs) {
         Home& root = homes_[root_of(id).root];
         root.first_step = std::min(root.first_step, step);
-        root.last_step =
-            std::max(root.last_step, homes_[id].is_exported ? steps : homes_[id].uses.back());
+        root.last_step = std::max(
+            root.last_step, homes_[id].is_exported ? steps : runs_at_[homes_[id].uses.back()]);
         if (homes_[id].whole == ir::kAbsent && root.is_in_arena) roots.push_back(id);
       }
     }
@@ -347,6 +409,8 @@ class Placement {
   // join.
   std::vector<int64_t> live_bytes_;
   int64_t peak_bytes_ = 0;
+  // It gives, for each step, the last of its chain, which is when it runs.
+  std::vector<size_t> runs_at_;
   std::vector<Block> blocks_;
 };
 
@@ -356,6 +420,7 @@ void place_values(const ir::Graph& graph, const Segment& segment,
                   const std::unordered_map<ir::ValueId, ir::Value>& values, int threads,
                   Plan& plan) {
   Placement placement(graph, segment, values, plan);
+  placement.find_chains(threads);
   placement.nest_parts();
   placement.lay_out(threads);
 }

@@ -9,13 +9,18 @@
 
 namespace npu::cpu {
 
+class Chain;
+
 // A segment lowered for one set of shapes: a flat list of steps over one arena. It is immutable.
 struct Plan {
   struct Entry {
     size_t node;
     Step step;
-    // It is false for an alias, and for a step with nothing to write.
+    // It is false for an alias, for a step with nothing to write, and for all but the last of a
+    // chain.
     bool runs;
+    // If it is set, it runs in place of this step and of those just before.
+    std::shared_ptr<const Chain> chain;
     int64_t scratch_offset = 0;
     int64_t thread_scratch_offset = 0;
     int64_t thread_stride = 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
+#include <utility>
 
 namespace npu::cpu {
 
@@ -21,7 +23,16 @@ void Profile::add_step(const ir::Graph& graph, const Plan& plan, const Plan::Ent
     rows_[row].macs += entry.step.macs;
     rows_[row].bytes += entry.bytes;
   }
-  if (entry.runs) time(row, run);
+  if (!entry.runs) return;
+  const double before = rows_[row].seconds;
+  link_seconds_ = {};
+  time(row, run);
+  const double noted = std::reduce(link_seconds_.begin(), link_seconds_.end());
+  if (!entry.chain || noted == 0) return;
+  const double scale = (std::exchange(rows_[row].seconds, before) - before) / noted;
+  const Plan::Entry* link = &entry + 1 - entry.chain->size();
+  for (size_t index = 0; index < entry.chain->size(); ++index, ++link)
+    rows_[row_of_[&graph.nodes[link->node]]].seconds += link_seconds_[index] * scale;
 }
 
 void Profile::time_planning(FunctionRef<void()> planning) {

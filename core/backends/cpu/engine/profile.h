@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "backends/cpu/engine/chain.h"
 #include "backends/cpu/engine/plan.h"
 #include "base/function_ref.h"
 
@@ -16,6 +19,8 @@ class Profile {
   // Lists a step, and times `run` if the step has anything to do.
   void add_step(const ir::Graph& graph, const Plan& plan, const Plan::Entry& entry,
                 FunctionRef<void()> run);
+  // A chain notes here how its time is shared among its steps.
+  std::span<double> link_seconds() { return link_seconds_; }
   // All the planning of a run is one row.
   void time_planning(FunctionRef<void()> planning);
 
@@ -28,6 +33,7 @@ class Profile {
 
   std::vector<StepRecord> rows_;
   std::unordered_map<const ir::Node*, size_t> row_of_;
+  std::array<double, Chain::kMostLinks> link_seconds_{};
   double seconds_ = 0;
   int32_t depth_ = 0;
 };

@@ -43,13 +43,21 @@ RowRange RowStep::input_rows(const RowRange& range) const {
   return {range.image, first, std::clamp(last, first, window_.input)};
 }
 
-Views RowStep::views_in(const StepContext& context) const {
+int64_t RowStep::band_rows() const {
+  return grid_.row_length == 0 ? grid_.band : std::max<int64_t>(grid_.band / grid_.row_length, 1);
+}
+
+double RowStep::cycles_per_row() const {
+  return grid_.cycles * static_cast<double>(grid_.parts * std::max<int64_t>(grid_.row_length, 1)) /
+         static_cast<double>(grid_.band);
+}
+
+Views RowStep::views_of(const ir::Node& node, std::span<const Slot> slots) const {
   Views views = layout_;
-  for (size_t index = 0; index < views.in.size(); ++index) {
-    // No step writes through the view of an input.
-    views.in[index].data = const_cast<std::byte*>(context.in(index));
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    if (node.inputs[index] != ir::kAbsent) views.in[index].data = slots[node.inputs[index]].data;
   }
-  views.out.data = context.out();
+  views.out.data = slots[node.outputs[0]].data;
   return views;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "backends/cpu/engine/kernel.h"
@@ -46,8 +47,18 @@ class RowStep {
   // Returns the only rows that rows() reads, of each input that has rows.
   RowRange input_rows(const RowRange& range) const;
 
-  // Returns layout() over the node's inputs and output.
-  Views views_in(const StepContext& context) const;
+  // It tells how the output's rows read the input's.
+  const ir::Sweep& window() const { return window_; }
+  int64_t images() const { return grid_.images; }
+  // Returns how many rows it likes to take at once, and a rough guess at the cost of one.
+  int64_t band_rows() const;
+  double cycles_per_row() const;
+
+  // These return layout() over a node's inputs and output.
+  Views views_of(const ir::Node& node, std::span<const Slot> slots) const;
+  Views views_in(const StepContext& context) const {
+    return views_of(context.node(), context.slots());
+  }
   // Computes all the rows on the context's threads.
   virtual void run(const StepContext& context, const Views& views) const;
 
@@ -78,7 +89,6 @@ class RowStep {
     int64_t end_part;
   };
 
-  // `window` is how the output's rows read the input's.
   RowStep(const Views& layout, const ir::Sweep& window) : layout_(layout), window_(window) {}
 
   // Plans for the strides of `layout`, or returns false and changes nothing.

@@ -50,6 +50,9 @@ class StepContext {
         control_(control),
         profile_(profile) {}
 
+  const ir::Node& node() const { return node_; }
+  std::span<const Slot> slots() const { return memory_.slots; }
+
   // Returns null for an absent input.
   template <class T = std::byte>
   const T* in(size_t index) const {

@@ -16,7 +16,6 @@ constinit const Microkernels kMicrokernels{
 // See Isa::reproducible. These hide the families whose results depend on the width of a vector.
 namespace reproducible {
 using namespace NPU_ISA;
-constexpr const FloatLinearMicrokernels& float_linear_family = NPU_ISA::ordered_float_linear_family;
 constexpr WinogradMicrokernels winograd_family{};
 #ifdef NPU_SOFTWARE_FMA
 // The plain depthwise kernel adds in the same order, and is much less code.

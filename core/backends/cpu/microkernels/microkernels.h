@@ -38,8 +38,6 @@ namespace NPU_BASE_ISA {
 #define NPU_MICROKERNEL_FAMILY(Family, member) extern const Family member##_family;
 #include "backends/cpu/microkernels/families.inc"
 #undef NPU_MICROKERNEL_FAMILY
-// This family has only the tiles that add up each result's products in order.
-extern const FloatLinearMicrokernels ordered_float_linear_family;
 }  // namespace NPU_BASE_ISA
 
 // An instruction set with a base takes from it all the families that are not declared here.
@@ -53,7 +51,6 @@ extern const Int16LinearMicrokernels int16_linear_family;
 #endif
 #ifdef NPU_SOFTWARE_FMA
 extern const FloatLinearMicrokernels float_linear_family;
-extern const FloatLinearMicrokernels ordered_float_linear_family;
 extern const FloatUnaryMicrokernels float_unary_family;
 extern const LstmMicrokernels lstm_family;
 extern const ResizeMicrokernels resize_family;

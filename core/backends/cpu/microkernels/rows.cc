@@ -131,12 +131,31 @@ void sum_8(const uint8_t* input, int64_t rows, int64_t length, uint8_t flip, int
 }
 
 void extreme_f32(const float* input, int64_t rows, int64_t length, float sign, float* extremes) {
+  // The shortest rows go side by side, a lane for each.
+  for (; length < 4 && rows >= kLanes;
+       rows -= kLanes, input += kLanes * length, extremes += kLanes) {
+    auto best = splat<F32>(-kInfinity);
+    for (int64_t at = 0; at < length; ++at) {
+      F32 cells{};
+      NPU_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) cells[lane] = input[lane * length + at];
+      best = maximum(cells * sign, best);
+    }
+    store(extremes, best * sign);
+  }
   with_lanes_for<kLanes>(length, [=]<int kCount>() {
     using V = Vector<float, kCount>;
     for (int64_t row = 0; row < rows; ++row) {
       const float* in = input + row * length;
       auto best = splat<V>(-kInfinity);
-      cover<kCount>(length, [&](int64_t at) { best = maximum(load<V>(in + at) * sign, best); });
+      auto other = best;
+      // Two chains hide the latency of one.
+      cover<kCount>(length, [&](int64_t at) {
+        const V next = maximum(load<V>(in + at) * sign, other);
+        other = best;
+        best = next;
+      });
+      best = maximum(best, other);
       extremes[row] =
           sign * fold_lanes<float, kCount>(best, [](auto a, auto b) { return maximum(a, b); });
     }

@@ -1,15 +1,15 @@
 #pragma once
 
-// The 3 by 3 depthwise kernel for CPUs that add four products of bytes exactly.
+// The 3 by 3 and 5 by 5 depthwise kernels for CPUs that add four products of bytes exactly.
 //
 // Four rows of one input column are interleaved, so that a lane holds a channel's four bytes. One
-// product then serves a whole column of the window, the column serves each window that slides over
-// it, and at stride 1 its fourth row serves a second row of results.
+// product then serves four cells of the window, the column serves each window that slides over it,
+// and at stride 1 one more row serves a second row of results.
 //
 // It follows a header that defines kInt8Input and add_four_products.
 
 #include "backends/cpu/microkernels/gemm/int16_weights.h"
-#include "backends/cpu/microkernels/gemm/requantize.h"
+#include "backends/cpu/microkernels/gemm/row_writer.h"
 
 namespace npu::cpu::NPU_ISA {
 
@@ -24,41 +24,56 @@ struct Fours {
   NPU_INLINE static Fours of(BandVectors::S16 upper, BandVectors::S16 lower) {
     return {BandVectors::interleave_low(upper, lower), BandVectors::interleave_high(upper, lower)};
   }
-  NPU_INLINE Fours one_row_down() const {
-    using S16 = BandVectors::S16;
-    return {(S16)((BandVectors::Wrapping)low << 8), (S16)((BandVectors::Wrapping)high << 8)};
-  }
 };
 
+// The groups of four rows that hold the windows of both rows of results.
+template <int kTaps>
+inline constexpr int kGroupsOf = kTaps / 4 + 1;
+
+template <int kTaps>
 struct BandBlock {
   BlockConstants<kVectorBytes> constants;
-  Fours weights[3];
+  // They are by the row of results, the column of the window, and the group.
+  Fours weights[2][kTaps][kGroupsOf<kTaps>];
 };
 
-inline void pack_band_block(const WeightBlock& weights, Element input, int32_t zero_point,
-                            ChannelConstants* channels, EpilogueKind kind, void* packed) {
+template <int kTaps>
+void pack_band_block(const WeightBlock& weights, Element input, int32_t zero_point,
+                     ChannelConstants* channels, EpilogueKind kind, void* packed) {
   using V = BandVectors;
-  auto* block = static_cast<BandBlock*>(packed);
-  V::S16 accumulators{};
-  for (int column = 0; column < 3; ++column) {
-    V::Bytes taps[3];
-    for (int row = 0; row < 3; ++row) {
-      const V::S16 centred = weights_at<kVectorBytes>(weights, 3 * row + column);
-      accumulators += centred;
-      taps[row] = V::narrow(centred);
+  auto* block = static_cast<BandBlock<kTaps>*>(packed);
+  WeightBlock as_s8 = weights;
+  as_s8.zero_point = weights.element == Element::kU8 ? 128 : 0;
+  V::S16 centred_sums{};
+  for (int column = 0; column < kTaps; ++column) {
+    // The lower row of results takes the same weights one row further down.
+    V::Bytes taps[4 * kGroupsOf<kTaps> + 1] = {};
+    for (int row = 0; row < kTaps; ++row) {
+      centred_sums += weights_at<kVectorBytes>(weights, kTaps * row + column);
+      taps[row + 1] = V::narrow(weights_at<kVectorBytes>(as_s8, kTaps * row + column));
     }
-    block->weights[column] = Fours::of(V::zip(taps[0], taps[1]), V::zip(taps[2], V::Bytes{}));
+    for (int at = 0; at < 2 * kGroupsOf<kTaps>; ++at) {
+      const V::Bytes* four = taps + at / 2 * 4 + 1 - at % 2;
+      block->weights[at % 2][column][at / 2] =
+          Fours::of(V::zip(four[0], four[1]), V::zip(four[2], four[3]));
+    }
   }
   if (input != kInt8Input) zero_point += input == Element::kS8 ? 128 : -128;
   for (int64_t at = 0; at < weights.columns; ++at)
-    channels[at].bias -= zero_point * accumulators[at];
+    channels[at].bias -= zero_point * centred_sums[at];
   BlockConstants<kVectorBytes>::pack(channels, weights.columns, kind, &block->constants);
 }
+
+template <int kGroups>
+struct BandColumn {
+  Fours groups[kGroups];
+};
 
 // Reads one block of a band's input, a column at a time.
 template <int kRows, bool kIsWhole>
 class ColumnReader {
   using V = BandVectors;
+  static constexpr int kGroups = (kRows + 3) / 4;
 
  public:
   // `padding` holds a block of zero points.
@@ -78,19 +93,34 @@ class ColumnReader {
     }
   }
 
-  NPU_INLINE Fours next() {
+  NPU_INLINE BandColumn<kGroups> next() {
+    BandColumn<kGroups> column;
     if (__builtin_expect(static_cast<uint64_t>(column_++) >= static_cast<uint64_t>(columns_), 0)) {
-      return {outside_, outside_};
+      NPU_UNROLL
+      for (Fours& group : column.groups) group = {outside_, outside_};
+      return column;
     }
-    V::Bytes bytes[4] = {};
+    V::Bytes bytes[kRows];
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) {
       bytes[row] = kIsWhole ? load<V::Bytes>(rows_[row]) : load_first<V::Bytes>(rows_[row], count_);
       rows_[row] += steps_[row];
     }
-    return Fours::of(
-        V::zip(bytes[0], bytes[1]) ^ flip_,
-        (kRows == 4 ? V::zip(bytes[2], bytes[3]) : V::widen_unsigned(bytes[2])) ^ flip_);
+    // Rows past the last meet weights of zero, so they may hold anything.
+    V::S16 pairs[2 * kGroups];
+    for_each_index<2 * kGroups>([&]<int kPair>() NPU_INLINE_LAMBDA {
+      if constexpr (2 * kPair + 1 < kRows) {
+        pairs[kPair] = V::zip(bytes[2 * kPair], bytes[2 * kPair + 1]) ^ flip_;
+      } else if constexpr (2 * kPair < kRows) {
+        pairs[kPair] = V::widen_unsigned(bytes[2 * kPair]) ^ flip_;
+      } else {
+        pairs[kPair] = flip_;
+      }
+    });
+    NPU_UNROLL
+    for (int group = 0; group < kGroups; ++group)
+      column.groups[group] = Fours::of(pairs[2 * group], pairs[2 * group + 1]);
+    return column;
   }
 
  private:
@@ -103,70 +133,114 @@ class ColumnReader {
   int64_t steps_[kRows];
 };
 
-template <int kStride, EpilogueKind kEpilogue, bool kIsWhole>
-[[gnu::noinline]] void band_blocks(const DepthwiseBand& shared, int64_t begin, int64_t end) {
+// Returns the weight that makes up for the weights' zero point, in the cells of one group that lie
+// in the window of this row of results.
+template <int kTaps>
+NPU_INLINE BandVectors::S16 zero_point_weights(int32_t zero_point, int result_row, int group) {
+  uint32_t ones = 0;
+  for (int cell = 0; cell < 4; ++cell) {
+    const int tap = 4 * group + cell - result_row;
+    if (tap >= 0 && tap < kTaps) ones |= 1U << 8 * cell;
+  }
+  return (BandVectors::S16)splat<BandVectors::Wrapping>(ones * (-zero_point & 0xFF));
+}
+
+template <int kTaps, int kStride, EpilogueKind kEpilogue, bool kIsWhole, bool kHasZeroPoint>
+[[gnu::noinline]] void band_block(const DepthwiseBand& shared, const BandBlock<kTaps>& block,
+                                  int64_t first) {
   using V = BandVectors;
   constexpr int kResults = kStride == 1 ? 2 : 1;
-  const DepthwiseBand band = shared;
-  const auto padding = splat<V::Bytes>(static_cast<uint8_t>(band.zero_point));
-  const auto least = splat<V::S16>(band.epilogue.min);
-  const auto most = splat<V::S16>(band.epilogue.max);
-  const auto zero_point = splat<V::S16>(band.epilogue.zero_point);
-  for (int64_t first = begin; first < end; first += V::kChannels) {
-    const BandBlock& block = static_cast<const BandBlock*>(band.blocks)[first / V::kChannels];
-    const BlockConstants<kVectorBytes> constants(&block.constants);
-    const int64_t count = kIsWhole ? V::kChannels : end - first;
-    Fours weights[kResults][3];
-    NPU_UNROLL
-    for (int tap = 0; tap < 3; ++tap) {
-      weights[0][tap] = {block.weights[tap].low, block.weights[tap].high};
-      if constexpr (kResults == 2) weights[1][tap] = weights[0][tap].one_row_down();
-    }
+  constexpr int kGroups = kGroupsOf<kTaps>;
+  constexpr bool kHoldsWeights = kTaps == 3;
+  const int64_t channels = shared.channels;
+  uint8_t* const outputs[] = {static_cast<uint8_t*>(shared.output[0]),
+                              static_cast<uint8_t*>(shared.output[1])};
+  const auto padding = splat<V::Bytes>(static_cast<uint8_t>(shared.zero_point));
+  const auto least = splat<V::S16>(shared.epilogue.min);
+  const auto most = splat<V::S16>(shared.epilogue.max);
+  const auto zero_point = splat<V::S16>(shared.epilogue.zero_point);
+  const int32_t weight_zero_point = shared.weight_zero_point;
+  const BlockConstants<kVectorBytes> constants(&block.constants);
+  const int64_t count = kIsWhole ? V::kChannels : channels - first;
+  Fours held[kResults][kTaps];
+  NPU_UNROLL
+  for (int at = 0; kHoldsWeights && at < kResults * kTaps; ++at) {
+    const Fours& weights = block.weights[at / kTaps][at % kTaps][0];
+    held[at / kTaps][at % kTaps] = {weights.low, weights.high};
+  }
 
-    ColumnReader<kResults + 2, kIsWhole> reader(band, first, count, padding);
-    Fours window[3] = {};
-    if constexpr (kStride == 1) window[1] = reader.next();
-    window[2] = reader.next();
-    const int64_t last = first + band.pixels * band.channels;
-    for (int64_t at = first; at < last; at += band.channels) {
-      window[0] = window[kStride];
-      window[1] = kStride == 1 ? window[2] : reader.next();
-      window[2] = reader.next();
-      // The upper row last, so that it stands where the two are one.
-      NPU_UNROLL
-      for (int row = kResults - 1; row >= 0; --row) {
-        V::Wrapping low = block.constants.bias(0);
-        V::Wrapping high = block.constants.bias(1);
-        NPU_UNROLL
-        for (int tap = 0; tap < 3; ++tap) {
-          low = add_four_products(low, window[tap].low, weights[row][tap].low);
-          high = add_four_products(high, window[tap].high, weights[row][tap].high);
-        }
-        const V::Bytes results = V::narrow(constants.template rescale<kEpilogue>(
-            (V::Accumulators)low, (V::Accumulators)high, least, most, zero_point));
-        auto* output = static_cast<uint8_t*>(band.output[row]) + at;
-        kIsWhole ? store(output, results) : store_first(output, results, count);
+  ColumnReader<kTaps + kResults - 1, kIsWhole> reader(shared, first, count, padding);
+  BandColumn<kGroups> window[kTaps] = {};
+  NPU_UNROLL
+  for (int tap = kStride; tap < kTaps; ++tap) window[tap] = reader.next();
+  const int64_t last = first + shared.pixels * channels;
+  for (int64_t at = first; at < last; at += channels) {
+    NPU_UNROLL
+    for (int tap = 0; tap < kTaps; ++tap) {
+      if (tap + kStride < kTaps) {
+        window[tap] = window[tap + kStride];
+      } else {
+        window[tap] = reader.next();
       }
+    }
+    // The upper row last, so that it stands where the two are one.
+    NPU_UNROLL
+    for (int row = kResults - 1; row >= 0; --row) {
+      V::Wrapping low = block.constants.bias(0);
+      V::Wrapping high = block.constants.bias(1);
+      NPU_UNROLL
+      for (int cell = 0; cell < kTaps * kGroups; ++cell) {
+        const int tap = cell / kGroups;
+        const int group = cell % kGroups;
+        const Fours& cells = window[tap].groups[group];
+        const Fours& weights = kHoldsWeights ? held[row][tap] : block.weights[row][tap][group];
+        low = add_four_products(low, cells.low, weights.low);
+        high = add_four_products(high, cells.high, weights.high);
+        if constexpr (kHasZeroPoint) {
+          const V::S16 makeup = zero_point_weights<kTaps>(weight_zero_point, row, group);
+          low = add_four_products(low, cells.low, makeup);
+          high = add_four_products(high, cells.high, makeup);
+        }
+      }
+      const V::Bytes results = V::narrow(constants.template rescale<kEpilogue>(
+          (V::Accumulators)low, (V::Accumulators)high, least, most, zero_point));
+      kIsWhole ? store(outputs[row] + at, results) : store_first(outputs[row] + at, results, count);
     }
   }
 }
 
-template <int kStride, EpilogueKind kEpilogue>
-void run_band_with(const DepthwiseBand& band) {
-  const int64_t whole = band.channels - band.channels % BandVectors::kChannels;
-  if (whole > 0) band_blocks<kStride, kEpilogue, true>(band, 0, whole);
-  if (whole < band.channels) band_blocks<kStride, kEpilogue, false>(band, whole, band.channels);
+template <int kTaps, int kStride, EpilogueKind kEpilogue>
+NPU_INLINE void run_band_block(const DepthwiseBand& band, const BandBlock<kTaps>& block,
+                               int64_t first) {
+  const bool has_zero_point = band.weight_zero_point != 0;
+  if (first + BandVectors::kChannels <= band.channels) {
+    has_zero_point ? band_block<kTaps, kStride, kEpilogue, true, true>(band, block, first)
+                   : band_block<kTaps, kStride, kEpilogue, true, false>(band, block, first);
+  } else {
+    // Making up for a zero point of 0 does no harm, and spares a copy of the larger kernel.
+    has_zero_point || kTaps > 3
+        ? band_block<kTaps, kStride, kEpilogue, false, true>(band, block, first)
+        : band_block<kTaps, kStride, kEpilogue, false, (kTaps > 3)>(band, block, first);
+  }
 }
 
-inline void run_band(const DepthwiseBand& band) {
-  with_epilogue(band.epilogue, [&]<EpilogueKind kEpilogue>() {
-    if constexpr (gives_int8(kEpilogue)) {
-      (band.stride == 1 ? run_band_with<1, kEpilogue> : run_band_with<2, kEpilogue>)(band);
-    }
-  });
+template <int kTaps>
+void run_band(const DepthwiseBand& band) {
+  const auto* block = static_cast<const BandBlock<kTaps>*>(band.blocks);
+  for (int64_t first = 0; first < band.channels; first += BandVectors::kChannels, ++block) {
+    with_epilogue(block->constants.serving(band.epilogue.kind),
+                  [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
+                    if constexpr (gives_int8(kEpilogue)) {
+                      band.stride == 1 ? run_band_block<kTaps, 1, kEpilogue>(band, *block, first)
+                                       : run_band_block<kTaps, 2, kEpilogue>(band, *block, first);
+                    }
+                  });
+  }
 }
 
-inline constexpr BandMicrokernel kInt8Depthwise{BandVectors::kChannels, sizeof(BandBlock),
-                                                pack_band_block, run_band};
+template <int kTaps>
+inline constexpr BandMicrokernel kInt8Depthwise{kTaps, BandVectors::kChannels,
+                                                sizeof(BandBlock<kTaps>), pack_band_block<kTaps>,
+                                                run_band<kTaps>};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -42,9 +42,14 @@ void quantize_sample(const float* from, int64_t count, float inverse_scale, int3
   const auto steps_of = [=](F32 values) NPU_INLINE_LAMBDA {
     return values * inverse_scale + static_cast<float>(zero_point);
   };
+  F32 most = splat<F32>(127.0F);
+  F32 least = splat<F32>(-128.0F);
+  // Against a constant, GCC would compare and blend.
+  keep_in_register(most);
+  keep_in_register(least);
   // In this order a NaN becomes a number, for the conversion to be defined.
   const auto rounded = [&](F32 values) NPU_INLINE_LAMBDA {
-    return round_ties_away(max(min(steps_of(values), splat<F32>(127.0F)), splat<F32>(-128.0F)));
+    return round_ties_away(max(min(steps_of(values), most), least));
   };
   Strip strip{count, {from}, {1}, to};
   if (element == Element::kS16) {

@@ -1,6 +1,10 @@
 #include "ir/ops/elementwise.h"
+
+#include <type_traits>
+
 #include "backends/cpu/microkernels/elementwise/strip.h"
 #include "backends/cpu/microkernels/microkernels.h"
+#include "backends/cpu/microkernels/simd/power.h"
 #include "backends/cpu/microkernels/simd/vector_math.h"
 
 namespace npu::cpu::NPU_ISA {
@@ -8,11 +12,12 @@ namespace {
 
 using Function = ir::Binary::Function;
 
-template <Function kFunction>
+template <class T, Function kFunction>
 void float_arithmetic(const Strip& strip, const ir::Activation& activation) {
-  const auto low = splat<F32>(activation.min);
-  const auto high = splat<F32>(activation.max);
-  zip_vectors<float>(strip, [=](F32 a, F32 b) {
+  using V = Vector<T, kVectorBytes / sizeof(T)>;
+  const auto low = splat<V>(T{activation.min});
+  const auto high = splat<V>(T{activation.max});
+  zip_vectors<T, kCountOf<V>>(strip, [=](V a, V b) {
     using enum ir::BinaryFunction;
     if constexpr (kFunction == kAdd) return clamp(a + b, low, high);
     if constexpr (kFunction == kSubtract) return clamp(a - b, low, high);
@@ -23,11 +28,25 @@ void float_arithmetic(const Strip& strip, const ir::Activation& activation) {
   });
 }
 
+void float_power(const Strip& strip, const ir::Activation& /*activation*/) {
+  zip_vectors<float, kLanes, 1>(strip, power);
+}
+
 // T is unsigned, so that it wraps.
 template <class T, Function kFunction>
 void integer_arithmetic(const Strip& strip, const ir::Activation& /*activation*/) {
-  zip_vectors<T, kVectorBytes / sizeof(T)>(strip, [](auto a, auto b) {
-    return kFunction == Function::kAdd ? a + b : (kFunction == Function::kSubtract ? a - b : a * b);
+  using V = Vector<T, kVectorBytes / sizeof(T)>;
+  zip_vectors<T, kCountOf<V>, 1>(strip, [](V a, V b) {
+    using enum ir::BinaryFunction;
+    constexpr T kBits = 8 * sizeof(T);
+    if constexpr (kFunction == kAdd) return a + b;
+    if constexpr (kFunction == kSubtract) return a - b;
+    if constexpr (kFunction == kMultiply) return a * b;
+    if constexpr (kFunction == kAnd) return a & b;
+    if constexpr (kFunction == kOr) return a | b;
+    if constexpr (kFunction == kXor) return a ^ b;
+    if constexpr (kFunction == kShiftOutLeft) return b < kBits ? a << (b & (kBits - 1)) : V{};
+    if constexpr (kFunction == kShiftOutRight) return b < kBits ? a >> (b & (kBits - 1)) : V{};
   });
 }
 
@@ -63,13 +82,37 @@ ElementwiseMicrokernels::Binary choose_comparison(Function function) {
   return function == kGreaterEqual ? comparison<T, kGreaterEqual> : nullptr;
 }
 
-template <class Signed, class Unsigned>
+template <class T>
 ElementwiseMicrokernels::Binary choose_for_integers(Function function) {
   using enum ir::BinaryFunction;
+  using Unsigned = std::make_unsigned_t<T>;
   if (function == kAdd) return integer_arithmetic<Unsigned, kAdd>;
   if (function == kSubtract) return integer_arithmetic<Unsigned, kSubtract>;
-  return function == kMultiply ? integer_arithmetic<Unsigned, kMultiply>
-                               : choose_comparison<Signed>(function);
+  if (function == kMultiply) return integer_arithmetic<Unsigned, kMultiply>;
+  if (function == kAnd) return integer_arithmetic<Unsigned, kAnd>;
+  if (function == kOr) return integer_arithmetic<Unsigned, kOr>;
+  if (function == kXor) return integer_arithmetic<Unsigned, kXor>;
+  if constexpr (sizeof(T) >= 4) {
+    if (function == kShiftOutLeft) return integer_arithmetic<Unsigned, kShiftOutLeft>;
+    if constexpr (std::is_signed_v<T>) return choose_comparison<T>(function);
+    if (function == kShiftOutRight) return integer_arithmetic<Unsigned, kShiftOutRight>;
+  }
+  return nullptr;
+}
+
+template <class T>
+ElementwiseMicrokernels::Binary choose_for_floats(Function function) {
+  using enum ir::BinaryFunction;
+  if (function == kAdd) return float_arithmetic<T, kAdd>;
+  if (function == kSubtract) return float_arithmetic<T, kSubtract>;
+  if (function == kMultiply) return float_arithmetic<T, kMultiply>;
+  if (function == kDivide) return float_arithmetic<T, kDivide>;
+  if constexpr (sizeof(T) == 4) {
+    if (function == kSquaredDifference) return float_arithmetic<T, kSquaredDifference>;
+    if (function == kPrelu) return float_arithmetic<T, kPrelu>;
+    return function == kPower ? float_power : choose_comparison<T>(function);
+  }
+  return nullptr;
 }
 
 // Any byte but 0 is true.
@@ -79,6 +122,7 @@ template <Function kFunction>
 void logic(const Strip& strip, const ir::Activation& /*activation*/) {
   zip_vectors<int8_t, kVectorBytes>(strip, [](Preds a, Preds b) -> Preds {
     if constexpr (kFunction == Function::kAnd) return (a != 0) & (b != 0) & 1;
+    if constexpr (kFunction == Function::kXor) return ((a != 0) ^ (b != 0)) & 1;
     return ((a | b) != 0) & 1;
   });
 }
@@ -101,6 +145,7 @@ ElementwiseMicrokernels::Binary choose_extreme(ir::Type type) {
   if (type == ir::Type::kS32) return extreme<int32_t, kIsMaximum>;
   if (type == ir::Type::kS64) return extreme<int64_t, kIsMaximum>;
   if (type == ir::Type::kS16) return extreme<int16_t, kIsMaximum>;
+  if (type == ir::Type::kF64) return extreme<double, kIsMaximum>;
   return nullptr;
 }
 
@@ -108,22 +153,22 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
   using enum ir::BinaryFunction;
   if (function == kMaximum) return choose_extreme<true>(type);
   if (function == kMinimum) return choose_extreme<false>(type);
-  if (type == ir::Type::kS32) return choose_for_integers<int32_t, uint32_t>(function);
-  if (type == ir::Type::kS64) return choose_for_integers<int64_t, uint64_t>(function);
-  if (type == ir::Type::kPred && function == kAnd) return logic<kAnd>;
-  if (type == ir::Type::kPred && function == kOr) return logic<kOr>;
-  if (type != ir::Type::kF32) return nullptr;
   // clang-format off
-  switch (function) {
-    case kAdd: return float_arithmetic<kAdd>;
-    case kSubtract: return float_arithmetic<kSubtract>;
-    case kMultiply: return float_arithmetic<kMultiply>;
-    case kDivide: return float_arithmetic<kDivide>;
-    case kSquaredDifference: return float_arithmetic<kSquaredDifference>;
-    case kPrelu: return float_arithmetic<kPrelu>;
-    default: return choose_comparison<float>(function);
+  switch (type) {
+    case ir::Type::kF32: return choose_for_floats<float>(function);
+    case ir::Type::kF64: return choose_for_floats<double>(function);
+    case ir::Type::kS8: case ir::Type::kU8: return choose_for_integers<uint8_t>(function);
+    case ir::Type::kS32: return choose_for_integers<int32_t>(function);
+    case ir::Type::kU32: return choose_for_integers<uint32_t>(function);
+    case ir::Type::kS64: return choose_for_integers<int64_t>(function);
+    case ir::Type::kU64: return choose_for_integers<uint64_t>(function);
+    default: break;
   }
   // clang-format on
+  if (type != ir::Type::kPred) return nullptr;
+  if (function == kAnd) return logic<kAnd>;
+  if (function == kOr) return logic<kOr>;
+  return function == kXor ? logic<kXor> : nullptr;
 }
 
 // Rounds to the nearest f16, with ties going to even.
@@ -155,18 +200,74 @@ void preds_to_floats(const Strip& strip) {
                        [](Vector<uint8_t> x) { return convert<F32>((to_lanes(x) != 0) & 1); });
 }
 
-template <class T>
-void integers_to_floats(const Strip& strip) {
-  constexpr int kCount = kVectorBytes / sizeof(T);
-  map_vectors<T, kCount>(strip, [](auto x) { return convert<Vector<float, kCount>>(x); });
+// Every value fits the new type, or is rounded to it, or wraps.
+template <class From, class To>
+void convert_strip(const Strip& strip) {
+  constexpr int kCount = kVectorBytes / (sizeof(From) > sizeof(To) ? sizeof(From) : sizeof(To));
+  map_vectors<From, kCount, 1>(strip, [](auto x) {
+    // GCC 12 crashes on converting a whole vector to doubles, and vectorizes this.
+    Vector<To, kCount> result;
+    for (int lane = 0; lane < kCount; ++lane) result[lane] = static_cast<To>(x[lane]);
+    return result;
+  });
+}
+
+// Truncates and saturates, and takes NaN to 0.
+template <class T, int32_t kLeast, int32_t kMost>
+void floats_to_integers(const Strip& strip) {
+  map_vectors<float, kLanes, 1>(strip, [](F32 x) {
+    constexpr auto kTop = static_cast<float>(kMost);
+    const S32 whole = convert<S32>(x < kTop ? max(x, splat<F32>(float{kLeast})) : F32{});
+    const S32 held = x >= kTop ? splat<S32>(kMost) : whole;
+    if constexpr (sizeof(T) == 4) {
+      return held;
+    } else {
+      return from_lanes<T>(held);
+    }
+  });
+}
+
+void floats_to_longs(const Strip& strip) {
+  const auto* in = static_cast<const float*>(strip.in[0]);
+  auto* out = static_cast<int64_t*>(strip.out);
+  // Few CPUs convert whole vectors to 64 bits.
+  for (int64_t at = 0, count = strip.count; at < count; ++at) {
+    const float x = in[at];
+    out[at] = __builtin_fabsf(x) < 0x1p63F ? static_cast<int64_t>(x)
+              : x > 0                      ? INT64_MAX
+              : x < 0                      ? INT64_MIN
+                                           : 0;
+  }
+}
+
+void floats_to_preds(const Strip& strip) {
+  map_vectors<float>(strip, [](F32 x) { return from_lanes<uint8_t>((x != 0) & 1); });
 }
 
 ElementwiseMicrokernels::Cast choose_cast(ir::Type from, ir::Type to) {
-  if (from == ir::Type::kF32 && to == ir::Type::kF16) return floats_to_halves;
-  if (to != ir::Type::kF32) return nullptr;
-  if (from == ir::Type::kS32) return integers_to_floats<int32_t>;
-  if (from == ir::Type::kS64) return integers_to_floats<int64_t>;
-  return from == ir::Type::kPred ? preds_to_floats : nullptr;
+  using enum ir::Type;
+  if (from == kS32 && to == kS64) return convert_strip<int32_t, int64_t>;
+  if (from == kS64 && to == kS32) return convert_strip<int64_t, int32_t>;
+  // clang-format off
+  switch (from == kF32 ? to : kNone) {
+    case kF16: return floats_to_halves;
+    case kF64: return convert_strip<float, double>;
+    case kS8: return floats_to_integers<int8_t, INT8_MIN, INT8_MAX>;
+    case kU8: return floats_to_integers<uint8_t, 0, UINT8_MAX>;
+    case kS16: return floats_to_integers<int16_t, INT16_MIN, INT16_MAX>;
+    case kS32: return floats_to_integers<int32_t, INT32_MIN, INT32_MAX>;
+    case kS64: return floats_to_longs;
+    case kPred: return floats_to_preds;
+    default: break;
+  }
+  switch (to == kF32 ? from : kNone) {
+    case kF64: return convert_strip<double, float>;
+    case kS32: return convert_strip<int32_t, float>;
+    case kS64: return convert_strip<int64_t, float>;
+    case kPred: return preds_to_floats;
+    default: return nullptr;
+  }
+  // clang-format on
 }
 
 void float_square(const Strip& strip) {
@@ -177,21 +278,33 @@ void float_cube(const Strip& strip) {
   map_vectors<float>(strip, [](F32 x) { return x * x * x; });
 }
 
-void select_32(const Strip& strip) {
-  Vector<uint8_t> condition_copies;
-  S32 copies[2];
-  StripReader<uint8_t, kLanes> conditions(strip, 0, condition_copies);
-  StripReader<int32_t, kLanes> a(strip, 1, copies[0]);
-  StripReader<int32_t, kLanes> b(strip, 2, copies[1]);
-  const auto choose = [](Vector<uint8_t> condition, S32 yes, S32 no) {
-    return to_lanes(condition) != 0 ? yes : no;
+template <class T>
+void select(const Strip& strip) {
+  constexpr int kCount = kVectorBytes / sizeof(T);
+  using V = Vector<T, kCount>;
+  Vector<uint8_t, kCount> condition_copies[1];
+  V copies[2][1];
+  StripReader<uint8_t, kCount> conditions(strip, 0, condition_copies);
+  StripReader<T, kCount> a(strip, 1, copies[0]);
+  StripReader<T, kCount> b(strip, 2, copies[1]);
+  const auto choose = [](Vector<uint8_t, kCount> condition, V yes, V no) {
+    if constexpr (sizeof(T) == 4) {
+      return to_lanes(condition) != 0 ? yes : no;
+    } else {
+      return convert<V>(condition) != 0 ? yes : no;
+    }
   };
-  auto* out = static_cast<int32_t*>(strip.out);
+  auto* out = static_cast<T*>(strip.out);
   int64_t left = strip.count;
-  for (; left >= kLanes; left -= kLanes, out += kLanes) {
+  for (; left >= kCount; left -= kCount, out += kCount) {
     store(out, choose(conditions.next(), a.next(), b.next()));
   }
   if (left > 0) store_first(out, choose(conditions.last(left), a.last(left), b.last(left)), left);
+}
+
+ElementwiseMicrokernels::Cast choose_select(int64_t width) {
+  if (width == 1) return select<uint8_t>;
+  return width == 4 ? select<int32_t> : nullptr;
 }
 
 #ifdef NPU_AVX512
@@ -276,6 +389,6 @@ void look_up(const Strip& strip, const uint8_t* table) {
 }  // namespace
 
 const ElementwiseMicrokernels elementwise_family{
-    choose_binary, choose_cast, negate_preds, float_square, float_cube, select_32, look_up};
+    choose_binary, choose_cast, negate_preds, float_square, float_cube, choose_select, look_up};
 
 }  // namespace npu::cpu::NPU_ISA

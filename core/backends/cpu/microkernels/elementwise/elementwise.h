@@ -49,8 +49,8 @@ struct ElementwiseMicrokernels {
   void (*negate_preds)(const Strip&);
   void (*float_square)(const Strip&);
   void (*float_cube)(const Strip&);
-  // (pred, where true, where false), for elements of 4 bytes.
-  void (*select_32)(const Strip&);
+  // (pred, where true, where false), for elements of so many bytes.
+  Cast (*select)(int64_t width);
   // Each byte is an index into the table's 256.
   void (*look_up)(const Strip&, const uint8_t* table);
 };

@@ -8,7 +8,7 @@ namespace {
 
 template <F32 (*kFunction)(F32)>
 void unary(const Strip& strip, const ir::Unary& /*unary*/) {
-  map_vectors<float>(strip, [](F32 x) { return kFunction(x); });
+  map_vectors<float>(strip, [](F32 x) NPU_INLINE_LAMBDA { return kFunction(x); });
 }
 
 NPU_INLINE F32 negate(F32 x) { return -x; }
@@ -16,8 +16,6 @@ NPU_INLINE F32 square(F32 x) { return x * x; }
 NPU_INLINE F32 rsqrt(F32 x) { return 1 / sqrt(x); }
 // Zero and NaN are their own signs.
 NPU_INLINE F32 sign(F32 x) { return abs(x) > 0 ? with_sign_of(x, splat<F32>(1.0F)) : x + 0.0F; }
-
-NPU_INLINE F32 silu(F32 x) { return x * logistic(x); }
 
 NPU_INLINE F32 softplus(F32 x) {
   const F32 falling = exp_nonpositive(-abs(x));
@@ -57,6 +55,9 @@ FloatUnaryMicrokernels::Unary choose_float_unary(ir::Unary::Function function) {
     case kLog: return unary<log>;
     case kSin: return unary<sinusoid<false>>;
     case kCos: return unary<sinusoid<true>>;
+    case kAsin: return unary<asin>;
+    case kAcos: return unary<acos>;
+    case kAtan: return unary<atan>;
     case kTanh: return unary<tanh>;
     case kErf: return unary<erf>;
     case kLogistic: return unary<logistic<exp_nonpositive>>;

@@ -16,9 +16,9 @@ NPU_INLINE void map_with_scales(const Strip& strip, const Function& function) {
         strip, [&](Vector<In> x)
                    __attribute__((always_inline)) { return function(x, scale, zero_point); });
   }
-  Vector<In> x_copies;
-  F32 scale_copies;
-  Vector<Stored> zero_point_copies;
+  Vector<In> x_copies[1];
+  F32 scale_copies[1];
+  Vector<Stored> zero_point_copies[1];
   StripReader<In, kLanes> x(strip, 0, x_copies);
   StripReader<float, kLanes> scale(strip, 1, scale_copies);
   StripReader<Stored, kLanes> zero_point(strip, 2, zero_point_copies);
@@ -62,14 +62,13 @@ NPU_INLINE void zip_rounded(const Strip& strip, const RoundedPair& pair, const S
 
 template <class T>
 void rounded_sum(const Strip& strip, const RoundedPair& pair) {
-  using F64 = Vector<double>;
-  const double first = pair.first;
-  const double second = pair.second;
-  const double offset = pair.offset;
+  const auto first = splat<F32>(pair.first);
+  const auto second = splat<F32>(pair.second);
+  const auto offset = splat<F32>(pair.offset);
   zip_rounded<T>(
       strip, pair, [=](S32 a, S32 b) __attribute__((always_inline)) {
-        const F32 inner = convert<F32>(convert<F64>(b) * second + offset);
-        return convert<F32>(convert<F64>(a) * first + convert<F64>(inner));
+        return fused_multiply_add(convert<F32>(a), first,
+                                  fused_multiply_add(convert<F32>(b), second, offset));
       });
 }
 

@@ -8,9 +8,8 @@
 
 namespace npu::cpu {
 
-// A sum is a * first + (b * second + offset). Each of the two steps is worked in doubles, where the
-// product is exact, and rounded to a float: the result of a fused multiply-add, without needing
-// one. A product is (a - a_zero_point) * (b - b_zero_point) * first + offset, in floats.
+// A sum is a * first + (b * second + offset), by two fused multiply-adds. A product is
+// (a - a_zero_point) * (b - b_zero_point) * first + offset, in floats.
 struct RoundedPair {
   float first;
   float second;

@@ -73,7 +73,7 @@ NPU_INLINE void zip_centred(const Strip& strip, const QuantizedPair& pair, const
   const auto zero_point = splat<S32>(pair.result_zero_point);
   const S32 low = pair.min - zero_point;
   const S32 high = pair.max - zero_point;
-  zip_vectors<T>(
+  zip_vectors<T, kLanes, 1>(
       strip, [&](Vector<T> a, Vector<T> b) __attribute__((always_inline)) {
         return from_lanes<T>(clamp(centred(to_lanes(a), to_lanes(b)), low, high) + zero_point);
       });
@@ -128,7 +128,7 @@ void sum(const Strip& strip, const QuantizedPair& pair) {
   const auto zero_point = vdupq_n_s16(static_cast<int16_t>(pair.result_zero_point));
   const auto low = splat<Bytes>(static_cast<T>(pair.min));
   const auto high = splat<Bytes>(static_cast<T>(pair.max));
-  zip_vectors<T, 16>(
+  zip_vectors<T, 16, 1>(
       strip, [&](Bytes a_bytes, Bytes b_bytes) __attribute__((always_inline)) {
         const Quarters a = to_quarters(a_bytes);
         const Quarters b = to_quarters(b_bytes);

@@ -3,6 +3,10 @@
 #include "backends/cpu/microkernels/simd/simd.h"
 #include "backends/cpu/microkernels/simd/zip.h"
 
+#ifdef NPU_NEON
+#include "backends/cpu/microkernels/gemm/neon_loop.h"
+#endif
+
 namespace npu::cpu::NPU_ISA {
 namespace {
 
@@ -132,18 +136,33 @@ NPU_INLINE void store_part(const Tile& tile, int64_t first_row,
   }
 }
 
-template <int kRows, int kVectors, bool kFetches>
-[[gnu::noinline]] void float_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
-  // One vector a row makes too few accumulators to cover the latency of a multiply-add. Given the
-  // registers, every other step then goes to a second sum.
-  constexpr bool kAlternates = kVectors == 1 && kRegisters == 32;
-  F32 accumulators[kRows][kVectors];
-  F32 second_accumulators[kRows];
+#ifdef NPU_NEON
+struct FloatMultiply {
+  template <int kLane, class Inputs>
+  NPU_INLINE static void add(F32& sum, int8x16_t weights, Inputs inputs) {
+    asm("fmla %0.4s, %1.4s, %2.s[%c3]" : "+w"(sum) : "w"(weights), "w"(inputs), "i"(kLane));
+  }
+};
+
+template <bool kFetches, int kRows, int kVectors>
+NPU_INLINE void sum_floats(const Tile& tile, int64_t first_row, Fetch fetch,
+                           F32 (&accumulators)[kRows][kVectors]) {
+  load_starts(static_cast<const F32*>(tile.channels), accumulators);
+  add_runs<LaneProduct<float, FloatMultiply>>(tile, first_row, accumulators,
+                                              [&](int steps) NPU_INLINE_LAMBDA {
+                                                if (!kFetches) return;
+                                                __builtin_prefetch(fetch.from, 0, 2);
+                                                fetch.from += fetch.bytes * steps;
+                                              });
+}
+#else
+template <bool kFetches, int kRows, int kVectors>
+NPU_INLINE void sum_floats(const Tile& tile, int64_t first_row, Fetch fetch,
+                           F32 (&accumulators)[kRows][kVectors]) {
   const float* inputs[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
     inputs[row] = static_cast<const float*>(tile.input) + tile.input_offsets[first_row + row];
-    second_accumulators[row] = F32{};
   }
   for_each_accumulator(accumulators, [&](F32& sum, int, int64_t column) NPU_INLINE_LAMBDA {
     sum = static_cast<const F32*>(tile.channels)[column / kLanes];
@@ -153,32 +172,11 @@ template <int kRows, int kVectors, bool kFetches>
   do {
     int64_t k = tile.run_offsets[run];
     const int64_t end = k + tile.run_length;
-    if constexpr (kAlternates) {
-      for (; k + 1 < end; k += 2, weights += 2) {
-        if constexpr (kFetches) {
-          fetch.step<kVectors>();
-          fetch.step<kVectors>();
-        }
-        NPU_UNROLL
-        for (int row = 0; row < kRows; ++row) {
-          const float* pair = inputs[row] + k;
-          keep_in_register(pair);
-          accumulators[row][0] =
-              multiply_add(splat<F32>(pair[0]), weights[0], accumulators[row][0]);
-          second_accumulators[row] =
-              multiply_add(splat<F32>(pair[1]), weights[1], second_accumulators[row]);
-        }
-        keep_in_register(k);
-      }
-      if (k == end) continue;
-    }
     do {
       if constexpr (kFetches) fetch.step<kVectors>();
-      float cells[kRows];
-      if constexpr (kIsNeon) load_ahead(cells, [&](int row) { return inputs[row][k]; });
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const F32 input = splat<F32>(kIsNeon ? cells[row] : inputs[row][k]);
+        const F32 input = splat<F32>(inputs[row][k]);
         NPU_UNROLL
         for (int vector = 0; vector < kVectors; ++vector) {
           accumulators[row][vector] =
@@ -187,12 +185,15 @@ template <int kRows, int kVectors, bool kFetches>
       }
       weights += kVectors;
       keep_in_register(++k);
-    } while (!kAlternates && k < end);
+    } while (k < end);
   } while (++run < tile.runs);
-  if constexpr (kAlternates) {
-    for_each_accumulator(accumulators, [&](F32& sum, int row, int64_t)
-                                           NPU_INLINE_LAMBDA { sum += second_accumulators[row]; });
-  }
+}
+#endif
+
+template <int kRows, int kVectors, bool kFetches>
+[[gnu::noinline]] void float_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
+  F32 accumulators[kRows][kVectors];
+  sum_floats<kFetches>(tile, first_row, fetch, accumulators);
   tile.columns == int64_t{kVectors} * kLanes ? store_whole(tile, first_row, accumulators)
                                              : store_part(tile, first_row, accumulators);
 }
@@ -342,9 +343,5 @@ constexpr TileMicrokernel kFloatGemms[] = {
 }  // namespace
 
 constinit const FloatLinearMicrokernels float_linear_family{list_of(kFloatGemms), float_depthwise};
-
-// AVX-512's last tile alternates between two accumulators.
-constinit const FloatLinearMicrokernels ordered_float_linear_family{
-    {kFloatGemms, list_of(kFloatGemms).end - (kVectorBytes == 64 ? 1 : 0)}, float_depthwise};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -8,9 +8,6 @@
 
 namespace npu::cpu::NPU_ISA {
 
-// The steps of depth that one load of a row serves.
-inline constexpr int kInt16Steps = 4;
-
 // A panel is depth by columns.
 template <class Weight, int kBlocks, int kDepthMultiple>
 void pack_weights(const WeightBlock& shared, void* packed) {
@@ -24,66 +21,49 @@ void pack_weights(const WeightBlock& shared, void* packed) {
   }
 }
 
-// Multiplies by one lane of `inputs`. With intrinsics GCC 12 copies each lane to a register of its
-// own.
-template <int kLane>
-NPU_INLINE void add_lane_products(BlockAccumulators& low, BlockAccumulators& high,
-                                  int16x8_t weights, int16x4_t inputs) {
-#ifdef __clang__
-  low = (BlockAccumulators)vmlal_lane_s16((int32x4_t)low, vget_low_s16(weights), inputs, kLane);
-  high = (BlockAccumulators)vmlal_high_lane_s16((int32x4_t)high, weights, inputs, kLane);
-#else
-  asm("smlal %0.4s, %1.4h, %2.h[%3]" : "+w"(low) : "w"(weights), "x"(inputs), "i"(kLane));
-  asm("smlal2 %0.4s, %1.8h, %2.h[%3]" : "+w"(high) : "w"(weights), "x"(inputs), "i"(kLane));
-#endif
-}
+// A step is two int16 of each row. Weights that are packed as s8 are widened as they are read.
+template <class Weight>
+struct Int16Kernel {
+  using Input = int16_t;
+  static constexpr int kStarts = 2;
 
-template <class Weight, int kRows, int kBlocks>
-[[gnu::noinline]] void gemm_rows(const Tile& tile, int64_t first_row) {
-  BlockAccumulators accumulators[kRows][2 * kBlocks];
-  const int16_t* rows[kRows];
-  NPU_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    rows[row] = static_cast<const int16_t*>(tile.input) + tile.input_offsets[first_row + row];
-    NPU_UNROLL
-    for (int vector = 0; vector < 2 * kBlocks; ++vector)
-      accumulators[row][vector] = bias_of(tile, vector);
-  }
-  const auto* weights = static_cast<const Weight*>(tile.weights);
-  int64_t run = 0;
-  do {
-    int64_t at = tile.run_offsets[run] * int64_t{sizeof(int16_t)};
-    const int64_t end = at + tile.run_length * int64_t{sizeof(int16_t)};
-    do {
-      int16x4_t inputs[kRows];
+  template <int kLane, class Inputs, int kRows, int kVectors>
+  NPU_INLINE static void add_step(const Inputs (&inputs)[kRows], const char*& weights,
+                                  BlockAccumulators (&sums)[kRows][kVectors]) {
+    constexpr int kBlocks = kVectors / 2;
+    int8x16_t packed[kBlocks * sizeof(Weight)];
+    load_next(weights, packed);
+    for_each_index<kVectors>([&]<int kAt>() NPU_INLINE_LAMBDA {
+      int16x8_t step;
+      if constexpr (sizeof(Weight) == 2) {
+        step = (int16x8_t)packed[kAt];
+      } else {
+        step =
+            kAt % 2 == 0 ? vmovl_s8(vget_low_s8(packed[kAt / 2])) : vmovl_high_s8(packed[kAt / 2]);
+      }
+      // With intrinsics GCC 12 copies each lane to a register of its own.
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        inputs[row] = load<int16x4_t>(reinterpret_cast<const char*>(rows[row]) + at);
+        asm("smlal %0.4s, %1.4h, %2.h[%c3]"
+            : "+w"(sums[row][kAt % kBlocks * 2])
+            : "w"(step), "x"(inputs[row]), "i"(2 * kLane + kAt / kBlocks));
+        asm("smlal2 %0.4s, %1.8h, %2.h[%c3]"
+            : "+w"(sums[row][kAt % kBlocks * 2 + 1])
+            : "w"(step), "x"(inputs[row]), "i"(2 * kLane + kAt / kBlocks));
       }
-      for_each_index<kInt16Steps>([&]<int kStep>() NPU_INLINE_LAMBDA {
-        NPU_UNROLL
-        for (int block = 0; block < kBlocks; ++block) {
-          const auto step =
-              load_weights<Weight, 16>(weights + (kStep * kBlocks + block) * kBlockColumns);
-          NPU_UNROLL
-          for (int row = 0; row < kRows; ++row) {
-            add_lane_products<kStep>(accumulators[row][2 * block], accumulators[row][2 * block + 1],
-                                     step, inputs[row]);
-          }
-        }
-      });
-      weights += kInt16Steps * kBlocks * kBlockColumns;
-      keep_in_register(at += sizeof(int16x4_t));
-    } while (at < end);
-  } while (++run < tile.runs);
-  write_rows(tile, first_row, accumulators);
-}
+    });
+  }
 
-template <class Weight, int kRows, int kBlocks>
-void gemm(const Tile& tile) {
-  in_row_groups<kRows>(
-      tile.rows, [&]<int kCount>(int64_t row) { gemm_rows<Weight, kCount, kBlocks>(tile, row); });
-}
+  NPU_INLINE static BlockAccumulators start_of(const Tile& tile, int vector) {
+    return bias_of(tile, vector);
+  }
+
+  template <int kRows, int kVectors>
+  NPU_INLINE static void sum(const Tile& tile, int64_t first_row, const BlockAccumulators* starts,
+                             BlockAccumulators (&accumulators)[kRows][kVectors]) {
+    sum_by_steps<Int16Kernel>(tile, first_row, starts, accumulators);
+  }
+};
 
 // kTaps is 0 where the count is not fixed.
 template <int kTaps, EpilogueKind kEpilogue>
@@ -121,12 +101,12 @@ template <int kTaps, EpilogueKind kEpilogue>
 }
 
 inline void depthwise(const Tile& tile) {
-  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() {
+  with_epilogue(tile.epilogue.kind, [&]<EpilogueKind kEpilogue>() {
     (tile.runs == 9 ? depthwise_rows<9, kEpilogue> : depthwise_rows<0, kEpilogue>)(tile);
   });
 }
 
-template <class Weight, int kBlocks, int kDepthMultiple = kInt16Steps>
+template <class Weight, int kBlocks, int kDepthMultiple = 2>
 constexpr TileMicrokernel describe(const char* name, int rows, int speed,
                                    void (*run)(const Tile&)) {
   return {name,
@@ -142,9 +122,9 @@ constexpr TileMicrokernel describe(const char* name, int rows, int speed,
 }
 
 inline constexpr TileMicrokernel kGemms[] = {
-    describe<int16_t, 2>("gemm_s16_5x16", 5, 100, gemm<int16_t, 5, 2>),
-    describe<int8_t, 2>("gemm_s8_5x16", 5, 91, gemm<int8_t, 5, 2>),
-    describe<int16_t, 1>("gemm_s16_8x8", 8, 92, gemm<int16_t, 8, 1>),
+    describe<int16_t, 2>("gemm_s16_5x16", 5, 100, integer_gemm<Int16Kernel<int16_t>, 5, 2>),
+    describe<int8_t, 2>("gemm_s8_5x16", 5, 91, integer_gemm<Int16Kernel<int8_t>, 5, 2>),
+    describe<int16_t, 1>("gemm_s16_6x8", 6, 92, integer_gemm<Int16Kernel<int16_t>, 6, 1>),
 };
 
 inline constexpr TileMicrokernel kDepthwise[] = {

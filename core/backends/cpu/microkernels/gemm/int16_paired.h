@@ -4,7 +4,7 @@
 
 #include "backends/cpu/microkernels/gemm/int16_weights.h"
 #include "backends/cpu/microkernels/gemm/narrow_requantize.h"
-#include "backends/cpu/microkernels/gemm/requantize.h"
+#include "backends/cpu/microkernels/gemm/row_writer.h"
 
 namespace npu::cpu::NPU_ISA {
 
@@ -110,7 +110,7 @@ template <class Weight, int kBytes, int kRows>
 
   // Else GCC works out where each row's offset is beforehand, and keeps that on the stack.
   keep_in_register(first_row);
-  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
+  with_epilogue(epilogue_of<kBytes>(tile), [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
     const RowWriter<kBytes, kEpilogue> writer(tile);
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) writer.write(first_row + row, low[row], high[row]);
@@ -205,7 +205,7 @@ template <int kBytes, int kTaps, EpilogueKind kEpilogue>
 
 template <int kBytes>
 void depthwise(const Tile& tile) {
-  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() {
+  with_epilogue(epilogue_of<kBytes>(tile), [&]<EpilogueKind kEpilogue>() {
     (tile.runs == 9 ? depthwise_rows<kBytes, 9, kEpilogue>
                     : depthwise_rows<kBytes, 0, kEpilogue>)(tile);
   });

@@ -85,6 +85,8 @@ struct Int16Vectors {
   // Saturates.
   NPU_INLINE static S16 pack(Accumulators low, Accumulators high) { NPU_X86_BINARY(S16, packs_epi32, ~0U, low, high) }
   NPU_INLINE static Longs multiply_even(Accumulators a, Accumulators b) { NPU_X86_BINARY(Longs, mul_epi32, 0xff, a, b) }
+  // Ties go upward.
+  NPU_INLINE static S16 halve(S16 words) { NPU_X86_BINARY(S16, mulhrs_epi16, ~0U, words, splat<S16>(int16_t{1 << 14})) }
   // clang-format on
 
   // Adds four products of the u8 in `a` and the s8 in `b` to each lane.
@@ -187,6 +189,7 @@ struct Int16Vectors {
 #endif
   }
 #ifdef NPU_NEON
+  NPU_INLINE static S16 halve(S16 words) { return vrshrq_n_s16(words, 1); }
   NPU_INLINE static S16 widen_unsigned(Bytes bytes) { return (S16)vmovl_u8((uint8x8_t)bytes); }
   NPU_INLINE static S16 zip(Bytes first, Bytes second) {
     // Given a shuffle, GCC first clears the upper half of each operand.

@@ -11,7 +11,7 @@
 
 #if defined(NPU_VNNI) || defined(NPU_DOTPROD) || defined(NPU_I8MM)
 #include "backends/cpu/microkernels/depthwise/int8_depthwise.h"
-#define NPU_BYTE_DEPTHWISE (&kInt8Depthwise)
+#define NPU_BYTE_DEPTHWISE &kInt8Depthwise<3>, &kInt8Depthwise<5>
 #else
 #define NPU_BYTE_DEPTHWISE nullptr
 #endif
@@ -44,7 +44,7 @@ void find_row_terms(const Tile& shared, int32_t weight_zero_point, uint32_t* ter
 }  // namespace
 
 constinit const Int8LinearMicrokernels int8_linear_family{
-    list_of(kInt8Gemms), kInt8Input, kSaturates, flip_signs, find_row_terms, NPU_BYTE_DEPTHWISE};
+    list_of(kInt8Gemms), kInt8Input, kSaturates, flip_signs, find_row_terms, {NPU_BYTE_DEPTHWISE}};
 #endif
 
 }  // namespace npu::cpu::NPU_ISA

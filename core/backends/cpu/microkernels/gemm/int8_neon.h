@@ -26,170 +26,115 @@ NPU_INLINE BlockAccumulators add_four_products(BlockAccumulators accumulators, i
   return accumulators;
 }
 
-// Returns what four columns' accumulators start from, before Tile::row_terms are added.
-NPU_INLINE BlockAccumulators start_of(const Tile& tile, int vector) {
+// Returns what four columns' sums start from. Tile::row_terms are added at the end.
+NPU_INLINE BlockAccumulators start_of_four(const Tile& tile, int vector) {
   return bias_of(tile, vector) - load<BlockAccumulators>(tile.spills.column_sums + 4 * vector) *
                                      static_cast<uint32_t>(tile.input_zero_point);
-}
-
-template <int kRows>
-NPU_INLINE void find_rows(const Tile& tile, int64_t first_row, const int8_t* (&rows)[kRows]) {
-  NPU_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    rows[row] = static_cast<const int8_t*>(tile.input) + tile.input_offsets[first_row + row];
-  }
 }
 
 #ifdef NPU_I8MM
 
 inline constexpr int kStepDepth = 8;
 
-NPU_INLINE BlockAccumulators low_halves(BlockAccumulators a, BlockAccumulators b) {
-  return (BlockAccumulators)vzip1q_u64((uint64x2_t)a, (uint64x2_t)b);
-}
-NPU_INLINE BlockAccumulators high_halves(BlockAccumulators a, BlockAccumulators b) {
-  return (BlockAccumulators)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b);
-}
+// While it multiplies, a vector holds a square of two rows by two columns. An odd row out is paired
+// with zeros.
+struct Int8Kernel {
+  static constexpr int kStarts = 4;
 
-// A vector holds two rows by two columns. An odd row out is paired with itself.
-template <int kRows, int kBlocks>
-[[gnu::noinline]] void int8_gemm_rows(const Tile& tile, int64_t first_row) {
-  constexpr int kPairs = (kRows + 1) / 2;
-  constexpr int kSquares = 4 * kBlocks;
-  const auto partner = [](int pair) NPU_INLINE_LAMBDA { return min(2 * pair + 1, kRows - 1); };
-  const int8_t* rows[kRows];
-  find_rows(tile, first_row, rows);
-  BlockAccumulators squares[kPairs][kSquares];
-  NPU_UNROLL
-  for (int square = 0; square < kSquares; ++square) {
-    const BlockAccumulators start = start_of(tile, square / 2);
-    NPU_UNROLL
-    for (auto& pair : squares) {
-      pair[square] = square % 2 == 0 ? low_halves(start, start) : high_halves(start, start);
-    }
-  }
-  if (tile.row_terms != nullptr) {
-    const uint32_t* terms = tile.row_terms + first_row;
-    NPU_UNROLL
-    for (int pair = 0; pair < kPairs; ++pair) {
-      const BlockAccumulators both = low_halves(splat<BlockAccumulators>(terms[2 * pair]),
-                                                splat<BlockAccumulators>(terms[partner(pair)]));
-      NPU_UNROLL
-      for (BlockAccumulators& square : squares[pair]) square += both;
-    }
+  NPU_INLINE static BlockAccumulators start_of(const Tile& tile, int square) {
+    return (BlockAccumulators)splat<uint64x2_t>(
+        ((uint64x2_t)start_of_four(tile, square / 2))[square % 2]);
   }
 
-  const auto* weights = static_cast<const int8x16_t*>(tile.weights);
-  int64_t run = 0;
-  do {
-    int64_t k = tile.run_offsets[run];
-    const int64_t end = k + tile.run_length;
-    do {
-      int8x16_t inputs[kPairs];
+  template <int kRows, int kPairs, int kSquares>
+  NPU_INLINE static void add_step(const char* (&rows)[kRows], const char*& weights,
+                                  BlockAccumulators (&squares)[kPairs][kSquares]) {
+    int8x16_t inputs[kPairs];
+    NPU_UNROLL
+    for (int row = 0; row < kRows; row += 2)
+      asm("ldr %d0, [%1], #8" : "=w"(inputs[row / 2]), "+r"(rows[row]));
+    NPU_UNROLL
+    for (int row = 1; row < kRows; row += 2)
+      asm("ld1 {%0.d}[1], [%1], #8" : "+w"(inputs[row / 2]), "+r"(rows[row]));
+    NPU_UNROLL
+    for (int first = 0; first < kSquares; first += 4) {
+      int8x16_t step[4];
+      load_next(weights, step);
       NPU_UNROLL
-      for (int pair = 0; pair < kPairs; ++pair) {
-        asm("zip1 %0.2d, %1.2d, %2.2d"
-            : "=w"(inputs[pair])
-            : "w"(vld1_s8(rows[2 * pair] + k)), "w"(vld1_s8(rows[partner(pair)] + k)));
+      for (int at = 0; at < 4 * kPairs; ++at) {
+        // smmla %0.4s, %1.16b, %2.16b
+        asm(NPU_ENCODE("0x4e80a400")
+            : "+w"(squares[at % kPairs][first + at / kPairs])
+            : "w"(inputs[at % kPairs]), "w"(step[at / kPairs]));
       }
-      NPU_UNROLL
-      for (int square = 0; square < kSquares; ++square) {
-        NPU_UNROLL
-        for (int pair = 0; pair < kPairs; ++pair) {
-          // smmla %0.4s, %1.16b, %2.16b
-          asm(NPU_ENCODE("0x4e80a400")
-              : "+w"(squares[pair][square])
-              : "w"(inputs[pair]), "w"(weights[square]));
-        }
-      }
-      weights += kSquares;
-      keep_in_register(k += kStepDepth);
-    } while (k < end);
-  } while (++run < tile.runs);
-
-  BlockAccumulators accumulators[kRows][2 * kBlocks];
-  NPU_UNROLL
-  for (int vector = 0; vector < 2 * kBlocks; ++vector) {
-    NPU_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      const BlockAccumulators left = squares[row / 2][2 * vector];
-      const BlockAccumulators right = squares[row / 2][2 * vector + 1];
-      accumulators[row][vector] = row % 2 == 0 ? low_halves(left, right) : high_halves(left, right);
     }
   }
-  write_rows(tile, first_row, accumulators);
-}
+
+  template <int kRows, int kVectors>
+  NPU_INLINE static void sum(const Tile& tile, int64_t first_row, const BlockAccumulators* starts,
+                             BlockAccumulators (&accumulators)[kRows][kVectors]) {
+    constexpr int kPairs = (kRows + 1) / 2;
+    constexpr int64_t kStepBytes = kVectors * 32;
+    BlockAccumulators squares[kPairs][2 * kVectors];
+    load_starts(starts, squares);
+    const auto* weights = static_cast<const char*>(tile.weights);
+    const int64_t steps = static_cast<uint32_t>(tile.run_length + kStepDepth - 1) / kStepDepth;
+    const char* rows[kRows];
+    find_rows<1>(tile, static_cast<const char*>(tile.input) + *tile.run_offsets, first_row, rows);
+    for (const int32_t* run = tile.run_offsets;; ++run) {
+      const char* end = weights + steps * kStepBytes;
+      if (steps % 2 != 0) add_step(rows, weights, squares);
+      while (weights != end) {
+        add_step(rows, weights, squares);
+        add_step(rows, weights, squares);
+      }
+      if (run + 1 == tile.run_offsets + tile.runs) break;
+      NPU_UNROLL
+      for (const char*& row : rows) row += run[1] - run[0] - steps * kStepDepth;
+    }
+    NPU_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      NPU_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const auto left = (uint64x2_t)squares[row / 2][2 * vector];
+        const auto right = (uint64x2_t)squares[row / 2][2 * vector + 1];
+        accumulators[row][vector] =
+            (BlockAccumulators)(row % 2 == 0 ? vzip1q_u64(left, right) : vzip2q_u64(left, right));
+      }
+    }
+    add_row_terms(tile, first_row, accumulators);
+  }
+};
 
 #else
 
 inline constexpr int kStepDepth = 4;
 
-template <int kLane, class Inputs>
-NPU_INLINE void add_lane_dots(BlockAccumulators& accumulators, int8x16_t weights, Inputs inputs) {
-  // sdot %0.4s, %1.16b, %2.4b[%3]
-  asm(NPU_ENCODE("0x4f80e000 | (%c3 << 21)")
-      : "+w"(accumulators)
-      : "w"(weights), "w"(inputs), "i"(kLane));
-}
+struct Int8Kernel {
+  static constexpr int kStarts = 2;
 
-template <int kRows, int kBlocks>
-[[gnu::noinline]] void int8_gemm_rows(const Tile& tile, int64_t first_row) {
-  constexpr int kVectors = 2 * kBlocks;
-  const int8_t* rows[kRows];
-  find_rows(tile, first_row, rows);
-  BlockAccumulators accumulators[kRows][kVectors];
-  NPU_UNROLL
-  for (int vector = 0; vector < kVectors; ++vector) {
-    const BlockAccumulators start = start_of(tile, vector);
-    NPU_UNROLL
-    for (auto& row : accumulators) row[vector] = start;
-  }
-  if (tile.row_terms != nullptr) {
-    NPU_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      NPU_UNROLL
-      for (BlockAccumulators& sum : accumulators[row]) sum += tile.row_terms[first_row + row];
-    }
+  NPU_INLINE static BlockAccumulators start_of(const Tile& tile, int vector) {
+    return start_of_four(tile, vector);
   }
 
-  const auto* weights = static_cast<const int8x16_t*>(tile.weights);
-  // One load of each row serves kSteps steps.
-  const auto add_steps = [&]<int kSteps>(int64_t k) NPU_INLINE_LAMBDA {
-    using Inputs = std::conditional_t<kSteps == 2, int8x8_t, float>;
-    Inputs inputs[kRows];
-    NPU_UNROLL
-    for (int row = 0; row < kRows; ++row) inputs[row] = load<Inputs>(rows[row] + k);
-    for_each_index<kSteps>([&]<int kStep>() NPU_INLINE_LAMBDA {
-      int8x16_t step[kVectors];
-      load_ahead(step, [&](int vector) { return weights[kStep * kVectors + vector]; });
-      NPU_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) {
-        NPU_UNROLL
-        for (int row = 0; row < kRows; ++row) {
-          add_lane_dots<kStep>(accumulators[row][vector], step[vector], inputs[row]);
-        }
-      }
-    });
-    weights += kSteps * kVectors;
-  };
-  int64_t run = 0;
-  do {
-    int64_t k = tile.run_offsets[run];
-    const int64_t last = k + tile.run_length - kStepDepth;
-    for (; k < last; keep_in_register(k += 2 * kStepDepth)) add_steps.template operator()<2>(k);
-    if (k < last + kStepDepth) add_steps.template operator()<1>(k);
-  } while (++run < tile.runs);
-  write_rows(tile, first_row, accumulators);
-}
+  template <int kLane, class Inputs>
+  NPU_INLINE static void add(BlockAccumulators& accumulators, int8x16_t weights, Inputs inputs) {
+    // sdot %0.4s, %1.16b, %2.4b[%3]
+    asm(NPU_ENCODE("0x4f80e000 | (%c3 << 21) | (%c4 << 11)")
+        : "+w"(accumulators)
+        : "w"(weights), "w"(inputs), "i"(kLane % 2), "i"(kLane / 2));
+  }
+
+  template <int kRows, int kVectors>
+  NPU_INLINE static void sum(const Tile& tile, int64_t first_row, const BlockAccumulators* starts,
+                             BlockAccumulators (&accumulators)[kRows][kVectors]) {
+    sum_by_steps<LaneProduct<int8_t, Int8Kernel> >(tile, first_row, starts, accumulators);
+    add_row_terms(tile, first_row, accumulators);
+  }
+};
 
 #endif
 #undef NPU_ENCODE
-
-template <int kRows, int kBlocks>
-void int8_gemm(const Tile& tile) {
-  in_row_groups<kRows>(
-      tile.rows, [&]<int kCount>(int64_t row) { int8_gemm_rows<kCount, kBlocks>(tile, row); });
-}
 
 template <int kRows, int kBlocks>
 constexpr TileMicrokernel describe_int8(const char* name, int speed) {
@@ -203,7 +148,8 @@ constexpr TileMicrokernel describe_int8(const char* name, int speed) {
           kBlocks * sizeof(Block),
           pack_int8_weights<kColumns, kStepDepth, kBlockColumns>,
           pack_blocks<kBlocks>,
-          int8_gemm<kRows, kBlocks>};
+          integer_gemm<Int8Kernel, kRows, kBlocks>,
+          true};
 }
 
 inline constexpr TileMicrokernel kInt8Gemms[] = {

@@ -1,20 +1,25 @@
 #pragma once
 
 // VNNI's tiles of only a few steps, as in a network's first layers. Requantizing is most of their
-// work. With the whole panel in registers, rows go one by one, and the products of one overlap the
-// epilogue of another.
+// work. With the whole panel in registers, a few rows go at a time, and their products overlap
+// the epilogue of those before.
 
 #include "backends/cpu/microkernels/gemm/narrow_requantize.h"
 
 namespace npu::cpu::NPU_ISA {
 
-// A step of the weights has kVectors vectors. A pair of rows is written at a time.
+template <int kVectors>
+NPU_INLINE const BlockConstants<64>& constants_of(const Tile& tile) {
+  return kVectors == 2 ? *static_cast<const BlockConstants<64>*>(tile.channels)
+                       : static_cast<const NarrowConstants*>(tile.channels)->two_rows;
+}
+
+inline constexpr int kShallowRows = 4;
+
+// A step of the weights has kVectors vectors.
 template <int kVectors, int kSteps, EpilogueKind kEpilogue>
 [[gnu::noinline]] void shallow_rows(const Tile& tile) {
   using V = Int16Vectors<64>;
-  const auto* constants = kVectors == 2
-                              ? static_cast<const BlockConstants<64>*>(tile.channels)
-                              : &static_cast<const NarrowConstants*>(tile.channels)->two_rows;
   V::Wrapping starts[kVectors];
   V::S16 weights[kSteps][kVectors];
   const uint8_t* inputs[kSteps];
@@ -33,7 +38,7 @@ template <int kVectors, int kSteps, EpilogueKind kEpilogue>
   NPU_UNROLL
   for (int vector = 0; vector < kVectors; ++vector) {
     starts[vector] =
-        constants->bias(vector) -
+        constants_of<kVectors>(tile).bias(vector) -
         load<V::Wrapping>(tile.spills.column_sums + int64_t{vector} * V::kAccumulators) *
             static_cast<uint32_t>(tile.input_zero_point);
   }
@@ -41,44 +46,47 @@ template <int kVectors, int kSteps, EpilogueKind kEpilogue>
   const std::conditional_t<kVectors == 2, RowWriter<64, kEpilogue>, RowPairWriter<kEpilogue>>
       writer(tile);
   const int32_t* offsets = tile.input_offsets;
-  const uint32_t* terms = tile.row_terms;
-  const int64_t last = tile.rows - 1;
-  for (int64_t first = 0; first <= last; first += 2) {
-    const int64_t rows[2] = {first, min(first + 1, last)};
-    V::Wrapping accumulators[2][kVectors];
+  // The last rows may overlap those before them.
+  const int64_t last = tile.rows - kShallowRows;
+  for (int64_t next = 0; next < last + kShallowRows; next += kShallowRows) {
+    const int64_t first = min(next, last);
+    int64_t starts_at[kShallowRows];
+    V::Wrapping accumulators[kShallowRows][kVectors];
     NPU_UNROLL
-    for (int at = 0; at < 2 * kVectors; ++at) accumulators[at % 2][at / 2] = starts[at / 2];
-    NPU_UNROLL
-    for (int at = 0; terms != nullptr && at < 2 * kVectors; ++at)
-      accumulators[at % 2][at / 2] += terms[rows[at % 2]];
-    NPU_UNROLL
-    for (int at = 0; at < 2 * kSteps; ++at) {
-      const auto four =
-          (V::S16)splat<V::Accumulators>(load<int32_t>(inputs[at / 2] + offsets[rows[at % 2]]));
+    for (int row = 0; row < kShallowRows; ++row) {
+      starts_at[row] = offsets[first + row];
       NPU_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) {
-        accumulators[at % 2][vector] =
-            V::add_byte_products(accumulators[at % 2][vector], four, weights[at / 2][vector]);
+      for (int vector = 0; vector < kVectors; ++vector) accumulators[row][vector] = starts[vector];
+    }
+    NPU_UNROLL
+    for (int step = 0; step < kSteps; ++step) {
+      NPU_UNROLL
+      for (int row = 0; row < kShallowRows; ++row) {
+        const auto four =
+            (V::S16)splat<V::Accumulators>(load<int32_t>(inputs[step] + starts_at[row]));
+        NPU_UNROLL
+        for (int vector = 0; vector < kVectors; ++vector) {
+          accumulators[row][vector] =
+              V::add_byte_products(accumulators[row][vector], four, weights[step][vector]);
+        }
       }
     }
-    if constexpr (kVectors == 2) {
-      writer.write(rows[0], accumulators[0][0], accumulators[0][1]);
-      writer.write(rows[1], accumulators[1][0], accumulators[1][1]);
-    } else {
-      writer.write(rows[0], rows[1], accumulators[0][0], accumulators[1][0]);
-    }
+    add_row_terms(tile, first, accumulators);
+    writer.write_rows(first, accumulators);
   }
 }
 
+inline constexpr int kMostShallowSteps = 9;
+
 template <int kVectors>
 bool run_if_shallow(const Tile& tile) {
-  constexpr int kMostSteps = 9;
+  if (tile.rows < kShallowRows) return false;
   const int64_t steps = tile.runs * ((tile.run_length + 3) / 4);
-  const EpilogueKind kind = tile.epilogue.kind;
-  if (steps > kMostSteps ||
+  const EpilogueKind kind = constants_of<kVectors>(tile).serving(tile.epilogue.kind);
+  if (steps > kMostShallowSteps ||
       (kind != EpilogueKind::kInt8Rectified && kind != EpilogueKind::kInt8Signed))
     return false;
-  for_each_index<kMostSteps>([&]<int kIndex>() {
+  for_each_index<kMostShallowSteps>([&]<int kIndex>() {
     if (steps != kIndex + 1) return;
     (kind == EpilogueKind::kInt8Signed
          ? shallow_rows<kVectors, kIndex + 1, EpilogueKind::kInt8Signed>

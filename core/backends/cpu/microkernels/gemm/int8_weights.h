@@ -45,10 +45,31 @@ void pack_int8_weights(const WeightBlock& shared, void* packed) {
         store(target(column) + k * kColumns + at * kStepBytes, square[at]);
     }
   }
+  // Those that lie along the columns are interleaved, eight columns of a step at a time.
+  const int64_t zipped_columns =
+      block.column_stride == 1 && block.depth_stride != 1 ? block.columns / 8 * 8 : 0;
+  const int64_t zipped_depth = block.depth / kDepth * kDepth;
+  for (int64_t k = 0; k < zipped_depth && zipped_columns > 0; k += kDepth) {
+    for (int64_t column = 0; column < zipped_columns; column += 8) {
+      Vector<uint8_t, 16> pairs[kDepth / 2];
+      NPU_UNROLL
+      for (int at = 0; at < kDepth / 2; ++at) {
+        const uint8_t* row = source(column) + (k + 2 * at) * block.depth_stride;
+        pairs[at] =
+            (Vector<uint8_t, 16>)Vector<uint64_t, 2>{load<uint64_t>(row),
+                                                     load<uint64_t>(row + block.depth_stride)} ^
+            flip;
+      }
+      zip_rounds<kDepth>(pairs);
+      NPU_UNROLL
+      for (int at = 0; at < kDepth / 2; ++at)
+        store(target(column + at * kSide) + k * kColumns, pairs[at]);
+    }
+  }
   for (int64_t column = 0; column < block.columns; ++column) {
     const uint8_t* from = source(column);
     uint8_t* to = target(column);
-    int64_t k = column < square_columns ? square_depth : 0;
+    int64_t k = column < square_columns ? square_depth : column < zipped_columns ? zipped_depth : 0;
     for (; block.depth_stride == 1 && k + kDepth <= block.depth; k += kDepth) {
       store(to + k * kColumns, load<Step>(from + k) ^ flip);
     }

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/microkernels/gemm/int8_weights.h"
 #include "backends/cpu/microkernels/gemm/narrow_requantize.h"
-#include "backends/cpu/microkernels/gemm/requantize.h"
+#include "backends/cpu/microkernels/gemm/row_writer.h"
 #include "backends/cpu/microkernels/simd/lanes.h"
 
 #if defined(NPU_VNNI) && defined(NPU_AVX512)
@@ -31,9 +31,9 @@ NPU_INLINE Int8Accumulators add_four_products(Int8Accumulators accumulators,
 
 // Calls body<kCount>(first_row, fetch) for each group of rows. One that has nothing to fetch asks
 // for the same line again and again, which is cheaper than a second copy of the kernel.
-template <int kRows, int kStepBytes, class Body>
+template <int kRows, int kStepBytes, int kDepth = kStepDepth, class Body>
 NPU_INLINE void in_fetching_groups(const Tile& tile, const Body& body) {
-  const int64_t steps = tile.runs * ((tile.run_length + kStepDepth - 1) / kStepDepth);
+  const int64_t steps = tile.runs * ((tile.run_length + kDepth - 1) / kDepth);
   Fetch fetch{static_cast<const char*>(tile.weights), 0};
   if (tile.next_weights != nullptr && tile.rows >= kRows) {
     const auto groups = static_cast<uint32_t>(tile.rows / kRows);
@@ -47,6 +47,14 @@ NPU_INLINE void in_fetching_groups(const Tile& tile, const Body& body) {
     left -= fetch.bytes;
     fetch.bytes = min(fetch.bytes, left);
   });
+}
+
+// Returns what a vector of accumulators starts from, before Tile::row_terms are added.
+NPU_INLINE Int8Accumulators start_of(const Tile& tile,
+                                     const BlockConstants<kVectorBytes>& constants, int vector) {
+  const int32_t* sums = tile.spills.column_sums + int64_t{vector} * Int8Vectors::kAccumulators;
+  return constants.bias(vector) -
+         load<Int8Accumulators>(sums) * static_cast<uint32_t>(tile.input_zero_point);
 }
 
 // A step of the weights has kVectors vectors, and `constants` has their biases.
@@ -63,25 +71,17 @@ NPU_INLINE void sum_byte_products(const Tile& tile, int64_t first_row, Fetch fet
   }
   NPU_UNROLL
   for (int vector = 0; vector < kVectors; ++vector) {
-    const Int8Accumulators start =
-        constants.bias(vector) -
-        load<Int8Accumulators>(tile.spills.column_sums + int64_t{vector} * V::kAccumulators) *
-            static_cast<uint32_t>(tile.input_zero_point);
+    const Int8Accumulators start = start_of(tile, constants, vector);
     NPU_UNROLL
     for (auto& row : accumulators) row[vector] = start;
   }
-  if (tile.row_terms != nullptr) {
-    NPU_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      NPU_UNROLL
-      for (Int8Accumulators& sum : accumulators[row]) sum += tile.row_terms[first_row + row];
-    }
-  }
+  add_row_terms(tile, first_row, accumulators);
   const auto add_step = [&](Int8Accumulators(&to)[kRows][kVectors], int64_t k,
                             const int32_t* weights) NPU_INLINE_LAMBDA {
     V::S16 step[kVectors];
-    load_ahead(step,
-               [&](int64_t vector) { return load<V::S16>(weights + vector * V::kAccumulators); });
+    NPU_UNROLL
+    for (int64_t vector = 0; vector < kVectors; ++vector)
+      step[vector] = load<V::S16>(weights + vector * V::kAccumulators);
     NPU_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const auto four = (V::S16)splat<V::Accumulators>(load<int32_t>(inputs[row] + k));
@@ -133,11 +133,8 @@ template <int kRows>
                     *static_cast<const BlockConstants<kVectorBytes>*>(tile.channels), accumulators);
   // Else GCC works out where each row's offset is beforehand, and keeps that on the stack.
   keep_in_register(first_row);
-  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
-    const RowWriter<kVectorBytes, kEpilogue> writer(tile);
-    NPU_UNROLL
-    for (int row = 0; row < kRows; ++row)
-      writer.write(first_row + row, accumulators[row][0], accumulators[row][1]);
+  with_epilogue(epilogue_of<kVectorBytes>(tile), [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
+    write_block(RowWriter<kVectorBytes, kEpilogue>(tile), first_row, accumulators);
   });
 }
 
@@ -162,7 +159,8 @@ constexpr TileMicrokernel describe_int8(const char* name, int speed) {
           sizeof(BlockConstants<kVectorBytes>),
           pack_int8_weights<Int8Vectors::kChannels, kStepDepth, 4>,
           BlockConstants<kVectorBytes>::pack,
-          int8_gemm<kRows>};
+          int8_gemm<kRows>,
+          true};
 }
 
 #ifdef NPU_AVX512
@@ -184,11 +182,72 @@ inline void narrow_int8_gemm(const Tile& tile) {
 }
 #endif
 
+#if defined(NPU_VNNI) && defined(NPU_AVX512)
+// The narrow kernel waits for its loads, one for each product. Here a load of eight inputs serves
+// two products, and each column has two lanes, which are added at the end.
+template <int kRows>
+[[gnu::noinline]] void deep_narrow_int8_gemm_rows(const Tile& tile, int64_t first_row,
+                                                  Fetch fetch) {
+  using V = Int8Vectors;
+  const uint8_t* inputs[kRows];
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    inputs[row] = static_cast<const uint8_t*>(tile.input) + tile.input_offsets[first_row + row];
+  }
+  Int8Accumulators halves[kRows][2] = {};
+  const auto* weights = static_cast<const V::S16*>(tile.weights);
+  int64_t run = 0;
+  do {
+    int64_t k = tile.run_offsets[run];
+    const int64_t end = k + tile.run_length;
+    do {
+      fetch.step<1>();
+      NPU_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const auto eight = (V::S16)splat<V::Longs>(load<int64_t>(inputs[row] + k));
+        halves[row][0] = add_four_products(halves[row][0], eight, weights[0]);
+        halves[row][1] = add_four_products(halves[row][1], eight, weights[1]);
+      }
+      weights += 2;
+      keep_in_register(k += 2 * kStepDepth);
+    } while (k < end);
+  } while (++run < tile.runs);
+
+  const Int8Accumulators start =
+      start_of(tile, static_cast<const NarrowConstants*>(tile.channels)->two_rows, 0);
+  Int8Accumulators accumulators[kRows][1];
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    auto [a, b] = halves[row];
+    keep_in_register(a);
+    keep_in_register(b);
+    accumulators[row][0] =
+        __builtin_shufflevector(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30) +
+        __builtin_shufflevector(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31) +
+        start;
+  }
+  add_row_terms(tile, first_row, accumulators);
+  write_narrow_rows(tile, first_row, accumulators);
+}
+
+inline void deep_narrow_int8_gemm(const Tile& tile) {
+  in_fetching_groups<8, 2 * kVectorBytes, 2 * kStepDepth>(
+      tile, [&]<int kCount>(int64_t row, Fetch fetch) {
+        deep_narrow_int8_gemm_rows<kCount>(tile, row, fetch);
+      });
+}
+#endif
+
 inline constexpr TileMicrokernel kInt8Gemms[] = {
 #ifdef NPU_AVX512
     describe_int8<8>("gemm_u8s8_8x32", kSaturates ? 133 : 200),
     {"gemm_u8s8_8x16", 8, 16, kSaturates ? 115 : 170, kStepDepth, 1, sizeof(NarrowConstants),
-     pack_int8_weights<16, kStepDepth, 4>, NarrowConstants::pack, narrow_int8_gemm},
+     pack_int8_weights<16, kStepDepth, 4>, NarrowConstants::pack, narrow_int8_gemm, true},
+#ifdef NPU_VNNI
+    {"gemm_u8s8_8x16x8", 8, 16, 192, 2 * kStepDepth, 1, sizeof(NarrowConstants),
+     pack_int8_weights<16, 2 * kStepDepth, 4>, NarrowConstants::pack, deep_narrow_int8_gemm, true,
+     96},
+#endif
 #elif defined(NPU_VNNI)
     describe_int8<6>("gemm_u8s8_6x16", 200),
 #else

@@ -92,9 +92,10 @@ struct Tile {
   const int32_t* output_offsets;
   int64_t columns;
   Epilogue epilogue;
-  // kScaledToFloat: one for each row, or null.
+  // kScaledToFloat: the scale of all the rows or, if `row_scales` is not null, of each.
+  float input_scale = 1;
   const float* row_scales;
-  // kScaledToFloat on an int8 kernel: if not null, each row has its own zero point, and
+  // With `row_scales`, on an int8 kernel: if not null, each row has its own zero point, and
   // `input_zero_point` is 0.
   const int32_t* row_zero_points;
   // kFloat: if not null, it is laid out as the output is, and added before the clamp.
@@ -128,6 +129,10 @@ struct TileMicrokernel {
   void (*pack_channels)(const ChannelConstants* channels, int64_t count, EpilogueKind kind,
                         void* packed);
   void (*run)(const Tile& tile);
+  // Whether it multiplies bytes, and so needs Tile::spills.
+  bool takes_bytes = false;
+  // Layers that are shallower than this are better left to another kernel.
+  int least_depth = 0;
 };
 
 struct TileMicrokernels {
@@ -159,18 +164,20 @@ struct DepthwiseSpan {
   float max;
 };
 
-// Neighbouring pixels of a 3 by 3 depthwise convolution of bytes: of two rows at stride 1, and of
-// one at stride 2. The input is read where it lies.
+// Neighbouring pixels of a 3 by 3 or 5 by 5 depthwise convolution of bytes: of two rows at stride
+// 1, and of one at stride 2. The input is read where it lies.
 struct DepthwiseBand {
   int64_t channels;
   int64_t stride;
   Element element;
   int32_t zero_point;
+  // That of the weights, once they are taken as s8. It is not -128.
+  int32_t weight_zero_point;
   // It requantizes to 8 bits.
   Epilogue epilogue;
   const void* blocks;
   // The start of each row that the windows cover, or null for one in the padding.
-  const void* input[4];
+  const void* input[6];
   int64_t input_columns;
   // The first window starts at this column, which may lie in the padding.
   int64_t first_column;
@@ -180,10 +187,11 @@ struct DepthwiseBand {
 };
 
 struct BandMicrokernel {
+  int taps;
   // The channels in a block, and its packed size.
   int columns;
   int block_bytes;
-  // The weights' depth is their nine taps, and centred they fit an s8. It changes `channels`.
+  // The weights' depth is their taps. It changes `channels`.
   void (*pack)(const WeightBlock& weights, Element input, int32_t zero_point,
                ChannelConstants* channels, EpilogueKind kind, void* block);
   void (*run)(const DepthwiseBand& band);
@@ -213,8 +221,8 @@ struct Int8LinearMicrokernels {
   void (*flip_signs)(const void* from, int64_t count, void* to);
   // Tile::row_terms, for packed weights whose zero point is not 0.
   void (*find_row_terms)(const Tile& tile, int32_t weight_zero_point, uint32_t* terms);
-  // It is null if products saturate.
-  const BandMicrokernel* depthwise;
+  // There is one for each size of window, or none if products saturate.
+  const BandMicrokernel* depthwise[2];
 };
 
 }  // namespace npu::cpu

@@ -3,7 +3,7 @@
 // AVX-512's panels of 16 columns. A row's low and high channels lie side by side and so fill one
 // vector, and two rows are requantized together as if they were one of 32 columns.
 
-#include "backends/cpu/microkernels/gemm/requantize.h"
+#include "backends/cpu/microkernels/gemm/row_writer.h"
 
 #ifdef NPU_AVX512
 namespace npu::cpu::NPU_ISA {
@@ -42,27 +42,26 @@ class RowPairWriter {
         offsets_(tile.output_offsets),
         columns_(tile.columns) {}
 
-  // The two may be the same row.
-  NPU_INLINE void write(int64_t first_row, int64_t second_row, V::Wrapping first_accumulators,
-                        V::Wrapping second_accumulators) const {
+  template <int kRows>
+  NPU_INLINE void write_rows(int64_t first_row, const V::Wrapping (&sums)[kRows][1]) const {
     using Bytes = Vector<uint8_t, 16>;
-    // Else GCC converts the accumulators inside the caller's loop, and keeps both forms.
-    keep_in_register(first_accumulators);
-    keep_in_register(second_accumulators);
-    const auto both = (Vector<uint32_t, 8>)V::narrow(constants_.template rescale<kEpilogue>(
-        (V::Accumulators)first_accumulators, (V::Accumulators)second_accumulators, min_, max_,
-        zero_point_));
-    auto apart = __builtin_shufflevector(both, both, 0, 4, 2, 6, 1, 5, 3, 7);
-    keep_in_register(apart);
-    const auto first = (Bytes)__builtin_shufflevector(apart, apart, 0, 1, 2, 3);
-    const auto second = (Bytes)__builtin_shufflevector(apart, apart, 4, 5, 6, 7);
-    if (columns_ == 16) {
-      store(output_ + offsets_[first_row], first);
-      store(output_ + offsets_[second_row], second);
-    } else {
-      store_first(output_ + offsets_[first_row], first, columns_);
-      store_first(output_ + offsets_[second_row], second, columns_);
+    Bytes bytes[kRows];
+    NPU_UNROLL
+    for (int row = 0; row < kRows; row += 2) {
+      const int next = min(row + 1, kRows - 1);
+      V::Wrapping first = sums[row][0];
+      V::Wrapping second = sums[next][0];
+      // Else GCC converts the sums inside the caller's loop, and keeps both forms.
+      keep_in_register(first);
+      keep_in_register(second);
+      const auto both = (Vector<uint32_t, 8>)V::narrow(constants_.template rescale<kEpilogue>(
+          (V::Accumulators)first, (V::Accumulators)second, min_, max_, zero_point_));
+      auto apart = __builtin_shufflevector(both, both, 0, 4, 2, 6, 1, 5, 3, 7);
+      keep_in_register(apart);
+      bytes[next] = (Bytes)__builtin_shufflevector(apart, apart, 4, 5, 6, 7);
+      bytes[row] = (Bytes)__builtin_shufflevector(apart, apart, 0, 1, 2, 3);
     }
+    store_rows(output_, offsets_ + first_row, bytes, columns_);
   }
 
  private:
@@ -79,26 +78,22 @@ template <int kRows>
 NPU_INLINE void write_narrow_rows(const Tile& tile, int64_t first_row,
                                   const Int16Vectors<64>::Wrapping (&accumulators)[kRows][1]) {
   keep_in_register(first_row);
-  with_epilogue(tile.epilogue, [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
-    if constexpr (gives_int8(kEpilogue)) {
-      const RowPairWriter<kEpilogue> writer(tile);
-      NPU_UNROLL
-      for (int row = 0; row < kRows; row += 2) {
-        const int next = min(row + 1, kRows - 1);
-        writer.write(first_row + row, first_row + next, accumulators[row][0],
-                     accumulators[next][0]);
-      }
-    } else {
-      const RowWriter<32, kEpilogue> writer(tile);
-      NPU_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        auto all = accumulators[row][0];
-        keep_in_register(all);
-        writer.write(first_row + row, __builtin_shufflevector(all, all, 0, 1, 2, 3, 4, 5, 6, 7),
-                     __builtin_shufflevector(all, all, 8, 9, 10, 11, 12, 13, 14, 15));
-      }
-    }
-  });
+  const auto& constants = static_cast<const NarrowConstants*>(tile.channels)->two_rows;
+  with_epilogue(
+      constants.serving(tile.epilogue.kind), [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
+        if constexpr (gives_int8(kEpilogue)) {
+          RowPairWriter<kEpilogue>(tile).write_rows(first_row, accumulators);
+        } else {
+          const RowWriter<32, kEpilogue> writer(tile);
+          NPU_UNROLL
+          for (int row = 0; row < kRows; ++row) {
+            auto all = accumulators[row][0];
+            keep_in_register(all);
+            writer.write(first_row + row, __builtin_shufflevector(all, all, 0, 1, 2, 3, 4, 5, 6, 7),
+                         __builtin_shufflevector(all, all, 8, 9, 10, 11, 12, 13, 14, 15));
+          }
+        }
+      });
 }
 
 }  // namespace npu::cpu::NPU_ISA

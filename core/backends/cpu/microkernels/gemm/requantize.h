@@ -6,9 +6,7 @@
 // divisions compose, so both are one shift by 31 + s of v * m + 2^30 + 2^(30+s) - (v < 0) * 2^31.
 // (Where v < 0 but t = 0 the result is 0 either way.) For s >= 1 that is a shift of the product's
 // upper half. Ratios of 1/2 and more have no second rounding; they double v, and drop the last
-// term. Arm has an instruction for each of the two roundings.
-
-#include <type_traits>
+// term. Arm has an instruction for the first rounding, and AVX-512 gets the same floor from floats.
 
 #include "backends/cpu/microkernels/gemm/int16_vectors.h"
 #include "backends/cpu/microkernels/gemm/tile_rows.h"
@@ -25,10 +23,19 @@ class BlockConstants {
   using S16 = typename V::S16;
   using Reals = Vector<float, V::kAccumulators>;
 
+  static constexpr bool kFloorsInFloats = kBytes == 64;
+  static constexpr int kLeastFloatExponent = -14;
+  // On Arm a product is shifted so that its upper 16 bits hold twice the result, saturated.
+  static constexpr int kDoublingShift = 17;
+
  public:
   static void pack(const ChannelConstants* channels, int64_t count, EpilogueKind kind,
                    void* packed) {
     BlockConstants block{};
+    for (int64_t index = 0; kFloorsInFloats && index < count; ++index) {
+      const ChannelConstants& channel = channels[index];
+      block.has_tiny_ratio_ |= channel.mantissa != 0 && channel.exponent < kLeastFloatExponent;
+    }
     for (int64_t index = 0; index < count; ++index) block.set(index, channels[index], kind);
     __builtin_memcpy(packed, &block, sizeof block);
   }
@@ -45,21 +52,51 @@ class BlockConstants {
   // Returns what the accumulators start from.
   NPU_INLINE Wrapping bias(int half) const { return (Wrapping)bias_[half]; }
 
+  // Returns the epilogue that serves this block in place of the layer's.
+  NPU_INLINE EpilogueKind serving(EpilogueKind kind) const {
+    return kFloorsInFloats && has_tiny_ratio_ && is_shortcut(kind) ? EpilogueKind::kInt8 : kind;
+  }
+
   template <EpilogueKind kEpilogue>
   NPU_INLINE S16 rescale(Accumulators low, Accumulators high, S16 min, S16 max,
                          S16 zero_point) const {
+#if defined(NPU_NEON) || defined(NPU_AVX512)
+    if constexpr (kIsNeon ? kEpilogue != EpilogueKind::kInt8TiesToEven
+                          : kFloorsInFloats && is_shortcut(kEpilogue)) {
+      return clamp(V::halve(doubled<kEpilogue>(low, high)), min, max) + zero_point;
+    }
+#endif
     const S16 scaled = V::pack(rescale<kEpilogue>(low, 0), rescale<kEpilogue>(high, 1));
     return clamp(scaled, min, max) + zero_point;
   }
+
+#if defined(NPU_NEON) || defined(NPU_AVX512)
+  // Returns saturated numbers that give the results when they are halved, with ties going upward.
+  template <EpilogueKind kEpilogue>
+  NPU_INLINE S16 doubled(Accumulators low, Accumulators high) const {
+#ifdef NPU_NEON
+    if constexpr (kEpilogue == EpilogueKind::kInt8TiesToEven) {
+      const S16 results = V::pack(rescale<kEpilogue>(low, 0), rescale<kEpilogue>(high, 1));
+      return vqaddq_s16(results, results);
+    } else {
+      return vuzp2q_s16((S16)vqshlq_s32(rounded_once<kEpilogue>(low, 0), shift_[0]),
+                        (S16)vqshlq_s32(rounded_once<kEpilogue>(high, 1), shift_[1]));
+    }
+#else
+    return V::pack(doubled_in_floats<kEpilogue>(low, 0), doubled_in_floats<kEpilogue>(high, 1));
+#endif
+  }
+#endif
 
   // The epilogues that real networks spend little time in.
   [[gnu::noinline]] void write_rare(const Tile& tile, int64_t offset, int64_t columns,
                                     Accumulators low, Accumulators high) const {
     const Epilogue& epilogue = tile.epilogue;
     if (epilogue.kind == EpilogueKind::kInt16) {
+      const S16 scaled =
+          V::pack(rescale<EpilogueKind::kInt8>(low, 0), rescale<EpilogueKind::kInt8>(high, 1));
       return store_first(static_cast<int16_t*>(tile.output) + offset,
-                         rescale<EpilogueKind::kInt8>(low, high, splat<S16>(epilogue.min),
-                                                      splat<S16>(epilogue.max), S16{}),
+                         clamp(scaled, splat<S16>(epilogue.min), splat<S16>(epilogue.max)),
                          columns);
     }
     const Accumulators halves[2] = {low, high};
@@ -67,33 +104,31 @@ class BlockConstants {
       return requantize_wide(halves, epilogue, columns,
                              static_cast<int16_t*>(tile.output) + offset);
     }
-    store_accumulators(tile, offset, columns, low, high);
+    store_accumulators(static_cast<int32_t*>(tile.output) + offset, columns, low, high);
   }
 
-  NPU_INLINE void write_reals(const Tile& tile, int64_t row, int64_t offset, int64_t columns,
-                              Accumulators low, Accumulators high) const {
-    const float row_scale = tile.row_scales != nullptr ? tile.row_scales[row] : 1;
-    const auto real = [&](Accumulators accumulators, int half) NPU_INLINE_LAMBDA {
-      const Reals scale = (Reals)mantissa_[half] * row_scale;
-      return (Accumulators)clamp(convert<Reals>(accumulators) * scale + (Reals)shift_[half],
-                                 splat<Reals>(tile.epilogue.real_min),
-                                 splat<Reals>(tile.epilogue.real_max));
-    };
-    store_accumulators(tile, offset, columns, real(low, 0), real(high, 1));
+  // These are for kScaledToFloat.
+  NPU_INLINE Reals real_scale(int half) const { return (Reals)mantissa_[half]; }
+  NPU_INLINE Reals real_bias(int half) const { return (Reals)shift_[half]; }
+
+  NPU_INLINE static void store_accumulators(int32_t* output, int64_t columns, Accumulators low,
+                                            Accumulators high) {
+    const Accumulators first = V::template in_channel_order<0>(low, high);
+    const Accumulators second = V::template in_channel_order<1>(low, high);
+    if (__builtin_expect(columns == V::kChannels, 1)) {
+      store(output, first);
+      return store(output + V::kAccumulators, second);
+    }
+    if (columns <= V::kAccumulators) return store_first(output, first, columns);
+    store(output, first);
+    store_first(output + V::kAccumulators, second, columns - V::kAccumulators);
   }
 
  private:
   BlockConstants() = default;
 
-  NPU_INLINE static void store_accumulators(const Tile& tile, int64_t offset, int64_t columns,
-                                            Accumulators low, Accumulators high) {
-    int32_t* output = static_cast<int32_t*>(tile.output) + offset;
-    const Accumulators first = V::template in_channel_order<0>(low, high);
-    const Accumulators second = V::template in_channel_order<1>(low, high);
-    if (columns <= V::kAccumulators) return store_first(output, first, columns);
-    store(output, first);
-    if (columns == V::kChannels) return store(output + V::kAccumulators, second);
-    store_first(output + V::kAccumulators, second, columns - V::kAccumulators);
+  static constexpr bool is_shortcut(EpilogueKind kind) {
+    return kind == EpilogueKind::kInt8Rectified || kind == EpilogueKind::kInt8Signed;
   }
 
   void set(int64_t index, const ChannelConstants& channel, EpilogueKind kind) {
@@ -115,14 +150,23 @@ class BlockConstants {
     }
     bias_[half][lane] = static_cast<int32_t>(channel.bias);
     mantissa_[half][lane] = channel.mantissa;
-    if (lane % 2 == 1) odd_mantissa_[half][lane - 1] = channel.mantissa;
     // From 2^16 on, every sum but 0 saturates.
     const int exponent = channel.mantissa == 0 ? -1 : min(channel.exponent, 16);
     if constexpr (kIsNeon) {
-      shift_[half][lane] = min(exponent, 0);
+      shift_[half][lane] = kDoublingShift + min(exponent, 0);
       left_[half][lane] = max(exponent, 0);
       return;
     }
+    if (kFloorsInFloats && is_shortcut(serving(kind))) {
+      // A float holds the upper 24 bits of the mantissa, and another holds the lower 7.
+      const float unit = bit_cast<float>((127 + exponent - 30) << 23);
+      mantissa_[half][lane] = bit_cast<int32_t>(static_cast<float>(channel.mantissa & ~127) * unit);
+      odd_mantissa_[half][lane] =
+          bit_cast<int32_t>(static_cast<float>(channel.mantissa & 127) * unit);
+      shift_[half][lane] = bit_cast<int32_t>(unit * 0x1p30F);
+      return;
+    }
+    if (lane % 2 == 1) odd_mantissa_[half][lane - 1] = channel.mantissa;
     const int right = max(-exponent, 1);
     shift_[half][lane] = right - 1;
     left_[half][lane] = exponent < 0 ? 0 : exponent + 1;
@@ -132,17 +176,16 @@ class BlockConstants {
   template <EpilogueKind kEpilogue>
   NPU_INLINE Accumulators rescale(Accumulators accumulators, int half) const {
     if constexpr (kEpilogue == EpilogueKind::kInt8TiesToEven) {
-      return round_within(convert<Reals>(accumulators) * (Reals)mantissa_[half],
-                          splat<Reals>(-256.0F), splat<Reals>(256.0F));
+      const Reals steps = convert<Reals>(accumulators) * (Reals)mantissa_[half];
+#ifdef NPU_NEON
+      // The conversion saturates.
+      return vcvtnq_s32_f32(steps);
+#else
+      return round_within(steps, splat<Reals>(-256.0F), splat<Reals>(256.0F));
+#endif
     }
 #ifdef NPU_NEON
-    if constexpr (kEpilogue == EpilogueKind::kInt8)
-      accumulators = vqshlq_s32(accumulators, left_[half]);
-    Accumulators high = vqrdmulhq_s32(accumulators, mantissa_[half]);
-    // The shift takes ties upward, so a negative number that is shifted at all loses 1 first.
-    if constexpr (kEpilogue == EpilogueKind::kInt8) high += (high & shift_[half]) >> 31;
-    if constexpr (kEpilogue == EpilogueKind::kInt8Signed) high = vsraq_n_s32(high, high, 31);
-    return vrshlq_s32(high, shift_[half]);
+    return vrshlq_s32(rounded_once<kEpilogue>(accumulators, half), shift_[half] - kDoublingShift);
 #else
     Accumulators signs = accumulators;
     if constexpr (kEpilogue == EpilogueKind::kInt8) {
@@ -162,6 +205,36 @@ class BlockConstants {
     return V::upper_halves(even, odd) >> shift_[half];
 #endif
   }
+
+#ifdef NPU_NEON
+  template <EpilogueKind kEpilogue>
+  NPU_INLINE Accumulators rounded_once(Accumulators accumulators, int half) const {
+    if constexpr (kEpilogue == EpilogueKind::kInt8)
+      accumulators = vqshlq_s32(accumulators, left_[half]);
+    Accumulators high = vqrdmulhq_s32(accumulators, mantissa_[half]);
+    // The shift takes ties upward, so a negative number that is shifted at all loses 1 first.
+    if constexpr (kEpilogue == EpilogueKind::kInt8)
+      high += (high & (shift_[half] - kDoublingShift)) >> 31;
+    // Given the intrinsic, GCC first copies the vector.
+    if constexpr (kEpilogue == EpilogueKind::kInt8Signed)
+      asm("ssra %0.4s, %0.4s, #31" : "+w"(high));
+    return high;
+  }
+#elif defined(NPU_AVX512)
+  // Returns the floor of v * ratio * 2 + 2^-s, or of v * ratio * 2 - 2^-s if v is negative. Each
+  // step rounds downward. Where the result does not saturate, v fits a float and the inner sum is
+  // within 2^(1-s), so it keeps every bit that the outer product has, and the floor is exact.
+  template <EpilogueKind kEpilogue>
+  NPU_INLINE Accumulators doubled_in_floats(Accumulators accumulators, int half) const {
+    constexpr int kDown = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+    Accumulators nudge = shift_[half];
+    if constexpr (kEpilogue == EpilogueKind::kInt8Signed) nudge |= accumulators & INT32_MIN;
+    const auto v = convert<Reals>(accumulators);
+    const Reals inner = _mm512_fmadd_round_ps(v, (Reals)odd_mantissa_[half], (Reals)nudge, kDown);
+    const Reals outer = _mm512_fmadd_round_ps(v, (Reals)mantissa_[half], inner, kDown);
+    return (Accumulators)_mm512_maskz_cvt_roundps_epi32(UINT16_MAX, outer, kDown);
+  }
+#endif
 
   NPU_INLINE void requantize_wide(const Accumulators (&halves)[2], const Epilogue& epilogue,
                                   int64_t count, int16_t* output) const {
@@ -185,104 +258,16 @@ class BlockConstants {
   }
 
   // For kScaledToFloat and kInt8TiesToEven, mantissa_ holds the scale and shift_ the bias, as
-  // floats. For kInt16Wide the bias is in offset_.
+  // floats. For kInt16Wide the bias is in offset_. For a floor in floats, the two mantissas hold
+  // the two parts of twice the ratio, and shift_ holds 2^-s.
   Accumulators bias_[2]{};
   Accumulators mantissa_[2];
   Accumulators odd_mantissa_[2];
   Accumulators shift_[2];
+  bool has_tiny_ratio_ = false;
   // Each half has an offset for its even lanes and one for its odd lanes.
   Longs offset_[2][2];
   Accumulators left_[2];
 };
-
-// Writes rows of results, for one block of a panel's columns. kEpilogue is one of the 8-bit ones,
-// kScaledToFloat, or any other for the rest.
-template <int kBytes, EpilogueKind kEpilogue>
-class RowWriter {
-  using V = Int16Vectors<kBytes>;
-  using S16 = typename V::S16;
-  static constexpr bool kIsBytes = gives_int8(kEpilogue);
-
- public:
-  NPU_INLINE explicit RowWriter(const Tile& tile, int64_t block = 0)
-      : tile_(tile),
-        constants_(static_cast<const BlockConstants<kBytes>*>(tile.channels) + block),
-        min_(splat<S16>(tile.epilogue.min)),
-        max_(splat<S16>(tile.epilogue.max)),
-        zero_point_(splat<S16>(tile.epilogue.zero_point)),
-        first_column_(block * V::kChannels),
-        output_(static_cast<uint8_t*>(tile.output) + first_column_),
-        offsets_(tile.output_offsets),
-        columns_(min<int64_t>(tile.columns - first_column_, V::kChannels)) {}
-
-  NPU_INLINE void write(int64_t row, typename V::Wrapping low_accumulators,
-                        typename V::Wrapping high_accumulators) const {
-    // Else GCC converts them inside the caller's loop, and keeps both forms of every sum.
-    keep_in_register(low_accumulators);
-    keep_in_register(high_accumulators);
-    if (kEpilogue == EpilogueKind::kScaledToFloat && tile_.row_zero_points != nullptr) {
-      const auto zero_point = static_cast<uint32_t>(tile_.row_zero_points[row]);
-      const int32_t* sums = tile_.spills.column_sums + first_column_;
-      low_accumulators -= load<typename V::Wrapping>(sums) * zero_point;
-      high_accumulators -= load<typename V::Wrapping>(sums + V::kAccumulators) * zero_point;
-    }
-    const auto low = (typename V::Accumulators)low_accumulators;
-    const auto high = (typename V::Accumulators)high_accumulators;
-    if constexpr (kEpilogue == EpilogueKind::kScaledToFloat) {
-      constants_->write_reals(tile_, row, offsets_[row] + first_column_, columns_, low, high);
-    } else if constexpr (!kIsBytes) {
-      constants_->write_rare(tile_, offsets_[row] + first_column_, columns_, low, high);
-    } else {
-      const auto bytes =
-          V::narrow(constants().template rescale<kEpilogue>(low, high, min_, max_, zero_point_));
-      if (__builtin_expect(columns_ == V::kChannels, 1)) {
-        store(output_ + offsets_[row], bytes);
-      } else {
-        store_first(output_ + offsets_[row], bytes, columns_);
-      }
-    }
-  }
-
- private:
-  NPU_INLINE const BlockConstants<kBytes>& constants() const {
-    if constexpr (kCopies) {
-      return constants_;
-    } else {
-      return *constants_;
-    }
-  }
-
-  const Tile& tile_;
-  // A copy, which no store of bytes can alias, stays in registers where there are enough.
-  static constexpr bool kCopies = kIsBytes && kRegisters >= 32;
-  std::conditional_t<kCopies, const BlockConstants<kBytes>, const BlockConstants<kBytes>*>
-      constants_;
-  const S16 min_;
-  const S16 max_;
-  const S16 zero_point_;
-  const int64_t first_column_;
-  uint8_t* const output_;
-  const int32_t* const offsets_;
-  const int64_t columns_;
-};
-
-// Calls body<kEpilogue>() with the kind of epilogue, as RowWriter takes it.
-template <class Body>
-NPU_INLINE void with_epilogue(const Epilogue& epilogue, const Body& body) {
-  switch (epilogue.kind) {
-    case EpilogueKind::kInt8Rectified:
-      return body.template operator()<EpilogueKind::kInt8Rectified>();
-    case EpilogueKind::kInt8Signed:
-      return body.template operator()<EpilogueKind::kInt8Signed>();
-    case EpilogueKind::kInt8:
-      return body.template operator()<EpilogueKind::kInt8>();
-    case EpilogueKind::kInt8TiesToEven:
-      return body.template operator()<EpilogueKind::kInt8TiesToEven>();
-    case EpilogueKind::kScaledToFloat:
-      return body.template operator()<EpilogueKind::kScaledToFloat>();
-    default:
-      return body.template operator()<EpilogueKind::kAccumulators>();
-  }
-}
 
 }  // namespace npu::cpu::NPU_ISA

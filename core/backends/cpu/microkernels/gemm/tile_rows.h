@@ -31,6 +31,17 @@ NPU_INLINE void in_row_groups(int64_t rows, const Body& body) {
   if (kRows > 1 && row < rows) body.template operator()<1>(row);
 }
 
+template <class Sums, int kRows, int kVectors>
+NPU_INLINE void add_row_terms(const Tile& tile, int64_t first_row,
+                              Sums (&accumulators)[kRows][kVectors]) {
+  if (tile.row_terms == nullptr) return;
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    NPU_UNROLL
+    for (Sums& sum : accumulators[row]) sum += tile.row_terms[first_row + row];
+  }
+}
+
 // The share of the next weights that one group of rows fetches: so many bytes at each step.
 struct Fetch {
   const char* from;
@@ -49,18 +60,6 @@ template <int kCount, class Body>
 NPU_INLINE void for_each_index(const Body& body) {
   if constexpr (kCount > 1) for_each_index<kCount - 1>(body);
   body.template operator()<kCount - 1>();
-}
-
-// values[i] = read(i), all before any is used. Arm's small cores run in order, and would else wait
-// for each load in turn.
-template <class T, int kCount, class Read>
-NPU_INLINE void load_ahead(T (&values)[kCount], const Read& read) {
-  NPU_UNROLL
-  for (int at = 0; at < kCount; ++at) values[at] = read(at);
-#ifdef NPU_NEON
-  NPU_UNROLL
-  for (T& value : values) asm volatile("" : "+w"(value));
-#endif
 }
 
 }  // namespace npu::cpu::NPU_ISA

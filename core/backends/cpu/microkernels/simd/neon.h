@@ -22,6 +22,8 @@ NPU_INLINE V multiply_add(V a, V b, V c) {
   return a * b + c;
 }
 
+NPU_INLINE F32 fused_multiply_add(F32 a, F32 b, F32 c) { return multiply_add(a, b, c); }
+
 NPU_INLINE bool any_lane_lacks(S32 value, S32 bits) { return vminvq_u32((U32)(value & bits)) == 0; }
 
 NPU_INLINE S32 to_lanes(Vector<int16_t> x) { return vmovl_s16(x); }

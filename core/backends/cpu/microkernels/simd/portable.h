@@ -8,10 +8,9 @@ namespace npu::cpu::NPU_ISA {
 
 inline constexpr int kRegisters = 16;
 
-#ifdef NPU_SOFTWARE_FMA
 // A double holds the product exactly. Rounding the sum twice is as rounding it once, unless the
 // first result lies halfway between two floats.
-[[gnu::noinline]] inline F32 fuse_in_software(F32 a, F32 b, F32 c) {
+[[gnu::noinline]] inline F32 fused_multiply_add(F32 a, F32 b, F32 c) {
   using F64 = Vector<double>;
   const F64 sum = convert<F64>(a) * convert<F64>(b) + convert<F64>(c);
   F32 result = convert<F32>(sum);
@@ -24,12 +23,11 @@ inline constexpr int kRegisters = 16;
   }
   return result;
 }
-#endif
 
 template <class V>
 NPU_INLINE V multiply_add(V a, V b, V c) {
 #ifdef NPU_SOFTWARE_FMA
-  if constexpr (sizeof(V) == 16) return fuse_in_software(a, b, c);
+  if constexpr (sizeof(V) == 16) return fused_multiply_add(a, b, c);
 #endif
   return a * b + c;
 }

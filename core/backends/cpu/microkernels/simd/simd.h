@@ -8,6 +8,7 @@
 //   load_first, store_first   the first `count` elements, from none to all; a load zeroes the rest
 //   multiply_add              a * b + c, rounded once for vectors of four lanes or more, except by
 //                             the portable kernels
+//   fused_multiply_add        the same for a whole vector of floats, rounded once by all kernels
 //   any_lane_lacks            whether some lane has none of the given bits set
 //   to_lanes, from_lanes      integers of 8 or 16 bits to lanes of 32, and back for those in range;
 //                             GCC 12 makes slow code of the plain conversions

@@ -159,6 +159,14 @@ NPU_INLINE F32 logistic(F32 x) {
   return (x < 0 ? falling : splat<F32>(1.0F)) / (falling + 1);
 }
 
+// x / (1 + exp(-x)), within 3 ULPs from -88 upward. Below that the divisor overflows, and gives 0.
+NPU_INLINE F32 silu(F32 x) {
+  const F32 held = clamp(-x, splat<F32>(detail::kLeastExponent), splat<F32>(89.0F));
+  const auto [exponent, r, slope] = detail::split_exponential(held);
+  const F32 one = splat<F32>(1.0F);
+  return x / multiply_add(multiply_add(slope, r, one), detail::power_of_two(exponent), one);
+}
+
 // The error is within 3.5 ULPs.
 NPU_INLINE F32 tanh(F32 x) {
   const F32 less_one = expm1_nonpositive(abs(x) * -2);
@@ -214,6 +222,30 @@ NPU_INLINE F32 sinusoid(F32 x) {
     }
   }
   return result;
+}
+
+// The angle of the point (x, y), neither of which is negative, within 3.5 ULPs.
+NPU_INLINE F32 first_quadrant_angle(F32 x, F32 y) {
+  const S32 is_steep = y > x;
+  const F32 t = (is_steep ? x : y) / (is_steep ? y : x);
+  // This polynomial is fitted on [0, 1].
+  const F32 curve =
+      polynomial(t * t, -0.333332986F, 0.199985474F, -0.142642379F, 0.109521665F, -0.0840339288F,
+                 0.0579566099F, -0.0311768632F, 0.010914078F, -0.00179350353F);
+  const F32 angle = multiply_add(curve * (t * t), t, t);
+  return is_steep ? (1.57079637F - angle) - 4.37113883e-08F : angle;
+}
+
+// These three are within 4 ULPs.
+NPU_INLINE F32 atan(F32 x) {
+  return with_sign_of(x, first_quadrant_angle(splat<F32>(1.0F), abs(x)));
+}
+NPU_INLINE F32 asin(F32 x) {
+  return with_sign_of(x, abs(first_quadrant_angle(sqrt((1 - x) * (1 + x)), abs(x))));
+}
+NPU_INLINE F32 acos(F32 x) {
+  const F32 angle = first_quadrant_angle(abs(x), sqrt((1 - x) * (1 + x)));
+  return x < 0 ? (3.14159274F - angle) - 8.74227766e-08F : angle;
 }
 
 // The error is within 3 ULPs.

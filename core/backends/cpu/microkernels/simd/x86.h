@@ -53,6 +53,15 @@ NPU_INLINE void store_first(void* to, V vector, int64_t count) {
   copy_short<sizeof(V)>(to, &vector, bytes);
 }
 
+// Given constant bounds, GCC would make each of these a comparison and a blend.
+NPU_INLINE F32 clamp(F32 value, F32 low, F32 high) {
+#ifdef NPU_AVX512
+  return _mm512_maskz_min_ps(UINT16_MAX, high, _mm512_maskz_max_ps(UINT16_MAX, low, value));
+#else
+  return _mm256_min_ps(high, _mm256_max_ps(low, value));
+#endif
+}
+
 template <class V>
 NPU_INLINE V multiply_add(V a, V b, V c) {
 #ifdef NPU_AVX512
@@ -62,6 +71,8 @@ NPU_INLINE V multiply_add(V a, V b, V c) {
   if constexpr (sizeof(V) == 16) return _mm_fmadd_ps(a, b, c);
   return a * b + c;
 }
+
+NPU_INLINE F32 fused_multiply_add(F32 a, F32 b, F32 c) { return multiply_add(a, b, c); }
 
 NPU_INLINE bool any_lane_lacks(S32 value, S32 bits) {
 #ifdef NPU_AVX512

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "backends/cpu/engine/row_step.h"
@@ -22,9 +23,8 @@ using Kind = Arithmetic::Kind;
 // point at the input's scale and zero point for each output pixel.
 constexpr size_t kScalesView = 1;
 constexpr size_t kZeroPointView = 2;
-// If they are packed in each run, their views point at the packed copies.
+// If they are packed in each run, the view of the weights points at the packed copies.
 constexpr size_t kWeightsView = 1;
-constexpr size_t kChannelsView = 2;
 constexpr size_t kAddendView = 3;
 
 // A thread's scratch memory: which tile it holds, that tile's staged input, and its row terms.
@@ -33,6 +33,28 @@ struct alignas(kAlignment) Staged {
   // The row terms are for the group that starts at this channel.
   int64_t summed_channel;
   std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
+};
+
+// A filter's panels, as the microkernel reads them.
+struct PackedLayer {
+  const std::byte* weights;
+  const std::byte* channels;
+  int64_t channel_bytes;
+  PackedPanels panels;
+  bool has_sums;
+  bool has_spills;
+
+  void aim(Tile& tile, int64_t panel) const {
+    tile.weights = weights + panel * panels.bytes_each;
+    tile.next_weights =
+        panel + 1 < panels.count ? weights + (panel + 1) * panels.bytes_each : nullptr;
+    tile.channels = channels + panel * channel_bytes;
+    if (has_spills) {
+      tile.spills = panels.spills_of(weights, panel);
+    } else if (has_sums) {
+      tile.spills.column_sums = panels.sums_of(weights, panel);
+    }
+  }
 };
 
 class PackedConvolution final : public Kernel {
@@ -46,14 +68,15 @@ class PackedConvolution final : public Kernel {
         arithmetic_(std::move(arithmetic)),
         epilogue_(make_epilogue(arithmetic_)),
         form_(form),
-        packed_zero_point_(form.multiplies_int8 ? signed_weight_zero_point(operands) : 0),
+        packed_zero_point_(form.multiplies_int8() ? signed_weight_zero_point(operands) : 0),
         panels_(Filter::cut_into_panels(form, WeightLayout(operands))) {
     make_filters(operands, target.weights);
     if (is_fed_) return;
     const bool has_bias = arithmetic_.bias_type != ir::Type::kNone;
     channels_.resize(channel_bytes());
     for (int64_t panel = 0; panel < std::ssize(panels_); ++panel) {
-      pack_channels(has_bias ? operands.in[2].data->data() : nullptr, panel, channels_.data());
+      pack_panel_channels(has_bias ? operands.in[2].data->data() : nullptr, panel,
+                          channels_.data());
     }
   }
 
@@ -68,27 +91,34 @@ class PackedConvolution final : public Kernel {
     return round_up(std::ssize(panels_) * form_.kernel->channel_bytes, kAlignment);
   }
 
-  void pack_channels(const void* bias, int64_t index, std::byte* all_panels) const {
-    const Filter::Panel& panel = panels_[index];
-    ChannelConstants channels[kMostColumns];
-    describe_channels(arithmetic_, bias, panel.output_channel, panel.columns, channels);
-    form_.kernel->pack_channels(channels, panel.columns, epilogue_.kind,
-                                all_panels + index * form_.kernel->channel_bytes);
+  void pack_panel_channels(const void* bias, int64_t index, std::byte* all_panels) const {
+    pack_channels(*form_.kernel, arithmetic_, epilogue_.kind, bias, panels_[index].output_channel,
+                  panels_[index].columns, all_panels + index * form_.kernel->channel_bytes);
   }
 
-  // Packs this run's bias and one filter's weights into scratch memory, and points the views there.
-  void pack_fed(const StepContext& context, const Filter& filter, Views& views) const {
-    std::byte* channels = views.in[kChannelsView].data = context.scratch();
-    std::byte* weights = views.in[kWeightsView].data = channels + channel_bytes();
-    const bool has_bias = arithmetic_.bias_type != ir::Type::kNone;
+  // Packs this run's bias, and after it one filter's weights, into scratch memory.
+  void pack_fed(const StepContext& context, const Filter& filter) const {
+    std::byte* weights = context.scratch() + channel_bytes();
+    const void* bias = arithmetic_.bias_type != ir::Type::kNone ? context.in(2) : nullptr;
     context.parallel(std::ssize(panels_), static_cast<double>(filter.panel_bytes()) / 4 + 200,
                      [&](int64_t panel, int64_t end, int /*thread_index*/) {
                        for (; panel < end; ++panel) {
-                         pack_channels(has_bias ? context.in(2) : nullptr, panel, channels);
+                         pack_panel_channels(bias, panel, context.scratch());
                          filter.pack_panel(context.in(1), panels_[panel],
                                            weights + panel * filter.panel_bytes());
+                         if (form_.multiplies_int8()) filter.panels().sum_columns(weights, panel);
                        }
                      });
+  }
+
+  // `fed` is what pack_fed() has filled, if it is used.
+  PackedLayer packed(const Filter& filter, const std::byte* fed) const {
+    return {is_fed_ ? fed + channel_bytes() : filter.packed(),
+            is_fed_ ? fed : channels_.data(),
+            form_.kernel->channel_bytes,
+            filter.panels(),
+            form_.multiplies_int8(),
+            form_.spills_weights};
   }
 
   // A transposed convolution is an ordinary one for each phase of its stride.
@@ -110,20 +140,20 @@ class PackedConvolution final : public Kernel {
 
   Views dense_views(const Convolution& shape) const {
     Views views =
-        shape.dense_views(shape.input_channels * ir::byte_width(source_type()),
+        shape.dense_views(shape.input_channels * ir::byte_width(source_type_),
                           shape.output_channels * ir::byte_width(arithmetic_.output_type));
     if (arithmetic_.has_addend) views.in[kAddendView] = views.out;
     return views;
   }
 
   Pass describe_pass(const Convolution& shape, int64_t phase, const Views& layout) const {
-    const int64_t input_bytes = ir::byte_width(source_type());
+    const int64_t input_bytes = ir::byte_width(source_type_);
     const int64_t output_bytes = ir::byte_width(arithmetic_.output_type);
     Pass pass{.batch = shape.batch,
               .rows = shape.rows,
               .columns = shape.columns,
               .channels = form_.is_depthwise ? shape.output_channels : shape.input_channels,
-              .element_bytes = form_.multiplies_int8 ? 1 : staged_bytes(arithmetic_),
+              .element_bytes = form_.multiplies_int8() ? 1 : staged_bytes(arithmetic_),
               .input_row_stride = layout.in[0].row_stride / input_bytes,
               .input_pixel_stride = layout.in[0].pixel_stride / input_bytes,
               .output_image_stride = layout.out.image_stride / output_bytes,
@@ -156,7 +186,7 @@ class PackedConvolution final : public Kernel {
       return sweep.pad_before <= 0 && sweep.span(sweep.output) - sweep.pad_before <= sweep.input;
     };
     const bool is_readable = arithmetic_.kind == Kind::kFloat ||
-                             (form_.multiplies_int8 && !flips_signs() &&
+                             (form_.multiplies_int8() && !flips_signs() &&
                               filters_[phase].run_length() % form_.kernel->depth_multiple == 0);
     const bool splits_runs = form_.joins_columns && pass.input_pixel_stride != pass.channels;
     pass.is_staged =
@@ -164,28 +194,23 @@ class PackedConvolution final : public Kernel {
     return pass;
   }
 
-  // Returns the type of what stage() reads.
-  ir::Type source_type() const {
+  ir::Type choose_source_type() const {
     if (arithmetic_.quantizes_whole_input) return ir::Type::kU8;
     if (arithmetic_.kind != Kind::kDynamic) return arithmetic_.input_type;
-    if (!form_.multiplies_int8) return ir::Type::kS16;
+    if (!form_.multiplies_int8()) return ir::Type::kS16;
     return fast_.int8_linear.input == Element::kU8 ? ir::Type::kU8 : ir::Type::kS8;
   }
 
-  // An int8 microkernel takes either s8 or u8, so the other has its top bit flipped when staged.
-  bool flips_signs() const { return to_element(source_type()) != fast_.int8_linear.input; }
-  int32_t int8_zero_point(int32_t zero_point) const {
-    if (!flips_signs()) return zero_point;
-    return zero_point + (source_type() == ir::Type::kS8 ? 128 : -128);
-  }
+  bool flips_signs() const { return to_element(source_type_) != fast_.int8_linear.input; }
+  int32_t staged_zero_point(int32_t zero_point) const { return zero_point + zero_point_shift_; }
 
   void convert(const std::byte* from, int32_t zero_point, int64_t count, std::byte* to) const {
     if (arithmetic_.kind == Kind::kFloat) return copy_bytes(to, from, count * 4);
-    if (form_.multiplies_int8) {
+    if (form_.multiplies_int8()) {
       if (!flips_signs()) return copy_bytes(to, from, count);
       return fast_.int8_linear.flip_signs(from, count, to);
     }
-    fast_.int16_linear.centre(from, to_element(source_type()), zero_point, count,
+    fast_.int16_linear.centre(from, to_element(source_type_), zero_point, count,
                               reinterpret_cast<int16_t*>(to));
   }
 
@@ -202,7 +227,7 @@ class PackedConvolution final : public Kernel {
     // So many pixels are next to each other in the input.
     const int64_t joined = pass.input_pixel_stride == channels ? inside : 1;
     const int64_t top = pass.rows.source(place.row, tap_row);
-    const int padding = form_.multiplies_int8 ? int8_zero_point(zero_point) : 0;
+    const int padding = form_.multiplies_int8() ? staged_zero_point(zero_point) : 0;
     // Rows that a stride steps over are never read.
     const int64_t step = pass.rows.kernel == 1 ? pass.rows.stride : 1;
     const int64_t row_bytes = tiling.row_stride() * pass.element_bytes;
@@ -233,6 +258,9 @@ class PackedConvolution final : public Kernel {
   const Arithmetic arithmetic_;
   const Epilogue epilogue_;
   const Filter::Form form_;
+  // This is the type of what stage() reads.
+  const ir::Type source_type_ = choose_source_type();
+  const int32_t zero_point_shift_ = int8_zero_point(fast_.int8_linear, source_type_, 0);
   // This zero point is left in the packed weights, and row terms make up for it.
   const int32_t packed_zero_point_;
   const std::vector<Filter::Panel> panels_;
@@ -277,6 +305,10 @@ class PackedConvolution::Rows final : public RowStep {
     const TileMicrokernel& kernel = *layer_.form_.kernel;
     const int64_t panels = std::ssize(layer_.panels_);
     const Tiling& tiling = tiling_.emplace(pass, filter, kernel, panels, threads_);
+    common_ = {.run_offsets = tiling.run_offsets().data(),
+               .runs = filter.runs(),
+               .run_length = filter.run_length(),
+               .epilogue = layer_.epilogue_};
     grid_.band = is_flat() ? tiling.columns() : tiling.rows();
     grid_.parts = panels * (is_flat() ? 1 : ceil_div(pass.columns.output, tiling.columns()));
     const int64_t depth = filter.runs() * filter.run_length() * (layer_.form_.is_depthwise ? 2 : 1);
@@ -307,10 +339,9 @@ class PackedConvolution::Rows final : public RowStep {
            is_even(layout.in[0]) && is_even(layout.out);
   }
   bool is_flat() const { return grid_.row_length != 0; }
-  // Whether a tile may hold several samples that were each given their own zero point.
-  bool mixes_zero_points() const {
-    return is_flat() && shape_.batch > 1 && layer_.form_.multiplies_int8 &&
-           layer_.arithmetic_.asymmetric_inputs && !layer_.arithmetic_.quantizes_whole_input;
+  // Whether a tile may hold several samples that were each quantized by themselves.
+  bool mixes_samples() const {
+    return is_flat() && shape_.batch > 1 && !layer_.arithmetic_.quantizes_whole_input;
   }
 
   void prepare(std::byte* scratch) const override { reinterpret_cast<Staged*>(scratch)->tile = -1; }
@@ -377,41 +408,43 @@ class PackedConvolution::Rows final : public RowStep {
     const float* addend = arithmetic.has_addend ? views.in[kAddendView].at<float>(
                                                       place.image, place.row, place.column)
                                                 : nullptr;
-    Tile tile{.input_offsets = tiling.offsets(place).input.data(),
-              .rows = place.rows * place.columns,
-              .run_offsets = tiling.run_offsets().data(),
-              .runs = filter.runs(),
-              .run_length = filter.run_length(),
-              .output_offsets = tiling.offsets(place).output.data(),
-              .epilogue = layer_.epilogue_,
-              .input_zero_point = layer_.int8_zero_point(zero_point)};
-    if (is_dynamic) tile.row_scales = views.in[kScalesView].at<float>(0, 0) + first_pixel;
-    if (is_dynamic && mixes_zero_points()) {
-      tile.row_zero_points = zero_points;
-      tile.input_zero_point = 0;
+    Tile tile = common_;
+    tile.input_offsets = tiling.offsets(place).input.data();
+    tile.output_offsets = tiling.offsets(place).output.data();
+    tile.rows = place.rows * place.columns;
+    tile.input_zero_point = layer_.staged_zero_point(zero_point);
+    if (is_dynamic) {
+      const float* scales = views.in[kScalesView].at<float>(0, 0) + first_pixel;
+      if (mixes_samples()) {
+        tile.row_scales = scales;
+      } else {
+        tile.input_scale = *scales;
+      }
+      if (mixes_samples() && layer_.form_.multiplies_int8() && arithmetic.asymmetric_inputs) {
+        tile.row_zero_points = zero_points;
+        tile.input_zero_point = 0;
+      }
     }
-    const std::byte* weights = layer_.is_fed_ ? views.in[kWeightsView].data : filter.packed();
-    const std::byte* channels =
-        layer_.is_fed_ ? views.in[kChannelsView].data : layer_.channels_.data();
+    const PackedLayer packed = layer_.packed(filter, views.in[kWeightsView].data);
+    const std::span panels = layer_.panels_;
+    const int64_t element_bytes = pass.element_bytes;
+    const int32_t packed_zero_point = layer_.packed_zero_point_;
+    const auto run = arithmetic.kind == Kind::kFloat ? nullptr : kernel.run;
     for (int64_t at = first_panel; at < end_panel; ++at) {
-      const Filter::Panel& panel = layer_.panels_[at];
-      tile.input = input + panel.input_channel * pass.element_bytes;
-      tile.weights = weights + at * filter.panel_bytes();
-      tile.next_weights =
-          at + 1 < std::ssize(layer_.panels_) ? weights + (at + 1) * filter.panel_bytes() : nullptr;
-      tile.channels = channels + at * kernel.channel_bytes;
+      const Filter::Panel& panel = panels[at];
+      tile.input = input + panel.input_channel * element_bytes;
+      packed.aim(tile, at);
       tile.output = output + panel.output_channel * output_bytes;
       tile.columns = panel.columns;
-      if (layer_.form_.multiplies_int8) tile.spills = filter.spills(at);
-      if (layer_.packed_zero_point_ != 0) {
+      if (packed_zero_point != 0) {
         auto* terms = reinterpret_cast<uint32_t*>(staged.data() + tiling.staged_bytes());
         if (std::exchange(staged.summed_channel, panel.input_channel) != panel.input_channel) {
-          layer_.fast_.int8_linear.find_row_terms(tile, layer_.packed_zero_point_, terms);
+          layer_.fast_.int8_linear.find_row_terms(tile, packed_zero_point, terms);
         }
         tile.row_terms = terms;
       }
       if (addend != nullptr) tile.addend = addend + panel.output_channel;
-      arithmetic.kind == Kind::kFloat ? run_float_tile(kernel, tile) : kernel.run(tile);
+      run != nullptr ? run(tile) : run_float_tile(kernel, tile);
     }
   }
 
@@ -422,6 +455,8 @@ class PackedConvolution::Rows final : public RowStep {
   const int threads_;
   // It is empty if the pass has no outputs.
   std::optional<Tiling> tiling_;
+  // It has what all the tiles share.
+  Tile common_{};
   // Tiles that are cut for several threads would slow a run that turns out to have one, so the same
   // pass is cut both ways.
   std::unique_ptr<Rows> shared_;
@@ -442,22 +477,23 @@ Step PackedConvolution::plan(const ir::Operands& operands) const {
   // convolution interleave theirs, so none of those offers rows.
   if (is_fed_) {
     const Filter& largest = *std::ranges::max_element(filters_, {}, &Filter::panel_bytes);
-    step.scratch_bytes = channel_bytes() + std::ssize(panels_) * largest.panel_bytes();
+    step.scratch_bytes = channel_bytes() + largest.panels().unspilled_bytes();
   } else if (arithmetic_.kind == Kind::kDynamic) {
-    step.scratch_bytes = DynamicInput::scratch_bytes(shape, source_type());
+    step.scratch_bytes = DynamicInput::scratch_bytes(shape, source_type_);
   } else if (is_op(operands, ir::kConvolution) || is_op(operands, ir::kDepthwiseConvolution)) {
     step.rows = passes[0];
   }
   step.run = [this, shape, passes = std::move(passes)](StepContext& context) {
     Views views = passes[0]->views_in(context);
     if (arithmetic_.kind == Kind::kDynamic) {
-      const DynamicInput input(context, shape, arithmetic_, source_type(), fast_);
+      const DynamicInput input(context, shape, arithmetic_, source_type_, fast_);
       views.in[0].data = input.data;
       views.in[kScalesView].data = reinterpret_cast<std::byte*>(input.scales);
       views.in[kZeroPointView].data = reinterpret_cast<std::byte*>(input.zero_points);
     }
+    if (is_fed_) views.in[kWeightsView].data = context.scratch();
     for (size_t phase = 0; phase < passes.size(); ++phase) {
-      if (is_fed_) pack_fed(context, filters_[phase], views);
+      if (is_fed_) pack_fed(context, filters_[phase]);
       passes[phase]->run(context, views);
     }
   };

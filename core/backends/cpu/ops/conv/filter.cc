@@ -34,15 +34,14 @@ Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps c
   packed_ =
       cache->pack(weights.data,
                   {form.kernel->name,
-                   {form.multiplies_int8, form.spills_weights, form.groups, form.joins_columns,
+                   {form.multiplies_int8(), form.spills_weights, form.groups, form.joins_columns,
                     static_cast<int64_t>(weights.type), weight_zero_point_, layout.channels,
                     layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
                     layout.depth_stride, rows.first, rows.step, rows.count, columns.first,
                     columns.step, columns.count, rows.are_zero || columns.are_zero}},
                   [&] {
                     Buffer packed = pack(weights.data.data());
-                    if (!form.multiplies_int8) return packed;
-                    return panels_.spill(std::move(packed), form.spills_weights);
+                    return form.spills_weights ? panels_.spill(packed) : std::move(packed);
                   });
 }
 
@@ -60,10 +59,11 @@ std::vector<Filter::Panel> Filter::cut_into_panels(const Form& form, const Weigh
 
 Buffer Filter::pack(const std::byte* weights) const {
   const std::vector<Panel> panels = cut_into_panels(form_, layout_);
-  Buffer packed(std::ssize(panels) * panel_bytes_ +
-                (form_.multiplies_int8 ? panels_.least_record_bytes() : 0));
+  Buffer packed(form_.multiplies_int8() ? panels_.unspilled_bytes()
+                                        : std::ssize(panels) * panel_bytes_);
   for (int64_t index = 0; index < std::ssize(panels); ++index) {
     pack_panel(weights, panels[index], packed.data() + index * panel_bytes_);
+    if (form_.multiplies_int8()) panels_.sum_columns(packed.data(), index);
   }
   return packed;
 }

@@ -39,9 +39,10 @@ class Filter {
     bool joins_columns;
     // Under a wide dilation, each tap gets a staged copy of its own, as in an im2col matrix.
     bool stages_taps_apart;
-    // An int8 kernel reads the input with its zero point, where an int16 kernel reads it centred.
-    bool multiplies_int8;
     bool spills_weights;
+
+    // An int8 kernel reads the input with its zero point, where an int16 kernel reads it centred.
+    bool multiplies_int8() const { return kernel->takes_bytes; }
   };
 
   // Without a cache it holds no weights, and the caller packs those of each run with pack_panel().
@@ -59,8 +60,7 @@ class Filter {
   int64_t panel_bytes() const { return panel_bytes_; }
   const std::byte* packed() const { return packed_.data(); }
   void pack_panel(const std::byte* weights, const Panel& panel, std::byte* to) const;
-  // Only the filter of an int8 kernel has spills.
-  Spills spills(int64_t index) const { return panels_.spills_of(packed_, index); }
+  const PackedPanels& panels() const { return panels_; }
 
  private:
   Buffer pack(const std::byte* weights) const;

@@ -20,6 +20,8 @@ constexpr int64_t kMostPhases = 1024;
 constexpr double kRowTermDepth = 8;
 // With no more pixels than this, a layer waits for its weights rather than for its arithmetic.
 constexpr int64_t kFewPixels = 64;
+// Fewer weights than this stay in cache even as int16, so widening them in the loop gains nothing.
+constexpr int64_t kManyWeights = 128 << 10;
 
 // Whether s16 inputs can be summed in 32 bits, and rescaled by the microkernels' wide form.
 bool fits_wide_requantize(const ir::Operands& operands, const Arithmetic& arithmetic) {
@@ -89,20 +91,17 @@ bool has_int8_operands(const ir::Operands& operands, const Arithmetic& arithmeti
 const TileMicrokernel* choose_int8_kernel(const ir::Operands& operands,
                                           const Int8LinearMicrokernels& int8,
                                           const TileMicrokernel& int16, int64_t columns,
-                                          int64_t run_length) {
-  const auto time_of = [&](const TileMicrokernel& kernel) {
-    return relative_time(kernel, columns) *
-           static_cast<double>(round_up(run_length, kernel.depth_multiple));
-  };
-  const TileMicrokernel* best =
-      std::min_element(int8.gemm.begin, int8.gemm.end,
-                       [&](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
-  if (best == int8.gemm.end) return nullptr;
+                                          int64_t run_length, Packing packing) {
+  const WeightLayout layout(operands);
+  const TileMicrokernel* best = quickest_int8_kernel(
+      int8, columns, layout.rows * layout.columns * layout.depth / run_length, run_length);
   if (!int8.saturates) return best;
-  double time = time_of(*best) * (1 + spilled_share(operands, *best));
+  // How much room the spills take depends on the weights' values.
+  if (packing == Packing::kEachRun) return nullptr;
+  double time = relative_time(*best, columns, run_length) * (1 + spilled_share(operands, *best));
   if (signed_weight_zero_point(operands) != 0)
     time *= 1 + kRowTermDepth / static_cast<double>(run_length);
-  return time < time_of(int16) ? best : nullptr;
+  return time < relative_time(int16, columns, run_length) ? best : nullptr;
 }
 
 }  // namespace
@@ -154,23 +153,22 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arit
       weights.type != ir::Type::kS16 && signed_weight_zero_point(operands) == 0;
   const TileMicrokernel& kernel = choose_microkernel(
       fast, arithmetic,
-      {is_depthwise, layout.channels / groups, weights_fit_s8 && has_few_pixels(operands)});
+      {is_depthwise, layout.channels / groups,
+       weights_fit_s8 && weights.elements() >= kManyWeights && has_few_pixels(operands)});
   const bool joins_columns = layout.columns > 1 && groups == 1 &&
                              is_op(operands, ir::kConvolution) &&
                              linear.window.columns.dilation == 1 && !stages_taps_apart;
   const int64_t run_length = layout.depth * (joins_columns ? layout.columns : 1);
-  // An int8 kernel needs sums and spills of the weights, whose size depends on their values.
   const TileMicrokernel* int8_kernel =
-      is_depthwise || !is_at_load || !has_int8_operands(operands, arithmetic)
+      is_depthwise || !has_int8_operands(operands, arithmetic)
           ? nullptr
           : choose_int8_kernel(operands, fast.int8_linear, kernel, layout.channels / groups,
-                               run_length);
+                               run_length, packing);
   return Filter::Form{.kernel = int8_kernel != nullptr ? int8_kernel : &kernel,
                       .is_depthwise = is_depthwise,
                       .groups = groups,
                       .joins_columns = joins_columns,
                       .stages_taps_apart = stages_taps_apart,
-                      .multiplies_int8 = int8_kernel != nullptr,
                       .spills_weights = int8_kernel != nullptr && fast.int8_linear.saturates};
 }
 

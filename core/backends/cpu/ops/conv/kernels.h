@@ -22,8 +22,11 @@ Step plan_fed_convolution(const ir::Operands& operands, const Target& target);
 std::unique_ptr<Kernel> make_winograd_convolution(const ir::Operands& operands,
                                                   const Target& target);
 
-// Takes 8-bit operands, 3 by 3 taps and a stride of 1 or 2. Returns null for other layers, and on
-// CPUs whose int8 products saturate.
+// Takes transposed f32 convolutions to a few channels, and else returns null.
+std::unique_ptr<Kernel> make_overlap_add(const ir::Operands& operands, const Target& target);
+
+// Takes 8-bit operands, 3 by 3 or 5 by 5 taps and a stride of 1 or 2. Returns null for other
+// layers, and on CPUs whose int8 products saturate.
 std::unique_ptr<Kernel> make_int8_depthwise(const ir::Operands& operands, const Target& target);
 
 Step plan_float_depthwise(const ir::Operands& operands, const Target& target);

@@ -9,6 +9,7 @@ std::unique_ptr<Kernel> make_linear(const ir::Operands& operands, const Target& 
   if (target.fast == nullptr) return make_plain_kernel(plan_linear_reference, target);
   if (auto winograd = make_winograd_convolution(operands, target)) return winograd;
   if (auto depthwise = make_int8_depthwise(operands, target)) return depthwise;
+  if (auto overlapped = make_overlap_add(operands, target)) return overlapped;
   if (auto packed = make_packed_convolution(operands, target)) return packed;
   const ir::Op* op = operands.node->op;
   if (op == &ir::kDepthwiseConvolution && operands.in[1].type == ir::Type::kF32) {

@@ -74,6 +74,13 @@ void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t f
   }
 }
 
+void pack_channels(const TileMicrokernel& kernel, const Arithmetic& arithmetic, EpilogueKind kind,
+                   const void* bias, int64_t first, int64_t count, std::byte* packed) {
+  ChannelConstants channels[kMostColumns];
+  describe_channels(arithmetic, bias, first, count, channels);
+  kernel.pack_channels(channels, count, kind, packed);
+}
+
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
                                           KernelWishes wishes) {
   const TileMicrokernels list = arithmetic.kind == Kind::kFloat ? fast.float_linear.gemm
@@ -88,8 +95,19 @@ const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithm
                            [&](const auto& a, const auto& b) { return cost(a) < cost(b); });
 }
 
-double relative_time(const TileMicrokernel& kernel, int64_t columns) {
-  return static_cast<double>(round_up(columns, kernel.columns)) / kernel.speed;
+const TileMicrokernel* quickest_int8_kernel(const Int8LinearMicrokernels& int8, int64_t columns,
+                                            int64_t runs, int64_t run_length) {
+  const TileMicrokernel* best =
+      std::ranges::min_element(int8.gemm.begin, int8.gemm.end, {}, [&](const auto& kernel) {
+        return runs * run_length < kernel.least_depth ? 1e300
+                                                      : relative_time(kernel, columns, run_length);
+      });
+  return best == int8.gemm.end ? nullptr : best;
+}
+
+double relative_time(const TileMicrokernel& kernel, int64_t columns, int64_t run_length) {
+  return static_cast<double>(round_up(columns, kernel.columns)) *
+         static_cast<double>(round_up(run_length, kernel.depth_multiple)) / kernel.speed;
 }
 
 int64_t packed_block_bytes(const TileMicrokernel& kernel, int64_t depth) {

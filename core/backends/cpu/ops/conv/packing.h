@@ -17,11 +17,22 @@ Element to_element(ir::Type type);
 // Returns the size of one element, as the microkernels read their input.
 int64_t staged_bytes(const Arithmetic& arithmetic);
 
+// An int8 kernel takes either s8 or u8, so the other has its top bit flipped when it is staged.
+// Returns what that makes of a zero point.
+inline int32_t int8_zero_point(const Int8LinearMicrokernels& int8, ir::Type type,
+                               int32_t zero_point) {
+  if (to_element(type) == int8.input) return zero_point;
+  return zero_point + (type == ir::Type::kS8 ? 128 : -128);
+}
+
 Epilogue make_epilogue(const Arithmetic& arithmetic);
 
 // Describes channels [first, first + count). `bias` has the bias for all channels, or is null.
 void describe_channels(const Arithmetic& arithmetic, const void* bias, int64_t first, int64_t count,
                        ChannelConstants* channels);
+// Packs those channels, which are one panel's.
+void pack_channels(const TileMicrokernel& kernel, const Arithmetic& arithmetic, EpilogueKind kind,
+                   const void* bias, int64_t first, int64_t count, std::byte* packed);
 // No microkernel has more columns.
 inline constexpr int64_t kMostColumns = 64;
 
@@ -35,8 +46,12 @@ struct KernelWishes {
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
                                           KernelWishes wishes);
 
+// Returns the quickest int8 kernel for weights of `runs` stretches, or null if there is none.
+const TileMicrokernel* quickest_int8_kernel(const Int8LinearMicrokernels& int8, int64_t columns,
+                                            int64_t runs, int64_t run_length);
+
 // Ranks the kernels of one list, or int8 kernels against int16 ones.
-double relative_time(const TileMicrokernel& kernel, int64_t columns);
+double relative_time(const TileMicrokernel& kernel, int64_t columns, int64_t run_length = 1 << 10);
 
 // Returns the size of one panel of this depth.
 int64_t packed_block_bytes(const TileMicrokernel& kernel, int64_t depth);

@@ -18,7 +18,8 @@ namespace npu::cpu {
 // The share of steps that would need an extra one, by a sample of the weights.
 double spilled_share(const ir::Operands& operands, const TileMicrokernel& kernel);
 
-// Packed panels of `runs` blocks each.
+// Packed panels of `runs` blocks each. For an int8 kernel a record of each panel follows them all:
+// the sums of its columns, and where its spilled steps start and end. Those steps come last.
 struct PackedPanels {
   int64_t count;
   int64_t bytes_each;
@@ -26,18 +27,25 @@ struct PackedPanels {
   int64_t columns;
   int64_t step_depth;
 
-  // What spills_of reads after the panels, if no weight is spilled.
-  int64_t least_record_bytes() const {
-    return (count + 1) * int64_t{sizeof(int64_t)} + count * columns * int64_t{sizeof(int32_t)};
+  int64_t unspilled_bytes() const { return record_offset(count); }
+  // Writes the record of a panel that is packed, as one with no spills.
+  void sum_columns(std::byte* packed, int64_t panel) const;
+  // Returns a copy that a saturating kernel can take.
+  Buffer spill(const Buffer& packed) const;
+
+  const int32_t* sums_of(const std::byte* packed, int64_t panel) const {
+    return reinterpret_cast<const int32_t*>(packed + record_offset(panel));
   }
-  // Makes the panels safe if the kernel saturates, and writes those records. They come with room
-  // for the least.
-  Buffer spill(Buffer panels, bool saturates) const;
-  Spills spills_of(const ir::Constant& spilled, int64_t panel) const {
-    const auto* starts = reinterpret_cast<const int64_t*>(spilled.data() + count * bytes_each);
-    const auto* records = reinterpret_cast<const int32_t*>(starts + count + 1);
-    return {records + starts[panel], records + starts[panel] + columns,
-            records + starts[panel + 1]};
+  Spills spills_of(const std::byte* packed, int64_t panel) const {
+    const int32_t* sums = sums_of(packed, panel);
+    const auto* bounds = reinterpret_cast<const int64_t*>(sums + columns);
+    return {sums, reinterpret_cast<const int32_t*>(packed + bounds[0]),
+            reinterpret_cast<const int32_t*>(packed + bounds[1])};
+  }
+
+ private:
+  int64_t record_offset(int64_t panel) const {
+    return count * bytes_each + panel * (columns * 4 + 16);
   }
 };
 

@@ -30,7 +30,7 @@ class Int8DepthwiseRows final : public RowStep {
              .band = common.stride == 1 ? 2 : 1,
              .parts = ceil_div(columns, pixels_),
              .cycles = static_cast<double>(ceil_div(common.channels, kernel.columns) *
-                                           (30 + 24 * pixels_))};
+                                           (30 + 8 * kernel.taps * pixels_))};
   }
 
  private:
@@ -42,7 +42,7 @@ class Int8DepthwiseRows final : public RowStep {
   void compute(const Views& views, const Band& rows, std::byte* /*scratch*/) const override {
     DepthwiseBand band = common_;
     band.input_columns = shape_.columns.input;
-    for (int64_t tap = 0; tap < rows.count + 2; ++tap) {
+    for (int64_t tap = 0; tap < rows.count + kernel_.taps - 1; ++tap) {
       const int64_t source = shape_.rows.source(rows.first, tap);
       if (shape_.rows.is_inside(source)) band.input[tap] = views.in[0].at(rows.image, source);
     }
@@ -65,26 +65,29 @@ class Int8DepthwiseRows final : public RowStep {
 class Int8Depthwise final : public Kernel {
  public:
   Int8Depthwise(const ir::Operands& operands, const Microkernels& fast,
-                const Arithmetic& arithmetic)
+                const BandMicrokernel& kernel, const Arithmetic& arithmetic)
       : fast_(fast),
+        kernel_(kernel),
         common_{.channels = operands.in[1].shape[3],
                 .stride = linear_attributes(operands).window.columns.stride,
                 .element = to_element(arithmetic.input_type),
                 .zero_point = arithmetic.input_zero_point,
+                .weight_zero_point = signed_weight_zero_point(operands),
                 .epilogue = make_epilogue(arithmetic)},
-        blocks_(ceil_div(common_.channels, kernel().columns) * kernel().block_bytes) {
+        blocks_(ceil_div(common_.channels, kernel_.columns) * kernel_.block_bytes) {
     const bool has_bias = arithmetic.bias_type != ir::Type::kNone;
     std::byte* block = blocks_.data();
     common_.blocks = block;
-    for (int64_t first = 0; first < common_.channels; first += kernel().columns) {
-      const int64_t count = std::min<int64_t>(kernel().columns, common_.channels - first);
+    for (int64_t first = 0; first < common_.channels; first += kernel_.columns) {
+      const int64_t count = std::min<int64_t>(kernel_.columns, common_.channels - first);
       ChannelConstants channels[kMostColumns];
       describe_channels(arithmetic, has_bias ? operands.in[2].data->data() : nullptr, first, count,
                         channels);
-      kernel().pack({operands.in[1].data->data() + first, to_element(arithmetic.weight_type),
-                     weight_zero_point(operands), count, 1, 9, common_.channels},
-                    common_.element, common_.zero_point, channels, common_.epilogue.kind, block);
-      block += kernel().block_bytes;
+      kernel_.pack({operands.in[1].data->data() + first, to_element(arithmetic.weight_type),
+                    weight_zero_point(operands), count, 1, int64_t{kernel.taps} * kernel.taps,
+                    common_.channels},
+                   common_.element, common_.zero_point, channels, common_.epilogue.kind, block);
+      block += kernel_.block_bytes;
     }
   }
 
@@ -93,40 +96,43 @@ class Int8Depthwise final : public Kernel {
 
   Step plan(const ir::Operands& operands) const override {
     const Convolution shape(operands);
-    return whole_step(std::make_shared<Int8DepthwiseRows>(shape, kernel(), common_),
-                      cat("depthwise_int8_3x3_", fast_.isa), shape.macs());
+    return whole_step(std::make_shared<Int8DepthwiseRows>(shape, kernel_, common_),
+                      cat("depthwise_int8_", kernel_.taps, "x", kernel_.taps, "_", fast_.isa),
+                      shape.macs());
   }
 
  private:
-  const BandMicrokernel& kernel() const { return *fast_.int8_linear.depthwise; }
-
   const Microkernels& fast_;
+  const BandMicrokernel& kernel_;
   DepthwiseBand common_;
   Buffer blocks_;
 };
 
-bool has_band_window(const ir::Operands& operands) {
+bool has_band_window(const ir::Operands& operands, int64_t taps) {
   const ir::Shape& input = operands.in[0].shape;
   const ir::Shape& weights = operands.in[1].shape;
   const auto [rows, columns] = linear_attributes(operands).window;
-  return input.rank() == 4 && weights == ir::Shape{1, 3, 3, input[3]} && rows.dilation == 1 &&
+  return input.rank() == 4 && weights == ir::Shape{1, taps, taps, input[3]} && rows.dilation == 1 &&
          columns.dilation == 1 && rows.stride == columns.stride && rows.stride <= 2;
 }
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_int8_depthwise(const ir::Operands& operands, const Target& target) {
-  if (target.fast->int8_linear.depthwise == nullptr ||
-      !is_op(operands, ir::kDepthwiseConvolution) || !has_band_window(operands))
-    return nullptr;
+  if (!is_op(operands, ir::kDepthwiseConvolution)) return nullptr;
+  const auto& kernels = target.fast->int8_linear.depthwise;
+  const auto* kernel = std::ranges::find_if(kernels, [&](const BandMicrokernel* candidate) {
+    return candidate != nullptr && has_band_window(operands, candidate->taps);
+  });
+  if (kernel == std::end(kernels)) return nullptr;
   const Arithmetic arithmetic(operands);
   const bool is_int8 = ir::is_8_bit_integer(arithmetic.input_type) &&
                        ir::is_8_bit_integer(arithmetic.weight_type) &&
                        gives_int8(make_epilogue(arithmetic).kind);
-  if (!is_int8 || signed_weight_zero_point(operands) != 0 ||
+  if (!is_int8 || signed_weight_zero_point(operands) == INT8_MIN ||
       !choose_form(operands, arithmetic, *target.fast, Packing::kAtLoad))
     return nullptr;
-  return std::make_unique<Int8Depthwise>(operands, *target.fast, arithmetic);
+  return std::make_unique<Int8Depthwise>(operands, *target.fast, **kernel, arithmetic);
 }
 
 }  // namespace npu::cpu

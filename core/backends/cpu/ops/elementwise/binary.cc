@@ -187,13 +187,13 @@ Elementwise binary_function(const ir::Operands& operands, const Target& target) 
   const char* name = name_of(binary.function);
   // Only the microkernels for floats clamp.
   if (target.fast != nullptr && (type == Type::kF32 || binary.activation == ir::kNoActivation)) {
+    if (binary.function == kPower && type == Type::kF32) {
+      if (auto fast = small_power(operands.in[1], *target.fast)) return std::move(*fast);
+    }
     if (const auto fast = target.fast->elementwise.binary(binary.function, type)) {
       return {
           elementwise_name(name, type, target.fast), 0.5,
           [fast, activation = binary.activation](const Strip& strip) { fast(strip, activation); }};
-    }
-    if (binary.function == kPower && type == Type::kF32) {
-      if (auto fast = small_power(operands.in[1], *target.fast)) return std::move(*fast);
     }
   }
   return {elementwise_name(name, type, nullptr), 15, plain_binary(binary, type),
@@ -218,9 +218,8 @@ void select_strip(const Strip& strip) {
 std::unique_ptr<Kernel> make_select(const ir::Operands& operands, const Target& target) {
   const Type type = operands.out[0].type;
   const int64_t width = ir::byte_width(type);
-  if (target.fast != nullptr && width == 4) {
-    return make_elementwise_kernel(
-        {elementwise_name("select", type, target.fast), 0.5, target.fast->elementwise.select_32});
+  if (const auto fast = target.fast != nullptr ? target.fast->elementwise.select(width) : nullptr) {
+    return make_elementwise_kernel({elementwise_name("select", type, target.fast), 0.5, fast});
   }
   const auto select = width == 1   ? select_strip<1>
                       : width == 2 ? select_strip<2>

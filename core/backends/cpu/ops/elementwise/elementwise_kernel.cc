@@ -23,14 +23,19 @@ void refuse_forbidden(StepContext& context, const Elementwise::Forbidden& forbid
   const std::byte* data = context.in(forbidden.input);
   const int64_t count = spec.elements();
   std::atomic<int64_t> first = count;
-  context.parallel(count, 8, [&](int64_t begin, int64_t end, int /*thread_index*/) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t element = ir::integer_at(spec.type, data, i);
-      if (element < forbidden.range.min || element > forbidden.range.max) continue;
-      int64_t known = first;
-      while (i < known && !first.compare_exchange_weak(known, i)) {
-      }
-      return;
+  context.parallel(count, 2, [&](int64_t begin, int64_t end, int /*thread_index*/) {
+    int64_t at = begin;
+    dispatch_integer(spec.type, [&, range = forbidden.range]<class T>() {
+      at = std::find_if(reinterpret_cast<const T*>(data) + begin,
+                        reinterpret_cast<const T*>(data) + end,
+                        [=](T stored) {
+                          return static_cast<int64_t>(stored) >= range.min &&
+                                 static_cast<int64_t>(stored) <= range.max;
+                        }) -
+           reinterpret_cast<const T*>(data);
+    });
+    int64_t known = first;
+    while (at < end && at < known && !first.compare_exchange_weak(known, at)) {
     }
   });
   if (first < count) {

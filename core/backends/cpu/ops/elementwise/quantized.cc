@@ -53,9 +53,8 @@ std::unique_ptr<Kernel> make_dequantize_linear(const ir::Operands& operands, con
        }});
 }
 
-// This is the multiply-add that RoundedPair calls a step.
-float multiply_add_in_doubles(int32_t stored, float factor, float addend) {
-  return static_cast<float>(stored * double{factor} + addend);
+float multiply_add(int32_t stored, float factor, float addend) {
+  return std::fma(static_cast<float>(stored), factor, addend);
 }
 
 // ONNX has no such operators. These orders are those that give ONNX Runtime's results.
@@ -72,8 +71,8 @@ RoundedPair make_rounded_pair(const ir::QuantizedBinary& binary) {
   }
   pair.first = a.scale / result.scale;
   pair.second = b.scale / result.scale;
-  pair.offset -= multiply_add_in_doubles(a.zero_point, pair.first,
-                                         pair.second * static_cast<float>(b.zero_point));
+  pair.offset -=
+      multiply_add(a.zero_point, pair.first, pair.second * static_cast<float>(b.zero_point));
   return pair;
 }
 
@@ -94,8 +93,7 @@ std::unique_ptr<Kernel> make_rounded_binary(const ir::Operands& operands, const 
     const auto product = static_cast<float>((a - pair.a_zero_point) * (b - pair.b_zero_point));
     const float steps =
         multiplies ? product * pair.first + pair.offset
-                   : multiply_add_in_doubles(a, pair.first,
-                                             multiply_add_in_doubles(b, pair.second, pair.offset));
+                   : multiply_add(a, pair.first, multiply_add(b, pair.second, pair.offset));
     return ir::round_to_even(steps, 0, {pair.min, pair.max});
   };
   return make_elementwise_kernel({name, 20, [=](const Strip& strip) {

@@ -185,14 +185,15 @@ Step plan_fast_bilinear(Bands bands, Type type, const ResizeMicrokernels& fast) 
 
 // Copies each cell as two pieces that may overlap, since a size known to the compiler needs no
 // call. A piece of 0 is for cells that are large enough to repay one.
-template <int64_t kPiece>
+template <int64_t kPiece, bool kIsOnePiece = false>
 void copy_cells(const ColumnStrip& strip, int64_t bytes) {
   std::byte* out = strip.out;
   const std::byte* row = strip.low;
   for (const Tap& column : std::span(strip.stretch.taps, strip.stretch.cells)) {
     const std::byte* cell = row + column.low * bytes;
     std::memcpy(out, cell, kPiece == 0 ? bytes : kPiece);
-    if (kPiece > 1) std::memcpy(out + bytes - kPiece, cell + bytes - kPiece, kPiece);
+    if (kPiece > 1 && !kIsOnePiece)
+      std::memcpy(out + bytes - kPiece, cell + bytes - kPiece, kPiece);
     out += bytes;
   }
 }
@@ -216,6 +217,7 @@ Step plan_nearest_taps(TapGrid grid) {
                     : bytes > 16 ? copy_cells<16>
                     : bytes > 8  ? copy_cells<8>
                     : bytes > 4  ? copy_cells<4>
+                    : bytes == 4 ? copy_cells<4, true>
                     : bytes > 1  ? copy_cells<2>
                                  : copy_cells<1>;
   // A strip from the same input row as the last one is a plain copy of it.

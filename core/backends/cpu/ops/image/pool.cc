@@ -27,24 +27,22 @@ Extent extent_at(const ir::Sweep& sweep, int64_t position) {
 
 // A pool over one axis of space is one over an image with a single row.
 struct Geometry {
-  explicit Geometry(const ir::Operands& operands) {
-    const auto& pool = operands.attributes<ir::Pool>();
-    const ir::Shape& input = operands.in[0].shape;
+  Geometry(const ir::Pool& pool, const ir::Shape& input) {
     rows = pool.axes.size() == 2 ? pool.axes[0].sweep_over(input[1]) : ir::sweep({}, 1, 1);
     columns = pool.axes.back().sweep_over(input[-2]);
     images = input[0];
     channels = input[-1];
     counts_padding = pool.function == PoolFunction::kAverageWithPadding;
-    pixels = operands.out[0].shape.elements(0, input.rank() - 1);
+    pixels = images * rows.output * columns.output;
   }
 
   int64_t most_cells() const {
     return std::min(rows.kernel, rows.input) * std::min(columns.kernel, columns.input);
   }
 
-  // Returns what an average divides by.
-  int64_t counted_cells(const Windows& windows) const {
-    return counts_padding ? rows.kernel * columns.kernel : windows.rows * windows.columns;
+  // Two passes pay where neighbouring windows share most of their columns.
+  bool is_separable() const {
+    return rows.kernel > 3 && columns.kernel > 3 * columns.stride && columns.output > 1;
   }
 
   ir::Sweep rows{};
@@ -117,10 +115,18 @@ class PoolRows final : public RowStep {
       Windows verticals = windows;
       verticals.count = last.first + last.count - left;
       verticals.step = windows.cell_stride;
-      pool_windows(verticals, bounds_, input + left * pixel_stride, scratch + left * pixel_stride);
+      PoolBounds unbounded = bounds_;
+      unbounded.scale =
+          1 / static_cast<double>(geometry_.counts_padding ? geometry_.rows.kernel : down.count);
+      unbounded.min = ir::kNoActivation.min;
+      unbounded.max = ir::kNoActivation.max;
+      pool_windows(verticals, unbounded, input + left * pixel_stride,
+                   scratch + left * pixel_stride);
       input = scratch;
       windows.rows = 1;
     }
+    const int64_t counted_rows =
+        is_separable_ || !geometry_.counts_padding ? windows.rows : geometry_.rows.kernel;
     PoolBounds scaled = bounds_;
     for (int64_t column = first; column < end; column += windows.count) {
       const Extent across = extent_at(columns, column);
@@ -129,7 +135,9 @@ class PoolRows final : public RowStep {
       windows.count =
           across.count == columns.kernel ? std::min(end - column, room / columns.stride + 1) : 1;
       windows.columns = across.count;
-      scaled.scale = 1 / static_cast<double>(geometry_.counted_cells(windows));
+      scaled.scale =
+          1 / static_cast<double>(counted_rows *
+                                  (geometry_.counts_padding ? columns.kernel : across.count));
       pool_windows(windows, scaled, input + across.first * pixel_stride,
                    output + column * pixel_stride);
     }
@@ -163,8 +171,38 @@ bool has_microkernel(const ir::Pool& pool, const ir::Value& output) {
       pool.function == PoolFunction::kAverageWithPadding &&
       std::ranges::any_of(pool.axes, [](const ir::Pool::Axis& axis) { return axis.overhang != 0; });
   return pool.function <= PoolFunction::kAverageWithPadding && !skips_overhang &&
-         (pool.axes.size() == 1 || pool.axes.size() == 2) && pool.has_solid_windows() &&
+         !pool.axes.empty() && pool.axes.size() <= 3 && pool.has_solid_windows() &&
          output.type != Type::kS16 && output.elements() != 0;
+}
+
+// A volume is pooled plane by plane, into scratch memory, and then through its depth.
+Step plan_volume(const ir::Operands& operands, const Microkernels& fast) {
+  const ir::Value& output = operands.out[0];
+  const ir::Shape& input = operands.in[0].shape;
+  ir::Pool flat = operands.attributes<ir::Pool>();
+  const bool is_max = flat.function == PoolFunction::kMax;
+  const bool is_float = output.type == Type::kF32;
+  // An average of integers must be rounded only once.
+  if (!is_max && !is_float) return {};
+  const auto pool = !is_max ? fast.pool.sum_f32 : is_float ? fast.pool.max_f32 : fast.pool.max_8;
+  const int64_t width = ir::byte_width(output.type);
+  ir::Pool deep = flat;
+  deep.axes.resize(1);
+  flat.axes.erase(flat.axes.begin());
+  const int64_t plane = output.shape.elements(2, 5);
+  const auto planes = std::make_shared<PoolRows>(
+      Geometry(flat, {input[0] * input[1], input[2], input[3], input[4]}), pool,
+      pool_bounds(ir::kNoActivation, output), width, false);
+  const auto depths =
+      std::make_shared<PoolRows>(Geometry(deep, {input[0], input[1], plane}), pool,
+                                 pool_bounds(deep.activation, output), width, false);
+  return {.scratch_bytes = input[0] * input[1] * plane * width, .run = [=](StepContext& context) {
+            Views first = planes->views_in(context);
+            Views second = depths->views_in(context);
+            first.out.data = second.in[0].data = context.scratch();
+            planes->run(context, first);
+            depths->run(context, second);
+          }};
 }
 
 // The step has no body where only the reference kernel will do.
@@ -172,18 +210,15 @@ Step plan_fast(const ir::Operands& operands, const Microkernels& fast) {
   const ir::Value& output = operands.out[0];
   const auto& pool = operands.attributes<ir::Pool>();
   if (!has_microkernel(pool, output)) return {};
-  const Geometry geometry(operands);
+  if (pool.axes.size() == 3) return plan_volume(operands, fast);
+  const Geometry geometry(pool, operands.in[0].shape);
   const ir::Activation& activation = pool.activation;
   const bool is_float = output.type == Type::kF32;
   const PoolBounds bounds = pool_bounds(activation, output);
   const int64_t width = ir::byte_width(output.type);
   if (pool.function == PoolFunction::kMax) {
-    // Two passes pay where neighbouring windows share most of their columns.
-    const bool is_separable = geometry.rows.kernel > 3 &&
-                              geometry.columns.kernel > 3 * geometry.columns.stride &&
-                              geometry.columns.output > 1;
     return plan_windows(geometry, is_float ? fast.pool.max_f32 : fast.pool.max_8, bounds, width,
-                        is_separable);
+                        geometry.is_separable());
   }
 
   const Lines image = Lines::of(operands.in[0].shape, 1, output.shape.rank() - 1);
@@ -193,7 +228,7 @@ Step plan_fast(const ir::Operands& operands, const Microkernels& fast) {
   if (is_float) {
     return is_global && !geometry.counts_padding && activation == ir::kNoActivation
                ? plan_float_sums(image, 1 / static_cast<double>(image.length), fast)
-               : plan_windows(geometry, fast.pool.sum_f32, bounds, width);
+               : plan_windows(geometry, fast.pool.sum_f32, bounds, width, geometry.is_separable());
   }
   if (geometry.most_cells() <= kMostAveragedCells) {
     return plan_windows(geometry, fast.pool.average_8, bounds, width);

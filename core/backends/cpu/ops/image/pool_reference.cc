@@ -118,7 +118,8 @@ class ReferencePool {
   template <class T>
   void add_up(const StepContext& context, const Reach& reach, const Item& item) const {
     const bool is_norm = pool_.function == PoolFunction::kNorm;
-    const bool squares = pool_.function == PoolFunction::kRootMeanSquare;
+    const bool squares =
+        pool_.function == PoolFunction::kRootMeanSquare || (is_norm && pool_.power == 2);
     const auto power = static_cast<double>(pool_.power);
     std::array<std::conditional_t<std::is_integral_v<T>, int64_t, double>, kBlock> sums{};
     visit(reach, [&](int64_t cell) {
@@ -128,7 +129,7 @@ class ReferencePool {
           sums[at] += in[at];
         } else {
           const double x = in[at];
-          sums[at] += is_norm ? std::pow(std::abs(x), power) : squares ? x * x : x;
+          sums[at] += squares ? x * x : is_norm ? std::pow(std::abs(x), power) : x;
         }
       }
     });
@@ -139,8 +140,8 @@ class ReferencePool {
       if constexpr (std::is_integral_v<T>) {
         out[at] = activated<T>(divide_ties_away(sum, static_cast<int64_t>(cells)));
       } else {
-        out[at] = activated<T>(is_norm   ? std::pow(sum, 1 / power)
-                               : squares ? std::sqrt(sum / cells)
+        out[at] = activated<T>(squares   ? std::sqrt(is_norm ? sum : sum / cells)
+                               : is_norm ? std::pow(sum, 1 / power)
                                          : sum / cells);
       }
     }

@@ -42,9 +42,11 @@ class GridSampler {
     context.parallel(output_.outer * output_.length, cycles, [&](int64_t cell, int64_t end, int) {
       Terms terms;
       for (; cell < end; ++cell) {
-        const int64_t count = weigh(context.in<float>(1) + cell * axes_, terms);
-        sum_cells(fast_, {terms.data(), count, 1, channels, channels},
-                  context.in<float>(0) + cell / output_.length * image,
+        const float* place = context.in<float>(1) + cell * axes_;
+        const int64_t count = weigh_inside(place, terms) ? 4 : weigh(place, terms);
+        // Vectors of fewer than four lanes add as the plain loop does, and are slower.
+        sum_cells(channels < 4 ? nullptr : fast_, {terms.data(), count, 1, channels, channels},
+                  context.in<float>(0) + (output_.outer > 1 ? cell / output_.length * image : 0),
                   context.out<float>() + cell * channels);
       }
     });
@@ -53,6 +55,33 @@ class GridSampler {
  private:
   static constexpr int kMostTaps = 4;
   using Terms = std::array<WeightedCell, size_t{kMostTaps} * kMostTaps * kMostTaps>;
+
+  float in_cells(float fraction, int64_t size) const {
+    return options_.align_corners ? (fraction + 1) / 2 * static_cast<float>(size - 1)
+                                  : ((fraction + 1) * static_cast<float>(size) - 1) / 2;
+  }
+
+  // Gives what weigh() would for the usual sample: bilinear, with all four cells in the image.
+  bool weigh_inside(const float* place, Terms& terms) const {
+    if (axes_ != 2 || taps_ != 2) return false;
+    const auto across = static_cast<int32_t>(input_[2]);
+    const float y = in_cells(place[1], input_[1]);
+    const float x = in_cells(place[0], across);
+    if (!(y >= 0 && x >= 0 && y < static_cast<float>(input_[1] - 1) &&
+          x < static_cast<float>(across - 1)))
+      return false;
+    const auto row = static_cast<int32_t>(y);
+    const auto column = static_cast<int32_t>(x);
+    const auto weight = [](int32_t cell, float at) {
+      return 1 - std::abs(static_cast<float>(cell) - at);
+    };
+    for (int32_t down = 0; down < 2; ++down) {
+      const int32_t cell = (row + down) * across + column;
+      terms[2 * down] = {cell, weight(row + down, y) * weight(column, x)};
+      terms[2 * down + 1] = {cell + 1, weight(row + down, y) * weight(column + 1, x)};
+    }
+    return true;
+  }
 
   // Returns how many terms there are.
   int64_t weigh(const float* place, Terms& terms) const {
@@ -79,8 +108,7 @@ class GridSampler {
   int64_t weigh_axis(float fraction, int32_t size, WeightedCell* taps) const {
     const auto last = static_cast<float>(size - 1);
     const float margin = options_.align_corners ? 0 : 0.5F;
-    float place = options_.align_corners ? (fraction + 1) / 2 * last
-                                         : ((fraction + 1) * static_cast<float>(size) - 1) / 2;
+    float place = in_cells(fraction, size);
     if (options_.outside == Outside::kMirror) {
       place = mirrored(place, -margin, last + margin);
     } else {

@@ -26,6 +26,16 @@ struct alignas(kAlignment) Held {
   int64_t block;
 };
 
+// Returns null unless both operands are bytes, and the CPU multiplies any bytes exactly.
+const TileMicrokernel* int8_kernel(const Microkernels& fast, const Arithmetic& arithmetic,
+                                   const Products& shape) {
+  const bool takes_bytes = ir::is_8_bit_integer(arithmetic.input_type) &&
+                           ir::is_8_bit_integer(arithmetic.weight_type) &&
+                           shape.a_depth_stride == 1 && !fast.int8_linear.saturates;
+  return takes_bytes ? quickest_int8_kernel(fast.int8_linear, shape.columns, 1, shape.depth)
+                     : nullptr;
+}
+
 // B is packed a block at a time by each thread that needs it, so threads never wait on each other.
 // Float accumulators go through the output from one block of the depth to the next. Integer ones
 // cannot, so their blocks take the whole depth.
@@ -37,7 +47,11 @@ class BlockedProducts {
         arithmetic_(operands),
         shape_(operands),
         is_float_(arithmetic_.kind == Kind::kFloat),
-        kernel_(choose_microkernel(fast_, arithmetic_, {.columns = shape_.columns})) {
+        int8_(int8_kernel(fast_, arithmetic_, shape_)),
+        kernel_(int8_ != nullptr
+                    ? *int8_
+                    : choose_microkernel(fast_, arithmetic_, {.columns = shape_.columns})),
+        weight_zero_point_(int8_ != nullptr ? signed_weight_zero_point(operands) : 0) {
     depth_ =
         is_float_ ? ceil_div(shape_.depth, ceil_div(shape_.depth, kMostFloatDepth)) : shape_.depth;
     panel_bytes_ = packed_block_bytes(kernel_, depth_);
@@ -82,7 +96,8 @@ class BlockedProducts {
 
  private:
   int64_t channels_offset() const {
-    return int64_t{sizeof(Held)} + round_up(panels_ * panel_bytes_, kAlignment);
+    return int64_t{sizeof(Held)} +
+           round_up(PackedMatrix(kernel_, depth_, panels_ * kernel_.columns).bytes(), kAlignment);
   }
   int64_t staged_offset() const {
     return channels_offset() + round_up(panels_ * kernel_.channel_bytes, kAlignment);
@@ -98,15 +113,20 @@ class BlockedProducts {
                 block.columns(), shape_.b_column_stride, block.depth(), shape_.b_depth_stride});
     const bool adds_bias = k == 0 && arithmetic_.bias_type != ir::Type::kNone;
     for (int64_t panel = 0; panel < block.panels(); ++panel) {
-      ChannelConstants channels[kMostColumns];
-      describe_channels(arithmetic_, adds_bias ? context.in(2) : nullptr,
-                        first_column + panel * kernel_.columns, block.columns_of(panel), channels);
-      kernel_.pack_channels(channels, block.columns_of(panel), epilogue_.kind,
-                            packed_channels + panel * kernel_.channel_bytes);
+      pack_channels(kernel_, arithmetic_, epilogue_.kind, adds_bias ? context.in(2) : nullptr,
+                    first_column + panel * kernel_.columns, block.columns_of(panel),
+                    packed_channels + panel * kernel_.channel_bytes);
+      if (int8_ != nullptr) block.sum_columns(panel);
     }
   }
 
+  bool flips_signs() const { return to_element(arithmetic_.input_type) != fast_.int8_linear.input; }
+
   void stage(const std::byte* a, int64_t rows, int64_t depth, std::byte* to) const {
+    if (int8_ != nullptr) {
+      return flips_signs() ? fast_.int8_linear.flip_signs(a, rows * depth, to)
+                           : copy_bytes(to, a, rows * depth);
+    }
     if (shape_.a_depth_stride == 1) {
       return fast_.int16_linear.centre(a, to_element(arithmetic_.input_type),
                                        arithmetic_.input_zero_point, rows * depth,
@@ -135,6 +155,10 @@ class BlockedProducts {
         PackedMatrix(kernel_, std::min(depth_, shape_.depth - k), end_column - first_column)
             .over(scratch + sizeof(Held));
     Tile tile{.channels = scratch + channels_offset(), .epilogue = epilogue_};
+    if (int8_ != nullptr) {
+      tile.input_zero_point =
+          int8_zero_point(fast_.int8_linear, arithmetic_.input_type, arithmetic_.input_zero_point);
+    }
     if (k + depth_ < shape_.depth) {
       tile.epilogue.real_min = ir::kNoActivation.min;
       tile.epilogue.real_max = ir::kNoActivation.max;
@@ -156,10 +180,16 @@ class BlockedProducts {
         ((member * shape_.rows + first_row) * shape_.columns + first_column) * output_bytes;
     tile.addend = k > 0 ? static_cast<const float*>(tile.output) : nullptr;
     // A few rows of A stay in the first-level cache while the panels stream past.
-    for (int64_t row = 0; row < rows; row += kernel_.rows) {
-      tile.rows = std::min<int64_t>(kernel_.rows, rows - row);
+    const int64_t few = b.panels() == 1 ? rows : kernel_.rows;
+    for (int64_t row = 0; row < rows; row += few) {
+      tile.rows = std::min(few, rows - row);
       tile.input_offsets = &input_offsets_[row];
       tile.output_offsets = &output_offsets_[row];
+      uint32_t terms[kMostRows];
+      if (weight_zero_point_ != 0) {
+        fast_.int8_linear.find_row_terms(b.as_one_run(tile), weight_zero_point_, terms);
+        tile.row_terms = terms;
+      }
       b.multiply(tile, output_bytes);
     }
   }
@@ -170,7 +200,11 @@ class BlockedProducts {
   const Epilogue epilogue_ = make_epilogue(arithmetic_);
   const Products shape_;
   const bool is_float_;
+  // It is null unless the kernel multiplies bytes.
+  const TileMicrokernel* const int8_;
   const TileMicrokernel& kernel_;
+  // This zero point is left in the packed weights, and row terms make up for it.
+  const int32_t weight_zero_point_;
   bool is_staged_;
   // These are the size of a block, and how many blocks there are.
   int64_t depth_;

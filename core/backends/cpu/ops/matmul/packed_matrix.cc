@@ -52,7 +52,8 @@ PackedMatrix::PackedMatrix(const TileMicrokernel& kernel, int64_t depth, int64_t
       depth_(depth),
       columns_(columns),
       panels_(ceil_div(columns, kernel.columns)),
-      panel_bytes_(packed_block_bytes(kernel, depth)) {}
+      panel_bytes_(packed_block_bytes(kernel, depth)),
+      bytes_(kernel.takes_bytes ? layout().unspilled_bytes() : panels_ * panel_bytes_) {}
 
 const TileMicrokernel& PackedMatrix::kernel_for_few_rows(const Microkernels* fast, Element weights,
                                                          int64_t columns) {
@@ -103,12 +104,20 @@ void PackedMatrix::pack(const WeightBlock& whole, int64_t first, int64_t end) co
   }
 }
 
+Tile PackedMatrix::as_one_run(Tile tile) const {
+  tile.run_offsets = &kOnlyRun;
+  tile.runs = 1;
+  tile.run_length = depth_;
+  return tile;
+}
+
 void PackedMatrix::run_panel(Tile& tile, int64_t index) const {
   tile.run_offsets = &kOnlyRun;
   tile.runs = 1;
   tile.run_length = depth_;
   tile.weights = panel(index);
   tile.columns = columns_of(index);
+  if (kernel_->takes_bytes) tile.spills = layout().spills_of(memory_.data(), index);
   kernel_->run(tile);
 }
 

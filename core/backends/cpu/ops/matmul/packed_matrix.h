@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "backends/cpu/engine/kernel.h"
-#include "backends/cpu/microkernels/gemm/linear.h"
+#include "backends/cpu/ops/conv/spills.h"
 
 namespace npu::cpu {
 
@@ -36,6 +36,11 @@ class PackedMatrix {
   // Fills panels [first, end), by default all, from the whole of an unpacked matrix.
   void pack(const WeightBlock& whole, int64_t first = 0, int64_t end = INT64_MAX) const;
 
+  // A kernel that multiplies bytes needs this for each panel, once it is packed.
+  void sum_columns(int64_t panel) const { layout().sum_columns(memory_.data(), panel); }
+  // Returns the tile with the depth of this matrix.
+  Tile as_one_run(Tile tile) const;
+
   // Runs the microkernel on every panel. The tile has its input, output, offsets and epilogue.
   // Its `channels` are those of all the panels, or null for no bias.
   void multiply(Tile tile, int64_t output_element_bytes = 4) const;
@@ -48,7 +53,7 @@ class PackedMatrix {
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t panels() const { return panels_; }
-  int64_t bytes() const { return panels_ * panel_bytes_; }
+  int64_t bytes() const { return bytes_; }
   template <class T = std::byte>
   T* panel(int64_t index) const {
     return reinterpret_cast<T*>(memory_.data() + index * panel_bytes_);
@@ -58,6 +63,9 @@ class PackedMatrix {
   }
 
  private:
+  PackedPanels layout() const {
+    return {panels_, panel_bytes_, 1, kernel_->columns, kernel_->depth_multiple};
+  }
   void run_panel(Tile& tile, int64_t index) const;
 
   const TileMicrokernel* kernel_ = nullptr;
@@ -65,6 +73,7 @@ class PackedMatrix {
   int64_t columns_ = 0;
   int64_t panels_ = 0;
   int64_t panel_bytes_ = 0;
+  int64_t bytes_ = 0;
   ir::Constant memory_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
 
 #include "backends/cpu/engine/loops.h"
 #include "backends/cpu/ops/elementwise/real_functions.h"
@@ -40,8 +41,13 @@ struct Places {
     ir::dispatch<int32_t, int64_t, int16_t>(type, [&]<class T>() {
       const T* indices = context.in<T>(1);
       if (grid.rank() > 0) return resolve_elements(context, indices, rows);
-      in_order(context, count,
-               [&](int64_t place) { rows[place] = row_of(indices + place * axes.rank()); });
+      // Most indices lie on one axis, and within it.
+      const uint64_t plain = axes.rank() == 1 ? axes[0] : 0;
+      in_order(context, count, [&](int64_t place) {
+        rows[place] = plain != 0 && static_cast<uint64_t>(indices[place]) < plain
+                          ? static_cast<int32_t>(indices[place])
+                          : row_of(indices + place * axes.rank());
+      });
     });
     return rows;
   }
@@ -174,23 +180,59 @@ T combined(ir::Combine combine, T old, T update) {
   }
 }
 
-using RowUpdate = void (*)(ir::Combine, std::byte* row, const std::byte* updates, int64_t bytes);
+// An element of any type, for copying.
+template <size_t kBytes>
+using Cell = std::array<std::byte, kBytes>;
+
+// Updates rows of `length` elements, in order. A scalar serves for all the updates.
+template <class T, bool kReplaces>
+void update_rows(const StepContext& context, ir::Combine combine, std::span<const int32_t> rows,
+                 int64_t length, bool is_scalar) {
+  T* output = context.out<T>();
+  const T* updates = context.in<T>(2);
+  const auto update = [&](T& cell, int64_t at) {
+    const T next = updates[is_scalar ? 0 : at];
+    if constexpr (kReplaces) {
+      cell = next;
+    } else {
+      cell = combined(combine, cell, next);
+    }
+  };
+  if (length == 1) {
+    return in_order(context, std::ssize(rows), [&](int64_t place) {
+      if (rows[place] != Places::kSkipped) update(output[rows[place]], place);
+    });
+  }
+  constexpr int64_t kPiece = 64;
+  const int64_t pieces = ceil_div(length, kPiece);
+  in_order(context, std::ssize(rows) * pieces, [&](int64_t index) {
+    const int64_t place = pieces == 1 ? index : index / pieces;
+    const int64_t first = (index - place * pieces) * kPiece;
+    const int64_t end = std::min(first + kPiece, length);
+    if (rows[place] == Places::kSkipped) return;
+    T* row = output + rows[place] * length;
+    if (kReplaces && !is_scalar) {
+      std::copy(updates + place * length + first, updates + place * length + end, row + first);
+      return;
+    }
+    for (int64_t cell = first; cell < end; ++cell) update(row[cell], place * length + cell);
+  });
+}
+
+using RowUpdate = decltype(&update_rows<uint8_t, true>);
 
 RowUpdate row_update(ir::Combine combine, Type type) {
-  if (combine == ir::Combine::kReplace) {
-    return [](ir::Combine, std::byte* row, const std::byte* updates, int64_t bytes) {
-      copy_row(row, updates, bytes);
-    };
+  if (combine != ir::Combine::kReplace) {
+    return ir::dispatch<float, double, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t,
+                        int64_t, uint64_t>(type == Type::kPred ? Type::kU8 : type,
+                                           []<class T>() { return &update_rows<T, false>; });
   }
-  return ir::dispatch<float, double, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t,
-                      uint64_t>(type == Type::kPred ? Type::kU8 : type, []<class T>() -> RowUpdate {
-    return [](ir::Combine how, std::byte* row, const std::byte* updates, int64_t bytes) {
-      T* cells = reinterpret_cast<T*>(row);
-      for (size_t cell = 0; cell < bytes / sizeof(T); ++cell) {
-        cells[cell] = combined(how, cells[cell], reinterpret_cast<const T*>(updates)[cell]);
-      }
-    };
-  });
+  const int64_t width = ir::byte_width(type);
+  return width == 1   ? update_rows<Cell<1>, true>
+         : width == 2 ? update_rows<Cell<2>, true>
+         : width == 4 ? update_rows<Cell<4>, true>
+         : width == 8 ? update_rows<Cell<8>, true>
+                      : update_rows<Cell<16>, true>;
 }
 
 Step scatter_step(const Operands& operands, const Places& places, int64_t row_elements,
@@ -199,11 +241,7 @@ Step scatter_step(const Operands& operands, const Places& places, int64_t row_el
   // The sum of predicates is whether any is true.
   if (output.type == Type::kPred && combine == ir::Combine::kAdd) combine = ir::Combine::kMaximum;
   const RowUpdate update = row_update(combine, output.type);
-  const int64_t width = ir::byte_width(output.type);
-  const int64_t bytes = row_elements * width;
   const bool is_scalar = operands.in[2].shape.rank() == 0;
-  const int64_t piece = is_scalar ? width : 64 * width;
-  const int64_t pieces = ceil_div(bytes, piece);
 
   Step step = view_step(operands);
   step.kernel = "scatter";
@@ -212,14 +250,7 @@ Step scatter_step(const Operands& operands, const Places& places, int64_t row_el
   step.run = [=, copy = std::move(step.run)](StepContext& context) {
     const int32_t* rows = places.resolve(context);
     copy(context);
-    in_order(context, places.count * pieces, [&](int64_t index) {
-      const int64_t place = pieces == 1 ? index : index / pieces;
-      const int64_t start = (index - place * pieces) * piece;
-      if (rows[place] == Places::kSkipped) return;
-      update(combine, context.out() + rows[place] * bytes + start,
-             context.in(2) + (is_scalar ? 0 : place * bytes + start),
-             std::min(piece, bytes - start));
-    });
+    update(context, combine, {rows, static_cast<size_t>(places.count)}, row_elements, is_scalar);
   };
   return step;
 }

@@ -47,8 +47,8 @@ Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
         return {.kernel = "range_reference", .run = [=](StepContext& context) {
                   // A running sum, whose rounding in floats is part of the answer.
                   T* values = context.out<T>();
-                  in_order(context, count, [&](int64_t index) {
-                    values[index] = index == 0 ? start : values[index - 1] + step;
+                  in_order(context, count, [=, last = start](int64_t index) mutable {
+                    values[index] = last = index == 0 ? last : last + step;
                   });
                 }};
       });

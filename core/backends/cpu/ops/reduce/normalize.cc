@@ -141,9 +141,14 @@ class GroupNormalizer {
   GroupNormalizer(const ir::Operands& operands, const Microkernels* fast)
       : options_(operands.attributes<ir::GroupNormalize>()),
         cells_(Lines::of(operands.in[0].shape, 1, operands.in[0].shape.rank() - 1)),
-        blocks_(ceil_div(cells_.length, kBlockCells)),
+        channels_(cells_.inner),
         fast_(fast) {
-    if (options_.groups == 0) options_.groups = cells_.inner;
+    if (options_.groups == 0) options_.groups = channels_;
+    // Cells of a few channels are joined, to fill the vectors.
+    for (; cells_.inner < kLeastColumns && cells_.length % 2 == 0 && cells_.length > 0;
+         cells_.length /= 2)
+      cells_.inner *= 2;
+    blocks_ = ceil_div(cells_.length, kBlockCells);
   }
 
   int64_t scratch_bytes() const {
@@ -172,6 +177,7 @@ class GroupNormalizer {
 
  private:
   static constexpr int64_t kBlockCells = 128;
+  static constexpr int64_t kLeastColumns = 32;
 
   int64_t cells_in(int64_t block) const {
     return std::min(kBlockCells, cells_.length - block * kBlockCells);
@@ -197,35 +203,43 @@ class GroupNormalizer {
   }
 
   void merge_group(const StepContext& context, int64_t sample, int64_t group) const {
-    const int64_t channels = cells_.inner;
-    const int64_t width = channels / options_.groups;
+    const int64_t columns = cells_.inner;
+    const int64_t width = channels_ / options_.groups;
+    const auto for_each_column = [&](const auto& visit) {
+      for (int64_t first = 0; first < columns; first += channels_) {
+        for (int64_t channel = group * width; channel < (group + 1) * width; ++channel)
+          visit(channel, first + channel);
+      }
+    };
     const double origin = moments(context, sample, 0)[group * width];
     double sum = 0;
     double squares = 0;
     for (int64_t block = 0; block < blocks_; ++block) {
-      const float* means = moments(context, sample, block) + group * width;
+      const float* means = moments(context, sample, block);
       const auto weight = static_cast<double>(cells_in(block));
-      for (int64_t channel = 0; channel < width; ++channel) {
-        const double difference = means[channel] - origin;
+      for_each_column([&](int64_t /*channel*/, int64_t column) {
+        const double difference = means[column] - origin;
         sum += weight * difference;
-        squares += means[channels + channel] + weight * difference * difference;
-      }
+        squares += means[columns + column] + weight * difference * difference;
+      });
     }
-    const auto count = static_cast<double>(cells_.length * width);
+    const int64_t cells = cells_.length * columns / options_.groups;
+    const auto count = static_cast<double>(cells);
     const double variance = std::max(squares - sum * sum / count, 0.0) / count;
     const auto factor = static_cast<float>(1 / std::sqrt(variance + options_.epsilon));
     const auto* scale = context.in<float>(1);
     const auto* bias = context.in<float>(2);
-    for (int64_t channel = group * width; channel < (group + 1) * width; ++channel) {
-      float* term = terms(context, sample) + channel;
+    for_each_column([&](int64_t channel, int64_t column) {
+      float* term = terms(context, sample) + column;
       term[0] = static_cast<float>(origin + sum / count);
-      term[channels] = scale != nullptr ? factor * scale[channel] : factor;
-      term[2 * channels] = bias != nullptr ? bias[channel] : 0;
-    }
+      term[columns] = scale != nullptr ? factor * scale[channel] : factor;
+      term[2 * columns] = bias != nullptr ? bias[channel] : 0;
+    });
   }
 
   ir::GroupNormalize options_;
   Lines cells_;
+  int64_t channels_;
   int64_t blocks_;
   const Microkernels* fast_;
 };

@@ -115,6 +115,15 @@ void select_top(const void* row, int64_t length, int64_t k, int64_t flip, Ranked
   int64_t count = 0;
   int64_t bar = 0;
   for (int64_t index = 0; index < length; ++index) {
+    // A plain comparison is quicker than a key, and dismisses most elements.
+    if (index >= 2 * k) {
+      const T worst = in[kept[k - 1].index];
+      const auto may_be_better = [=](T next) {
+        return !(flip == 0 ? next <= worst : next >= worst);
+      };
+      index = std::find_if(in + index, in + length, may_be_better) - in;
+      if (index == length) break;
+    }
     const int64_t key = sort_key(in[index]) ^ flip;
     if (key <= bar && index >= 2 * k) continue;
     kept[count++] = {key, static_cast<int32_t>(index)};

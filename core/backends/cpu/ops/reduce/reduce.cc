@@ -1,7 +1,6 @@
 #include "ir/ops/reduce.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -77,18 +76,16 @@ Axes reduced_axes_of(const ir::Operands& operands) {
   return {operands.in[0].shape, ir::reduced_axes(operands)};
 }
 
-// fold(reduced, input, base, output, result) works out one result from the elements around `base`.
-using Fold = std::function<void(const Axes&, const void*, int64_t, void*, int64_t)>;
+// fold(reduced, kept, input, output, first, end) works out a range of the results.
+using Fold = std::function<void(const Axes&, const Axes&, const void*, void*, int64_t, int64_t)>;
 
 Step plan_reference(const ir::Operands& operands, const Fold& fold) {
   const Axes reduced = reduced_axes_of(operands);
   const Axes kept(operands.in[0].shape, ~ir::reduced_axes(operands));
   const auto run = [=](StepContext& context) {
-    const auto cycles = static_cast<double>(3 * reduced.count() + 30);
-    context.parallel(kept.count(), cycles, [&](int64_t result, int64_t end, int) {
-      for (; result < end; ++result) {
-        fold(reduced, context.in(0), kept.offset(result), context.out(), result);
-      }
+    const auto cycles = static_cast<double>(3 * reduced.count() + 10);
+    context.parallel(kept.count(), cycles, [&](int64_t first, int64_t end, int) {
+      fold(reduced, kept, context.in(0), context.out(), first, end);
     });
   };
   return named({.run = run}, operands);
@@ -97,12 +94,15 @@ Step plan_reference(const ir::Operands& operands, const Fold& fold) {
 // Each result is finish(add(...add(add(start, first), second)...)).
 template <class T, class Total, class Add, class Finalize>
 Step plan_fold(const ir::Operands& operands, Total start, Add add, Finalize finish) {
-  return plan_reference(operands, [=](const Axes& reduced, const void* input, int64_t base,
-                                      void* output, int64_t result) {
+  return plan_reference(operands, [=](const Axes& reduced, const Axes& kept, const void* input,
+                                      void* output, int64_t first, int64_t end) {
     const auto* in = static_cast<const T*>(input);
-    Total total = start;
-    reduced.for_each([&](int64_t offset) { total = add(total, in[base + offset]); });
-    static_cast<T*>(output)[result] = static_cast<T>(finish(total));
+    for (int64_t result = first; result < end; ++result) {
+      const int64_t base = kept.offset(result);
+      Total total = start;
+      reduced.for_each([&](int64_t offset) { total = add(total, in[base + offset]); });
+      static_cast<T*>(output)[result] = static_cast<T>(finish(total));
+    }
   });
 }
 
@@ -275,48 +275,6 @@ Step plan_extreme(const ir::Operands& operands, const Target& target) {
                           [&]<class T>() { return plan_reference_extreme<T>(operands, kIsMax); });
 }
 
-template <class T>
-Step plan_cumulative_sum_of(const ir::Operands& operands) {
-  const int axis = ir::single_axis(operands);
-  const Lines lines = Lines::of(operands.in[0].shape, axis, axis + 1);
-  const auto options = operands.attributes<ir::CumulativeSum>();
-  // Neighbouring lines go side by side, so that memory is read in order.
-  const int64_t blocks = ceil_div(lines.inner, kChannelBlock);
-  const auto accumulate = [=](const T* in, T* out, int64_t width) {
-    std::array<T, kChannelBlock> sums;
-    std::fill_n(sums.begin(), width, options.multiplies ? 1 : 0);
-    for (int64_t step = 0; step < lines.length; ++step) {
-      const int64_t row = (options.reverse ? lines.length - 1 - step : step) * lines.inner;
-      if (options.exclusive) std::copy_n(sums.begin(), width, out + row);
-      for (int64_t at = 0; at < width; ++at) {
-        sums[at] = options.multiplies ? sums[at] * in[row + at] : sums[at] + in[row + at];
-        if (!options.exclusive) out[row + at] = sums[at];
-      }
-    }
-  };
-  const auto run = [=](StepContext& context) {
-    const auto cycles =
-        static_cast<double>((3 + std::min(lines.inner, kChannelBlock)) * lines.length + 30);
-    context.parallel(lines.outer * blocks, cycles, [&](int64_t item, int64_t end, int) {
-      for (; item < end; ++item) {
-        const int64_t first = item % blocks * kChannelBlock;
-        const int64_t start = item / blocks * lines.length * lines.inner + first;
-        accumulate(context.in<T>(0) + start, context.out<T>() + start,
-                   std::min(kChannelBlock, lines.inner - first));
-      }
-    });
-  };
-  return named({.run = run}, operands);
-}
-
-Step plan_cumulative_sum(const ir::Operands& operands, const Target& /*target*/) {
-  const Type type = operands.in[0].type;
-  if (type == Type::kF32) return plan_cumulative_sum_of<float>(operands);
-  if (type == Type::kF64) return plan_cumulative_sum_of<double>(operands);
-  return ir::bit_width(type) == 32 ? plan_cumulative_sum_of<uint32_t>(operands)
-                                   : plan_cumulative_sum_of<uint64_t>(operands);
-}
-
 Step plan_reduce(const ir::Operands& operands, const Target& target) {
   // These are in the order of ir::ReduceFunction.
   constexpr StepPlanner kPlanners[] = {plan_sum<true>, plan_sum<false>, plan_product,
@@ -327,11 +285,6 @@ Step plan_reduce(const ir::Operands& operands, const Target& target) {
 
 }  // namespace
 
-KernelRows reduce_kernels() {
-  return {
-      {&ir::kReduce, plain<plan_reduce>},
-      {&ir::kCumulativeSum, plain<plan_cumulative_sum>},
-  };
-}
+KernelRows reduce_kernels() { return {{&ir::kReduce, plain<plan_reduce>}}; }
 
 }  // namespace npu::cpu
