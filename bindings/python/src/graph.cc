@@ -110,6 +110,12 @@ Graph::Graph(npu_graph* owned) : handle(owned) {
   check(npu_graph_describe(owned, &info));
   inputs.resize(info.input_count, NPU_INIT(npu_descriptor));
   for (size_t i = 0; i < inputs.size(); ++i) check(npu_graph_input(owned, i, &inputs[i]));
+  constexpr size_t kLargeOutput = 16 << 10;
+  for (size_t i = 0; i < info.output_count; ++i) {
+    auto output = NPU_INIT(npu_descriptor);
+    check(npu_graph_output(owned, i, &output));
+    if (output.size >= kLargeOutput) large_outputs.emplace_back(i, output);
+  }
 }
 
 // A worker may take its whole grace period to close. Jobs keep this alive, so the wait is here.

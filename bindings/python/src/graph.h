@@ -19,6 +19,8 @@ struct Graph {
   Owned<npu_graph, npu_graph_release> handle;
   npu_graph_info info = NPU_INIT(npu_graph_info);
   std::vector<npu_descriptor> inputs;
+  // These outputs have a fixed size, which is worth the work of sparing their copy.
+  std::vector<std::pair<size_t, npu_descriptor>> large_outputs;
 };
 
 inline Closable<Graph> adopt_graph(npu_graph* owned) {

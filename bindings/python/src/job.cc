@@ -230,6 +230,9 @@ py::object run_once(const Closable<Graph>& self, py::handle inputs, py::handle t
     const npu_tensor tensor = (*borrowed)[i].tensor();
     check(npu_job_bind_input(job.get(), i, &tensor));
   }
+  for (const auto& [index, output] : graph->large_outputs) {
+    if (!quantize) job.bind_output(index, array_for(output));
+  }
   return job.run(timeout_ns);
 }
 

@@ -233,6 +233,12 @@ py::object to_python(const npu_tensor& tensor, py::handle owner) {
   return array;
 }
 
+std::optional<py::array> array_for(const npu_descriptor& output) {
+  const auto dtype = py::reinterpret_borrow<py::dtype>(dtype_of(output.type));
+  if (!dtype || output.rank < 0) return std::nullopt;
+  return empty_array(dtype, {output.shape, static_cast<size_t>(output.rank)});
+}
+
 void define_tensors(py::module_& module) {
   for (const auto& [type, name] : kNumpyTypes) dtypes.at(type) = py::dtype(name).release();
   py::class_<Encoded>(module, "Encoded")

@@ -61,6 +61,9 @@ py::dict descriptor_fields(const npu_descriptor& descriptor);
 // tensor's data, and otherwise a copy.
 py::object to_python(const npu_tensor& tensor, py::handle owner = {});
 
+// An array for this output to be written to, or nothing if NumPy lacks its type.
+std::optional<py::array> array_for(const npu_descriptor& output);
+
 npu_type type_named(const std::optional<std::string>& name);
 size_t byte_size(const std::string& type, const std::vector<int64_t>& shape);
 
