@@ -9,7 +9,7 @@ from pathlib import Path
 
 import npu
 
-from . import gemm, jobs, models, nir, peak, scaling, targets, vision
+from . import gemm, jobs, models, nir, operators, peak, scaling, targets, vision
 
 
 def processor() -> str:
@@ -24,7 +24,7 @@ def main() -> None:
         "filter",
         nargs="?",
         default="",
-        help="models, tflite, onnx, nir, gemm, vision, scaling, jobs, or a case",
+        help="models, tflite, onnx, nir, gemm, operators, vision, scaling, jobs, or a case",
     )
     parser.add_argument("--c-program", type=Path, help="jobs.c, compiled")
     arguments = parser.parse_args()
@@ -32,13 +32,13 @@ def main() -> None:
     print(f"{processor()}, {os.cpu_count()} CPUs, {platform.system()} {platform.machine()}.")
     print(
         f"npu {version('npu-runtime')} on {npu.Context().isa}, LiteRT {version('ai-edge-litert')}, "
-        f"ONNX Runtime {version('onnxruntime')}, "
+        f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}, "
         f"NumPy {version('numpy')}, Python {platform.python_version()}."
     )
     print(f"{peak.describe()}.")
     results = models.report(arguments.filter)
     nir.report(arguments.filter)
-    targets.report(results + gemm.report(arguments.filter))
+    targets.report(results + gemm.report(arguments.filter), operators.report(arguments.filter))
     vision.report(arguments.filter)
     scaling.report(arguments.filter)
     if arguments.filter in "jobs":

@@ -26,7 +26,9 @@ class Result:
     float_macs: int = 0
     integer_macs: int = 0
     ours: dict[int, float] = field(default_factory=dict)
+    # For a float model, these are of the faster of its peer and OpenVINO.
     theirs: dict[int, float] = field(default_factory=dict)
+    is_float: bool = False
 
     def ratio(self, threads: int) -> float:
         """0 if only the peer runs it."""

@@ -1,4 +1,4 @@
-"""Whole models beside LiteRT with XNNPACK, or ONNX Runtime."""
+"""Whole models beside LiteRT with XNNPACK or ONNX Runtime, and float ones beside OpenVINO too."""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import npu
 
 from . import peak, published
 from .measure import ROOT, THREADS, Result, interleaved, print_table
-from .runtimes import PEERS, Case, dynamic_range_detectors, recorded_cases, run_ours
+from .runtimes import PEERS, Case, dynamic_range_detectors, openvino, recorded_cases, run_ours
 
 _PUBLISHED = {
     "resnet18": (published.resnet18, published.image(0)),
@@ -52,7 +52,10 @@ def _count_macs(case: Case, result: Result) -> None:
 def _cells(case: Case, kind: str, threads: int, result: Result) -> list[str]:
     peer, prepare_peer = PEERS[kind]
     runnable = {}
-    for name, prepare in {"npu": run_ours, peer: prepare_peer}.items():
+    contenders = {"npu": run_ours, peer: prepare_peer}
+    if case.is_float:
+        contenders["OpenVINO"] = openvino
+    for name, prepare in contenders.items():
         try:
             work = prepare(case, threads)
             work()
@@ -61,14 +64,17 @@ def _cells(case: Case, kind: str, threads: int, result: Result) -> list[str]:
             if threads == THREADS[0]:
                 print(f"{name} refuses {case.name}: {str(error).splitlines()[0]}", file=sys.stderr)
     seconds = dict(zip(runnable, interleaved(list(runnable.values()), threads), strict=True))
-    if peer in seconds:
-        result.theirs[threads] = seconds[peer]
+    if theirs := [time for name, time in seconds.items() if name != "npu"]:
+        result.theirs[threads] = min(theirs)
     if "npu" in seconds:
         result.ours[threads] = seconds["npu"]
         _count_macs(case, result)
     return [
-        *(f"{seconds[name] * 1e3:.3f}" if name in seconds else "-" for name in ("npu", peer)),
-        f"{result.ratio(threads):.2f}" if len(seconds) == 2 else "-",
+        *(
+            f"{seconds[name] * 1e3:.3f}" if name in seconds else "-"
+            for name in ("npu", peer, "OpenVINO")
+        ),
+        f"{result.ratio(threads):.2f}" if theirs and "npu" in seconds else "-",
         peak.share(result, threads) if "npu" in seconds else "-",
     ]
 
@@ -77,14 +83,14 @@ def report(wanted: str) -> list[Result]:
     results = []
 
     def row(case: Case, kind: str) -> list[str]:
-        results.append(result := Result(case.name, PEERS[kind][0]))
+        results.append(result := Result(case.name, PEERS[kind][0], is_float=case.is_float))
         return [case.name, *(cell for n in THREADS for cell in _cells(case, kind, n, result))]
 
     for kind, (peer, _) in PEERS.items():
         if cases := list(_cases(kind, wanted)):
-            columns = ("npu", peer, "Ratio", "Of peak")
+            columns = ("npu", peer, "OpenVINO", "Ratio", "Of peak")
             print_table(
-                "Median milliseconds on 1 and 2 threads. A ratio above 1 means that npu is faster.",
+                "Median milliseconds on 1 and 2 threads. The ratio is the faster peer's over ours.",
                 ["Model", *(f"{name} ({n})" for n in THREADS for name in columns)],
                 (row(case, kind) for case in cases),
             )

@@ -19,14 +19,14 @@ class UnavailableError(Exception):
     pass
 
 
-def _fetch(repository: str, file: str) -> Path:
+def fetch(repository: str, file: str) -> Path:
     try:
         return Path(hf_hub_download(repository, file))
     except (OSError, EntryNotFoundError) as error:
         raise UnavailableError(f"Hugging Face did not give {repository}/{file}: {error}") from error
 
 
-def _made_once(name: str, make: Callable[[Path], object]) -> Path:
+def made_once(name: str, make: Callable[[Path], object]) -> Path:
     path = ROOT / "build/models" / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,7 +54,7 @@ DETR = "facebook/detr-resnet-50"
 def detr_network() -> Any:
     import transformers
 
-    _fetch(DETR, "model.safetensors")
+    fetch(DETR, "model.safetensors")
     network: Any = transformers.DetrForObjectDetection.from_pretrained(DETR)
     return network.eval()
 
@@ -77,7 +77,7 @@ def detr() -> Path:
             dynamo=False,
         )
 
-    return _made_once("detr.onnx", export)
+    return made_once("detr.onnx", export)
 
 
 def resnet18() -> Path:
@@ -85,7 +85,7 @@ def resnet18() -> Path:
         import timm
         import torch
 
-        weights = _fetch("timm/resnet18.a1_in1k", "model.safetensors")
+        weights = fetch("timm/resnet18.a1_in1k", "model.safetensors")
         network = timm.create_model("resnet18", checkpoint_path=str(weights)).eval()
         torch.onnx.export(
             network,
@@ -97,7 +97,7 @@ def resnet18() -> Path:
             verbose=False,
         )
 
-    return _made_once("resnet18.onnx", export)
+    return made_once("resnet18.onnx", export)
 
 
 class _Calibration:
@@ -112,7 +112,7 @@ def _quantized(name: str, activations: QuantType) -> Path:
     def quantize(path: Path) -> None:
         quantize_static(resnet18(), path, _Calibration(), activation_type=activations)
 
-    return _made_once(name, quantize)
+    return made_once(name, quantize)
 
 
 def resnet18_qdq() -> Path:
@@ -126,8 +126,8 @@ def resnet18_qdq_u8() -> Path:
 
 
 def minilm() -> Path:
-    return _fetch("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return fetch("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
 
 def minilm_dynamic() -> Path:
-    return _fetch("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    return fetch("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")

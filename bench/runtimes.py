@@ -5,6 +5,7 @@ that is slow under emulation.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,10 @@ class Case:
     name: str
     path: Path
     inputs: list[NDArray[Any]]
+
+    @property
+    def is_float(self) -> bool:
+        return not re.search(r"int8|int16|qdq|dynamic|yolo26|yamnet", self.name)
 
 
 def recorded_cases(kind: str = "*") -> Iterator[Case]:
@@ -87,6 +92,15 @@ def _onnx_runtime(case: Case, threads: int) -> Work:
     session = onnxruntime.InferenceSession(case.path, options, providers=["CPUExecutionProvider"])
     feeds = {port.name: x for port, x in zip(session.get_inputs(), case.inputs, strict=True)}
     return lambda: session.run(None, feeds)
+
+
+def openvino(case: Case, threads: int) -> Work:
+    """It is held to f32, where its default on some CPUs would be bf16."""
+    from openvino import Core
+
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    request = Core().compile_model(case.path, "CPU", settings).create_infer_request()
+    return lambda: request.infer(case.inputs, share_inputs=True)
 
 
 PEERS: dict[str, tuple[str, Callable[[Case, int], Work]]] = {

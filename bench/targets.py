@@ -11,13 +11,12 @@ import numpy as np
 
 import npu
 
-from . import gemm, models, runtimes, startup
+from . import gemm, models, operators, runtimes, startup
 from .measure import THREADS, Result, interleaved, print_table
 
 _MOBILENET_V2 = "mobilenet_v2_1.0_224_int8_perchannel"
 _INTEGER_VISION = (
     "mobilenet_v1_0.75_192_uint8",
-    _MOBILENET_V2,
     "mobilenet_v2_1.0_224_uint8_toco",
     "ssd_mobilenet_v1_coco_uint8_postprocess",
     "movenet_lightning_int8",
@@ -57,17 +56,23 @@ def _peer_rows(results: dict[str, Result]) -> Iterator[_Row]:
         if names and all(name in results and results[name].theirs for name in names):
             peers = {results[name].peer for name in names}
             figures = [combine([results[name].ratio(n) for name in names]) for n in THREADS]
-            yield _Row(work, peers.pop() if len(peers) == 1 else "its peer", target, figures)
+            yield _Row(
+                work, peers.pop() if len(peers) == 1 else "the fastest peer", target, figures
+            )
 
     tflite, onnx = models.names("tflite"), models.names("onnx")
+    for name in (name for name in tflite if name.startswith("yolo")):
+        yield from row(name, [name], 1.2)
+    for case in runtimes.dynamic_range_detectors():
+        yield from row(case.name, [case.name], 1.4)
+    yield from row(_MOBILENET_V2, [_MOBILENET_V2], 1.8)
     for name in _INTEGER_VISION:
         yield from row(name, [name], 1.5)
-    yield from row("MLPerf Tiny int8, geometric mean", _MLPERF_TINY, 1.5)
-    floats = [name for name in tflite if name.endswith(("float32", "fp16"))]
-    yield from row(f"{len(floats)} float .tflite cases, geometric mean", floats, 1.2)
-    yield from row("resnet18", ["resnet18"], 1.4)
-    others = [name for name in onnx if name != "resnet18"]
-    yield from row(f"{len(others)} other ONNX cases, geometric mean", others, 1.2)
+    yield from row("MLPerf Tiny int8, the lowest", _MLPERF_TINY, 1.2, min)
+    if all(name in results for name in (*tflite, *onnx)):
+        floats = [name for name, result in results.items() if result.is_float]
+        yield from row(f"{len(floats)} float cases, geometric mean", floats, 1.7)
+        yield from row(f"{len(floats)} float cases, the lowest", floats, 1.15, min)
     yield from row("gemm, 256 to 2048, the lowest", gemm.NAMES, 1.0, min)
     if all(name in results for name in (*tflite, *onnx)):
         compared = [result for result in results.values() if result.theirs]
@@ -112,10 +117,17 @@ def _scaling_rows(cases: dict[str, runtimes.Case]) -> Iterator[_Row]:
             yield _Row(f"{_BATCHED}, batch {_BATCH}: {what}", "batch 1", _BATCH, figures, True)
 
 
-def report(results: Sequence[Result]) -> None:
+def _operator_rows(timings: Sequence[operators.Timing]) -> Iterator[_Row]:
+    if timings:
+        worst = min(timings, key=lambda timing: timing.ratio)
+        work = f"{len(timings)} single operators, the lowest"
+        yield _Row(work, "ONNX Runtime", operators.LEAST_RATIO, [worst.ratio, None])
+
+
+def report(results: Sequence[Result], timings: Sequence[operators.Timing]) -> None:
     by_name = {result.name: result for result in results}
     cases = {case.name: case for case in runtimes.recorded_cases() if case.name in by_name}
-    if rows := [*_peer_rows(by_name), *_scaling_rows(cases)]:
+    if rows := [*_peer_rows(by_name), *_operator_rows(timings), *_scaling_rows(cases)]:
         print_table(
             "Targets. Against a peer, a figure is its time or memory over ours.",
             ["Work", "Compared with", "Target figure", *(f"Figure ({n})" for n in THREADS), "Met"],
