@@ -9,7 +9,7 @@ from pathlib import Path
 
 import npu
 
-from . import gemm, jobs, models, nir, operators, peak, scaling, targets, vision
+from . import decoders, gemm, jobs, models, nir, operators, peak, scaling, targets, vision
 
 
 def processor() -> str:
@@ -24,7 +24,7 @@ def main() -> None:
         "filter",
         nargs="?",
         default="",
-        help="models, tflite, onnx, nir, gemm, operators, vision, scaling, jobs, or a case",
+        help="models, tflite, onnx, decoders, nir, gemm, operators, vision, scaling, jobs, or a case",
     )
     parser.add_argument("--c-program", type=Path, help="jobs.c, compiled")
     arguments = parser.parse_args()
@@ -39,6 +39,7 @@ def main() -> None:
     results = models.report(arguments.filter)
     nir.report(arguments.filter)
     targets.report(results + gemm.report(arguments.filter), operators.report(arguments.filter))
+    decoders.report(arguments.filter)
     vision.report(arguments.filter)
     scaling.report(arguments.filter)
     if arguments.filter in "jobs":

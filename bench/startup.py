@@ -41,16 +41,16 @@ def _litert(module: Any, path: str, x: object, threads: int) -> object:
 _RUNTIMES = {"npu": _npu, "ai_edge_litert.interpreter": _litert}
 
 
-def _status_kib(field: str) -> int:
+def status_kib(field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def _measure_here(runtime: str, path: str, input_path: str, threads: str) -> Cost:
     module, x = importlib.import_module(runtime), np.load(input_path)
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
-    before, start = _status_kib("VmRSS"), time.perf_counter()
+    before, start = status_kib("VmRSS"), time.perf_counter()
     _kept = _RUNTIMES[runtime](module, path, x, int(threads))
-    return Cost(time.perf_counter() - start, _status_kib("VmHWM") - before)
+    return Cost(time.perf_counter() - start, status_kib("VmHWM") - before)
 
 
 def costs(path: Path, input_path: Path, threads: int) -> list[Cost]:

@@ -68,7 +68,8 @@ npu_status npu_graph_describe(const npu_graph* graph, npu_graph_info* out_info) 
                                 .fallback_reason = whole.fallback_reason.c_str(),
                                 .placement_count = whole.placements.size(),
                                 .isolated = described.is_isolated() ? 1 : 0,
-                                .worker_pid = described.worker_pid()},
+                                .worker_pid = described.worker_pid(),
+                                .state_count = described.states().size()},
                  out_info, "out_info");
   });
 }
@@ -96,6 +97,13 @@ npu_status npu_graph_input(const npu_graph* graph, size_t index, npu_descriptor*
 npu_status npu_graph_output(const npu_graph* graph, size_t index, npu_descriptor* out_descriptor) {
   return guard([&] {
     const runtime::Port& port = NPU_REQUIRED(graph).graph->output(index);
+    write_struct(to_descriptor(port), out_descriptor, "out_descriptor");
+  });
+}
+
+npu_status npu_graph_state(const npu_graph* graph, size_t index, npu_descriptor* out_descriptor) {
+  return guard([&] {
+    const runtime::Port& port = NPU_REQUIRED(graph).graph->state(index);
     write_struct(to_descriptor(port), out_descriptor, "out_descriptor");
   });
 }

@@ -16,6 +16,20 @@ struct npu_job : runtime::Job {
   std::shared_ptr<npu_job> handle;
 };
 
+namespace {
+
+// The tensor points into `spec`.
+void write_tensor(const ir::Typespec& spec, const void* data, npu_tensor* out_tensor) {
+  write_struct(npu_tensor{.data = data,
+                          .size = static_cast<size_t>(spec.byte_size()),
+                          .type = static_cast<npu_type>(spec.type),
+                          .rank = spec.shape.rank(),
+                          .shape = spec.shape.begin()},
+               out_tensor, "out_tensor");
+}
+
+}  // namespace
+
 npu_status npu_job_create(npu_graph* graph, npu_job** out_job) {
   return guard([&] {
     npu_job*& result = NPU_REQUIRED(out_job);
@@ -56,13 +70,24 @@ npu_status npu_job_get_output(npu_job* job, size_t index, npu_tensor* out_tensor
   return guard([&] {
     const Claim runner(NPU_REQUIRED(job));
     const auto& [spec, data] = runner->output(index);
-    write_struct(npu_tensor{.data = data,
-                            .size = static_cast<size_t>(spec.byte_size()),
-                            .type = static_cast<npu_type>(spec.type),
-                            .rank = spec.shape.rank(),
-                            .shape = spec.shape.begin()},
-                 out_tensor, "out_tensor");
+    write_tensor(spec, data, out_tensor);
   });
+}
+
+npu_status npu_job_get_state(npu_job* job, size_t index, npu_tensor* out_tensor) {
+  return guard([&] {
+    const Claim runner(NPU_REQUIRED(job));
+    const auto [spec, data] = runner->state(index);
+    write_tensor(*spec, data, out_tensor);
+  });
+}
+
+npu_status npu_job_set_state(npu_job* job, size_t index, const npu_tensor* tensor) {
+  return guard([&] { Claim(NPU_REQUIRED(job))->set_state(index, to_tensor(tensor, "tensor")); });
+}
+
+npu_status npu_job_rewind(npu_job* job, int64_t length) {
+  return guard([&] { Claim(NPU_REQUIRED(job))->rewind(length); });
 }
 
 npu_status npu_job_reset(npu_job* job) {

@@ -78,24 +78,26 @@ endfunction()
 npu_add_isa(portable BYTES 16)
 # For the float operators of quantized models, on CPUs that have only the portable kernels.
 npu_add_isa(software_fma BYTES 16 FLAGS -DNPU_SOFTWARE_FMA BASE portable
-            FAMILIES float_linear float_unary lstm resize rows)
+            FAMILIES compressed float_linear float_unary lstm resize rows)
 if(NPU_ARCH STREQUAL x86_64)
   set(avx512_flags ${NPU_X86_FLAGS} -DNPU_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl
                    -mtune=skylake-avx512 -mprefer-vector-width=512)
   npu_add_isa(avx2 BYTES 32 FLAGS ${NPU_X86_FLAGS} -DNPU_AVX2 -mtune=haswell)
   npu_add_isa(avxvnni BYTES 32 FLAGS ${NPU_X86_FLAGS} -DNPU_AVX2 -mtune=haswell -mavxvnni -DNPU_VNNI
-              BASE avx2 FAMILIES int16_linear int8_linear)
+              BASE avx2 FAMILIES block_linear int16_linear int8_linear)
   npu_add_isa(avx512 BYTES 64 FLAGS ${avx512_flags})
   npu_add_isa(avx512vnni BYTES 64 FLAGS ${avx512_flags} -mavx512vnni -DNPU_VNNI
-              BASE avx512 FAMILIES int16_linear int8_linear)
+              BASE avx512 FAMILIES block_linear int16_linear int8_linear)
   target_compile_definitions(npu_core PRIVATE NPU_HAS_X86_KERNELS)
 elseif(NPU_ARCH STREQUAL aarch64)
   # GCC's first scheduling pass would hoist loads until a tile's accumulators no longer fit the
   # registers. Link-time optimization would part the encoded instructions from their symbols.
   set(neon_flags -DNPU_NEON -fno-lto $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   npu_add_isa(neon BYTES 16 FLAGS ${neon_flags})
-  npu_add_isa(dotprod BYTES 16 FLAGS ${neon_flags} -DNPU_DOTPROD BASE neon FAMILIES int8_linear)
-  npu_add_isa(i8mm BYTES 16 FLAGS ${neon_flags} -DNPU_I8MM BASE neon FAMILIES int8_linear)
+  npu_add_isa(dotprod BYTES 16 FLAGS ${neon_flags} -DNPU_DOTPROD
+              BASE neon FAMILIES block_linear int8_linear)
+  npu_add_isa(i8mm BYTES 16 FLAGS ${neon_flags} -DNPU_I8MM
+              BASE neon FAMILIES block_linear int8_linear)
   target_compile_definitions(npu_core PRIVATE NPU_HAS_ARM_KERNELS)
 endif()
 

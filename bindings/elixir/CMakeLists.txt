@@ -14,6 +14,7 @@ add_library(cix_p1_nif MODULE
   c_src/compute.cc
   c_src/context.cc
   c_src/descriptor.cc
+  c_src/generator.cc
   c_src/graph.cc
   c_src/job.cc
   c_src/metadata.cc

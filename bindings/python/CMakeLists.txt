@@ -5,9 +5,9 @@ if(NOT SKBUILD)
 endif()
 find_package(pybind11 2.12 CONFIG REQUIRED)
 
-pybind11_add_module(_native NO_EXTRAS src/builder.cc src/compute.cc src/files.cc src/graph.cc
-                    src/job.cc src/module.cc src/nir.cc src/outline.cc src/reports.cc src/tensors.cc
-                    src/vision.cc)
+pybind11_add_module(_native NO_EXTRAS src/builder.cc src/compute.cc src/files.cc src/generator.cc
+                    src/graph.cc src/job.cc src/module.cc src/nir.cc src/outline.cc src/reports.cc
+                    src/tensors.cc src/vision.cc)
 npu_install_binding(_native npu)
 
 set(NPU_THIRD_PARTY_LICENCES "" CACHE PATH "A folder with the licences of what a wheel bundles")

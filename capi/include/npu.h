@@ -257,6 +257,8 @@ typedef struct npu_graph npu_graph;
  *            graph whose time constants and delays fit that; any other must be given one. A step
  *            with which a neuron would diverge is refused.
  * reset      For NIR: "value" (the default), "subtract", "snntorch" or "snntorch_immediate".
+ * seed       For operators that draw random numbers: a new job then draws the same ones on every
+ *            machine. Default: the model's own seeds, if it has them; else each run draws afresh.
  *
  * memory_limit      The most bytes that the graph and its jobs may hold at once, and past which a
  *                   call is NPU_LIMIT. Default: it shares the process's, as docs/limits.md says.
@@ -308,6 +310,7 @@ typedef struct npu_graph_info {
   size_t placement_count;
   int32_t isolated;
   int32_t worker_pid; /* at this moment; 0 if there is no worker, as between two */
+  size_t state_count;
 } npu_graph_info;
 NPU_API npu_status npu_graph_describe(const npu_graph* graph, npu_graph_info* out_info);
 
@@ -327,6 +330,9 @@ NPU_API npu_status npu_graph_input(const npu_graph* graph, size_t index,
                                    npu_descriptor* out_descriptor);
 NPU_API npu_status npu_graph_output(const npu_graph* graph, size_t index,
                                     npu_descriptor* out_descriptor);
+/* A recurrent state, which has the name of its input. */
+NPU_API npu_status npu_graph_state(const npu_graph* graph, size_t index,
+                                   npu_descriptor* out_descriptor);
 /* Each finds the first with this name in the signature, or else with this tensor's name. An unknown
  * input is NPU_INVALID_INPUT, and an unknown output NPU_INVALID_ARGUMENT. */
 NPU_API npu_status npu_graph_find_input(const npu_graph* graph, const char* name,
@@ -427,7 +433,8 @@ NPU_API npu_status npu_job_bind_output(npu_job* job, size_t index, void* data, s
 
 /* Runs on the caller's thread, helped by the context's. With fixed shapes, one thread and no
  * worker, it neither allocates nor blocks. A run that fails leaves recurrent state as it was; after
- * a timeout or a cancel, a job with such state refuses to run until it is reset. */
+ * a timeout or a cancel, a job with such state refuses to run until that is reset, set or rewound.
+ */
 NPU_API npu_status npu_job_run(npu_job* job, int64_t timeout_ns);
 
 /* An output of the last run, with its shape. The data is the job's, or the bound buffer. The
@@ -436,6 +443,13 @@ NPU_API npu_status npu_job_get_output(npu_job* job, size_t index, npu_tensor* ou
 
 /* Returns recurrent state to its initial value. */
 NPU_API npu_status npu_job_reset(npu_job* job);
+/* A state as the next run will read it. The pointers last until the job's next call. */
+NPU_API npu_status npu_job_get_state(npu_job* job, size_t index, npu_tensor* out_tensor);
+/* Copies the data. */
+NPU_API npu_status npu_job_set_state(npu_job* job, size_t index, const npu_tensor* tensor);
+/* Keeps the first `length` entries of each state, along the axis that grows. It copies nothing, and
+ * is NPU_INVALID_ARGUMENT if a state is shorter, or does not grow. */
+NPU_API npu_status npu_job_rewind(npu_job* job, int64_t length);
 
 /* Runs exactly once for each accepted submit, on a library thread, with the job idle again. It may
  * read the outputs or npu_job_error, submit the job again, or release it. It should not block. */
@@ -462,6 +476,50 @@ NPU_API npu_status npu_job_cancel(npu_job* job);
  * valid until the next submit or the release. For NULL, it is npu_last_error()'s refusal. */
 NPU_API const char* npu_job_error(const npu_job* job);
 
+/* ---- Generation ---- */
+
+/* A conversation with a decoder: its tokens so far, and their cache. It pairs the cache's inputs
+ * and outputs by the exporters' names, and supplies masks and positions. It keeps its graph alive.
+ * It serves one thread at a time. A call that overlaps another is NPU_INVALID_ARGUMENT, except for
+ * npu_generator_cancel. */
+typedef struct npu_generator npu_generator;
+
+/* context_length  The most tokens that the model takes; more are NPU_LIMIT. Default: what
+ *                 genai_config.json or config.json says beside its file, or else all that it runs.
+ */
+NPU_API npu_status npu_generator_create(npu_graph* graph, const npu_option* options,
+                                        size_t option_count, npu_generator** out_generator);
+NPU_API void npu_generator_release(npu_generator* generator);
+
+/* Copies a tensor to an input that the generator cannot supply, such as "encoder_hidden_states".
+ * That starts a new conversation. */
+NPU_API npu_status npu_generator_set_input(npu_generator* generator, const char* name,
+                                           const npu_tensor* tensor);
+
+/* Adds tokens to the conversation, and starts a turn in place of the last. Nothing runs yet. The
+ * timeout is for the whole turn.
+ * max_tokens   Default: 64.
+ * stop         Tokens that end the turn. Such a one joins the conversation, but is not given out.
+ * temperature  0 takes the likeliest token. Default: 0, or 1 with top_k or top_p.
+ * top_k        Draws among so many of the likeliest tokens.
+ * top_p        Draws among the fewest that have this share of the probability.
+ * seed         Makes the draws repeatable. */
+NPU_API npu_status npu_generator_start(npu_generator* generator, const int64_t* tokens,
+                                       size_t token_count, const npu_option* options,
+                                       size_t option_count, int64_t timeout_ns, uint64_t* out_turn);
+/* Computes the turn's next token on the caller's thread, and adds it to the conversation. It gives
+ * -1 once the turn is over. A failure ends the turn: the tokens that were given out stay, and if
+ * there were none, its prompt is taken back. */
+NPU_API npu_status npu_generator_next(npu_generator* generator, uint64_t turn, int64_t* out_token);
+/* Makes the turn's running or next npu_generator_next NPU_CANCELLED. Any thread may call it. */
+NPU_API npu_status npu_generator_cancel(npu_generator* generator);
+
+/* The conversation so far. The pointer lasts until the generator's next call. */
+NPU_API npu_status npu_generator_tokens(npu_generator* generator, const int64_t** out_tokens,
+                                        size_t* out_count);
+/* Keeps its first `length` tokens and their cache, so that a system prompt is computed once. */
+NPU_API npu_status npu_generator_rewind(npu_generator* generator, int64_t length);
+
 /* ---- Polls ---- */
 
 /* Lets an interpreter look for signals. A blocking call asks it on the caller's thread about every
@@ -471,8 +529,9 @@ typedef int32_t (*npu_poll)(void* user_data);
 
 /* For npu_job_run. The job must be idle. */
 NPU_API npu_status npu_job_set_poll(npu_job* job, npu_poll poll, void* user_data);
-/* For this thread's calls that have no job, while they wait for a helper process, which is then
- * killed: loads and builds in a worker, NIR files and device lists. */
+/* For this thread's npu_generator_next. Also for its calls that have no job, while they wait for a
+ * helper process, which is then killed: loads and builds in a worker, NIR files and device lists.
+ */
 NPU_API void npu_thread_set_poll(npu_poll poll, void* user_data);
 
 /* ---- Plans, profiles and costs ---- */

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -73,8 +74,15 @@ class Execution {
   virtual void set_input(size_t index, const ir::Shape& shape, const void* data) = 0;
   // A place, aligned to its elements, that the output may be written to if it fits. Null for none.
   virtual void offer_output(size_t index, void* data, int64_t capacity) = 0;
+  // For a pair that has a growing_axis(), after set_input() and in place of offer_output(). The
+  // input is the start of a tensor of the shape `extent`, which is longer on that axis and outlives
+  // the run. If the output fits, the run only adds the new entries there. If not, it is elsewhere,
+  // and dense.
+  virtual void grow_in_place(size_t /*input*/, size_t /*output*/, const ir::Shape& /*extent*/) {}
+  // Says that nobody will read the next run's first output, as with the logits of a prompt.
+  virtual void skip_first_output() {}
   virtual void run(RunControl& control) = 0;
-  // Valid until the next run. It never points into an input.
+  // Valid until the next run. It points into an input only if that grew in place.
   virtual TensorView output(size_t index) const = 0;
 
   virtual void set_profiling(bool enabled) = 0;
@@ -93,6 +101,9 @@ class Executable {
   virtual std::unique_ptr<Execution> instantiate() const = 0;
   virtual Schedule plan(std::span<const ir::Shape> input_shapes) const = 0;
   virtual int64_t weight_bytes() const = 0;
+  // Returns the axis along which the output is the input with more entries, if it can grow in
+  // place.
+  virtual std::optional<int> growing_axis(size_t /*input*/, size_t /*output*/) const { return {}; }
   // Whether failed runs have left behind so much that a worker should start afresh.
   virtual bool is_worn_out() const { return false; }
 };

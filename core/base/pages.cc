@@ -56,6 +56,14 @@ void unmap_pages(void* memory, int64_t size) {
   current_page_reuse ? current_page_reuse->keep(spare) : spare.release();
 }
 
+void discard_pages(const void* start, int64_t size) {
+  const int64_t page = in_whole_pages(1);
+  const auto skipped = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(start) % page);
+  if (size - skipped < page) return;
+  madvise(static_cast<char*>(const_cast<void*>(start)) + skipped, (size - skipped) / page * page,
+          MADV_DONTNEED);
+}
+
 PageReuse::PageReuse() : outer_(std::exchange(current_page_reuse, this)) {}
 
 PageReuse::~PageReuse() {

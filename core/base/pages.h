@@ -8,6 +8,8 @@ namespace npu {
 // Whole pages, which may hold anything. Null if there are none.
 void* map_pages(int64_t size);
 void unmap_pages(void* memory, int64_t size);
+// Gives the whole pages within part of a Buffer back to the system. Their contents are lost.
+void discard_pages(const void* start, int64_t size);
 
 // While it lives, pages that this thread gives up serve its next requests. A load frees about as
 // much as it takes, and would else spend half its time on the system's supplying fresh pages.

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include "base/random.h"
+
 namespace npu {
 
 using Clock = std::chrono::steady_clock;
@@ -13,6 +15,7 @@ inline constexpr Clock::time_point kNever = Clock::time_point::max();
 Clock::time_point deadline_after(int64_t timeout_ns);
 
 // Tells a run when to stop: at its deadline, on a cancel, or when the host's poll says so.
+// It also carries the run's random keys into branches, loops and workers.
 class RunControl {
  public:
   using Poll = int32_t (*)(void*);
@@ -34,6 +37,8 @@ class RunControl {
   void check() {
     if (should_stop()) fail_stopped();
   }
+
+  RandomKeys random_keys;
 
  private:
   enum class Reason { kNone, kCancelled, kTimedOut };

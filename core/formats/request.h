@@ -25,6 +25,9 @@ struct Request {
   std::optional<std::string> reset;
   // It asks the TFLite importer to fill in Model::delegate_view.
   bool is_for_delegate = false;
+  // The caller has no more use for the weights in the bytes, so their pages may be given back as
+  // they are copied. Else a load would hold them twice.
+  bool may_discard_weights = false;
 };
 
 }  // namespace npu::formats

@@ -178,7 +178,7 @@ bool Editor::fold(Operands& operands, int64_t most_bytes) const {
   const auto is_known = [&](const Value& input) {
     return !input.is_present() || (input.data && is_small(input));
   };
-  if (operands.node->op->sized_by_running || !std::ranges::all_of(operands.in, is_known) ||
+  if (!operands.node->op->can_fold() || !std::ranges::all_of(operands.in, is_known) ||
       !std::ranges::all_of(operands.out, is_small)) {
     return false;
   }
@@ -259,7 +259,7 @@ void Editor::collect_nodes() {
 
 void Editor::note_writer(int index) {
   const Node& node = nodes_[index];
-  int deepest = node.op->sized_by_running || node.op == &kOpaque ? kNotStatic : 0;
+  int deepest = !node.op->can_fold() || node.op == &kOpaque ? kNotStatic : 0;
   for (const ValueId id : node.inputs) {
     if (id != kAbsent) deepest = std::max(deepest, depth(id));
   }

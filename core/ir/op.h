@@ -102,6 +102,8 @@ struct Op {
   bool reads_only_shapes = false;
   // Only running it tells its outputs' shapes: its kernel calls StepContext::allocate_output.
   bool sized_by_running = false;
+  // Each run gives other results.
+  bool is_random = false;
   // Checks types, quantization and attributes, and sets the outputs' types. Shapes may be unranked.
   void (*type_rule)(Operands&);
   // Checks the inputs' shapes and sets the outputs'. Every input is ranked, but dimensions may be
@@ -111,6 +113,8 @@ struct Op {
   // Optional. It adjusts the traits that depend on a node's attributes or inputs.
   void (*trait_rule)(const Node&, Traits&) = nullptr;
 
+  // Whether constant inputs give constant outputs, which can be computed ahead.
+  bool can_fold() const { return !sized_by_running && !is_random; }
   bool is_planned(size_t input) const { return input < 32 && (planned_inputs >> input & 1) != 0; }
 };
 

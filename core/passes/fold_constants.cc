@@ -28,7 +28,7 @@ int64_t growth_of(const ir::Operands& operands) {
 
 bool is_foldable(const ir::Operands& operands) {
   const ir::Op& op = *operands.node->op;
-  if (op.sized_by_running || !operands.node->subgraphs.empty()) return false;
+  if (!op.can_fold() || !operands.node->subgraphs.empty()) return false;
   int64_t allowed_bytes = kAlwaysFoldedBytes;
   for (const ir::Value& input : operands.in) {
     if (!input.is_present()) continue;

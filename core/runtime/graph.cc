@@ -91,12 +91,20 @@ Compiled compile_or_fall_back(Context& context, const Source& source, const Load
 }  // namespace
 
 Graph::Graph(std::shared_ptr<Context> context, const Source& source, const LoadOptions& options)
-    : context_(std::move(context)), budget_(options.memory_limit) {
+    : context_(std::move(context)), budget_(options.memory_limit), seed_(options.seed) {
+  std::error_code no_path;
+  if (!source.path.empty()) folder_ = std::filesystem::absolute(source.path, no_path).parent_path();
   const MemoryScope counted(budget_);
   const cpu::FoldingTime folding;
   const PageReuse reuse;
   Compiled compiled = compile_or_fall_back(*context_, source, options);
   description_ = std::move(compiled.description);
+  for (const State& state : states()) {
+    state_ports_.push_back(
+        {.place = cat("state ", state_ports_.size()),
+         .name = state.initial.name,
+         .value = ir::make_value(state.initial.type, state.shape, state.initial.quantization)});
+  }
   executable_ = std::move(compiled.executable);
   proxy_ = compiled.proxy;
   if (is_isolated() || std::string_view(executable_->device()) != "cpu") {
@@ -114,6 +122,8 @@ int Graph::worker_pid() const { return is_isolated() ? proxy_->worker_pid() : 0;
 const Port& Graph::input(size_t index) const { return port_at(inputs(), index, "input"); }
 
 const Port& Graph::output(size_t index) const { return port_at(outputs(), index, "output"); }
+
+const Port& Graph::state(size_t index) const { return port_at(state_ports_, index, "state"); }
 
 void Graph::check_input_count(size_t count) const {
   if (count == inputs().size()) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -32,6 +33,10 @@ class Graph {
   const std::vector<Port>& outputs() const { return description_.outputs; }
   const std::vector<State>& states() const { return description_.states; }
 
+  const std::optional<int64_t>& seed() const { return seed_; }
+  // It is empty for a model that did not come from a file.
+  const std::filesystem::path& folder() const { return folder_; }
+
   bool is_isolated() const { return proxy_ != nullptr; }
   // 0 while it has no worker.
   int worker_pid() const;
@@ -39,6 +44,7 @@ class Graph {
   // An index out of range is an invalid argument.
   const Port& input(size_t index) const;
   const Port& output(size_t index) const;
+  const Port& state(size_t index) const;
   void check_input_count(size_t count) const;
   void check_input_indices(std::span<const size_t> indices) const;
 
@@ -63,7 +69,10 @@ class Graph {
  private:
   std::shared_ptr<Context> context_;
   const MemoryBudget budget_;
+  const std::optional<int64_t> seed_;
+  std::filesystem::path folder_;
   Description description_;
+  std::vector<Port> state_ports_;
   std::unique_ptr<Executable> executable_;
   // Within the executable, if it is isolated.
   const isolated::Proxy* proxy_ = nullptr;

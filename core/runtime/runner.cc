@@ -56,13 +56,11 @@ const ir::Shape& labelled_shape(const Port& port, const ir::Shape& reported) {
 }  // namespace
 
 Runner::Runner(Graph& graph)
-    : graph_(graph),
-      inputs_(graph.inputs().size()),
-      outputs_(graph.outputs().size()),
-      states_(graph.states().size()) {
-  for (size_t state = 0; state < states_.size(); ++state) {
-    const runtime::State& declared = graph.states()[state];
-    states_[state].data.resize(declared.initial.byte_size());
+    : graph_(graph), inputs_(graph.inputs().size()), outputs_(graph.outputs().size()) {
+  for (const runtime::State& declared : graph.states()) {
+    states_.push_back({{graph.executable(), declared.initial.type, inputs_.size() + states_.size(),
+                        outputs_.size() + states_.size()}});
+    states_.back().buffer.reserve(declared.initial.shape);
     starting_shapes_.push_back(declared.initial.shape);
     knows_starting_shapes_ &= declared.followers.empty() && declared.doubtful_axes == 0;
   }
@@ -193,6 +191,7 @@ void Runner::run(RunControl& control) {
     recount();
     throw;
   }
+  ++runs_;
   has_outputs_ = true;
   has_profile_ = profiles_;
   recount();
@@ -200,7 +199,7 @@ void Runner::run(RunControl& control) {
 
 void Runner::attempt_run(RunControl& control) {
   take_execution();
-  states_.empty() || states_[0].has_moved ? execute(control) : execute_first_step(control);
+  std::ranges::all_of(states_, &State::has_moved) ? execute(control) : execute_first_step(control);
   collect_outputs(control);
   // Last, so that a run which fails leaves the state as it was.
   advance_state();
@@ -209,6 +208,7 @@ void Runner::attempt_run(RunControl& control) {
 void Runner::execute(RunControl& control) {
   feed_inputs(control);
   execution_->set_profiling(profiles_);
+  control.random_keys = {graph_.seed(), runs_};
   execution_->run(control);
 }
 
@@ -271,12 +271,12 @@ void Runner::feed_inputs(RunControl& control) {
     execution_->set_input(index, input.spec.shape, data);
   }
   for (size_t index = 0; index < states_.size(); ++index) {
-    const State& state = states_[index];
-    if (state.has_moved) {
-      execution_->set_input(inputs_.size() + index, state.shape, state.data.data());
+    if (states_[index].has_moved) {
+      states_[index].buffer.feed(*execution_, 1);
     } else {
       const ir::Value& starting = starting_value(index);
       execution_->set_input(inputs_.size() + index, starting.shape, starting.data->data());
+      execution_->offer_output(outputs_.size() + index, nullptr, 0);
     }
   }
   for (size_t index = 0; index < outputs_.size(); ++index) {
@@ -321,7 +321,6 @@ void Runner::collect_outputs(RunControl& control) {
 
 void Runner::advance_state() {
   // All that can fail comes before any state changes.
-  std::vector<std::pair<State*, Buffer>> larger;
   for (size_t index = 0; index < states_.size(); ++index) {
     const runtime::State& declared = graph_.states()[index];
     const ir::Shape& shape = *execution_->output(outputs_.size() + index).shape;
@@ -329,21 +328,50 @@ void Runner::advance_state() {
       fail(ErrorKind::kInvalidInput, "the state ", quote(declared.initial.name), " is ",
            declared.shape, ", and this run would make it ", shape);
     }
-    const int64_t bytes = ir::Typespec{declared.initial.type, shape}.byte_size();
-    State& state = states_[index];
-    if (state.data.data() == nullptr || bytes > state.data.capacity()) {
-      larger.emplace_back(&state, Buffer(bytes));
-    }
+    states_[index].buffer.make_room_for_result(*execution_);
   }
-  for (auto& [state, data] : larger) state->data = std::move(data);
-  for (size_t index = 0; index < states_.size(); ++index) {
-    const TensorView next = execution_->output(outputs_.size() + index);
-    State& state = states_[index];
-    const ir::Typespec spec{graph_.states()[index].initial.type, *next.shape};
-    state.data.assign(next.data, spec.byte_size());
-    state.shape = spec.shape;
+  for (State& state : states_) {
+    state.buffer.take_result(*execution_);
     state.has_moved = true;
   }
+}
+
+std::pair<const ir::Typespec*, const void*> Runner::state(size_t index) {
+  graph_.state(index);
+  if (states_[index].has_moved)
+    return {&states_[index].buffer.spec(), states_[index].buffer.dense_data()};
+  const ir::Value& initial = graph_.states()[index].initial;
+  return {&initial, initial.data.data()};
+}
+
+void Runner::set_state(size_t index, const HostTensor& tensor) {
+  const Port& port = graph_.state(index);
+  const ir::Shape shape = port.shape_for(tensor, port.value.type);
+  graph_.allocating([&] { states_[index].buffer.assign(shape, tensor.data); });
+  states_[index].has_moved = true;
+  missed_a_step_ = false;
+  recount();
+}
+
+void Runner::rewind(int64_t length) {
+  if (states_.empty()) fail(ErrorKind::kInvalidArgument, "the graph has no state to rewind");
+  for (const bool applies : {false, true}) {
+    for (size_t index = 0; index < states_.size(); ++index) {
+      State& state = states_[index];
+      const std::optional<int> axis = graph_.states()[index].growing_axis();
+      if (!axis) {
+        fail(ErrorKind::kInvalidArgument, graph_.state(index).label(),
+             " does not grow, so it cannot be rewound; read it earlier, and set it again");
+      }
+      const int64_t held = state.has_moved ? state.buffer.spec().shape[*axis] : 0;
+      if (length < 0 || length > held) {
+        fail(ErrorKind::kInvalidArgument, graph_.state(index).label(), " has a length of ", held,
+             ", and cannot be rewound to ", length);
+      }
+      if (applies && state.has_moved) state.buffer.truncate(*axis, length);
+    }
+  }
+  missed_a_step_ = false;
 }
 
 const Runner::Result& Runner::output(size_t index) const {
@@ -365,6 +393,7 @@ Schedule Runner::profile() const {
 
 void Runner::reset_state() noexcept {
   for (State& state : states_) state.has_moved = false;
+  runs_ = 0;
   missed_a_step_ = false;
 }
 
@@ -382,7 +411,7 @@ int64_t Runner::working_bytes() const {
   for (const Input& input : inputs_) bytes += input.copy.capacity() + input.prepared.capacity();
   for (const Output& output : outputs_) bytes += output.real.capacity();
   for (const State& state : states_) {
-    bytes += state.data.capacity() + state.zeros.data.size();
+    bytes += state.buffer.capacity() + state.zeros.data.size();
   }
   return bytes;
 }

@@ -6,6 +6,7 @@
 #include "runtime/graph.h"
 #include "runtime/spike_train.h"
 #include "runtime/starting_shapes.h"
+#include "runtime/state_buffer.h"
 
 namespace npu::runtime {
 
@@ -37,6 +38,11 @@ class Runner {
   const Result& output(size_t index) const;
   Schedule profile() const;
 
+  // Both last until the state next changes.
+  std::pair<const ir::Typespec*, const void*> state(size_t index);
+  void set_state(size_t index, const HostTensor& tensor);
+  // Keeps the first `length` entries of each state, which must all be ones that grow.
+  void rewind(int64_t length);
   void reset_state() noexcept;
   // Forgets all that a caller did, and keeps only its own buffers.
   void clear() noexcept;
@@ -57,10 +63,9 @@ class Runner {
     Result result;
   };
   struct State {
+    StateBuffer buffer;
     // False while the graph's initial value stands in, so that a reset copies nothing.
     bool has_moved = false;
-    ir::Shape shape;
-    Buffer data;
     // In place of the graph's initial value, once inputs have called for another shape.
     ir::Value zeros;
   };
@@ -94,6 +99,8 @@ class Runner {
   bool has_outputs_ = false;
   bool has_profile_ = false;
   bool missed_a_step_ = false;
+  // It counts the runs since the last reset, so that each draws other random numbers.
+  uint64_t runs_ = 0;
   int64_t counted_bytes_ = 0;
 };
 

@@ -244,6 +244,34 @@ void Job::reset() {
   check(npu_job_reset(work_->job.get()));
 }
 
+std::vector<Term> Job::states(ErlNifEnv* env) {
+  const Turn turn(*this);
+  std::vector<Term> tensors(describe(work_->graph.get()).state_count);
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    npu_tensor tensor = NPU_INIT(npu_tensor);
+    check(npu_job_get_state(work_->job.get(), index, &tensor));
+    tensors[index] = make_output(env, copy_to_binary(env, tensor.data, tensor.size), tensor, true);
+  }
+  return tensors;
+}
+
+void Job::set_states(ErlNifEnv* env, const std::vector<Tensor>& states) {
+  const Turn turn(*this);
+  if (const size_t count = describe(work_->graph.get()).state_count; states.size() != count) {
+    throw Failure(NPU_INVALID_INPUT, "the graph has " + std::to_string(count) + " states, got " +
+                                         std::to_string(states.size()) + " values");
+  }
+  for (size_t index = 0; index < states.size(); ++index) {
+    const npu_tensor tensor = states[index].view(env);
+    check(npu_job_set_state(work_->job.get(), index, &tensor));
+  }
+}
+
+void Job::rewind(int64_t length) {
+  const Turn turn(*this);
+  check(npu_job_rewind(work_->job.get(), length));
+}
+
 Term Job::profile(ErlNifEnv* env) {
   const Turn turn(*this);
   npu_report* report = nullptr;
@@ -334,6 +362,11 @@ void job_submit(ErlNifEnv* env, Job* job, const Request& request) {
 Term job_output(ErlNifEnv* env, Job* job, Term key) { return job->output(env, key); }
 std::vector<Term> job_outputs(ErlNifEnv* env, Job* job) { return job->outputs(env); }
 void job_reset(ErlNifEnv* /*env*/, Job* job) { job->reset(); }
+std::vector<Term> job_get_states(ErlNifEnv* env, Job* job) { return job->states(env); }
+void job_set_states(ErlNifEnv* env, Job* job, const std::vector<Tensor>& states) {
+  job->set_states(env, states);
+}
+void job_rewind(ErlNifEnv* /*env*/, Job* job, int64_t length) { job->rewind(length); }
 Term job_profile(ErlNifEnv* env, Job* job) { return job->profile(env); }
 void job_cancel(ErlNifEnv* /*env*/, Job* job) { job->cancel(); }
 Term job_state(ErlNifEnv* env, Job* job) { return job->state(env); }

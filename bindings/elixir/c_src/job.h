@@ -33,6 +33,9 @@ class Job final : public Resource {
   Term output(ErlNifEnv* env, Term key);
   std::vector<Term> outputs(ErlNifEnv* env);
   void reset();
+  std::vector<Term> states(ErlNifEnv* env);
+  void set_states(ErlNifEnv* env, const std::vector<Tensor>& states);
+  void rewind(int64_t length);
   Term profile(ErlNifEnv* env);
 
   // Spins for a few microseconds, in case the first reply is about to be sent.
@@ -106,6 +109,9 @@ void job_submit(ErlNifEnv* env, Job* job, const Request& request);
 Term job_output(ErlNifEnv* env, Job* job, Term key);
 std::vector<Term> job_outputs(ErlNifEnv* env, Job* job);
 void job_reset(ErlNifEnv* env, Job* job);
+std::vector<Term> job_get_states(ErlNifEnv* env, Job* job);
+void job_set_states(ErlNifEnv* env, Job* job, const std::vector<Tensor>& states);
+void job_rewind(ErlNifEnv* env, Job* job, int64_t length);
 Term job_profile(ErlNifEnv* env, Job* job);
 void job_cancel(ErlNifEnv* env, Job* job);
 Term job_state(ErlNifEnv* env, Job* job);

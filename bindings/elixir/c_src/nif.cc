@@ -5,6 +5,7 @@
 #include "compute.h"
 #include "context.h"
 #include "descriptor.h"
+#include "generator.h"
 #include "graph.h"
 #include "job.h"
 #include "metadata.h"
@@ -60,7 +61,18 @@ ErlNifFunc functions[] = {
     bind<job_cancel>("job_cancel", kNormal),
     bind<job_state>("job_state", kNormal),
     bind<job_reset>("job_reset", kDirtyCpu),
+    bind<job_get_states>("job_get_states", kDirtyCpu),
+    bind<job_set_states>("job_set_states", kDirtyCpu),
+    bind<job_rewind>("job_rewind", kDirtyCpu),
     bind<job_profile>("job_profile", kDirtyCpu),
+
+    bind<generator_new>("generator_new", kDirtyIo),
+    bind<generator_set_input>("generator_set_input", kDirtyCpu),
+    bind<generator_start>("generator_start", kDirtyCpu),
+    bind<generator_next>("generator_next", kDirtyCpu),
+    bind<generator_tokens>("generator_tokens", kDirtyCpu),
+    bind<generator_rewind>("generator_rewind", kDirtyCpu),
+    bind<generator_cancel>("generator_cancel", kNormal),
 
     bind<builder_ops>("builder_ops", kNormal),
     bind<builder_new>("builder_new", kNormal),

@@ -11,6 +11,7 @@ from ._compute import batched_gemm, conv1x1, count_operations, gemm
 from ._context import Context, isas
 from ._descriptor import Descriptor
 from ._devices import Device, Placement, devices
+from ._generator import Generator
 from ._graph import Graph, load
 from ._job import Job
 from ._layers import Operand
@@ -42,6 +43,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Error",
+    "Generator",
     "Graph",
     "IOError",
     "InternalError",

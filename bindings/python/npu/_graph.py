@@ -30,6 +30,7 @@ class Graph(Handle[_native.Graph]):
 
     Attributes:
         inputs, outputs: Their descriptors, in the model's order.
+        states: The descriptors of its recurrent states, which jobs hold.
         device: Where it runs: "cpu", "noe" or "delegate".
         fallback_reason: Why it runs on the CPU and not on its device; otherwise None.
         isolated: Whether it runs in a worker process.
@@ -59,6 +60,7 @@ class Graph(Handle[_native.Graph]):
         fields = native.describe()
         self.inputs = [Descriptor._from_library(tensor) for tensor in fields["inputs"]]
         self.outputs = [Descriptor._from_library(tensor) for tensor in fields["outputs"]]
+        self.states = [Descriptor._from_library(tensor) for tensor in fields["states"]]
         self.device = native.device
         self.fallback_reason = native.fallback_reason or None
         self.isolated: bool = fields["isolated"]
@@ -170,6 +172,7 @@ def load(
     shapes: Shapes | None = None,
     signature: str | None = None,
     state: Mapping[str, str] | None = None,
+    seed: int | None = None,
     memory_limit: int | None = None,
     dt: float | None = None,
     reset: Literal["value", "subtract", "snntorch", "snntorch_immediate"] | None = None,
@@ -196,6 +199,8 @@ def load(
         signature: Which of the model's signatures to run. By default the first.
         state: Pairs of an input and an output, as in `{"h_in": "h_out"}`. A job feeds each output
             back to its input, starting from zeros, and the caller sees neither.
+        seed: For operators that draw random numbers: each new job, and so each `Graph.run`, then
+            draws the same ones on every machine.
         memory_limit: The most bytes that the graph and its jobs may hold at once. Past it a load,
             a new job or a run raises LimitError.
         dt, reset: For NIR: the length of a step (1e-4, if the graph's time constants fit that), and
@@ -226,6 +231,7 @@ def load(
         "shapes": shapes,
         "signature": signature,
         "state": state,
+        "seed": seed,
         "memory_limit": memory_limit,
         "dt": dt,
         "reset": reset,

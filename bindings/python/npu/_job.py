@@ -1,17 +1,18 @@
 """Jobs: a graph's runs, step by step."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 from . import _native
-from ._arguments import flag, text, whole, wrong_type
+from ._arguments import flag, items, text, whole, wrong_type
 from ._descriptor import slot_of
 from ._handle import Handle
 from ._inputs import borrow, encode
 from ._ports import Inputs, encode_all
 from ._reports import Report, read_report
 from ._types import Array, unpack
-from .errors import invalid_argument
+from .errors import invalid_argument, invalid_input
 
 
 class Job(Handle[_native.Job]):
@@ -78,6 +79,24 @@ class Job(Handle[_native.Job]):
     def reset(self) -> None:
         """Returns recurrent state to its initial value, which a stopped run makes necessary."""
         self._native.reset()
+
+    def get_state(self) -> list[Array]:
+        """A copy of each recurrent state, in the order of `Graph.states`."""
+        return [unpack(self._native.get_state(index)) for index in range(len(self.graph.states))]
+
+    def set_state(self, values: Sequence[Any]) -> None:
+        """Copies a value to each recurrent state, such as those from another job's `get_state`."""
+        states = self.graph.states
+        given = items("values", values, "a list with a value for each state")
+        if len(given) != len(states):
+            raise invalid_input(f"the graph has {len(states)} states, got {len(given)} values")
+        slots = (slot_of("state", index, state, False) for index, state in enumerate(states))
+        for index, encoded in enumerate(list(map(encode, given, slots))):
+            self._native.set_state(index, encoded)
+
+    def rewind(self, length: int) -> None:
+        """Keeps the first `length` entries of states that grow, as a decoder's cache does."""
+        self._native.rewind(whole("length", length))
 
     def cancel(self) -> None:
         """Makes the run in progress on another thread, if there is one, raise CancelledError."""

@@ -36,17 +36,19 @@ Closable<Graph> load(const Closable<Context>& self, const py::bytes& source, boo
 
 py::dict describe_graph(const Closable<Graph>& self) {
   const auto graph = self.open();
-  py::list inputs;
-  for (const npu_descriptor& input : graph->inputs) inputs.append(descriptor_fields(input));
-  py::list outputs;
-  for (size_t i = 0; i < graph->info.output_count; ++i) {
-    auto output = NPU_INIT(npu_descriptor);
-    check(npu_graph_output(graph->handle.get(), i, &output));
-    outputs.append(descriptor_fields(output));
-  }
+  const auto describe_all = [&](auto describe, size_t count) {
+    py::list all;
+    for (size_t i = 0; i < count; ++i) {
+      auto descriptor = NPU_INIT(npu_descriptor);
+      check(describe(graph->handle.get(), i, &descriptor));
+      all.append(descriptor_fields(descriptor));
+    }
+    return all;
+  };
   py::dict fields;
-  fields["inputs"] = inputs;
-  fields["outputs"] = outputs;
+  fields["inputs"] = describe_all(npu_graph_input, graph->info.input_count);
+  fields["outputs"] = describe_all(npu_graph_output, graph->info.output_count);
+  fields["states"] = describe_all(npu_graph_state, graph->info.state_count);
   fields["isolated"] = graph->info.isolated != 0;
   fields["signature"] = graph->info.signature;
   fields["signatures"] = texts(graph->info.signatures, graph->info.signature_count);

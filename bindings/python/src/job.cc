@@ -204,6 +204,23 @@ size_t find_output(const JobHandle& self, const std::string& name) {
   return index;
 }
 
+py::object get_state(const JobHandle& self, size_t index) {
+  const Exclusive job(self);
+  auto tensor = NPU_INIT(npu_tensor);
+  check(npu_job_get_state(job->get(), index, &tensor));
+  return to_python(tensor);
+}
+
+void set_state(const JobHandle& self, size_t index, const Encoded& value) {
+  const Borrowed borrowed(value);
+  const npu_tensor tensor = borrowed.tensor();
+  check(npu_job_set_state(Exclusive(self)->get(), index, &tensor));
+}
+
+void rewind_job(const JobHandle& self, int64_t length) {
+  check(npu_job_rewind(Exclusive(self)->get(), length));
+}
+
 py::dict profile(const JobHandle& self) {
   npu_report* report = nullptr;
   check(npu_job_profile(Exclusive(self)->get(), &report));
@@ -270,6 +287,9 @@ void define_job(py::module_& module) {
       .def("finish", [](const JobHandle& self) { return Exclusive(self)->finish(); })
       .def("output", [](const JobHandle& self, size_t i) { return Exclusive(self)->output(i); })
       .def("reset", [](const JobHandle& self) { check(npu_job_reset(Exclusive(self)->get())); })
+      .def("get_state", get_state)
+      .def("set_state", set_state)
+      .def("rewind", rewind_job)
       .def("profile", profile)
       .def("cancel", cancel);
 }

@@ -58,6 +58,7 @@ void define_module(py::module_& module) {
   define_files(module);
   define_graph(module);
   define_job(module);
+  define_generator(module);
   define_outline(module);
   define_builder(module);
   define_compute(module);

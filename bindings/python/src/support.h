@@ -22,6 +22,7 @@ namespace py = pybind11;
 void define_builder(py::module_& module);
 void define_compute(py::module_& module);
 void define_files(py::module_& module);
+void define_generator(py::module_& module);
 void define_graph(py::module_& module);
 void define_job(py::module_& module);
 void define_nir(py::module_& module);

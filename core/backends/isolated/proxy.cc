@@ -33,7 +33,7 @@ class Proxy::Remote final : public Execution {
     }
     control.check();
     MessageWriter& request = worker->new_request(Request::kRun);
-    request(RunHeader{nanoseconds_left(control), profiles_});
+    request(RunHeader{nanoseconds_left(control), profiles_, control.random_keys});
     for (const Input& input : inputs_) request(input.extent);
 
     MessageReader reply = worker->call(control, worker->take_new_inputs());

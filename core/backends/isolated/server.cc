@@ -101,6 +101,7 @@ void Server::run(const MessageSocket& host, MessageReader& request, MessageWrite
   MessageSocket watched = host;
   RunControl control;
   control.arm(header.timeout_ns, has_host_spoken, &watched);
+  control.random_keys = header.random_keys;
   execution_->set_profiling(header.profiles);
   execution_->run(control);
 

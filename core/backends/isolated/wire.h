@@ -31,6 +31,7 @@ struct ReplyHeader {
 struct RunHeader {
   int64_t timeout_ns = -1;
   bool profiles = false;
+  RandomKeys random_keys;
 };
 
 // A tensor in a region.
@@ -46,7 +47,7 @@ void fields(Message& message, ReplyHeader& header) {
 
 template <class Message>
 void fields(Message& message, RunHeader& header) {
-  message(header.timeout_ns, header.profiles);
+  message(header.timeout_ns, header.profiles, header.random_keys.seed, header.random_keys.run);
 }
 
 template <class Message>

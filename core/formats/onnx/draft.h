@@ -36,6 +36,8 @@ class Draft {
   Id add_input(const ir::Typespec& spec);
   // Runs the node's rules on `outputs`, which hold whatever is declared of them.
   Ids add_node(ir::Node node, std::vector<ir::Value> outputs);
+  // Returns a constant of halves as f32, and any other value as it is.
+  Id widened(Id id, const ir::Source& source);
   // Its outputs have no type.
   Ids add_opaque(const ir::Source& source, Ids inputs, size_t outputs, std::string reason);
   // Lists its opaque nodes, as "Name (reason)".
@@ -56,6 +58,8 @@ class Draft {
 
   void bring_writer(const ir::Node& writer);
   void settle_reshape(ir::Node& node);
+  void settle_broadcast(ir::Node& node);
+  Id spell_directly(Id sizes, const ir::Source& source);
 
   const formats::Request& request_;
   Draft* const outer_ = nullptr;
@@ -64,6 +68,9 @@ class Draft {
   std::unordered_map<Id, Id> brought_;
   // So that layers which share weights also share them once they are rearranged.
   std::map<std::tuple<const ir::Op*, Id, std::vector<int64_t>>, Id> rearranged_;
+  // These hold the nodes that spell_directly() has made.
+  std::map<Id, Id> shapes_;
+  std::map<Dimensions::Elements, Id> spelled_;
   Dimensions dimensions_;
 };
 

@@ -1,5 +1,6 @@
 #include "formats/onnx/layers.h"
 
+#include "ir/ops/attention.h"
 #include "ir/ops/shapes.h"
 
 namespace npu::onnx {
@@ -70,36 +71,27 @@ Attended attend(Emitter& emit, Attention attention) {
           emit.matmul(weights, repeat_heads(emit, attention.values, attention.queries))};
 }
 
-Id rotate_pairs(NodeReader& reader, Id x, Id cosines, Id sines) {
+Id rotate_pairs(NodeReader& reader, Id x, Id cosines, Id sines, int64_t heads) {
   const bool has_heads = reader.rank(x) == 4;
-  if (!has_heads) {
-    require(reader.rank(x) == 3, "its input must have 3 or 4 dimensions, got ", reader.shape(x));
-    const int64_t heads = reader.get_integer("num_heads", 0);
-    require(heads >= 1, "its input has 3 dimensions, and its num_heads is ", heads);
-    x = reader.reshape(x, {0, 0, heads, -1});
-  }
+  require(has_heads || reader.rank(x) == 3, "its input must have 3 or 4 dimensions, got ",
+          reader.shape(x));
   const int64_t turned = reader.get_integer("rotary_embedding_dim", 0);
   require(turned >= 0 && turned % 2 == 0, "its rotary_embedding_dim is ", turned);
-  const bool is_partial = turned > 0 && turned != reader.shape(x)[3];
-
-  // A pair is two neighbours, or one from each half.
-  const int64_t axis = reader.get_flag("interleaved") ? 4 : 3;
-  const Id pairs = reader.reshape(is_partial ? reader.slice(x, 3, 0, turned) : x,
-                                  axis == 4 ? Integers{0, 0, 0, -1, 2} : Integers{0, 0, 0, 2, -1});
   for (Id* table : {&cosines, &sines}) {
     require(reader.rank(*table) == 3, "its tables must give [batch, sequence, pairs], got ",
             reader.shape(*table));
-    if (turned > 0) *table = reader.slice(*table, 2, 0, turned / 2);
-    *table = reader.expand_dimensions(*table, {has_heads ? 1 : 2, axis});
+    if (turned > 0 && reader.shape(*table)[2] != turned / 2)
+      *table = reader.slice(*table, 2, 0, turned / 2);
+    *table = reader.expand_dimensions(*table, {has_heads ? 1 : 2});
   }
-  const Id first = reader.slice(pairs, axis, 0, 1);
-  const Id second = reader.slice(pairs, axis, 1);
-  Id y =
-      reader.concatenate({reader.minus(reader.times(first, cosines), reader.times(second, sines)),
-                          reader.plus(reader.times(first, sines), reader.times(second, cosines))},
-                         axis);
-  y = reader.reshape(y, {0, 0, 0, -1});
-  if (is_partial) y = reader.concatenate({y, reader.slice(x, 3, turned)}, 3);
+  if (!has_heads) {
+    const int64_t pairs = reader.shape(cosines)[3];
+    require(heads > 0 || (heads == 0 && turned == 0 && pairs > 0),
+            "its input has 3 dimensions, and its num_heads is ", heads);
+    x = reader.reshape(x, heads > 0 ? Integers{0, 0, heads, -1} : Integers{0, 0, -1, 2 * pairs});
+  }
+  const Id y = reader.compute(ir::kRotate, {x, cosines, sines},
+                              ir::Rotate{turned, reader.get_flag("interleaved")});
   return has_heads ? y : reader.reshape(y, {0, 0, -1});
 }
 

@@ -49,7 +49,9 @@ struct Attended {
 };
 Attended attend(Emitter& emit, Attention attention);
 
-// Turns pairs of channels of x, by tables [batch, sequence, pairs]. It reads the attributes.
-Id rotate_pairs(NodeReader& reader, Id x, Id cosines, Id sines);
+// Turns pairs of channels of x, by tables [batch, sequence, pairs]. The x is in heads, or is
+// [batch, sequence, heads * size]; then `heads` counts them or, if it is 0, the tables give their
+// size. It reads the other attributes.
+Id rotate_pairs(NodeReader& reader, Id x, Id cosines, Id sines, int64_t heads);
 
 }  // namespace npu::onnx

@@ -133,10 +133,10 @@ Operand NodeReader::get_tensor(std::string_view name) {
   const proto::Attribute* attribute = find(name);
   if (attribute != nullptr && attribute->sparse_tensors.size() == 1) {
     const proto::SparseTensor& tensor = attribute->sparse_tensors[0];
-    return {scope_.add_tensor(tensor), element_type(tensor.values.type)};
+    return {draft().widened(scope_.add_tensor(tensor), source()), element_type(tensor.values.type)};
   }
   const proto::Tensor& tensor = only_value(attribute, &proto::Attribute::tensors, name, "a tensor");
-  return {scope_.add_tensor(tensor), element_type(tensor.type)};
+  return {draft().widened(scope_.add_tensor(tensor), source()), element_type(tensor.type)};
 }
 
 const proto::Graph& NodeReader::get_graph(std::string_view name) const {

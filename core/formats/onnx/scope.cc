@@ -96,14 +96,14 @@ void Scope::define_refused(std::string_view name, Id id, std::string reason) {
   names_[name].refusal = std::move(reason);
 }
 
-Scope::Binding Scope::look_up(std::string_view name) const {
+Scope::Binding Scope::look_up(std::string_view name, const ir::Source& reader) const {
   if (name.empty()) return {};
   for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
     const auto found = scope->names_.find(name);
     if (found == scope->names_.end()) continue;
     Binding binding = found->second;
     Id& id = binding.operand.id;
-    if (id != ir::kAbsent) id = draft_.bring(scope->draft_, id);
+    if (id != ir::kAbsent) id = draft_.widened(draft_.bring(scope->draft_, id), reader);
     return binding;
   }
   fail(ErrorKind::kInvalidModel, "nothing writes tensor ", quote(name));
@@ -133,7 +133,7 @@ std::vector<Operand> Scope::read(const proto::Graph& graph) {
   }
   std::vector<Operand> outputs;
   for (const proto::Declared& output : graph.outputs) {
-    outputs.push_back(look_up(output.name).operand);
+    outputs.push_back(look_up(output.name, {"Cast"}).operand);
     require(outputs.back().id != ir::kAbsent, "nothing writes the output ", quote(output.name));
   }
   return outputs;
@@ -156,7 +156,7 @@ void Scope::read_node(const proto::Node& node, int64_t index) {
   std::vector<Binding> inputs;
   std::vector<Operand> outputs;
   try {
-    for (const std::string_view name : node.inputs) inputs.push_back(look_up(name));
+    for (const std::string_view name : node.inputs) inputs.push_back(look_up(name, source));
     outputs = lower(node, source, inputs);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kIo) throw;

@@ -66,7 +66,7 @@ class Scope {
 
   Scope(const Scope& caller, const proto::Function& function, const Arguments& arguments);
 
-  Binding look_up(std::string_view name) const;
+  Binding look_up(std::string_view name, const ir::Source& reader) const;
   template <class Stored>
   void read_initializer(const Stored& tensor, std::string_view name, int64_t type);
   void read_node(const proto::Node& node, int64_t index);

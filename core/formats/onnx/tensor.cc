@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "base/pages.h"
+#include "ir/ops/compressed.h"
 #include "ir/real.h"
 
 namespace npu::onnx {
@@ -92,13 +94,22 @@ Buffer read_stored(const proto::Tensor& tensor, const ir::Typespec& spec,
   if (!tensor.raw) return read_listed(tensor, spec);
   require(std::ssize(*tensor.raw) == spec.byte_size(), "it is ", spec, " (", spec.byte_size(),
           " bytes), but holds ", tensor.raw->size(), " bytes");
-  return Buffer::copy_of(tensor.raw->data(), spec.byte_size());
+  constexpr int64_t kPiece = 4 << 20;
+  Buffer data(spec.byte_size());
+  for (int64_t at = 0; at < data.size(); at += kPiece) {
+    const int64_t size = std::min(kPiece, data.size() - at);
+    copy_bytes(data.data() + at, tensor.raw->data() + at, size);
+    if (request.may_discard_weights && size >= (64 << 10))
+      discard_pages(tensor.raw->data() + at, size);
+  }
+  return data;
 }
 
 ir::Value decode(const proto::Tensor& tensor, const formats::Request& request) {
   ir::Value value = ir::make_value(element_type(tensor.type), constant_shape(tensor.dimensions));
   Buffer data = read_stored(tensor, value, request);
-  if (is_half(value.type)) {
+  if (is_half(value.type) &&
+      (value.shape.rank() != 2 || value.elements() < ir::Compressed::kLeastWeights)) {
     Buffer widened(value.elements() * int64_t{sizeof(float)});
     ir::to_real(value, {}, data.data(), 0, value.elements(), widened.data<float>());
     data = std::move(widened);

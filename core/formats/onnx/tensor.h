@@ -13,7 +13,7 @@ ir::Type element_type(int64_t code);
 constexpr bool is_half(ir::Type type) { return type == ir::Type::kF16 || type == ir::Type::kBF16; }
 constexpr ir::Type computed_type(ir::Type type) { return is_half(type) ? ir::Type::kF32 : type; }
 
-// A constant of computed_type().
+// A constant of computed_type(), but for a large matrix of halves, which a product may keep narrow.
 ir::Value read_tensor(const proto::Tensor& tensor, const formats::Request& request);
 ir::Value read_tensor(const proto::SparseTensor& tensor, const formats::Request& request);
 

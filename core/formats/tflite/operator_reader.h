@@ -77,6 +77,8 @@ struct OperatorRow {
   bool is_custom = false;
   // Its operands may be handles of resource variables.
   bool takes_handles = false;
+  // Its second input may be quantized in blocks; see blockwise.h.
+  bool takes_blocks = false;
 };
 using OperatorRows = std::vector<OperatorRow>;
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/printable.h"
+#include "formats/tflite/blockwise.h"
 #include "formats/tflite/operator_reader.h"
 #include "formats/tflite/tensor.h"
 #include "formats/tflite/tensor_lists.h"
@@ -265,9 +266,13 @@ void SubgraphReader::require_readable(ir::ValueId id) const {
   fail(ErrorKind::kUnsupported, "tensor ", quote(editor_.value(id).name), ": ", found->second);
 }
 
+const schema::Tensor* SubgraphReader::tensor(ir::ValueId id) const {
+  return id >= 0 && id < size_of(subgraph_.tensors()) ? &entry(subgraph_.tensors(), id, "tensor")
+                                                      : nullptr;
+}
+
 bool SubgraphReader::is_resource(ir::ValueId id) const {
-  return id >= 0 && id < size_of(subgraph_.tensors()) &&
-         entry(subgraph_.tensors(), id, "tensor").type() == schema::ElementType::RESOURCE;
+  return tensor(id) != nullptr && tensor(id)->type() == schema::ElementType::RESOURCE;
 }
 
 void SubgraphReader::read_operator(const schema::Operator& source, int64_t index,
@@ -283,8 +288,10 @@ void SubgraphReader::read_operator(const schema::Operator& source, int64_t index
     unread = find_unread_field(file_, source);
     require_support(unread.empty(), unread);
     for (const auto* operands : {&reader.inputs(), &reader.outputs()}) {
-      for (const ir::ValueId id : *operands) {
-        if (!row->takes_handles || !is_resource(id)) require_readable(id);
+      for (const ir::ValueId& id : *operands) {
+        const bool is_in_blocks =
+            row->takes_blocks && has_blockwise_weights(reader) && &id == &reader.inputs()[1];
+        if (!is_in_blocks && (!row->takes_handles || !is_resource(id))) require_readable(id);
       }
     }
     row->import(reader);

@@ -44,6 +44,8 @@ class SubgraphReader {
   // The values of the subgraph's output tensors.
   std::vector<ir::ValueId> results();
 
+  // Returns null unless the value is one of the file's tensors.
+  const schema::Tensor* tensor(ir::ValueId id) const;
   File& file() const { return file_; }
   Variables& variables() const { return variables_; }
   ir::Editor& editor() { return editor_; }

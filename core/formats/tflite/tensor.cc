@@ -12,7 +12,11 @@ namespace {
 
 ir::Quantization read_quantization(const schema::Quantization* source, const ir::Value& value) {
   if (source == nullptr) return {};
-  require_support(source->scheme() == 0, "it is quantized in blocks or by a custom scheme");
+  require_support(source->scheme_type() != schema::Scheme::Blockwise,
+                  "it is quantized in blocks, which only the weights of FULLY_CONNECTED and "
+                  "EMBEDDING_LOOKUP may be");
+  require_support(source->scheme_type() == schema::Scheme::NONE,
+                  "it is quantized by a custom scheme");
   // Converters leave scales on float tensors, and a lone scale of 0 on ones that have none.
   if (!ir::is_integer(value.type) || size_of(source->scales()) == 0) return {};
   if (source->scales()->size() == 1 && source->scales()->Get(0) == 0) return {};

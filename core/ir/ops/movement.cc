@@ -89,6 +89,39 @@ void concatenate_shape(Operands& operands) {
   operands.out[0].shape = output;
 }
 
+void append_type(Operands& operands) {
+  operands.moves();
+  operands.requires_same_type(1, 0);
+  require(operands.in[2].is_present() == operands.in[3].is_present(),
+          "it needs both starts and a length, or neither");
+  if (!operands.in[2].is_present()) return;
+  operands.supports(2, "its starts", {Type::kS32});
+  operands.requires_indices(3, "its length");
+}
+
+void append_shape(Operands& operands) {
+  const Shape& past = operands.in[0].shape;
+  const Shape& added = operands.in[1].shape;
+  Shape output = past;
+  const int axis = output.checked_axis(operands.attributes<Concatenate>().axis);
+  output[axis] = kDynamic;
+  require(compatible(output, added), "the shapes ", past, " and ", added,
+          " differ other than along axis ", axis);
+  output = merge(output, added);
+  output[axis] = plus(past[axis], added[axis]);
+  if (const Value& length = operands.in[3]; length.is_present()) {
+    require(axis > 0 && compatible(operands.in[2].elements(), output[0]) &&
+                compatible(length.elements(), 1),
+            "it needs a start for each sample of ", output, " and one length, got ",
+            operands.in[2].shape, " and ", length.shape);
+    output[axis] =
+        length.data && past[axis] != kDynamic
+            ? std::max(past[axis], checked_size(length.integers()->front(), "its length"))
+            : kDynamic;
+  }
+  operands.out[0].shape = output;
+}
+
 std::vector<int64_t> split_sizes(const Operands& operands, int axis) {
   const Shape& input = operands.in[0].shape;
   const auto parts = std::ssize(operands.out);
@@ -253,6 +286,15 @@ const Op kConcatenate{
         [](const Node& node, Traits& traits) {
           traits.moved_inputs = {0, node.inputs.size()};
         },
+};
+
+const Op kAppend{
+    .name = "append",
+    .min_inputs = 2,
+    .max_inputs = 4,
+    .planned_inputs = input_mask({3}),
+    .type_rule = append_type,
+    .shape_rule = append_shape,
 };
 
 const Op kSplit{

@@ -30,6 +30,11 @@ struct Concatenate {
 };
 NPU_FIELDS(Concatenate, axis)
 extern const Op kConcatenate;
+// (past, new, optional starts, optional length) is the concatenation that makes a cache longer, and
+// has the same attributes. With the last two, the result is `length` long if the past is no longer.
+// Each sample, which is an index of the first axis, then has its past up to its start (an s32), its
+// new entries, and zeros.
+extern const Op kAppend;
 // (x, axis, optional sizes). One size may be -1. Without sizes, the parts are equal.
 extern const Op kSplit;
 

@@ -3,6 +3,7 @@
 // Declares all that registry.inc names.
 
 #include "ir/ops/attention.h"
+#include "ir/ops/compressed.h"
 #include "ir/ops/control.h"
 #include "ir/ops/convert.h"
 #include "ir/ops/detection.h"
@@ -17,6 +18,7 @@
 #include "ir/ops/normalize.h"
 #include "ir/ops/pool.h"
 #include "ir/ops/quantized.h"
+#include "ir/ops/random.h"
 #include "ir/ops/recurrent.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/resize.h"

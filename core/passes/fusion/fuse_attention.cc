@@ -5,6 +5,7 @@
 #include "ir/ops/linear.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/normalize.h"
+#include "ir/ops/shapes.h"
 #include "passes/fusion/patterns.h"
 #include "passes/fusion/terms.h"
 #include "passes/layout/permutation.h"
@@ -40,6 +41,39 @@ StridedOperand strided_operand(const Editor& editor, ValueId id, bool swaps, dou
     if (!axes) return operand;
     operand = {transpose->inputs[0], compose(*axes, operand.axes)};
   }
+}
+
+// Keys or values whose heads were each repeated, for so many heads of queries.
+struct Repeated {
+  ValueId heads;
+  int64_t groups;
+};
+
+// Matches [b, h, n, d] to [b, h, 1, n, d] to [b, h, groups, n, d] to [b, h * groups, n, d].
+std::optional<Repeated> repeated_heads(const Editor& editor, const StridedOperand& operand) {
+  const ir::Node* reshape = editor.writer(operand.id, ir::kReshape);
+  const ir::Node* copies =
+      reshape != nullptr ? editor.writer(reshape->inputs[0], ir::kBroadcast) : nullptr;
+  const ir::Node* expand =
+      copies != nullptr ? editor.writer(copies->inputs[0], ir::kExpandDimensions) : nullptr;
+  if (expand == nullptr || operand.axes.size() != 4 || operand.axes[1] != 1) return std::nullopt;
+  const ir::Shape before = editor.shape(expand->inputs[0]);
+  const ir::Shape copied = editor.shape(copies->outputs[0]);
+  const ir::Shape after = editor.shape(operand.id);
+  const auto counts = editor.value(copies->inputs[1]).integers();
+  const auto sizes = editor.value(reshape->inputs[1]).integers();
+  if (editor.value(expand->inputs[1]).integers() != std::vector<int64_t>{2} || !counts || !sizes ||
+      before.rank() != 4 || copied.rank() != 5 || before[1] < 1 || before[3] < 1 || copied[2] < 1) {
+    return std::nullopt;
+  }
+  // No other axis is broadcast, and the reshape keeps the first and the last, and so the length.
+  const bool keeps_others =
+      copied == ir::Shape{before[0], before[1], copied[2], before[2], before[3]};
+  const bool keeps_batch =
+      after[0] == before[0] && (before[0] != ir::kDynamic || sizes->front() == 0);
+  const bool matches =
+      keeps_others && keeps_batch && after[1] == before[1] * copied[2] && after[3] == before[3];
+  return matches ? std::optional(Repeated{expand->inputs[0], copied[2]}) : std::nullopt;
 }
 
 const ir::Node* float_product(const Editor& editor, const ir::Node* node) {
@@ -109,17 +143,24 @@ bool fuse_attention(const ir::Node& node, Editor& editor) {
   const auto& scoring = std::any_cast<const ir::MatMul&>(scores->attributes);
   const StridedOperand queries =
       strided_operand(editor, scores->inputs[0], scoring.transpose_a, &scale);
-  const StridedOperand keys =
-      strided_operand(editor, scores->inputs[1], !scoring.transpose_b, &scale);
-  const StridedOperand values =
-      strided_operand(editor, node.inputs[1], mixing.transpose_b, nullptr);
+  StridedOperand keys = strided_operand(editor, scores->inputs[1], !scoring.transpose_b, &scale);
+  StridedOperand values = strided_operand(editor, node.inputs[1], mixing.transpose_b, nullptr);
   if (!std::isnormal(static_cast<float>(scale))) return false;
+  int64_t groups = 1;
+  const std::optional<Repeated> shared_keys = repeated_heads(editor, keys);
+  const std::optional<Repeated> shared_values = repeated_heads(editor, values);
+  if (shared_keys && shared_values && shared_keys->groups == shared_values->groups) {
+    groups = shared_keys->groups;
+    keys.id = shared_keys->heads;
+    values.id = shared_values->heads;
+  }
   const ir::Attention attention{static_cast<float>(scale),
                                 queries.axes,
                                 keys.axes,
                                 values.axes,
                                 identity_permutation(editor.shape(node.outputs[0]).rank()),
-                                cleared != ir::kAbsent};
+                                cleared != ir::kAbsent,
+                                groups};
   editor.emit({&ir::kAttention,
                {queries.id, keys.id, values.id, mask},
                node.outputs,

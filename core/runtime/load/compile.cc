@@ -85,7 +85,7 @@ ir::Model read_model(const Context& context, const Source& source, const LoadOpt
   const Buffer bytes = source.read();
   ir::Model model = formats::import_model(
       bytes, {options.signature, read_external, options.shapes, evaluate, options.outputs,
-              options.dt, options.reset, device == Device::kDelegate});
+              options.dt, options.reset, device == Device::kDelegate, true});
   model.stated = metadata::salvage_metadata(bytes).encode(true);
   return model;
 }
@@ -102,12 +102,15 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   const auto evaluate = [&](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, isa);
   };
+  passes::keep_weights_compressed(graph, evaluate);
   passes::fold_constants(graph, evaluate);
   passes::fuse_groups(graph, evaluate);
+  passes::fuse_rotations(graph);
   passes::cancel_transposes(graph, evaluate);
   passes::fuse_patterns(graph, evaluate);
   passes::fuse(graph);
   passes::unify_quantized(graph, evaluate_exactly);
+  passes::mark_caches(graph);
   passes::prune(graph);
 }
 

@@ -38,7 +38,8 @@ LoadOptions::LoadOptions(Options options)
       signature(options.take("signature").value_or("")),
       dt(options.take_real("dt")),
       reset(options.take("reset")),
-      memory_limit(options.take_integer("memory_limit", 1, INT64_MAX)) {
+      memory_limit(options.take_integer("memory_limit", 1, INT64_MAX)),
+      seed(options.take_integer("seed", 0, INT64_MAX)) {
   take_device(options);
   take_isolation(options);
   options.finish();

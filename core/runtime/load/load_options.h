@@ -36,6 +36,7 @@ struct LoadOptions {
   std::optional<double> dt;
   std::optional<std::string> reset;
   std::optional<int64_t> memory_limit;
+  std::optional<int64_t> seed;
 
   std::optional<Device> device;
   std::string fallback;

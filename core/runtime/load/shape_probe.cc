@@ -9,11 +9,15 @@ namespace npu::runtime {
 namespace {
 
 bool joins_along_probed_axis(const ir::Operands& operands) {
-  if (operands.node->op != &ir::kConcatenate || operands.in.size() < 2) return false;
+  const ir::Op* op = operands.node->op;
+  if ((op != &ir::kConcatenate && op != &ir::kAppend) || operands.in.size() < 2) return false;
   const int64_t axis = operands.attributes<ir::Concatenate>().axis;
-  return std::ranges::any_of(operands.in, [&](const ir::Value& part) {
-    return part.shape.has_rank() && part.shape[part.shape.checked_axis(axis)] == ShapeProbe::kSize;
-  });
+  return std::ranges::any_of(
+      std::span(operands.in).first(op == &ir::kAppend ? 2 : operands.in.size()),
+      [&](const ir::Value& part) {
+        return part.shape.has_rank() &&
+               part.shape[part.shape.checked_axis(axis)] == ShapeProbe::kSize;
+      });
 }
 
 }  // namespace

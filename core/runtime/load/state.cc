@@ -84,6 +84,11 @@ ir::Shape State::starting_shape(std::span<const ir::Shape> inputs) const {
   return starting;
 }
 
+std::optional<int> State::growing_axis() const {
+  if (std::ranges::count(initial.shape, 0) != 1) return std::nullopt;
+  return static_cast<int>(std::ranges::find(initial.shape, 0) - initial.shape.begin());
+}
+
 void add_state(ir::Model& model, const std::string& pair) {
   const std::vector<Port> inputs = input_ports(model);
   // Either name may hold a "=" of its own.

@@ -3,6 +3,7 @@
 // Recurrent state: the option "state", and what a graph shows of the shapes that states start with.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ struct State {
   uint32_t doubtful_axes = 0;
 
   ir::Shape starting_shape(std::span<const ir::Shape> inputs) const;
+  // Returns the one axis that starts empty, if there is just one.
+  std::optional<int> growing_axis() const;
 };
 
 // Makes a state of the model's tensors that "INPUT=OUTPUT" names.

@@ -79,6 +79,7 @@ defmodule CixP1.Graph do
     * `:shapes` - fixes dynamic dimensions: `%{"image" => [1, 224, 224, 3]}`. A `nil` stays dynamic.
     * `:signature` - which of the model's signatures to run. Default: the first.
     * `:state` - `%{input => output}` has each job feed that output back, and hides both.
+    * `:seed` - for operators that draw random numbers: each new job then draws the same ones.
     * `:memory_limit` - the most bytes that the graph and all of its jobs may hold. A load or a run
       that would pass it fails with `limit`. By default, graphs share 3/4 of the machine's memory.
     * `:dt`, `:reset` - for a NIR graph: the length of a step, and how a neuron is reset.

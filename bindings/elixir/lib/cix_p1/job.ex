@@ -87,6 +87,18 @@ defmodule CixP1.Job do
   @spec reset(t()) :: CixP1.status()
   def reset(%__MODULE__{resource: resource}), do: Nif.job_reset(resource)
 
+  @doc "A copy of each recurrent state."
+  @spec get_state(t()) :: CixP1.result([CixP1.Tensor.t()])
+  def get_state(%__MODULE__{resource: resource}), do: Nif.job_get_states(resource)
+
+  @doc "Copies a value to each recurrent state, such as those from another job's `get_state/1`."
+  @spec set_state(t(), [CixP1.input()]) :: CixP1.status()
+  def set_state(%__MODULE__{resource: resource}, values), do: Nif.job_set_states(resource, values)
+
+  @doc "Keeps the first `length` entries of states that grow, as a decoder's cache does."
+  @spec rewind(t(), non_neg_integer()) :: CixP1.status()
+  def rewind(%__MODULE__{resource: resource}, length), do: Nif.job_rewind(resource, length)
+
   @doc "The steps of the last run with their times. The job needs `profile: true`."
   @spec profile(t()) :: CixP1.result(Report.t())
   def profile(%__MODULE__{resource: resource}), do: Nif.job_profile(resource)

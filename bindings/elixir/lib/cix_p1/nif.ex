@@ -97,7 +97,21 @@ defmodule CixP1.Nif do
   native job_cancel(reference()) :: :ok
   native job_state(reference()) :: result(:running | :cancelled | :idle)
   native job_reset(reference()) :: status()
+  native job_get_states(reference()) :: result([Tensor.t()])
+  native job_set_states(reference(), [CixP1.input()]) :: status()
+  native job_rewind(reference(), integer()) :: status()
   native job_profile(reference()) :: result(Report.t())
+
+  native generator_new(reference(), options()) :: result(reference())
+  native generator_set_input(reference(), String.t(), CixP1.input()) :: status()
+
+  native generator_start(reference(), [integer()], options(), nanoseconds :: integer() | nil) ::
+           result(turn :: integer())
+
+  native generator_next(reference(), turn :: integer()) :: result(non_neg_integer() | nil)
+  native generator_tokens(reference()) :: result([non_neg_integer()])
+  native generator_rewind(reference(), integer()) :: status()
+  native generator_cancel(reference()) :: status()
 
   native builder_ops() :: result([atom()])
   native builder_new() :: result(reference())

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/engine/chain.h"
 #include "backends/cpu/engine/folding_time.h"
+#include "backends/cpu/engine/revision.h"
 #include "backends/cpu/thread_pool.h"
 #include "ir/check.h"
 
@@ -20,11 +21,15 @@ Executor::Executor(const Program& program, ThreadPool* pool)
     : program_(program),
       pool_(pool),
       slots_(program.make_slots()),
-      stages_(program.segment_count()),
-      offers_(program.graph().outputs.size()) {
+      stages_(program.segment_count() + (program.can_skip_first_output() ? 1 : 0)) {
   for (const ir::Node& node : program.graph().nodes) {
-    workspaces_.push_back(program.kernel(workspaces_.size()).make_workspace());
-    has_own_memory_ |= workspaces_.back() != nullptr || node.op->sized_by_running;
+    const Kernel& kernel = program.kernel(workspaces_.size());
+    if (const auto& made = workspaces_.emplace_back(kernel.make_workspace()))
+      kept_workspaces_.push_back(made.get());
+    for (size_t output = 0; output < node.outputs.size(); ++output) {
+      if (node.op->sized_by_running || kernel.growth(output))
+        owners_.push_back(&slots_[node.outputs[output]]);
+    }
   }
 }
 
@@ -45,6 +50,7 @@ void Executor::reserve() {
 
 void Executor::adopt(Stage& stage, std::shared_ptr<const Plan> plan) {
   make_room(stage.arena, plan->arena_bytes);
+  if (plan->revision) stage.revisable = plan;
   stage.plan = std::move(plan);
   stage.trials = {};
 }
@@ -54,15 +60,27 @@ void Executor::set_input(size_t index, const ir::Shape& shape, const void* data)
   slot.shape = shape;
   // Steps see their inputs only as const.
   slot.data = static_cast<std::byte*>(const_cast<void*>(data));
+  slot.extent = nullptr;
+}
+
+void Executor::pass_input(size_t index, const ir::Shape& shape, const Slot& outer) {
+  set_input(index, shape, outer.data);
+  slots_[program_.graph().inputs[index]].extent = outer.extent;
 }
 
 void Executor::offer_output(size_t index, void* data, int64_t capacity) {
-  offers_[index] = {static_cast<std::byte*>(data), capacity};
+  pass_offer(index, {static_cast<std::byte*>(data), capacity});
+}
+
+void Executor::grow_in_place(size_t input, size_t output, const ir::Shape& extent) {
+  const ir::ValueId id = program_.graph().inputs[input];
+  slots_[id].extent = &extent;
+  pass_offer(output, {slots_[id].data,
+                      ir::Typespec{program_.graph().values[id].type, extent}.byte_size(), &extent});
 }
 
 TensorView Executor::output(size_t index) const {
-  const Slot& slot = slots_[program_.graph().outputs[index]];
-  return {&slot.shape, slot.data};
+  return {&result(index).shape, result(index).data};
 }
 
 void Executor::run(RunControl& control) {
@@ -74,9 +92,17 @@ void Executor::run(RunControl& control) {
 
 void Executor::plan_again(size_t segment, RunControl& control) {
   const FoldingTime folding(&control);
+  Stage& stage = stages_[segment];
   const auto attempt = [&] {
-    adopt(stages_[segment], blaming(ErrorKind::kInvalidInput,
-                                    [&] { return program_.plan_segment(segment, slots_); }));
+    // Until this succeeds, the stage has nothing that may run.
+    const std::shared_ptr<const Plan> previous = std::move(stage.plan);
+    blaming(ErrorKind::kInvalidInput, [&] {
+      if (stage.revisable && stage.revisable->revision->revise(slots_)) {
+        stage.plan = stage.revisable;
+      } else {
+        adopt(stage, program_.plan_segment(segment, slots_, previous.get()));
+      }
+    });
   };
   const int64_t refusals = MemoryBudget::current().refusals();
   try {
@@ -84,14 +110,17 @@ void Executor::plan_again(size_t segment, RunControl& control) {
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kLimit || MemoryBudget::current().refusals() == refusals) throw;
     // What was made for other shapes may be what fills the memory.
-    stages_[segment] = {};
+    stage = {};
     program_.forget_plans();
     attempt();
   }
 }
 
 void Executor::run_segments(RunControl& control, ThreadPool* pool, Profile* profile) {
-  for (size_t segment = 0; segment < stages_.size(); ++segment) {
+  const size_t count = program_.segment_count();
+  const bool skips = std::exchange(skips_first_output_, false);
+  for (size_t index = 0; index < count; ++index) {
+    const size_t segment = skips && index + 1 == count ? count : index;
     Stage& stage = stages_[segment];
     if (!stage.plan || !stage.plan->fits(slots_)) {
       const auto plan = [&] { plan_again(segment, control); };
@@ -125,10 +154,15 @@ void Executor::point_at_values(const Stage& stage) {
   const Plan& plan = *stage.plan;
   for (const auto& [id, offset] : plan.placed) slots_[id].data = stage.arena.data() + offset;
   for (const Plan::Known& known : plan.folded) slots_[known.id].data = known.data->data();
-  for (const auto& [index, bytes] : plan.outputs) {
-    const Offer& offer = offers_[index];
-    if (offer.data != nullptr && offer.capacity >= bytes) {
-      slots_[program_.graph().outputs[index]].data = offer.data;
+  for (const auto& [index, bytes, is_in_arena] : plan.outputs) {
+    Slot& slot = output_slot(index);
+    const bool is_taken = slot.offer.takes(bytes);
+    slot.extent = is_taken ? slot.offer.extent : nullptr;
+    if (is_taken) {
+      slot.data = slot.offer.data;
+    } else if (!is_in_arena) {
+      make_room(slot.owned, bytes);
+      slot.data = slot.owned.data();
     }
   }
   for (const auto& [id, of, offset] : plan.aliases) slots_[id].data = slots_[of].data + offset;
@@ -155,16 +189,16 @@ void Executor::run_step(const Stage& stage, const Plan::Entry& entry, RunControl
 
 Schedule Executor::profile() const {
   Schedule schedule{profile_.rows()};
-  for (const Stage& stage : stages_) schedule.arena_bytes += stage.plan->arena_bytes;
+  for (const Stage& stage : std::span(stages_).first(program_.segment_count()))
+    schedule.arena_bytes += stage.plan->arena_bytes;
   return schedule;
 }
 
 int64_t Executor::working_bytes() const {
   int64_t bytes = 0;
   for (const Stage& stage : stages_) bytes += stage.arena.capacity();
-  if (!has_own_memory_) return bytes;
-  for (const Slot& slot : slots_) bytes += slot.owned.capacity();
-  for (const auto& workspace : workspaces_) bytes += workspace ? workspace->bytes() : 0;
+  for (const Slot* slot : owners_) bytes += slot->owned.capacity();
+  for (const Workspace* workspace : kept_workspaces_) bytes += workspace->bytes();
   return bytes;
 }
 

@@ -23,7 +23,13 @@ class Executor final : public Execution {
 
   void set_input(size_t index, const ir::Shape& shape, const void* data) override;
   void offer_output(size_t index, void* data, int64_t capacity) override;
+  void grow_in_place(size_t input, size_t output, const ir::Shape& extent) override;
+  void skip_first_output() override { skips_first_output_ = program_.can_skip_first_output(); }
   void run(RunControl& control) override;
+  // These two give a subgraph what the graph around it was given.
+  void pass_input(size_t index, const ir::Shape& shape, const Slot& outer);
+  void pass_offer(size_t index, const Offer& offer) { output_slot(index).offer = offer; }
+  const Slot& result(size_t index) const { return slots_[program_.graph().outputs[index]]; }
   // Runs a subgraph, within a step of the run around it. Its steps join the profile, if given one.
   void run_within(const StepContext& outer, Profile* profile) {
     run_segments(outer.control(), outer.pool(), profile);
@@ -38,14 +44,13 @@ class Executor final : public Execution {
   // A segment as this executor last ran it.
   struct Stage {
     std::shared_ptr<const Plan> plan;
+    // The last plan that had a revision is kept, since a decoder returns to it after a prompt.
+    std::shared_ptr<const Plan> revisable;
     Buffer arena;
     SharingTrials trials;
   };
-  struct Offer {
-    std::byte* data = nullptr;
-    int64_t capacity = 0;
-  };
 
+  Slot& output_slot(size_t index) { return slots_[program_.graph().outputs[index]]; }
   static void adopt(Stage& stage, std::shared_ptr<const Plan> plan);
   void plan_again(size_t segment, RunControl& control);
   void run_segments(RunControl& control, ThreadPool* pool, Profile* profile);
@@ -58,12 +63,13 @@ class Executor final : public Execution {
   ThreadPool* const pool_;
   std::vector<Slot> slots_;
   std::vector<Stage> stages_;
-  std::vector<Offer> offers_;
   // It has an entry for each node.
   std::vector<std::unique_ptr<Workspace>> workspaces_;
   Profile profile_;
-  // Whether any step keeps memory outside the arenas.
-  bool has_own_memory_ = false;
+  // These may keep memory outside the arenas.
+  std::vector<const Slot*> owners_;
+  std::vector<const Workspace*> kept_workspaces_;
+  bool skips_first_output_ = false;
   bool profiling_ = false;
 };
 

@@ -52,6 +52,12 @@ Step view_step(const ir::Operands& operands) {
           }};
 }
 
+bool is_view(const Step& step, const ir::Operands& operands) {
+  const Parts& parts = step.parts;
+  return !parts.are_inputs && parts.list.size() == 1 && operands.out.size() == 1 &&
+         parts.list[0].whole_stride == 0 && parts.list[0].run_bytes == operands.in[0].byte_size();
+}
+
 std::unique_ptr<Kernel> make_plain_kernel(StepPlanner planner, const Target& target) {
   return std::make_unique<PlainKernel>(planner, target);
 }

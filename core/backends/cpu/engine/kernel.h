@@ -86,6 +86,17 @@ struct Step {
 // make the output an alias.
 Step view_step(const ir::Operands& operands);
 
+// Whether the step only copies all of its first input to its one output.
+bool is_view(const Step& step, const ir::Operands& operands);
+
+// An output is one of the inputs, with more entries along an axis.
+struct Growth {
+  size_t input;
+  int axis;
+
+  bool operator==(const Growth&) const = default;
+};
+
 // One node, ready for any shapes. Immutable, shared between threads, and outlives its steps.
 class Kernel {
  public:
@@ -98,6 +109,11 @@ class Kernel {
   virtual bool has_packed(size_t /*input*/) const { return false; }
   // Counts the bytes that the kernel holds outside the WeightCache.
   virtual int64_t packed_bytes() const { return 0; }
+
+  // These let a cache grow in place; see Slot::extent. The kernel must write such an output at its
+  // extent, and leave the input's entries alone if the two have one address.
+  virtual std::optional<Growth> growth(size_t /*output*/) const { return {}; }
+  virtual bool takes_extent(size_t /*input*/) const { return false; }
 
   // Makes what one job keeps for this node between runs: StepContext::workspace().
   virtual std::unique_ptr<Workspace> make_workspace() const { return nullptr; }

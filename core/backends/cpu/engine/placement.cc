@@ -9,6 +9,7 @@
 
 #include "backends/cpu/engine/arena.h"
 #include "backends/cpu/engine/chain.h"
+#include "backends/cpu/engine/revision.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -47,11 +48,17 @@ class Placement {
       for (const ValueId id : node.outputs) {
         Home& home = homes_[id];
         home.is_in_arena = !node.op->sized_by_running;
+        home.may_grow = plan.entries[step].may_grow;
         add_use(home, step);
       }
     }
     for (const ValueId id : segment.exports) homes_[id].is_exported = true;
-    for (const size_t index : segment.outputs) homes_[graph.outputs[index]].is_output = true;
+    for (const size_t index : segment.outputs) {
+      Home& home = homes_[graph.outputs[index]];
+      home.is_output = true;
+      home.is_cache = home.is_in_arena && plan.entries[home.uses[0]].extends_cache;
+      home.is_in_arena &= !home.is_cache;
+    }
   }
 
   // Joins steps into chains. The values within one have no place in the arena.
@@ -100,7 +107,9 @@ class Placement {
     std::ranges::sort(plan_.placed, {}, &Plan::Placed::id);
     for (const size_t index : segment_.outputs) {
       const ValueId id = graph_.outputs[index];
-      if (homes_[id].is_in_arena) plan_.outputs.push_back({index, bytes_of(id)});
+      const Home& home = homes_[id];
+      if (home.is_in_arena || home.is_cache)
+        plan_.outputs.push_back({index, bytes_of(id), home.is_in_arena});
     }
   }
 
@@ -111,6 +120,8 @@ class Placement {
     bool is_in_arena = false;
     bool is_exported = false;
     bool is_output = false;
+    bool is_cache = false;
+    bool may_grow = false;
     // If it has a whole, the value starts at this offset in it.
     ValueId whole = ir::kAbsent;
     int64_t offset = 0;
@@ -219,8 +230,8 @@ class Placement {
       const ValueId id = root_of(input).root;
       const Home& home = homes_[id];
       const bool is_near = std::max(step - home.first_step, home.last_step - step) <= kLongestJoin;
-      if (home.is_in_arena && !home.is_output && is_near && bytes_of(id) == bytes_of(input) &&
-          !movable.contains(id) &&
+      if (home.is_in_arena && !home.is_output && !home.may_grow && is_near &&
+          bytes_of(id) == bytes_of(input) && !movable.contains(id) &&
           (part.whole_stride == 0 || (id == input && spread(id, part, step)))) {
         movable[id] = &part;
       }
@@ -363,15 +374,20 @@ class Placement {
           blocks_[*home.block].last_step = home.last_step;
         } else {
           home.block = blocks_.size();
-          blocks_.push_back({bytes_of(root), home.first_step, home.last_step});
+          const int64_t bytes = home.may_grow ? Revision::room_for(bytes_of(root)) : bytes_of(root);
+          blocks_.push_back({bytes, home.first_step, home.last_step});
         }
       }
       Plan::Entry& entry = plan_.entries[step];
-      entry.thread_scratch_offset = round_up(entry.step.scratch_bytes, kAlignment);
-      entry.thread_stride = round_up(entry.step.thread_scratch_bytes, kAlignment);
+      const auto room = [&](int64_t bytes) {
+        return round_up(entry.is_revised && bytes > 0 ? Revision::room_for(bytes) : bytes,
+                        kAlignment);
+      };
+      entry.thread_scratch_offset = room(entry.step.scratch_bytes);
+      entry.thread_stride = room(entry.step.thread_scratch_bytes);
       const int64_t bytes = entry.thread_scratch_offset + entry.thread_stride * threads;
       scratch_blocks.push_back(blocks_.size());
-      blocks_.push_back({entry.runs ? bytes : 0, step, step});
+      blocks_.push_back({entry.runs || entry.is_revised ? bytes : 0, step, step});
     }
     return scratch_blocks;
   }

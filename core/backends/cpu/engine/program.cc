@@ -1,6 +1,7 @@
 #include "backends/cpu/engine/program.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "backends/cpu/engine/weight_cache.h"
 #include "base/system.h"
 #include "ir/check.h"
+#include "ir/ops/compressed.h"
 #include "ir/ops/linear.h"
 #include "ir/ops/quantized.h"
 
@@ -32,7 +34,9 @@ bool is_quantized(const ir::Graph& graph) {
     const auto has_scale = [&](ir::ValueId id) {
       return id != ir::kAbsent && graph.values[id].is_quantized();
     };
-    return node.op == &ir::kQuantizeLinear || node.op == &ir::kDequantizeLinear ||
+    const auto* compressed = std::any_cast<ir::Compressed>(&node.attributes);
+    return (compressed != nullptr && compressed->quantizes_input) ||
+           node.op == &ir::kQuantizeLinear || node.op == &ir::kDequantizeLinear ||
            (ir::is_product(node) && ir::integer_product(node)) ||
            std::ranges::any_of(node.inputs, has_scale) ||
            std::ranges::any_of(node.outputs, has_scale) ||
@@ -49,18 +53,58 @@ Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
       pool_(pool) {
   copy_passed_through_outputs(graph_);
   segments_ = cut_into_segments(graph_);
-  plans_.resize(segments_.size());
 
   // A subgraph shares the cache of the program around it, which also counts its bytes.
   WeightCache own_cache;
   Target cached = target;
   if (cached.weights == nullptr) cached.weights = &own_cache;
   make_kernels(cached);
+  for (const ir::Value& value : graph_.values) cached.weights->count(value.data);
   weight_bytes_ += own_cache.bytes();
-  std::unordered_set<const std::byte*> counted;
-  for (const ir::Value& value : graph_.values) {
-    if (value.data && counted.insert(value.data.data()).second) weight_bytes_ += value.data->size();
+
+  find_growths();
+  can_skip_first_output_ = pool != nullptr && std::ranges::any_of(growths_, [](const auto& growth) {
+                             return growth.has_value();
+                           });
+  if (can_skip_first_output_) segments_.push_back(without_first_output(graph_, segments_.back()));
+  plans_.resize(segments_.size());
+}
+
+void Program::find_growths() {
+  needs_dense_.resize(graph_.values.size());
+  // The key is an output, and the growth names an input, each by its value.
+  std::unordered_map<ir::ValueId, Growth> grown;
+  for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+    const ir::Node& node = graph_.nodes[index];
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      if (node.inputs[input] != ir::kAbsent && !node.op->reads_only_shapes &&
+          !kernels_[index]->takes_extent(input))
+        needs_dense_[node.inputs[input]] = true;
+    }
+    for (size_t output = 0; output < node.outputs.size(); ++output) {
+      if (const std::optional<Growth> growth = kernels_[index]->growth(output))
+        grown[node.outputs[output]] = {static_cast<size_t>(node.inputs[growth->input]),
+                                       growth->axis};
+    }
   }
+  growths_.resize(graph_.outputs.size());
+  for (size_t output = 0; output < growths_.size() && !grown.empty(); ++output) {
+    const ir::ValueId id = graph_.outputs[output];
+    const auto found = grown.find(id);
+    if (found == grown.end()) continue;
+    const auto [source, axis] = found->second;
+    const auto input = std::ranges::find(graph_.inputs, static_cast<ir::ValueId>(source));
+    const ir::Shape& shape = graph_.values[id].shape;
+    // With a single line, room to spare changes no stride.
+    const bool is_dense = shape.has_rank() && shape.elements(0, axis) == 1;
+    if (input != graph_.inputs.end() && (is_dense || (!needs_dense_[source] && !needs_dense_[id])))
+      growths_[output] = {static_cast<size_t>(input - graph_.inputs.begin()), axis};
+  }
+}
+
+std::optional<int> Program::growing_axis(size_t input, size_t output) const {
+  const std::optional<Growth>& growth = growths_[output];
+  return growth && growth->input == input ? std::optional(growth->axis) : std::nullopt;
 }
 
 void Program::make_kernels(Target target) {
@@ -98,8 +142,8 @@ std::vector<Slot> Program::make_slots() const {
   return slots;
 }
 
-std::shared_ptr<const Plan> Program::plan_segment(size_t segment,
-                                                  std::span<const Slot> slots) const {
+std::shared_ptr<const Plan> Program::plan_segment(size_t segment, std::span<const Slot> slots,
+                                                  const Plan* previous) const {
   auto& cache = plans_[segment];
   {
     const std::lock_guard lock(bookkeeping_mutex());
@@ -110,8 +154,9 @@ std::shared_ptr<const Plan> Program::plan_segment(size_t segment,
       return cache.front();
     }
   }
-  auto plan = std::make_shared<const Plan>(
-      make_plan(graph_, kernels_, segments_[segment], slots, threads_));
+  std::shared_ptr<const Plan> plan =
+      make_plan(graph_, kernels_, segments_[segment], slots, threads_, previous);
+  if (plan->revision) return plan;
   std::shared_ptr<const Plan> evicted;  // It is freed outside the lock.
   const std::lock_guard lock(bookkeeping_mutex());
   if (cache.size() == kPlansPerSegment) {
@@ -132,7 +177,7 @@ void Program::forget_plans() const {
 
 std::vector<std::shared_ptr<const Plan>> Program::plan_ahead(std::span<Slot> slots) const {
   std::vector<std::shared_ptr<const Plan>> plans;
-  for (const Segment& segment : segments_) {
+  for (const Segment& segment : std::span(segments_).first(segment_count())) {
     for (const auto& [id, by_contents] : segment.imports) {
       if (by_contents || !slots[id].shape.is_fixed()) return plans;
     }
@@ -148,7 +193,7 @@ Schedule Program::plan(std::span<const ir::Shape> input_shapes) const {
     slots[graph_.inputs[input]].shape = input_shapes[input];
   }
   const auto plans = plan_ahead(slots);
-  Schedule schedule{.complete = plans.size() == segments_.size()};
+  Schedule schedule{.complete = plans.size() == segment_count()};
   for (const auto& plan : plans) {
     schedule.arena_bytes += plan->arena_bytes;
     for (const Plan::Entry& entry : plan->entries) {

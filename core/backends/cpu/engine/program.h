@@ -21,14 +21,23 @@ class Program final : public Executable {
   std::unique_ptr<Execution> instantiate() const override;
   Schedule plan(std::span<const ir::Shape> input_shapes) const override;
   int64_t weight_bytes() const override { return weight_bytes_; }
+  std::optional<int> growing_axis(size_t input, size_t output) const override;
+
+  // These mean what they do for a Kernel.
+  const std::optional<Growth>& growth(size_t output) const { return growths_[output]; }
+  bool takes_extent(size_t input) const { return !needs_dense_[graph_.inputs[input]]; }
 
   // Constants that kernels have packed no longer have their data.
   const ir::Graph& graph() const { return graph_; }
   const Kernel& kernel(size_t node) const { return *kernels_[node]; }
-  size_t segment_count() const { return segments_.size(); }
+  size_t segment_count() const { return segments_.size() - (can_skip_first_output_ ? 1 : 0); }
+  // If so, the segment after the last is the last without that output.
+  bool can_skip_first_output() const { return can_skip_first_output_; }
 
-  // Returns the plan for the imports that are in `slots`.
-  std::shared_ptr<const Plan> plan_segment(size_t segment, std::span<const Slot> slots) const;
+  // Returns the plan for the imports that are in `slots`. Given the one that ran before, it may
+  // have a revision, and is then the caller's alone.
+  std::shared_ptr<const Plan> plan_segment(size_t segment, std::span<const Slot> slots,
+                                           const Plan* previous = nullptr) const;
   // Empties the cache. The plans that an executor holds live on.
   void forget_plans() const;
   // Returns the plans of as many segments as need no data. `slots` has the inputs' shapes.
@@ -38,6 +47,7 @@ class Program final : public Executable {
 
  private:
   void make_kernels(Target target);
+  void find_growths();
 
   ir::Graph graph_;
   const MemoryCharge bookkeeping_;
@@ -45,6 +55,10 @@ class Program final : public Executable {
   ThreadPool* const pool_;
   std::vector<Segment> segments_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
+  // There is one for each output, and the other has an entry for each value.
+  std::vector<std::optional<Growth>> growths_;
+  std::vector<bool> needs_dense_;
+  bool can_skip_first_output_ = false;
   int64_t weight_bytes_ = 0;
   // Each segment's plans have the most recently used first. bookkeeping_mutex() guards them.
   mutable std::vector<std::vector<std::shared_ptr<const Plan>>> plans_;

@@ -33,7 +33,7 @@ std::vector<Segment> find_bounds(const ir::Graph& graph, std::vector<int>& home)
     must_cut = node.op->sized_by_running;
 
     const bool derives = node.op->reads_only_shapes ||
-                         (!node.op->sized_by_running && node.subgraphs.empty() &&
+                         (node.op->can_fold() && node.subgraphs.empty() &&
                           std::all_of(node.inputs.begin(), node.inputs.end(), derived));
     for (const ir::ValueId id : node.outputs) {
       home[id] = static_cast<int>(segments.size()) - 1;
@@ -84,6 +84,22 @@ std::vector<Segment> cut_into_segments(const ir::Graph& graph) {
     if (number != kNoSegment) segments[number].outputs.push_back(index);
   }
   return segments;
+}
+
+Segment without_first_output(const ir::Graph& graph, Segment segment) {
+  std::erase(segment.exports, graph.outputs[0]);
+  std::erase(segment.outputs, 0);
+  std::set<ir::ValueId> needed(segment.exports.begin(), segment.exports.end());
+  segment.is_skipped.resize(segment.end - segment.begin);
+  for (size_t index = segment.end; index-- > segment.begin;) {
+    const ir::Node& node = graph.nodes[index];
+    if (std::ranges::any_of(node.outputs, [&](ir::ValueId id) { return needed.contains(id); })) {
+      needed.insert(node.inputs.begin(), node.inputs.end());
+    } else {
+      segment.is_skipped[index - segment.begin] = true;
+    }
+  }
+  return segment;
 }
 
 }  // namespace npu::cpu

@@ -28,8 +28,13 @@ struct Segment {
   // It tells, for each node from `begin`, whether that is shape arithmetic, which planning
   // evaluates.
   std::vector<bool> is_folded;
+  // These nodes are left out. It is empty if none is.
+  std::vector<bool> is_skipped;
 };
 
 std::vector<Segment> cut_into_segments(const ir::Graph& graph);
+
+// Returns the last segment without the nodes that only the graph's first output needs.
+Segment without_first_output(const ir::Graph& graph, Segment segment);
 
 }  // namespace npu::cpu

@@ -20,9 +20,10 @@ constexpr double kTilesPerThread = 16;
 
 std::byte* StepContext::allocate_output(size_t index, const ir::Typespec& spec) {
   ir::check_size(spec.shape);
-  Slot& slot = memory_.slots[node_.outputs[index]];
+  Slot& slot = output_slot(index);
   slot.owned.resize(spec.byte_size());
   slot.shape = spec.shape;
+  slot.extent = nullptr;
   return slot.data = slot.owned.data();
 }
 

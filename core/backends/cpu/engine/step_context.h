@@ -14,13 +14,27 @@ namespace npu::cpu {
 class Profile;
 class ThreadPool;
 
+// The place that the caller offers for an output of the graph.
+struct Offer {
+  std::byte* data = nullptr;
+  int64_t capacity = 0;
+  // It is set if the place holds the input that this output extends.
+  const ir::Shape* extent = nullptr;
+
+  bool takes(int64_t bytes) const { return data != nullptr && bytes <= capacity; }
+};
+
 // Where a value is during a run.
 struct Slot {
   std::byte* data = nullptr;
   // It is kept up to date for inputs, outputs, and values that cross from one plan to the next.
   ir::Shape shape;
-  // Holds the output of a step that is sized by running.
+  // If it is not null, the value is the start of a tensor of this shape, and has its strides. Only
+  // caches do, and only kernels that say they take one are given them.
+  const ir::Shape* extent = nullptr;
+  // Holds an output that lies outside the arena, if no place is offered for it.
   Buffer owned;
+  Offer offer;
 };
 
 class Workspace {
@@ -52,6 +66,8 @@ class StepContext {
 
   const ir::Node& node() const { return node_; }
   std::span<const Slot> slots() const { return memory_.slots; }
+  const Slot& input_slot(size_t index) const { return memory_.slots[node_.inputs[index]]; }
+  Slot& output_slot(size_t index) const { return memory_.slots[node_.outputs[index]]; }
 
   // Returns null for an absent input.
   template <class T = std::byte>

@@ -5,6 +5,8 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -14,6 +16,7 @@
 namespace npu::cpu {
 
 // Lets nodes that share weights, as the steps of an unrolled recurrence do, share one packed copy.
+// So do those whose weights are merely equal, as when each branch of an If has transposed them.
 class WeightCache {
  public:
   // A layout is a name, such as a microkernel's, and every number that the packing depends on.
@@ -25,6 +28,8 @@ class WeightCache {
   ir::Constant pack(const ir::Constant& source, Layout layout, FunctionRef<Buffer()> make) {
     return pack({&source, 1}, std::move(layout), make);
   }
+  // Adds a constant that stays as it is, unless another subgraph has.
+  void count(const ir::Constant& kept);
   int64_t bytes() const { return bytes_; }
 
  private:
@@ -36,7 +41,12 @@ class WeightCache {
     std::vector<std::weak_ptr<const void>> owners;
   };
 
+  ir::Constant share(Buffer packed);
+
   std::map<std::pair<Sources, Layout>, Entry> entries_;
+  // The key is a hash of a few of the bytes.
+  std::unordered_map<uint64_t, ir::Constant> by_sample_;
+  std::unordered_set<const std::byte*> counted_;
   int64_t bytes_ = 0;
 };
 

@@ -15,6 +15,7 @@
 #include "backends/cpu/microkernels/elementwise/dynamic.h"
 #include "backends/cpu/microkernels/elementwise/elementwise.h"
 #include "backends/cpu/microkernels/elementwise/rounded.h"
+#include "backends/cpu/microkernels/gemm/compressed.h"
 #include "backends/cpu/microkernels/gemm/linear.h"
 #include "backends/cpu/microkernels/gemm/winograd.h"
 #include "backends/cpu/microkernels/lstm.h"
@@ -44,12 +45,14 @@ namespace NPU_BASE_ISA {
 namespace NPU_ISA {
 using namespace NPU_BASE_ISA;
 #ifndef NPU_SOFTWARE_FMA
+extern const BlockLinearMicrokernels block_linear_family;
 extern const Int8LinearMicrokernels int8_linear_family;
 #endif
 #ifdef NPU_VNNI
 extern const Int16LinearMicrokernels int16_linear_family;
 #endif
 #ifdef NPU_SOFTWARE_FMA
+extern const CompressedMicrokernels compressed_family;
 extern const FloatLinearMicrokernels float_linear_family;
 extern const FloatUnaryMicrokernels float_unary_family;
 extern const LstmMicrokernels lstm_family;

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "backends/cpu/microkernels/byte_softmax.h"
 #include "backends/cpu/microkernels/microkernels.h"
 #include "backends/cpu/microkernels/simd/lanes.h"
@@ -79,12 +81,70 @@ NPU_INLINE double sum_in_doubles(const float* row, int64_t length) {
   });
 }
 
-[[gnu::flatten]] void dot_f32(const float* input, int64_t rows, int64_t length, const float* vector,
-                              float* products) {
+// Gives the sums of the lanes of kLanes vectors, each added half against half as sum_lanes does.
+template <int kCount = kLanes>
+NPU_INLINE F32 sum_lanes_of_each(const F32* vectors) {
+  if constexpr (kCount == 1) {
+    return *vectors;
+  } else {
+    // Each operand has kCount / 2 partial sums, one after the other.
+    const F32 a = sum_lanes_of_each<kCount / 2>(vectors);
+    const F32 b = sum_lanes_of_each<kCount / 2>(vectors + kCount / 2);
+    return [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) NPU_INLINE_LAMBDA {
+      constexpr int kHalf = kLanes / kCount;
+      return __builtin_shufflevector(a, b, (kIndex / kHalf * 2 * kHalf + kIndex % kHalf)...) +
+             __builtin_shufflevector(a, b,
+                                     (kIndex / kHalf * 2 * kHalf + kIndex % kHalf + kHalf)...);
+    }
+    (std::make_integer_sequence<int, kLanes>());
+  }
+}
+
+// Returns a row's products as kLanes partial sums. Its length is a multiple of kWidestGroup.
+NPU_INLINE F32 dot_in_groups(const float* row, int64_t length, const float* vector) {
+  constexpr int kParts = kWidestGroup / kLanes;
+  F32 sums[kParts]{};
+  _Pragma("GCC unroll 4") for (int64_t at = 0; at != length;) {
+    __builtin_prefetch(row + at + 1024);
+    NPU_UNROLL
+    for (int part = 0; part < kParts; ++part, at += kLanes)
+      sums[part] = multiply_add(load<F32>(row + at), load<F32>(vector + at), sums[part]);
+  }
+  NPU_UNROLL
+  for (int half = kParts / 2; half > 0; half /= 2) {
+    NPU_UNROLL
+    for (int part = 0; part < half; ++part) sums[part] += sums[part + half];
+  }
+  return sums[0];
+}
+
+// Short rows, as a head's keys are, would spend most of their time on adding up their lanes.
+template <int64_t kLength>
+void dot_short_rows(const float* input, int64_t rows, int64_t length, int64_t stride,
+                    const float* vector, float* products) {
+  if (kLength != 0) length = kLength;
+  int64_t row = 0;
+  for (; row + kLanes <= rows; row += kLanes) {
+    F32 sums[kLanes];
+    NPU_UNROLL
+    for (int at = 0; at < kLanes; ++at)
+      sums[at] = dot_in_groups(input + (row + at) * stride, length, vector);
+    store(products + row, sum_lanes_of_each(sums));
+  }
+  for (; row < rows; ++row)
+    products[row] = sum_lanes(dot_in_groups(input + row * stride, length, vector));
+}
+
+[[gnu::flatten]] void dot_f32(const float* input, int64_t rows, int64_t length, int64_t stride,
+                              const float* vector, float* products) {
+  if (length == 64) return dot_short_rows<64>(input, rows, length, stride, vector, products);
+  if (length <= 256 && length % kWidestGroup == 0) {
+    return dot_short_rows<0>(input, rows, length, stride, vector, products);
+  }
   with_lanes_for<kWidestGroup>(length, [=]<int kGroup>() {
     using V = Vector<float, kLanesOf<kGroup>>;
     for (int64_t row = 0; row < rows; ++row) {
-      const float* in = input + row * length;
+      const float* in = input + row * stride;
       products[row] = sum_row<kGroup>(
           length, [=](int64_t at) { return load<V>(in + at) * load<V>(vector + at); });
     }
@@ -101,6 +161,8 @@ void weigh_rows_f32(const float* input, int64_t rows, int64_t length, int64_t st
     for (int64_t row = 0; row < rows; ++row) {
       NPU_UNROLL
       for (int64_t at = 0; at < kVectors; ++at) {
+        if (at * kLanes % 16 == 0)
+          __builtin_prefetch(input + (row + 16) * stride + column + at * kLanes);
         totals[at] = multiply_add(load<F32>(input + row * stride + column + at * kLanes),
                                   splat<F32>(weights[row]), totals[at]);
       }

@@ -66,9 +66,9 @@ struct RowMicrokernels {
   void (*softmax_8)(const uint8_t* input, int64_t rows, int64_t length,
                     const ByteSoftmaxTable& table, uint8_t* output);
 
-  // Multiplies each row by one vector.
-  void (*dot_f32)(const float* input, int64_t rows, int64_t length, const float* vector,
-                  float* products);
+  // Multiplies each of rows that start `stride` apart by one vector.
+  void (*dot_f32)(const float* input, int64_t rows, int64_t length, int64_t stride,
+                  const float* vector, float* products);
   // Adds up rows that start `stride` apart, each times its weight.
   void (*weigh_rows_f32)(const float* input, int64_t rows, int64_t length, int64_t stride,
                          const float* weights, float* sums);

@@ -104,7 +104,10 @@ void import_rotary_embedding(NodeReader& reader) {
     return reader.has_input(3) ? reader.gather(reader.input(input), reader.input(3))
                                : reader.input(input);
   };
-  reader.give(rotate_pairs(reader, reader.input(0), table(1), table(2)));
+  const int64_t heads = reader.get_integer("num_heads", 0);
+  require(heads > 0 || reader.rank(reader.input(0)) != 3,
+          "its input has 3 dimensions, and its num_heads is ", heads);
+  reader.give(rotate_pairs(reader, reader.input(0), table(1), table(2), heads));
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include <optional>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "base/function_ref.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/quantization.h"
@@ -229,46 +228,6 @@ void import_qgemm(NodeReader& reader) {
                       : rescale_sums(reader, reader.plus(multiply(sums, Type::kS32), addend), how));
 }
 
-// Splits each byte of the rows into elements of `bits`, the lowest first.
-Id unpack_rows(Emitter& emit, Id packed, int64_t rows, int64_t bits) {
-  require_support(emit.type(packed) == Type::kU8, "its packed values are ", emit.type(packed));
-  const Id bytes = emit.reshape(packed, {rows, -1, 1});
-  Ids parts;
-  for (int64_t shift = 0; shift < 8; shift += bits) {
-    const Id shifted = emit.binary(BinaryFunction::kShiftRight, bytes,
-                                   emit.scalar(static_cast<double>(shift), Type::kU8));
-    parts.push_back(
-        emit.binary(BinaryFunction::kAnd, shifted, emit.scalar((1 << bits) - 1, Type::kU8)));
-  }
-  return emit.reshape(emit.concatenate(std::move(parts), 2), {rows, -1});
-}
-
-// The weights are widened to f32 at load.
-void import_matmul_n_bits(NodeReader& reader) {
-  const int64_t depth = reader.get_integer("K");
-  const int64_t columns = reader.get_integer("N");
-  const int64_t bits = reader.get_integer("bits", 4);
-  const int64_t block = reader.get_integer("block_size");
-  for (const int64_t size : {depth, columns, block}) {
-    require(size > 0 && size <= limits::kElements, "one of K, N and its block size is ", size);
-  }
-  require_support(bits == 2 || bits == 4 || bits == 8, "its weights have ", bits, " bits");
-  require_support(!reader.has_input(4), "it has group indices");
-  const int64_t blocks = ceil_div(depth, block);
-  const Id stored = reader.reshape(unpack_rows(reader, reader.input(1), columns, bits),
-                                   {columns, blocks * block});
-  const Id zero_points =
-      reader.has_input(3)
-          ? reader.slice(unpack_rows(reader, reader.input(3), columns, bits), 1, 0, blocks)
-          : reader.scalar(1 << (bits - 1), Type::kU8);
-  const Id weights = dequantize(reader, stored, reader.reshape(reader.input(2), {columns, blocks}),
-                                zero_points, {1, block});
-  reader.give(reader.compute(
-      ir::kFullyConnected,
-      {reader.input(0), reader.slice(weights, 1, 0, depth), reader.optional_input(5)},
-      ir::Linear{.keep_dimensions = true}));
-}
-
 }  // namespace
 
 OperatorRows integer_linear_operators() {
@@ -280,9 +239,6 @@ OperatorRows integer_linear_operators() {
       {"QLinearMatMul", "", "u8 and s8", import_qlinear_matmul},
       {"com.microsoft.DynamicQuantizeMatMul", "", "", import_dynamic_quantize_matmul},
       {"com.microsoft.MatMulIntegerToFloat", "", "", import_matmul_integer_to_float},
-      {"com.microsoft.MatMulNBits", "K N accuracy_level bits block_size",
-       "the weights are widened to f32 at load; integer zero points; no `g_idx`",
-       import_matmul_n_bits},
       {"com.microsoft.QGemm", "alpha transA transB", "", import_qgemm},
   };
 }

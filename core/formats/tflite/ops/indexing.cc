@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "formats/tflite/operator_reader.h"
+#include "formats/tflite/blockwise.h"
 #include "formats/tflite/tensor.h"
 #include "ir/ops/convert.h"
 #include "ir/ops/distinct.h"
@@ -26,6 +26,11 @@ void import_gather(OperatorReader& reader) {
 // Only the rows that are looked up are dequantized.
 void import_embedding_lookup(OperatorReader& reader) {
   const ValueId ids = reader.input(0);
+  if (has_blockwise_weights(reader)) {
+    const auto [integers, scales, compressed] = read_blockwise_weights(reader);
+    reader.emit(ir::kCompressedGather, {ids, integers, scales}, reader.outputs(), compressed);
+    return;
+  }
   const ir::Value& stored = reader.value(reader.input(1));
   if (!stored.is_quantized() || reader.value(reader.output()).type != Type::kF32) {
     reader.emit(ir::kGather, {reader.input(1), ids}, reader.outputs(), ir::Gather{});
@@ -143,7 +148,10 @@ OperatorRows indexing_operators() {
   return {
       {"GATHER", "any", import_gather},
       {"GATHER_ND", "any", import_as<ir::kGatherPlaces>},
-      {"EMBEDDING_LOOKUP", "any; f32 from an s8 or s4 table", import_embedding_lookup},
+      {.name = "EMBEDDING_LOOKUP",
+       .support = "any; f32 from an s8 or s4 table, also in blocks",
+       .import = import_embedding_lookup,
+       .takes_blocks = true},
       {"SCATTER_ND", sums, import_scatter},
       {"SPARSE_TO_DENSE", "any", import_sparse_to_dense},
       {"SEGMENT_SUM", sums, import_segment_sum},

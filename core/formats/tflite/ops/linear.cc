@@ -1,10 +1,13 @@
 #include "ir/ops/linear.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
-#include "formats/tflite/operator_reader.h"
+#include "formats/tflite/blockwise.h"
 #include "ir/ops/convert.h"
+#include "ir/ops/elementwise.h"
+#include "ir/ops/shapes.h"
 
 namespace npu::tflite {
 namespace {
@@ -106,9 +109,28 @@ void import_transposed_with_bias(OperatorReader& reader) {
                                     to_slide(padding, options.column_stride)}});
 }
 
+// As with other quantized weights under a float input, that is quantized as it arrives.
+void emit_blockwise_layer(OperatorReader& reader, const schema::FullyConnectedOptions& options) {
+  auto [integers, scales, compressed] = read_blockwise_weights(reader);
+  compressed.quantizes_input = true;
+  ir::ValueId x = reader.input(0);
+  if (!options.keep_dimensions())
+    x = reader.compute(ir::kReshape,
+                       {x, reader.integers(std::array{ir::kDynamic, compressed.depth})});
+  x = reader.compute(ir::kCompressedProduct, {x, integers, scales}, compressed);
+  if (const ir::ValueId bias = reader.optional_input(2); bias != ir::kAbsent) {
+    x = reader.compute(ir::kBinary, {x, bias}, ir::Binary{ir::BinaryFunction::kAdd});
+  }
+  const ir::Activation activation = to_activation(options.activation());
+  if (activation != ir::kNoActivation)
+    x = reader.compute(ir::kUnary, {x}, ir::Unary{ir::UnaryFunction::kClamp, activation});
+  reader.emit(ir::kIdentity, {x}, reader.outputs());
+}
+
 void import_fully_connected(OperatorReader& reader) {
   const auto& options = reader.options<schema::FullyConnectedOptions>();
   require_support(options.weights_layout() == 0, "its weights are shuffled");
+  if (has_blockwise_weights(reader)) return emit_blockwise_layer(reader, options);
   emit_linear(
       reader, ir::kFullyConnected,
       ir::Linear{.activation = to_activation(options.activation()),
@@ -132,7 +154,11 @@ OperatorRows linear_operators() {
       {"CONV_2D", types, import_convolution},
       {"DEPTHWISE_CONV_2D", types, import_depthwise},
       {"TRANSPOSE_CONV", types, import_transposed},
-      {"FULLY_CONNECTED", types, import_fully_connected},
+      {.name = "FULLY_CONNECTED",
+       .support = "f32, u8, s8, s16; weights may be s8 or s4 under f32, s8 and s16, and in blocks "
+                  "under f32",
+       .import = import_fully_connected,
+       .takes_blocks = true},
       {"BATCH_MATMUL", "f32, s8, s16; f32 by s8", import_matmul},
       {"Convolution2DTransposeBias", "f32", import_transposed_with_bias, true},
   };

@@ -4,6 +4,8 @@
 
 #include "backends/cpu/microkernels/elementwise/strip.h"
 #include "backends/cpu/microkernels/microkernels.h"
+#include "backends/cpu/microkernels/simd/halves.h"
+#include "backends/cpu/microkernels/simd/lanes.h"
 #include "backends/cpu/microkernels/simd/power.h"
 #include "backends/cpu/microkernels/simd/vector_math.h"
 
@@ -171,26 +173,6 @@ ElementwiseMicrokernels::Binary choose_binary(Function function, ir::Type type) 
   return function == kXor ? logic<kXor> : nullptr;
 }
 
-// Rounds to the nearest f16, with ties going to even.
-NPU_INLINE Vector<int16_t> to_halves(F32 x) {
-#ifdef NPU_AVX512
-  return bit_cast<Vector<int16_t>>(_mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT));
-#elif defined(NPU_AVX2)
-  return bit_cast<Vector<int16_t>>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
-#elif defined(NPU_NEON)
-  return bit_cast<Vector<int16_t>>(vcvt_f16_f32(x));
-#else
-  const S32 bits = bit_cast<S32>(abs(x));
-  // The exponent's bias goes from 127 to 15.
-  const S32 normal = (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
-  // Floats near a half are spaced as subnormal halves are, so the sum does the rounding.
-  const S32 subnormal = bit_cast<S32>(abs(x) + 0.5F) - bit_cast<int32_t>(0.5F);
-  const S32 finite = abs(x) < 0x1p-14F ? subnormal : min(normal, splat<S32>(0x7C00));
-  const S32 magnitude = bits > 0x7F800000 ? splat<S32>(0x7E00) : finite;
-  return from_lanes<int16_t>(magnitude | (bit_cast<S32>(x) >> 16 & INT16_MIN));
-#endif
-}
-
 void floats_to_halves(const Strip& strip) {
   map_vectors<float>(strip, [](F32 x) { return to_halves(x); });
 }
@@ -204,12 +186,20 @@ void preds_to_floats(const Strip& strip) {
 template <class From, class To>
 void convert_strip(const Strip& strip) {
   constexpr int kCount = kVectorBytes / (sizeof(From) > sizeof(To) ? sizeof(From) : sizeof(To));
-  map_vectors<From, kCount, 1>(strip, [](auto x) {
-    // GCC 12 crashes on converting a whole vector to doubles, and vectorizes this.
-    Vector<To, kCount> result;
-    for (int lane = 0; lane < kCount; ++lane) result[lane] = static_cast<To>(x[lane]);
-    return result;
-  });
+  map_vectors<From, kCount, 1>(strip, [](auto x) { return convert<Vector<To, kCount>>(x); });
+}
+
+// GCC 12 crashes on converting half a vector of floats.
+void floats_to_doubles(const Strip& strip) {
+  const auto* in = static_cast<const float*>(strip.in[0]);
+  auto* out = static_cast<double*>(strip.out);
+  int64_t at = 0;
+  for (const int64_t end = strip.count - kLanes; at <= end; at += kLanes) {
+    const DoublePair doubles = to_doubles(load<F32>(in + at));
+    store(out + at, doubles.low);
+    store(out + at + kLanes / 2, doubles.high);
+  }
+  for (; at < strip.count; ++at) out[at] = in[at];
 }
 
 // Truncates and saturates, and takes NaN to 0.
@@ -251,7 +241,7 @@ ElementwiseMicrokernels::Cast choose_cast(ir::Type from, ir::Type to) {
   // clang-format off
   switch (from == kF32 ? to : kNone) {
     case kF16: return floats_to_halves;
-    case kF64: return convert_strip<float, double>;
+    case kF64: return floats_to_doubles;
     case kS8: return floats_to_integers<int8_t, INT8_MIN, INT8_MAX>;
     case kU8: return floats_to_integers<uint8_t, 0, UINT8_MAX>;
     case kS16: return floats_to_integers<int16_t, INT16_MIN, INT16_MAX>;

@@ -1,6 +1,7 @@
 #include "backends/cpu/microkernels/elementwise/quantized_pair.h"
 #include "backends/cpu/microkernels/elementwise/strip.h"
 #include "backends/cpu/microkernels/microkernels.h"
+#include "backends/cpu/microkernels/simd/halves.h"
 #include "backends/cpu/microkernels/simd/multiply_high.h"
 #include "backends/cpu/microkernels/simd/vector_math.h"
 #include "ir/ops/elementwise.h"
@@ -201,24 +202,6 @@ template <class T>
 void dequantize(const Strip& strip, float scale, int32_t zero_point) {
   map_vectors<T>(
       strip, [=](Vector<T> stored) { return convert<F32>(to_lanes(stored) - zero_point) * scale; });
-}
-
-NPU_INLINE F32 from_half(Vector<int16_t> halves) {
-#ifdef NPU_AVX512
-  return _mm512_maskz_cvtph_ps(UINT16_MAX, bit_cast<__m256i>(halves));
-#elif defined(NPU_AVX2)
-  return _mm256_cvtph_ps(bit_cast<__m128i>(halves));
-#elif defined(NPU_NEON)
-  return vcvt_f32_f16(bit_cast<float16x4_t>(halves));
-#else
-  const S32 bits = to_lanes(halves);
-  const S32 magnitude = bits & 0x7FFF;
-  // The exponent's bias goes from 15 to 127, and the exponent of infinity from 31 to 255.
-  const S32 rebias = magnitude >= 0x7C00 ? splat<S32>(224 << 23) : splat<S32>(112 << 23);
-  const F32 normal = bit_cast<F32>((magnitude << 13) + rebias);
-  const F32 subnormal = convert<F32>(magnitude) * 0x1p-24F;
-  return with_sign_of(bit_cast<F32>(bits), magnitude < 0x400 ? subnormal : normal);
-#endif
 }
 
 void dequantize_halves(const Strip& strip, float /*scale*/, int32_t /*zero_point*/) {

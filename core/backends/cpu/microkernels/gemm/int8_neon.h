@@ -1,28 +1,19 @@
 #pragma once
 
 // Tile kernels for Arm's products of s8: sdot, and smmla where NPU_I8MM is defined.
-//
-// Those two are given by their encodings, and all else is compiled for plain Armv8. So neither the
-// compiler nor the assembler needs a flag, which could clash with a -mcpu of the user's.
 
 #include "backends/cpu/microkernels/gemm/int8_weights.h"
 #include "backends/cpu/microkernels/gemm/neon_tile.h"
+#include "backends/cpu/microkernels/simd/neon_products.h"
 
 namespace npu::cpu::NPU_ISA {
-
-asm(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
-    ".equ .Lnumber_of_v\\n, \\n\n"
-    ".endr");
-#define NPU_ENCODE(opcode) \
-  ".inst " opcode " | .Lnumber_of_%0 | (.Lnumber_of_%1 << 5) | (.Lnumber_of_%2 << 16)"
 
 inline constexpr Element kInt8Input = Element::kS8;
 inline constexpr bool kSaturates = false;
 
 NPU_INLINE BlockAccumulators add_four_products(BlockAccumulators accumulators, int16x8_t inputs,
                                                int16x8_t weights) {
-  // sdot %0.4s, %1.16b, %2.16b
-  asm(NPU_ENCODE("0x4e809400") : "+w"(accumulators) : "w"(inputs), "w"(weights));
+  sdot(accumulators, inputs, weights);
   return accumulators;
 }
 
@@ -62,10 +53,7 @@ struct Int8Kernel {
       load_next(weights, step);
       NPU_UNROLL
       for (int at = 0; at < 4 * kPairs; ++at) {
-        // smmla %0.4s, %1.16b, %2.16b
-        asm(NPU_ENCODE("0x4e80a400")
-            : "+w"(squares[at % kPairs][first + at / kPairs])
-            : "w"(inputs[at % kPairs]), "w"(step[at / kPairs]));
+        smmla(squares[at % kPairs][first + at / kPairs], inputs[at % kPairs], step[at / kPairs]);
       }
     }
   }
@@ -119,10 +107,7 @@ struct Int8Kernel {
 
   template <int kLane, class Inputs>
   NPU_INLINE static void add(BlockAccumulators& accumulators, int8x16_t weights, Inputs inputs) {
-    // sdot %0.4s, %1.16b, %2.4b[%3]
-    asm(NPU_ENCODE("0x4f80e000 | (%c3 << 21) | (%c4 << 11)")
-        : "+w"(accumulators)
-        : "w"(weights), "w"(inputs), "i"(kLane % 2), "i"(kLane / 2));
+    sdot_lane<kLane>(accumulators, weights, inputs);
   }
 
   template <int kRows, int kVectors>
@@ -134,7 +119,6 @@ struct Int8Kernel {
 };
 
 #endif
-#undef NPU_ENCODE
 
 template <int kRows, int kBlocks>
 constexpr TileMicrokernel describe_int8(const char* name, int speed) {

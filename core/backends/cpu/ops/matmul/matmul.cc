@@ -226,7 +226,8 @@ Step plan_vector_products(const Products& shape, const Microkernels& fast) {
   const auto multiply = [=, &rows = fast.rows](const float* matrix, const float* vector,
                                                int64_t first, int64_t count, float* out) {
     lies_along_depth
-        ? rows.dot_f32(matrix + first * shape.depth, count, shape.depth, vector, out + first)
+        ? rows.dot_f32(matrix + first * shape.depth, count, shape.depth, shape.depth, vector,
+                       out + first)
         : rows.weigh_rows_f32(matrix + first, shape.depth, count, results, vector, out + first);
   };
   // Threads share the results in blocks that fill whole vectors.

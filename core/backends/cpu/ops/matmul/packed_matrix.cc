@@ -76,6 +76,14 @@ PackedMatrix PackedMatrix::over(ir::Constant memory) const {
   return placed;
 }
 
+PackedMatrix PackedMatrix::corner(int64_t depth, int64_t columns) const {
+  PackedMatrix part = *this;
+  part.depth_ = depth;
+  part.columns_ = columns;
+  part.panels_ = ceil_div(columns, kernel_->columns);
+  return part;
+}
+
 PackedMatrix PackedMatrix::packed_from(std::span<const ir::Constant> parts, Element element,
                                        WeightCache& cache) const {
   WeightCache::Layout layout{kernel_->name, {static_cast<int64_t>(element), depth_, columns_}};

@@ -47,8 +47,9 @@ Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
         return {.kernel = "range_reference", .run = [=](StepContext& context) {
                   // A running sum, whose rounding in floats is part of the answer.
                   T* values = context.out<T>();
-                  in_order(context, count, [=, last = start](int64_t index) mutable {
-                    values[index] = last = index == 0 ? last : last + step;
+                  values[0] = start;
+                  in_order(context, count - 1, [=, last = start](int64_t index) mutable {
+                    values[index + 1] = last += step;
                   });
                 }};
       });

@@ -109,26 +109,13 @@ std::vector<ir::Typespec> specs_of(const std::vector<ir::Value>& values) {
 
 class IfKernel final : public Kernel {
  public:
-  IfKernel(const ir::Operands& operands, const Target& target)
-      : if_true_(compile_subgraph(target, 0)),
-        if_false_(compile_subgraph(target, 1)),
-        inputs_(operands.in.size()) {}
+  IfKernel(const ir::Operands& /*operands*/, const Target& target)
+      : if_true_(compile_subgraph(target, 0)), if_false_(compile_subgraph(target, 1)) {}
 
   Step plan(const ir::Operands& operands) const override {
     return {.kernel = "if",
-            .run =
-                [inputs = specs_of(operands.in),
-                 outputs = specs_of(operands.out)](StepContext& context) {
-                  auto& calls = context.workspace<Calls>();
-                  calls.take_inputs(context, inputs);
-                  Executor& branch = *context.in<uint8_t>(0) != 0 ? calls.first : calls.second;
-                  run_on(branch, context, std::span(calls.operands).subspan(1));
-                  for (size_t index = 0; index < outputs.size(); ++index) {
-                    const TensorView view = branch.output(index);
-                    const Operand result{{outputs[index].type, *view.shape}, view.data};
-                    copy_operand(context, result, context.allocate_output(index, result));
-                  }
-                },
+            .run = [this,
+                    inputs = specs_of(operands.in)](StepContext& context) { run(context, inputs); },
             .reserve =
                 [inputs = specs_of(operands.in),
                  outputs = specs_of(operands.out)](StepContext& context) {
@@ -144,13 +131,57 @@ class IfKernel final : public Kernel {
   }
 
   std::unique_ptr<Workspace> make_workspace() const override {
-    return std::make_unique<Calls>(*if_true_, *if_false_, inputs_, 0);
+    return std::make_unique<Calls>(*if_true_, *if_false_, 0, 0);
+  }
+
+  bool takes_extent(size_t input) const override {
+    return input > 0 && if_true_->takes_extent(input - 1) && if_false_->takes_extent(input - 1);
+  }
+
+  std::optional<Growth> growth(size_t output) const override {
+    const std::optional<Growth>& first = if_true_->growth(output);
+    const std::optional<Growth>& second = if_false_->growth(output);
+    if (first ? second && first != second : !second) return {};
+    const auto [input, axis] = first ? *first : *second;
+    return Growth{input + 1, axis};
   }
 
  private:
+  // The branch writes each output straight to where it is wanted, if it fits there.
+  void run(StepContext& context, std::span<const ir::Typespec> inputs) const {
+    auto& calls = context.workspace<Calls>();
+    const bool truth = *context.in<uint8_t>(0) != 0;
+    const Program& program = truth ? *if_true_ : *if_false_;
+    Executor& branch = truth ? calls.first : calls.second;
+    for (size_t input = 1; input < inputs.size(); ++input)
+      branch.pass_input(input - 1, inputs[input].shape, context.input_slot(input));
+    const ir::Graph& graph = program.graph();
+    const auto offer_for = [&](size_t output) {
+      const Slot& slot = context.output_slot(output);
+      // Only the branch that extends a cache may write where that lies.
+      const bool is_usable =
+          slot.offer.data != nullptr && (slot.offer.extent == nullptr || program.growth(output));
+      return is_usable ? slot.offer : Offer{slot.owned.data(), slot.owned.capacity()};
+    };
+    for (size_t output = 0; output < graph.outputs.size(); ++output)
+      branch.pass_offer(output, offer_for(output));
+    branch.run_within(context, context.profile());
+    for (size_t output = 0; output < graph.outputs.size(); ++output) {
+      const Slot& given = branch.result(output);
+      const Operand result{{graph.values[graph.outputs[output]].type, given.shape}, given.data};
+      if (given.data != nullptr && given.data == offer_for(output).data) {
+        Slot& slot = context.output_slot(output);
+        slot.data = given.data;
+        slot.shape = given.shape;
+        slot.extent = given.extent;
+      } else {
+        copy_operand(context, result, context.allocate_output(output, result));
+      }
+    }
+  }
+
   std::unique_ptr<const Program> if_true_;
   std::unique_ptr<const Program> if_false_;
-  size_t inputs_;
 };
 
 // Returns the operands that the body does not just hand back, as they are or through a copy.

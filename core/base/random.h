@@ -1,0 +1,30 @@
+#pragma once
+
+// Random numbers that are the same on every machine. Each is a hash of a key and a count, so any
+// thread can draw any of them.
+
+#include <cstdint>
+#include <optional>
+
+namespace npu {
+
+// Returns draw number `count` of the SplitMix64 generator that starts at `key`.
+constexpr uint64_t random_bits(uint64_t key, uint64_t count) {
+  uint64_t bits = key + (count + 1) * 0x9E3779B97F4A7C15;
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+  return bits ^ (bits >> 31);
+}
+
+// Hands a key to each operator that draws in a run.
+struct RandomKeys {
+  // Without a seed here or from the operator, keys come from the system.
+  std::optional<uint64_t> seed;
+  // These count the job's earlier runs, and the keys that this one has taken.
+  uint64_t run = 0;
+  uint64_t taken = 0;
+
+  uint64_t take(std::optional<uint64_t> operators_seed = {});
+};
+
+}  // namespace npu
