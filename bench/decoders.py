@@ -1,7 +1,9 @@
-"""Generation beside ONNX Runtime and onnxruntime-genai. Their processes take turns."""
+"""Generation beside onnxruntime-genai and the ONNX Runtime that it needs. Processes take turns.
+
+The ONNX Runtime of the other benchmarks cannot load the quantized Whisper.
+"""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -56,12 +58,11 @@ _CASES = (
 class _Process:
     def __init__(self, stack: ExitStack, runtime: str, path: Path, threads: int) -> None:
         command = [sys.executable, "-m", "bench.decoding", runtime, str(path), str(threads)]
-        environment = exports.environment_with("genai") if "genai" in runtime else os.environ
         self._process = stack.enter_context(
             subprocess.Popen(
                 command,
                 cwd=ROOT,
-                env=environment,
+                env=exports.environment_with("genai"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

@@ -56,14 +56,8 @@ def greedy_by_hand(
         yield tokens[0]
 
 
-def _encoded(path: str) -> Any:
-    noise = np.random.default_rng(0).standard_normal((1, 1500, 384), np.float32)
-    return noise if "whisper" in path else None
-
-
-def _npu(module: Any, path: str, threads: int) -> Generate:
+def _npu(module: Any, path: str, threads: int, encoded: Any) -> Generate:
     generator = module.Generator(module.load(path, threads=threads))
-    encoded = _encoded(path)
 
     def generate(prompt: list[int], count: int) -> Iterator[int]:
         generator.rewind()
@@ -72,19 +66,18 @@ def _npu(module: Any, path: str, threads: int) -> Generate:
     return generate
 
 
-def _onnx_runtime(module: Any, path: str, threads: int) -> Generate:
+def _onnx_runtime(module: Any, path: str, threads: int, encoded: Any) -> Generate:
     options = module.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     session = module.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     inputs = {port.name: port.shape for port in session.get_inputs()}
     outputs = [port.name for port in session.get_outputs()]
-    encoded = _encoded(path)
     return lambda prompt, _count: greedy_by_hand(
         lambda feeds: session.run(None, feeds), inputs, outputs, prompt, encoded
     )
 
 
-def _genai(module: Any, path: str, threads: int) -> Generate:
+def _genai(module: Any, path: str, threads: int, _encoded: Any) -> Generate:
     config = module.Config(str(Path(path).parent))
     options = {"intra_op_num_threads": threads}
     config.overlay(json.dumps({"model": {"decoder": {"session_options": options}}}))
@@ -109,9 +102,10 @@ _RUNTIMES = {"npu": _npu, "onnxruntime": _onnx_runtime, "onnxruntime_genai": _ge
 
 def _serve(runtime: str, path: str, threads: str) -> None:
     module = importlib.import_module(runtime)
+    sound = np.random.default_rng(0).standard_normal((1, 1500, 384), np.float32)
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
     before, start = status_kib("VmRSS"), time.perf_counter()
-    generate = _RUNTIMES[runtime](module, path, int(threads))
+    generate = _RUNTIMES[runtime](module, path, int(threads), sound if "whisper" in path else None)
     loaded = {"load": time.perf_counter() - start, "load_peak": status_kib("VmHWM") - before}
     print(json.dumps(loaded), flush=True)
     for line in sys.stdin:

@@ -325,7 +325,9 @@ def _control(n: int) -> Iterator[Case]:
     yield Case("Scan", "long", [_x(4), _x(n // 256, 4)], scan, 2)
     # The branches read the node's first input by its name.
     branch = body([("Not", "x0", "chosen")], {}, "chosen")
-    yield Case("If", "trivial", [Fed(np.array(True))], dict(then_branch=branch, else_branch=branch))
+    yield Case(
+        "If", "trivial", [Fed(np.array(True))], {"then_branch": branch, "else_branch": branch}
+    )
 
 
 def cases(n: int) -> Iterator[Case]:

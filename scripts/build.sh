@@ -149,7 +149,14 @@ build_python_with_peers() {
   build_python "$1,peers"
   # It asks for an older nir than it needs, and for a driver for its own chips.
   pip_install --no-deps sinabs==3.1.3
+  # These two need other versions of packages that the rest use; see bench/exports.py.
+  fill_once build/downloads/optimum pip_install_apart optimum==2.1.0 optimum-onnx==0.1.0 \
+    transformers==4.57.6 huggingface_hub==0.36.2 tokenizers==0.22.2 accelerate
+  fill_once build/downloads/genai pip_install_apart onnxruntime-genai==0.18.0 onnxruntime==1.32.0
 }
+
+# Takes a folder, and the packages for it.
+pip_install_apart() { pip_install --no-deps --target "$@"; }
 
 compile_c() {
   cc -O2 -Wall -Wextra -Werror "$1" -o "$2" -I"$NPU_PREFIX/include" -L"$NPU_PREFIX/lib" -lnpu \

@@ -56,6 +56,11 @@ static struct {
   npu_outline* outline;
   npu_job* job;
   npu_report* report;
+  npu_generator* generator;
+  uint64_t turn;
+  int64_t token;
+  const int64_t* tokens;
+
   npu_builder* builder;
   npu_nir* document;
   npu_metadata* metadata;
@@ -316,6 +321,37 @@ static void jobs(void) {
   RELEASE(npu_job_release, job);
 }
 
+static void states(void) {
+  npu_graph* graph = load_with(FIXTURE("decoder.onnx"), 1, "state", "past_key_values=present");
+  npu_job* job = new_job(graph);
+  const npu_tensor cache = typed(NPU_TYPE_F32, 4, ones, four);
+  TRY(npu_graph_state, PTR(graph), INDEX(0), SIZED(INFO(npu_descriptor)));
+  TRY(npu_job_set_state, PTR(job), INDEX(0), SIZED(&cache));
+  TRY(npu_job_get_state, PTR(job), INDEX(0), SIZED(INFO(npu_tensor)));
+  TRY(npu_job_rewind, PTR(job), OR_BAD(0, NPU_INVALID_ARGUMENT, -1, INT64_MAX));
+  npu_job_release(job);
+  npu_graph_release(graph);
+}
+
+static void generators(void) {
+  npu_graph* graph = load_with(FIXTURE("decoder_with_encoder.onnx"), 1, NULL, NULL);
+  const npu_option roomy = {"context_length", "9"}, few = {"max_tokens", "2"};
+  TRY(npu_generator_create, PTR(graph), PTR(&roomy), LENGTH(1), PTR(&out.generator));
+  npu_generator* generator = out.generator;
+  const npu_tensor encoded = typed(NPU_TYPE_F32, 3, ones, four);
+  TRY(npu_generator_set_input, PTR(generator), PTR("encoder_hidden_states"), SIZED(&encoded));
+  TRY(npu_generator_start, PTR(generator), PTR(ones), LENGTH(3), PTR(&few), LENGTH(1),
+      ANY(INT64_MAX), PTR(&out.turn));
+  TRY(npu_generator_next, PTR(generator), OR_BAD(out.turn, NPU_INVALID_ARGUMENT, 0, UINT64_MAX),
+      PTR(&out.token));
+  TRY(npu_generator_tokens, PTR(generator), PTR(&out.tokens), PTR(&out.size));
+  CHECK(out.token == 4 && out.size == 4 && out.tokens[3] == 4);
+  TRY(npu_generator_rewind, PTR(generator), OR_BAD(1, NPU_INVALID_ARGUMENT, -1, INT64_MAX));
+  TRY(npu_generator_cancel, PTR(generator));
+  RELEASE(npu_generator_release, generator);
+  npu_graph_release(graph);
+}
+
 static void builders(void) {
   const npu_descriptor scalar = described(NPU_TYPE_F32, 0, NULL);
   const npu_option relu = {"activation", "relu"};
@@ -502,6 +538,9 @@ int main(void) {
   RUN(graphs_and_reports);
   RUN(outlines);
   RUN(jobs);
+  RUN(states);
+  RUN(generators);
+
   RUN(builders);
   RUN(nir_documents);
   RUN(compute_units);

@@ -13,8 +13,11 @@ namespace {
 
 constexpr int64_t kMebibyte = 1 << 20;
 
-ir::ValueId add_zero_weights(ir::Graph& graph, const ir::Shape& shape) {
-  return graph.add_value(ir::zeros_like(ir::make_value(ir::Type::kF32, shape)));
+// No two are equal, since those would be held once.
+ir::ValueId add_weights(ir::Graph& graph, const ir::Shape& shape) {
+  static float last = 0;
+  const std::vector weights(shape.elements(), ++last);
+  return graph.add_value(ir::make_constant(ir::Type::kF32, shape, weights.data()));
 }
 
 ir::ValueId add_graph_input(ir::Graph& graph, ir::Type type, const ir::Shape& shape) {
@@ -40,7 +43,7 @@ TEST_CASE("64 MiB of weights inside an If are held once, even while they are pac
     for (ir::Graph& branch : branches) {
       ir::ValueId x = add_graph_input(branch, ir::Type::kF32, row);
       for (int layer = 0; layer < 8; ++layer) {
-        const ir::ValueId weights = add_zero_weights(branch, {1024, 1024});
+        const ir::ValueId weights = add_weights(branch, {1024, 1024});
         branch.nodes.push_back(
             {&ir::kFullyConnected, {x, weights}, {branch.add_value({})}, ir::Linear{}});
         x = branch.nodes.back().outputs[0];
@@ -62,8 +65,8 @@ TEST_CASE("ten LSTMs that share 2 MiB of weights hold 2 MiB") {
     using enum ir::Recurrent::GateActivation::Function;
     ir::Graph graph;
     const std::vector inputs{add_graph_input(graph, ir::Type::kF32, {1, 1, 256}),
-                             add_zero_weights(graph, {1, 1024, 256}),
-                             add_zero_weights(graph, {1, 1024, 256})};
+                             add_weights(graph, {1, 1024, 256}),
+                             add_weights(graph, {1, 1024, 256})};
     for (int layer = 0; layer < 10; ++layer) {
       const std::vector outputs{graph.add_value({}), graph.add_value({}), graph.add_value({})};
       graph.nodes.push_back({&ir::kRecurrent, inputs, outputs,

@@ -17,6 +17,7 @@ COPIES = {
     "model.tflite": DIGITS,
     "net.nir": ROOT / "examples/nir_sample.nir",
     "yolo-seg.onnx": ROOT / "tests/data/segmenter.onnx",
+    "decoder.onnx": ROOT / "tests/data/decoder.onnx",
     "model.cix": ROOT / "tests/noe/double.cix",
     "model.onnx": ROOT / "tests/noe/double.onnx",
 } | {path.name: path for path in ROOT.glob("tests/data/*.tflite")}

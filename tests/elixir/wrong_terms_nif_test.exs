@@ -27,6 +27,7 @@ defmodule CixP1.WrongTermsNifTest do
     segmenter = ok!(Nif.graph_load(context, fixture("segmenter.onnx")))
     predicting = %{frame: frame(), labels: ["a", "b"], timeout_ns: 10 ** 11}
     limit = [{"memory_limit", "100000000"}]
+    started = generator().resource
 
     [
       close: [ok!(Nif.builder_new())],
@@ -57,6 +58,16 @@ defmodule CixP1.WrongTermsNifTest do
       job_outputs: [finished_job().resource],
       job_profile: [finished_job().resource],
       job_reset: [finished_job().resource],
+      job_get_states: [job_with_cache().resource],
+      job_set_states: [job_with_cache().resource, [cache()]],
+      job_rewind: [job_with_cache().resource, 0],
+      generator_new: [decoder().resource, [{"context_length", "9"}]],
+      generator_set_input: [generator().resource, "encoder_hidden_states", encoded()],
+      generator_start: [generator().resource, [1], [{"stop", "9"}], 10 ** 11],
+      generator_next: [started, ok!(Nif.generator_start(started, [1], [], nil))],
+      generator_tokens: [generator().resource],
+      generator_rewind: [generator().resource, 0],
+      generator_cancel: [generator().resource],
       job_state: [finished_job().resource],
       job_cancel: [finished_job().resource],
       job_load_input: [finished_job().resource, 0, addend()],
@@ -143,9 +154,9 @@ defmodule CixP1.WrongTermsNifTest do
   end
 
   test "a handle of another kind raises, and a closed one is an error" do
-    {open, closed} = WrongTerms.handles() |> Enum.map(& &1.resource) |> Enum.split(4)
+    {open, closed} = WrongTerms.handles() |> Enum.map(& &1.resource) |> Enum.split(5)
     strangers = [make_ref(), :atomics.new(1, [])]
-    for_any_job = [:job_state, :job_cancel]
+    for_any_job = [:job_state, :job_cancel, :generator_cancel]
 
     for {name, good} <- good_calls(),
         {handle, place} <- Enum.with_index(good),
@@ -154,7 +165,7 @@ defmodule CixP1.WrongTermsNifTest do
         Enum.map(terms, &outcome(name, List.replace_at(good, place, &1)))
       end
 
-      kinds_taken = Map.get(%{close: 4, find_inputs: 2}, name, 1)
+      kinds_taken = Map.get(%{close: 5, find_inputs: 2}, name, 1)
       expected = if name in [:close | for_any_job], do: :returned, else: :refused
       raised = {:raised, ArgumentError}
 
@@ -164,7 +175,7 @@ defmodule CixP1.WrongTermsNifTest do
                List.duplicate(expected, kinds_taken),
              "#{name}"
 
-      assert Enum.count(with_each.(open), &(&1 == raised)) == 4 - kinds_taken, "#{name}"
+      assert Enum.count(with_each.(open), &(&1 == raised)) == 5 - kinds_taken, "#{name}"
     end
 
     assert_raise ArgumentError, "expected a graph, got another reference", fn ->

@@ -4,7 +4,7 @@ defmodule CixP1.WrongTermsPublicTest do
 
   import CixP1.Samples
 
-  alias CixP1.{Examples, NIR, Outline, Run, Server, Surface, Vision, WrongTerms}
+  alias CixP1.{Examples, Generator, NIR, Outline, Run, Server, Surface, Vision, WrongTerms}
 
   @moduletag timeout: 600_000
   @allowed [:returned, :refused, {:raised, ArgumentError}, {:raised, FunctionClauseError}]
@@ -70,6 +70,14 @@ defmodule CixP1.WrongTermsPublicTest do
        new: [[threads: 1, isa: :portable, queue: 1]], info: [context], close: [context()]},
       {Cost, estimate: [1, 1.0, 1.0], estimate: [ok!(Graph.plan(graph)), 1, nil]},
       {Examples, classify: [digits_model(), digit_input(1), 1]},
+      {Generator,
+       new: [decoder(), [context_length: 9]],
+       generate: [generator(), [1], [stop: [9], timeout_ms: 60_000, encoder_output: encoded()]],
+       set_input: [generator(), :encoder_hidden_states, encoded()],
+       tokens: [generator()],
+       rewind: [generator(), 0],
+       cancel: [generator()],
+       close: [generator()]},
       {Graph,
        [
          load: [context, path, [outputs: ["sum"], shapes: %{"a" => [4]}, environment: [a: "b"]]],
@@ -93,6 +101,9 @@ defmodule CixP1.WrongTermsPublicTest do
        get_output: [finished_job(), :sum, [as: :tensor]],
        get_outputs: [finished_job(), [as: :binary]],
        reset: [finished_job()],
+       get_state: [job_with_cache()],
+       set_state: [job_with_cache(), [cache()]],
+       rewind: [job_with_cache(), 0],
        profile: [finished_job()],
        cancel: [finished_job()],
        close: [finished_job()]},
@@ -173,8 +184,16 @@ defmodule CixP1.WrongTermsPublicTest do
       {:ok, %Cost{} = cost} -> to_string(cost)
       {:ok, value} -> inspect(value, limit: 8, safe: false)
       %Tensor{} = tensor -> inspect(tensor, limit: 8, safe: false)
+      stream when name == :generate -> take_one(stream)
       result -> result
     end
+  end
+
+  # A stream can only raise the message that other functions return.
+  defp take_one(stream) do
+    Enum.take(stream, 1)
+  rescue
+    error in RuntimeError -> {:error, error.message}
   end
 
   test "there is a call that works for every public function that takes a term" do

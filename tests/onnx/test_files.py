@@ -156,7 +156,7 @@ def test_external_data_that_is_missing_or_short(tmp_path):
 def test_every_refusal_is_listed_once_and_unneeded_ones_are_ignored():
     nodes = [
         node("Neg", ["x"], "fine"),
-        node("RandomUniformLike", ["fine"], "a"),
+        node("StringNormalizer", ["fine"], "a"),
         node("Relu", ["a"], "b"),
         node("Relu", ["x"], "c", novel=1),
         node("Mystery", ["b", "c"], domain="com.example"),
@@ -165,8 +165,8 @@ def test_every_refusal_is_listed_once_and_unneeded_ones_are_ignored():
     with pytest.raises(npu.UnsupportedError) as caught:
         npu.load(model)
     assert str(caught.value).endswith(
-        "cannot run RandomUniformLike (it is not implemented); "
-        'Relu (it has the attribute "novel"); com.example.Mystery (it is not implemented)'
+        'cannot run Relu (it has the attribute "novel"); StringNormalizer (it is not implemented); '
+        "com.example.Mystery (it is not implemented)"
     )
     np.testing.assert_array_equal(npu.load(model, outputs=["fine"]).run([X]), [-X])
 

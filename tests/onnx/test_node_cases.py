@@ -72,6 +72,16 @@ FAULTY = {
 }
 
 
+def check_draws(name, graph, inputs, recorded):
+    """Draws cannot equal a recording, so their mean is held to the chances."""
+    runs = [job.run(inputs)[0] for job in [graph.job()] for _ in range(2000)]
+    assert (runs[0].dtype, runs[0].shape) == (recorded.dtype, recorded.shape)
+    assert set(np.unique(runs)) == {0, 1}
+    # The function that spells Bernoulli out gives 1 where a draw is above the chance.
+    chances = 1 - inputs[0] if name.endswith("expanded") else inputs[0]
+    np.testing.assert_allclose(np.mean(runs, 0, np.float64), chances, atol=0.06)
+
+
 @functools.cache
 def refusal(name):
     """Why the case is refused, or None if it passes. A wrong answer raises."""
@@ -85,6 +95,9 @@ def refusal(name):
             for recording in recordings:
                 inputs = read_tensors(recording, "input")
                 expected = oracle(model, inputs) if oracle else read_tensors(recording, "output")
+                if name.startswith("test_bernoulli"):
+                    check_draws(name, graph, inputs, *expected)
+                    return "the recording is of another generator's draws"
                 assert_same(graph.run(inputs), expected, **tolerances(folder))
     except npu.UnsupportedError as error:
         return str(error)

@@ -12,6 +12,8 @@ from npu.nir._graph import file_tree
 
 ADD = DATA / "add.tflite"
 SEGMENTER = DATA / "segmenter.onnx"
+DECODER = DATA / "decoder_with_encoder.onnx"
+ENCODED = np.ones((1, 1, 1), np.float32)
 SAMPLE = DATA.parents[1] / "examples" / "nir_sample.nir"
 SQUARE = np.ones((2, 2), np.float32)
 PIXELS = np.zeros((2, 2, 3), np.uint8)
@@ -38,6 +40,16 @@ def finished_job():
     return job
 
 
+def job_with_cache():
+    return npu.load(DECODER, state={"past_key_values": "present"}).job()
+
+
+def ready_generator():
+    generator = npu.Generator(npu.load(DECODER))
+    generator.set_input("encoder_hidden_states", ENCODED)
+    return generator
+
+
 def started_builder():
     builder = npu.Builder()
     builder.x = builder.input("f32", IMAGE.shape)
@@ -52,6 +64,7 @@ INSTANCES = {
     npu.Builder: started_builder,
     npu.Context: npu.Context,
     npu.Descriptor: lambda: SCORES,
+    npu.Generator: ready_generator,
     npu.Graph: lambda: npu.load(ADD),
     npu.Job: finished_job,
     npu.Operand: lambda: npu.Builder().input("u8", [4], scale=0.5),
@@ -61,6 +74,11 @@ INSTANCES = {
     vision.Model: lambda: vision.describe(SEGMENTER),
     vision.Transform: lambda: TRANSFORM,
 }
+STATE_METHODS = ("Job.get_state", "Job.set_state", "Job.rewind")
+
+
+def instance_for(name, cls):
+    return job_with_cache() if name.endswith(STATE_METHODS) else INSTANCES[cls]()
 
 
 def _layer_arguments(op, x):
@@ -85,6 +103,8 @@ def public_arguments(name, instance):
             "op": {"op": "softmax", "inputs": [x], "attributes": {"beta": 2}},
             "build": {"outputs": [instance.relu(x)], "memory_limit": None},
         }.get(name, {})
+    if isinstance(instance, npu.Generator) and name == "set_input":
+        return {"name": "encoder_hidden_states", "value": ENCODED}
     first_input, output = next(iter(NAMED_INPUTS)), np.empty_like(INPUTS[0])
     per_axis = {"axis": 0, "axis_scales": [0.5, 1], "axis_zero_points": [0, 0]}
     boxes = [np.zeros(BOXES.shape, np.float32)]
@@ -113,6 +133,10 @@ def public_arguments(name, instance):
         "bind_input": {"key": first_input, "buffer": INPUTS[0]},
         "bind_output": {"key": 0, "buffer": output},
         "get_output": {"key": 0},
+        "set_state": {"values": [ENCODED[None]]},
+        "rewind": {"length": 0},
+        "Generator": {"graph": npu.load(DECODER)},
+        "generate": {"tokens": [1, 2], "stop": [9], "encoder_output": ENCODED},
         "Graph": {"nodes": network().nodes, "edges": [("x", "y")], "metadata": {"a": 1}},
         "read": {"file": SAMPLE},
         "write": {"path": "net.nir", "graph": network()},
@@ -152,6 +176,9 @@ def native_arguments(name):
 
     owner, _, method = name.rpartition(".")
     owners = {"Context": context, "Graph": graph, "Job": job, "Builder": builder, "Encoded": square}
+    owners["Generator"] = generator = ready_generator()._native
+    if name in STATE_METHODS:
+        owners["Job"] = job_with_cache()._native
     if name == "Job.finish":
         return (_submitted(job),)
     if name == "Builder.describe":
@@ -159,6 +186,13 @@ def native_arguments(name):
     arguments = {
         "create_context": ([("threads", b"1")],),
         "create_job": (graph, False),
+        "create_generator": (npu.load(DECODER)._native, []),
+        "set_input": ("encoder_hidden_states", _native.encode(ENCODED, "f32", (1, 1, 1))),
+        "start": ([1], [], None),
+        "next": (generator.start([1], [], None),),
+        "rewind": (0,),
+        "get_state": (0,),
+        "set_state": (0, _native.encode(ENCODED, "f32", (1, 1, 1, 1))),
         "load": (path, True, []),
         "outline": (context, ADD.read_bytes(), False, []),
         "find_input": (next(iter(NAMED_INPUTS)),),

@@ -103,7 +103,7 @@ def public_callables():
 def good_call(name, cls, function):
     """The callable, bound if it is a method, and keywords with every parameter among them."""
     last_name = name.rpartition(".")[2]
-    instance = cls and good_calls.INSTANCES[cls]()
+    instance = cls and good_calls.instance_for(name, cls)
     function = getattr(instance, last_name) if cls else function
     defaults = {
         each.name: each.default

@@ -70,7 +70,7 @@ void generator_rewind(ErlNifEnv* /*env*/, Generator* generator, int64_t length) 
 }
 
 void generator_cancel(ErlNifEnv* /*env*/, Generator* generator) {
-  check(npu_generator_cancel(generator->get().get()));
+  if (const auto handle = generator->get_if_open()) check(npu_generator_cancel(handle.get()));
 }
 
 }  // namespace nif

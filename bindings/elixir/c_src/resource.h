@@ -67,10 +67,14 @@ class SharedHandle : public Resource {
   SharedHandle(const char* name, std::shared_ptr<Handle> handle)
       : name_(name), handle_(std::move(handle)) {}
 
-  std::shared_ptr<Handle> get() const {
+  std::shared_ptr<Handle> get_if_open() const {
     const std::lock_guard lock(mutex_);
-    if (!handle_) throw closed_error(name_);
     return handle_;
+  }
+  std::shared_ptr<Handle> get() const {
+    std::shared_ptr<Handle> handle = get_if_open();
+    if (!handle) throw closed_error(name_);
+    return handle;
   }
 
   void close() override {

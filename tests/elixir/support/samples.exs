@@ -3,7 +3,7 @@ defmodule CixP1.Samples do
 
   import CixP1.Case
 
-  alias CixP1.{Builder, Job, NIR, Tensor, Typespec, Vision}
+  alias CixP1.{Builder, Generator, Graph, Job, NIR, Tensor, Typespec, Vision}
   alias CixP1.NIR.Node
 
   def matrix, do: Tensor.from_list([[1]], :f32)
@@ -35,6 +35,19 @@ defmodule CixP1.Samples do
     :ok = Job.load_inputs(job, [addend(), addend()])
     :ok = Job.infer(job, timeout_ms: :infinity)
     job
+  end
+
+  def decoder(options \\ []),
+    do: ok!(Graph.load(context(threads: 1), fixture("decoder_with_encoder.onnx"), options))
+
+  def encoded, do: Tensor.from_list([[[1]]], :f32)
+  def cache, do: Tensor.from_list([[[[1]]]], :f32)
+  def job_with_cache, do: ok!(Job.new(decoder(state: %{"past_key_values" => "present"})))
+
+  def generator do
+    tap(ok!(Generator.new(decoder())), fn generator ->
+      :ok = Generator.set_input(generator, "encoder_hidden_states", encoded())
+    end)
   end
 
   @doc "A builder with the input 0, and the result 1 that nothing writes yet."

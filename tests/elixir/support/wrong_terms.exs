@@ -37,7 +37,8 @@ defmodule CixP1.WrongTerms do
   def handles do
     Enum.flat_map([:open, :closed], fn state ->
       graph = load("add", context: context(threads: 1))
-      handles = [graph.context, graph, ok!(Job.new(graph)), ok!(Builder.new())]
+      generator = CixP1.Samples.generator()
+      handles = [graph.context, graph, ok!(Job.new(graph)), ok!(Builder.new()), generator]
       if state == :closed, do: Enum.each(handles, & &1.__struct__.close(&1))
       handles
     end)

@@ -145,7 +145,8 @@ bool Revision::plan_again(Redo& redo) {
     operands.in[input].data = varying_[index].value->data;
   }
   // Only the run sizes its outputs, and the rules of a branch would go through all of its nodes.
-  if (!operands.node->subgraphs.empty()) return replace_step(redo);
+  if (operands.node->op->sized_by_running && !operands.node->subgraphs.empty())
+    return replace_step(redo);
 
   for (ir::Value& output : operands.out) output.data = nullptr;
   apply_rules_to_plan(operands);

@@ -12,6 +12,8 @@ constexpr int kPanelColumns = kPanelVectors * kLanes;
 constexpr int kStripVectors = 2;
 constexpr int kStripRows = kLanes == 16 ? 6 : kIsNeon ? 4 : kLanes == 8 ? 3 : 1;
 
+constexpr int kBytesAhead = 4096;
+
 int32_t offset_of(const BlockLayout& layout) { return layout.bits == 8 ? kByteOffset : 0; }
 
 NPU_INLINE Vector<int8_t, 16> in_order_of_quads(Vector<int8_t, 16> x, int bits) {
@@ -106,7 +108,6 @@ NPU_INLINE void store_columns(const F32 (&totals)[kVectors], int64_t columns, fl
 template <int kBits, bool kHasZeroPoints>
 void multiply_row(const BlockLayout& layout, const BlockTile& tile, int64_t row) {
   constexpr int kGroupBytes = kPanelColumns * 2 * kBits;
-  constexpr int kBytesAhead = 4096;
   const int64_t depth = layout.block_depth;
   const auto* weights = static_cast<const char*>(tile.panel);
   const int8_t* inputs = tile.input + row * layout.blocks * depth;
@@ -163,6 +164,9 @@ void unpack_strip(const BlockLayout& layout, const char* panel, int first_vector
     panel += header_bytes(layout);
     for (int64_t at = 0; at < layout.block_depth;
          at += kGroupDepth, panel += kPanelColumns * 2 * kBits) {
+      NPU_UNROLL
+      for (int line = 0; !kIsNeon && line < kPanelColumns * 2 * kBits; line += 64)
+        __builtin_prefetch(panel + kBytesAhead + line);
       NPU_UNROLL
       for (int vector = 0; vector < kStripVectors; ++vector) {
         Quads quads;

@@ -146,12 +146,27 @@ struct ManyRows {
   NPU_INLINE static void add_block(const Quads*& groups, const int8_t* (&inputs)[kRows],
                                    int64_t first, int64_t end, S32 (&sums)[kRows][kVectors]) {
     do {
+#ifdef NPU_VNNI
+      // Quad by quad, no product waits for the one before it, and few weights are in registers.
+      using V = Int16Vectors<kVectorBytes>;
+      NPU_UNROLL
+      for (int at = 0; at < 4 * kRows; ++at) {
+        const int quad = at / kRows;
+        const auto four = (V::S16)splat<S32>(load<int32_t>(inputs[at % kRows] + first + 4 * quad));
+        NPU_UNROLL
+        for (int vector = 0; vector < kVectors; ++vector) {
+          S32& sum = sums[at % kRows][vector];
+          sum = (S32)V::add_byte_products((V::Wrapping)sum, (V::S16)groups[vector][quad], four);
+        }
+      }
+#else
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
         NPU_UNROLL
         for (int vector = 0; vector < kVectors; ++vector)
           add_group<kHasBytes>(sums[row][vector], groups[vector], inputs[row] + first);
       }
+#endif
       groups += kVectors;
       keep_in_register(first += 16);
     } while (first != end);

@@ -99,9 +99,13 @@ NPU_INLINE void sum_byte_products(const Tile& tile, int64_t first_row, Fetch fet
     if constexpr (kRows == 1) {
       // With one row's accumulators alone, each product would wait for the one before.
       Int8Accumulators others[3][1][kVectors] = {};
+      constexpr int kWeightsAhead = 1024;
       for (; k + 4 * kStepDepth <= end; k += 4 * kStepDepth, weights += 4 * kStepWeights) {
         NPU_UNROLL
         for (int64_t at = 0; at < 4; ++at) {
+          NPU_UNROLL
+          for (int line = 0; line < kStepWeights; line += 16)
+            __builtin_prefetch(weights + kWeightsAhead + at * kStepWeights + line);
           add_step(at < 3 ? others[at] : accumulators, k + at * kStepDepth,
                    weights + at * kStepWeights);
         }

@@ -113,7 +113,7 @@ inline constexpr int64_t kInputSlack = 32;
 
 struct TileMicrokernel {
   const char* name;
-  // How many rows it works on at once; any count is allowed.
+  // How many rows it works on at once; any count is allowed. A GEMM of 1 is for layers of one row.
   int rows;
   int columns;
   // Relative to the best int16 or float kernel, at 100, when all its columns are in use.

@@ -36,6 +36,19 @@ NPU_INLINE void load_next(const char*& from, int8x16_t (&to)[4]) {
   to[3] = d;
 }
 
+NPU_INLINE void load_next(const char*& from, int8x16_t (&to)[8]) {
+  register int8x16_t a asm("v24");
+  register int8x16_t b asm("v25");
+  register int8x16_t c asm("v26");
+  register int8x16_t d asm("v27");
+  asm("ld1 {v24.16b-v27.16b}, [%4], #64" : "=w"(a), "=w"(b), "=w"(c), "=w"(d), "+r"(from));
+  int8x16_t rest[4];
+  load_next(from, rest);
+  const int8x16_t all[] = {a, b, c, d, rest[0], rest[1], rest[2], rest[3]};
+  NPU_UNROLL
+  for (int at = 0; at < 8; ++at) to[at] = all[at];
+}
+
 // Starts each row's sums from memory. Two come with one instruction, where a copy takes one each.
 template <class Sums, int kRows, int kVectors>
 NPU_INLINE void load_starts(const Sums* from, Sums (&to)[kRows][kVectors]) {

@@ -80,6 +80,11 @@ bool has_few_pixels(const ir::Operands& operands) {
   return pixels <= kFewPixels;
 }
 
+bool has_one_row(const ir::Operands& operands) {
+  const ir::Shape& output = operands.out[0].shape;
+  return output.rank() > 0 && output.elements(0, output.rank() - 1) == 1;
+}
+
 bool has_int8_operands(const ir::Operands& operands, const Arithmetic& arithmetic) {
   if (!ir::is_8_bit_integer(arithmetic.weight_type)) return false;
   if (ir::is_8_bit_integer(arithmetic.input_type) || arithmetic.quantizes_whole_input) return true;
@@ -93,8 +98,9 @@ const TileMicrokernel* choose_int8_kernel(const ir::Operands& operands,
                                           const TileMicrokernel& int16, int64_t columns,
                                           int64_t run_length, Packing packing) {
   const WeightLayout layout(operands);
-  const TileMicrokernel* best = quickest_int8_kernel(
-      int8, columns, layout.rows * layout.columns * layout.depth / run_length, run_length);
+  const TileMicrokernel* best =
+      quickest_int8_kernel(int8, columns, layout.rows * layout.columns * layout.depth / run_length,
+                           run_length, has_one_row(operands));
   if (!int8.saturates) return best;
   // How much room the spills take depends on the weights' values.
   if (packing == Packing::kEachRun) return nullptr;
@@ -154,7 +160,8 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arit
   const TileMicrokernel& kernel = choose_microkernel(
       fast, arithmetic,
       {is_depthwise, layout.channels / groups,
-       weights_fit_s8 && weights.elements() >= kManyWeights && has_few_pixels(operands)});
+       weights_fit_s8 && weights.elements() >= kManyWeights && has_few_pixels(operands),
+       has_one_row(operands)});
   const bool joins_columns = layout.columns > 1 && groups == 1 &&
                              is_op(operands, ir::kConvolution) &&
                              linear.window.columns.dilation == 1 && !stages_taps_apart;

@@ -87,6 +87,7 @@ const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithm
                                 : wishes.is_depthwise           ? fast.int16_linear.depthwise
                                                                 : fast.int16_linear.gemm;
   const auto cost = [&](const TileMicrokernel& kernel) {
+    if (kernel.rows == 1 && !wishes.has_one_row && !wishes.is_depthwise) return 1e300;
     const double time = relative_time(kernel, wishes.columns);
     if (kernel.weight_bytes > 1) return time;
     return wishes.wants_narrow_weights ? time / 1.5 : 1e300;
@@ -96,11 +97,12 @@ const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithm
 }
 
 const TileMicrokernel* quickest_int8_kernel(const Int8LinearMicrokernels& int8, int64_t columns,
-                                            int64_t runs, int64_t run_length) {
+                                            int64_t runs, int64_t run_length, bool has_one_row) {
   const TileMicrokernel* best =
       std::ranges::min_element(int8.gemm.begin, int8.gemm.end, {}, [&](const auto& kernel) {
-        return runs * run_length < kernel.least_depth ? 1e300
-                                                      : relative_time(kernel, columns, run_length);
+        const bool suits =
+            runs * run_length >= kernel.least_depth && (kernel.rows > 1 || has_one_row);
+        return suits ? relative_time(kernel, columns, run_length) : 1e300;
       });
   return best == int8.gemm.end ? nullptr : best;
 }

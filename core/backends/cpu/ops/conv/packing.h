@@ -42,13 +42,15 @@ struct KernelWishes {
   int64_t columns = 0;
   // The time goes in fetching weights, so the smallest are best; they are known to fit an s8.
   bool wants_narrow_weights = false;
+  bool has_one_row = false;
 };
 const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithmetic& arithmetic,
                                           KernelWishes wishes);
 
 // Returns the quickest int8 kernel for weights of `runs` stretches, or null if there is none.
 const TileMicrokernel* quickest_int8_kernel(const Int8LinearMicrokernels& int8, int64_t columns,
-                                            int64_t runs, int64_t run_length);
+                                            int64_t runs, int64_t run_length,
+                                            bool has_one_row = false);
 
 // Ranks the kernels of one list, or int8 kernels against int16 ones.
 double relative_time(const TileMicrokernel& kernel, int64_t columns, int64_t run_length = 1 << 10);

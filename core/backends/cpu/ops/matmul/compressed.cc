@@ -220,7 +220,7 @@ class CompressedProduct final : public CompressedKernel {
       step = plan_compressed_reference(operands);
     } else if (quantizes(operands)) {
       step = plan_quantized(weights, rows);
-    } else if (rows <= (element == ir::Type::kF32 ? 8 : 3)) {
+    } else if (rows <= (element == ir::Type::kF32 ? 8 : 4)) {
       kind = "gemv_";
       step = plan_few_rows(weights, rows, *fast_);
     } else {

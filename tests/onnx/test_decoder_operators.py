@@ -1,0 +1,92 @@
+"""GroupQueryAttention and Microsoft's RotaryEmbedding."""
+
+import numpy as np
+import pytest
+
+import npu
+
+from .decoders import MICROSOFT, rotation_tables
+from .harness import Const, Open, check_op, floats, ints, run_op
+
+
+def attention_operands(rng, batch, new, past, heads, key_heads, size, rotary, packed):
+    parts = [floats(rng, batch, new, count * size) for count in (heads, key_heads, key_heads)]
+    return [
+        *([np.concatenate(parts, -1), None, None] if packed else parts),
+        *(floats(rng, batch, key_heads, past, size) for _ in range(2)),
+        np.full(batch, past + new - 1, np.int32),
+        np.int32(past + new),
+        *(map(Const, rotation_tables(rotary)) if rotary else ()),
+    ]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("batch", "new", "past"), [(1, 1, 0), (2, 1, 37), (2, 19, 0), (1, 70, 130)]
+)
+@pytest.mark.parametrize(
+    ("heads", "key_heads", "size", "rotary", "attributes"),
+    [
+        (4, 4, 16, 0, {}),
+        (9, 3, 64, 64, {}),
+        (8, 1, 32, 16, {"rotary_interleaved": 1}),
+        (4, 2, 48, 48, {"local_window_size": 11}),
+        (2, 1, 128, 0, {"softcap": 2.0, "scale": 0.3}),
+    ],
+)
+def test_grouped_attention(
+    rng, batch, new, past, heads, key_heads, size, rotary, attributes, packed
+):
+    check_op(
+        "GroupQueryAttention",
+        *attention_operands(rng, batch, new, past, heads, key_heads, size, rotary, packed),
+        outputs=3,
+        domain=MICROSOFT,
+        num_heads=heads,
+        kv_num_heads=key_heads,
+        do_rotary=int(rotary > 0),
+        atol=2e-5,
+        **attributes,
+    )
+
+
+GROUPS = {"outputs": 3, "domain": MICROSOFT, "num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
+
+
+def test_a_cache_with_spare_places_and_samples_of_different_lengths(rng):
+    operands = attention_operands(rng, 3, 1, 20, 4, 2, 16, 16, False)
+    operands[5:7] = np.int32([3, 11, 0]), np.int32(12)
+    for cache in operands[3:5]:
+        for sample, length in zip(cache, operands[5], strict=True):
+            sample[:, length:] = 0
+    check_op("GroupQueryAttention", *operands, **GROUPS)
+
+
+@pytest.mark.parametrize("last", [21, 2**31 - 1])
+def test_a_length_past_the_cache_is_refused(rng, last):
+    operands = attention_operands(rng, 1, 1, 20, 4, 2, 16, 16, False)
+    operands[5] = np.int32([last])
+    with pytest.raises(npu.InvalidInputError):
+        run_op("GroupQueryAttention", *operands, **GROUPS)
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+@pytest.mark.parametrize("positions", [ints(5), ints(3, 9, 1, 0, 7, 200).reshape(2, 3)])
+@pytest.mark.parametrize(
+    ("shape", "width", "attributes"),
+    [
+        ((2, 4, 3, 16), 16, {}),
+        ((2, 3, 64), 16, {}),
+        ((2, 3, 64), 8, {"num_heads": 2, "rotary_embedding_dim": 8}),
+    ],
+)
+def test_rotary_embedding(rng, shape, width, attributes, positions, interleaved):
+    check_op(
+        "RotaryEmbedding",
+        floats(rng, *shape),
+        Open(positions),
+        *map(Const, rotation_tables(width)),
+        domain=MICROSOFT,
+        interleaved=interleaved,
+        **attributes,
+    )
