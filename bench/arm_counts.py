@@ -7,10 +7,13 @@ import argparse
 import hashlib
 import json
 import os
+import tempfile
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
+
+import numpy as np
 
 import npu
 
@@ -36,9 +39,38 @@ _USUAL = (
     "shufflenet_v2_int8",
     "fastestdet",
     "yunet_n_320",
+    "four_bit_1_token",
+    "four_bit_64_tokens",
 )
 # A timer interrupt would show in a short run, so such runs are repeated up to this count in all.
 _ENOUGH = 20_000_000
+
+
+def _four_bit_case(name: str) -> Case:
+    """The two products of a SmolLM2 feed-forward layer, as onnxruntime-genai's builder has them."""
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    rng, nodes, weights = np.random.default_rng(0), [], []
+    for source, result, depth, columns in [("x", "h", 576, 1536), ("h", "y", 1536, 576)]:
+        blocks = (columns, depth // 32)
+        weights += [
+            numpy_helper.from_array(rng.integers(0, 256, (*blocks, 16), np.uint8), f"w{result}"),
+            numpy_helper.from_array(rng.random(blocks, np.float32), f"s{result}"),
+        ]
+        sizes = {"K": depth, "N": columns, "bits": 4, "block_size": 32, "accuracy_level": 4}
+        operands = [source, f"w{result}", f"s{result}"]
+        nodes.append(
+            helper.make_node(
+                "MatMulNBits", operands, [result], None, None, "com.microsoft", None, **sizes
+            )
+        )
+    x = rng.standard_normal((1, int(name.split("_")[2]), 576), np.float32)
+    ports = [[helper.make_tensor_value_info(port, TensorProto.FLOAT, x.shape)] for port in "xy"]
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    graph = helper.make_graph(nodes, name, ports[0], ports[1], weights)
+    path = Path(tempfile.gettempdir(), f"{name}.onnx")
+    save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
+    return Case(name, path, [x])
 
 
 def _cases(wanted: str) -> Iterator[Case]:
@@ -48,7 +80,11 @@ def _cases(wanted: str) -> Iterator[Case]:
     names = names or [name for name in sorted([*recorded, *others]) if wanted in name]
     if not names:
         raise SystemExit(f"No model has {wanted!r} in its name")
-    return (recorded.get(name) or unrecorded_case(others[name]) for name in names)
+    for name in names:
+        if name in recorded:
+            yield recorded[name]
+        else:
+            yield unrecorded_case(others[name]) if name in others else _four_bit_case(name)
 
 
 def _instructions(work: Work) -> int:

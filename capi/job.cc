@@ -82,8 +82,14 @@ npu_status npu_job_get_state(npu_job* job, size_t index, npu_tensor* out_tensor)
   });
 }
 
-npu_status npu_job_set_state(npu_job* job, size_t index, const npu_tensor* tensor) {
-  return guard([&] { Claim(NPU_REQUIRED(job))->set_state(index, to_tensor(tensor, "tensor")); });
+npu_status npu_job_set_state(npu_job* job, const npu_tensor* const* tensors, size_t count) {
+  return guard([&] {
+    check_list(tensors, count, "tensors");
+    std::vector<runtime::HostTensor> values;
+    for (const npu_tensor* tensor : std::span(tensors, count))
+      values.push_back(to_tensor(tensor, "tensors"));
+    Claim(NPU_REQUIRED(job))->set_states(values);
+  });
 }
 
 npu_status npu_job_rewind(npu_job* job, int64_t length) {

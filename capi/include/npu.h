@@ -445,8 +445,8 @@ NPU_API npu_status npu_job_get_output(npu_job* job, size_t index, npu_tensor* ou
 NPU_API npu_status npu_job_reset(npu_job* job);
 /* A state as the next run will read it. The pointers last until the job's next call. */
 NPU_API npu_status npu_job_get_state(npu_job* job, size_t index, npu_tensor* out_tensor);
-/* Copies the data. */
-NPU_API npu_status npu_job_set_state(npu_job* job, size_t index, const npu_tensor* tensor);
+/* Copies a tensor to each state. If it fails, none has changed. */
+NPU_API npu_status npu_job_set_state(npu_job* job, const npu_tensor* const* tensors, size_t count);
 /* Keeps the first `length` entries of each state, along the axis that grows. It copies nothing, and
  * is NPU_INVALID_ARGUMENT if a state is shorter, or does not grow. */
 NPU_API npu_status npu_job_rewind(npu_job* job, int64_t length);

@@ -344,11 +344,24 @@ std::pair<const ir::Typespec*, const void*> Runner::state(size_t index) {
   return {&initial, initial.data.data()};
 }
 
-void Runner::set_state(size_t index, const HostTensor& tensor) {
-  const Port& port = graph_.state(index);
-  const ir::Shape shape = port.shape_for(tensor, port.value.type);
-  graph_.allocating([&] { states_[index].buffer.assign(shape, tensor.data); });
-  states_[index].has_moved = true;
+void Runner::set_states(std::span<const HostTensor> tensors) {
+  if (tensors.size() != states_.size()) {
+    fail(ErrorKind::kInvalidInput, "the graph has ", counted(states_.size(), "state"), ", got ",
+         counted(tensors.size(), "value"));
+  }
+  // All that can fail comes before any state changes.
+  std::vector<ir::Shape> shapes;
+  std::vector<Buffer> copies(tensors.size());
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const Port& port = graph_.state(index);
+    const HostTensor& tensor = tensors[index];
+    shapes.push_back(port.shape_for(tensor, port.value.type));
+    graph_.allocating([&] { copies[index] = Buffer::copy_of(tensor.data, tensor.size); });
+  }
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    states_[index].buffer.adopt(shapes[index], std::move(copies[index]));
+    states_[index].has_moved = true;
+  }
   missed_a_step_ = false;
   recount();
 }

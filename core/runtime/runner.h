@@ -40,7 +40,7 @@ class Runner {
 
   // Both last until the state next changes.
   std::pair<const ir::Typespec*, const void*> state(size_t index);
-  void set_state(size_t index, const HostTensor& tensor);
+  void set_states(std::span<const HostTensor> tensors);
   // Keeps the first `length` entries of each state, which must all be ones that grow.
   void rewind(int64_t length);
   void reset_state() noexcept;

@@ -17,9 +17,8 @@ void StateBuffer::assign(const ir::Shape& shape, const void* data) {
   const int64_t bytes = bytes_of(shape);
   if (memory_.data() == nullptr || bytes > memory_.capacity()) {
     memory_ = Buffer::copy_of(data, bytes);
-  } else if (bytes > 0) {
-    // The caller may be handing back what dense_data() gave.
-    std::memmove(memory_.data(), data, bytes);
+  } else {
+    copy_bytes(memory_.data(), data, bytes);
   }
   spec_.shape = extent_ = shape;
 }

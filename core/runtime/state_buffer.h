@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "backends/backend.h"
 
@@ -22,6 +23,10 @@ class StateBuffer {
   }
   // It changes nothing if it fails. `data` is dense.
   void assign(const ir::Shape& shape, const void* data);
+  void adopt(const ir::Shape& shape, Buffer data) noexcept {
+    memory_ = std::move(data);
+    spec_.shape = extent_ = shape;
+  }
   // Keeps the first entries of an axis, which must be the one that grows.
   void truncate(int axis, int64_t length);
   const void* dense_data();

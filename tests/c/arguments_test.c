@@ -326,7 +326,9 @@ static void states(void) {
   npu_job* job = new_job(graph);
   const npu_tensor cache = typed(NPU_TYPE_F32, 4, ones, four);
   TRY(npu_graph_state, PTR(graph), INDEX(0), SIZED(INFO(npu_descriptor)));
-  TRY(npu_job_set_state, PTR(job), INDEX(0), SIZED(&cache));
+  const npu_tensor* caches[] = {&cache};
+  TRY(npu_job_set_state, PTR(job), PTR(caches), LENGTH(1));
+  REFUSED_WITH(caches[0], NULL, npu_job_set_state(job, caches, 1));
   TRY(npu_job_get_state, PTR(job), INDEX(0), SIZED(INFO(npu_tensor)));
   TRY(npu_job_rewind, PTR(job), OR_BAD(0, NPU_INVALID_ARGUMENT, -1, INT64_MAX));
   npu_job_release(job);

@@ -50,3 +50,24 @@ def test_each_length_gives_onnx_runtimes_answer(rng, part):
             assert_same(run(inputs), expected, atol=2e-4, label=f"length {length}")
         with pytest.raises(npu.InvalidInputError):
             job.run(inputs | {"x": np.zeros((length, 3), np.float32)})
+
+
+def test_a_size_that_turns_out_to_be_0_copies_the_inputs(rng):
+    model = parse("""g (float[n, 2] x, float[m, 4] z) => (int64[] y) <int64[1] rest = {-1}> {
+      rows = Shape<end = 1>(x)  sizes = Concat<axis = 0>(rows, rest)  r = Reshape(z, sizes)
+      kept = Shape<end = 1>(r)  like = Concat<axis = 0>(kept, kept)  e = Expand(rest, like)
+      y = Shape(e) }""")
+    graph = npu.load(model)
+    for rows in (2, 0):
+        inputs = {"x": floats(rng, rows, 2), "z": floats(rng, 3, 4)}
+        assert graph.run(inputs)[0].tolist() == [rows or 3] * 2
+
+
+def test_a_cache_with_room_to_spare_is_also_joined_along_another_axis(rng):
+    model = parse("""g (float[2, n, 2] x, float[2, p, 2] past) => (float[] y, float[] present) {
+      present = Concat<axis = 1>(past, x)  y = Concat<axis = 0>(past, past) }""")
+    job, state = npu.load(model, state={"past": "present"}).job(), np.zeros((2, 0, 2), np.float32)
+    for _ in range(4):
+        x = floats(rng, 2, 3, 2)
+        y, state = run_onnxruntime(model, {"x": x, "past": state})
+        assert_same(job.run([x]), [y])

@@ -14,6 +14,7 @@ from .harness import (
     build,
     build_op,
     check_model,
+    check_op,
     contexts,
     floats,
     ints,
@@ -95,6 +96,16 @@ def test_a_nan_reaches_only_its_own_row(rng, level):
     for context in contexts().values():
         [y] = run(model, inputs, context=context)
         assert np.isnan(y[0]).sum(-1).tolist() == [0, 0, 20, 0, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("depth", [96, 100])
+def test_zero_points_may_be_real(rng, depth):
+    blocks = -(-depth // 32)
+    weights = rng.integers(0, 256, (20, blocks, 16), np.uint8)
+    operands = weights, floats(rng, 20 * blocks) / 8, 8 + floats(rng, 20 * blocks)
+    sizes = {"K": depth, "N": 20, "bits": 4, "block_size": 32}
+    x = Open(floats(rng, 2, 3, depth))
+    check_op("MatMulNBits", x, *map(Const, operands), domain=MICROSOFT, atol=1e-4, **sizes)
 
 
 def test_weights_may_come_with_the_run(rng):

@@ -6,7 +6,19 @@ import pytest
 import npu
 
 from .decoders import MICROSOFT, rotation_tables
-from .harness import Const, Open, check_op, floats, ints, run_op
+from .harness import (
+    Const,
+    Open,
+    assert_same,
+    build,
+    check,
+    check_op,
+    floats,
+    ints,
+    node,
+    run_onnxruntime,
+    run_op,
+)
 
 
 def attention_operands(rng, batch, new, past, heads, key_heads, size, rotary, packed):
@@ -60,6 +72,53 @@ def test_a_cache_with_spare_places_and_samples_of_different_lengths(rng):
         for sample, length in zip(cache, operands[5], strict=True):
             sample[:, length:] = 0
     check_op("GroupQueryAttention", *operands, **GROUPS)
+    check_op("GroupQueryAttention", *operands, None, floats(rng, 3, 1, 1, 12), **GROUPS)
+
+
+def test_a_sliding_window_keeps_every_token_and_refuses_a_cache_that_has_lost_some(rng):
+    operands = attention_operands(rng, 1, 1, 20, 4, 2, 16, 16, False)
+    options = GROUPS | {"local_window_size": 8}
+    expected = check_op("GroupQueryAttention", *operands, **options)
+    options["sliding_window_cache"] = 1
+    check_op("GroupQueryAttention", *operands, expected=expected, **options)
+    operands[3:5] = (cache[:, :, -8:] for cache in operands[3:5])
+    with pytest.raises(npu.InvalidInputError, match="position 20 of a cache"):
+        run_op("GroupQueryAttention", *operands, **options)
+
+
+def test_a_failed_run_leaves_the_entries_that_it_would_have_replaced(rng):
+    names = ["q", "k", "v", "keys", "values", "last", "total"]
+    inputs = dict(zip(names, attention_operands(rng, 1, 1, 8, 4, 2, 16, 0, False), strict=True))
+    inputs |= {"last": np.int32([3]), "total": np.int32(4), "picked": ints(0)}
+    attributes = {"domain": MICROSOFT, "num_heads": 4, "kv_num_heads": 2}
+    nodes = [
+        node("GroupQueryAttention", names, ["a", "all_keys", "all_values"], **attributes),
+        node("Gather", ["a", "picked"]),
+    ]
+    shapes = dict.fromkeys(["keys", "values"], (1, 2, None, 16))
+    model = build(nodes, inputs, outputs=["y", "all_keys", "all_values"], shapes=shapes)
+    expected = run_onnxruntime(model, inputs)[0]
+    job = npu.load(model, state={"keys": "all_keys", "values": "all_values"}).job()
+    job.set_state(saved := [inputs.pop("keys"), inputs.pop("values")])
+    with pytest.raises(npu.InvalidInputError):
+        job.run(inputs | {"picked": ints(5)})
+    assert_same(job.get_state(), saved, rtol=0, atol=0)
+    assert_same(job.run(inputs), [expected])
+    assert_same([job.get_state()[1][0, :, 3]], [inputs["v"].reshape(2, 16)])
+
+
+def test_halves_that_are_sliced_along_an_axis_from_the_run_are_no_rotation(rng):
+    nodes = [
+        node("Slice", ["x", "start", "middle", "axis"], "low"),
+        node("Slice", ["x", "middle", "end", "axis"], "high"),
+        node("Neg", ["high"], "negated"),
+        node("Concat", ["negated", "low"], "turned", axis=-1),
+        node("Mul", ["x", "cos"], "a"),
+        node("Mul", ["turned", "sin"], "b"),
+        node("Add", ["a", "b"]),
+    ]
+    inputs = {name: floats(rng, 3, 8) for name in ("x", "cos", "sin")} | {"axis": ints(1)}
+    check(nodes, inputs, {"start": ints(0), "middle": ints(4), "end": ints(8)})
 
 
 @pytest.mark.parametrize("last", [21, 2**31 - 1])

@@ -113,6 +113,8 @@ def test_a_jobs_cache_is_read_set_and_rewound(rng, style, isolated):
     saved = job.get_state()
     with pytest.raises(npu.InvalidInputError):
         job.run(feeds(style, [VOCABULARY], len(tokens)))
+    with pytest.raises(npu.InvalidInputError):
+        job.set_state([saved[0][:, :, :3], saved[1][..., :3], *saved[2:]])
     assert_same(job.get_state(), saved, rtol=0, atol=0)
 
     other = graph.job()

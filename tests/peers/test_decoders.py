@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -12,12 +13,11 @@ import pytest
 from bench import exports
 from bench.decoding import WHISPER_PROMPT, greedy_by_hand
 from bench.measure import ROOT
+from test_published import fetched
 from tests.onnx.harness import assert_same, run_onnxruntime
 from tokenizers import Tokenizer
 
 import npu
-
-from .test_published import fetched
 
 TEXT = (
     "The lighthouse stood on a rock at the mouth of the harbour. Every evening its keeper climbed "
@@ -36,9 +36,12 @@ def tokens_of(folder, text=TEXT):
     return Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
 
 
+def session_of(path):
+    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+
+
 def check_greedy_tokens(path, prompt, encoded=None, count=32):
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    graph = npu.load(path)
+    session, graph = session_of(path), npu.load(path)
     # The builder leaves the size of the heads open in the cache's inputs.
     inputs = {port.name: (*port.shape[:3], 64) for port in session.get_inputs()}
     outputs = [port.name for port in session.get_outputs()]
@@ -91,26 +94,24 @@ def test_whisper_gives_onnx_runtimes_tokens():
 def test_a_quantized_model_is_as_near_the_float_logits_as_on_onnx_runtime(export):
     path, exact = fetched(export), fetched(smollm2)
 
-    def logits(run, model, ids):
+    ports = [npu.outline(model).inputs for model in (exact, path)]
+
+    def logits(run, inputs, ids):
         known = {
             "input_ids": np.array([ids]),
             "attention_mask": np.ones((1, len(ids)), np.int64),
             "position_ids": np.arange(len(ids))[None],
         }
         empty = np.zeros((1, 3, 0, 64), np.float32)
-        return run({port.name: known.get(port.name, empty) for port in npu.outline(model).inputs})[
-            0
-        ]
-
-    def on_onnx_runtime(model):
-        return lambda inputs: run_onnxruntime(model, inputs, optimize=True)
+        return run({port.name: known.get(port.name, empty) for port in inputs})[0]
 
     graph, ours, theirs = npu.load(path), [], []
-    for start in range(0, 48, 8):
+    reference, peer = (partial(session_of(model).run, None) for model in (exact, path))
+    for start in range(0, 48, 4):
         ids = tokens_of(exact.parent)[start:]
-        wanted = logits(on_onnx_runtime(exact), exact, ids)
-        ours.append(np.var(logits(graph.run, path, ids) - wanted))
-        theirs.append(np.var(logits(on_onnx_runtime(path), path, ids) - wanted))
+        wanted = logits(reference, ports[0], ids)
+        ours.append(np.var(logits(graph.run, ports[1], ids) - wanted))
+        theirs.append(np.var(logits(peer, ports[1], ids) - wanted))
     print(f"RMS error of the logits: {np.mean(ours) ** 0.5:.4f}, {np.mean(theirs) ** 0.5:.4f}")
     # Both round the same activations, and a last bit decides some ties. So neither is always ahead.
     noise = np.std(np.subtract(ours, theirs), ddof=1) / np.sqrt(len(ours))
@@ -151,5 +152,5 @@ def test_piper_without_noise_says_what_it_does_on_onnx_runtime():
 
 def test_the_chat_remembers():
     typed = "What is the capital of France?\nAnd of Italy?\n"
-    answers = example("chat.py", fetched(lambda: exports.genai(exports.SMOLLM2)), typed=typed)
+    answers = example("chat.py", fetched(smollm2), typed=typed)
     assert answers.index("Paris") < answers.index("Rome")

@@ -192,7 +192,7 @@ def native_arguments(name):
         "next": (generator.start([1], [], None),),
         "rewind": (0,),
         "get_state": (0,),
-        "set_state": (0, _native.encode(ENCODED, "f32", (1, 1, 1, 1))),
+        "set_state": ([_native.encode(ENCODED, "f32", (1, 1, 1, 1))],),
         "load": (path, True, []),
         "outline": (context, ADD.read_bytes(), False, []),
         "find_input": (next(iter(NAMED_INPUTS)),),

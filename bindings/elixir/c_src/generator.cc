@@ -69,8 +69,6 @@ void generator_rewind(ErlNifEnv* /*env*/, Generator* generator, int64_t length) 
   check(npu_generator_rewind(generator->get().get(), length));
 }
 
-void generator_cancel(ErlNifEnv* /*env*/, Generator* generator) {
-  if (const auto handle = generator->get_if_open()) check(npu_generator_cancel(handle.get()));
-}
+void generator_cancel(ErlNifEnv* /*env*/, Generator* generator) { generator->cancel(); }
 
 }  // namespace nif

@@ -11,6 +11,14 @@ struct Generator final : SharedHandle<npu_generator> {
   explicit Generator(npu_generator* generator)
       : SharedHandle(kName, share<npu_generator_release>(generator)) {}
 
+  void cancel() const {
+    if (const auto handle = get_if_open()) npu_generator_cancel(handle.get());
+  }
+  void close() override {
+    cancel();
+    SharedHandle::close();
+  }
+
   // Held across calls, since the library's list of tokens lasts only until the next.
   std::mutex in_call;
 };

@@ -257,14 +257,11 @@ std::vector<Term> Job::states(ErlNifEnv* env) {
 
 void Job::set_states(ErlNifEnv* env, const std::vector<Tensor>& states) {
   const Turn turn(*this);
-  if (const size_t count = describe(work_->graph.get()).state_count; states.size() != count) {
-    throw Failure(NPU_INVALID_INPUT, "the graph has " + std::to_string(count) + " states, got " +
-                                         std::to_string(states.size()) + " values");
-  }
-  for (size_t index = 0; index < states.size(); ++index) {
-    const npu_tensor tensor = states[index].view(env);
-    check(npu_job_set_state(work_->job.get(), index, &tensor));
-  }
+  std::vector<npu_tensor> tensors(states.size());
+  std::vector<const npu_tensor*> pointers;
+  for (size_t index = 0; index < states.size(); ++index)
+    pointers.push_back(&(tensors[index] = states[index].view(env)));
+  check(npu_job_set_state(work_->job.get(), pointers.data(), pointers.size()));
 }
 
 void Job::rewind(int64_t length) {

@@ -91,8 +91,7 @@ class Job(Handle[_native.Job]):
         if len(given) != len(states):
             raise invalid_input(f"the graph has {len(states)} states, got {len(given)} values")
         slots = (slot_of("state", index, state, False) for index, state in enumerate(states))
-        for index, encoded in enumerate(list(map(encode, given, slots))):
-            self._native.set_state(index, encoded)
+        self._native.set_state(list(map(encode, given, slots)))
 
     def rewind(self, length: int) -> None:
         """Keeps the first `length` entries of states that grow, as a decoder's cache does."""

@@ -211,10 +211,13 @@ py::object get_state(const JobHandle& self, size_t index) {
   return to_python(tensor);
 }
 
-void set_state(const JobHandle& self, size_t index, const Encoded& value) {
-  const Borrowed borrowed(value);
-  const npu_tensor tensor = borrowed.tensor();
-  check(npu_job_set_state(Exclusive(self)->get(), index, &tensor));
+void set_state(const JobHandle& self, const std::vector<Encoded>& values) {
+  const std::vector<Borrowed> borrowed(values.begin(), values.end());
+  std::vector<npu_tensor> tensors(borrowed.size());
+  std::vector<const npu_tensor*> pointers;
+  for (size_t index = 0; index < borrowed.size(); ++index)
+    pointers.push_back(&(tensors[index] = borrowed[index].tensor()));
+  check(npu_job_set_state(Exclusive(self)->get(), pointers.data(), pointers.size()));
 }
 
 void rewind_job(const JobHandle& self, int64_t length) {

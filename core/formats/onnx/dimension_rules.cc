@@ -73,6 +73,13 @@ Elements Dimensions::follow_reshape(const ir::Node& node, const ir::Operands& op
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis].number == ir::kDynamic) sizes[axis] = missing_size(input, sizes, axis);
   }
+  // Any other size that is 0 in some run stands there for the input's.
+  const Elements asked = sizes;
+  for (size_t axis = 0; zero_copies && axis < std::min(sizes.size(), input.size()); ++axis) {
+    if (!asked[axis].number && !asked[axis].is(input[axis]) &&
+        !asked[axis].is(missing_size(input, asked, axis)))
+      sizes[axis] = {};
+  }
   return sizes;
 }
 

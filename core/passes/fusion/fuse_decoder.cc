@@ -20,6 +20,7 @@ bool is_half_of_rows(const Editor& editor, ValueId id, ValueId x, int64_t half) 
     if (shape[axis] == ir::kDynamic) shape[axis] = limits::kElements;
   }
   const ir::Selection selected = ir::selection(operands);
+  if (std::ssize(selected.cells) != shape.rank()) return false;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     const bool is_last = axis + 1 == shape.rank();
     const ir::Cells& cells = selected.cells[axis];

@@ -34,7 +34,7 @@ defmodule CixP1.Generator do
   A stream that adds `tokens` to the conversation, and computes those after them.
 
   A failure raises a `RuntimeError` with the message that other functions would return. Tokens that
-  were given out stay in the conversation. If there were none, the prompt is taken back.
+  were given out stay in the conversation. If a failure comes first, the prompt is taken back.
 
     * `:max_tokens` - Default: 64.
     * `:stop` - tokens that end the stream. Such a one joins the conversation, but is not given out.
@@ -83,7 +83,7 @@ defmodule CixP1.Generator do
   @spec cancel(t()) :: CixP1.status()
   def cancel(%__MODULE__{resource: resource}), do: Nif.generator_cancel(resource)
 
-  @doc "Releases the generator and its cache, without waiting for garbage collection."
+  @doc "Cancels, and releases the generator and its cache without waiting for garbage collection."
   @spec close(t()) :: :ok
   def close(%__MODULE__{resource: resource}), do: Nif.close(resource)
 

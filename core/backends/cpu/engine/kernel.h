@@ -93,6 +93,8 @@ bool is_view(const Step& step, const ir::Operands& operands);
 struct Growth {
   size_t input;
   int axis;
+  // Whether the step may find that it has to write the output elsewhere. No view can follow that.
+  bool may_move = false;
 
   bool operator==(const Growth&) const = default;
 };
@@ -113,7 +115,7 @@ class Kernel {
   // These let a cache grow in place; see Slot::extent. The kernel must write such an output at its
   // extent, and leave the input's entries alone if the two have one address.
   virtual std::optional<Growth> growth(size_t /*output*/) const { return {}; }
-  virtual bool takes_extent(size_t /*input*/) const { return false; }
+  virtual bool takes_extent(size_t /*input*/, int /*longer_axis*/) const { return false; }
 
   // Makes what one job keeps for this node between runs: StepContext::workspace().
   virtual std::unique_ptr<Workspace> make_workspace() const { return nullptr; }

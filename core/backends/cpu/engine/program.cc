@@ -71,20 +71,21 @@ Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
 }
 
 void Program::find_growths() {
-  needs_dense_.resize(graph_.values.size());
+  dense_axes_.resize(graph_.values.size());
   // The key is an output, and the growth names an input, each by its value.
   std::unordered_map<ir::ValueId, Growth> grown;
   for (size_t index = 0; index < graph_.nodes.size(); ++index) {
     const ir::Node& node = graph_.nodes[index];
     for (size_t input = 0; input < node.inputs.size(); ++input) {
-      if (node.inputs[input] != ir::kAbsent && !node.op->reads_only_shapes &&
-          !kernels_[index]->takes_extent(input))
-        needs_dense_[node.inputs[input]] = true;
+      if (node.inputs[input] == ir::kAbsent || node.op->reads_only_shapes) continue;
+      for (int axis = 0; axis < limits::kRank; ++axis) {
+        if (!kernels_[index]->takes_extent(input, axis)) dense_axes_[node.inputs[input]].set(axis);
+      }
     }
     for (size_t output = 0; output < node.outputs.size(); ++output) {
       if (const std::optional<Growth> growth = kernels_[index]->growth(output))
         grown[node.outputs[output]] = {static_cast<size_t>(node.inputs[growth->input]),
-                                       growth->axis};
+                                       growth->axis, growth->may_move};
     }
   }
   growths_.resize(graph_.outputs.size());
@@ -92,13 +93,14 @@ void Program::find_growths() {
     const ir::ValueId id = graph_.outputs[output];
     const auto found = grown.find(id);
     if (found == grown.end()) continue;
-    const auto [source, axis] = found->second;
+    const auto [source, axis, may_move] = found->second;
     const auto input = std::ranges::find(graph_.inputs, static_cast<ir::ValueId>(source));
     const ir::Shape& shape = graph_.values[id].shape;
     // With a single line, room to spare changes no stride.
-    const bool is_dense = shape.has_rank() && shape.elements(0, axis) == 1;
-    if (input != graph_.inputs.end() && (is_dense || (!needs_dense_[source] && !needs_dense_[id])))
-      growths_[output] = {static_cast<size_t>(input - graph_.inputs.begin()), axis};
+    const bool is_dense = !may_move && shape.has_rank() && shape.elements(0, axis) == 1;
+    if (input != graph_.inputs.end() &&
+        (is_dense || !(dense_axes_[source] | dense_axes_[id])[axis]))
+      growths_[output] = {static_cast<size_t>(input - graph_.inputs.begin()), axis, may_move};
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <span>
 #include <vector>
@@ -25,7 +26,9 @@ class Program final : public Executable {
 
   // These mean what they do for a Kernel.
   const std::optional<Growth>& growth(size_t output) const { return growths_[output]; }
-  bool takes_extent(size_t input) const { return !needs_dense_[graph_.inputs[input]]; }
+  bool takes_extent(size_t input, int axis) const {
+    return !dense_axes_[graph_.inputs[input]][axis];
+  }
 
   // Constants that kernels have packed no longer have their data.
   const ir::Graph& graph() const { return graph_; }
@@ -55,9 +58,10 @@ class Program final : public Executable {
   ThreadPool* const pool_;
   std::vector<Segment> segments_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
-  // There is one for each output, and the other has an entry for each value.
+  // There is one for each output.
   std::vector<std::optional<Growth>> growths_;
-  std::vector<bool> needs_dense_;
+  // For each value, these are the axes on which a reader cannot take room to spare.
+  std::vector<std::bitset<limits::kRank>> dense_axes_;
   bool can_skip_first_output_ = false;
   int64_t weight_bytes_ = 0;
   // Each segment's plans have the most recently used first. bookkeeping_mutex() guards them.

@@ -9,6 +9,7 @@
 #include "ir/ops/attention.h"
 #include "ir/ops/compressed.h"
 #include "ir/ops/indexing.h"
+#include "ir/ops/movement.h"
 
 namespace npu::onnx {
 namespace {
@@ -54,12 +55,27 @@ void import_matmul_n_bits(NodeReader& reader) {
   require_support(reader.type(reader.input(1)) == Type::kU8, "its packed values are ",
                   reader.type(reader.input(1)));
   const int64_t blocks = ceil_div(compressed.depth, compressed.block);
-  const Id product =
+  const Id x = reader.input(0);
+  const Id scales = reader.reshape(reader.input(2), {columns, blocks});
+  const bool has_real_zeros = reader.has_input(3) && ir::is_float(reader.type(reader.input(3)));
+  Id product =
       reader.compute(ir::kCompressedProduct,
-                     {reader.input(0), reader.reshape(reader.input(1), {columns, -1}),
-                      reader.reshape(reader.input(2), {columns, blocks}),
-                      packed_zero_points(reader, 3, columns, blocks, bits)},
+                     {x, reader.reshape(reader.input(1), {columns, -1}), scales,
+                      has_real_zeros ? reader.scalar(1 << (bits - 1), Type::kU8)
+                                     : packed_zero_points(reader, 3, columns, blocks, bits)},
                      compressed);
+  if (has_real_zeros) {
+    // What a block's zero point lacks of the middle is added once, times the sum of its inputs.
+    const Id lacks = reader.minus(reader.scalar(1 << (bits - 1)),
+                                  reader.reshape(reader.input(3), {columns, blocks}));
+    const Id rows = reader.pad(reader.reshape(x, {-1, compressed.depth}),
+                               {{}, {0, blocks * compressed.block - compressed.depth}});
+    const Id sums = reader.reduce(ReduceFunction::kSum,
+                                  reader.reshape(rows, {0, blocks, compressed.block}), {2}, false);
+    product = reader.plus(
+        product, reader.reshape_to(reader.matmul(sums, reader.times(lacks, scales), false, true),
+                                   reader.shape_of(product)));
+  }
   reader.give(reader.has_input(5) ? reader.plus(product, reader.input(5)) : product);
 }
 
@@ -188,9 +204,15 @@ void import_group_query_attention(NodeReader& reader) {
       .groups = heads / key_heads,
       .cap = reader.get_real("softcap", 0.0F),
       .window = std::max<int64_t>(reader.get_integer("local_window_size", -1), 0)};
-  const Id result = reader.compute(
-      ir::kAttention, {queries, all_keys, all_values, reader.optional_input(kScoreBias), starts},
-      attention);
+  Id bias = reader.optional_input(kScoreBias);
+  if (bias != ir::kAbsent) {
+    // It leaves out the cache's spare places.
+    const Id spare = reader.minus(reader.dimension(all_keys, 2), reader.dimension(bias, 3));
+    const Id margins = reader.concatenate({reader.integers(Integers(7)), spare});
+    bias = reader.compute(ir::kPad, {bias, reader.reshape(margins, {4, 2})}, ir::Pad{});
+  }
+  const Id result =
+      reader.compute(ir::kAttention, {queries, all_keys, all_values, bias, starts}, attention);
   reader.give(reader.reshape(result, {0, 0, -1}));
   reader.give(all_keys, 1);
   reader.give(all_values, 2);
@@ -204,10 +226,12 @@ OperatorRows decoder_operators() {
        import_gather_block_quantized},
       {"com.microsoft.GroupQueryAttention",
        "do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale "
-       "smooth_softmax softcap",
-       "No head sinks, smooth softmax or quantized cache", import_group_query_attention},
+       "sliding_window_cache smooth_softmax softcap",
+       "No head sinks, smooth softmax or quantized cache. A sliding window's cache keeps every "
+       "token.",
+       import_group_query_attention},
       {"com.microsoft.MatMulNBits", "K N accuracy_level bits block_size weight_prepacked",
-       "Integer zero points; no `g_idx`", import_matmul_n_bits},
+       "No `g_idx`", import_matmul_n_bits},
       {"com.microsoft.RotaryEmbedding",
        "interleaved is_packed_batching num_heads rotary_embedding_dim scale", "No packed batch",
        import_microsoft_rotary_embedding},

@@ -275,7 +275,7 @@ class AttentionKernel final : public Kernel {
             .run = [attention](StepContext& context) { attention.run(context); }};
   }
 
-  bool takes_extent(size_t input) const override {
+  bool takes_extent(size_t input, int /*axis*/) const override {
     return input == Problem::kKeys || input == Problem::kValues;
   }
 

@@ -10,8 +10,8 @@ namespace {
 
 // A cache is a list of lines, each with `length` entries.
 struct Appending {
-  explicit Appending(const ir::Operands& operands) {
-    const ir::Shape& shape = operands.out[0].shape;
+  explicit Appending(const ir::Operands& operands) : result(operands.out[0]) {
+    const ir::Shape& shape = result.shape;
     axis = shape.checked_axis(operands.attributes<ir::Concatenate>().axis);
     samples = axis > 0 ? shape[0] : 1;
     lines = shape.elements(0, axis);
@@ -29,19 +29,21 @@ struct Appending {
     }
   }
 
-  void run(const StepContext& context) const {
+  void run(StepContext& context) const {
     const auto* starts = context.in<int32_t>(2);
-    if (starts != nullptr) check_starts(starts);
+    if (starts != nullptr) {
+      check_starts(starts);
+      // The run may yet fail, so the entries that the cache has must not be written over.
+      if (context.out() == context.in(0) && *std::min_element(starts, starts + samples) < past)
+        context.allocate_output(0, result);
+    }
     const auto line_bytes = [&](const ir::Shape* extent, int64_t dense) {
       return (extent != nullptr ? (*extent)[axis] : dense) * entry_bytes;
     };
     const int64_t from_stride = line_bytes(context.input_slot(0).extent, past);
     const int64_t to_stride = line_bytes(context.output_slot(0).extent, length);
     const bool is_in_place = context.out() == context.in(0);
-    // In place, the entries that are before every start need no visit.
-    const int64_t kept = !is_in_place        ? 0
-                         : starts != nullptr ? *std::min_element(starts, starts + samples)
-                                             : past;
+    const int64_t kept = is_in_place ? past : 0;
     parallel_rows(context, lines, (length - kept) * entry_bytes, kCopyCyclesPerByte,
                   [&](int64_t line, int64_t first, int64_t end) {
                     first += kept * entry_bytes;
@@ -64,6 +66,7 @@ struct Appending {
                   });
   }
 
+  ir::Typespec result;
   int axis;
   int64_t samples;
   int64_t lines;
@@ -77,8 +80,10 @@ class AppendKernel final : public Kernel {
  public:
   explicit AppendKernel(const ir::Operands& operands) {
     const ir::Shape& shape = operands.out[0].shape;
-    if (shape.has_rank())
-      growth_ = Growth{0, shape.checked_axis(operands.attributes<ir::Concatenate>().axis)};
+    if (shape.has_rank()) {
+      growth_ = Growth{0, shape.checked_axis(operands.attributes<ir::Concatenate>().axis),
+                       operands.in[2].is_present()};
+    }
   }
 
   Step plan(const ir::Operands& operands) const override {
@@ -88,7 +93,9 @@ class AppendKernel final : public Kernel {
         .run = [appending = Appending(operands)](StepContext& context) { appending.run(context); }};
   }
 
-  bool takes_extent(size_t input) const override { return input == 0; }
+  bool takes_extent(size_t input, int axis) const override {
+    return input == 0 && growth_ && growth_->axis == axis;
+  }
   std::optional<Growth> growth(size_t /*output*/) const override { return growth_; }
 
  private:

@@ -134,16 +134,18 @@ class IfKernel final : public Kernel {
     return std::make_unique<Calls>(*if_true_, *if_false_, 0, 0);
   }
 
-  bool takes_extent(size_t input) const override {
-    return input > 0 && if_true_->takes_extent(input - 1) && if_false_->takes_extent(input - 1);
+  bool takes_extent(size_t input, int axis) const override {
+    return input > 0 && if_true_->takes_extent(input - 1, axis) &&
+           if_false_->takes_extent(input - 1, axis);
   }
 
   std::optional<Growth> growth(size_t output) const override {
     const std::optional<Growth>& first = if_true_->growth(output);
     const std::optional<Growth>& second = if_false_->growth(output);
     if (first ? second && first != second : !second) return {};
-    const auto [input, axis] = first ? *first : *second;
-    return Growth{input + 1, axis};
+    Growth growth = first ? *first : *second;
+    ++growth.input;
+    return growth;
   }
 
  private:
