@@ -92,8 +92,8 @@ def main(paths: list[str]) -> int:
             speed = macs_per_cycle(loop, core)
             share = speed / peak(loop, core)
             figures.append(f"{core} {speed:.1f} ({share:.0%})")
-            # A tile of one row uses each weight once, and so waits for its loads.
-            if core in CORES.get(instruction, ()) and height > 1 and share < LEAST_SHARE:
+            # A tile of two rows is for layers that wait for their weights in any case.
+            if core in CORES.get(instruction, ()) and height > 2 and share < LEAST_SHARE:
                 faults.append(f"{loop.function} reaches {share:.0%} of the peak of {core}")
         tile = f"{height}x{int(width) * (4 if instruction == 'fmla' else 8)}"
         tile += ", s8 weights" if "char" in weight_type else ""

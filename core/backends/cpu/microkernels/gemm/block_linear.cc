@@ -8,10 +8,6 @@ namespace {
 
 constexpr int kPanelVectors = kLanes == 4 ? 4 : 2;
 constexpr int kPanelColumns = kPanelVectors * kLanes;
-// The kernel for many rows takes so much of a panel at once, and keeps two sums for each result.
-constexpr int kStripVectors = 2;
-constexpr int kStripRows = kLanes == 16 ? 6 : kIsNeon ? 4 : kLanes == 8 ? 3 : 1;
-
 constexpr int kBytesAhead = 4096;
 
 int32_t offset_of(const BlockLayout& layout) { return layout.bits == 8 ? kByteOffset : 0; }
@@ -24,21 +20,38 @@ NPU_INLINE Vector<int8_t, 16> in_order_of_quads(Vector<int8_t, 16> x, int bits) 
   return x;
 }
 
-void quantize_blocks(const BlockLayout& shared, const float* row, int8_t* to, InputBlock* blocks) {
+// Each block of a strip has its rows' scales, then their corrections, and then their integers, a
+// group of each row in turn. A correction makes up for the weights' zero point; if each block has
+// its own, it is multiplied by that.
+template <int kRows, int kJoined>
+void quantize_into_strip(const BlockLayout& shared, const float* row, int64_t index, void* input) {
+  using Halves = Vector<uint64_t, 2>;
+  constexpr int kFactorBytes = 4 * kJoined * kRows;
   const BlockLayout layout = shared;
   const int32_t zero_point = layout.has_zero_points ? 1 : layout.zero_point - offset_of(layout);
+  const int64_t stride = 2 * kFactorBytes + kRows * layout.block_depth;
+  const int64_t place = index % kRows;
+  char* const strip = static_cast<char*>(input) + index / kRows * layout.blocks * stride;
+  char* scale = strip + 4 * kJoined * place;
   // The scales are found first, so that their divisions overlap.
   for (int64_t block = 0; block < layout.blocks; ++block) {
     // As integers, NaNs are the largest magnitudes, and so reach the results through the scale.
     S32 magnitudes{};
-    for (int64_t at = 0; at < layout.block_depth; at += kLanes)
-      magnitudes = max(magnitudes, load<S32>(row + block * layout.block_depth + at) & INT32_MAX);
-    blocks[block].scale = bit_cast<float>(fold_lanes<int32_t, kLanes>(magnitudes, kLarger));
+    for (int64_t at = 0; at < layout.block_depth; at += kGroupDepth) {
+      NPU_UNROLL
+      for (int lane = 0; lane < kGroupDepth; lane += kLanes)
+        magnitudes =
+            max(magnitudes, load<S32>(row + block * layout.block_depth + at + lane) & INT32_MAX);
+    }
+    store(scale + block * stride, fold_lanes<int32_t, kLanes>(magnitudes, kLarger));
   }
-  for (InputBlock* block = blocks; block != blocks + layout.blocks; ++block) {
-    const float inverse = block->scale > kLeastBlockMagnitude ? 127 / block->scale : 0;
+  char* to = strip + place / kJoined * kJoined * kGroupDepth + place % kJoined * 8;
+  for (int64_t block = 0; block < layout.blocks; ++block, scale += stride) {
+    const auto largest = load<float>(scale);
+    const float inverse = largest > kLeastBlockMagnitude ? 127 / largest : 0;
     S32 sums{};
-    for (const int8_t* end = to + layout.block_depth; to != end; to += kGroupDepth) {
+    to += 2 * kFactorBytes;
+    for (const float* end = row + layout.block_depth; row != end; to += kRows * kGroupDepth) {
       struct {
         Vector<int8_t> of[kGroupDepth / kLanes];
       } parts;
@@ -50,17 +63,27 @@ void quantize_blocks(const BlockLayout& shared, const float* row, int8_t* to, In
         part = from_lanes<int8_t>(steps);
         row += kLanes;
       }
-      store(to, in_order_of_quads(bit_cast<Vector<int8_t, 16>>(parts), layout.bits));
+      const auto group =
+          (Halves)in_order_of_quads(bit_cast<Vector<int8_t, 16>>(parts), layout.bits);
+      if constexpr (kJoined == 1) {
+        store(to, group);
+      } else {
+        store(to, group[0]);
+        store(to + kGroupDepth, group[1]);
+      }
     }
-    *block = {block->scale * (1.0F / 127), -sum_lanes(sums) * zero_point};
+    NPU_UNROLL
+    for (int copy = 0; copy < kJoined; ++copy) {
+      store(scale + 4 * copy, largest * (1.0F / 127));
+      store(scale + 4 * copy + kFactorBytes, -sum_lanes(sums) * zero_point);
+    }
   }
 }
 
-int64_t header_bytes(const BlockLayout& layout) {
-  return kPanelColumns * (layout.has_zero_points ? 5 : 4);
-}
-int64_t block_bytes(const BlockLayout& layout) {
-  return header_bytes(layout) + kPanelColumns * layout.block_depth * layout.bits / 8;
+void quantize_blocks(const BlockLayout& layout, const float* row, int64_t index, void* input) {
+  (layout.strip_rows == 1
+       ? quantize_into_strip<1, 1>
+       : quantize_into_strip<kStripRows, BlockSums::kJoined>)(layout, row, index, input);
 }
 
 // Takes one vector's columns out of a group of the panel.
@@ -81,19 +104,8 @@ NPU_INLINE void unpack_group(const char* group, int vector, Quads& quads) {
   }
 }
 
-// Returns what a block's sums start from, for one row and one vector of columns.
-template <bool kHasZeroPoints>
-NPU_INLINE S32 start_of_block(const char* header, int vector, int32_t offset,
-                              const InputBlock& input) {
-  if constexpr (!kHasZeroPoints) return splat<S32>(input.correction);
-  const auto zero_points = load<Vector<uint8_t>>(header + 4 * kPanelColumns + vector * kLanes);
-  return (to_lanes(zero_points) - offset) * input.correction;
-}
-
-NPU_INLINE F32 add_scaled(F32 total, S32 sums, const char* header, int vector,
-                          const InputBlock& input) {
-  const F32 scales = load<F32>(header + vector * kVectorBytes) * input.scale;
-  return fused_multiply_add(convert<F32>(sums), scales, total);
+NPU_INLINE S32 zero_points_of(const char* header, int vector, int32_t offset) {
+  return to_lanes(load<Vector<uint8_t>>(header + 4 * kPanelColumns + vector * kLanes)) - offset;
 }
 
 template <int kVectors>
@@ -110,20 +122,24 @@ void multiply_row(const BlockLayout& layout, const BlockTile& tile, int64_t row)
   constexpr int kGroupBytes = kPanelColumns * 2 * kBits;
   const int64_t depth = layout.block_depth;
   const auto* weights = static_cast<const char*>(tile.panel);
-  const int8_t* inputs = tile.input + row * layout.blocks * depth;
-  const InputBlock* input = tile.input_blocks + row * layout.blocks;
+  const char* inputs =
+      static_cast<const char*>(tile.input) + (tile.first_row + row) * layout.blocks * (8 + depth);
   F32 totals[kPanelVectors]{};
-  for (const InputBlock* last = input + layout.blocks; input != last; ++input) {
+  for (const char* last = inputs + layout.blocks * (8 + depth); inputs != last;) {
+    const auto scale = load<float>(inputs);
+    const auto correction = splat<S32>(load<int32_t>(inputs + 4));
+    inputs += 8;
     const char* header = weights;
     weights += kPanelColumns * (kHasZeroPoints ? 5 : 4);
     S32 sums[kPanelVectors];
     NPU_UNROLL
     for (int vector = 0; vector < kPanelVectors; ++vector) {
-      sums[vector] =
-          start_of_block<kHasZeroPoints>(header, vector, kBits == 8 ? kByteOffset : 0, *input);
+      sums[vector] = correction;
+      if (kHasZeroPoints)
+        sums[vector] *= zero_points_of(header, vector, kBits == 8 ? kByteOffset : 0);
       if (!kIsNeon) __builtin_prefetch(header + kBytesAhead + vector * kVectorBytes);
     }
-    const int8_t* end = inputs + depth;
+    const char* end = inputs + depth;
     do {
       // Arm's cores find the stream by themselves, and have fewer instructions to spare.
       NPU_UNROLL
@@ -138,8 +154,11 @@ void multiply_row(const BlockLayout& layout, const BlockTile& tile, int64_t row)
       weights += kGroupBytes;
     } while ((inputs += kGroupDepth) != end);
     NPU_UNROLL
-    for (int vector = 0; vector < kPanelVectors; ++vector)
-      totals[vector] = add_scaled(totals[vector], sums[vector], header, vector, *input);
+    for (int vector = 0; vector < kPanelVectors; ++vector) {
+      totals[vector] =
+          fused_multiply_add(convert<F32>(sums[vector]),
+                             load<F32>(header + vector * kVectorBytes) * scale, totals[vector]);
+    }
   }
   store_columns(totals, tile.columns, tile.output + row * tile.output_stride);
 }
@@ -158,10 +177,23 @@ void block_gemv(const BlockLayout& layout, const BlockTile& tile) {
   });
 }
 
+// Each block becomes its zero points if it has any, its groups with a byte for each weight, and its
+// scales, all as BlockSums reads them.
 template <int kBits>
-void unpack_strip(const BlockLayout& layout, const char* panel, int first_vector, Quads* to) {
+void unpack_strip(const BlockLayout& shared, const char* panel, int first_vector, U32* to) {
+  const BlockLayout layout = shared;
+  const auto put_factors = [&](const auto& of_vector) NPU_INLINE_LAMBDA {
+    NPU_UNROLL
+    for (int part = 0; part < BlockSums::kAcross; ++part)
+      *to++ = BlockSums::column_factors(
+          bit_cast<U32>(of_vector(first_vector + part / BlockSums::kJoined)),
+          part % BlockSums::kJoined);
+  };
   for (int64_t block = 0; block < layout.blocks; ++block) {
-    panel += header_bytes(layout);
+    const char* header = panel;
+    panel += kPanelColumns * (layout.has_zero_points ? 5 : 4);
+    if (layout.has_zero_points)
+      put_factors([&](int vector) { return zero_points_of(header, vector, offset_of(layout)); });
     for (int64_t at = 0; at < layout.block_depth;
          at += kGroupDepth, panel += kPanelColumns * 2 * kBits) {
       NPU_UNROLL
@@ -171,84 +203,95 @@ void unpack_strip(const BlockLayout& layout, const char* panel, int first_vector
       for (int vector = 0; vector < kStripVectors; ++vector) {
         Quads quads;
         unpack_group<kBits>(panel, first_vector + vector, quads);
-        ManyRows::arrange(quads);
+        BlockSums::arrange(quads);
         NPU_UNROLL
-        for (int quad = 0; quad < 4; ++quad) (*to)[quad] = quads[quad];
-        ++to;
+        for (const U32 quad : quads) *to++ = quad;
       }
     }
+    put_factors([&](int vector) { return load<F32>(header + vector * kVectorBytes); });
   }
 }
 
-template <int kRows, bool kHasBytes, bool kHasZeroPoints>
+// kDepth is that of a block, or 0 for any.
+template <int kDepth, bool kHasBytes, bool kHasZeroPoints>
 [[gnu::noinline]] void multiply_strip(const BlockLayout& layout, const BlockTile& tile,
-                                      int64_t first_row, int first_vector, const Quads* groups) {
-  const int64_t blocks = layout.blocks;
-  const int64_t depth = layout.block_depth;
-  const int64_t stride = block_bytes(layout);
-  const int32_t offset = offset_of(layout);
-  const int8_t* inputs[kRows];
-  NPU_UNROLL
-  for (int row = 0; row < kRows; ++row)
-    inputs[row] = tile.input + (first_row + row) * blocks * depth;
-  const InputBlock* input = tile.input_blocks + first_row * blocks;
-  const auto* header = static_cast<const char*>(tile.panel);
-  F32 totals[kRows][kStripVectors]{};
-  for (int64_t at = 0; at != blocks * depth; at += depth, header += stride, ++input) {
-    S32 sums[kRows][kStripVectors];
+                                      int64_t first_row, int first_vector, const char* weights) {
+  constexpr int kDown = BlockSums::kDown;
+  constexpr int kAcross = BlockSums::kAcross;
+  constexpr int kGroups = kDepth != 0 ? kDepth / kGroupDepth : 1;
+  constexpr int kFactorBytes = 4 * BlockSums::kJoined * kStripRows;
+  const int64_t depth = kDepth != 0 ? kDepth : layout.block_depth;
+  const int64_t strip_bytes = layout.blocks * (2 * kFactorBytes + kStripRows * depth);
+  const char* inputs = static_cast<const char*>(tile.input) +
+                       (tile.first_row + first_row) / kStripRows * strip_bytes;
+  F32 totals[kDown][kAcross]{};
+  for (const char* last = inputs + strip_bytes; inputs != last;) {
+    const char* factors = inputs;
+    inputs += 2 * kFactorBytes;
+    S32 sums[kDown][kAcross];
     NPU_UNROLL
-    for (int cell = 0; cell < kRows * kStripVectors; ++cell) {
-      const int row = cell / kStripVectors;
-      const int vector = cell % kStripVectors;
-      sums[row][vector] = start_of_block<kHasZeroPoints>(header, first_vector + vector, offset,
-                                                         input[row * blocks]);
+    for (int cell = 0; cell < kDown * kAcross; ++cell) {
+      S32& sum = sums[cell / kAcross][cell % kAcross];
+      sum = BlockSums::row_factors<S32>(factors + kFactorBytes, cell / kAcross);
+      if (kHasZeroPoints) sum *= load<S32>(weights + cell % kAcross * kVectorBytes);
     }
-    ManyRows::add_block<kHasBytes>(groups, inputs, at, at + depth, sums);
+    if (kHasZeroPoints) weights += kAcross * kVectorBytes;
+    int64_t at = 0;
+    do {
+      NPU_UNROLL
+      for (int group = 0; group < kGroups; ++group, at += kGroupDepth)
+        BlockSums::add<kHasBytes>(weights, inputs, sums);
+    } while (at != depth);
     NPU_UNROLL
-    for (int cell = 0; cell < kRows * kStripVectors; ++cell) {
-      const int row = cell / kStripVectors;
-      const int vector = cell % kStripVectors;
-      keep_in_register(sums[row][vector]);
-      totals[row][vector] = add_scaled(totals[row][vector], sums[row][vector], header,
-                                       first_vector + vector, input[row * blocks]);
+    for (int cell = 0; cell < kDown * kAcross; ++cell) {
+      const int down = cell / kAcross;
+      const int across = cell % kAcross;
+      keep_in_register(sums[down][across]);
+      const F32 scales =
+          load<F32>(weights + across * kVectorBytes) * BlockSums::row_factors<F32>(factors, down);
+      totals[down][across] =
+          fused_multiply_add(convert<F32>(sums[down][across]), scales, totals[down][across]);
     }
+    weights += kAcross * kVectorBytes;
   }
+  const int64_t rows = tile.rows - first_row;
+  const int64_t columns = tile.columns - first_vector * kLanes;
+  const int64_t stride = tile.output_stride;
+  float* output = tile.output + first_row * stride + first_vector * kLanes;
   NPU_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    store_columns(totals[row], tile.columns - first_vector * kLanes,
-                  tile.output + (first_row + row) * tile.output_stride + first_vector * kLanes);
+  for (int row = 0; row < kStripRows; ++row) {
+    const F32 results[] = {BlockSums::result(totals, row, 0), BlockSums::result(totals, row, 1)};
+    if (row < rows) store_columns(results, columns, output + row * stride);
   }
 }
 
-template <bool kHasBytes, bool kHasZeroPoints>
-void multiply_strips(const BlockLayout& layout, const BlockTile& tile, int vector,
-                     const Quads* groups) {
-  // The last rows overlap those before them, which gives the same results again.
-  for (int64_t row = 0; row < tile.rows; row += kStripRows) {
-    multiply_strip<kStripRows, kHasBytes, kHasZeroPoints>(
-        layout, tile, min(row, tile.rows - kStripRows), vector, groups);
-  }
+template <int kDepth, bool kHasBytes>
+auto strip_kernel(const BlockLayout& layout) {
+  return layout.has_zero_points ? multiply_strip<kDepth, kHasBytes, true>
+                                : multiply_strip<kDepth, kHasBytes, false>;
 }
 
 void block_gemm(const BlockLayout& layout, const BlockTile& tile, void* scratch) {
-  if (tile.rows < max(kStripRows, 2)) return block_gemv(layout, tile);
-  auto* groups = static_cast<Quads*>(scratch);
-  const auto multiply =
-      layout.bits == 8
-          ? (layout.has_zero_points ? multiply_strips<kSumsInWords, true>
-                                    : multiply_strips<kSumsInWords, false>)
-          : (layout.has_zero_points ? multiply_strips<false, true> : multiply_strips<false, false>);
+  if (layout.strip_rows == 1) return block_gemv(layout, tile);
+  // Blocks of 32 are by far the most common. Without a byte product, unrolling them would spill.
+  constexpr int kUsualDepth = kSumsInWords ? 0 : 32;
+  const auto multiply = layout.bits == 8 && kSumsInWords ? strip_kernel<0, kSumsInWords>(layout)
+                        : layout.block_depth == kUsualDepth
+                            ? strip_kernel<kUsualDepth, false>(layout)
+                            : strip_kernel<0, false>(layout);
   for (int vector = 0; vector * kLanes < tile.columns; vector += kStripVectors) {
     with_bits(layout.bits, [&]<int kBits>() {
-      unpack_strip<kBits>(layout, static_cast<const char*>(tile.panel), vector, groups);
+      unpack_strip<kBits>(layout, static_cast<const char*>(tile.panel), vector,
+                          static_cast<U32*>(scratch));
     });
-    multiply(layout, tile, vector, groups);
+    for (int64_t row = 0; row < tile.rows; row += kStripRows)
+      multiply(layout, tile, row, vector, static_cast<const char*>(scratch));
   }
 }
 
 }  // namespace
 
-constinit const BlockLinearMicrokernels block_linear_family{kPanelColumns, quantize_blocks,
-                                                            block_gemm};
+constinit const BlockLinearMicrokernels block_linear_family{kPanelColumns, kStripRows,
+                                                            quantize_blocks, block_gemm};
 
 }  // namespace npu::cpu::NPU_ISA

@@ -3,11 +3,14 @@
 // The integer products of block_linear.cc, for each instruction set. A group of 16 weights comes as
 // four quads, which are vectors with four bytes of one column in each lane.
 
+#include <type_traits>
+
 #include "backends/cpu/microkernels/gemm/tile_rows.h"
 
 #ifdef NPU_X86
 #include "backends/cpu/microkernels/gemm/int16_vectors.h"
 #elif defined(NPU_DOTPROD) || defined(NPU_I8MM)
+#include "backends/cpu/microkernels/gemm/neon_loop.h"
 #include "backends/cpu/microkernels/simd/neon_products.h"
 #endif
 
@@ -29,7 +32,7 @@ inline constexpr int32_t kByteOffset = kIsNeon ? 128 : 0;
 #ifdef NPU_X86
 
 template <bool kHasBytes>
-NPU_INLINE void add_group(S32& sums, const Quads& quads, const int8_t* inputs) {
+NPU_INLINE void add_group(S32& sums, const Quads& quads, const char* inputs) {
   using V = Int16Vectors<kVectorBytes>;
   const auto four = [=](int quad) NPU_INLINE_LAMBDA {
     return (V::S16)splat<S32>(load<int32_t>(inputs + 4 * quad));
@@ -55,7 +58,7 @@ NPU_INLINE void add_group(S32& sums, const Quads& quads, const int8_t* inputs) {
 #elif defined(NPU_DOTPROD) || defined(NPU_I8MM)
 
 template <bool kHasBytes>
-NPU_INLINE void add_group(S32& sums, const Quads& quads, const int8_t* inputs) {
+NPU_INLINE void add_group(S32& sums, const Quads& quads, const char* inputs) {
   const auto group = load<int8x16_t>(inputs);
   for_each_index<4>([&]<int kQuad>()
                         NPU_INLINE_LAMBDA { sdot_lane<kQuad>(sums, quads[kQuad], group); });
@@ -64,7 +67,7 @@ NPU_INLINE void add_group(S32& sums, const Quads& quads, const int8_t* inputs) {
 #elif defined(NPU_NEON)
 
 template <bool kHasBytes>
-NPU_INLINE void add_group(S32& sums, const Quads& quads, const int8_t* inputs) {
+NPU_INLINE void add_group(S32& sums, const Quads& quads, const char* inputs) {
   const auto group = load<S32>(inputs);
   // So many products fit 16 bits.
   constexpr int kAtOnce = kHasBytes ? 2 : 4;
@@ -88,88 +91,127 @@ NPU_INLINE void add_group(S32& sums, const Quads& quads, const int8_t* inputs) {
 #else
 
 template <bool kHasBytes>
-NPU_INLINE void add_group(S32& sums, const Quads& quads, const int8_t* inputs) {
+NPU_INLINE void add_group(S32& sums, const Quads& quads, const char* inputs) {
   for (int at = 0; at < 16; ++at)
-    sums += bit_cast<S32>(quads[at / 4] >> (at % 4 * 8) & 255) * int32_t{inputs[at]};
+    sums += bit_cast<S32>(quads[at / 4] >> (at % 4 * 8) & 255) * int32_t{load<int8_t>(inputs + at)};
 }
 
 #endif
 
-// How the kernel for many rows keeps a group, and adds its products to a block's sums.
+// The kernel for many rows works on a strip of rows by so many vectors of columns.
+inline constexpr int kStripRows = kLanes == 16 ? 6 : kIsNeon ? 4 : kLanes == 8 ? 3 : 2;
+inline constexpr int kStripVectors = 2;
+
 #ifdef NPU_I8MM
 
-// A vector holds eight weights of two columns, and the sums are squares of two rows by two columns.
-struct ManyRows {
+// A vector of sums is a square of two rows by two columns. So a strip's rows come in pairs, whose
+// inputs alternate every eight bytes, and whose factors each stand twice.
+struct BlockSums {
+  static constexpr int kJoined = 2;
+  static constexpr int kDown = kStripRows / 2;
+  static constexpr int kAcross = kStripVectors * 2;
+
+  template <class V>
+  NPU_INLINE static V row_factors(const char* factors, int pair) {
+    return load<V>(factors + pair * kVectorBytes);
+  }
+  NPU_INLINE static U32 column_factors(U32 columns, int half) {
+    return (U32)splat<uint64x2_t>(((uint64x2_t)columns)[half]);
+  }
   NPU_INLINE static void arrange(Quads& quads) {
     const Quads paired = {vzip1q_u32(quads[0], quads[1]), vzip2q_u32(quads[0], quads[1]),
                           vzip1q_u32(quads[2], quads[3]), vzip2q_u32(quads[2], quads[3])};
     __builtin_memcpy(quads, paired, sizeof paired);
   }
 
-  template <bool kHasBytes, int kRows, int kVectors>
-  NPU_INLINE static void add_block(const Quads*& groups, const int8_t* (&inputs)[kRows],
-                                   int64_t first, int64_t end, S32 (&sums)[kRows][kVectors]) {
-    constexpr int kPairs = (kRows + 1) / 2;
-    S32 squares[kPairs][kVectors][2]{};
-    do {
-      NPU_UNROLL
-      for (int pair = 0; pair < kPairs; ++pair) {
-        const auto upper = load<int64x2_t>(inputs[2 * pair] + first);
-        const auto lower = load<int64x2_t>(inputs[min(2 * pair + 1, kRows - 1)] + first);
-        const int64x2_t halves[2] = {vzip1q_s64(upper, lower), vzip2q_s64(upper, lower)};
-        NPU_UNROLL
-        for (int at = 0; at < 4 * kVectors; ++at) {
-          const int vector = at % kVectors;
-          const int quad = at / kVectors;
-          smmla(squares[pair][vector][quad % 2], halves[quad / 2], groups[vector][quad]);
-        }
-      }
-      groups += kVectors;
-    } while ((first += 16) != end);
+  template <bool kHasBytes>
+  NPU_INLINE static void add(const char*& weights, const char*& inputs,
+                             S32 (&sums)[kDown][kAcross]) {
+    int8x16_t halves[kDown][2];
     NPU_UNROLL
-    for (int at = 0; at < kRows * kVectors; ++at) {
-      const int row = at / kVectors;
-      const auto left = (int64x2_t)squares[row / 2][at % kVectors][0];
-      const auto right = (int64x2_t)squares[row / 2][at % kVectors][1];
-      sums[row][at % kVectors] +=
-          (S32)(row % 2 == 0 ? vzip1q_s64(left, right) : vzip2q_s64(left, right));
+    for (auto& pair : halves) load_next(inputs, pair);
+    NPU_UNROLL
+    for (int vector = 0; vector < kStripVectors; ++vector) {
+      int8x16_t quads[4];
+      load_next(weights, quads);
+      NPU_UNROLL
+      for (int at = 0; at < 4 * kDown; ++at) {
+        const int pair = at % kDown;
+        const int quad = at / kDown;
+        smmla(sums[pair][2 * vector + quad % 2], halves[pair][quad / 2], quads[quad]);
+      }
     }
+  }
+
+  NPU_INLINE static F32 result(const F32 (&totals)[kDown][kAcross], int row, int vector) {
+    const auto left = (int64x2_t)totals[row / 2][2 * vector];
+    const auto right = (int64x2_t)totals[row / 2][2 * vector + 1];
+    return (F32)(row % 2 == 0 ? vzip1q_s64(left, right) : vzip2q_s64(left, right));
   }
 };
 
 #else
 
-struct ManyRows {
+struct BlockSums {
+  static constexpr int kJoined = 1;
+  static constexpr int kDown = kStripRows;
+  static constexpr int kAcross = kStripVectors;
+
+  template <class V>
+  NPU_INLINE static V row_factors(const char* factors, int row) {
+    using Factor = std::remove_cvref_t<decltype(V{}[0])>;
+    // Arm takes a factor from any lane of a register.
+    if constexpr (kIsNeon) return splat<V>(load<V>(factors)[row]);
+    return splat<V>(load<Factor>(factors + 4 * row));
+  }
+  NPU_INLINE static U32 column_factors(U32 columns, int /*part*/) { return columns; }
   NPU_INLINE static void arrange(Quads& /*quads*/) {}
 
-  template <bool kHasBytes, int kRows, int kVectors>
-  NPU_INLINE static void add_block(const Quads*& groups, const int8_t* (&inputs)[kRows],
-                                   int64_t first, int64_t end, S32 (&sums)[kRows][kVectors]) {
-    do {
-#ifdef NPU_VNNI
-      // Quad by quad, no product waits for the one before it, and few weights are in registers.
-      using V = Int16Vectors<kVectorBytes>;
+  template <bool kHasBytes>
+  NPU_INLINE static void add(const char*& weights, const char*& inputs,
+                             S32 (&sums)[kDown][kAcross]) {
+#if defined(NPU_VNNI)
+    // Quad by quad, no product waits for the one before it, and few weights are in registers.
+    using V = Int16Vectors<kVectorBytes>;
+    const auto* groups = reinterpret_cast<const Quads*>(weights);
+    NPU_UNROLL
+    for (int at = 0; at < 4 * kDown; ++at) {
+      const int row = at % kDown;
+      const int quad = at / kDown;
+      const auto four = (V::S16)splat<S32>(load<int32_t>(inputs + 16 * row + 4 * quad));
       NPU_UNROLL
-      for (int at = 0; at < 4 * kRows; ++at) {
-        const int quad = at / kRows;
-        const auto four = (V::S16)splat<S32>(load<int32_t>(inputs[at % kRows] + first + 4 * quad));
-        NPU_UNROLL
-        for (int vector = 0; vector < kVectors; ++vector) {
-          S32& sum = sums[at % kRows][vector];
-          sum = (S32)V::add_byte_products((V::Wrapping)sum, (V::S16)groups[vector][quad], four);
-        }
+      for (int vector = 0; vector < kAcross; ++vector) {
+        S32& sum = sums[row][vector];
+        sum = (S32)V::add_byte_products((V::Wrapping)sum, (V::S16)groups[vector][quad], four);
       }
+    }
+    weights += kAcross * sizeof(Quads);
+#elif defined(NPU_DOTPROD)
+    int8x16_t rows[kDown];
+    NPU_UNROLL
+    for (int row = 0; row < kDown; ++row) rows[row] = load<int8x16_t>(inputs + 16 * row);
+    NPU_UNROLL
+    for (int vector = 0; vector < kAcross; ++vector) {
+      int8x16_t quads[4];
+      load_next(weights, quads);
+      for_each_index<4 * kDown>([&]<int kAt>() NPU_INLINE_LAMBDA {
+        sdot_lane<kAt / kDown>(sums[kAt % kDown][vector], quads[kAt / kDown], rows[kAt % kDown]);
+      });
+    }
 #else
-      NPU_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        NPU_UNROLL
-        for (int vector = 0; vector < kVectors; ++vector)
-          add_group<kHasBytes>(sums[row][vector], groups[vector], inputs[row] + first);
-      }
+    NPU_UNROLL
+    for (int cell = 0; cell < kDown * kAcross; ++cell) {
+      add_group<kHasBytes>(sums[cell / kAcross][cell % kAcross],
+                           reinterpret_cast<const Quads*>(weights)[cell % kAcross],
+                           inputs + 16 * (cell / kAcross));
+    }
+    weights += kAcross * sizeof(Quads);
 #endif
-      groups += kVectors;
-      keep_in_register(first += 16);
-    } while (first != end);
+    inputs += 16 * kDown;
+  }
+
+  NPU_INLINE static F32 result(const F32 (&totals)[kDown][kAcross], int row, int vector) {
+    return totals[row][vector];
   }
 };
 

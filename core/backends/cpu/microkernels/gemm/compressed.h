@@ -47,22 +47,21 @@ struct BlockLayout {
   bool has_zero_points;
   // It is that of all the blocks, if they have none of their own.
   int32_t zero_point;
+  // The quantized input lies in strips of so many rows: 1, or the kernels' `strip_rows`.
+  int strip_rows = 1;
 };
 
 // A block whose magnitudes are all below this, which has no finite inverse, becomes zeros.
 inline constexpr float kLeastBlockMagnitude = 0x1p-120F;
 
-struct InputBlock {
-  float scale;
-  // It makes up for the weights' zero point. If each block has its own, it is multiplied by that.
-  int32_t correction;
-};
+// A block of a quantized row takes at most so many bytes, beside one for each element.
+inline constexpr int kInputHeaderBytes = 16;
 
 struct BlockTile {
   const void* panel;
-  // Quantized rows lie one after another in both of these.
-  const int8_t* input;
-  const InputBlock* input_blocks;
+  // It has room for whole strips, and the first row starts one.
+  const void* input;
+  int64_t first_row;
   int64_t rows;
   float* output;
   int64_t output_stride;
@@ -72,9 +71,10 @@ struct BlockTile {
 // These give the same bytes on every instruction set, and the same for one row as for many.
 struct BlockLinearMicrokernels {
   int columns;
-  // It orders each group of the row as the weights come out of their words.
-  void (*quantize)(const BlockLayout& layout, const float* row, int8_t* to, InputBlock* blocks);
-  // For many rows, it first unpacks the panel into scratch memory, with a byte for each weight.
+  int strip_rows;
+  // Puts a row in its place among all the rows at `input`.
+  void (*quantize)(const BlockLayout& layout, const float* row, int64_t index, void* input);
+  // For many rows, it first unpacks the panel into scratch memory, of two bytes for each weight.
   void (*gemm)(const BlockLayout& layout, const BlockTile& tile, void* scratch);
 };
 

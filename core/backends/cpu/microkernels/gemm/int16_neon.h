@@ -125,7 +125,8 @@ inline constexpr TileMicrokernel kGemms[] = {
     describe<int16_t, 2>("gemm_s16_5x16", 5, 100, integer_gemm<Int16Kernel<int16_t>, 5, 2>),
     describe<int8_t, 2>("gemm_s8_5x16", 5, 91, integer_gemm<Int16Kernel<int8_t>, 5, 2>),
     describe<int16_t, 1>("gemm_s16_6x8", 6, 92, integer_gemm<Int16Kernel<int16_t>, 6, 1>),
-    describe<int16_t, 4>("gemm_s16_1x32", 1, 110, integer_gemm<Int16Kernel<int16_t>, 1, 4>),
+    for_one_row(
+        describe<int16_t, 4>("gemm_s16_2x32", 2, 110, integer_gemm<Int16Kernel<int16_t>, 2, 4>)),
 };
 
 inline constexpr TileMicrokernel kDepthwise[] = {

@@ -140,11 +140,11 @@ inline constexpr TileMicrokernel kInt8Gemms[] = {
 #ifdef NPU_I8MM
     describe_int8<6, 2>("gemm_s8s8_6x16", 700),
     describe_int8<4, 3>("gemm_s8s8_4x24", 690),
-    describe_int8<1, 4>("gemm_s8s8_1x32", 850),
+    for_one_row(describe_int8<2, 4>("gemm_s8s8_2x32", 850)),
 #else
     describe_int8<5, 2>("gemm_s8s8_5x16", 400),
     describe_int8<8, 1>("gemm_s8s8_8x8", 370),
-    describe_int8<1, 4>("gemm_s8s8_1x32", 480),
+    for_one_row(describe_int8<2, 4>("gemm_s8s8_2x32", 480)),
 #endif
 };
 

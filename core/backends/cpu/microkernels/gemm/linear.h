@@ -113,7 +113,7 @@ inline constexpr int64_t kInputSlack = 32;
 
 struct TileMicrokernel {
   const char* name;
-  // How many rows it works on at once; any count is allowed. A GEMM of 1 is for layers of one row.
+  // How many rows it works on at once; any count is allowed.
   int rows;
   int columns;
   // Relative to the best int16 or float kernel, at 100, when all its columns are in use.
@@ -133,6 +133,8 @@ struct TileMicrokernel {
   bool takes_bytes = false;
   // Layers that are shallower than this are better left to another kernel.
   int least_depth = 0;
+  // Its `speed` holds only for layers that usually have a single row.
+  bool is_for_one_row = false;
 };
 
 struct TileMicrokernels {

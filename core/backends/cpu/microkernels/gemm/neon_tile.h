@@ -178,16 +178,11 @@ template <class Kernel, int kRows, int kBlocks>
 template <class Kernel, int kRows, int kBlocks>
 void integer_gemm(const Tile& tile) {
   if (tile.rows == 1) return integer_gemm_rows<Kernel, 1, kBlocks>(tile, 0, 1);
-  if constexpr (kRows == 1) {
-    for (int64_t row = 0; row < tile.rows; ++row)
-      integer_gemm_rows<Kernel, 1, kBlocks>(tile, row, row + 1);
-  } else {
-    const int64_t whole = tile.rows / kRows * kRows;
-    if (whole > 0) integer_gemm_rows<Kernel, kRows, kBlocks>(tile, 0, whole);
-    in_row_groups<4>(tile.rows - whole, [&]<int kCount>(int64_t row) {
-      integer_gemm_rows<Kernel, kCount, kBlocks>(tile, whole + row, whole + row + kCount);
-    });
-  }
+  const int64_t whole = kRows > 2 ? tile.rows / kRows * kRows : 0;
+  if (whole > 0) integer_gemm_rows<Kernel, kRows, kBlocks>(tile, 0, whole);
+  in_row_groups<(kRows > 2 ? 4 : 2)>(tile.rows - whole, [&]<int kCount>(int64_t row) {
+    integer_gemm_rows<Kernel, kCount, kBlocks>(tile, whole + row, whole + row + kCount);
+  });
 }
 
 // The sums of a kernel whose steps are those of neon_loop.h.

@@ -14,6 +14,11 @@ constexpr TileMicrokernels list_of(const TileMicrokernel (&kernels)[kCount]) {
   return {kernels, kernels + kCount};
 }
 
+constexpr TileMicrokernel for_one_row(TileMicrokernel kernel) {
+  kernel.is_for_one_row = true;
+  return kernel;
+}
+
 // Calls body<kCount>(first) over [0, rows): kRows at a time, and then the rest in 4s, 2s and a 1.
 template <int kRows, class Body>
 NPU_INLINE void in_row_groups(int64_t rows, const Body& body) {

@@ -68,21 +68,16 @@ bool can_stage(const ir::Operands& operands, int64_t channels, bool taps_apart) 
   return window_elements(window, layout, channels, taps_apart) <= kMostWindowElements;
 }
 
-bool has_few_pixels(const ir::Operands& operands) {
+// A dynamic batch is usually 1, and a dynamic size of an image or a sequence is not small.
+int64_t usual_pixels(const ir::Operands& operands) {
   const ir::Shape& output = operands.out[0].shape;
-  if (!output.has_rank()) return false;
+  if (!output.has_rank()) return INT64_MAX;
   int64_t pixels = 1;
-  // A dynamic batch is usually 1, and a dynamic size of an image or a sequence is not.
   for (int axis = 0; axis + 1 < output.rank(); ++axis) {
-    if (output[axis] == ir::kDynamic && axis > 0) return false;
+    if (output[axis] == ir::kDynamic && axis > 0) return INT64_MAX;
     pixels *= std::max<int64_t>(output[axis], 1);
   }
-  return pixels <= kFewPixels;
-}
-
-bool has_one_row(const ir::Operands& operands) {
-  const ir::Shape& output = operands.out[0].shape;
-  return output.rank() > 0 && output.elements(0, output.rank() - 1) == 1;
+  return pixels;
 }
 
 bool has_int8_operands(const ir::Operands& operands, const Arithmetic& arithmetic) {
@@ -100,7 +95,7 @@ const TileMicrokernel* choose_int8_kernel(const ir::Operands& operands,
   const WeightLayout layout(operands);
   const TileMicrokernel* best =
       quickest_int8_kernel(int8, columns, layout.rows * layout.columns * layout.depth / run_length,
-                           run_length, has_one_row(operands));
+                           run_length, usual_pixels(operands) == 1);
   if (!int8.saturates) return best;
   // How much room the spills take depends on the weights' values.
   if (packing == Packing::kEachRun) return nullptr;
@@ -160,8 +155,8 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arit
   const TileMicrokernel& kernel = choose_microkernel(
       fast, arithmetic,
       {is_depthwise, layout.channels / groups,
-       weights_fit_s8 && weights.elements() >= kManyWeights && has_few_pixels(operands),
-       has_one_row(operands)});
+       weights_fit_s8 && weights.elements() >= kManyWeights && usual_pixels(operands) <= kFewPixels,
+       usual_pixels(operands) == 1});
   const bool joins_columns = layout.columns > 1 && groups == 1 &&
                              is_op(operands, ir::kConvolution) &&
                              linear.window.columns.dilation == 1 && !stages_taps_apart;

@@ -87,7 +87,7 @@ const TileMicrokernel& choose_microkernel(const Microkernels& fast, const Arithm
                                 : wishes.is_depthwise           ? fast.int16_linear.depthwise
                                                                 : fast.int16_linear.gemm;
   const auto cost = [&](const TileMicrokernel& kernel) {
-    if (kernel.rows == 1 && !wishes.has_one_row && !wishes.is_depthwise) return 1e300;
+    if (kernel.is_for_one_row && !wishes.has_one_row) return 1e300;
     const double time = relative_time(kernel, wishes.columns);
     if (kernel.weight_bytes > 1) return time;
     return wishes.wants_narrow_weights ? time / 1.5 : 1e300;
@@ -101,7 +101,7 @@ const TileMicrokernel* quickest_int8_kernel(const Int8LinearMicrokernels& int8, 
   const TileMicrokernel* best =
       std::ranges::min_element(int8.gemm.begin, int8.gemm.end, {}, [&](const auto& kernel) {
         const bool suits =
-            runs * run_length >= kernel.least_depth && (kernel.rows > 1 || has_one_row);
+            runs * run_length >= kernel.least_depth && (has_one_row || !kernel.is_for_one_row);
         return suits ? relative_time(kernel, columns, run_length) : 1e300;
       });
   return best == int8.gemm.end ? nullptr : best;

@@ -241,36 +241,35 @@ class CompressedProduct final : public CompressedKernel {
   Step plan_quantized(const CompressedWeights& weights, int64_t rows) const {
     const int64_t columns = fast_->block_linear.columns;
     const int64_t depth = weights.padded_depth();
-    const int64_t blocks_at = round_up(rows * depth, kAlignment);
-    return {.scratch_bytes = blocks_at + rows * depth / kGroupDepth * int64_t{sizeof(InputBlock)},
-            // It has a padded row or the unpacked panel, and then the panel if that is packed here.
-            .thread_scratch_bytes = columns * depth + (panels_ ? 0 : weights.panel_bytes(columns)),
-            .run = [=, this](StepContext& context) {
-              run_quantized(context, weights, rows, blocks_at);
-            }};
+    const int64_t row_bytes = depth + depth / kGroupDepth * kInputHeaderBytes;
+    return {
+        .scratch_bytes = round_up(rows, fast_->block_linear.strip_rows) * row_bytes,
+        // It has a padded row or the unpacked panel, and then the panel if that is packed here.
+        .thread_scratch_bytes = 2 * columns * depth + (panels_ ? 0 : weights.panel_bytes(columns)),
+        .run = [=, this](StepContext& context) { run_quantized(context, weights, rows); }};
   }
 
-  void run_quantized(const StepContext& context, const CompressedWeights& weights, int64_t rows,
-                     int64_t blocks_at) const {
+  void run_quantized(const StepContext& context, const CompressedWeights& weights,
+                     int64_t rows) const {
     const BlockLinearMicrokernels& kernels = fast_->block_linear;
-    const BlockLayout layout = panels_ ? layout_ : weights.layout(weights.in(context));
+    BlockLayout layout = panels_ ? layout_ : weights.layout(weights.in(context));
+    if (rows >= kernels.strip_rows) layout.strip_rows = kernels.strip_rows;
     const int64_t depth = weights.padded_depth();
-    auto* inputs = context.scratch<int8_t>();
-    auto* blocks = reinterpret_cast<InputBlock*>(context.scratch() + blocks_at);
-    context.parallel(
-        rows, static_cast<double>(depth), [&](int64_t row, int64_t end, int thread_index) {
-          for (; row < end; ++row) {
-            kernels.quantize(
-                layout,
-                padded_row(weights, context, row, context.thread_scratch<float>(thread_index)),
-                inputs + row * depth, blocks + row * layout.blocks);
-          }
-        });
+    // The last strip is filled up with copies of the last row.
+    context.parallel(round_up(rows, layout.strip_rows), static_cast<double>(depth),
+                     [&](int64_t row, int64_t end, int thread_index) {
+                       for (; row < end; ++row) {
+                         kernels.quantize(layout,
+                                          padded_row(weights, context, std::min(row, rows - 1),
+                                                     context.thread_scratch<float>(thread_index)),
+                                          row, context.scratch());
+                       }
+                     });
     const int64_t columns = kernels.columns;
     const int64_t panels = ceil_div(weights.rows(), columns);
     const int64_t panel_bytes = weights.panel_bytes(columns);
-    const int64_t bands = ceil_div(rows, kBandRows);
-    const int64_t band = ceil_div(rows, bands);
+    const int64_t band = round_up(ceil_div(rows, ceil_div(rows, kBandRows)), layout.strip_rows);
+    const int64_t bands = ceil_div(rows, band);
     const auto cycles = static_cast<double>((band + 6) * columns * depth) / 96;
     context.parallel(bands * panels, cycles, [&](int64_t item, int64_t end, int thread_index) {
       std::byte* scratch = context.thread_scratch(thread_index);
@@ -278,14 +277,13 @@ class CompressedProduct final : public CompressedKernel {
         const int64_t panel = item % panels;
         const int64_t row = item / panels * band;
         std::byte* packed =
-            panels_ ? panels_.data() + panel * panel_bytes : scratch + columns * depth;
+            panels_ ? panels_.data() + panel * panel_bytes : scratch + 2 * columns * depth;
         if (!panels_) weights.pack_panel(weights.in(context), panel, columns, packed);
-        kernels.gemm(
-            layout,
-            {packed, inputs + row * depth, blocks + row * layout.blocks, std::min(band, rows - row),
-             context.out<float>() + row * weights.rows() + panel * columns, weights.rows(),
-             std::min(columns, weights.rows() - panel * columns)},
-            scratch);
+        kernels.gemm(layout,
+                     {packed, context.scratch(), row, std::min(band, rows - row),
+                      context.out<float>() + row * weights.rows() + panel * columns, weights.rows(),
+                      std::min(columns, weights.rows() - panel * columns)},
+                     scratch);
       }
     });
   }
