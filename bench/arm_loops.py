@@ -20,6 +20,9 @@ CORES = {"sdot": ("neoverse-n1", "cortex-a720"), "smmla": ("cortex-a720", "neove
 # They are not used by default, and so have no target to meet.
 SLOW_CORES = {"sdot": "cortex-a55", "smmla": "cortex-a520"}
 LEAST_SHARE = 0.8
+# It takes 4 rows by 8 columns of 4-bit weights in blocks of 32. Its loop also scales each block's
+# sums in floats, on the same pipes, so it has no target either.
+BLOCK_KERNEL = "multiply_strip<32, false, false>"
 ITERATIONS = 200
 
 
@@ -33,7 +36,9 @@ class Loop:
 
     @property
     def products(self) -> list[str]:
-        return [line for line in self.lines if line.split()[0] in MACS]
+        found = [line for line in self.lines if line.split()[0] in MACS]
+        # Beside integer products, an fmla only scales their sums.
+        return [line for line in found if not line.startswith("fmla")] or found
 
 
 def inner_loops(path: str) -> Iterator[Loop]:
@@ -42,7 +47,7 @@ def inner_loops(path: str) -> Iterator[Loop]:
     listing = subprocess.check_output(command, text=True)
     listing = re.sub(r"npu::cpu::\w+::(\(anonymous namespace\)::)?", "", listing)
     for name, body in re.findall(
-        r"^\w+ <void (\w*gemm_rows<.*>)\(.*>:\n((?:.+\n)+)", listing, re.M
+        rf"^\w+ <void (\w*gemm_rows<.*>|{BLOCK_KERNEL})\(.*>:\n((?:.+\n)+)", listing, re.M
     ):
         code = [(int(at, 16), text) for at, text in re.findall(r"(\w+):\s+([^/<\n]+)", body)]
         loops = []
@@ -77,7 +82,8 @@ def main(paths: list[str]) -> int:
             faults.append(f"{loop.function} spills")
         # A float kernel's last argument says whether it also fetches the next weights.
         arguments = re.sub(r"(, false|, true)?>$", "", loop.function.partition("<")[2])
-        *weight, rows, width = arguments.split(", ")
+        is_block = loop.function == BLOCK_KERNEL
+        *weight, rows, width = ("blocks", "4", "1") if is_block else arguments.split(", ")
         key = (loop.products[0].split()[0].rstrip("2"), "".join(weight), width)
         if int(rows) > tiles.get(key, (0, loop))[0]:
             tiles[key] = (int(rows), loop)
@@ -93,10 +99,14 @@ def main(paths: list[str]) -> int:
             share = speed / peak(loop, core)
             figures.append(f"{core} {speed:.1f} ({share:.0%})")
             # A tile of two rows is for layers that wait for their weights in any case.
-            if core in CORES.get(instruction, ()) and height > 2 and share < LEAST_SHARE:
+            has_target = (
+                core in CORES.get(instruction, ()) and height > 2 and weight_type != "blocks"
+            )
+            if has_target and share < LEAST_SHARE:
                 faults.append(f"{loop.function} reaches {share:.0%} of the peak of {core}")
         tile = f"{height}x{int(width) * (4 if instruction == 'fmla' else 8)}"
         tile += ", s8 weights" if "char" in weight_type else ""
+        tile += ", 4-bit blocks" if weight_type == "blocks" else ""
         cells = [instruction, tile, len(loop.products), loop.count("ld"), ", ".join(figures)]
         print("|", " | ".join(map(str, cells)), "|")
     for fault in faults:

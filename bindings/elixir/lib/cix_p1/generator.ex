@@ -50,7 +50,10 @@ defmodule CixP1.Generator do
       when is_list(tokens) do
     {own, others} = Errors.unwrap!(Options.split(options, [:timeout_ms, :encoder_output]))
     limit = [timeout_ms: Keyword.get(own, :timeout_ms, :infinity)]
-    timeout_ns = Options.nanoseconds(Errors.unwrap!(Options.take(limit, [:timeout_ms])).timeout_ms)
+
+    timeout_ns =
+      Options.nanoseconds(Errors.unwrap!(Options.take(limit, [:timeout_ms])).timeout_ms)
+
     encoded = Errors.unwrap!(Options.Native.encode(others))
 
     start = fn ->

@@ -71,10 +71,12 @@ struct Int8Kernel {
     find_rows<1>(tile, static_cast<const char*>(tile.input) + *tile.run_offsets, first_row, rows);
     for (const int32_t* run = tile.run_offsets;; ++run) {
       const char* end = weights + steps * kStepBytes;
-      if (steps % 2 != 0) add_step(rows, weights, squares);
+      // With two steps in a turn, GCC finds too few registers for the widest tile.
+      constexpr bool kTakesTwo = kPairs == 1 || kVectors <= 4;
+      if (kTakesTwo && steps % 2 != 0) add_step(rows, weights, squares);
       while (weights != end) {
         add_step(rows, weights, squares);
-        add_step(rows, weights, squares);
+        if (kTakesTwo) add_step(rows, weights, squares);
       }
       if (run + 1 == tile.run_offsets + tile.runs) break;
       NPU_UNROLL
