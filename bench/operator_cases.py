@@ -1,6 +1,6 @@
 """Single ONNX operators on awkward shapes. A case's work grows in proportion to `n`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -266,7 +266,7 @@ def _quantized(n: int) -> Iterator[Case]:
         yield Case(f"com.microsoft.QLinear{name}", "2 channels", [*stored, *_SCALING])
     yield Case("com.microsoft.QLinearSoftmax", "rows of 64", [*stored, *_SCALING], {"opset": 13})
     yield Case("com.microsoft.QLinearConcat", "rows", [*_SCALING, *stored, *stored], {"axis": 3})
-    choice = [_flags(*stored[0].array.shape), *stored, *stored, *_SCALING]
+    choice = [_flags(1, 2, n // 128, 64), *stored, *stored, *_SCALING]
     yield Case("com.microsoft.QLinearWhere", "long", choice)
 
 
@@ -305,7 +305,7 @@ def _sequences(n: int) -> Iterator[Case]:
 def _control(n: int) -> Iterator[Case]:
     real = TensorProto.FLOAT
 
-    def body(nodes: list[tuple[str, str, str]], inputs: dict[str, int], outputs: str) -> Any:
+    def body(nodes: list[tuple[str, str, str]], inputs: Mapping[str, int], outputs: str) -> Any:
         return helper.make_graph(
             [helper.make_node(op, reads.split(), [writes]) for op, reads, writes in nodes],
             "body",

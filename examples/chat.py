@@ -13,7 +13,7 @@ import npu
 
 model = Path(sys.argv[1])
 tokenizer = Tokenizer.from_file(str(model.with_name("tokenizer.json")))
-end_of_turn = tokenizer.token_to_id("<|im_end|>")
+end_of_turn = tokenizer.get_vocab()["<|im_end|>"]
 generator = npu.Generator(npu.load(model))
 
 # The generator keeps the conversation, so each turn sends only what is new.

@@ -25,8 +25,8 @@ with av.open(speech) as file:
 samples = np.concatenate([frame.to_ndarray()[0] for frame in frames])
 
 task = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
-prompt = [tokenizer.token_to_id(name) for name in task]
-end = tokenizer.token_to_id("<|endoftext|>")
+vocabulary = tokenizer.get_vocab()
+prompt, end = [vocabulary[name] for name in task], vocabulary["<|endoftext|>"]
 
 # Whisper hears 30 seconds at a time.
 for start in range(0, len(samples), features.n_samples):

@@ -53,7 +53,13 @@ ir::Shape Port::shape_for(const HostTensor& tensor, ir::Type type) const {
       given->byte_size() == tensor.size) {
     return value.shape;
   }
-  if (given && (given->type != type || !given->shape.is_fixed() ||
+  // Nx has no type for booleans, and its masks are u8.
+  const auto* bytes = static_cast<const uint8_t*>(tensor.data);
+  const bool is_mask =
+      given && given->type == ir::Type::kU8 && type == ir::Type::kPred &&
+      given->byte_size() == tensor.size &&
+      std::all_of(bytes, bytes + tensor.size, [](uint8_t byte) { return byte <= 1; });
+  if (given && ((given->type != type && !is_mask) || !given->shape.is_fixed() ||
                 !ir::compatible(given->shape, value.shape))) {
     refuse(*this, type, to_text(*given));
   }

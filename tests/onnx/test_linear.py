@@ -82,3 +82,18 @@ def test_groups_that_do_not_fit_the_input_are_an_error(rng):
         run_op("Conv", floats(rng, 1, 4, 3, 3), Const(floats(rng, 2, 2, 1, 1)))
     with pytest.raises(npu.Error, match="channels"):
         run_op("Conv", Open(floats(rng, 1, 4, 3, 3)), Const(floats(rng, 2, 2, 1, 1)))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.uint32, np.int64, np.uint64])
+def test_products_in_doubles_and_in_integers_that_wrap(rng, dtype):
+    def values(*shape):
+        if dtype == np.float64:
+            return rng.standard_normal(shape)
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
+
+    a, b, c = values(2, 1, 5, 7), values(3, 7, 9), values(9)
+    for weights in (b, Const(b)):
+        check_op("MatMul", a, weights, expected=[a @ b], rtol=1e-12, atol=1e-12)
+    a, b = a[0, 0], b[0]
+    check_op("Gemm", a.T, Const(b.T), c, transA=1, transB=1, expected=[a @ b + c], atol=1e-12)
+    check_op("MatMul", a[:, :0], b[:0], expected=[np.zeros((5, 9), dtype)])

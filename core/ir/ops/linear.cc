@@ -197,6 +197,12 @@ void infer_fully_connected(Operands& operands) {
 
 void check_matmul_types(Operands& operands) {
   if (operands.attributes<MatMul>().integer) return check_integer_product_types(operands);
+  if (is_wide_factor(operands.in[0].type)) {
+    operands.requires_same_type(1, 0);
+    require_support(!operands.in[0].is_quantized() && !operands.in[1].is_quantized(), "it has ",
+                    operands.in[0].type, " with a scale");
+    return operands.gives(operands.in[0].type);
+  }
   const bool gives_sums = operands.in[0].type == Type::kS8 && operands.in[1].type == Type::kS8 &&
                           (operands.out[0].type == Type::kS32 || !operands.in[0].is_quantized());
   if (gives_sums) {

@@ -74,6 +74,10 @@ struct MatMul {
 };
 NPU_FIELDS(MatMul, transpose_a, transpose_b, asymmetric_inputs, integer)
 extern const Op kMatMul;
+// It also takes two operands of one of these types, and gives that type.
+inline bool is_wide_factor(Type type) {
+  return is_one_of(type, {Type::kF64, Type::kS32, Type::kU32, Type::kS64, Type::kU64});
+}
 
 // Whether it is one of the five operators.
 bool is_product(const Node& node);

@@ -6,6 +6,7 @@
 #include "formats/onnx/operators.h"
 #include "ir/ops/determinant.h"
 #include "ir/ops/indexing.h"
+#include "ir/ops/linear.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/shapes.h"
 
@@ -170,7 +171,8 @@ Term contracted(NodeReader& reader, const Term& a, const Term& b, std::string_vi
     };
     return is_one(a) != is_one(b);
   });
-  if (depth.empty() || depth_broadcasts || reader.type(a.id) != Type::kF32) {
+  const Type type = reader.type(a.id);
+  if (depth.empty() || depth_broadcasts || (type != Type::kF32 && !ir::is_wide_factor(type))) {
     const std::string all = labels + depth;
     const Id products = reader.times(arranged(reader, a, all), arranged(reader, b, all));
     return summed_down_to(reader, {products, all}, labels);

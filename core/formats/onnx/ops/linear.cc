@@ -26,6 +26,7 @@ void import_gemm(NodeReader& reader) {
             "it multiplies matrices, got the shape ", reader.shape(matrix));
   }
   const auto scaled = [&](Id x, float factor) {
+    require_support(ir::is_float(reader.type(x)) || factor == 1, "it scales integers");
     return factor == 1 ? x : reader.times(x, reader.scalar(factor, reader.type(x)));
   };
   const float alpha = reader.get_real("alpha", 1);
@@ -33,7 +34,7 @@ void import_gemm(NodeReader& reader) {
   Id addend = reader.has_input(2) && beta != 0 ? scaled(reader.input(2), beta) : ir::kAbsent;
 
   Id product = ir::kAbsent;
-  if (reader.draft().is_static(b) && !reader.get_flag("transA")) {
+  if (reader.type(b) == Type::kF32 && reader.draft().is_static(b) && !reader.get_flag("transA")) {
     const Id weights = reader.get_flag("transB") ? b : reader.transpose(b, {1, 0});
     const bool is_bias = addend != ir::kAbsent && alpha == 1 && reader.draft().is_static(addend) &&
                          reader.shape(addend) == reader.shape(weights).slice(0, 1);
@@ -68,8 +69,8 @@ OperatorRows linear_operators() {
       {"ConvTranspose",
        "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
        "1 to 3 dimensions; `output_shape` needs an input of fixed size", import_conv_transpose},
-      {"Gemm", "alpha beta transA transB", "f32", import_gemm},
-      {"MatMul", "", "f32", import_matmul},
+      {"Gemm", "alpha beta transA transB", "Integers take no `alpha` or `beta`", import_gemm},
+      {"MatMul", "", "", import_matmul},
   };
 }
 

@@ -43,5 +43,6 @@ void repeat_each(const T* from, int64_t count, int64_t times, T* to) {
 
 // Plans products whose second operand arrives with the run, or differs across the batch.
 Step plan_products(const ir::Operands& operands, const Target& target);
+Step plan_wide_products(const ir::Operands& operands, const Target& target);
 
 }  // namespace npu::cpu

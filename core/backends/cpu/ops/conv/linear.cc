@@ -6,6 +6,7 @@ namespace npu::cpu {
 namespace {
 
 std::unique_ptr<Kernel> make_linear(const ir::Operands& operands, const Target& target) {
+  if (ir::is_wide_factor(operands.in[0].type)) return make_plain_kernel(plan_wide_products, target);
   if (target.fast == nullptr) return make_plain_kernel(plan_linear_reference, target);
   if (auto winograd = make_winograd_convolution(operands, target)) return winograd;
   if (auto depthwise = make_int8_depthwise(operands, target)) return depthwise;
