@@ -14,7 +14,10 @@ defmodule CixP1.MixProject do
       test_paths: ["tests/elixir"],
       test_ignore_filters: [&String.starts_with?(&1, "tests/elixir/support/")],
       deps: [],
-      package: package()
+      # The tests use Nx and others if they are on the code path.
+      prune_code_paths: false,
+      package: package(),
+      docs: docs()
     ]
   end
 
@@ -24,6 +27,19 @@ defmodule CixP1.MixProject do
   defp package do
     files = ~w(mix.exs README.md CHANGELOG.md CMakeLists.txt cmake core capi bindings/elixir docs)
     [files: files ++ Enum.filter(["LICENSE"], &File.exists?/1), links: %{}]
+  end
+
+  # For `mix docs`, where ExDoc is installed. It is no dependency, so that we need no Hex package.
+  defp docs do
+    [
+      main: "readme",
+      extras: ~w(README.md CHANGELOG.md examples/detect.livemd) ++ Path.wildcard("docs/**/*.md"),
+      groups_for_modules: [
+        Nx: [CixP1.Compiler, CixP1.Nx, CixP1.Serving],
+        Serving: ~r/^CixP1\.Server/,
+        "Spiking networks": ~r/^CixP1\.NIR/
+      ]
+    ]
   end
 
   # npu.h holds the one copy of the version.

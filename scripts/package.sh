@@ -68,7 +68,7 @@ package_nif() {
   cmake --build "$folder"
   cmake --install "$folder" --strip --prefix "$stage/priv"
   mix run --no-compile --no-start -e \
-    "File.write!(~S|$stage/BUILD|, CixP1.Compiler.Precompiled.describe(~S|$1-linux-gnu|))"
+    "File.write!(~S|$stage/BUILD|, CixP1.Build.Precompiled.describe(~S|$1-linux-gnu|))"
   pack_archive "$stage" "$name" licenses
 }
 

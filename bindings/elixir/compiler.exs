@@ -10,7 +10,7 @@ defmodule Mix.Tasks.Compile.Npu do
   """
   use Mix.Task.Compiler
 
-  alias CixP1.Compiler.{Cache, CacheKey, CMake, Files, Lock, Precompiled}
+  alias CixP1.Build.{Cache, CacheKey, CMake, Files, Lock, Precompiled}
 
   @impl true
   @spec run([String.t()]) :: {:ok | :noop, []}

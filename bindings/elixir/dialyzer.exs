@@ -12,7 +12,19 @@ called =
       {module, _function, _arity} <- imports,
       do: module
 
-typed = [:elixir, Application, Inspect, Inspect.Opts, IO, IO.ANSI, Macro, Path, String]
+typed = [
+  :elixir,
+  Application,
+  Enumerable,
+  Inspect,
+  Inspect.Opts,
+  IO,
+  IO.ANSI,
+  Macro,
+  Path,
+  String
+]
+
 known = Enum.uniq(typed ++ called) -- ours
 known_beams = for module <- Enum.sort(known), do: elem(:code.get_object_code(module), 2)
 

@@ -108,7 +108,7 @@ defmodule CixP1.BuildCacheTest do
     assert_receive {^port, {:exit_status, 137}}
     assert builds(cache) == []
 
-    [object] = CixP1.Compiler.Files.find(project, ["_build/**/main.c.o"])
+    [object] = CixP1.Build.Files.find(project, ["_build/**/main.c.o"])
     File.write!(object, "half")
     assert compile(project, env) =~ @miss
     assert number(project) == 1

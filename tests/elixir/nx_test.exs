@@ -4,11 +4,12 @@ defmodule CixP1.NxTest do
   @compile {:no_warn_undefined, Nx}
   @descriptor %{data_type: :u8, shape: [2, 2], scale: 0.5, zero_point: 2}
 
+  @tag skip: Code.ensure_loaded?(Nx) && "Nx is on the code path"
   test "without Nx, a call says so" do
     assert_raise RuntimeError, ~r/needs Nx/, fn -> CixP1.Nx.to_nx(<<1, 2, 3, 4>>, @descriptor) end
   end
 
-  describe "with a stand-in for Nx" do
+  describe "with Nx, or a stand-in for it" do
     setup do: load_nx_stand_in()
 
     test "a binary becomes flat, and a tensor keeps its shape" do
@@ -33,6 +34,13 @@ defmodule CixP1.NxTest do
       assert view(CixP1.Nx.to_nx(tensor)) == {{:s, 4}, {3}, [1, -2, 3]}
       assert tensor |> CixP1.Nx.to_nx() |> CixP1.Nx.from_nx() == tensor
       assert view(CixP1.Nx.to_nx(Tensor.from_list([true], :pred))) == {{:u, 8}, {1}, [1]}
+    end
+
+    test "a run takes and gives Nx tensors, but an async one cannot give them" do
+      x = Nx.tensor([1, 2, 3, 4], type: {:f, 32})
+      assert [sum] = ok!(CixP1.run(load("add"), %{a: x, b: x}, as: :nx))
+      assert view(sum) == {{:f, 32}, {4}, [2, 4, 6, 8]}
+      assert_error(CixP1.async(load("add"), [x, x], as: :nx), "invalid argument", ["Task"])
     end
 
     test "quantize and dequantize keep the shape" do

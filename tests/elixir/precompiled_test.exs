@@ -11,7 +11,7 @@ defmodule CixP1.PrecompiledTest do
 
   setup do
     {project, folder} = {create(), scratch_folder()}
-    describe = "IO.write(CixP1.Compiler.Precompiled.describe(#{inspect(@target)}))"
+    describe = "IO.write(CixP1.Build.Precompiled.describe(#{inspect(@target)}))"
     {description, 0} = mix(project, ["run", "--no-compile", "--no-start", "-e", describe], [])
     pack(folder, description, 5)
     env = [NPU_PRECOMPILED: folder, CC: compiler("aarch64-nerves-linux-gnu")]

@@ -58,7 +58,7 @@ defmodule CixP1.ServerTest do
     serve(name, model: rescaling(0.5))
     submit = fn -> ok!(Server.async(name, [<<4, 8>>], [descriptors: true] ++ @patient)) end
     # Holding the only turn keeps the first request waiting until the model has been replaced.
-    :turn = Server.Line.enter(Process.whereis(name))
+    :turn = Server.Line.enter(Process.whereis(name), nil)
     before = submit.()
     :ok = Server.replace(name, rescaling(0.125))
     later = submit.()

@@ -1,4 +1,4 @@
-for name <- ~w(case onnx recording samples surface wrong_terms),
+for name <- ~w(case expressions onnx recording samples surface wrong_terms),
     do: Code.require_file("support/#{name}.exs", __DIR__)
 
 # `mix test --include full` adds the slow tests.

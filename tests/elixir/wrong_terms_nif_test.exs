@@ -32,6 +32,7 @@ defmodule CixP1.WrongTermsNifTest do
     [
       close: [ok!(Nif.builder_new())],
       binary_readable_in_place: ["bytes"],
+      binary_same_memory: ["bytes", "others"],
       binary_copy: ["bytes"],
       typespec_byte_size: [typespec],
       tensor_quantize: [Map.put(quantized(), :raw_scale, 2.0), matrix().data],

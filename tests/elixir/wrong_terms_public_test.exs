@@ -40,6 +40,7 @@ defmodule CixP1.WrongTermsPublicTest do
     :ok = NIR.write("blank.nir", blank())
     File.write!("labels.txt", "one\ntwo")
     real = CixP1.Nx.to_nx(tensor)
+    segmenting = ok!(Server.start_link(model: fixture("segmenter.onnx")))
 
     [
       {CixP1,
@@ -126,6 +127,12 @@ defmodule CixP1.WrongTermsPublicTest do
        start_link: [server],
        run: [:served, inputs, [local: true, timeout_ms: 60_000]],
        async: [:served, by_name, []],
+       predict: [segmenting, frame(), [labels: ["a", "b"], local: true]],
+       async_predict: [segmenting, frame(), []],
+       cancel: [make_ref()],
+       open_stream: [:served, [quantize: false]],
+       run: [ok!(Server.open_stream(:served)), inputs, []],
+       close_stream: [ok!(Server.open_stream(:served))],
        replace: [:served, path, limit],
        info: [:served],
        nodes: [:served]},
@@ -199,8 +206,9 @@ defmodule CixP1.WrongTermsPublicTest do
   test "there is a call that works for every public function that takes a term" do
     calls = each_call()
 
-    # A shorter form only fills in defaults. CixP1.Nif has its own test.
-    for module <- Surface.modules() -- [Nif],
+    # A shorter form only fills in defaults. CixP1.Nif has its own test, and the next two
+    # need the real Nx.
+    for module <- Surface.modules() -- [Nif, CixP1.Compiler, CixP1.Serving],
         {name, arities} <- Enum.group_by(Surface.functions(module), &elem(&1, 0), &elem(&1, 1)),
         arity = Enum.max(arities),
         arity > 0 do

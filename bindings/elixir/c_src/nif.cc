@@ -28,6 +28,7 @@ ErlNifFunc functions[] = {
     bind<resource_close>("close", kDirtyIo),
 
     bind<binary_readable_in_place>("binary_readable_in_place", kNormal),
+    bind<binary_same_memory>("binary_same_memory", kNormal),
     bind<binary_copy>("binary_copy", kDirtyCpu),
     bind<type_table>("type_table", kNormal),
     bind<typespec_byte_size>("typespec_byte_size", kNormal),

@@ -92,6 +92,12 @@ bool binary_readable_in_place(ErlNifEnv* env, Binary binary) {
   return binary.bytes(env).data() == first.data();
 }
 
+bool binary_same_memory(ErlNifEnv* env, Binary first, Binary second) {
+  const auto a = first.bytes(env);
+  const auto b = second.bytes(env);
+  return a.data() == b.data() && a.size() == b.size();
+}
+
 Term binary_copy(ErlNifEnv* env, Binary binary) {
   const auto bytes = binary.bytes(env);
   return copy_to_binary(env, bytes.data(), bytes.size());

@@ -40,6 +40,7 @@ Term make_output(ErlNifEnv* env, Term data, const npu_tensor& output, bool as_te
 size_t byte_size(npu_type type, std::span<const int64_t> shape);
 
 bool binary_readable_in_place(ErlNifEnv* env, Binary binary);
+bool binary_same_memory(ErlNifEnv* env, Binary first, Binary second);
 Term binary_copy(ErlNifEnv* env, Binary binary);
 
 std::vector<Term> type_table(ErlNifEnv* env);

@@ -1,9 +1,9 @@
-defmodule CixP1.Compiler.Cache do
+defmodule CixP1.Build.Cache do
   @moduledoc false
   # Finished builds, in the user's cache folder. Each is one compressed file, so that it appears and
   # goes at one stroke, and damage shows. A cache that cannot be used costs only time.
 
-  alias CixP1.Compiler.{Files, Lock}
+  alias CixP1.Build.{Files, Lock}
 
   @builds_kept 16
   @seconds_a_day 86_400

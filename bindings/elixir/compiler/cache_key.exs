@@ -1,9 +1,9 @@
-defmodule CixP1.Compiler.CacheKey do
+defmodule CixP1.Build.CacheKey do
   @moduledoc false
   # Names what a configured folder would build, wherever the project is. It is taken from what CMake
   # has found, so that a toolchain file or a newly installed HDF5 counts as a flag does.
 
-  alias CixP1.Compiler.{CMake, Files}
+  alias CixP1.Build.{CMake, Files}
 
   # Compilers read these, and no command shows them.
   @search_paths ~w(CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH)

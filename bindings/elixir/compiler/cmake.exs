@@ -1,8 +1,8 @@
-defmodule CixP1.Compiler.CMake do
+defmodule CixP1.Build.CMake do
   @moduledoc false
   # The native build. Mix environments with the same toolchain share its folder under `_build`.
 
-  alias CixP1.Compiler.Files
+  alias CixP1.Build.Files
 
   # CMake reads these only when it first configures a folder.
   @toolchain ~w(CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_GENERATOR CMAKE_TOOLCHAIN_FILE)

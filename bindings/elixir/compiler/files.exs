@@ -1,4 +1,4 @@
-defmodule CixP1.Compiler.Files do
+defmodule CixP1.Build.Files do
   @moduledoc false
   # The files that the native build reads and makes.
 

@@ -1,4 +1,4 @@
-defmodule CixP1.Compiler.Lock do
+defmodule CixP1.Build.Lock do
   @moduledoc false
   # A lock between builds, which the system releases however its holder ends.
 
@@ -7,7 +7,7 @@ defmodule CixP1.Compiler.Lock do
   @doc "Calls the function with the lock held, or without it where the file cannot be locked."
   @spec hold(Path.t(), function()) :: term()
   def hold(path, function) do
-    port = CixP1.Compiler.CMake.start(["-DLOCK=#{path}", "-P", @script])
+    port = CixP1.Build.CMake.start(["-DLOCK=#{path}", "-P", @script])
     held? = await(port)
 
     try do

@@ -1,9 +1,9 @@
-defmodule CixP1.Compiler.Precompiled do
+defmodule CixP1.Build.Precompiled do
   @moduledoc false
   # The NIF archives of `./dev package`. Each holds `priv/`, licences, and a `BUILD` file that says
   # what it was built from and for.
 
-  alias CixP1.Compiler.Files
+  alias CixP1.Build.Files
 
   @doc "The files of the folder's archive for this version and target, once it has been checked."
   @spec read!(Path.t()) :: Files.built()

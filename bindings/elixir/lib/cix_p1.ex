@@ -15,19 +15,34 @@ defmodule CixP1 do
   `FunctionClauseError`.
   """
 
-  alias CixP1.{Errors, Graph, Inputs, Job, Nif, Options, Reply, Report, Run, Tensor}
+  alias CixP1.{
+    Errors,
+    Graph,
+    Inputs,
+    Job,
+    Nif,
+    Options,
+    Outputs,
+    Reply,
+    Report,
+    Run,
+    Telemetry,
+    Tensor
+  }
+
+  @run_options [:timeout_ms, :as, :quantize]
 
   @type result(value) :: {:ok, value} | {:error, String.t()}
   @type status :: :ok | {:error, String.t()}
 
   @typedoc "Raw bytes take the input's type and shape; their size settles one dynamic dimension."
-  @type input :: binary() | Tensor.t()
+  @type input :: binary() | Tensor.t() | CixP1.Nx.nx_tensor()
   @typedoc "A list in the model's order, or a map by name."
   @type inputs :: [input()] | %{optional(String.t() | atom()) => input()}
-  @type output :: binary() | Tensor.t()
+  @type output :: binary() | Tensor.t() | CixP1.Nx.nx_tensor()
   @type timeout_ms :: integer() | :infinity
   @type run_option ::
-          {:timeout_ms, timeout_ms()} | {:as, :binary | :tensor} | {:quantize, boolean()}
+          {:timeout_ms, timeout_ms()} | {:as, :binary | :tensor | :nx} | {:quantize, boolean()}
 
   @typedoc "`name` is as the `:device` option takes it. Only the CPU has `isa` and `cores`."
   @type device :: %{
@@ -43,19 +58,24 @@ defmodule CixP1 do
 
     * `:timeout_ms` - 5000 by default, time in the queue included. Zero, less or `:infinity` waits
       without limit.
-    * `:as` - `:binary` (the default), or `:tensor` for outputs with their types and shapes.
+    * `:as` - `:binary` (the default), `:tensor` for outputs with their types and shapes, or `:nx`.
+      Nx outputs get back the vectorized axes of the inputs.
     * `:quantize` - if `true`, quantized inputs and outputs cross as real `f32` values.
   """
   @spec run(Graph.t(), inputs(), [run_option()]) :: result([output()])
   def run(%Graph{} = graph, inputs, options \\ []) do
-    Reply.wait_for(fn tag ->
-      with {:ok, _job} <- start(graph, inputs, options, tag, :wait), do: :ok
+    Telemetry.span([:run], %{graph: graph}, fn ->
+      with {:ok, settings} <- Options.take(options, @run_options) do
+        Reply.wait_for(&with({:ok, _job} <- start(graph, inputs, settings, &1, :wait), do: :ok))
+        |> Outputs.present(settings.as)
+        |> Outputs.vectorize(Outputs.vectorized_axes(inputs))
+      end
     end)
   end
 
   @doc """
-  Starts a run and returns at once. It takes the options of `run/3`, and fails with `limit` if the
-  context's queue is full.
+  Starts a run and returns at once. It takes the options of `run/3` but for `as: :nx`, and fails
+  with `limit` if the context's queue is full.
 
   The result arrives as one message, `{run.ref, result}`. Take it with `await/2`, or in a server's
   `handle_info/2`.
@@ -64,8 +84,18 @@ defmodule CixP1 do
   def async(%Graph{} = graph, inputs, options \\ []) do
     tag = make_ref()
 
-    with {:ok, job} <- start(graph, inputs, options, tag, :refuse) do
+    with {:ok, %{as: as} = settings} when as != :nx <- Options.take(options, @run_options),
+         {:ok, job} <- start(graph, inputs, settings, tag, :refuse) do
       {:ok, %Run{ref: tag, owner: self(), resource: job}}
+    else
+      # The message comes straight from a native thread, which cannot call Nx.
+      {:ok, _settings} ->
+        Errors.invalid_argument(
+          "async gives no Nx tensors; use `as: :tensor`, or run/3 in a Task"
+        )
+
+      {:error, message} ->
+        {:error, message}
     end
   end
 
@@ -114,11 +144,10 @@ defmodule CixP1 do
   @spec version() :: String.t()
   def version, do: Errors.unwrap!(Nif.version())
 
-  defp start(graph, inputs, options, tag, when_full) do
-    with {:ok, settings} <- Options.take(options, [:timeout_ms, :as, :quantize]),
-         {:ok, inputs} <- Inputs.in_order(graph.resource, inputs) do
+  defp start(graph, inputs, settings, tag, when_full) do
+    with {:ok, inputs} <- Inputs.in_order(graph.resource, inputs) do
       request = {tag, Options.nanoseconds(settings.timeout_ms), when_full}
-      Nif.run_start(graph.resource, inputs, settings.quantize, settings.as == :tensor, request)
+      Nif.run_start(graph.resource, inputs, settings.quantize, settings.as != :binary, request)
     end
   end
 end

@@ -38,12 +38,12 @@ defmodule CixP1.Case do
   end
 
   def load_nx_stand_in do
-    Code.compile_file("nx_stand_in.exs", __DIR__)
+    unless Code.ensure_loaded?(Nx) do
+      for {module, _code} <- Code.compile_file("nx_stand_in.exs", __DIR__),
+          do: ExUnit.Callbacks.on_exit(fn -> :code.delete(module) && :code.purge(module) end)
+    end
 
-    ExUnit.Callbacks.on_exit(fn ->
-      :code.delete(Nx)
-      :code.purge(Nx)
-    end)
+    :ok
   end
 
   def shared(path) do

@@ -107,7 +107,7 @@ defmodule CixP1.WrongTerms do
 
   # Callers make tensors and NIR graphs by hand, and only pass the other structs on.
   defp keys(%module{}) when module in @handles, do: [:resource]
-  defp keys(%module{}) when module in [CixP1.Report, Nx], do: []
+  defp keys(%module{}) when module in [CixP1.Report, Nx.Tensor], do: []
   defp keys(map), do: Map.keys(map) -- [:__struct__, :stored]
 
   defp at(term, []), do: term

@@ -32,8 +32,7 @@ defmodule CixP1.Context do
   @doc false
   @spec pop_option(term()) :: CixP1.result({t(), other_options :: keyword()})
   def pop_option(options) do
-    with {:ok, {own, others}} <- Options.split(options, [:context]),
-         {:ok, settings} <- Options.take(own, [:context]),
+    with {:ok, {settings, others}} <- Options.pop(options, [:context]),
          {:ok, context} <- or_shared(settings.context),
          do: {:ok, {context, others}}
   end

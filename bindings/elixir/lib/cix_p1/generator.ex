@@ -57,9 +57,8 @@ defmodule CixP1.Generator do
     encoded = Errors.unwrap!(Options.Native.encode(others))
 
     start = fn ->
-      if output = own[:encoder_output],
-        do: raising(set_input(generator, "encoder_hidden_states", output))
-
+      output = own[:encoder_output]
+      _set = output && raising(set_input(generator, "encoder_hidden_states", output))
       raising(Nif.generator_start(resource, tokens, encoded, timeout_ns))
     end
 

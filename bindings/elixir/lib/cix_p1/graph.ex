@@ -5,7 +5,7 @@ defmodule CixP1.Graph do
   Descriptors always mean `real = (q - zero_point) * scale`.
   """
 
-  alias CixP1.{Context, Nif, Options, Report}
+  alias CixP1.{Context, Nif, Options, Report, Telemetry}
 
   @enforce_keys [:resource, :context, :path]
   defstruct @enforce_keys ++ [device: "cpu", fallback_reason: nil]
@@ -109,7 +109,10 @@ defmodule CixP1.Graph do
 
   @doc false
   @spec create(Context.t(), Path.t() | nil, keyword(), function()) :: CixP1.result(t())
-  def create(context, path, options, native) do
+  def create(context, path, options, native),
+    do: Telemetry.span([:load], %{path: path}, fn -> make(context, path, options, native) end)
+
+  defp make(context, path, options, native) do
     with {:ok, encoded} <- Options.Native.encode(options),
          {:ok, resource} <- native.(context.resource, Options.Native.with_environment(encoded)),
          {:ok, info} <- Nif.graph_info(resource) do

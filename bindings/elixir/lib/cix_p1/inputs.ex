@@ -40,11 +40,23 @@ defmodule CixP1.Inputs do
     with {:ok, data} <- prepare(data, key), do: {:ok, %{tensor | data: data}}
   end
 
+  def prepare(%{__struct__: Nx.Tensor} = tensor, key), do: prepare(CixP1.Nx.from_nx(tensor), key)
+
   def prepare(other, key) do
     {:error,
-     "invalid input: input #{Errors.brief(key)} takes a binary or a CixP1.Tensor, " <>
+     "invalid input: input #{Errors.brief(key)} takes a binary, a CixP1.Tensor or an Nx.Tensor, " <>
        "got #{Errors.brief(other)}"}
   end
+
+  @doc "Makes each Nx tensor among some values a `CixP1.Tensor`, which needs no Nx where it goes."
+  @spec from_nx(term()) :: term()
+  def from_nx(%{__struct__: Nx.Tensor} = tensor), do: CixP1.Nx.from_nx(tensor)
+  def from_nx(list) when length(list) >= 0, do: Enum.map(list, &from_nx/1)
+
+  def from_nx(map) when is_map(map) and not is_struct(map),
+    do: Map.new(map, fn {name, input} -> {name, from_nx(input)} end)
+
+  def from_nx(other), do: other
 
   @spec key(String.t() | atom() | integer()) :: String.t() | integer()
   def key(name) when is_atom(name), do: Atom.to_string(name)

@@ -19,7 +19,7 @@ defmodule CixP1.Job do
   @type t :: %__MODULE__{resource: reference(), graph: Graph.t()}
   @typedoc "An input's or an output's index, or its name."
   @type key :: integer() | String.t() | atom()
-  @type output_option :: {:as, :binary | :tensor}
+  @type output_option :: {:as, :binary | :tensor | :nx}
 
   @doc """
   Makes a job, which keeps its graph alive.
@@ -67,7 +67,7 @@ defmodule CixP1.Job do
     end
   end
 
-  @doc "An output of the last run, by index or name: a binary, or with `as: :tensor` a tensor."
+  @doc "An output of the last run, by index or name: a binary, or what `:as` asks for."
   @spec get_output(t(), key(), [output_option()]) :: CixP1.result(CixP1.output())
   def get_output(%__MODULE__{resource: resource}, key, options \\ []) do
     with {:ok, settings} <- Options.take(options, [:as]),
@@ -93,7 +93,8 @@ defmodule CixP1.Job do
 
   @doc "Copies a value to each recurrent state, such as those from another job's `get_state/1`."
   @spec set_state(t(), [CixP1.input()]) :: CixP1.status()
-  def set_state(%__MODULE__{resource: resource}, values), do: Nif.job_set_states(resource, values)
+  def set_state(%__MODULE__{resource: resource}, values),
+    do: Nif.job_set_states(resource, Inputs.from_nx(values))
 
   @doc "Keeps the first `length` entries of states that grow, as a decoder's cache does."
   @spec rewind(t(), non_neg_integer()) :: CixP1.status()
@@ -112,5 +113,6 @@ defmodule CixP1.Job do
   def close(%__MODULE__{resource: resource}), do: Nif.close(resource)
 
   defp present(tensor, :tensor), do: tensor
+  defp present(tensor, :nx), do: CixP1.Nx.to_nx(tensor)
   defp present(tensor, :binary), do: tensor.data
 end

@@ -49,6 +49,7 @@ defmodule CixP1.Nif do
   native close(reference()) :: :ok
 
   native binary_readable_in_place(binary()) :: result(boolean())
+  native binary_same_memory(binary(), binary()) :: result(boolean())
   native binary_copy(binary()) :: result(binary())
   native type_table() :: result([{atom(), Typespec.type()}])
   native typespec_byte_size(Typespec.t()) :: result(non_neg_integer())

@@ -20,7 +20,7 @@ defmodule CixP1.Options do
 
   @type settings :: %{
           timeout_ms: CixP1.timeout_ms(),
-          as: :binary | :tensor,
+          as: :binary | :tensor | :nx,
           quantize: boolean(),
           profile: boolean(),
           local: boolean(),
@@ -55,6 +55,14 @@ defmodule CixP1.Options do
       else: not_keywords(options)
   end
 
+  @doc "The settings of the options with these keys, and the other options."
+  @spec pop(term(), [atom()]) :: CixP1.result({settings(), keyword()})
+  def pop(options, keys) do
+    with {:ok, {own, others}} <- split(options, keys),
+         {:ok, settings} <- over_defaults(own),
+         do: {:ok, {settings, others}}
+  end
+
   @doc "nil is no limit."
   @spec nanoseconds(CixP1.timeout_ms()) :: pos_integer() | nil
   def nanoseconds(timeout_ms) when timeout_ms in 1..@longest_timeout_ms,
@@ -79,8 +87,8 @@ defmodule CixP1.Options do
 
   defp check(:timeout_ms, value) when is_integer(value) or value == :infinity, do: :ok
   defp check(:timeout_ms, value), do: takes(:timeout_ms, "an integer or :infinity", value)
-  defp check(:as, value) when value in [:binary, :tensor], do: :ok
-  defp check(:as, value), do: takes(:as, ":binary or :tensor", value)
+  defp check(:as, value) when value in [:binary, :tensor, :nx], do: :ok
+  defp check(:as, value), do: takes(:as, ":binary, :tensor or :nx", value)
   defp check(:context, value) when is_struct(value, CixP1.Context), do: :ok
   defp check(:context, value), do: takes(:context, "a CixP1.Context", value)
 

@@ -11,13 +11,19 @@ defmodule CixP1.Server do
   goes to another.
   """
 
-  alias CixP1.{Context, Graph}
-  alias CixP1.Server.{Group, Line, Model, Request, Settings, Telemetry}
+  alias CixP1.{Context, Graph, Options, Telemetry, Vision}
+  alias CixP1.Server.{Group, Line, Model, Request, Settings, Stream}
 
-  @typedoc "A path, or a function that makes a new graph. The server closes the graphs it replaces."
-  @type model :: String.t() | (Context.t() -> CixP1.result(Graph.t()))
+  @typedoc """
+  A path, or a function that makes a new graph. That of a module gets the context before its own
+  arguments. The server closes the graphs it replaces.
+  """
+  @type model ::
+          String.t() | (Context.t() -> CixP1.result(Graph.t())) | {module(), atom(), list()}
+  @type name :: atom() | {:global, term()} | {:via, module(), term()}
+  @type server :: name() | pid()
   @type option ::
-          {:name, atom()}
+          {:name, name()}
           | {:model, model()}
           | {:load, keyword()}
           | {:context, Context.t() | [Context.option()]}
@@ -37,6 +43,11 @@ defmodule CixP1.Server do
           waiting: non_neg_integer()
         }
 
+  defguardp is_server(term)
+            when is_atom(term) or is_pid(term) or
+                   (tuple_size(term) == 2 and elem(term, 0) == :global) or
+                   (tuple_size(term) == 3 and elem(term, 0) == :via and is_atom(elem(term, 1)))
+
   @doc "The child's id is its name, so one supervisor can hold several."
   @spec child_spec([option()]) :: Supervisor.child_spec()
   def child_spec(options) do
@@ -47,8 +58,8 @@ defmodule CixP1.Server do
   @doc """
   Loads the model and starts its server.
 
-    * `:name` - an atom, under which it is also registered. Required.
-    * `:model` - a path, or a function from a context to `{:ok, graph}`. Required.
+    * `:name` - as for a `GenServer`. A server without one is called by its pid.
+    * `:model` - a path, or a function from a context to `{:ok, graph}`, or an MFA of one. Required.
     * `:load` - the options of `CixP1.Graph.load/3`, for a path.
     * `:context` - a `CixP1.Context` to share, or the options for one of its own.
     * `:concurrency` - how many requests run at once. Default: 1.
@@ -58,7 +69,12 @@ defmodule CixP1.Server do
   @spec start_link([option()]) :: GenServer.on_start()
   def start_link(options) do
     with {:ok, settings} <- Settings.for_server(options),
-         do: GenServer.start_link(Line, settings, name: settings.name)
+         do:
+           GenServer.start_link(
+             Line,
+             settings,
+             for(name <- List.wrap(settings.name), do: {:name, name})
+           )
   end
 
   @doc """
@@ -72,20 +88,67 @@ defmodule CixP1.Server do
 
   If the time runs out or the caller exits, the request leaves the queue, or its run is cancelled.
   """
-  @spec run(atom(), CixP1.inputs(), [run_option()]) :: CixP1.result(outputs())
-  def run(name, inputs, options \\ []) when is_atom(name) do
-    with {:ok, settings} <- Settings.for_request(options), do: Request.run(name, inputs, settings)
+  @spec run(server() | Stream.t(), CixP1.inputs(), [run_option()]) :: CixP1.result(outputs())
+  def run(server, inputs, options \\ []) when is_struct(server, Stream) or is_server(server) do
+    with {:ok, settings} <- Settings.for_run(server, inputs, options),
+         do: Request.run(server, settings)
   end
 
   @doc """
   Like `run/3`, but returns as soon as a server has accepted the request. The result arrives as one
   message, `{ref, result}`.
   """
-  @spec async(atom(), CixP1.inputs(), [run_option()]) :: CixP1.result(reference())
-  def async(name, inputs, options \\ []) when is_atom(name) do
-    with {:ok, settings} <- Settings.for_request(options),
-         do: Request.async(name, inputs, settings)
+  @spec async(server() | Stream.t(), CixP1.inputs(), [run_option()]) :: CixP1.result(reference())
+  def async(server, inputs, options \\ []) when is_struct(server, Stream) or is_server(server) do
+    with {:ok, settings} <- Settings.for_run(server, inputs, options),
+         do: Request.async(server, settings)
   end
+
+  @doc """
+  Gives `CixP1.Vision.predict/3`'s answer from whichever model serves the request. It takes that
+  function's options, and `:local`.
+  """
+  @spec predict(server(), Vision.picture(), keyword()) :: CixP1.result(Vision.prediction())
+  def predict(server, frame, options \\ []) when is_server(server) and is_map(frame) do
+    with {:ok, settings} <- Settings.for_predict(frame, options),
+         do: Request.run(server, settings)
+  end
+
+  @doc "Like `predict/3`, with the result in a message as from `async/3`."
+  @spec async_predict(server(), Vision.picture(), keyword()) :: CixP1.result(reference())
+  def async_predict(server, frame, options \\ []) when is_server(server) and is_map(frame) do
+    with {:ok, settings} <- Settings.for_predict(frame, options),
+         do: Request.async(server, settings)
+  end
+
+  @doc """
+  Cancels a request that `async/3` or `async_predict/3` made on this node.
+
+  In the process that made it, this leaves no message. If another process cancels it, the maker gets
+  a `cancelled` error unless the request had ended.
+  """
+  @spec cancel(reference()) :: :ok
+  def cancel(ref) when is_reference(ref), do: Request.cancel(ref)
+
+  @doc """
+  Has a server keep recurrent state for the caller, as voice detection and trackers need. Give the
+  stream to `run/3` or `async/3` in place of the server. Its requests run one at a time, in order.
+
+  It stays on that server, this node's if there is one, and on the model that the server has now. It
+  ends with `close_stream/1`, or when the caller exits. It takes `:quantize` for all its requests.
+  """
+  @spec open_stream(server(), quantize: boolean()) :: CixP1.result(Stream.t())
+  def open_stream(server, options \\ []) when is_server(server) do
+    with {:ok, _settings} <- Options.take(options, [:quantize]),
+         {:ok, pid} <- Group.nearest(server),
+         {:ok, ref} <- Line.open_stream(pid, options),
+         do: {:ok, %Stream{server: pid, ref: ref}}
+  end
+
+  @doc "Ends a stream. Requests that the server has accepted still run."
+  @spec close_stream(Stream.t()) :: :ok
+  def close_stream(%Stream{server: server, ref: ref}) when is_pid(server),
+    do: Line.close_stream(server, ref)
 
   @doc """
   Replaces the model of this node's server, which goes on serving while the caller loads the new one.
@@ -93,15 +156,19 @@ defmodule CixP1.Server do
   Requests that it has accepted finish on the old model. If the new one does not load, nothing
   changes. The options are those of `CixP1.Graph.load/3`, by default the server's `:load`.
   """
-  @spec replace(atom(), model(), keyword() | nil) :: CixP1.status()
-  def replace(name, model, load_options \\ nil) when is_atom(name) do
+  @spec replace(server(), model(), keyword() | nil) :: CixP1.status()
+  def replace(server, model, load_options \\ nil) when is_server(server) do
     started = System.monotonic_time()
 
-    with {:ok, server} <- Group.local(name),
-         {context, usual_options} = Line.loading(server),
+    with {:ok, pid} <- Group.local(server),
+         {context, usual_options} = Line.loading(pid),
          {:ok, graph} <- Model.load(model, context, load_options || usual_options) do
-      :ok = Line.replace(server, graph)
-      Telemetry.emit([:replace], %{duration: System.monotonic_time() - started}, %{name: name})
+      :ok = Line.replace(pid, graph)
+
+      Telemetry.emit([:server, :replace], Telemetry.since(started), %{
+        name: server,
+        caller: self()
+      })
     end
   end
 
@@ -109,12 +176,13 @@ defmodule CixP1.Server do
   The descriptors and device of this node's present model, and how many requests run and wait. To
   decode a result, ask `run/3` for its own `:descriptors`.
   """
-  @spec info(atom()) :: CixP1.result(info())
-  def info(name) when is_atom(name) do
-    with {:ok, server} <- Group.local(name), do: Line.info(server)
+  @spec info(server()) :: CixP1.result(info())
+  def info(server) when is_server(server) do
+    with {:ok, pid} <- Group.local(server), do: Line.info(pid)
   end
 
   @doc "The connected nodes, this one included, that have a server of this name."
-  @spec nodes(atom()) :: [node()]
-  def nodes(name) when is_atom(name), do: name |> Group.all() |> Enum.map(&node/1) |> Enum.sort()
+  @spec nodes(server()) :: [node()]
+  def nodes(server) when is_server(server),
+    do: server |> Group.all() |> Enum.map(&node/1) |> Enum.sort()
 end

@@ -11,9 +11,12 @@ defmodule CixP1.Vision do
 
   Where a call needs descriptors, a graph stands for its own. Each call runs on a dirty scheduler.
   Image files are for the caller to decode.
+
+  A frame may be an Nx tensor of `u8[height][width][channels]`, in RGB, RGBA or gray, and outputs may
+  be Nx tensors. With `as: :nx`, the tensors in a result are Nx's too.
   """
 
-  alias CixP1.{Context, Errors, Graph, Nif, Options, Outline, Tensor}
+  alias CixP1.{Context, Errors, Graph, Inputs, Nif, Options, Outline, Outputs, Tensor}
 
   @typedoc """
   `format` is `:rgb` by default, and alpha is ignored. `stride` is the bytes from one row to the
@@ -48,6 +51,8 @@ defmodule CixP1.Vision do
           optional(:angle) => float(),
           optional(:bars) => [non_neg_integer()]
         }
+
+  @type picture :: frame() | Tensor.t() | CixP1.Nx.nx_tensor()
 
   @type class :: %{index: non_neg_integer(), score: Tensor.real(), label: String.t() | nil}
 
@@ -96,17 +101,18 @@ defmodule CixP1.Vision do
 
   @frame_keys [:data, :width, :height, :format, :stride, :chroma_offset, :color]
 
+  @formats %{1 => "gray", 3 => "rgb", 4 => "rgba"}
   @tasks ~w(classify embed detect segment pose oriented semantic)a
 
   @doc """
   Prepares a frame, runs the graph and decodes its answer. It takes the options of `prepare/3` and
   `decode/4`, and `:timeout_ms` as `CixP1.run/3` does.
   """
-  @spec predict(Graph.t(), frame(), keyword()) :: CixP1.result(prediction())
+  @spec predict(Graph.t(), picture(), keyword()) :: CixP1.result(prediction())
   def predict(%Graph{} = graph, frame, options \\ []) when is_map(frame) do
     with {:ok, frame} <- spell_out(frame),
-         {:ok, {own, options}} <- Options.split(options, [:labels, :anchors, :timeout_ms]),
-         {:ok, settings} <- Options.take(Keyword.take(own, [:timeout_ms]), [:timeout_ms]),
+         {:ok, {own, options}} <- Options.split(options, [:labels, :anchors]),
+         {:ok, {settings, options}} <- Options.pop(options, [:timeout_ms, :as]),
          {:ok, encoded} <- encode_with_regions(options),
          {:ok, info} <- Graph.info(graph) do
       timeout_ns = Options.nanoseconds(settings.timeout_ms)
@@ -118,9 +124,12 @@ defmodule CixP1.Vision do
         timeout_ns: timeout_ns
       }
 
-      if info.isolated or info.device != "cpu",
-        do: Nif.vision_predict_on_device(graph.resource, request, encoded),
-        else: Nif.vision_predict(graph.resource, request, encoded)
+      predict =
+        if info.isolated or info.device != "cpu",
+          do: &Nif.vision_predict_on_device/3,
+          else: &Nif.vision_predict/3
+
+      Outputs.present(predict.(graph.resource, request, encoded), settings.as)
     end
   end
 
@@ -144,21 +153,35 @@ defmodule CixP1.Vision do
     * `:head` - prepares as for this family of models.
     * `:context` - whose threads and instruction set to use. Default: one that the VM shares.
   """
-  @spec prepare(frame() | [frame()], Graph.descriptor() | Graph.t(), keyword()) ::
+  @spec prepare(picture() | [picture()], Graph.descriptor() | Graph.t(), keyword()) ::
           CixP1.result({Tensor.t(), transform() | [transform()]})
   def prepare(frame, input, options \\ [])
 
   def prepare(frame, input, options) when is_map(frame) do
-    with {:ok, {tensor, [transform]}} <- prepare([frame], input, options),
-         do: {:ok, {tensor, transform}}
+    case prepare([frame], input, options) do
+      {:ok, {tensor, [transform]}} ->
+        {:ok, {tensor, transform}}
+
+      {:error, "invalid" <> _ = message} when is_struct(frame, Nx.Tensor) ->
+        {:error,
+         message <> ". An Nx.Tensor that you prepare yourself can go straight to CixP1.run/3"}
+
+      {:error, message} ->
+        {:error, message}
+    end
   end
 
   def prepare(frames, input, options) when length(frames) >= 0 do
     with {:ok, frames} <- collect(frames, &spell_out/1),
          {:ok, input} <- only(input, &Graph.input_descriptors/1, "inputs"),
          {:ok, {context, options}} <- Context.pop_option(options),
+         {:ok, {settings, options}} <- Options.pop(options, [:as]),
          {:ok, encoded} <- encode_with_regions(options),
-         do: Nif.vision_prepare(context.resource, frames, input, encoded)
+         do:
+           Outputs.present(
+             Nif.vision_prepare(context.resource, frames, input, encoded),
+             settings.as
+           )
   end
 
   @doc """
@@ -269,13 +292,17 @@ defmodule CixP1.Vision do
 
   defp decode_one(outputs, descriptors, transform, options) do
     with {:ok, {own, options}} <- Options.split(options, [:labels, :anchors]),
-         {:ok, encoded} <- Options.Native.encode(options),
-         do: Nif.vision_decode(decoding(outputs, descriptors, own), transform, encoded)
+         {:ok, {settings, options}} <- Options.pop(options, [:as]),
+         {:ok, encoded} <- Options.Native.encode(options) do
+      decoding(outputs, descriptors, own)
+      |> Nif.vision_decode(transform, encoded)
+      |> Outputs.present(settings.as)
+    end
   end
 
   defp decoding(outputs, descriptors, own),
     do: %{
-      outputs: outputs,
+      outputs: Inputs.from_nx(outputs),
       descriptors: descriptors,
       labels: own[:labels],
       anchors: own[:anchors]
@@ -341,6 +368,20 @@ defmodule CixP1.Vision do
   end
 
   defp only(descriptor, _descriptors, _noun), do: {:ok, descriptor}
+
+  defp spell_out(%{__struct__: Nx.Tensor} = tensor), do: spell_out(CixP1.Nx.from_nx(tensor))
+
+  defp spell_out(%Tensor{
+         data: data,
+         typespec: %{type: {:u, 8}, shape: {height, width, channels}}
+       })
+       when is_map_key(@formats, channels),
+       do: {:ok, %{data: data, width: width, height: height, format: @formats[channels]}}
+
+  defp spell_out(%Tensor{} = tensor) do
+    {:error,
+     "invalid input: a picture is u8[height,width,channels] with 1, 3 or 4 channels, got #{Tensor.checked(tensor).typespec}"}
+  end
 
   # A misspelt key must not pass for a default.
   defp spell_out(frame) when is_map(frame) do

@@ -2,7 +2,12 @@ defmodule CixP1.Server.Model do
   @moduledoc false
   # Turns what a server is given as its model into a graph, and runs a request on one.
 
-  alias CixP1.{Context, Errors, Graph, Server}
+  alias CixP1.{Context, Errors, Graph, Job, Server, Vision}
+
+  @type work ::
+          {:run, CixP1.inputs(), [Server.run_option()]} | {:predict, Vision.picture(), keyword()}
+  @typedoc "What a request runs on. Only that of a stream has a job."
+  @type t :: %{graph: Graph.t(), job: Job.t() | nil}
 
   @spec load(term(), Context.t(), keyword()) :: CixP1.result(Graph.t())
   def load(path, context, options) when is_binary(path), do: Graph.load(context, path, options)
@@ -15,18 +20,36 @@ defmodule CixP1.Server.Model do
     end
   end
 
+  def load({module, name, arguments} = mfa, context, options)
+      when is_atom(module) and is_atom(name) and length(arguments) >= 0 do
+    if Code.ensure_loaded?(module) and function_exported?(module, name, length(arguments) + 1),
+      do: load(&apply(module, name, [&1 | arguments]), context, options),
+      else: not_a_model("a model's function must exist, and take a context first", mfa)
+  end
+
   def load(other, _context, _options) do
     not_a_model("a model is a path, or a function of a context", other)
   end
 
-  @spec run(Graph.t(), CixP1.inputs(), [Server.run_option()]) :: CixP1.result(Server.outputs())
-  def run(graph, inputs, options) do
+  @spec perform(t(), work()) :: CixP1.result(Server.outputs() | Vision.prediction())
+  def perform(%{graph: graph}, {:predict, frame, options}),
+    do: Vision.predict(graph, frame, options)
+
+  def perform(%{graph: graph} = model, {:run, inputs, options}) do
     {own, options} = Keyword.split(options, [:descriptors, :prepared_for])
 
     with :ok <- check_prepared(graph, own[:prepared_for]),
-         {:ok, outputs} <- CixP1.run(graph, inputs, options) do
+         {:ok, outputs} <- run(model, inputs, options) do
       if own[:descriptors], do: describe(graph, outputs), else: {:ok, outputs}
     end
+  end
+
+  defp run(%{job: nil, graph: graph}, inputs, options), do: CixP1.run(graph, inputs, options)
+
+  defp run(%{job: job}, inputs, options) do
+    with :ok <- Job.load_inputs(job, inputs),
+         :ok <- Job.infer(job, Keyword.take(options, [:timeout_ms])),
+         do: Job.get_outputs(job, Keyword.take(options, [:as]))
   end
 
   defp describe(graph, outputs) do

@@ -6,25 +6,51 @@ defmodule CixP1.Server.Request do
   # The first to give it a turn gets the inputs. So work goes to each node as fast as that node does
   # it, with no guess at anyone's load, and none goes to a node that has stopped answering.
 
-  alias CixP1.Server.{Group, Settings, Telemetry, Ticket}
+  alias CixP1.{Outputs, Server, Telemetry}
+  alias CixP1.Server.{Group, Settings, Ticket}
 
   @longest_timer_ms 0xFFFFFFFF
+  @event [:server, :request]
 
-  @enforce_keys [:name, :inputs, :settings, :caller, :ref, :started, :owes_receipt]
+  @enforce_keys [:name, :stream, :settings, :caller, :ref, :started, :owes_receipt]
   defstruct @enforce_keys ++ [:turn, :refusal, :loss, tickets: %{}, unasked: [], lost: []]
 
-  @spec run(atom(), CixP1.inputs(), Settings.request()) :: CixP1.result(CixP1.Server.outputs())
-  def run(name, inputs, settings), do: first_answer(name, inputs, settings, false)
+  @doc "The registry in which `cancel/1` finds a request."
+  @spec child_spec(term()) :: Supervisor.child_spec()
+  def child_spec(_options), do: Registry.child_spec(keys: :unique, name: __MODULE__)
 
-  @spec async(atom(), CixP1.inputs(), Settings.request()) :: CixP1.result(reference())
-  def async(name, inputs, settings), do: first_answer(name, inputs, settings, true)
+  @spec run(Server.server() | Server.Stream.t(), Settings.request()) :: CixP1.result(term())
+  def run(server, settings), do: first_answer(server, settings, false)
 
-  defp first_answer(name, inputs, settings, wants_receipt) do
+  @spec async(Server.server() | Server.Stream.t(), Settings.request()) ::
+          CixP1.result(reference())
+  def async(server, settings), do: first_answer(server, settings, true)
+
+  @spec cancel(reference()) :: :ok
+  def cancel(ref) do
+    with [{request, _value}] <-
+           if(Process.whereis(__MODULE__), do: Registry.lookup(__MODULE__, ref)) do
+      monitor = Process.monitor(request)
+      send(request, :cancel)
+      receive do: ({:DOWN, ^monitor, :process, _pid, _reason} -> :ok)
+    end
+
+    receive do
+      {^ref, _result} -> :ok
+    after
+      0 -> :ok
+    end
+  end
+
+  defp first_answer(server, settings, wants_receipt) do
+    # Here a missing Nx can still be the caller's exception.
+    _nx = if settings.as == :nx, do: CixP1.Optional.module!(Nx)
+    {name, stream} = if is_struct(server), do: {server.server, server.ref}, else: {server, nil}
     ref = make_ref()
 
     request = %__MODULE__{
       name: name,
-      inputs: inputs,
+      stream: stream,
       settings: settings,
       caller: self(),
       ref: ref,
@@ -51,8 +77,11 @@ defmodule CixP1.Server.Request do
     _timer =
       if timeout_ms in 1..@longest_timer_ms, do: Process.send_after(self(), :late, timeout_ms)
 
-    Telemetry.emit([:request, :start], %{system_time: System.system_time()}, metadata(request))
-    request |> look_for_servers() |> wait()
+    started = Telemetry.start(@event, metadata(request), request.started)
+
+    Telemetry.reporting_exceptions(@event, started, metadata(request), fn ->
+      request |> look_for_servers() |> wait()
+    end)
   end
 
   defp look_for_servers(request) do
@@ -66,7 +95,10 @@ defmodule CixP1.Server.Request do
   end
 
   defp ask(request, servers) do
-    %{request | tickets: Enum.into(servers, request.tickets, &{Ticket.start_link(&1), &1})}
+    %{
+      request
+      | tickets: Enum.into(servers, request.tickets, &{Ticket.start_link(&1, request.stream), &1})
+    }
   end
 
   defp ask_the_others(request), do: ask(%{request | unasked: []}, request.unasked)
@@ -88,6 +120,9 @@ defmodule CixP1.Server.Request do
       {:DOWN, _, :process, _caller, _} ->
         finish(request, {:error, "cancelled: the caller exited"})
 
+      :cancel ->
+        finish(request, {:error, "cancelled: the request was cancelled"})
+
       :late ->
         finish(request, {:error, late(request)})
 
@@ -102,7 +137,7 @@ defmodule CixP1.Server.Request do
   defp hear(request, ticket, :turn) do
     {server, others} = Map.pop!(request.tickets, ticket)
     withdraw(others)
-    :ok = Ticket.run(ticket, request.inputs, request.settings.run)
+    :ok = Ticket.run(ticket, request.settings.work)
     turn = %{node: node(server), at: System.monotonic_time()}
     wait(send_receipt(%{request | tickets: %{ticket => server}, unasked: [], turn: turn}))
   end
@@ -111,11 +146,16 @@ defmodule CixP1.Server.Request do
     wait(%{request | tickets: Map.delete(request.tickets, ticket), refusal: message})
   end
 
-  defp hear(request, _ticket, {:done, result}), do: finish(request, result)
+  defp hear(%{settings: settings} = request, _ticket, {:done, result}),
+    do:
+      finish(
+        request,
+        result |> Outputs.present(settings.as) |> Outputs.vectorize(settings.vectorized_axes)
+      )
 
   defp lose(request, ticket) do
     {server, tickets} = Map.pop!(request.tickets, ticket)
-    Telemetry.emit([:request, :lost], %{}, Map.put(metadata(request), :node, node(server)))
+    Telemetry.emit(@event ++ [:lost], %{}, Map.put(metadata(request), :node, node(server)))
 
     loss =
       "device: the server #{inspect(request.name)} on #{node(server)} was lost, " <>
@@ -132,23 +172,27 @@ defmodule CixP1.Server.Request do
     end)
   end
 
+  defp send_receipt(%{owes_receipt: false} = request), do: request
+
   defp send_receipt(request) do
-    if request.owes_receipt, do: answer(request, {:ok, request.ref})
+    {:ok, _registry} = Registry.register(__MODULE__, request.ref, nil)
+    :ok = answer(request, {:ok, request.ref})
     %{request | owes_receipt: false}
   end
 
   defp finish(%{turn: turn} = request, result) do
     withdraw(request.tickets)
-    now = System.monotonic_time()
-    times = %{duration: now - request.started, queue_time: (turn[:at] || now) - request.started}
-    outcome = %{node: turn[:node], result: with({:ok, _outputs} <- result, do: :ok)}
-    Telemetry.emit([:request, :stop], times, Map.merge(metadata(request), outcome))
+    %{monotonic_time: now} = times = Telemetry.since(request.started)
+    times = Map.put(times, :queue_time, (turn[:at] || now) - request.started)
+    outcome = %{node: turn[:node], result: Telemetry.outcome(result)}
+    Telemetry.stop(@event, request.started, times, Map.merge(metadata(request), outcome))
     answer(request, result)
   end
 
   defp answer(request, answer), do: Process.send(request.caller, {request.ref, answer}, [])
 
-  defp metadata(request), do: %{name: request.name, telemetry_span_context: request.ref}
+  defp metadata(request),
+    do: %{name: request.name, caller: request.caller, telemetry_span_context: request.ref}
 
   defp late(%{turn: turn} = request) do
     stage = if turn, do: "running on #{turn.node}", else: "waiting for its turn"

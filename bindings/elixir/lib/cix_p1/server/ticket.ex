@@ -7,29 +7,27 @@ defmodule CixP1.Server.Ticket do
   # It tells the request `{ticket, :waiting | :turn | {:dropped, message} | {:done, result}}`, and
   # exits abnormally if the server is lost.
 
-  alias CixP1.Server
   alias CixP1.Server.{Line, Model}
 
-  @spec start_link(pid()) :: pid()
-  def start_link(server) do
+  @spec start_link(pid(), stream :: reference() | nil) :: pid()
+  def start_link(server, stream) do
     request = self()
 
     spawn_link(fn ->
       Process.monitor(server)
-      follow(Line.enter(server), server, request)
+      follow(Line.enter(server, stream), server, request)
     end)
   end
 
   @doc "Uses the turn that the ticket has reported."
-  @spec run(pid(), CixP1.inputs(), [Server.run_option()]) :: :ok
-  def run(ticket, inputs, options), do: Process.send(ticket, {:run, inputs, options}, [])
+  @spec run(pid(), Model.work()) :: :ok
+  def run(ticket, work), do: Process.send(ticket, {:run, work}, [])
 
   @doc "Runs on the server's node, in the ticket's own process if that is the same node."
-  @spec perform(pid(), pid(), CixP1.inputs(), [Server.run_option()]) ::
-          CixP1.result(Server.outputs())
-  def perform(server, ticket, inputs, options) do
+  @spec perform(pid(), pid(), Model.work()) :: CixP1.result(term())
+  def perform(server, ticket, work) do
     Process.link(ticket)
-    Model.run(Line.graph(server, ticket) || exit(:noconnection), inputs, options)
+    Model.perform(Line.model(server, ticket) || exit(:noconnection), work)
   rescue
     error -> {:error, "invalid input: " <> Exception.message(error)}
   after
@@ -47,8 +45,8 @@ defmodule CixP1.Server.Ticket do
   end
 
   defp take_turn(server) do
-    {:run, inputs, options} = next_message()
-    result = :erpc.call(node(server), __MODULE__, :perform, [server, self(), inputs, options])
+    {:run, work} = next_message()
+    result = :erpc.call(node(server), __MODULE__, :perform, [server, self(), work])
     # Before the answer, so that the caller's next request finds the place free.
     :ok = Line.leave(server)
     result

@@ -1,0 +1,132 @@
+defmodule CixP1.Compiler.Windows do
+  @moduledoc false
+  # Nx's operations over sliding windows, which may span any axes of any type.
+
+  import Bitwise
+  import CixP1.Compiler.Value
+
+  alias CixP1.Compiler.{Movement, Reductions, Types, Value}
+
+  @combining %{window_sum: "Add", window_product: "Mul", window_max: "Max", window_min: "Min"}
+  @reducing %{
+    window_sum: "ReduceSum",
+    window_product: "ReduceProd",
+    window_max: "ReduceMax",
+    window_min: "ReduceMin"
+  }
+
+  @doc "`type` is the result's. All four can take one axis at a time."
+  @spec aggregate(atom(), Value.t(), tuple(), keyword(), Value.type()) :: Value.t()
+  def aggregate(op, x, window, options, type) do
+    x = Types.widen(x, type)
+    padded = pad(x, options[:padding], identity(op, type))
+    sweeps = sweeps(padded, window, options)
+
+    result =
+      (op == :window_max && max_pool(x, sweeps, options[:padding])) ||
+        Enum.reduce(sweeps, padded, &along(op, &2, &1))
+
+    Types.narrow(result, type)
+  end
+
+  @spec fold(Value.t(), Value.t(), tuple(), keyword(), (Value.t(), Value.t() -> Value.t())) ::
+          Value.t()
+  def fold(x, initial, window, options, combine),
+    do:
+      x
+      |> pad(options[:padding], initial)
+      |> taps(window, options)
+      |> Reductions.fold_axes(initial, [0], combine)
+
+  @doc "Adds each element of `source` where its window of `x` has its last extreme one."
+  @spec scatter(String.t(), [Value.t()], tuple(), keyword()) :: Value.t()
+  def scatter(search, [x, source, initial], window, options) do
+    padded = pad(x, options[:padding], cast(initial, x.type))
+    chosen = Reductions.place_of(search, taps(padded, window, options), 0, true)
+    cells = taps(Movement.iota(padded.shape, nil), window, options)
+    targets = new("GatherElements", [cells, chosen], [axis: 0], cells.type, chosen.shape)
+    {size, count} = {Enum.product(padded.shape), Enum.product(source.shape)}
+    operands = [expand(initial, [size]), reshape(targets, [count]), reshape(source, [count])]
+
+    "ScatterElements"
+    |> new(operands, [reduction: "add"], source.type, [size])
+    |> reshape(padded.shape)
+    |> pad(Enum.map(options[:padding], fn {low, high} -> {-low, -high} end), initial)
+  end
+
+  defp sweeps(padded, window, options) do
+    dilations = options[:window_dilations] || Enum.map(padded.shape, fn _size -> 1 end)
+
+    for {axis, size, taps, stride, dilation} <-
+          Enum.zip([
+            axes(padded.shape),
+            padded.shape,
+            Tuple.to_list(window),
+            options[:strides],
+            dilations
+          ]) do
+      count = div(size - (taps - 1) * dilation - 1, stride) + 1
+      %{axis: axis, taps: taps, stride: stride, dilation: dilation, count: count}
+    end
+  end
+
+  defp slices(x, sweep),
+    do:
+      for(
+        tap <- 0..(sweep.taps - 1),
+        do: slice(x, sweep.axis, tap * sweep.dilation, sweep.count, sweep.stride)
+      )
+
+  # The first axis of the result goes through the cells of a window.
+  defp taps(padded, window, options) do
+    padded
+    |> sweeps(window, options)
+    |> Enum.reduce([padded], fn sweep, parts -> Enum.flat_map(parts, &slices(&1, sweep)) end)
+    |> stack(0)
+  end
+
+  defp along(op, %{type: {:f, _bits}} = x, %{count: 1} = sweep) when sweep.taps > 1,
+    do: reduce(@reducing[op], slice(x, sweep.axis, 0, sweep.taps, sweep.dilation), [sweep.axis])
+
+  defp along(op, x, sweep), do: x |> slices(sweep) |> Enum.reduce(&binary(@combining[op], &2, &1))
+
+  # ONNX pools over all but the first two axes, and has no window that lies wholly in the padding.
+  defp max_pool(%{type: {:f, 32}} = x, [_, _, _, _] = sweeps, padding) do
+    is_plain = fn sweep ->
+      {sweep.taps, sweep.stride, Enum.at(padding, sweep.axis)} == {1, 1, {0, 0}}
+    end
+
+    fits = fn sweep ->
+      sweep.dilation == 1 and
+        Enum.all?(Tuple.to_list(Enum.at(padding, sweep.axis)), &(&1 in 0..(sweep.taps - 1)))
+    end
+
+    with {[batch, channels], pooled} <- Enum.split_with(sweeps, is_plain),
+         true <- Enum.all?(pooled, fits) do
+      order = Enum.map([batch, channels | pooled], & &1.axis)
+      {lows, highs} = padding |> pick(Enum.drop(order, 2)) |> Enum.unzip()
+
+      attributes = [
+        kernel_shape: Enum.map(pooled, & &1.taps),
+        strides: Enum.map(pooled, & &1.stride),
+        pads: lows ++ highs
+      ]
+
+      shape = sweeps |> Enum.map(& &1.count) |> pick(order)
+      "MaxPool" |> new([transpose(x, order)], attributes, x.type, shape) |> transpose_back(order)
+    else
+      _no_image -> nil
+    end
+  end
+
+  defp max_pool(_x, _sweeps, _padding), do: nil
+
+  defp identity(:window_sum, _type), do: 0
+  defp identity(:window_product, _type), do: 1
+  defp identity(:window_max, {:u, _bits}), do: 0
+  defp identity(:window_max, {:s, bits}), do: -(1 <<< (bits - 1))
+  defp identity(:window_max, _float), do: :neg_infinity
+  defp identity(:window_min, {:u, bits}), do: (1 <<< bits) - 1
+  defp identity(:window_min, {:s, bits}), do: (1 <<< (bits - 1)) - 1
+  defp identity(:window_min, _float), do: :infinity
+end
