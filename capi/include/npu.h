@@ -529,9 +529,9 @@ typedef int32_t (*npu_poll)(void* user_data);
 
 /* For npu_job_run. The job must be idle. */
 NPU_API npu_status npu_job_set_poll(npu_job* job, npu_poll poll, void* user_data);
-/* For this thread's npu_generator_next. Also for its calls that have no job, while they wait for a
- * helper process, which is then killed: loads and builds in a worker, NIR files and device lists.
- */
+/* For this thread's npu_generator_next and npu_vision_predict. Also for its calls that have no job,
+ * while they wait for a helper process, which is then killed: loads and builds in a worker, NIR
+ * files and device lists. */
 NPU_API void npu_thread_set_poll(npu_poll poll, void* user_data);
 
 /* ---- Plans, profiles and costs ---- */

@@ -48,6 +48,17 @@ defmodule CixP1.CompilerTest do
     assert Program.unportable(program) == []
   end
 
+  test "what a loop only reads is computed before it" do
+    {_program, graph, inputs} = compile(recording("a product before a loop"), [], context())
+
+    kinds =
+      for step <- ok!(CixP1.profile(graph, inputs)).steps,
+          step.op in ["MatMul", "Loop"],
+          do: step.op
+
+    assert hd(kinds) == "MatMul"
+  end
+
   test "a negative index is an error, as in Nx" do
     {program, graph, [x, _indices]} = compile(recording("indices"), [], context())
     indices = Tensor.from_list([0, 0, 0, -1, 0, 0], :s32).data

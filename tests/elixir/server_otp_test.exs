@@ -79,6 +79,20 @@ defmodule CixP1.ServerOtpTest do
     assert total(first) == 31
   end
 
+  test "a stream goes on after a request that was cancelled while it ran" do
+    stream = ok!(Server.open_stream(serve("endless.tflite")))
+
+    for _round <- 1..20 do
+      [stuck, next] =
+        for input <- [forever(), at_once()], do: ok!(Server.async(stream, [input], @patient))
+
+      Process.sleep(1)
+      :ok = Server.cancel(stuck)
+      assert_receive {^next, result}
+      assert {:ok, _outputs} = result
+    end
+  end
+
   test "a stream ends with its owner, and frees a model that was replaced" do
     graph = load("accumulator")
     server = start_supervised!({Server, model: fn _context -> {:ok, graph} end})

@@ -5,7 +5,7 @@ import pytest
 
 import npu
 
-from .harness import Const, Open, check_op, floats, run_op
+from .harness import Const, Open, build, check_model, check_op, floats, node, run_op
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
@@ -97,3 +97,24 @@ def test_products_in_doubles_and_in_integers_that_wrap(rng, dtype):
     a, b = a[0, 0], b[0]
     check_op("Gemm", a.T, Const(b.T), c, transA=1, transB=1, expected=[a @ b + c], atol=1e-12)
     check_op("MatMul", a[:, :0], b[:0], expected=[np.zeros((5, 9), dtype)])
+
+
+@pytest.mark.parametrize("attributes", [{}, {"group": 2, "dilations": [2, 1]}, {"strides": [2, 3]}])
+@pytest.mark.parametrize(("rows", "columns", "filters"), [(3, 2, 6), (1, 1, 70), (5, 5, 64)])
+def test_weights_that_arrive_with_their_filters_last_are_not_transposed(
+    rng, rows, columns, filters, attributes
+):
+    depth = 8 // attributes.get("group", 1)
+    inputs = {
+        "x": floats(rng, 2, 8, 11, 9),
+        "w": floats(rng, rows, columns, depth, filters),
+        "b": floats(rng, filters),
+    }
+    nodes = [
+        node("Transpose", ["w"], "filters", perm=[3, 2, 0, 1]),
+        node("Conv", ["x", "filters", "b"], "a", pads=[1, 0, 2, 1], **attributes),
+        node("Relu", ["a"]),
+    ]
+    model = build(nodes, inputs)
+    check_model(model, inputs, atol=1e-4)
+    assert sum("transpose" in step.kernel for step in npu.load(model).plan()) <= 2

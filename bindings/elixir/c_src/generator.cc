@@ -42,16 +42,9 @@ int64_t generator_start(ErlNifEnv* /*env*/, Generator* generator,
 std::optional<int64_t> generator_next(ErlNifEnv* env, Generator* generator, int64_t turn) {
   const auto claimed = claim(*generator);
   const std::shared_ptr<npu_generator> handle = generator->get();
-  // A long prompt is given up if its process is killed.
-  npu_thread_set_poll(
-      [](void* caller) {
-        return enif_is_current_process_alive(static_cast<ErlNifEnv*>(caller)) != 0 ? 0 : 1;
-      },
-      env);
+  const CallerWatch watch(env);
   int64_t token = 0;
-  const npu_status status = npu_generator_next(handle.get(), turn, &token);
-  npu_thread_set_poll(nullptr, nullptr);
-  check(status);
+  check(npu_generator_next(handle.get(), turn, &token));
   return token >= 0 ? std::optional(token) : std::nullopt;
 }
 

@@ -40,6 +40,21 @@ class BadTerm : public std::runtime_error {
 // Throws the library's last error unless `status` is NPU_OK.
 void check(npu_status status);
 
+// While it lives, the library gives up a long call on this dirty scheduler if its process is
+// killed.
+class CallerWatch {
+ public:
+  explicit CallerWatch(ErlNifEnv* env) { npu_thread_set_poll(has_exited, env); }
+  ~CallerWatch() { npu_thread_set_poll(nullptr, nullptr); }
+  CallerWatch(const CallerWatch&) = delete;
+  CallerWatch& operator=(const CallerWatch&) = delete;
+
+ private:
+  static int32_t has_exited(void* env) {
+    return enif_is_current_process_alive(static_cast<ErlNifEnv*>(env)) != 0 ? 0 : 1;
+  }
+};
+
 // One of the library's handles, for the length of a call.
 template <auto Release, typename Handle>
 auto own(Handle* handle) {

@@ -195,6 +195,7 @@ Term vision_predict(ErlNifEnv* env, Graph* graph, const Predicting& request, Opt
   const auto pairs = options.view();
   const npu_frame frame = request.frame.view(env);
   npu_prediction* made = nullptr;
+  const CallerWatch watch(env);
   check(npu_vision_predict(graph->get().get(), &frame, pairs.data(), pairs.size(),
                            request.timeout_ns, &made));
   return take_prediction(env, made);

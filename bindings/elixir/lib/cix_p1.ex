@@ -15,22 +15,7 @@ defmodule CixP1 do
   `FunctionClauseError`.
   """
 
-  alias CixP1.{
-    Errors,
-    Graph,
-    Inputs,
-    Job,
-    Nif,
-    Options,
-    Outputs,
-    Reply,
-    Report,
-    Run,
-    Telemetry,
-    Tensor
-  }
-
-  @run_options [:timeout_ms, :as, :quantize]
+  alias CixP1.{Errors, Graph, Job, Nif, Options, Report, Run, Telemetry, Tensor}
 
   @type result(value) :: {:ok, value} | {:error, String.t()}
   @type status :: :ok | {:error, String.t()}
@@ -63,15 +48,8 @@ defmodule CixP1 do
     * `:quantize` - if `true`, quantized inputs and outputs cross as real `f32` values.
   """
   @spec run(Graph.t(), inputs(), [run_option()]) :: result([output()])
-  def run(%Graph{} = graph, inputs, options \\ []) do
-    Telemetry.span([:run], %{graph: graph}, fn ->
-      with {:ok, settings} <- Options.take(options, @run_options) do
-        Reply.wait_for(&with({:ok, _job} <- start(graph, inputs, settings, &1, :wait), do: :ok))
-        |> Outputs.present(settings.as)
-        |> Outputs.vectorize(Outputs.vectorized_axes(inputs))
-      end
-    end)
-  end
+  def run(%Graph{} = graph, inputs, options \\ []),
+    do: Telemetry.span([:run], %{graph: graph}, fn -> Run.to_the_end(graph, inputs, options) end)
 
   @doc """
   Starts a run and returns at once. It takes the options of `run/3` but for `as: :nx`, and fails
@@ -81,23 +59,7 @@ defmodule CixP1 do
   `handle_info/2`.
   """
   @spec async(Graph.t(), inputs(), [run_option()]) :: result(Run.t())
-  def async(%Graph{} = graph, inputs, options \\ []) do
-    tag = make_ref()
-
-    with {:ok, %{as: as} = settings} when as != :nx <- Options.take(options, @run_options),
-         {:ok, job} <- start(graph, inputs, settings, tag, :refuse) do
-      {:ok, %Run{ref: tag, owner: self(), resource: job}}
-    else
-      # The message comes straight from a native thread, which cannot call Nx.
-      {:ok, _settings} ->
-        Errors.invalid_argument(
-          "async gives no Nx tensors; use `as: :tensor`, or run/3 in a Task"
-        )
-
-      {:error, message} ->
-        {:error, message}
-    end
-  end
+  def async(%Graph{} = graph, inputs, options \\ []), do: Run.start(graph, inputs, options)
 
   @doc """
   Waits for the result of a run that this process started.
@@ -143,11 +105,4 @@ defmodule CixP1 do
   @doc "The version of the native library."
   @spec version() :: String.t()
   def version, do: Errors.unwrap!(Nif.version())
-
-  defp start(graph, inputs, settings, tag, when_full) do
-    with {:ok, inputs} <- Inputs.in_order(graph.resource, inputs) do
-      request = {tag, Options.nanoseconds(settings.timeout_ms), when_full}
-      Nif.run_start(graph.resource, inputs, settings.quantize, settings.as != :binary, request)
-    end
-  end
 end

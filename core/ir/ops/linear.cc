@@ -106,6 +106,10 @@ void require_channels_fit(const Operands& operands, bool fit) {
           operands.in[1].shape);
 }
 
+bool has_filters_last(const Operands& operands) {
+  return operands.node->op == &kConvolution && operands.attributes<Linear>().has_filters_last;
+}
+
 void require_images(const Operands& operands) {
   operands.requires_rank(0, "its input", 4);
   operands.requires_rank(1, "its weights", 4);
@@ -114,7 +118,7 @@ void require_images(const Operands& operands) {
 void slide_window(Operands& operands) {
   const Window& window = operands.attributes<Linear>().window;
   const Shape& input = operands.in[0].shape;
-  const Shape& weights = operands.in[1].shape;
+  const Shape weights = filters_first(operands);
   operands.out[0].shape = {input[0], sweep(window.rows, input[1], weights[1]).output,
                            sweep(window.columns, input[2], weights[2]).output,
                            output_channels(operands)};
@@ -123,7 +127,7 @@ void slide_window(Operands& operands) {
 void infer_convolution(Operands& operands) {
   require_images(operands);
   const int64_t channels = operands.in[0].shape[3];
-  const Shape& weights = operands.in[1].shape;
+  const Shape weights = filters_first(operands);
   require_channels_fit(operands, is_multiple(channels, weights[3]));
   if (channels != kDynamic && weights[3] != kDynamic) {
     require_channels_fit(operands, is_multiple(weights[0], channels / weights[3]));
@@ -136,6 +140,10 @@ void infer_convolution(Operands& operands) {
 
 void check_convolution_types(Operands& operands) {
   check_linear_types(operands);
+  if (has_filters_last(operands)) {
+    operands.supports(1, "its weights, with their filters last,", {Type::kF32});
+    operands.requires_rank(1, "its weights", 4);
+  }
   if (!operands.in[3].is_present()) return;
   operands.supports(1, "its weights, with an addend,", {Type::kF32});
   operands.supports(3, "its addend", {Type::kF32});
@@ -268,7 +276,12 @@ int output_channel_axis(const Operands& operands) {
   if (operands.node->op == &kMatMul) {
     return operands.in[1].shape.rank() - (operands.attributes<MatMul>().transpose_b ? 2 : 1);
   }
-  return operands.node->op == &kDepthwiseConvolution ? 3 : 0;
+  return operands.node->op == &kDepthwiseConvolution || has_filters_last(operands) ? 3 : 0;
+}
+
+Shape filters_first(const Operands& operands) {
+  const Shape& shape = operands.in[1].shape;
+  return has_filters_last(operands) ? Shape{shape[3], shape[0], shape[1], shape[2]} : shape;
 }
 
 const Op kConvolution{.name = "convolution",

@@ -47,9 +47,14 @@ struct Linear {
   int64_t expected_groups = 1;
   // Without it, integers follow TFLite and their own quantization.
   std::optional<IntegerProduct> integer;
+  // kConvolution in f32: the weights are [rows, columns, in, out]. Only the last fusion sets this.
+  bool has_filters_last = false;
 };
 NPU_FIELDS(Linear, window, activation, rounds_scale_product, wide_sums, asymmetric_inputs,
-           keep_dimensions, expected_groups, integer)
+           keep_dimensions, expected_groups, integer, has_filters_last)
+
+// The shape of the weights of any of the four, with any filters that come last moved to the front.
+Shape filters_first(const Operands& operands);
 
 // Weights [out, rows, columns, in]. An input with G times `in` channels makes G groups. In f32 it
 // may have a fourth input, of the output's shape, which is added before the activation.

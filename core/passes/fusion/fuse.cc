@@ -7,6 +7,7 @@
 #include "ir/ops/movement.h"
 #include "ir/ops/pool.h"
 #include "passes/fusion/sizes.h"
+#include "passes/layout/permutation.h"
 #include "passes/passes.h"
 
 namespace npu::passes {
@@ -146,6 +147,21 @@ void fuse_padding(ir::Node& node, const Editor& editor) {
   }
 }
 
+// Axon's weights arrive with their filters last, and are packed in each run in any case. So the
+// packing can read them as they are.
+bool absorb_transposed_weights(const ir::Node& node, Editor& editor) {
+  const ir::Node* transpose =
+      node.op == &ir::kConvolution ? editor.writer(node.inputs[1], ir::kTranspose) : nullptr;
+  if (transpose == nullptr || editor.value(node.inputs[1]).type != ir::Type::kF32 ||
+      known_permutation(editor.value(transpose->inputs[1])) != Permutation{3, 0, 1, 2})
+    return false;
+  ir::Node layer = node;
+  layer.inputs[1] = transpose->inputs[0];
+  std::any_cast<ir::Linear&>(layer.attributes).has_filters_last = true;
+  editor.append(std::move(layer));
+  return true;
+}
+
 }  // namespace
 
 void fuse(ir::Graph& graph) {
@@ -162,6 +178,12 @@ void fuse(ir::Graph& graph) {
     editor.append(std::move(*layer));
     return true;
   });
+  const auto has_fed_filters = [&](const ir::Node& node) {
+    return node.op == &ir::kConvolution && !graph.values[node.inputs[1]].data;
+  };
+  if (std::ranges::none_of(graph.nodes, has_fed_filters)) return;
+  Editor last(std::move(graph));
+  graph = last.rewrite([&](const ir::Node& node) { return absorb_transposed_weights(node, last); });
 }
 
 }  // namespace npu::passes

@@ -8,13 +8,19 @@ defmodule CixP1.Inputs do
   @probe_size 1024
 
   @spec in_order(graph_or_job :: reference(), term()) :: CixP1.result([CixP1.input()])
-  def in_order(_owner, inputs) when length(inputs) >= 0, do: prepare_each(inputs, 0)
+  def in_order(_owner, inputs) when length(inputs) >= 0 do
+    with {:ok, _axes} <- vectorized_axes(inputs), do: prepare_each(inputs, 0)
+  end
 
   def in_order(owner, inputs) when is_map(inputs) and not is_struct(inputs) do
     {names, values} = inputs |> Map.to_list() |> Enum.unzip()
 
     with {:ok, indices} <- Nif.find_inputs(owner, Enum.map(names, &key/1)) do
-      indices |> Enum.zip(values) |> List.keysort(0) |> Enum.map(&elem(&1, 1)) |> prepare_each(0)
+      indices
+      |> Enum.zip(values)
+      |> List.keysort(0)
+      |> Enum.map(&elem(&1, 1))
+      |> then(&in_order(owner, &1))
     end
   end
 
@@ -47,6 +53,27 @@ defmodule CixP1.Inputs do
      "invalid input: input #{Errors.brief(key)} takes a binary, a CixP1.Tensor or an Nx.Tensor, " <>
        "got #{Errors.brief(other)}"}
   end
+
+  @doc "A model pairs its inputs row by row, where Nx would cross axes of different names."
+  @spec vectorized_axes(term()) :: CixP1.result(keyword(pos_integer()))
+  def vectorized_axes(inputs) when is_map(inputs) and not is_struct(inputs),
+    do: vectorized_axes(Map.values(inputs))
+
+  def vectorized_axes(inputs) when length(inputs) >= 0 do
+    case for(%{vectorized_axes: [_ | _] = axes} <- inputs, do: axes) do
+      [] ->
+        {:ok, []}
+
+      [first | others] ->
+        if other = Enum.find(others, &(&1 != first)),
+          do:
+            {:error,
+             "invalid input: the inputs have different vectorized axes, #{inspect(first)} and #{inspect(other)}"},
+          else: {:ok, first}
+    end
+  end
+
+  def vectorized_axes(_no_inputs), do: {:ok, []}
 
   @doc "Makes each Nx tensor among some values a `CixP1.Tensor`, which needs no Nx where it goes."
   @spec from_nx(term()) :: term()

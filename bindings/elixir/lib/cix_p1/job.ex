@@ -11,7 +11,7 @@ defmodule CixP1.Job do
   `cancel/1` and `close/1`.
   """
 
-  alias CixP1.{Graph, Inputs, Nif, Options, Reply, Report}
+  alias CixP1.{Graph, Inputs, Nif, Options, Outputs, Reply, Report}
 
   @enforce_keys [:resource, :graph]
   defstruct @enforce_keys
@@ -72,7 +72,7 @@ defmodule CixP1.Job do
   def get_output(%__MODULE__{resource: resource}, key, options \\ []) do
     with {:ok, settings} <- Options.take(options, [:as]),
          {:ok, tensor} <- Nif.job_output(resource, Inputs.key(key)),
-         do: {:ok, present(tensor, settings.as)}
+         do: Outputs.present({:ok, contents(tensor, settings.as)}, settings.as)
   end
 
   @doc "Every output of the last run."
@@ -80,7 +80,7 @@ defmodule CixP1.Job do
   def get_outputs(%__MODULE__{resource: resource}, options \\ []) do
     with {:ok, settings} <- Options.take(options, [:as]),
          {:ok, tensors} <- Nif.job_outputs(resource),
-         do: {:ok, Enum.map(tensors, &present(&1, settings.as))}
+         do: Outputs.present({:ok, Enum.map(tensors, &contents(&1, settings.as))}, settings.as)
   end
 
   @doc "Returns recurrent state to its initial value."
@@ -112,7 +112,6 @@ defmodule CixP1.Job do
   @spec close(t()) :: :ok
   def close(%__MODULE__{resource: resource}), do: Nif.close(resource)
 
-  defp present(tensor, :tensor), do: tensor
-  defp present(tensor, :nx), do: CixP1.Nx.to_nx(tensor)
-  defp present(tensor, :binary), do: tensor.data
+  defp contents(tensor, :binary), do: tensor.data
+  defp contents(tensor, _as), do: tensor
 end

@@ -39,7 +39,7 @@ defmodule CixP1.Nx do
 
   @doc "Turns an Nx tensor into a `CixP1.Tensor`. Vectorized axes become its first ones."
   @spec from_nx(nx_tensor()) :: Tensor.t()
-  def from_nx(tensor) do
+  def from_nx(tensor) when is_struct(tensor, Nx.Tensor) do
     tensor = nx().devectorize(tensor)
     typespec = Typespec.tensor(nx().type(tensor), nx().shape(tensor))
 
@@ -54,7 +54,7 @@ defmodule CixP1.Nx do
   axes. It also works inside `defn`, and on values of another type, such as a mean of stored ones.
   """
   @spec dequantize(nx_tensor(), Tensor.quantization()) :: nx_tensor()
-  def dequantize(tensor, %{data_type: type} = descriptor) do
+  def dequantize(tensor, %{data_type: type} = descriptor) when is_struct(tensor, Nx.Tensor) do
     # Nx's own backend would take seconds for a detector's output.
     if match?(%{data: %{__struct__: Nx.BinaryBackend}}, tensor) and
          Typespec.type_name(tensor.type) == Typespec.type_name(type),

@@ -5,24 +5,18 @@ defmodule CixP1.Outputs do
   alias CixP1.Tensor
 
   @doc "Turns each `CixP1.Tensor` in a result, however deep, into an Nx tensor if that is wanted."
-  @spec present(result, atom()) :: result | term() when result: term()
-  def present(result, as) when as != :nx, do: result
-  def present(%Tensor{} = tensor, :nx), do: CixP1.Nx.to_nx(tensor)
-  def present(list, :nx) when is_list(list), do: Enum.map(list, &present(&1, :nx))
-  def present({first, second}, :nx), do: {present(first, :nx), present(second, :nx)}
-  def present(%{} = map, :nx), do: Map.new(map, &present(&1, :nx))
-  def present(other, :nx), do: other
+  @spec present(CixP1.result(term()), atom()) :: CixP1.result(term())
+  def present({:ok, value}, :nx) do
+    {:ok, to_nx(value)}
+  catch
+    {:empty, typespec} ->
+      {:error,
+       "unsupported: an output is #{typespec}, and Nx has no empty tensors; use `as: :tensor`"}
+  end
 
-  @doc "The vectorized axes of the first input that has any."
-  @spec vectorized_axes(term()) :: keyword(pos_integer())
-  def vectorized_axes(inputs) when is_map(inputs) and not is_struct(inputs),
-    do: vectorized_axes(Map.values(inputs))
+  def present(result, _as), do: result
 
-  def vectorized_axes([%{vectorized_axes: [_ | _] = axes} | _later]), do: axes
-  def vectorized_axes([_plain | later]), do: vectorized_axes(later)
-  def vectorized_axes(_none), do: []
-
-  @doc "Gives those axes to each Nx output that starts with their sizes."
+  @doc "Gives the inputs' vectorized axes to each Nx output that starts with their sizes."
   @spec vectorize(result, keyword(pos_integer())) :: result when result: term()
   def vectorize(result, []), do: result
 
@@ -39,4 +33,11 @@ defmodule CixP1.Outputs do
   end
 
   def vectorize(other, _axes), do: other
+
+  defp to_nx(%Tensor{data: "", typespec: typespec}), do: throw({:empty, typespec})
+  defp to_nx(%Tensor{} = tensor), do: CixP1.Nx.to_nx(tensor)
+  defp to_nx(list) when is_list(list), do: Enum.map(list, &to_nx/1)
+  defp to_nx({first, second}), do: {to_nx(first), to_nx(second)}
+  defp to_nx(%{} = map), do: Map.new(map, &to_nx/1)
+  defp to_nx(other), do: other
 end

@@ -1,7 +1,7 @@
 defmodule CixP1.Run do
   @moduledoc "A run that `CixP1.async/3` started. `owner` receives `{ref, result}` when it ends."
 
-  alias CixP1.{Errors, Nif, Options}
+  alias CixP1.{Errors, Graph, Inputs, Nif, Options, Outputs, Reply}
 
   @derive {Inspect, only: [:ref, :owner]}
   @enforce_keys [:ref, :owner, :resource]
@@ -10,6 +10,39 @@ defmodule CixP1.Run do
   @type t :: %__MODULE__{ref: reference(), owner: pid(), resource: reference()}
 
   @longest_receive_ms 0xFFFFFFFF
+  @options [:timeout_ms, :as, :quantize]
+
+  @doc false
+  @spec to_the_end(Graph.t(), CixP1.inputs(), [CixP1.run_option()]) ::
+          CixP1.result([CixP1.output()])
+  def to_the_end(graph, inputs, options) do
+    with {:ok, settings} <- Options.take(options, @options),
+         {:ok, axes} <- Inputs.vectorized_axes(inputs) do
+      Reply.wait_for(&with({:ok, _job} <- submit(graph, inputs, settings, &1, :wait), do: :ok))
+      |> Outputs.present(settings.as)
+      |> Outputs.vectorize(axes)
+    end
+  end
+
+  @doc false
+  @spec start(Graph.t(), CixP1.inputs(), [CixP1.run_option()]) :: CixP1.result(t())
+  def start(graph, inputs, options) do
+    tag = make_ref()
+
+    with {:ok, %{as: as} = settings} when as != :nx <- Options.take(options, @options),
+         {:ok, job} <- submit(graph, inputs, settings, tag, :refuse) do
+      {:ok, %__MODULE__{ref: tag, owner: self(), resource: job}}
+    else
+      # The message comes straight from a native thread, which cannot call Nx.
+      {:ok, _settings} ->
+        Errors.invalid_argument(
+          "async gives no Nx tensors; use `as: :tensor`, or run/3 in a Task"
+        )
+
+      {:error, message} ->
+        {:error, message}
+    end
+  end
 
   @doc false
   @spec await(t(), CixP1.timeout_ms()) :: CixP1.result([CixP1.output()])
@@ -37,6 +70,13 @@ defmodule CixP1.Run do
     :ok = Nif.job_cancel(run.resource)
     _discarded = if run.owner == self(), do: await(run, :infinity)
     :ok
+  end
+
+  defp submit(graph, inputs, settings, tag, when_full) do
+    with {:ok, inputs} <- Inputs.in_order(graph.resource, inputs) do
+      request = {tag, Options.nanoseconds(settings.timeout_ms), when_full}
+      Nif.run_start(graph.resource, inputs, settings.quantize, settings.as != :binary, request)
+    end
   end
 
   defp receive_limit(timeout_ms) when timeout_ms in 1..@longest_receive_ms, do: timeout_ms

@@ -92,6 +92,12 @@ defmodule CixP1.Serving do
         "unsupported: an output is #{output.typespec}, whose first axis is not the batch of #{size}"
       )
 
+  defp rows(%{typespec: %{type: {_kind, bits}} = typespec}, _first, _count) when bits < 8,
+    do:
+      raise(
+        "unsupported: a serving cannot split #{typespec}, whose elements are narrower than a byte"
+      )
+
   # Those past the tensor's end are zeros.
   defp rows(%{data: data, typespec: %{type: type, shape: shape}}, first, count) do
     row = div(byte_size(data), elem(shape, 0))

@@ -23,6 +23,20 @@ defmodule CixP1.NxCases do
     end
   end
 
+  defn guarded_twice(x, i) do
+    {value, gradient} =
+      value_and_grad(x, fn x -> if i < 3, do: Nx.take(x, i) ** 2, else: Nx.sum(x) end)
+
+    {value, gradient}
+  end
+
+  defn loop_after_product(x) do
+    {sum, _square} =
+      while({sum = Nx.sum(x), square = Nx.dot(x, x)}, i <- 0..2, do: {sum + square[i][i], square})
+
+    sum
+  end
+
   defn nested_loops(x) do
     while x, i <- 0..2 do
       {x, _i} =
@@ -88,6 +102,8 @@ defmodule CixP1.NxCases do
       {"while and if", &collatz/2, [Nx.s32(27), reals({4})]},
       {"a branch that is not taken does not divide", &guarded/2, [Nx.s32([7, -9]), Nx.s32(0)]},
       {"the last branch", &guarded/2, [Nx.s32([7, -9]), Nx.s32(4)]},
+      {"two branches guard the same index", &guarded_twice/2, [reals({3}), Nx.s32(7)]},
+      {"a product before a loop", &loop_after_product/1, [reals({3, 3})]},
       {"nested loops", &nested_loops/1, [reals({3, 3})]},
       {"random numbers", &draws/1, [Nx.Random.key(7)]},
       {"a hook that nobody handles", &unhandled_hook/1, [reals({2})]},
@@ -143,6 +159,14 @@ defmodule CixP1.NxCases do
       {"NaN",
        &{Nx.argmax(&1), Nx.argmin(&1), Nx.reduce_min(&1), Nx.max(&1, 0), Nx.sort(&1),
         Nx.is_nan(&1), Nx.not_equal(&1, &1), Nx.all(&1)}, [odd]},
+      {"u64 beside signed numbers",
+       &{Nx.greater(&1, &2), Nx.less_equal(&2, &1), Nx.equal(&1, &2), Nx.less(&1, 1)},
+       [Nx.u64([2 ** 64 - 1, 0, 5, 2 ** 63]), Nx.s64([-1, -3, 5, 7])]},
+      {"near zero", &{Nx.divide(Nx.expm1(&1), &1), Nx.divide(Nx.log1p(&1), &1)},
+       [Nx.f32([1.0e-8, -3.0e-7, 0.01, -0.9, 20])]},
+      {"Fourier in f64",
+       &{Nx.fft(&1, length: 7), Nx.ifft(Nx.fft(&1, axis: 0), axis: 0, length: 2)},
+       [reals({3, 5}, :f64)]},
       {"bits", &{Nx.population_count(&1), Nx.count_leading_zeros(&1), Nx.bitwise_not(&1)},
        [Nx.s16([0, 1, -1, 300, -32_768])]},
       {"mixed types",

@@ -28,6 +28,18 @@ defmodule CixP1.WithNx.GraphsTest do
     assert Job.get_outputs(job, as: :nx) == {:ok, [Nx.max(x, 0)]}
   end
 
+  test "different vectorized axes and empty outputs are errors, also from a server" do
+    graph = ok!(Graph.load(context(), fixture("signatures.tflite"), signature: "combine"))
+    server = start_supervised!({Server, model: fn _context -> {:ok, graph} end})
+    crossed = for name <- [:p, :q], do: Nx.vectorize(Nx.iota({2, 3}, type: :f32), name)
+    empty = Tensor.new("", :f32, {0, 3})
+
+    for run <- [&CixP1.run(graph, &1, as: :nx), &Server.run(server, &1, as: :nx)] do
+      assert_error(run.(crossed), "invalid input", ["[p: 2] and [q: 2]"])
+      assert_error(run.([empty, empty]), "unsupported", ["empty"])
+    end
+  end
+
   test "a mask feeds a pred input, and other bytes do not" do
     graph = one_operator(:pred, {2}, :reshape, shape: [2])
     assert CixP1.run(graph, [Nx.greater(Nx.s32([1, -1]), 0)], as: :nx) == {:ok, [Nx.u8([1, 0])]}

@@ -4,7 +4,9 @@ defmodule CixP1.Compiler.Complex do
 
   import CixP1.Compiler.Value
 
-  alias CixP1.Compiler.{Elementwise, Types, Value}
+  alias CixP1.Compiler.{Elementwise, Products, Types, Value}
+
+  @pi :math.pi()
 
   @type pair :: {Value.t(), Value.t()}
 
@@ -60,21 +62,34 @@ defmodule CixP1.Compiler.Complex do
 
   @spec fourier(:fft | :ifft, Types.held(), keyword(), Value.type()) :: pair()
   def fourier(op, x, options, type) do
-    signal = x |> Types.widen(type) |> Types.store(type)
-    {axis, length} = {options[:axis], options[:length]}
+    {re, im} = transform(op, Types.widen(x, type), options[:axis], options[:length], type)
+    flush = &where(compare("LessOrEqual", unary("Abs", &1), options[:eps]), 0, &1)
+    {flush.(re), flush.(im)}
+  end
+
+  defp transform(op, z, axis, length, {:c, 64} = type) do
+    signal = Types.store(z, type)
     operands = [signal, scalar(length, {:s, 64}), scalar(axis, {:s, 64})]
     inverse = if op == :ifft, do: 1, else: 0
 
-    bins =
-      new(
-        "DFT",
-        operands,
-        [inverse: inverse],
-        signal.type,
-        List.replace_at(signal.shape, axis, length)
-      )
+    "DFT"
+    |> new(operands, [inverse: inverse], signal.type, List.replace_at(signal.shape, axis, length))
+    |> Types.load(type)
+  end
 
-    Types.load(where(compare("LessOrEqual", unary("Abs", bins), options[:eps]), 0, bins), type)
+  # The engine's transform is in f32, so this one is a product with the matrix of its factors.
+  defp transform(op, {%{shape: shape}, _im} = z, axis, length, _c128) do
+    size = min(Enum.at(shape, axis), length)
+    turns = binary("Mod", multiply(places([size, 1], 0), places([length], 0)), length)
+    {radius, sign} = if op == :ifft, do: {1 / length, 2}, else: {1, -2}
+    factors = polar(radius, multiply(cast(turns, {:f, 64}), sign * @pi / length))
+    order = List.delete(axes(shape), axis) ++ [axis]
+
+    product(z, factors, fn signal, matrix ->
+      {slice(signal, axis, 0, size), [axis], []}
+      |> Products.dot({matrix, [0], []})
+      |> transpose_back(order)
+    end)
   end
 
   defp compute(:add, operands), do: parts(operands, fn [a, b] -> add(a, b) end)
@@ -108,6 +123,18 @@ defmodule CixP1.Compiler.Complex do
     do: {multiply(radius, unary("Cos", angle)), multiply(radius, unary("Sin", angle))}
 
   defp angle({re, im}), do: binary("npu.Atan2", im, re)
-  defp magnitude(z), do: unary("Sqrt", squared_magnitude(z))
+
+  # The larger part is taken out, so that no square overflows or underflows.
+  defp magnitude({re, im}) do
+    larger = binary("Max", unary("Abs", re), unary("Abs", im))
+    rest = unary("Sqrt", squared_magnitude({divide(re, larger), divide(im, larger)}))
+
+    where(
+      binary("Or", compare("Equal", larger, 0), test("IsInf", larger)),
+      larger,
+      multiply(larger, rest)
+    )
+  end
+
   defp squared_magnitude({re, im}), do: add(multiply(re, re), multiply(im, im))
 end

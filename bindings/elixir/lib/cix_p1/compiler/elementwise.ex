@@ -9,7 +9,7 @@ defmodule CixP1.Compiler.Elementwise do
 
   @unary Map.merge(
            Map.new(
-             ~w(exp expm1 log log1p sigmoid sqrt erf cos sin tan cosh sinh tanh acos asin atan acosh asinh atanh abs sign)a,
+             ~w(exp log sigmoid sqrt erf cos sin tan cosh sinh tanh acos asin atan acosh asinh atanh abs sign)a,
              &{&1, String.capitalize(Atom.to_string(&1))}
            ),
            %{negate: "Neg", bitwise_not: "BitwiseNot"}
@@ -36,13 +36,28 @@ defmodule CixP1.Compiler.Elementwise do
     less_equal: "LessOrEqual"
   }
   @logic %{logical_and: "And", logical_or: "Or", logical_xor: "Xor"}
-  @others ~w(not_equal is_nan is_infinity select clip remainder left_shift right_shift rsqrt cbrt erfc erf_inv floor ceil round population_count count_leading_zeros real imag)a
+  @others ~w(not_equal is_nan is_infinity select clip remainder left_shift right_shift expm1 log1p rsqrt cbrt erfc erf_inv floor ceil round population_count count_leading_zeros real imag)a
 
   @spec ops() :: [atom()]
   def ops, do: Enum.flat_map([@unary, @binary, @comparisons, @logic], &Map.keys/1) ++ @others
 
   @doc "`type` is the result's."
   @spec lower(atom(), [Value.t()], Value.type()) :: Value.t()
+  # No type holds both a u64 and a negative number.
+  def lower(op, [%{type: left} = a, %{type: right} = b], type)
+      when is_map_key(@comparisons, op) and {:u, 64} in [left, right] and
+             :s in [elem(left, 0), elem(right, 0)] do
+    {signed, holding} =
+      if left == {:u, 64}, do: {b, [:greater, :greater_equal]}, else: {a, [:less, :less_equal]}
+
+    is_negative = compare("Less", signed, 0)
+    unsigned = lower(op, [cast(a, {:u, 64}), cast(b, {:u, 64})], type)
+
+    if op in holding,
+      do: binary("Or", is_negative, unsigned),
+      else: binary("And", unary("Not", is_negative), unsigned)
+  end
+
   def lower(op, [a, b], _type) when is_map_key(@comparisons, op) do
     type = merged(a.type, b.type)
     compare(@comparisons[op], cast(a, type), cast(b, type))
@@ -97,6 +112,8 @@ defmodule CixP1.Compiler.Elementwise do
     where(is_tie, add(x, multiply(unary("Sign", x), 0.5)), nearest)
   end
 
+  defp compute(:expm1, [x], _type), do: Special.expm1(x)
+  defp compute(:log1p, [x], _type), do: Special.log1p(x)
   defp compute(:rsqrt, [x], _type), do: unary("Reciprocal", unary("Sqrt", x))
   defp compute(:cbrt, [x], _type), do: in_doubles(x, &Special.cbrt/1)
   defp compute(:erfc, [x], _type), do: in_doubles(x, &Special.erfc/1)

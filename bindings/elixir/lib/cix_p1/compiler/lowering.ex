@@ -9,7 +9,14 @@ defmodule CixP1.Compiler.Lowering do
 
   @type expression :: struct()
 
-  @on_each_element [:parameter, :constant, :metadata, :as_type, :bitcast | Elementwise.ops()]
+  @on_each_element [
+    :parameter,
+    :constant,
+    :metadata,
+    :block,
+    :as_type,
+    :bitcast | Elementwise.ops()
+  ]
 
   @doc "`parameters` are by their position. `hooks` are the names of those that have a handler."
   @spec lower([expression()], %{non_neg_integer() => Types.held()}, [atom()]) :: [Types.held()]
@@ -116,12 +123,15 @@ defmodule CixP1.Compiler.Lowering do
 
     goes_on = &Complex.truth_of(hd(lower_inside(test, with_values.(&1), scope)))
     turn = &store(lower_inside(pick(body, changing), with_values.(&1), scope), types)
-    {with_values.(loop(store(pick(start, changing), types), goes_on, turn)), scope}
+    unchanging = Enum.flat_map(pick(start, axes(start) -- changing), &Types.parts/1)
+    {with_values.(loop(store(pick(start, changing), types), unchanging, goes_on, turn)), scope}
   end
 
   defp lower_node(:block, [kind, arguments, default, _function], tensor, scope) do
     {operands, scope} = lower_all(Enum.take_while(arguments, &(not is_list(&1))), scope)
-    {lower_block(kind, operands, tensor) || lower_inside(default, operands, scope), scope}
+
+    {lower_block(kind, operands, tensor) || lower_inside(default, operands, scope, scope.only),
+     scope}
   end
 
   defp lower_node(:fun, [_parameters, body, _origin], tensor, scope) do

@@ -4,7 +4,7 @@ defmodule CixP1.Compiler.Products do
 
   import CixP1.Compiler.Value
 
-  alias CixP1.Compiler.{Movement, Value}
+  alias CixP1.Compiler.{Movement, Value, Windows}
 
   @doc "Each operand comes with its contracted axes and its batch axes."
   @spec dot({Value.t(), [integer()], [integer()]}, {Value.t(), [integer()], [integer()]}) ::
@@ -42,7 +42,7 @@ defmodule CixP1.Compiler.Products do
     kernel = transpose(kernel, options[:kernel_permutation])
 
     x
-    |> in_groups(0, kernel, options[:batch_group_size], &convolve(&1, &2, options))
+    |> in_groups(kernel, options[:batch_group_size], &convolve(&1, &2, options))
     |> transpose_back(options[:output_permutation])
   end
 
@@ -68,7 +68,7 @@ defmodule CixP1.Compiler.Products do
     {down, across} = {length(a.shape) - 2, length(a.shape) - 1}
     size = List.last(a.shape)
 
-    fold(size, expand(scalar(0, b.type), b.shape), fn turn, x ->
+    fold(size, expand(scalar(0, b.type), b.shape), [a, b], fn turn, x ->
       at = reshape(if(is_lower, do: turn, else: subtract(size - 1, turn)), [1])
       row = gather(a, at, down)
 
@@ -92,30 +92,26 @@ defmodule CixP1.Compiler.Products do
   defp matmul(a, b),
     do: new("MatMul", [a, b], [], a.type, List.replace_at(a.shape, -1, List.last(b.shape)))
 
-  # Each part of an axis of the input meets its own part of the filters.
-  defp in_groups(x, axis, kernel, count, convolve) do
-    part = fn whole, along, group ->
-      size = div(Enum.at(whole.shape, along), count)
-      slice(whole, along, group * size, size)
+  # Each part of the batch meets its own part of the filters.
+  defp in_groups(x, kernel, count, convolve) do
+    part = fn %{shape: [size | _]} = whole, group ->
+      slice(whole, 0, group * div(size, count), div(size, count))
     end
 
     concatenate(
-      for(group <- 0..(count - 1), do: convolve.(part.(x, axis, group), part.(kernel, 0, group))),
+      for(group <- 0..(count - 1), do: convolve.(part.(x, group), part.(kernel, group))),
       1
     )
   end
 
-  defp convolve(x, %{shape: [filters, _depth | window]} = kernel, options) do
+  defp convolve(x, %{shape: [filters, depth | window]} = kernel, options) do
     {strides, dilations, groups} =
       {options[:strides], options[:kernel_dilation], options[:feature_group_size]}
 
     padded = pad(x, [{0, 0}, {0, 0} | options[:padding]], 0)
     [batch, _channels | sizes] = padded.shape
 
-    outputs =
-      Enum.zip_with([sizes, window, strides, dilations], fn [size, taps, stride, dilation] ->
-        div(size - (taps - 1) * dilation - 1, stride) + 1
-      end)
+    outputs = Enum.zip_with([sizes, window, strides, dilations], &Windows.count/1)
 
     if x.type == {:f, 32} and length(window) <= 3 do
       {lows, highs} = Enum.unzip(options[:padding])
@@ -126,32 +122,19 @@ defmodule CixP1.Compiler.Products do
       attributes = [strides: strides, dilations: dilations, group: groups] ++ pads
       new("Conv", [x, kernel], attributes, x.type, [batch, filters | outputs])
     else
-      in_groups(
-        padded,
-        1,
-        kernel,
-        groups,
-        &sum_taps(&1, &2, Enum.zip([Enum.drop(axes(x.shape), 2), outputs, strides, dilations]))
-      )
+      cells = Windows.cells(sizes, window, strides, dilations)
+      [taps, places] = cells.shape
+      patches = padded |> reshape([batch, groups, depth, Enum.product(sizes)]) |> gather(cells, 3)
+      rows = div(filters, groups)
+
+      operands = [
+        reshape(kernel, [groups, rows, depth * taps]),
+        reshape(patches, [batch, groups, depth * taps, places])
+      ]
+
+      "MatMul"
+      |> new(operands, [], x.type, [batch, groups, rows, places])
+      |> reshape([batch, filters | outputs])
     end
-  end
-
-  defp sum_taps(x, kernel, []) do
-    [filters, depth | _ones] = kernel.shape
-    [batch, _depth | sizes] = x.shape
-    product = dot({x, [1], []}, {reshape(kernel, [filters, depth]), [1], []})
-
-    product
-    |> reshape([batch, Enum.product(sizes), filters])
-    |> flip()
-    |> reshape([batch, filters | sizes])
-  end
-
-  defp sum_taps(x, kernel, [{axis, count, stride, dilation} | later]) do
-    0..(Enum.at(kernel.shape, axis) - 1)
-    |> Enum.map(
-      &sum_taps(slice(x, axis, &1 * dilation, count, stride), slice(kernel, axis, &1, 1), later)
-    )
-    |> Enum.reduce(&add/2)
   end
 end

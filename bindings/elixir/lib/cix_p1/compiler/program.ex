@@ -24,9 +24,6 @@ defmodule CixP1.Compiler.Program do
           result_types: [Value.type()]
         }
 
-  # These are newer than the opset that we write.
-  @too_new ~w(BitCast Expm1 Log1p)
-
   @doc "The parameters at the `frozen` positions become weights."
   @spec new([Lowering.expression()], [Lowering.expression()], [non_neg_integer()], [atom()]) ::
           t()
@@ -84,9 +81,9 @@ defmodule CixP1.Compiler.Program do
     IO.iodata_to_binary(Protobuf.model([inputs, initializers, program.graph], domains))
   end
 
-  @doc "The operators that other runtimes would not know."
+  @doc "The operators that are our own, or newer than the opset that we write."
   @spec unportable(t()) :: [String.t()]
-  def unportable(program), do: Enum.filter(program.operators, &(private?(&1) or &1 in @too_new))
+  def unportable(program), do: Enum.filter(program.operators, &(private?(&1) or &1 == "BitCast"))
 
   @spec run(t(), Graph.t(), [bitstring()], CixP1.timeout_ms()) :: CixP1.result([bitstring()])
   def run(program, graph, inputs, timeout_ms) do

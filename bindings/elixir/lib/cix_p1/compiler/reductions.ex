@@ -87,6 +87,12 @@ defmodule CixP1.Compiler.Reductions do
     {over, kept} = {Enum.sort(over), axes(x.shape) -- over}
     {count, shape} = {Enum.product(pick(x.shape, over)), pick(x.shape, kept)}
     slices = x |> transpose(over ++ kept) |> reshape([count | shape])
-    fold(count, expand(initial, shape), &expand(combine.(gather(slices, &1, 0), &2), shape))
+
+    fold(
+      count,
+      expand(initial, shape),
+      [slices],
+      &expand(combine.(gather(slices, &1, 0), &2), shape)
+    )
   end
 end

@@ -1,6 +1,6 @@
 defmodule CixP1.Compiler.Special do
   @moduledoc false
-  # Functions that ONNX lacks, from those that it has. They take and give f64.
+  # Functions that ONNX lacks, from those that it has. The last three need f64.
 
   import CixP1.Compiler.Value
 
@@ -8,6 +8,24 @@ defmodule CixP1.Compiler.Special do
 
   @pi :math.pi()
   @root_pi :math.sqrt(@pi)
+
+  @spec expm1(Value.t()) :: Value.t()
+  def expm1(x) do
+    half = divide(x, 2)
+    near_zero = multiply(multiply(unary("Sinh", half), 2), unary("Exp", half))
+    where(compare("Less", unary("Abs", x), 1), near_zero, subtract(unary("Exp", x), 1))
+  end
+
+  @doc "Near 0, the logarithm is scaled by what rounding did to 1 + x."
+  @spec log1p(Value.t()) :: Value.t()
+  def log1p(x) do
+    sum = add(x, 1)
+
+    scaled =
+      where(compare("Equal", sum, 1), x, multiply(unary("Log", sum), divide(x, subtract(sum, 1))))
+
+    where(compare("Less", unary("Abs", x), 1), scaled, unary("Log", sum))
+  end
 
   @spec cbrt(Value.t()) :: Value.t()
   def cbrt(x), do: multiply(unary("Sign", x), binary("Pow", unary("Abs", x), 1 / 3))

@@ -20,6 +20,10 @@ defmodule CixP1.Compiler.Types do
   def carrier({kind, bits} = type) when is_integer_type(type), do: {kind, max(bits, 8)}
   def carrier({_float, bits}), do: {:f, max(bits, 32)}
 
+  @spec parts(held()) :: [Value.t()]
+  def parts({re, im}), do: [re, im]
+  def parts(x), do: [x]
+
   @doc "Makes an operand ready for arithmetic in a type that is at least as wide as its own."
   @spec widen(held(), Value.type()) :: held()
   def widen({re, im}, {:c, _bits} = type), do: {cast(re, carrier(type)), cast(im, carrier(type))}

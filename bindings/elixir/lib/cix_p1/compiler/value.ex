@@ -207,9 +207,12 @@ defmodule CixP1.Compiler.Value do
     several("If", [condition], branches, specs(if_true))
   end
 
-  @doc "Replaces the values by what `turn` gives, for as long as `goes_on` says so."
-  @spec loop([t()], ([t()] -> t()), ([t()] -> [t()])) :: [t()]
-  def loop(initial, goes_on, turn) do
+  @doc """
+  Replaces the values by what `turn` gives, for as long as `goes_on` says so. Those two may read the
+  `unchanging` values, which are computed once.
+  """
+  @spec loop([t()], [t()], ([t()] -> t()), ([t()] -> [t()])) :: [t()]
+  def loop(initial, unchanging, goes_on, turn) do
     [_count, _going | variables] =
       parameters =
       for {type, shape} <- [{@s64, []}, {@pred, []} | specs(initial)],
@@ -217,18 +220,24 @@ defmodule CixP1.Compiler.Value do
 
     next = turn.(variables)
     body = {:graph, parameters, [goes_on.(next) | next]}
-    several("Loop", [nil, goes_on.(initial) | initial], [body: body], specs(initial))
+
+    several(
+      "Loop",
+      [nil, goes_on.(initial) | initial],
+      [body: body, keeps_outside: unchanging],
+      specs(initial)
+    )
   end
 
   @doc "Calls `turn` with each index below `count`, as an s64, and with its own last result."
-  @spec fold(pos_integer(), t(), (t(), t() -> t())) :: t()
-  def fold(count, initial, turn) do
+  @spec fold(pos_integer(), t(), [t()], (t(), t() -> t())) :: t()
+  def fold(count, initial, unchanging, turn) do
     goes_on = fn [index, _value] -> compare("Less", index, count) end
     next = fn [index, value] -> [add(index, 1), turn.(index, value)] end
-    List.last(loop([scalar(0, @s64), initial], goes_on, next))
+    List.last(loop([scalar(0, @s64), initial], unchanging, goes_on, next))
   end
 
-  @spec axes(shape()) :: [non_neg_integer()]
+  @spec axes(list()) :: [non_neg_integer()]
   def axes(shape), do: Enum.to_list(0..(length(shape) - 1)//1)
 
   @spec pick([item], [non_neg_integer()]) :: [item] when item: term()
@@ -246,5 +255,6 @@ defmodule CixP1.Compiler.Value do
 
   defp ids(values), do: Enum.map(values, &(&1 && &1.id))
   defp identify({name, {:graph, parameters, results}}), do: {name, ids(parameters), ids(results)}
+  defp identify({:keeps_outside, values}), do: ids(values)
   defp identify(attribute), do: attribute
 end

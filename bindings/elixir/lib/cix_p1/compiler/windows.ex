@@ -5,7 +5,7 @@ defmodule CixP1.Compiler.Windows do
   import Bitwise
   import CixP1.Compiler.Value
 
-  alias CixP1.Compiler.{Movement, Reductions, Types, Value}
+  alias CixP1.Compiler.{Reductions, Types, Value}
 
   @combining %{window_sum: "Add", window_product: "Mul", window_max: "Max", window_min: "Min"}
   @reducing %{
@@ -31,19 +31,41 @@ defmodule CixP1.Compiler.Windows do
 
   @spec fold(Value.t(), Value.t(), tuple(), keyword(), (Value.t(), Value.t() -> Value.t())) ::
           Value.t()
-  def fold(x, initial, window, options, combine),
-    do:
-      x
-      |> pad(options[:padding], initial)
-      |> taps(window, options)
-      |> Reductions.fold_axes(initial, [0], combine)
+  def fold(x, initial, window, options, combine) do
+    padded = pad(x, options[:padding], initial)
+    cells = cells(padded, window, options)
+    shape = Enum.map(sweeps(padded, window, options), & &1.count)
+    padded |> at(cells) |> Reductions.fold_axes(initial, [0], combine) |> reshape(shape)
+  end
+
+  @doc "Where each cell of each window lies in the flat input, as s64[cells, windows]."
+  @spec cells(Value.shape(), Value.shape(), [pos_integer()], [pos_integer()]) :: Value.t()
+  def cells(sizes, window, strides, dilations) do
+    counts = Enum.zip_with([sizes, window, strides, dilations], &count/1)
+
+    offsets = fn shape, steps ->
+      for {step, axis} <- Enum.with_index(steps), reduce: scalar(0, {:s, 64}) do
+        sum ->
+          add(sum, multiply(places(shape, axis), step * Enum.product(Enum.drop(sizes, axis + 1))))
+      end
+    end
+
+    add(
+      reshape(offsets.(window, dilations), [Enum.product(window), 1]),
+      reshape(offsets.(counts, strides), [Enum.product(counts)])
+    )
+  end
+
+  @doc "How many windows fit along an axis, given its size and their taps, stride and dilation."
+  @spec count([pos_integer()]) :: pos_integer()
+  def count([size, taps, stride, dilation]), do: div(size - (taps - 1) * dilation - 1, stride) + 1
 
   @doc "Adds each element of `source` where its window of `x` has its last extreme one."
   @spec scatter(String.t(), [Value.t()], tuple(), keyword()) :: Value.t()
   def scatter(search, [x, source, initial], window, options) do
     padded = pad(x, options[:padding], cast(initial, x.type))
-    chosen = Reductions.place_of(search, taps(padded, window, options), 0, true)
-    cells = taps(Movement.iota(padded.shape, nil), window, options)
+    cells = cells(padded, window, options)
+    chosen = Reductions.place_of(search, at(padded, cells), 0, true)
     targets = new("GatherElements", [cells, chosen], [axis: 0], cells.type, chosen.shape)
     {size, count} = {Enum.product(padded.shape), Enum.product(source.shape)}
     operands = [expand(initial, [size]), reshape(targets, [count]), reshape(source, [count])]
@@ -54,8 +76,16 @@ defmodule CixP1.Compiler.Windows do
     |> pad(Enum.map(options[:padding], fn {low, high} -> {-low, -high} end), initial)
   end
 
+  defp cells(padded, window, options),
+    do: cells(padded.shape, Tuple.to_list(window), options[:strides], dilations(options))
+
+  defp at(x, cells), do: x |> reshape([Enum.product(x.shape)]) |> gather(cells, 0)
+
+  defp dilations(options),
+    do: options[:window_dilations] || Enum.map(options[:strides], fn _stride -> 1 end)
+
   defp sweeps(padded, window, options) do
-    dilations = options[:window_dilations] || Enum.map(padded.shape, fn _size -> 1 end)
+    dilations = dilations(options)
 
     for {axis, size, taps, stride, dilation} <-
           Enum.zip([
@@ -65,7 +95,7 @@ defmodule CixP1.Compiler.Windows do
             options[:strides],
             dilations
           ]) do
-      count = div(size - (taps - 1) * dilation - 1, stride) + 1
+      count = count([size, taps, stride, dilation])
       %{axis: axis, taps: taps, stride: stride, dilation: dilation, count: count}
     end
   end
@@ -76,14 +106,6 @@ defmodule CixP1.Compiler.Windows do
         tap <- 0..(sweep.taps - 1),
         do: slice(x, sweep.axis, tap * sweep.dilation, sweep.count, sweep.stride)
       )
-
-  # The first axis of the result goes through the cells of a window.
-  defp taps(padded, window, options) do
-    padded
-    |> sweeps(window, options)
-    |> Enum.reduce([padded], fn sweep, parts -> Enum.flat_map(parts, &slices(&1, sweep)) end)
-    |> stack(0)
-  end
 
   defp along(op, %{type: {:f, _bits}} = x, %{count: 1} = sweep) when sweep.taps > 1,
     do: reduce(@reducing[op], slice(x, sweep.axis, 0, sweep.taps, sweep.dilation), [sweep.axis])

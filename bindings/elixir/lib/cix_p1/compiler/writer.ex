@@ -1,19 +1,28 @@
 defmodule CixP1.Compiler.Writer do
   @moduledoc false
-  # Writes the nodes behind some values as an ONNX graph. Each goes in the innermost subgraph that
-  # holds all of its readers, so a branch computes what it alone needs.
+  # Writes the nodes behind some values as an ONNX graph. A node that only some branches read is
+  # written in each of those, so it runs only if one is taken: it may be slow, or fail.
 
   alias CixP1.Compiler.{Protobuf, Value}
+
+  # Branches within copied branches would else multiply without bound.
+  @most_copies 16
 
   @doc "Gives all the graph's fields but its inputs, then the inputs that it reads, and its operators."
   @spec write([Value.t()]) :: {binary(), [Value.t()], [String.t()]}
   def write(results) do
     {readers_first, _seen} = Enum.reduce(results, {[], %{}}, &visit/2)
-    scopes = Enum.reduce(readers_first, read_in(%{}, results, []), &place_inputs/2)
+    scopes = Enum.reduce(readers_first, read_in(%{}, results, [[]]), &place_inputs/2)
     values = Enum.reverse(readers_first)
     names = values |> Enum.with_index() |> Enum.reduce(%{}, &name/2) |> name_outputs(results)
     nodes = Enum.filter(values, &is_binary(&1.op))
-    state = %{names: names, scopes: scopes, nodes: Enum.group_by(nodes, &scopes[&1.id])}
+    placed = for node <- nodes, scope <- scopes[node.id], do: {scope, node}
+
+    state = %{
+      names: names,
+      scopes: scopes,
+      nodes: Enum.group_by(placed, &elem(&1, 0), &elem(&1, 1))
+    }
 
     constants =
       for %{op: :constant} = value <- values,
@@ -36,25 +45,59 @@ defmodule CixP1.Compiler.Writer do
     inner =
       for {_key, {:graph, parameters, results}} <- value.attributes, do: parameters ++ results
 
-    {values, seen} = Enum.reduce(Enum.concat([value.inputs | inner]), found, &visit/2)
+    {values, seen} = Enum.reduce(Enum.concat([reads(value) | inner]), found, &visit/2)
     {[value | values], Map.put(seen, value.id, true)}
   end
 
-  # A scope is the path of subgraphs from the main graph.
-  defp place_inputs(value, scopes) do
-    scope = scopes[value.id] || []
+  defp reads(value), do: value.inputs ++ Keyword.get(value.attributes, :keeps_outside, [])
 
-    for {key, {:graph, _parameters, results}} <- value.attributes,
-        reduce: read_in(scopes, value.inputs, scope) do
-      scopes -> read_in(scopes, results, scope ++ [{value.id, key}])
+  # A scope is the path of subgraphs from the main graph. By now all the value's readers have theirs.
+  defp place_inputs(%{inputs: [], op: op}, scopes) when is_atom(op), do: scopes
+
+  defp place_inputs(value, scopes) do
+    own = fewest(scopes[value.id])
+    scopes = scopes |> Map.put(value.id, own) |> read_in(reads(value), own)
+
+    for {key, {:graph, _parameters, results}} <- value.attributes, reduce: scopes do
+      scopes -> read_in(scopes, results, Enum.map(own, &(&1 ++ [{value.id, key}])))
     end
   end
 
-  defp read_in(scopes, values, scope) do
+  defp read_in(scopes, values, where) do
     for %{id: id} <- values,
         reduce: scopes,
-        do: (scopes -> Map.update(scopes, id, scope, &common(&1, scope)))
+        do: (scopes -> Map.update(scopes, id, where, &(where ++ &1)))
   end
+
+  defp fewest(scopes) do
+    scopes = Enum.uniq(scopes)
+
+    outermost =
+      Enum.reject(scopes, fn scope ->
+        Enum.any?(scopes, &(&1 != scope and List.starts_with?(scope, &1)))
+      end)
+
+    # What both branches read is computed in any case.
+    joined =
+      for scope <- outermost,
+          {around, [{id, :then_branch}]} <- [Enum.split(scope, -1)],
+          (around ++ [{id, :else_branch}]) in outermost,
+          do: around
+
+    cond do
+      joined != [] ->
+        fewest(joined ++ outermost)
+
+      length(outermost) <= @most_copies ->
+        outermost
+
+      true ->
+        for {_loop, within} <- Enum.group_by(outermost, &loop_of/1),
+            do: Enum.reduce(within, &common/2)
+    end
+  end
+
+  defp loop_of(scope), do: scope |> Enum.reverse() |> Enum.drop_while(&(elem(&1, 1) != :body))
 
   defp common([same | a], [same | b]), do: [same | common(a, b)]
   defp common(_a, _b), do: []
@@ -81,7 +124,7 @@ defmodule CixP1.Compiler.Writer do
   defp graph(name, scope, results, state) do
     {outputs, _taken} =
       Enum.map_reduce(Enum.with_index(results), %{}, fn {%{id: id} = result, index}, taken ->
-        own? = is_binary(result.op) and state.scopes[id] == scope and not is_map_key(taken, id)
+        own? = is_binary(result.op) and scope in state.scopes[id] and not is_map_key(taken, id)
         output = if own?, do: state.names[id], else: "#{name}_#{index}"
         copy = if own?, do: [], else: Protobuf.node("Identity", [state.names[id]], [output], [])
         {[copy, Protobuf.output(output, result.type, result.shape)], Map.put(taken, id, true)}
@@ -98,7 +141,7 @@ defmodule CixP1.Compiler.Writer do
       if value.type, do: [name], else: for(at <- 0..(hd(value.shape) - 1), do: "#{name}_#{at}")
 
     attributes =
-      Enum.map(value.attributes, fn
+      Enum.map(Keyword.delete(value.attributes, :keeps_outside), fn
         {key, {:graph, parameters, results}} ->
           inputs = Enum.map(parameters, &Protobuf.input(names[&1.id], &1.type, &1.shape))
 

@@ -2,7 +2,7 @@ defmodule CixP1.Server.Model do
   @moduledoc false
   # Turns what a server is given as its model into a graph, and runs a request on one.
 
-  alias CixP1.{Context, Errors, Graph, Job, Server, Vision}
+  alias CixP1.{Context, Errors, Graph, Job, Nif, Run, Server, Vision}
 
   @type work ::
           {:run, CixP1.inputs(), [Server.run_option()]} | {:predict, Vision.picture(), keyword()}
@@ -44,12 +44,24 @@ defmodule CixP1.Server.Model do
     end
   end
 
-  defp run(%{job: nil, graph: graph}, inputs, options), do: CixP1.run(graph, inputs, options)
+  # This process may be killed, so it opens no telemetry span that it could not close.
+  defp run(%{job: nil, graph: graph}, inputs, options), do: Run.to_the_end(graph, inputs, options)
 
   defp run(%{job: job}, inputs, options) do
-    with :ok <- Job.load_inputs(job, inputs),
+    with :ok <- await_idle(job),
+         :ok <- Job.load_inputs(job, inputs),
          :ok <- Job.infer(job, Keyword.take(options, [:timeout_ms])),
          do: Job.get_outputs(job, Keyword.take(options, [:as]))
+  end
+
+  # The run of a request that was cancelled may still be stopping.
+  defp await_idle(job) do
+    if Nif.job_state(job.resource) == {:ok, :running} do
+      Process.sleep(1)
+      await_idle(job)
+    else
+      :ok
+    end
   end
 
   defp describe(graph, outputs) do

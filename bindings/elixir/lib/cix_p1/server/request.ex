@@ -82,6 +82,11 @@ defmodule CixP1.Server.Request do
     Telemetry.reporting_exceptions(@event, started, metadata(request), fn ->
       request |> look_for_servers() |> wait()
     end)
+  catch
+    # The caller of an asynchronous request no longer watches this process.
+    kind, reason ->
+      answer(request, {:error, "internal: " <> Exception.format_banner(kind, reason)})
+      exit(:shutdown)
   end
 
   defp look_for_servers(request) do

@@ -2,7 +2,7 @@ defmodule CixP1.Server.Settings do
   @moduledoc false
   # Checks the options of a server, and of a request.
 
-  alias CixP1.{Context, Errors, Inputs, Options, Outputs, Server}
+  alias CixP1.{Context, Errors, Inputs, Options, Server}
 
   @server [name: nil, model: nil, load: [], context: [], concurrency: 1, queue: 64]
   @request [:timeout_ms, :as, :quantize, :local, :descriptors, :prepared_for]
@@ -40,9 +40,10 @@ defmodule CixP1.Server.Settings do
     allowed = if is_struct(server), do: @request -- [:quantize], else: @request
 
     with :ok <- check_stream(server),
+         {:ok, axes} <- Inputs.vectorized_axes(inputs),
          {:ok, settings} <- Options.take(options, allowed) do
       work = {:run, Inputs.from_nx(inputs), for_server_side(options)}
-      {:ok, request(settings, work, Outputs.vectorized_axes(inputs))}
+      {:ok, request(settings, work, axes)}
     end
   end
 

@@ -1,6 +1,7 @@
 #include "ir/ops/linear.h"
 
 #include "backends/cpu/ops/conv/kernels.h"
+#include "backends/cpu/ops/conv/problem.h"
 
 namespace npu::cpu {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 std::unique_ptr<Kernel> make_linear(const ir::Operands& operands, const Target& target) {
   if (ir::is_wide_factor(operands.in[0].type)) return make_plain_kernel(plan_wide_products, target);
   if (target.fast == nullptr) return make_plain_kernel(plan_linear_reference, target);
+  if (linear_attributes(operands).has_filters_last)
+    return make_plain_kernel(plan_fed_convolution, target);
   if (auto winograd = make_winograd_convolution(operands, target)) return winograd;
   if (auto depthwise = make_int8_depthwise(operands, target)) return depthwise;
   if (auto overlapped = make_overlap_add(operands, target)) return overlapped;

@@ -71,6 +71,14 @@ WeightLayout::WeightLayout(const ir::Operands& operands) {
     depth_stride = channels;
     return;
   }
+  if (is_op(operands, ir::kConvolution) && operands.attributes<ir::Linear>().has_filters_last) {
+    rows = shape[0];
+    columns = shape[1];
+    depth = shape[2];
+    depth_stride = channels;
+    tap_stride = depth * channels;
+    return;
+  }
   if (!is_op(operands, ir::kMatMul) && shape.rank() == 4) {
     rows = shape[1];
     columns = shape[2];

@@ -191,7 +191,8 @@ Step plan_convolution(const ir::Operands& operands) {
         const int64_t cell = (image * shape.rows.input + row) * shape.columns.input + column;
         const int64_t tap = tap_row * layout.columns + tap_column;
         add_products(sum, {samples.data(context), cell * shape.input_channels + first_channel, 1},
-                     {context.in(1), channel * layout.channel_stride + tap * layout.tap_stride, 1},
+                     {context.in(1), channel * layout.channel_stride + tap * layout.tap_stride,
+                      layout.depth_stride},
                      shape.depth, arithmetic);
       }
     }
