@@ -114,7 +114,7 @@ DecoderPorts::DecoderPorts(const Graph& graph) {
 }
 
 std::optional<int64_t> stated_context_length(const Graph& graph) {
-  std::filesystem::path folder = graph.folder();
+  const std::filesystem::path& folder = graph.folder();
   if (folder.empty()) return std::nullopt;
   if (const auto genai = read_settings(folder / "genai_config.json");
       genai && genai->find("model") != nullptr) {

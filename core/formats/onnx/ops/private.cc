@@ -24,9 +24,9 @@ void import_update_slice(NodeReader& reader) {
 
 OperatorRows private_operators() {
   return {
-      {"npu.Atan2", "", "Only for the Nx compiler", import_atan2},
-      {"npu.SignedShiftRight", "", "Only for the Nx compiler", import_signed_shift},
-      {"npu.UpdateSlice", "", "Only for the Nx compiler", import_update_slice},
+      {"cix_p1.Atan2", "", "Only for the Nx compiler", import_atan2},
+      {"cix_p1.SignedShiftRight", "", "Only for the Nx compiler", import_signed_shift},
+      {"cix_p1.UpdateSlice", "", "Only for the Nx compiler", import_update_slice},
   };
 }
 

@@ -75,7 +75,7 @@ defmodule CixP1.WithNx.CompilerTest do
     [y] = ok!(CixP1.run(ok!(Graph.load_binary(context(), model)), %{input_0: x}, as: :nx))
     assert y == apply(jit(&layer/4, freeze: [1, 2, 3]), [x | weights])
 
-    assert_raise ArgumentError, ~r/needs npu.Atan2/, fn ->
+    assert_raise ArgumentError, ~r/needs cix_p1.Atan2/, fn ->
       Compiler.export(&Nx.atan2/2, [x, x])
     end
   end

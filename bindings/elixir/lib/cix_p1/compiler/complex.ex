@@ -122,7 +122,7 @@ defmodule CixP1.Compiler.Complex do
   defp polar(radius, angle),
     do: {multiply(radius, unary("Cos", angle)), multiply(radius, unary("Sin", angle))}
 
-  defp angle({re, im}), do: binary("npu.Atan2", im, re)
+  defp angle({re, im}), do: binary("cix_p1.Atan2", im, re)
 
   # The larger part is taken out, so that no square overflows or underflows.
   defp magnitude({re, im}) do

@@ -23,7 +23,7 @@ defmodule CixP1.Compiler.Elementwise do
     pow: "Pow",
     max: "Max",
     min: "Min",
-    atan2: "npu.Atan2",
+    atan2: "cix_p1.Atan2",
     bitwise_and: "BitwiseAnd",
     bitwise_or: "BitwiseOr",
     bitwise_xor: "BitwiseXor"
@@ -83,7 +83,7 @@ defmodule CixP1.Compiler.Elementwise do
     do: Fusions.fuse(binary(@binary[op], a, b))
 
   defp compute(:remainder, [a, b], _type), do: binary("Mod", a, b, fmod: 1)
-  defp compute(:right_shift, [a, b], {:s, _bits}), do: binary("npu.SignedShiftRight", a, b)
+  defp compute(:right_shift, [a, b], {:s, _bits}), do: binary("cix_p1.SignedShiftRight", a, b)
   defp compute(:right_shift, [a, b], _type), do: binary("BitShift", a, b, direction: "RIGHT")
 
   defp compute(:left_shift, [%{type: {_kind, bits}} = a, b], _type),

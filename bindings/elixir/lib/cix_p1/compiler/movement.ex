@@ -52,7 +52,7 @@ defmodule CixP1.Compiler.Movement do
       put_at(x, update, starts, 0)
     else
       start = starts |> Enum.map(&if(is_integer(&1), do: scalar(&1, @s64), else: &1)) |> stack(0)
-      new("npu.UpdateSlice", [x, update, start], [], x.type, shape)
+      new("cix_p1.UpdateSlice", [x, update, start], [], x.type, shape)
     end
   end
 

@@ -77,7 +77,7 @@ defmodule CixP1.Compiler.Program do
         Protobuf.initializer(port.name, type, shape, Types.unpack(data, port.type))
       end)
 
-    domains = if Enum.any?(program.operators, &private?/1), do: ["npu"], else: []
+    domains = if Enum.any?(program.operators, &private?/1), do: ["cix_p1"], else: []
     IO.iodata_to_binary(Protobuf.model([inputs, initializers, program.graph], domains))
   end
 
@@ -103,5 +103,5 @@ defmodule CixP1.Compiler.Program do
         }
   end
 
-  defp private?(operator), do: String.starts_with?(operator, "npu.")
+  defp private?(operator), do: String.starts_with?(operator, "cix_p1.")
 end

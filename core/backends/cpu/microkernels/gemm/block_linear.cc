@@ -274,11 +274,12 @@ auto strip_kernel(const BlockLayout& layout) {
 void block_gemm(const BlockLayout& layout, const BlockTile& tile, void* scratch) {
   if (layout.strip_rows == 1) return block_gemv(layout, tile);
   // Blocks of 32 are by far the most common. Without a byte product, unrolling them would spill.
-  constexpr int kUsualDepth = kSumsInWords ? 0 : 32;
-  const auto multiply = layout.bits == 8 && kSumsInWords ? strip_kernel<0, kSumsInWords>(layout)
-                        : layout.block_depth == kUsualDepth
-                            ? strip_kernel<kUsualDepth, false>(layout)
-                            : strip_kernel<0, false>(layout);
+  auto multiply = strip_kernel<0, false>(layout);
+  if constexpr (kSumsInWords) {
+    if (layout.bits == 8) multiply = strip_kernel<0, true>(layout);
+  } else if (layout.block_depth == 32) {
+    multiply = strip_kernel<32, false>(layout);
+  }
   for (int vector = 0; vector * kLanes < tile.columns; vector += kStripVectors) {
     with_bits(layout.bits, [&]<int kBits>() {
       unpack_strip<kBits>(layout, static_cast<const char*>(tile.panel), vector,

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/engine/kernel.h"
 #include "backends/cpu/engine/loops.h"
 #include "backends/cpu/ops/matmul/head_matrices.h"
 #include "ir/ops/attention.h"

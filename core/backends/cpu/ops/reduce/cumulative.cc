@@ -34,7 +34,7 @@ class Cumulation {
   void operator()(StepContext& context) const {
     const int64_t width = is_fast() ? std::min(kMostLinesAtOnce, lines_.inner) : 1;
     const int64_t blocks = ceil_div(lines_.inner, width);
-    const auto cycles = static_cast<double>((4 + width / 4) * lines_.length + 10);
+    const double cycles = static_cast<double>((16 + width) * lines_.length) / 4 + 10;
     context.parallel(lines_.outer * blocks, cycles, [&](int64_t item, int64_t end, int) {
       int64_t plane = item / blocks * lines_.length * lines_.inner + start_;
       for (int64_t first = item % blocks * width; item < end; ++item) {
