@@ -21,6 +21,22 @@ void pack_weights(const WeightBlock& shared, void* packed) {
   }
 }
 
+// With intrinsics GCC 12 copies each lane to a register of its own. Clang has no such fault, and
+// its constraint "x" takes only whole vectors.
+template <int kLane, class Inputs>
+NPU_INLINE void add_products(BlockAccumulators& low, BlockAccumulators& high, int16x8_t weights,
+                             const Inputs& inputs) {
+#ifdef __clang__
+  int16x8_t lanes{};
+  __builtin_memcpy(&lanes, &inputs, sizeof(inputs));
+  low = (BlockAccumulators)vmlal_laneq_s16((int32x4_t)low, vget_low_s16(weights), lanes, kLane);
+  high = (BlockAccumulators)vmlal_high_laneq_s16((int32x4_t)high, weights, lanes, kLane);
+#else
+  asm("smlal %0.4s, %1.4h, %2.h[%c3]" : "+w"(low) : "w"(weights), "x"(inputs), "i"(kLane));
+  asm("smlal2 %0.4s, %1.8h, %2.h[%c3]" : "+w"(high) : "w"(weights), "x"(inputs), "i"(kLane));
+#endif
+}
+
 // A step is two int16 of each row. Weights that are packed as s8 are widened as they are read.
 template <class Weight>
 struct Int16Kernel {
@@ -41,15 +57,10 @@ struct Int16Kernel {
         step =
             kAt % 2 == 0 ? vmovl_s8(vget_low_s8(packed[kAt / 2])) : vmovl_high_s8(packed[kAt / 2]);
       }
-      // With intrinsics GCC 12 copies each lane to a register of its own.
       NPU_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        asm("smlal %0.4s, %1.4h, %2.h[%c3]"
-            : "+w"(sums[row][kAt % kBlocks * 2])
-            : "w"(step), "x"(inputs[row]), "i"(2 * kLane + kAt / kBlocks));
-        asm("smlal2 %0.4s, %1.8h, %2.h[%c3]"
-            : "+w"(sums[row][kAt % kBlocks * 2 + 1])
-            : "w"(step), "x"(inputs[row]), "i"(2 * kLane + kAt / kBlocks));
+        add_products<2 * kLane + kAt / kBlocks>(
+            sums[row][kAt % kBlocks * 2], sums[row][kAt % kBlocks * 2 + 1], step, inputs[row]);
       }
     });
   }
