@@ -369,6 +369,24 @@ TEST_CASE("every sum near a rounding edge is rescaled as the reference does") {
   }
 }
 
+TEST_CASE("a rectified layer of bytes is clamped whatever its zero point") {
+  for (const Type type : {Type::kU8, Type::kS8}) {
+    const int32_t middle = type == Type::kU8 ? 128 : 0;
+    const auto quantization = ir::Quantization::per_tensor(0.05F, middle);
+    for (int32_t zero_point = middle - 128; zero_point < middle + 128; ++zero_point) {
+      CAPTURE(zero_point);
+      Random random(90000 + zero_point);
+      const Problem problem{&ir::kConvolution,
+                            {random.tensor(type, {1, 2, 3, 4}, quantization),
+                             random.tensor(type, {16, 1, 1, 4}, quantization)},
+                            {ir::make_value(type, ir::Shape::unranked(),
+                                            ir::Quantization::per_tensor(0.3F, zero_point))},
+                            ir::Linear{.activation = ir::kRelu}};
+      check_against_reference(problem, kFloatTolerance);
+    }
+  }
+}
+
 TEST_CASE("each microkernel in the table is chosen for some layer") {
   for (const cpu::Isa& isa : fast_isas()) {
     std::set<std::string> chosen;

@@ -36,7 +36,7 @@ class ByteStore {
     min_ = static_cast<int8_t>(epilogue.min + zero_point);
     max_ = static_cast<int8_t>(epilogue.max + zero_point);
     flip_ = static_cast<int8_t>(flip);
-    clamps_ = epilogue.max - epilogue.min + flip != UINT8_MAX;
+    clamps_ = flip != 0 || epilogue.max - epilogue.min != UINT8_MAX;
   }
 
   // It takes the results of Block::doubled, from block kFirst on.
