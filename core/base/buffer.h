@@ -19,6 +19,8 @@ class Buffer {
   explicit Buffer(int64_t size) { resize(size); }
   static Buffer zeros(int64_t size);
   static Buffer copy_of(const void* data, int64_t size);
+  // Copies part of another Buffer, and gives that part's pages back to the system as it goes.
+  static Buffer moved_from(const void* data, int64_t size);
 
   // Allocates only to grow, and then drops the contents.
   void resize(int64_t size);
@@ -37,6 +39,7 @@ class Buffer {
  private:
   struct Release {
     int64_t capacity;
+    bool is_mapped;
     void operator()(std::byte* memory) const;
   };
   MemoryCharge charge_;

@@ -71,6 +71,8 @@ PageReuse::~PageReuse() {
   for (Spare& spare : spares_) spare.release();
 }
 
+bool PageReuse::is_on_this_thread() { return current_page_reuse != nullptr; }
+
 void PageReuse::Spare::release() {
   if (size > 0) munmap(start, size);
   *this = {};

@@ -20,6 +20,8 @@ class PageReuse {
   PageReuse(const PageReuse&) = delete;
   PageReuse& operator=(const PageReuse&) = delete;
 
+  static bool is_on_this_thread();
+
  private:
   friend void* map_pages(int64_t size);
   friend void unmap_pages(void* memory, int64_t size);

@@ -16,9 +16,7 @@ ir::Model import_by_format(const Buffer& bytes, const Request& request) {
   if ((request.dt || request.reset) && !nir::has_magic(bytes.bytes())) {
     fail(ErrorKind::kInvalidArgument, R"(the options "dt" and "reset" are for NIR graphs alone)");
   }
-  if (tflite::has_magic(bytes.bytes())) {
-    return tflite::import_model(bytes.bytes(), request.signature, request.is_for_delegate);
-  }
+  if (tflite::has_magic(bytes.bytes())) return tflite::import_model(bytes.bytes(), request);
   const std::string_view text(bytes.data<char>(), bytes.size());
   if (onnx::proto::opens_like_model(text)) return onnx::import_model(text, request);
   if (nir::has_magic(bytes.bytes())) return nir::import_model(bytes.bytes(), request);

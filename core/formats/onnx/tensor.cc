@@ -4,7 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "base/pages.h"
 #include "ir/ops/compressed.h"
 #include "ir/real.h"
 
@@ -94,15 +93,8 @@ Buffer read_stored(const proto::Tensor& tensor, const ir::Typespec& spec,
   if (!tensor.raw) return read_listed(tensor, spec);
   require(std::ssize(*tensor.raw) == spec.byte_size(), "it is ", spec, " (", spec.byte_size(),
           " bytes), but holds ", tensor.raw->size(), " bytes");
-  constexpr int64_t kPiece = 4 << 20;
-  Buffer data(spec.byte_size());
-  for (int64_t at = 0; at < data.size(); at += kPiece) {
-    const int64_t size = std::min(kPiece, data.size() - at);
-    copy_bytes(data.data() + at, tensor.raw->data() + at, size);
-    if (request.may_discard_weights && size >= (64 << 10))
-      discard_pages(tensor.raw->data() + at, size);
-  }
-  return data;
+  return (request.may_discard_weights ? Buffer::moved_from : Buffer::copy_of)(tensor.raw->data(),
+                                                                              spec.byte_size());
 }
 
 ir::Value decode(const proto::Tensor& tensor, const formats::Request& request) {

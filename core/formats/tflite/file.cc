@@ -1,10 +1,11 @@
 #include "formats/tflite/file.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace npu::tflite {
 
-File::File(std::span<const std::byte> bytes) : bytes_(bytes) {
+File::File(std::span<const std::byte> bytes, bool may_discard_weights) : bytes_(bytes) {
   const auto* start = reinterpret_cast<const uint8_t*>(bytes.data());
   // A larger file keeps its weights after the FlatBuffer.
   flatbuffers::Verifier verifier(start,
@@ -14,6 +15,25 @@ File::File(std::span<const std::byte> bytes) : bytes_(bytes) {
   model_ = schema::GetModel(start);
   require_support(model_->version() == 3, "the file has TFLite schema version ", model_->version(),
                   ", not 3");
+  discards_weights_ = may_discard_weights && !have_buffers_in_common();
+}
+
+// Converters store equal weights once, and may give them an entry each.
+bool File::have_buffers_in_common() const {
+  std::vector<std::pair<uint64_t, uint64_t>> spans;
+  for (int64_t index = 0; index < size_of(model_->buffers()); ++index) {
+    const schema::Buffer& buffer = entry(model_->buffers(), index, "buffer");
+    if (size_of(buffer.data()) > 0) {
+      spans.emplace_back(std::as_bytes(std::span(buffer.data()->data(), 1)).data() - bytes_.data(),
+                         buffer.data()->size());
+    } else if (buffer.offset() > 1) {
+      spans.emplace_back(buffer.offset(), buffer.size());
+    }
+  }
+  std::ranges::sort(spans);
+  return std::ranges::adjacent_find(spans, [](const auto& first, const auto& next) {
+           return next.first - first.first < first.second;
+         }) != spans.end();
 }
 
 void File::verify_table(const void* table) const {
@@ -40,7 +60,8 @@ ir::Constant File::buffer(uint32_t index) {
     const auto data = payload(source.data(), source.offset(), source.size());
     if (data.empty()) return nullptr;
     spend(std::ssize(data));
-    copy = std::make_shared<Buffer>(Buffer::copy_of(data.data(), std::ssize(data)));
+    copy =
+        (discards_weights_ ? Buffer::moved_from : Buffer::copy_of)(data.data(), std::ssize(data));
   }
   return copy;
 }

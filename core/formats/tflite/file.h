@@ -51,7 +51,8 @@ const T& entry(const flatbuffers::Vector<flatbuffers::Offset<T>>* vector, int64_
 // A verified .tflite file: every offset in it is in bounds. Its indices are still to be checked.
 class File {
  public:
-  explicit File(std::span<const std::byte> bytes);
+  // See formats::Request for `may_discard_weights`.
+  explicit File(std::span<const std::byte> bytes, bool may_discard_weights = false);
 
   const schema::Model& model() const { return *model_; }
 
@@ -77,7 +78,10 @@ class File {
   bool note_call(int64_t subgraph) { return !called_.insert(subgraph).second; }
 
  private:
+  bool have_buffers_in_common() const;
+
   std::span<const std::byte> bytes_;
+  bool discards_weights_ = false;
   int64_t spent_ = 0;
   MemoryCharge entries_;
   std::unordered_set<int64_t> called_;

@@ -65,14 +65,13 @@ bool has_magic(std::span<const std::byte> bytes) {
   return bytes.size() >= 8 && schema::ModelBufferHasIdentifier(bytes.data());
 }
 
-ir::Model import_model(std::span<const std::byte> bytes, const std::string& signature,
-                       bool is_for_delegate) {
-  File file(bytes);
+ir::Model import_model(std::span<const std::byte> bytes, const formats::Request& request) {
+  File file(bytes, request.may_discard_weights);
   ir::Model model;
-  const schema::Signature* chosen = choose_signature(file.model(), signature, model);
+  const schema::Signature* chosen = choose_signature(file.model(), request.signature, model);
   const int64_t subgraph = chosen == nullptr ? 0 : chosen->subgraph();
   Variables variables;
-  auto shown = is_for_delegate ? std::make_shared<DelegateView>() : nullptr;
+  auto shown = request.is_for_delegate ? std::make_shared<DelegateView>() : nullptr;
   model.graph = SubgraphReader(file, variables, subgraph).read_as_main(shown.get());
   if (shown) shown->metadata = read_metadata(file);
   model.is_tflite = true;

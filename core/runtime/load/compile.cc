@@ -83,10 +83,19 @@ ir::Model read_model(const Context& context, const Source& source, const LoadOpt
                                  : formats::read_external_data(source.path, part);
   };
   const Buffer bytes = source.read();
-  ir::Model model = formats::import_model(
-      bytes, {options.signature, read_external, options.shapes, evaluate, options.outputs,
-              options.dt, options.reset, device == Device::kDelegate, true});
-  model.stated = metadata::salvage_metadata(bytes).encode(true);
+  auto stated = metadata::salvage_metadata(bytes).encode(true);
+  // Giving back the pages of a small file would cost more time than the memory is worth.
+  const bool is_large = bytes.size() >= (8 << 20);
+  ir::Model model = formats::import_model(bytes, {.signature = options.signature,
+                                                  .read_external = read_external,
+                                                  .shapes = options.shapes,
+                                                  .evaluate = evaluate,
+                                                  .outputs = options.outputs,
+                                                  .dt = options.dt,
+                                                  .reset = options.reset,
+                                                  .is_for_delegate = device == Device::kDelegate,
+                                                  .may_discard_weights = is_large});
+  model.stated = std::move(stated);
   return model;
 }
 

@@ -58,6 +58,7 @@ Program::Program(ir::Graph graph, const Target& target, ThreadPool* pool)
   WeightCache own_cache;
   Target cached = target;
   if (cached.weights == nullptr) cached.weights = &own_cache;
+  cached.weights->find_expendable(graph_);
   make_kernels(cached);
   for (const ir::Value& value : graph_.values) cached.weights->count(value.data);
   weight_bytes_ += own_cache.bytes();

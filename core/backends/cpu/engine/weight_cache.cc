@@ -3,9 +3,31 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/pages.h"
 #include "base/random.h"
+#include "ir/ops/compressed.h"
 
 namespace npu::cpu {
+namespace {
+
+// Returns all that decides how a node packs one of its inputs, or nothing if that is not known.
+std::vector<int64_t> packing_of(const ir::Graph& graph, const ir::Node& node, size_t input) {
+  const auto* compressed = std::any_cast<ir::Compressed>(&node.attributes);
+  if (compressed == nullptr || !compressed->quantizes_input || input != 1) return {};
+  std::vector<int64_t> packing{static_cast<int64_t>(compressed->element), compressed->depth,
+                               compressed->block};
+  for (const size_t operand : {1, 2, 3}) {
+    if (node.input(operand) == ir::kAbsent) return {};
+    const ir::Value& value = graph.values[node.inputs[operand]];
+    if (!value.data) return {};
+    if (operand == 3 && value.elements() == 1) break;
+    packing.insert(packing.end(),
+                   {reinterpret_cast<intptr_t>(value.data.data()), value.data.size()});
+  }
+  return packing;
+}
+
+}  // namespace
 
 ir::Constant WeightCache::pack(std::span<const ir::Constant> sources, Layout layout,
                                FunctionRef<Buffer()> make) {
@@ -37,6 +59,34 @@ ir::Constant WeightCache::share(Buffer packed) {
     bytes_ += size;
   }
   return known;
+}
+
+void WeightCache::find_expendable(const ir::Graph& graph) {
+  struct Use {
+    int64_t holders = 0;
+    std::set<std::vector<int64_t>> packings;
+  };
+  std::map<std::weak_ptr<const void>, Use, std::owner_less<>> uses;
+  for (const ir::Value& value : graph.values) {
+    if (value.data) ++uses[value.data.owner()].holders;
+  }
+  const auto add = [&](ir::ValueId id, std::vector<int64_t> packing) {
+    if (id != ir::kAbsent && graph.values[id].data)
+      uses[graph.values[id].data.owner()].packings.insert(std::move(packing));
+  };
+  for (const ir::ValueId id : graph.outputs) add(id, {});
+  for (const ir::Node& node : graph.nodes) {
+    for (size_t input = 0; input < node.inputs.size(); ++input)
+      add(node.inputs[input], packing_of(graph, node, input));
+  }
+  for (const auto& [owner, use] : uses) {
+    const bool is_packed_once = use.packings.size() == 1 && !use.packings.begin()->empty();
+    if (is_packed_once && owner.use_count() == use.holders) expendable_.insert(owner);
+  }
+}
+
+void WeightCache::done_with(const ir::Constant& part) const {
+  if (expendable_.contains(part.owner())) discard_pages(part.data(), part.size());
 }
 
 void WeightCache::count(const ir::Constant& kept) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -11,7 +12,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "ir/constant.h"
+#include "ir/graph.h"
 
 namespace npu::cpu {
 
@@ -28,6 +29,11 @@ class WeightCache {
   ir::Constant pack(const ir::Constant& source, Layout layout, FunctionRef<Buffer()> make) {
     return pack({&source, 1}, std::move(layout), make);
   }
+  // Finds the weights that are read only to be packed, once. Call it before making any kernel.
+  void find_expendable(const ir::Graph& graph);
+  // For `make`, once it has read a part of a source. A decoder's output layer may be half of its
+  // file, and is then never held twice.
+  void done_with(const ir::Constant& part) const;
   // Adds a constant that stays as it is, unless another subgraph has.
   void count(const ir::Constant& kept);
   int64_t bytes() const { return bytes_; }
@@ -47,6 +53,7 @@ class WeightCache {
   // The key is a hash of a few of the bytes.
   std::unordered_map<uint64_t, ir::Constant> by_sample_;
   std::unordered_set<const std::byte*> counted_;
+  std::set<std::weak_ptr<const void>, std::owner_less<>> expendable_;
   int64_t bytes_ = 0;
 };
 

@@ -191,9 +191,15 @@ class CompressedKernel : public Kernel {
         [&] {
           const int64_t count = ceil_div(weights.rows(), columns);
           Buffer packed(count * weights.panel_bytes(columns));
-          for (int64_t panel = 0; panel < count; ++panel)
+          const int64_t panel_source = columns * rows.row_bytes;
+          const int64_t group = ceil_div(int64_t{1} << 20, panel_source);
+          for (int64_t panel = 0; panel < count; ++panel) {
+            if (panel > 0 && panel % group == 0)
+              target.weights->done_with(
+                  sources[0].slice((panel - group) * panel_source, group * panel_source));
             weights.pack_panel(rows, panel, columns,
                                packed.data() + panel * weights.panel_bytes(columns));
+          }
           return packed;
         });
   }
