@@ -11,11 +11,15 @@ from .harness import (
     Open,
     assert_same,
     build,
+    build_op,
     check,
+    check_model,
     check_op,
+    contexts,
     floats,
     ints,
     node,
+    run,
     run_onnxruntime,
     run_op,
 )
@@ -84,6 +88,30 @@ def test_a_sliding_window_keeps_every_token_and_refuses_a_cache_that_has_lost_so
     operands[3:5] = (cache[:, :, -8:] for cache in operands[3:5])
     with pytest.raises(npu.InvalidInputError, match="position 20 of a cache"):
         run_op("GroupQueryAttention", *operands, **options)
+
+
+@pytest.mark.parametrize(("window", "spoilt", "reached"), [(-1, 20, 48), (4, 0, 4)])
+def test_an_infinite_value_reaches_only_the_tokens_that_see_it(rng, window, spoilt, reached):
+    operands = attention_operands(rng, 1, 48, 0, 4, 2, 16, 16, False)
+    operands[2][0, spoilt] = np.inf
+    model, inputs = build_op("GroupQueryAttention", *operands, local_window_size=window, **GROUPS)
+    for context in contexts().values():
+        is_finite = np.isfinite(run(model, inputs, context=context)[0][0]).all(-1)
+        assert np.flatnonzero(~is_finite).tolist() == list(range(spoilt, reached))
+
+
+def test_attention_turns_queries_that_come_from_a_rotary_embedding(rng):
+    names = ["q", "k", "v", "keys", "values", "last", "total"]
+    inputs = dict(zip(names, attention_operands(rng, 2, 9, 0, 4, 2, 16, 0, False), strict=True))
+    constants = dict(zip(["cos", "sin"], rotation_tables(16), strict=True)) | {"at": ints(3)}
+    heads = {"domain": MICROSOFT, "num_heads": 4, "kv_num_heads": 2}
+    nodes = [
+        node("RotaryEmbedding", ["q", "at", "cos", "sin"], "turned", domain=MICROSOFT),
+        node("GroupQueryAttention", ["turned", *names[1:]], ["y", "all_k", "all_v"], **heads),
+    ]
+    model = build(nodes, inputs, constants)
+    check_model(model, inputs)
+    assert all(step.kernel != "rotate" for step in npu.load(model).plan())
 
 
 def test_a_failed_run_leaves_the_entries_that_it_would_have_replaced(rng):

@@ -59,6 +59,16 @@ def test_pad_with_a_value(rng, dtype):
 
 
 @each_type
+def test_dilate(rng, dtype):
+    for _ in range(PROBLEMS // 2):
+        rank = between(rng, 1, 4)
+        model, x = start(rng, dtype, shape(rng, rank))
+        steps = indices(rng, model, shape(rng, rank, 3), np.int32)
+        fill = model.input(values(rng, dtype, []), x.quant)
+        check(model, [model.op("DILATE", [x, steps, fill])], tolerance=0)
+
+
+@each_type
 @pytest.mark.parametrize("mode", ["REFLECT", "SYMMETRIC"])
 def test_mirror_pad(rng, dtype, mode):
     for _ in range(PROBLEMS // 2):

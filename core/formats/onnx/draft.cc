@@ -36,6 +36,14 @@ Id Draft::add_input(const ir::Typespec& spec) {
 }
 
 Ids Draft::add_node(ir::Node node, std::vector<ir::Value> outputs) {
+  // Halves are computed in f32, so many are widened only to be narrowed again.
+  const ir::Node* widening =
+      node.op == &ir::kCast ? editor_.writer(node.input(0), ir::kCast) : nullptr;
+  if (widening != nullptr && is_half(outputs[0].type) &&
+      value(node.inputs[0]).type == ir::Type::kF32 &&
+      value(widening->inputs[0]).type == outputs[0].type && !is_static(widening->inputs[0])) {
+    return {widening->inputs[0]};
+  }
   const bool rearranges = (node.op == &ir::kTranspose || node.op == &ir::kExpandDimensions) &&
                           node.input(0) != ir::kAbsent && node.input(1) != ir::kAbsent &&
                           is_static(node.inputs[0]) && value(node.inputs[1]).data &&
@@ -199,7 +207,7 @@ Id Draft::bring(const Draft& owner, Id id) {
   const ir::Node* quantize = outer_->editor_.writer(id, ir::kQuantizeLinear);
   const bool is_dynamic = outer_->editor_.writer(quantize != nullptr ? quantize->inputs[1] : id,
                                                  ir::kChooseScale) != nullptr;
-  if (!value.data && (outer_->is_static(id) || is_dynamic)) {
+  if (!value.data && (outer_->is_static(id) || (is_dynamic && runs_once_))) {
     bring_writer(*outer_->editor_.writer(id));
     return brought_.at(id);
   }

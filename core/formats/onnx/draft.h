@@ -22,8 +22,11 @@ class Draft {
   explicit Draft(const formats::Request& request)
       : request_(request), editor_({}, request.evaluate) {}
   // A subgraph, which may read the values of the draft around it.
-  explicit Draft(Draft* outer)
-      : request_(outer->request_), outer_(outer), editor_({}, request_.evaluate) {}
+  explicit Draft(Draft* outer, bool runs_once = false)
+      : request_(outer->request_),
+        outer_(outer),
+        runs_once_(runs_once),
+        editor_({}, request_.evaluate) {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
 
@@ -63,6 +66,8 @@ class Draft {
 
   const formats::Request& request_;
   Draft* const outer_ = nullptr;
+  // A branch does, and the body of a loop does not.
+  const bool runs_once_ = true;
   ir::Editor editor_;
   std::map<Id, Id> captures_;
   std::unordered_map<Id, Id> brought_;

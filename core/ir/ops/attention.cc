@@ -16,6 +16,27 @@ Shape product_shape(const Shape& a, const Shape& b, int depth_axis) {
   return product;
 }
 
+// Returns the shape of the first input once it is turned. The sines follow the cosines.
+Shape rotated_shape(const Rotate& rotate, const Operands& operands, size_t cosines) {
+  Shape shape = operands.in[0].shape;
+  require(shape.rank() >= 2, "its input has the shape ", shape);
+  const int64_t width = std::exchange(shape[-1], 1);
+  const int64_t turned = rotate.turned != 0 ? rotate.turned : width;
+  require(rotate.turned >= 0 && (width == kDynamic || (turned % 2 == 0 && turned <= width)),
+          "it cannot turn ", turned, " elements of a row of ", width);
+  for (const size_t input : {cosines, cosines + 1}) {
+    Shape table = operands.in[input].shape;
+    const int64_t entries = rotate.has_full_tables || turned == kDynamic ? turned : turned / 2;
+    require(table.rank() >= 1 &&
+                (compatible(table[-1], entries) || (rotate.has_full_tables && table[-1] == 1)),
+            "a table is ", table, ", and needs ", entries, " entries in a row");
+    table[-1] = 1;
+    shape = broadcast(shape, table);
+  }
+  shape[-1] = width;
+  return shape;
+}
+
 }  // namespace
 
 Shape permuted(const Shape& shape, std::span<const int64_t> axes) {
@@ -27,7 +48,9 @@ Shape permuted(const Shape& shape, std::span<const int64_t> axes) {
 
 AttentionShapes::AttentionShapes(const Operands& operands) {
   const auto& attention = operands.attributes<Attention>();
-  queries = permuted(operands.in[0].shape, attention.query_axes);
+  queries = permuted(operands.in[5].is_present() ? rotated_shape(attention.rotate, operands, 5)
+                                                 : operands.in[0].shape,
+                     attention.query_axes);
   keys = permuted(operands.in[1].shape, attention.key_axes);
   values = permuted(operands.in[2].shape, attention.value_axes);
   const auto repeated = [&](Shape heads) {
@@ -48,10 +71,10 @@ AttentionShapes::AttentionShapes(const Operands& operands) {
 const Op kAttention{
     .name = "attention",
     .min_inputs = 3,
-    .max_inputs = 5,
+    .max_inputs = 7,
     .type_rule =
         [](Operands& operands) {
-          for (size_t input = 0; input < 4; ++input) {
+          for (const size_t input : {0, 1, 2, 3, 5, 6}) {
             if (operands.in[input].is_present()) operands.supports(input, "an input", {Type::kF32});
           }
           if (operands.in[4].is_present()) operands.supports(4, "its starts", {Type::kS32});
@@ -59,6 +82,11 @@ const Op kAttention{
           require(attention.groups >= 1 && attention.groups <= limits::kElements &&
                       attention.window >= 0,
                   "it has ", attention.groups, " groups and a window of ", attention.window);
+          const bool rotates = operands.in[5].is_present();
+          const auto& axes = attention.query_axes;
+          require(rotates == operands.in[6].is_present() &&
+                      (!rotates || (!axes.empty() && axes.back() + 1 == std::ssize(axes))),
+                  "it cannot turn its queries");
           operands.gives(Type::kF32);
         },
     .shape_rule =
@@ -78,25 +106,7 @@ const Op kRotate{
         },
     .shape_rule =
         [](Operands& operands) {
-          const auto& rotate = operands.attributes<Rotate>();
-          Shape shape = operands.in[0].shape;
-          require(shape.rank() >= 2, "its input has the shape ", shape);
-          const int64_t width = std::exchange(shape[-1], 1);
-          const int64_t turned = rotate.turned != 0 ? rotate.turned : width;
-          require(rotate.turned >= 0 && (width == kDynamic || (turned % 2 == 0 && turned <= width)),
-                  "it cannot turn ", turned, " elements of a row of ", width);
-          for (const size_t input : {1, 2}) {
-            Shape table = operands.in[input].shape;
-            const int64_t entries =
-                rotate.has_full_tables || turned == kDynamic ? turned : turned / 2;
-            require(table.rank() >= 1 && (compatible(table[-1], entries) ||
-                                          (rotate.has_full_tables && table[-1] == 1)),
-                    "a table is ", table, ", and needs ", entries, " entries in a row");
-            table[-1] = 1;
-            shape = broadcast(shape, table);
-          }
-          shape[-1] = width;
-          operands.out[0].shape = shape;
+          operands.out[0].shape = rotated_shape(operands.attributes<Rotate>(), operands, 1);
         },
 };
 

@@ -6,9 +6,22 @@
 
 namespace npu::ir {
 
+// (x [..., d], cosines, sines), in f32: a rotary embedding, which turns pairs of the first `turned`
+// elements of each row. The tables broadcast, but for their last axis.
+struct Rotate {
+  // It is 0 for the whole row.
+  int64_t turned = 0;
+  // A pair is two neighbours, and not one element from each half.
+  bool is_interleaved = false;
+  // The tables have an entry for each element and not for each pair, or one for all.
+  bool has_full_tables = false;
+};
+NPU_FIELDS(Rotate, turned, is_interleaved, has_full_tables)
+extern const Op kRotate;
+
 // (queries [..., m, d], keys [..., n, d], values [..., n, e], optional mask [..., m, n], optional
-// starts), in f32: softmax(queries * keys' * scale + mask) * values. The leading axes and the mask
-// broadcast.
+// starts, optional cosines and sines), in f32: softmax(queries * keys' * scale + mask) * values.
+// The leading axes and the mask broadcast.
 //
 // With starts it is causal. They have an s32 for each index of the first axis, which is the place
 // of the first query among the keys. No query sees a key that lies after its own place.
@@ -28,23 +41,13 @@ struct Attention {
   float cap = 0;
   // Unless it is 0, a causal query sees only so many keys, its own included.
   int64_t window = 0;
+  // With the tables, the queries are first turned as by kRotate, and their last axis stays last.
+  // Keys are turned before they join a cache, which is where this operator reads them.
+  Rotate rotate;
 };
 NPU_FIELDS(Attention, scale, query_axes, key_axes, value_axes, output_axes, clears_nans, groups,
-           cap, window)
+           cap, window, rotate)
 extern const Op kAttention;
-
-// (x [..., d], cosines, sines), in f32: a rotary embedding, which turns pairs of the first `turned`
-// elements of each row. The tables broadcast, but for their last axis.
-struct Rotate {
-  // It is 0 for the whole row.
-  int64_t turned = 0;
-  // A pair is two neighbours, and not one element from each half.
-  bool is_interleaved = false;
-  // The tables have an entry for each element and not for each pair, or one for all.
-  bool has_full_tables = false;
-};
-NPU_FIELDS(Rotate, turned, is_interleaved, has_full_tables)
-extern const Op kRotate;
 
 // The shapes of a kAttention after its transposes.
 struct AttentionShapes {

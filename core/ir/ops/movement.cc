@@ -193,6 +193,20 @@ void pad_shape(Operands& operands) {
   }
 }
 
+void dilate_shape(Operands& operands) {
+  require_one_for_each_axis(operands, "its steps");
+  const Shape& fill = operands.in[2].shape;
+  require(compatible(fill.elements(), 1), "its fill must be one value, got the shape ", fill);
+  const Shape& input = operands.in[0].shape;
+  Shape& output = operands.out[0].shape = Shape::dynamic(input.rank());
+  const auto steps = operands.in[1].integers();
+  for (int axis = 0; steps && axis < input.rank(); ++axis) {
+    const int64_t step = checked_size((*steps)[axis], "a step");
+    require(step >= 1, "its steps are ", *steps);
+    output[axis] = input[axis] < 1 ? input[axis] : times(input[axis] - 1, step) + 1;
+  }
+}
+
 int64_t checked_block(int64_t size) {
   require(size > 0, "its block size is ", size);
   return checked_size(size, "its block size");
@@ -316,6 +330,15 @@ const Op kPad{
     .type_rule = pad_type,
     .shape_rule = pad_shape,
     .traits = {.moved_inputs = kFirstInput, .only_copies = false, .has_axis_table = true},
+};
+
+const Op kDilate{
+    .name = "dilate",
+    .min_inputs = 3,
+    .planned_inputs = input_mask({1}),
+    .type_rule = pad_type,
+    .shape_rule = dilate_shape,
+    .traits = {.has_axis_table = true},
 };
 
 const Op kSpaceToDepth{

@@ -47,6 +47,9 @@ NPU_LAST_ENUMERATOR(PadMode::kWrap)
 NPU_FIELDS(Pad, mode)
 extern const Op kPad;
 
+// (x, a step for each axis, fill) is interior padding: neighbouring cells end up a step apart.
+extern const Op kDilate;
+
 struct Margin {
   int64_t before = 0;
   int64_t after = 0;

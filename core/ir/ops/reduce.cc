@@ -1,5 +1,7 @@
 #include "ir/ops/reduce.h"
 
+#include "ir/ops/window.h"
+
 namespace npu::ir {
 namespace {
 
@@ -176,6 +178,37 @@ const Op kArgReduce{
     .shape_rule = arg_shape,
     .traits = {.axis_input = 1, .drops_axes = true},
     .trait_rule = arg_traits,
+};
+
+const Op kWindowReduce{
+    .name = "window_reduce",
+    .min_inputs = 2,
+    .planned_inputs = input_mask({1}),
+    .type_rule =
+        [](Operands& operands) {
+          operands.supports(0, "its input",
+                            {Type::kF32, Type::kF64, Type::kS8, Type::kU8, Type::kS16, Type::kU16,
+                             Type::kS32, Type::kU32, Type::kS64, Type::kU64});
+          operands.requires_indices(1, "its axis");
+          const auto& window = operands.attributes<WindowReduce>();
+          require_support(
+              !operands.in[0].is_quantized() && window.function != ReduceFunction::kMean,
+              "it is quantized, or takes a mean");
+          require(window.size >= 1, "its window size is ", window.size);
+          operands.gives(operands.in[0].type);
+        },
+    .shape_rule =
+        [](Operands& operands) {
+          requires_one_number(operands.in[1], "its axis");
+          Shape& shape = operands.out[0].shape = operands.in[1].data
+                                                     ? operands.in[0].shape
+                                                     : Shape::dynamic(operands.in[0].shape.rank());
+          if (!operands.in[1].data) return;
+          const auto& window = operands.attributes<WindowReduce>();
+          const int axis = single_axis(operands);
+          shape[axis] = sweep({window.stride, window.dilation}, shape[axis], window.size).output;
+        },
+    .traits = {.axis_input = 1},
 };
 
 const Op kCumulativeSum{

@@ -45,6 +45,18 @@ struct CumulativeSum {
 NPU_FIELDS(CumulativeSum, exclusive, reverse, multiplies)
 extern const Op kCumulativeSum;
 
+// (input, axis) combines the cells of each window that fits along the axis, in order. It is for
+// floats and plain integers, which wrap round. kPool is the operator for images.
+struct WindowReduce {
+  // Any but the mean.
+  ReduceFunction function;
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+};
+NPU_FIELDS(WindowReduce, function, size, stride, dilation)
+extern const Op kWindowReduce;
+
 // A shape rule calls it to ask for a scalar, or a tensor of one element.
 void requires_one_number(const Value& value, std::string_view role);
 

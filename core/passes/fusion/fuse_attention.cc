@@ -96,6 +96,25 @@ ValueId cleared_of_nans(const Editor& editor, ValueId id) {
   return matches ? x : ir::kAbsent;
 }
 
+// Steps back over two reshapes that join the heads of [batch, sequence, heads, size], and split
+// them again.
+ValueId before_round_trip(const Editor& editor, ValueId id) {
+  ValueId earlier = id;
+  for (int step = 0; step < 2; ++step) {
+    const ir::Node* reshape = editor.sole_writer(earlier, ir::kReshape);
+    if (reshape == nullptr ||
+        !editor.operands(*reshape).attributes_or_default<ir::Reshape>().zero_copies)
+      return id;
+    const auto sizes = editor.value(reshape->inputs[1]).integers();
+    if (!sizes || sizes->size() < 3 || (*sizes)[0] != 0 || (*sizes)[1] != 0) return id;
+    earlier = reshape->inputs[0];
+  }
+  const ir::Shape shape = editor.shape(id);
+  return shape.rank() == 4 && shape.slice(2, 4).is_fixed() && editor.shape(earlier) == shape
+             ? earlier
+             : id;
+}
+
 // Has the node before write its result transposed.
 bool absorb_transpose(const ir::Node& node, Editor& editor) {
   const ir::Node* writer = editor.sole_writer(node.inputs[0], ir::kAttention);
@@ -110,6 +129,22 @@ bool absorb_transpose(const ir::Node& node, Editor& editor) {
 }
 
 }  // namespace
+
+bool absorb_rotation(const ir::Node& node, Editor& editor) {
+  if (node.op != &ir::kAttention) return false;
+  const ir::Node* rotation =
+      editor.sole_writer(before_round_trip(editor, node.inputs[0]), ir::kRotate);
+  ir::Node fused = node;
+  auto& attention = std::any_cast<ir::Attention&>(fused.attributes);
+  if (rotation == nullptr || attention.query_axes.back() + 1 != std::ssize(attention.query_axes))
+    return false;
+  attention.rotate = std::any_cast<const ir::Rotate&>(rotation->attributes);
+  fused.inputs = {rotation->inputs[0], node.inputs[1],      node.inputs[2],     node.input(3),
+                  node.input(4),       rotation->inputs[1], rotation->inputs[2]};
+  fused.source = joined(node.source, rotation->source);
+  editor.emit(std::move(fused));
+  return true;
+}
 
 bool fuse_attention(const ir::Node& node, Editor& editor) {
   if (node.op == &ir::kTranspose) return absorb_transpose(node, editor);

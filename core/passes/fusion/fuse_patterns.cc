@@ -144,8 +144,9 @@ void fuse_patterns(ir::Graph& graph, Evaluator evaluate) {
   }
   Editor editor(std::move(graph), evaluate);
   // Activations come first: they read their input twice, and may open with a scale of it.
-  for (const auto pattern : {fuse_gated_activation, fuse_normalization, fuse_log_softmax,
-                             fuse_atan2, fuse_attention, fold_affine, slice_instead_of_gather}) {
+  for (const auto pattern :
+       {fuse_gated_activation, fuse_normalization, fuse_log_softmax, fuse_atan2, fuse_attention,
+        absorb_rotation, fold_affine, slice_instead_of_gather}) {
     editor.apply([&](const ir::Node& node) { return pattern(node, editor); });
   }
   graph = editor.finish();

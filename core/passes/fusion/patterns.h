@@ -18,6 +18,8 @@ bool fuse_atan2(const ir::Node& node, Editor& editor);
 // A scale or a shift for each channel, such as batch normalization, goes into the layer before it.
 bool fold_affine(const ir::Node& node, Editor& editor);
 bool fuse_attention(const ir::Node& node, Editor& editor);
+// The rotary embedding of queries goes into their attention.
+bool absorb_rotation(const ir::Node& node, Editor& editor);
 // One constant index, which is how exporters write x[:, 0], needs only a strided copy.
 bool slice_instead_of_gather(const ir::Node& node, Editor& editor);
 

@@ -6,6 +6,7 @@
 #include "ir/ops/indexing.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/quantized.h"
+#include "ir/ops/resize.h"
 #include "ir/ops/shapes.h"
 #include "ir/ops/slice.h"
 #include "passes/layout/layouts.h"
@@ -73,6 +74,13 @@ class StoredNode {
     if (gather.batch_axes != 0 || (index_rank != 0 && index_rank != 1)) return false;
     gather.axis = stored_axis(gather.axis);
     if (index_rank == 0) drop_axes({gather.axis});
+    return finish_on_first();
+  }
+
+  bool resize() {
+    auto& resize = std::any_cast<ir::Resize&>(new_.attributes);
+    if (resize.filter != ir::Filter::kNearest || resize.tflite) return false;
+    for (int64_t& axis : resize.axes) axis = stored_axis(axis);
     return finish_on_first();
   }
 
@@ -227,6 +235,7 @@ bool rewrite_on_stored(const ir::Node& node, Editor& editor, Layouts& layouts) {
   if (traits.has_axis_table) return stored.per_axis_table();
   if (op == &ir::kSlice) return stored.subscript();
   if (op == &ir::kGather) return stored.gather();
+  if (op == &ir::kResize) return stored.resize();
   return op == &ir::kShapeOf && stored.shape_of();
 }
 

@@ -189,8 +189,8 @@ void Executor::run_step(const Stage& stage, const Plan::Entry& entry, RunControl
 
 Schedule Executor::profile() const {
   Schedule schedule{profile_.rows()};
-  for (const Stage& stage : std::span(stages_).first(program_.segment_count()))
-    schedule.arena_bytes += stage.plan->arena_bytes;
+  for (const Stage& stage : stages_)
+    schedule.arena_bytes += stage.plan ? stage.plan->arena_bytes : 0;
   return schedule;
 }
 

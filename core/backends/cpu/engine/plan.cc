@@ -27,6 +27,7 @@ uint64_t fingerprint(uint64_t hash, const ir::Value& value) {
   for (const int64_t size : value.shape) hash = random_bits(hash, size);
   for (const std::byte byte : value.data.bytes().first(std::min(value.data.size(), kMostBytes)))
     hash = hash * 31 + static_cast<uint64_t>(byte);
+  // A fingerprint of 0 is kept for values that are always taken to differ.
   return hash | 1;
 }
 
@@ -50,7 +51,8 @@ class Planner {
     const bool is_folded = segment_.is_folded[index - segment_.begin];
     try {
       ir::Operands operands = infer(node);
-      is_folded ? fold(operands, kernel) : add_step(index, operands, kernel);
+      is_folded ? fold(operands, kernel)
+                : plan_->entries.push_back(make_entry(index, operands, kernel));
       uint64_t hash = 0;
       for (size_t output = 0; output < node.outputs.size(); ++output) {
         hash = fingerprint(hash, values_[node.outputs[output]] = operands.out[output]);
@@ -116,10 +118,6 @@ class Planner {
       plan_->folded.push_back(
           {operands.node->outputs[output], operands.out[output].shape, results[output]});
     }
-  }
-
-  void add_step(size_t index, const ir::Operands& operands, const Kernel& kernel) {
-    plan_->entries.push_back(make_entry(index, operands, kernel));
   }
 
   const ir::Graph& graph_;

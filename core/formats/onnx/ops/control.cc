@@ -59,7 +59,7 @@ void import_if(NodeReader& reader) {
   if (condition.data && condition.type == Type::kPred && condition.elements() == 1) {
     return give_results(reader, read_branch(reader, *condition.data->data<bool>(), reader.draft()));
   }
-  std::array<Draft, 2> drafts{Draft(&reader.draft()), Draft(&reader.draft())};
+  std::array<Draft, 2> drafts{Draft(&reader.draft(), true), Draft(&reader.draft(), true)};
   std::array<Results, 2> results;
   for (const int side : {0, 1}) {
     try {

@@ -29,8 +29,9 @@ void resize_input(NodeReader& reader, Resize resize, Id scales, Id sizes, Id reg
     resize.axes.resize(rank);
     std::iota(resize.axes.begin(), resize.axes.end(), 0);
   }
-  // The operator takes any layout, and this is the one that its neighbours and its kernels prefer.
-  const bool has_channels = rank >= 3;
+  // The operator takes any layout, but interpolation is quickest with the channels last.
+  const bool only_moves = resize.filter == ir::Filter::kNearest && region == ir::kAbsent;
+  const bool has_channels = rank >= 3 && !only_moves;
   if (has_channels) x = reader.channels_last(x, rank);
   for (int64_t& axis : resize.axes) {
     axis = reader.axis(x, axis);
@@ -38,7 +39,6 @@ void resize_input(NodeReader& reader, Resize resize, Id scales, Id sizes, Id reg
   }
 
   const Type type = reader.type(x);
-  const bool only_moves = resize.filter == ir::Filter::kNearest && region == ir::kAbsent;
   const bool rounds = !only_moves && ir::is_integer(type) && ir::bit_width(type) <= 16;
   x = reader.compute(ir::kResize, {rounds ? reader.cast(x, Type::kF32) : x, sizes, scales, region},
                      resize);

@@ -2,8 +2,10 @@
 
 #include "ir/ops/shapes.h"
 
+#include "formats/onnx/layers.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/tensor.h"
+#include "ir/ops/indexing.h"
 #include "ir/ops/reduce.h"
 
 namespace npu::onnx {
@@ -95,9 +97,13 @@ void import_eye_like(NodeReader& reader) {
   require(reader.rank(x) == 2, "its input must have 2 dimensions, got ", reader.shape(x));
   const Type type =
       reader.has("dtype") ? element_type(reader.get_integer("dtype")) : reader.source_type(0);
-  const Id is_on = reader.binary(BinaryFunction::kEqual, diagonal_numbers(reader, x),
-                                 reader.integer(reader.get_integer("k", 0)));
-  reader.give(reader.cast(is_on, computed_type(type)), 0, type);
+  const Id ones = reader.plus(count_up(reader, reader.dimension(x, 0)),
+                              reader.integer(reader.get_integer("k", 0)));
+  reader.give(reader.compute(ir::kOneHot,
+                             {ones, reader.dimension(x, 1), reader.scalar(1, computed_type(type)),
+                              reader.scalar(0, computed_type(type))},
+                             ir::OneHot{}),
+              0, type);
 }
 
 void import_triangle(NodeReader& reader) {

@@ -120,6 +120,7 @@ OperatorRows movement_operators() {
       {"PAD", "any", import_pad},
       {"PADV2", "any", import_pad},
       {"MIRROR_PAD", "any", import_mirror_pad},
+      {"DILATE", "any", import_as<ir::kDilate>},
       {"SLICE", "any", import_slice},
       {"STRIDED_SLICE", "any", import_strided_slice},
       {"SPACE_TO_DEPTH", "any", import_blocks<ir::kSpaceToDepth, schema::SpaceToDepthOptions>},

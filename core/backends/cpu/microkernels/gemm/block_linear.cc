@@ -216,6 +216,7 @@ void unpack_strip(const BlockLayout& shared, const char* panel, int first_vector
 template <int kDepth, bool kHasBytes, bool kHasZeroPoints>
 [[gnu::noinline]] void multiply_strip(const BlockLayout& layout, const BlockTile& tile,
                                       int64_t first_row, int first_vector, const char* weights) {
+  reads_any_memory();
   constexpr int kDown = BlockSums::kDown;
   constexpr int kAcross = BlockSums::kAcross;
   constexpr int kGroups = kDepth != 0 ? kDepth / kGroupDepth : 1;

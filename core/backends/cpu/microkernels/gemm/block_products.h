@@ -26,7 +26,7 @@ inline constexpr bool kSumsInWords = false;
 inline constexpr bool kSumsInWords = true;
 #endif
 
-// Arm multiplies signed bytes, so there whole bytes of weights lose this much.
+// Arm multiplies signed bytes, so this is subtracted from 8-bit weights there.
 inline constexpr int32_t kByteOffset = kIsNeon ? 128 : 0;
 
 #ifdef NPU_X86

@@ -192,6 +192,7 @@ NPU_INLINE void sum_floats(const Tile& tile, int64_t first_row, Fetch fetch,
 
 template <int kRows, int kVectors, bool kFetches>
 [[gnu::noinline]] void float_gemm_rows(const Tile& tile, int64_t first_row, Fetch fetch) {
+  reads_any_memory();
   F32 accumulators[kRows][kVectors];
   sum_floats<kFetches>(tile, first_row, fetch, accumulators);
   tile.columns == int64_t{kVectors} * kLanes ? store_whole(tile, first_row, accumulators)

@@ -8,7 +8,9 @@
 namespace npu::cpu::NPU_ISA {
 
 // These load several vectors and step the pointer, with one instruction. That needs registers with
-// consecutive numbers, which compilers do not find by themselves without copying.
+// consecutive numbers, which compilers do not find by themselves without copying. They do not
+// declare the memory that they read, which would cost a register. So a function that uses them is
+// never inlined, and starts with reads_any_memory(), which keeps its caller's stores.
 NPU_INLINE void load_next(const char*& from, int8x16_t (&to)[1]) {
   asm("ldr %q0, [%1], #16" : "=w"(to[0]), "+r"(from));
 }

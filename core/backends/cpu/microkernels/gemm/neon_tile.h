@@ -163,6 +163,7 @@ NPU_INLINE void write_rows(const Tile& tile, int64_t first_row, const ByteStore&
 // Kernel::kStarts vectors that a block's sums start from, and Kernel::sum adds the products.
 template <class Kernel, int kRows, int kBlocks>
 [[gnu::noinline]] void integer_gemm_rows(const Tile& tile, int64_t first, int64_t end) {
+  reads_any_memory();
   BlockAccumulators starts[Kernel::kStarts * kBlocks];
   NPU_UNROLL
   for (int vector = 0; vector < Kernel::kStarts * kBlocks; ++vector)

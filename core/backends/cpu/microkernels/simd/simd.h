@@ -44,4 +44,8 @@ NPU_INLINE void keep_in_register(T& value) {
   }
 }
 
+NPU_INLINE void reads_any_memory() {
+  if constexpr (kIsNeon) asm volatile("" ::: "memory");
+}
+
 }  // namespace npu::cpu::NPU_ISA

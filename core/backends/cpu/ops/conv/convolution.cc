@@ -185,9 +185,10 @@ class PackedConvolution final : public Kernel {
     const auto stays_inside = [](const ir::Sweep& sweep) {
       return sweep.pad_before <= 0 && sweep.span(sweep.output) - sweep.pad_before <= sweep.input;
     };
-    const bool is_readable = arithmetic_.kind == Kind::kFloat ||
-                             (form_.multiplies_int8() && !flips_signs() &&
-                              filters_[phase].run_length() % form_.kernel->depth_multiple == 0);
+    const bool is_readable =
+        arithmetic_.kind == Kind::kFloat ||
+        (form_.multiplies_int8() && !flips_signs(fast_.int8_linear, source_type_) &&
+         filters_[phase].run_length() % form_.kernel->depth_multiple == 0);
     const bool splits_runs = form_.joins_columns && pass.input_pixel_stride != pass.channels;
     pass.is_staged =
         !is_readable || splits_runs || !stays_inside(pass.rows) || !stays_inside(pass.columns);
@@ -201,13 +202,12 @@ class PackedConvolution final : public Kernel {
     return fast_.int8_linear.input == Element::kU8 ? ir::Type::kU8 : ir::Type::kS8;
   }
 
-  bool flips_signs() const { return to_element(source_type_) != fast_.int8_linear.input; }
   int32_t staged_zero_point(int32_t zero_point) const { return zero_point + zero_point_shift_; }
 
   void convert(const std::byte* from, int32_t zero_point, int64_t count, std::byte* to) const {
     if (arithmetic_.kind == Kind::kFloat) return copy_bytes(to, from, count * 4);
     if (form_.multiplies_int8()) {
-      if (!flips_signs()) return copy_bytes(to, from, count);
+      if (!flips_signs(fast_.int8_linear, source_type_)) return copy_bytes(to, from, count);
       return fast_.int8_linear.flip_signs(from, count, to);
     }
     fast_.int16_linear.centre(from, to_element(source_type_), zero_point, count,

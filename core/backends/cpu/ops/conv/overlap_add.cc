@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "backends/cpu/engine/stop_watch.h"
 #include "backends/cpu/engine/weight_cache.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/matmul/deep_tile.h"
@@ -45,28 +46,36 @@ class OverlapAdd final : public Kernel {
 
   Step plan(const ir::Operands& operands) const override {
     const Convolution shape(operands);
-    const Stretches stretches(shape);
+    const Stretches stretches(shape, taps_[0].panels() == 1 ? taps_[0].kernel().columns : 0);
     return {
         .kernel = cat("overlap_add_", taps_[0].kernel().name, "_", isa_),
         .macs = shape.macs(),
-        .thread_scratch_bytes = stretches.room * shape.output_channels * 4,
+        .thread_scratch_bytes = (stretches.room * shape.output_channels +
+                                 std::ssize(stretches.inputs) * stretches.product_stride) *
+                                4,
         .run = [this, shape, stretches](StepContext& context) { run(context, shape, stretches); }};
   }
 
  private:
   struct Stretches {
-    explicit Stretches(const Convolution& shape)
-        : passes(ceil_div(shape.columns.kernel, shape.columns.stride)),
+    Stretches(const Convolution& shape, int64_t product_stride)
+        : product_stride(product_stride),
+          passes(product_stride != 0 ? 1 : ceil_div(shape.columns.kernel, shape.columns.stride)),
           width(std::max(kStretchPixels, 8 * passes) * shape.columns.stride),
           across(ceil_div(shape.columns.output, width)),
           room(width + 2 * shape.columns.kernel) {
+      const int64_t output_stride = product_stride != 0
+                                        ? product_stride
+                                        : passes * shape.columns.stride * shape.output_channels;
       for (int64_t at = 0; at <= room / (passes * shape.columns.stride); ++at) {
         inputs.push_back(static_cast<int32_t>(at * passes * shape.depth));
-        outputs.push_back(
-            static_cast<int32_t>(at * passes * shape.columns.stride * shape.output_channels));
+        outputs.push_back(static_cast<int32_t>(at * output_stride));
       }
     }
 
+    // Unless it is 0, each pixel's few products are first written so far apart, and then added. A
+    // vector that adds them in place would wait for the last one's store, which it overlaps.
+    int64_t product_stride;
     // Input pixels that are so far apart write no cell in common, and may share a tile.
     int64_t passes;
     // These count output pixels: of a stretch, and of all that its inputs reach.
@@ -96,18 +105,16 @@ class OverlapAdd final : public Kernel {
   void run(const StepContext& context, const Convolution& shape, const Stretches& stretches) const {
     const int64_t count = shape.batch * shape.rows.output * stretches.across;
     const double cycles = 500 + static_cast<double>(shape.macs()) / 8 / static_cast<double>(count);
-    context.parallel(count, cycles, [&](int64_t item, int64_t end, int thread_index) {
-      for (; item < end; ++item) {
-        compute(context, shape, stretches, item / stretches.across,
-                item % stretches.across * stretches.width,
-                context.thread_scratch<float>(thread_index));
-      }
+    parallel_watched(context, count, cycles, [&](int64_t item, int thread_index, StopWatch& watch) {
+      compute(context, shape, stretches, item / stretches.across,
+              item % stretches.across * stretches.width,
+              context.thread_scratch<float>(thread_index), watch);
     });
   }
 
   // `line` counts output rows across the batch.
   void compute(const StepContext& context, const Convolution& shape, const Stretches& stretches,
-               int64_t line, int64_t first, float* sums) const {
+               int64_t line, int64_t first, float* sums, StopWatch& watch) const {
     const ir::Sweep& columns = shape.columns;
     const int64_t channels = shape.output_channels;
     const int64_t width = std::min(stretches.width, columns.output - first);
@@ -133,9 +140,21 @@ class OverlapAdd final : public Kernel {
         float* landing = sums + (columns.source(pixel, 0) - origin) * channels;
         tile.input = context.in<float>(0) + (row_start + pixel) * shape.depth;
         tile.rows = ceil_div(end_input - pixel, stretches.passes);
-        tile.output = landing;
-        tile.addend = landing;
+        watch.spend(tile.rows * taps_[tap].bytes() / 64);
+        if (stretches.product_stride == 0) {
+          tile.output = landing;
+          tile.addend = landing;
+          taps_[tap].multiply(tile);
+          continue;
+        }
+        float* products = sums + stretches.room * channels;
+        tile.output = products;
         taps_[tap].multiply(tile);
+        const int64_t step = columns.stride * channels;
+        for (int64_t column = 0; column < taps_[tap].columns(); ++column) {
+          for (int64_t at = 0; at < tile.rows; ++at)
+            landing[at * step + column] += products[at * stretches.product_stride + column];
+        }
       }
     }
 

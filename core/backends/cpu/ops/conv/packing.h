@@ -17,11 +17,16 @@ Element to_element(ir::Type type);
 // Returns the size of one element, as the microkernels read their input.
 int64_t staged_bytes(const Arithmetic& arithmetic);
 
+// Whether bytes of this type must have their signs flipped for the CPU's products.
+inline bool flips_signs(const Int8LinearMicrokernels& int8, ir::Type type) {
+  return to_element(type) != int8.input;
+}
+
 // An int8 kernel takes either s8 or u8, so the other has its top bit flipped when it is staged.
 // Returns what that makes of a zero point.
 inline int32_t int8_zero_point(const Int8LinearMicrokernels& int8, ir::Type type,
                                int32_t zero_point) {
-  if (to_element(type) == int8.input) return zero_point;
+  if (!flips_signs(int8, type)) return zero_point;
   return zero_point + (type == ir::Type::kS8 ? 128 : -128);
 }
 

@@ -198,6 +198,20 @@ void copy_cells(const ColumnStrip& strip, int64_t bytes) {
   }
 }
 
+// Doubles cells of one element, in a loop that the compiler vectorizes.
+template <class T>
+void double_cells(const ColumnStrip& strip, int64_t /*bytes*/) {
+  const auto* from = reinterpret_cast<const T*>(strip.low) + strip.stretch.taps[0].low;
+  auto* to = reinterpret_cast<T*>(strip.out);
+  int64_t cells = strip.stretch.cells;
+  if (cells == 1 || strip.stretch.taps[0].low != strip.stretch.taps[1].low) {
+    *to++ = *from++;
+    --cells;
+  }
+  for (int64_t at = 0; at < cells / 2; ++at) to[2 * at] = to[2 * at + 1] = from[at];
+  if (cells % 2 != 0) to[cells - 1] = from[cells / 2];
+}
+
 }  // namespace
 
 Step plan_bilinear_taps(TapGrid grid, const Microkernels* fast) {
@@ -212,14 +226,18 @@ Step plan_bilinear_taps(TapGrid grid, const Microkernels* fast) {
 Step plan_nearest_taps(TapGrid grid) {
   const int64_t width = ir::byte_width(grid.input.type);
   const int64_t bytes = grid.input.shape[3] * width;
-  const auto copy = bytes > 64   ? copy_cells<0>
-                    : bytes > 32 ? copy_cells<32>
-                    : bytes > 16 ? copy_cells<16>
-                    : bytes > 8  ? copy_cells<8>
-                    : bytes > 4  ? copy_cells<4>
-                    : bytes == 4 ? copy_cells<4, true>
-                    : bytes > 1  ? copy_cells<2>
-                                 : copy_cells<1>;
+  const bool doubles = std::ranges::all_of(
+      grid.columns, [&](const Tap& tap) { return tap.low == (&tap - grid.columns.data()) / 2; });
+  const auto copy = doubles && width == 4 && bytes == 4 ? double_cells<uint32_t>
+                    : doubles && bytes == 1             ? double_cells<uint8_t>
+                    : bytes > 64                        ? copy_cells<0>
+                    : bytes > 32                        ? copy_cells<32>
+                    : bytes > 16                        ? copy_cells<16>
+                    : bytes > 8                         ? copy_cells<8>
+                    : bytes > 4                         ? copy_cells<4>
+                    : bytes == 4                        ? copy_cells<4, true>
+                    : bytes > 1                         ? copy_cells<2>
+                                                        : copy_cells<1>;
   // A strip from the same input row as the last one is a plain copy of it.
   const auto visit = [=, last = ColumnStrip{}](const ColumnStrip& strip) mutable {
     if (strip.low == last.low && strip.stretch.taps == last.stretch.taps) {

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/engine/row_step.h"
 #include "backends/cpu/ops/image/pool_reference.h"
+#include "backends/cpu/ops/movement/strided_copy.h"
 #include "backends/cpu/ops/reduce/axis_reduce.h"
 #include "base/arithmetic.h"
 
@@ -33,6 +34,7 @@ struct Geometry {
     images = input[0];
     channels = input[-1];
     counts_padding = pool.function == PoolFunction::kAverageWithPadding;
+    is_max = pool.function == PoolFunction::kMax;
     pixels = images * rows.output * columns.output;
   }
 
@@ -52,6 +54,7 @@ struct Geometry {
   // The output has so many pixels, over the whole batch.
   int64_t pixels = 0;
   bool counts_padding = false;
+  bool is_max = false;
 };
 
 // A band is one row, and a part is one block of the channels of one pixel.
@@ -85,8 +88,17 @@ class PoolRows final : public RowStep {
     common_ = {.step = geometry_.columns.stride * cell_stride,
                .row_stride = layout.in[0].row_stride / width_,
                .cell_stride = cell_stride};
-    scratch_bytes_ = is_separable_ ? geometry_.columns.input * layout.in[0].pixel_stride : 0;
+    scratch_bytes_ =
+        is_separable_ ? (geometry_.columns.input + 2 * margin()) * layout.in[0].pixel_stride : 0;
     return true;
+  }
+
+  // A maximum is the same if the edges are repeated, and then all the windows of a row are whole.
+  // That spares a call for each at the border, which pays if its few channels take less than that.
+  int64_t margin() const {
+    const bool pays = geometry_.is_max && geometry_.channels * width_ < 32 &&
+                      geometry_.columns.kernel <= geometry_.columns.input;
+    return is_separable_ && pays ? geometry_.columns.kernel : 0;
   }
 
   void compute(const Views& views, const Band& band, std::byte* scratch) const override {
@@ -110,6 +122,7 @@ class PoolRows final : public RowStep {
     windows.rows = down.count;
     windows.channels = std::min(kChannelBlock, geometry_.channels - channel);
     if (is_separable_) {
+      scratch += margin() * pixel_stride;
       const int64_t left = extent_at(columns, first).first;
       const Extent last = extent_at(columns, end - 1);
       Windows verticals = windows;
@@ -124,6 +137,19 @@ class PoolRows final : public RowStep {
                    scratch + left * pixel_stride);
       input = scratch;
       windows.rows = 1;
+    }
+    if (margin() > 0) {
+      const auto repeat = [&](int64_t edge, int64_t from, int64_t to) {
+        for (; from < to; ++from)
+          copy_row(scratch + from * pixel_stride, scratch + edge * pixel_stride,
+                   windows.channels * width_);
+      };
+      repeat(0, columns.source(first, 0), 0);
+      repeat(columns.input - 1, columns.input, columns.source(end - 1, columns.kernel));
+      windows.count = end - first;
+      windows.columns = columns.kernel;
+      return pool_windows(windows, bounds_, input + columns.source(first, 0) * pixel_stride,
+                          output + first * pixel_stride);
     }
     const int64_t counted_rows =
         is_separable_ || !geometry_.counts_padding ? windows.rows : geometry_.rows.kernel;

@@ -253,12 +253,16 @@ class RegionAligner {
       count = 0;
       is_first = false;
     };
-    for (int64_t sample = 0; sample < rows * columns; ++sample) {
-      if (count == std::ssize(terms)) flush();
-      for (const WeightedCell& row : samples[0].taps(sample / columns)) {
-        for (const WeightedCell& column : samples[1].taps(sample % columns)) {
-          terms[count++] = {static_cast<int32_t>(row.cell * input_[2] + column.cell),
-                            row.weight * column.weight * share};
+    for (int64_t down = 0; down < rows && columns > 0; ++down) {
+      const std::array<WeightedCell, 2> row_taps = samples[0].taps(down);
+      for (int64_t across = 0; across < columns; ++across) {
+        if (count == std::ssize(terms)) flush();
+        const std::array<WeightedCell, 2> column_taps = samples[1].taps(across);
+        for (const WeightedCell& row : row_taps) {
+          for (const WeightedCell& column : column_taps) {
+            terms[count++] = {static_cast<int32_t>(row.cell * input_[2] + column.cell),
+                              row.weight * column.weight * share};
+          }
         }
       }
     }

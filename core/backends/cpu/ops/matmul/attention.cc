@@ -18,13 +18,14 @@ using Problem = AttentionProblem;
 void attend_row(const Problem& p, const StepContext& context, int64_t head, int64_t row,
                 float* weights) {
   const auto [first, end] = p.keys_seen(context, head, row);
-  const float* query = context.in<float>(Problem::kQueries) + p.queries.at(head, row);
+  float* query = weights + p.length;
+  p.read_query(context, head, row, query);
   float largest = -INFINITY;
   for (int64_t place = first; place < end; ++place) {
     const float* key = context.in<float>(Problem::kKeys) + p.keys.at(head, place);
     float score = 0;
     for (int64_t k = 0; k < p.depth; ++k) {
-      score += query[k * p.queries.column_stride()] * key[k * p.keys.column_stride()];
+      score += query[k] * key[k * p.keys.column_stride()];
     }
     score *= p.scale;
     if (p.cap != 0) score = p.cap * std::tanh(score / p.cap);
@@ -49,7 +50,7 @@ void attend_row(const Problem& p, const StepContext& context, int64_t head, int6
 Step plan_attention_reference(const Problem& planned) {
   return {.kernel = "attention_reference",
           .macs = planned.macs(),
-          .thread_scratch_bytes = planned.length * int64_t{sizeof(float)},
+          .thread_scratch_bytes = (planned.length + planned.depth) * int64_t{sizeof(float)},
           .run = [planned](StepContext& context) {
             const Problem p = planned.in_run(context);
             const double cycles = 3.0 * static_cast<double>(p.length * (p.depth + p.width + 20));
@@ -84,7 +85,7 @@ class FastAttention {
     values_at_ = kAlignment + round_up(keys_.bytes(), kAlignment);
     queries_at_ = values_at_ + round_up(values_.bytes(), kAlignment);
     scores_at_ = after(queries_at_, rows_ * problem.depth);
-    thread_bytes_ = after(scores_at_, 2 * rows_ * problem.length);
+    thread_bytes_ = after(scores_at_, 2 * rows_ * problem.length + problem.depth);
   }
 
   static bool suits(const Problem& p) {
@@ -105,10 +106,9 @@ class FastAttention {
       for (int64_t item = begin; item < end; ++item) {
         const int64_t head = item / blocks;
         const int64_t first_row = item % blocks * rows_;
-        auto* queries = reinterpret_cast<float*>(scratch + queries_at_);
         const int64_t rows = std::min(rows_, p.rows - first_row);
-        scale_queries(p, context.in<float>(Problem::kQueries) + p.queries.at(head, first_row), rows,
-                      queries);
+        scale_queries(p, context, head, first_row, rows,
+                      reinterpret_cast<float*>(scratch + queries_at_));
         packs_ ? attend_packed(p, context, head, first_row, rows, scratch)
                : attend_in_place(p, context, head, first_row, scratch);
       }
@@ -136,29 +136,29 @@ class FastAttention {
     return {*std::ranges::min_element(kernels.begin, kernels.end, {}, time), depth, columns};
   }
 
-  static void scale_queries(const Problem& p, const float* from, int64_t rows, float* to) {
-    const int64_t stride = p.queries.column_stride();
+  void scale_queries(const Problem& p, const StepContext& context, int64_t head, int64_t first_row,
+                     int64_t rows, float* to) const {
+    for (int64_t row = 0; row < rows; ++row)
+      p.read_query(context, head, first_row + row, to + row * p.depth);
     const float scale = p.cap != 0 ? p.scale / p.cap : p.scale;
-    for (int64_t row = 0; row < rows; ++row, from += p.queries.row_stride()) {
-      for (int64_t k = 0, depth = p.depth; k < depth; ++k) *to++ = from[k * stride] * scale;
-    }
+    multiply_({rows * p.depth, {to, &scale}, {1, 0}, to}, ir::kNoActivation);
   }
 
   // Applies the cap and the mask to the scores of keys [first, end) of a row.
   void adjust(const Problem& p, const StepContext& context, int64_t head, int64_t row,
               Problem::KeyRange keys, float* scores) const {
-    const auto combine = [&](ir::BinaryFunction function, const float* other, int64_t step) {
-      fast_.elementwise.binary(function, ir::Type::kF32)(
-          {keys.end - keys.first, {scores, other}, {1, step}, scores}, ir::kNoActivation);
+    const auto combine = [&](ElementwiseMicrokernels::Binary binary, const float* other,
+                             int64_t step) {
+      binary({keys.end - keys.first, {scores, other}, {1, step}, scores}, ir::kNoActivation);
     };
     if (p.cap != 0) {
       const ir::Unary tanh{ir::UnaryFunction::kTanh};
       fast_.float_unary.choose(tanh.function)({keys.end - keys.first, {scores}, {1}, scores}, tanh);
-      combine(ir::BinaryFunction::kMultiply, &p.cap, 0);
+      combine(multiply_, &p.cap, 0);
     }
     if (const float* mask = context.in<float>(Problem::kMask)) {
       const int64_t step = p.mask.column_stride();
-      combine(ir::BinaryFunction::kAdd, mask + p.mask.at(head, row) + keys.first * step, step);
+      combine(add_, mask + p.mask.at(head, row) + keys.first * step, step);
     }
   }
 
@@ -212,7 +212,11 @@ class FastAttention {
       values.pack({context.in<float>(Problem::kValues) + wanted.second, Element::kF32, 0, p.width,
                    p.values.column_stride(), p.length, p.values.row_stride()});
     }
-    const int64_t length = end_of_keys(p, context, head, first_row, rows);
+    // A sliding window spares the keys before it.
+    const int64_t skipped =
+        p.keys_seen(context, head, first_row).first / keys.kernel().columns * keys.kernel().columns;
+    const int64_t end_key = std::max(end_of_keys(p, context, head, first_row, rows), skipped + 1);
+    const int64_t length = end_key - skipped;
     int32_t query_offsets[kRows];
     int32_t score_offsets[kRows];
     int32_t output_offsets[kRows];
@@ -222,7 +226,7 @@ class FastAttention {
       output_offsets[row] = static_cast<int32_t>(row * p.output.row_stride());
     }
     auto* scores = reinterpret_cast<float*>(scratch + scores_at_);
-    keys.corner(p.depth, length)
+    keys.part(0, p.depth, skipped, length)
         .multiply({.input = scratch + queries_at_,
                    .input_offsets = query_offsets,
                    .rows = rows,
@@ -231,24 +235,37 @@ class FastAttention {
                    .epilogue = kUnclamped});
     for (int64_t row = 0; row < rows; ++row) {
       float* own = scores + row * length;
-      adjust(p, context, head, first_row + row, {0, length}, own);
+      adjust(p, context, head, first_row + row, {skipped, end_key}, own);
       const auto [first, end] = p.keys_seen(context, head, first_row + row);
-      std::fill(own, own + std::min(first, length), -INFINITY);
-      std::fill(own + std::min(end, length), own + length, -INFINITY);
+      std::fill(own, own + std::min(first - skipped, length), -INFINITY);
+      std::fill(own + std::min(end - skipped, length), own + length, -INFINITY);
     }
     float* weights = scores + rows * length;
     weigh(p, scores, rows, length, weights);
-    values.corner(length, p.width)
+    values.part(skipped, length, 0, p.width)
         .multiply({.input = weights,
                    .input_offsets = score_offsets,
                    .rows = rows,
                    .output = context.out<float>() + p.output.at(head, first_row),
                    .output_offsets = output_offsets,
                    .epilogue = kUnclamped});
+    if (context.in(Problem::kStarts) == nullptr) return;
+    // A value that a row cannot see has a weight of 0, which still spoils the row if it is not
+    // finite.
+    for (int64_t row = first_row; row < first_row + rows; ++row) {
+      const float* result = context.out<float>() + p.output.at(head, row);
+      float squares = 0;
+      fast_.rows.dot_f32(result, 1, p.width, p.width, result, &squares);
+      if (std::isnan(squares)) attend_row(p, context, head, row, scores);
+    }
   }
 
   const Problem planned_;
   const Microkernels& fast_;
+  const ElementwiseMicrokernels::Binary add_ =
+      fast_.elementwise.binary(ir::BinaryFunction::kAdd, ir::Type::kF32);
+  const ElementwiseMicrokernels::Binary multiply_ =
+      fast_.elementwise.binary(ir::BinaryFunction::kMultiply, ir::Type::kF32);
   const bool packs_;
   const int64_t rows_;
   PackedMatrix keys_;

@@ -11,9 +11,21 @@ AttentionProblem::AttentionProblem(const ir::Operands& operands) {
   groups = attention.groups;
   const auto matrices = [&](Input input, const ir::Shape& sizes, std::span<const int64_t> axes) {
     return HeadMatrices(sizes, ir::permuted(operands.in[input].shape.strides(), axes), result,
-                        input == kQueries ? 1 : groups);
+                        groups);
   };
-  queries = matrices(kQueries, shapes.queries, attention.query_axes);
+  // The queries and their tables may each broadcast to the others.
+  const auto like_queries = [&](Input input) {
+    const ir::Shape& own = operands.in[input].shape;
+    ir::Shape sizes;
+    for (int axis = -shapes.queries.rank(); axis < 0; ++axis)
+      sizes.push_back(axis < -own.rank() ? 1 : own[axis]);
+    return HeadMatrices(ir::permuted(sizes, attention.query_axes),
+                        ir::permuted(sizes.strides(), attention.query_axes), result);
+  };
+  queries = like_queries(kQueries);
+  if (operands.in[kCosines].is_present()) {
+    rotation = {attention.rotate, shapes.queries[-1], like_queries(kCosines), like_queries(kSines)};
+  }
   keys = matrices(kKeys, shapes.keys, attention.key_axes);
   values = matrices(kValues, shapes.values, attention.value_axes);
   cache_axes[0] = ir::Shape(attention.key_axes);
@@ -36,6 +48,17 @@ AttentionProblem::AttentionProblem(const ir::Operands& operands) {
   scale = attention.scale;
   cap = attention.cap;
   clears_nans = attention.clears_nans;
+}
+
+void AttentionProblem::read_query(const StepContext& context, int64_t head, int64_t row,
+                                  float* to) const {
+  const float* from = context.in<float>(kQueries) + queries.at(head, row);
+  if (const auto* cosines = context.in<float>(kCosines)) {
+    return rotation.turn(from, cosines, context.in<float>(kSines), head, row, to);
+  }
+  const int64_t stride = queries.column_stride();
+  if (stride == 1) return copy_bytes(to, from, depth * int64_t{sizeof(float)});
+  for (int64_t k = 0; k < depth; ++k) to[k] = from[k * stride];
 }
 
 AttentionProblem AttentionProblem::in_run(const StepContext& context) const {

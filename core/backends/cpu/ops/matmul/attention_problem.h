@@ -4,13 +4,13 @@
 #include <cstdint>
 
 #include "backends/cpu/engine/kernel.h"
-#include "backends/cpu/ops/matmul/head_matrices.h"
+#include "backends/cpu/ops/matmul/rotation.h"
 
 namespace npu::cpu {
 
 // The sizes and strides of an ir::kAttention.
 struct AttentionProblem {
-  enum Input { kQueries, kKeys, kValues, kMask, kStarts };
+  enum Input { kQueries, kKeys, kValues, kMask, kStarts, kCosines, kSines };
 
   struct KeyRange {
     int64_t first;
@@ -28,6 +28,8 @@ struct AttentionProblem {
     const int64_t end = starts[head / (heads / result[0])] + row + 1;
     return {window > 0 ? std::max<int64_t>(end - window, 0) : 0, end};
   }
+  // Copies a query, and turns it if there are tables.
+  void read_query(const StepContext& context, int64_t head, int64_t row, float* to) const;
   int64_t macs() const { return heads * rows * length * (depth + width); }
 
   HeadMatrices queries;
@@ -35,6 +37,7 @@ struct AttentionProblem {
   HeadMatrices values;
   HeadMatrices mask;
   HeadMatrices output;
+  Rotation rotation;
   ir::Shape result;
   // These are the transposes of the keys and of the values.
   ir::Shape cache_axes[2];

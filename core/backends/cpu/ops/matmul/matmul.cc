@@ -120,12 +120,11 @@ class BlockedProducts {
     }
   }
 
-  bool flips_signs() const { return to_element(arithmetic_.input_type) != fast_.int8_linear.input; }
-
   void stage(const std::byte* a, int64_t rows, int64_t depth, std::byte* to) const {
     if (int8_ != nullptr) {
-      return flips_signs() ? fast_.int8_linear.flip_signs(a, rows * depth, to)
-                           : copy_bytes(to, a, rows * depth);
+      return flips_signs(fast_.int8_linear, arithmetic_.input_type)
+                 ? fast_.int8_linear.flip_signs(a, rows * depth, to)
+                 : copy_bytes(to, a, rows * depth);
     }
     if (shape_.a_depth_stride == 1) {
       return fast_.int16_linear.centre(a, to_element(arithmetic_.input_type),

@@ -76,8 +76,11 @@ PackedMatrix PackedMatrix::over(ir::Constant memory) const {
   return placed;
 }
 
-PackedMatrix PackedMatrix::corner(int64_t depth, int64_t columns) const {
-  PackedMatrix part = *this;
+PackedMatrix PackedMatrix::part(int64_t first_k, int64_t depth, int64_t first_column,
+                                int64_t columns) const {
+  const int64_t offset = first_column / kernel_->columns * panel_bytes_ +
+                         first_k * kernel_->columns * int64_t{sizeof(float)};
+  PackedMatrix part = over(memory_.slice(offset, memory_.size() - offset));
   part.depth_ = depth;
   part.columns_ = columns;
   part.panels_ = ceil_div(columns, kernel_->columns);
@@ -120,9 +123,7 @@ Tile PackedMatrix::as_one_run(Tile tile) const {
 }
 
 void PackedMatrix::run_panel(Tile& tile, int64_t index) const {
-  tile.run_offsets = &kOnlyRun;
-  tile.runs = 1;
-  tile.run_length = depth_;
+  tile = as_one_run(tile);
   tile.weights = panel(index);
   tile.columns = columns_of(index);
   if (kernel_->takes_bytes) tile.spills = layout().spills_of(memory_.data(), index);

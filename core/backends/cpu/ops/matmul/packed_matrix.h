@@ -28,8 +28,8 @@ class PackedMatrix {
   PackedMatrix over(std::byte* scratch) const {
     return over({{scratch, static_cast<size_t>(bytes())}, nullptr});
   }
-  // Returns the first rows and columns of a packed matrix of floats, to multiply by.
-  PackedMatrix corner(int64_t depth, int64_t columns) const;
+  // Returns some rows and columns of a packed matrix of floats. The first column opens a panel.
+  PackedMatrix part(int64_t first_k, int64_t depth, int64_t first_column, int64_t columns) const;
   // Returns it packed from constants, which each hold an equal share of the columns, one column
   // after another. A null constant stands for zeros.
   PackedMatrix packed_from(std::span<const ir::Constant> parts, Element element,

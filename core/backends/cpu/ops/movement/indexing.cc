@@ -60,16 +60,22 @@ Step plan_reverse_sequence(const Operands& operands, const Target& /*target*/) {
               fail(ErrorKind::kInvalidInput, "length ", length(sample),
                    " is outside a sequence of ", outer[sequence]);
             });
-            const double cycles = kCopyCyclesPerByte + 100 / static_cast<double>(bytes);
-            parallel_rows(
-                context, outer.elements(), bytes, cycles,
-                [&](int64_t row, int64_t first, int64_t end) {
-                  const int64_t cell = row / strides[sequence] % outer[sequence];
-                  const int64_t mirror = length(row / strides[batch] % outer[batch]) - 1 - cell;
-                  const int64_t source = row + (mirror < 0 ? 0 : mirror - cell) * strides[sequence];
-                  copy_row(context.out() + row * bytes + first,
-                           context.in(0) + source * bytes + first, end - first);
-                });
+            // Each item is one sequence, of cells that lie `step` bytes apart.
+            const int64_t step = strides[sequence] * bytes;
+            const int64_t cells = outer[sequence];
+            parallel_rows(context, outer.elements() / cells, cells,
+                          2 + kCopyCyclesPerByte * static_cast<double>(bytes),
+                          [&](int64_t line, int64_t first, int64_t end) {
+                            const int64_t row =
+                                line / strides[sequence] * cells * strides[sequence] +
+                                line % strides[sequence];
+                            const int64_t last = length(row / strides[batch] % outer[batch]) - 1;
+                            const std::byte* from = context.in(0) + row * bytes;
+                            std::byte* to = context.out() + row * bytes;
+                            for (int64_t cell = first; cell < end; ++cell)
+                              copy_row(to + cell * step,
+                                       from + (cell > last ? cell : last - cell) * step, bytes);
+                          });
           },
   };
 }

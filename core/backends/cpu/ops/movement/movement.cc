@@ -146,6 +146,26 @@ Copies pad(const Operands& operands) {
   return copies;
 }
 
+// Spreads one axis after another, from the innermost, as pad() does.
+Copies dilate(const Operands& operands) {
+  const Shape& input = operands.in[0].shape;
+  const Shape from = input.strides();
+  const Shape to = operands.out[0].shape.strides();
+  const std::vector<int64_t> steps = *operands.in[1].integers();
+  Copies copies(1);
+  for (int axis = input.rank() - 1; axis >= 0; --axis) {
+    if (input[axis] == 1) continue;
+    const int64_t stride = steps[axis] * to[axis];
+    for (Copy& copy : copies)
+      copy.axes.push_back({input[axis], copy.input == 0 ? from[axis] : 0, stride});
+    if (steps[axis] == 1) continue;
+    copies.push_back({.axes = {{stride - to[axis], 0, 1}, {input[axis] - 1, 0, stride}},
+                      .to = to[axis],
+                      .input = 2});
+  }
+  return copies;
+}
+
 Copy space_to_depth(const Shape& space, const Shape& depth, int64_t block) {
   const Shape from = space.strides();
   const Shape to = depth.strides();
@@ -266,6 +286,7 @@ KernelRows movement_kernels() {
       {&ir::kConcatenate, plain<plan_concatenate>},
       {&ir::kSplit, plain<plan_copies<split>>},
       {&ir::kPad, plain<plan_copies<pad>>},
+      {&ir::kDilate, plain<plan_copies<dilate>>},
       {&ir::kSpaceToDepth, plain<plan_copies<move_depth>>},
       {&ir::kDepthToSpace, plain<plan_copies<move_depth>>},
       {&ir::kSpaceToBatch, plain<plan_copies<move_batch>>},

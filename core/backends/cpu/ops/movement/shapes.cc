@@ -1,6 +1,7 @@
 #include "ir/ops/shapes.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "backends/cpu/engine/kernel.h"
 #include "backends/cpu/engine/loops.h"
@@ -45,12 +46,20 @@ Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
         const T start = *operands.in[0].data->data<T>();
         const T step = *operands.in[2].data->data<T>();
         return {.kernel = "range_reference", .run = [=](StepContext& context) {
-                  // A running sum, whose rounding in floats is part of the answer.
                   T* values = context.out<T>();
-                  values[0] = start;
-                  in_order(context, count - 1, [=, last = start](int64_t index) mutable {
-                    values[index + 1] = last += step;
-                  });
+                  if constexpr (std::is_integral_v<T>) {
+                    context.parallel(count, 0.5, [=](int64_t at, int64_t end, int) {
+                      auto value = static_cast<uint64_t>(start) + static_cast<uint64_t>(at) * step;
+                      for (const T increase = step; at < end; ++at, value += increase)
+                        values[at] = static_cast<T>(value);
+                    });
+                  } else {
+                    // A running sum, whose rounding is part of the answer.
+                    values[0] = start;
+                    in_order(context, count - 1, [=, last = start](int64_t index) mutable {
+                      values[index + 1] = last += step;
+                    });
+                  }
                 }};
       });
 }
