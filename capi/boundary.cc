@@ -143,7 +143,8 @@ runtime::HostTensor to_tensor(const npu_tensor* tensor, const char* name, bool n
 
 ir::Value to_value(const npu_descriptor* descriptor, bool null_is_scalar) {
   const npu_descriptor given = read_struct(descriptor, "descriptor");
-  check_flags(given.flags, NPU_DESCRIPTOR_HAS_RAW | NPU_DESCRIPTOR_SPIKE_TRAIN);
+  check_flags(given.flags,
+              NPU_DESCRIPTOR_HAS_RAW | NPU_DESCRIPTOR_SPIKE_TRAIN | NPU_DESCRIPTOR_UNPROVEN_SHAPE);
   ir::Value value;
   if (given.name != nullptr) value.name = printable(given.name);
   if (given.type != NPU_TYPE_UNSPECIFIED) value.type = to_type(given.type);
@@ -196,6 +197,7 @@ npu_descriptor to_descriptor(const ir::Value& value, const std::string& name, ui
 npu_descriptor to_descriptor(const runtime::Port& port) {
   npu_descriptor descriptor = to_descriptor(port.value, port.name, port.id);
   if (port.is_spike_train) descriptor.flags |= NPU_DESCRIPTOR_SPIKE_TRAIN;
+  if (port.has_unproven_shape) descriptor.flags |= NPU_DESCRIPTOR_UNPROVEN_SHAPE;
   if (port.vendor.is_present) descriptor.flags |= NPU_DESCRIPTOR_HAS_RAW;
   descriptor.vision = port.vision.empty() ? nullptr : port.vision.data();
   descriptor.vision_size = port.vision.size();

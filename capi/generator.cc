@@ -26,13 +26,15 @@ npu_status npu_generator_set_input(npu_generator* generator, const char* name,
 }
 
 npu_status npu_generator_start(npu_generator* generator, const int64_t* tokens, size_t token_count,
-                               const npu_option* options, size_t option_count, int64_t timeout_ns,
-                               uint64_t* out_turn) {
+                               const npu_tensor* encoder_output, const npu_option* options,
+                               size_t option_count, int64_t timeout_ns, uint64_t* out_turn) {
   return guard([&] {
     uint64_t& turn = NPU_REQUIRED(out_turn);
     check_list(tokens, token_count, "tokens");
-    turn = NPU_REQUIRED(generator).start({tokens, token_count}, to_options(options, option_count),
-                                         timeout_ns);
+    std::optional<runtime::HostTensor> encoded;
+    if (encoder_output != nullptr) encoded = to_tensor(encoder_output, "encoder_output");
+    turn = NPU_REQUIRED(generator).start({tokens, token_count}, encoded,
+                                         to_options(options, option_count), timeout_ns);
   });
 }
 

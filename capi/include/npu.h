@@ -138,7 +138,9 @@ enum {
   /* Of a .cix: the raw pair is libnoe's, and means real = (q + raw_zero_point) / raw_scale. */
   NPU_DESCRIPTOR_HAS_RAW = 1,
   /* Of a NIR graph: an input also takes pred, integers, or no batch. */
-  NPU_DESCRIPTOR_SPIKE_TRAIN = 2
+  NPU_DESCRIPTOR_SPIKE_TRAIN = 2,
+  /* Some of an output's sizes are only what the file declares, and a run may give others. */
+  NPU_DESCRIPTOR_UNPROVEN_SHAPE = 4
 };
 
 /* What a tensor holds: real = (q - zero_point) * scale. One that is not quantized has scale 1 and
@@ -491,22 +493,21 @@ NPU_API npu_status npu_generator_create(npu_graph* graph, const npu_option* opti
                                         size_t option_count, npu_generator** out_generator);
 NPU_API void npu_generator_release(npu_generator* generator);
 
-/* Copies a tensor to an input that the generator cannot supply, such as "encoder_hidden_states".
- * That starts a new conversation. */
+/* Copies a tensor to an input that the generator cannot supply. That starts a new conversation. */
 NPU_API npu_status npu_generator_set_input(npu_generator* generator, const char* name,
                                            const npu_tensor* tensor);
 
 /* Adds tokens to the conversation, and starts a turn in place of the last. Nothing runs yet. The
- * timeout is for the whole turn.
- * max_tokens   Default: 64.
- * stop         Tokens that end the turn. Such a one joins the conversation, but is not given out.
- * temperature  0 takes the likeliest token. Default: 0, or 1 with top_k or top_p.
- * top_k        Draws among so many of the likeliest tokens.
- * top_p        Draws among the fewest that have this share of the probability.
- * seed         Makes the draws repeatable. */
+ * timeout is for the whole turn. An encoder's output, unless NULL, starts a new conversation. A
+ * call that fails changes nothing. max_tokens   Default: 64. stop         Tokens that end the turn.
+ * Such a one joins the conversation, but is not given out. temperature  0 takes the likeliest
+ * token. Default: 0, or 1 with top_k or top_p. top_k        Draws among so many of the likeliest
+ * tokens. top_p        Draws among the fewest that have this share of the probability. seed Makes
+ * the draws repeatable. */
 NPU_API npu_status npu_generator_start(npu_generator* generator, const int64_t* tokens,
-                                       size_t token_count, const npu_option* options,
-                                       size_t option_count, int64_t timeout_ns, uint64_t* out_turn);
+                                       size_t token_count, const npu_tensor* encoder_output,
+                                       const npu_option* options, size_t option_count,
+                                       int64_t timeout_ns, uint64_t* out_turn);
 /* Computes the turn's next token on the caller's thread, and adds it to the conversation. It gives
  * -1 once the turn is over. A failure ends the turn: the tokens that were given out stay, and if
  * there were none, its prompt is taken back. */

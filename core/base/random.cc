@@ -1,6 +1,9 @@
 #include "base/random.h"
 
-#include <random>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/error.h"
 
 namespace npu {
 
@@ -8,8 +11,11 @@ uint64_t RandomKeys::take(std::optional<uint64_t> operators_seed) {
   if (const std::optional<uint64_t> known = seed ? seed : operators_seed) {
     return random_bits(random_bits(random_bits(*known, 0), run), taken++);
   }
-  std::random_device system;
-  return std::uniform_int_distribution<uint64_t>()(system);
+  // std::random_device asks the CPU for entropy, which can take 40 microseconds.
+  uint64_t key = 0;
+  if (getentropy(&key, sizeof key) != 0)
+    fail(ErrorKind::kIo, "the system gives no random numbers; give the option \"seed\"");
+  return key;
 }
 
 }  // namespace npu

@@ -40,6 +40,8 @@ struct Port {
   VendorInfo vendor;
   // It means what it does in ir::Declaration.
   std::string vision;
+  // Some of its sizes are only what the file says, and a run may give others.
+  bool has_unproven_shape = false;
 
   // 'input 0 "image"'.
   std::string label() const;

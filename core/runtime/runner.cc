@@ -147,7 +147,7 @@ void Runner::bind_output(size_t index, void* data, int64_t capacity) {
 void Runner::check_ready() const {
   if (missed_a_step_) {
     fail(ErrorKind::kInvalidArgument,
-         "the job's last run was stopped, so its state has missed a step; reset the job");
+         "the last run was stopped, so the state has missed a step; reset it");
   }
   for (size_t index = 0; index < inputs_.size(); ++index) {
     const Port& port = graph_.inputs()[index];

@@ -342,8 +342,8 @@ static void generators(void) {
   npu_generator* generator = out.generator;
   const npu_tensor encoded = typed(NPU_TYPE_F32, 3, ones, four);
   TRY(npu_generator_set_input, PTR(generator), PTR("encoder_hidden_states"), SIZED(&encoded));
-  TRY(npu_generator_start, PTR(generator), PTR(ones), LENGTH(3), PTR(&few), LENGTH(1),
-      ANY(INT64_MAX), PTR(&out.turn));
+  TRY(npu_generator_start, PTR(generator), PTR(ones), LENGTH(3), MAYBE(&encoded), PTR(&few),
+      LENGTH(1), ANY(INT64_MAX), PTR(&out.turn));
   TRY(npu_generator_next, PTR(generator), OR_BAD(out.turn, NPU_INVALID_ARGUMENT, 0, UINT64_MAX),
       PTR(&out.token));
   TRY(npu_generator_tokens, PTR(generator), PTR(&out.tokens), PTR(&out.size));

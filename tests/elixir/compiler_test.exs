@@ -77,15 +77,18 @@ defmodule CixP1.CompilerTest do
   end
 
   test "the cache keeps what was used last, and forgets what was made from another source" do
-    [kept, dropped] = [make_ref(), make_ref()]
-    for key <- [kept, dropped], do: Cache.fetch(key, ["source"], fn -> :first end)
+    [kept, dropped, weights] =
+      for kind <- [:function, :function, :weights], do: {kind, make_ref()}
+
+    for key <- [kept, dropped, weights], do: Cache.fetch(key, ["source"], fn -> :first end)
 
     for _other <- 1..70 do
-      Cache.fetch(make_ref(), [], fn -> nil end)
+      Cache.fetch({:function, make_ref()}, [], fn -> nil end)
       assert Cache.fetch(kept, ["source"], fn -> :second end) == :first
     end
 
     assert Cache.fetch(dropped, ["source"], fn -> :second end) == :second
+    assert Cache.fetch(weights, ["source"], fn -> :second end) == :first
     assert Cache.fetch(kept, ["changed"], fn -> :third end) == :third
   end
 end

@@ -61,6 +61,8 @@ defmodule CixP1.GeneratorTest do
     :ok = Job.set_state(other, ok!(Job.get_state(job)))
     :ok = Job.rewind(other, 2)
     assert Enum.map(ok!(Job.get_state(other)), &Tensor.to_flat_list/1) == [[1.0, 2.0]]
+    assert Job.get_state(other, as: :binary) == {:ok, [f32([1, 2])]}
+    assert {:ok, [%{shape: [1, 1, nil, 1]}]} = Graph.state_descriptors(job.graph)
     assert_error(Job.rewind(other, 3), "invalid argument")
     assert_error(Job.set_state(other, []), "invalid input")
   end

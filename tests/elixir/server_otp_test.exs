@@ -93,6 +93,13 @@ defmodule CixP1.ServerOtpTest do
     end
   end
 
+  test "a stream can be reset" do
+    stream = ok!(Server.open_stream(serve("accumulator.tflite")))
+    assert {total(stream), total(stream)} == {1, 2}
+    assert Server.reset_stream(stream) == :ok
+    assert total(stream) == 1
+  end
+
   test "a stream ends with its owner, and frees a model that was replaced" do
     graph = load("accumulator")
     server = start_supervised!({Server, model: fn _context -> {:ok, graph} end})

@@ -90,7 +90,7 @@ defmodule CixP1.WrongTermsPublicTest do
        ] ++
          for(
            name <-
-             ~w(input_count output_count input_descriptors output_descriptors info)a ++
+             ~w(input_count output_count input_descriptors output_descriptors state_descriptors info)a ++
                ~w(worker_pid placement signatures memory trim)a,
            do: {name, [graph]}
          )},
@@ -102,7 +102,7 @@ defmodule CixP1.WrongTermsPublicTest do
        get_output: [finished_job(), :sum, [as: :tensor]],
        get_outputs: [finished_job(), [as: :binary]],
        reset: [finished_job()],
-       get_state: [job_with_cache()],
+       get_state: [job_with_cache(), [as: :binary]],
        set_state: [job_with_cache(), [cache()]],
        rewind: [job_with_cache(), 0],
        profile: [finished_job()],
@@ -132,6 +132,7 @@ defmodule CixP1.WrongTermsPublicTest do
        cancel: [make_ref()],
        open_stream: [:served, [quantize: false]],
        run: [ok!(Server.open_stream(:served)), inputs, []],
+       reset_stream: [ok!(Server.open_stream(:served))],
        close_stream: [ok!(Server.open_stream(:served))],
        replace: [:served, path, limit],
        info: [:served],

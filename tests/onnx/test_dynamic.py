@@ -5,6 +5,8 @@ import onnx
 import pytest
 from onnxruntime.quantization import quantize_dynamic
 
+import npu
+
 from .harness import build, check_model, floats, node, run, run_onnxruntime
 
 
@@ -34,3 +36,12 @@ def test_lstm_is_as_near_the_float_model_as_onnx_runtime_is(rng, tmp_path, per_c
     model = quantized(model, tmp_path, "DynamicQuantizeLSTM", per_channel=per_channel)
     [ours], [theirs] = run(model, inputs), run_onnxruntime(model, inputs)
     assert np.linalg.norm(ours - exact) <= np.linalg.norm(theirs - exact)
+
+
+def test_an_output_may_outgrow_the_size_that_the_exporter_left_on_it():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+      traced (float[1, n] x) => (float[batch, 8192] y) { y = Relu(x) }""")
+    x = np.ones((1, 9000), np.float32)
+    for isolated in (False, True):
+        [y] = npu.load(model.SerializeToString(), isolated=isolated).run([x])
+        np.testing.assert_array_equal(y, x)

@@ -6,13 +6,14 @@ import json
 import threading
 
 import numpy as np
+import onnx
 import pytest
 from bench.decoding import greedy_by_hand
 
 import npu
 
 from .decoders import CONTEXT, KEY_HEADS, LAYERS, SIZE, VOCABULARY, adder, llama
-from .harness import assert_same, contexts, run_onnxruntime
+from .harness import assert_same, contexts, node, run_onnxruntime
 
 STYLES = ["optimum", "genai"]
 MODELS = {style: llama(style) for style in STYLES}
@@ -76,7 +77,7 @@ def test_each_form_reaches_one_attention_with_its_cache_in_place(style):
     kinds = [step.kernel.partition("_")[0] for step in plan]
     assert [kinds.count(kind) for kind in ("attention", "rotate", "append", "softmax")] == [
         2,
-        4,
+        2,  # Those of the keys, since attention turns its own queries.
         4,
         0,
     ]
@@ -222,3 +223,21 @@ def test_mistakes_are_named(adding):
         adding.generate([])
     with pytest.raises(npu.UnsupportedError, match="needs a decoder with a cache"):
         npu.Generator(npu.load(adder(), outputs=["logits"]))
+
+
+def test_a_refused_turn_keeps_the_conversation_and_its_encoder_output():
+    generator = npu.Generator(npu.load(adder(with_encoder=True)))
+    three, five = (np.full((1, 1, 1), n, np.float32) for n in (3, 5))
+    assert list(generator.generate([1], max_tokens=1, encoder_output=three)) == [4]
+    with pytest.raises(npu.InvalidArgumentError, match="top_p"):
+        generator.generate([1], top_p=5, encoder_output=five)
+    assert list(generator.generate([], max_tokens=1)) == [8]
+
+
+def test_a_token_that_the_model_cannot_embed_is_not_taken_for_its_context_limit():
+    model = onnx.load_from_string(adder())
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(8), "table"))
+    model.graph.node[0].input[0] = "embedded"
+    model.graph.node.insert(0, node("Gather", ["table", "input_ids"], "embedded"))
+    with pytest.raises(npu.InvalidInputError, match="index 9"):
+        list(npu.Generator(npu.load(model.SerializeToString())).generate([1, 9]))

@@ -28,14 +28,16 @@ void generator_set_input(ErlNifEnv* env, Generator* generator, const std::string
   check(npu_generator_set_input(generator->get().get(), name.c_str(), &tensor));
 }
 
-int64_t generator_start(ErlNifEnv* /*env*/, Generator* generator,
-                        const std::vector<int64_t>& tokens, const Options& options,
+int64_t generator_start(ErlNifEnv* env, Generator* generator, const std::vector<int64_t>& tokens,
+                        const std::optional<Tensor>& encoder_output, const Options& options,
                         std::optional<int64_t> timeout_ns) {
   const auto claimed = claim(*generator);
   const auto view = options.view();
+  const npu_tensor tensor = encoder_output ? encoder_output->view(env) : npu_tensor{};
   uint64_t turn = 0;
-  check(npu_generator_start(generator->get().get(), tokens.data(), tokens.size(), view.data(),
-                            view.size(), timeout_ns.value_or(NPU_NO_TIMEOUT), &turn));
+  check(npu_generator_start(generator->get().get(), tokens.data(), tokens.size(),
+                            encoder_output ? &tensor : nullptr, view.data(), view.size(),
+                            timeout_ns.value_or(NPU_NO_TIMEOUT), &turn));
   return static_cast<int64_t>(turn);
 }
 

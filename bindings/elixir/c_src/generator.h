@@ -27,7 +27,8 @@ Term generator_new(ErlNifEnv* env, Graph* graph, const Options& options);
 void generator_set_input(ErlNifEnv* env, Generator* generator, const std::string& name,
                          const Tensor& input);
 int64_t generator_start(ErlNifEnv* env, Generator* generator, const std::vector<int64_t>& tokens,
-                        const Options& options, std::optional<int64_t> timeout_ns);
+                        const std::optional<Tensor>& encoder_output, const Options& options,
+                        std::optional<int64_t> timeout_ns);
 // nil once the turn is over.
 std::optional<int64_t> generator_next(ErlNifEnv* env, Generator* generator, int64_t turn);
 std::vector<int64_t> generator_tokens(ErlNifEnv* env, Generator* generator);

@@ -1,12 +1,14 @@
 #include "graph.h"
 
+#include <array>
+
 #include "descriptor.h"
 #include "report.h"
 
 namespace nif {
 
 Side read(ErlNifEnv* env, Term term, As<Side> /*as*/) {
-  return static_cast<Side>(read_integer(env, term, 0, 1));
+  return static_cast<Side>(read_integer(env, term, 0, 2));
 }
 
 npu_graph_info describe(const npu_graph* graph) {
@@ -17,7 +19,8 @@ npu_graph_info describe(const npu_graph* graph) {
 
 npu_descriptor describe(const npu_graph* graph, Side side, size_t index) {
   npu_descriptor descriptor = NPU_INIT(npu_descriptor);
-  check((side == Side::kInput ? npu_graph_input : npu_graph_output)(graph, index, &descriptor));
+  check(std::array{npu_graph_input, npu_graph_output, npu_graph_state}[static_cast<size_t>(side)](
+      graph, index, &descriptor));
   return descriptor;
 }
 
@@ -90,7 +93,8 @@ std::vector<Term> graph_placement(ErlNifEnv* env, Graph* graph) {
 
 size_t graph_tensor_count(ErlNifEnv* /*env*/, Graph* graph, Side side) {
   const npu_graph_info info = describe(graph->get().get());
-  return side == Side::kInput ? info.input_count : info.output_count;
+  return std::array{info.input_count, info.output_count,
+                    info.state_count}[static_cast<size_t>(side)];
 }
 
 Term graph_tensor_descriptor(ErlNifEnv* env, Graph* graph, Side side, size_t index) {

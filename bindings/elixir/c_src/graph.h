@@ -17,8 +17,8 @@ struct Graph final : SharedHandle<npu_graph> {
   const size_t brief_bytes;
 };
 
-// Numbered as CixP1.Nif.tensor_type_input/0 and tensor_type_output/0 say.
-enum class Side : uint8_t { kInput = 0, kOutput = 1 };
+// Numbered as CixP1.Nif.tensor_type_input/0 and its neighbours say.
+enum class Side : uint8_t { kInput = 0, kOutput = 1, kState = 2 };
 Side read(ErlNifEnv* env, Term term, As<Side> as);
 
 npu_graph_info describe(const npu_graph* graph);

@@ -123,8 +123,9 @@ void Job::bind_large_outputs(Run& run) {
   const npu_graph* graph = work_->graph.get();
   run.bound_outputs = std::vector<std::optional<Buffer>>(describe(graph).output_count);
   for (size_t index = 0; index < run.bound_outputs.size(); ++index) {
-    const size_t size = output_size(describe(graph, Side::kOutput, index), quantize_);
-    if (size < kBindOutputsFrom) continue;
+    const npu_descriptor output = describe(graph, Side::kOutput, index);
+    const size_t size = output_size(output, quantize_);
+    if (size < kBindOutputsFrom || (output.flags & NPU_DESCRIPTOR_UNPROVEN_SHAPE) != 0) continue;
     const Buffer& buffer = run.bound_outputs[index].emplace(size);
     check(npu_job_bind_output(work_->job.get(), index, buffer.data(), size));
   }

@@ -70,15 +70,17 @@ class Generator(Handle[_native.Generator]):
             }
         )
         if encoder_output is not None:
-            self.set_input("encoder_hidden_states", encoder_output)
-        turn = self._native.start(prompt, options, timeout)
+            encoder_output = self._encode("encoder_hidden_states", encoder_output)
+        turn = self._native.start(prompt, encoder_output, options, timeout)
         return iter(partial(self._native.next, turn), -1)
 
     def set_input(self, name: str, value: Any) -> None:
         """Copies a value to an input that the generator cannot supply, and starts afresh."""
-        index = self.graph._native.find_input(text("name", name))
-        slot = slot_of("input", index, self.graph.inputs[index], False)
-        self._native.set_input(name, encode(value, slot))
+        self._native.set_input(name, self._encode(text("name", name), value))
+
+    def _encode(self, name: str, value: Any) -> Any:
+        index = self.graph._native.find_input(name)
+        return encode(value, slot_of("input", index, self.graph.inputs[index], False))
 
     @property
     def tokens(self) -> list[int]:

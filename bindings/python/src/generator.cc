@@ -27,12 +27,16 @@ void set_input(const GeneratorHandle& self, const std::string& name, const Encod
 }
 
 uint64_t start(const GeneratorHandle& self, const std::vector<int64_t>& tokens,
-               const Options& options, py::handle timeout) {
+               const std::optional<Encoded>& encoder_output, const Options& options,
+               py::handle timeout) {
+  const std::optional<Borrowed> borrowed(encoder_output);
+  const npu_tensor tensor = borrowed ? borrowed->tensor() : npu_tensor{};
   const auto pairs = c_options(options);
   const int64_t timeout_ns = nanoseconds(timeout);
   uint64_t turn = 0;
-  check(npu_generator_start(self.open()->get(), tokens.data(), tokens.size(), pairs.data(),
-                            pairs.size(), timeout_ns, &turn));
+  check(npu_generator_start(self.open()->get(), tokens.data(), tokens.size(),
+                            borrowed ? &tensor : nullptr, pairs.data(), pairs.size(), timeout_ns,
+                            &turn));
   return turn;
 }
 

@@ -116,7 +116,8 @@ Graph::Graph(npu_graph* owned) : handle(owned) {
   for (size_t i = 0; i < info.output_count; ++i) {
     auto output = NPU_INIT(npu_descriptor);
     check(npu_graph_output(owned, i, &output));
-    if (output.size >= kLargeOutput) large_outputs.emplace_back(i, output);
+    if (output.size >= kLargeOutput && (output.flags & NPU_DESCRIPTOR_UNPROVEN_SHAPE) == 0)
+      large_outputs.emplace_back(i, output);
   }
 }
 

@@ -65,15 +65,17 @@ void Generator::check_context(int64_t length) const {
   }
 }
 
-uint64_t Generator::start(std::span<const int64_t> tokens, Options options, int64_t timeout_ns) {
+uint64_t Generator::start(std::span<const int64_t> tokens,
+                          const std::optional<HostTensor>& encoder_output, Options options,
+                          int64_t timeout_ns) {
   const Claim claim(*this);
   constexpr int64_t kUsualTokens = 64;
   const int64_t most = options.take_integer("max_tokens", 0, INT64_MAX).value_or(kUsualTokens);
   std::vector<int64_t> stop_tokens = options.take_integers("stop").value_or(std::vector<int64_t>());
   Sampler sampler(options);
   options.finish();
-  decoder_.check_ready();
-  if (tokens.empty() && tokens_.empty())
+  const int64_t kept = encoder_output ? 0 : std::ssize(tokens_);
+  if (tokens.empty() && kept == 0)
     fail(ErrorKind::kInvalidInput, "a conversation must start with at least one token");
   const int64_t vocabulary = decoder_.vocabulary();
   for (const int64_t token : tokens) {
@@ -81,10 +83,19 @@ uint64_t Generator::start(std::span<const int64_t> tokens, Options options, int6
     fail(ErrorKind::kInvalidInput, "there is no token ", token,
          vocabulary > 0 ? cat("; the model has ", vocabulary) : "");
   }
-  check_context(std::ssize(tokens_) + std::ssize(tokens));
+  check_context(kept + std::ssize(tokens));
 
   // The caller may be passing the conversation's own tokens.
   const std::vector added(tokens.begin(), tokens.end());
+  if (encoder_output) {
+    const std::optional<size_t> input = decoder_.ports().encoder_output;
+    if (!input)
+      fail(ErrorKind::kInvalidInput,
+           "the model has no input \"encoder_hidden_states\", for an encoder's output");
+    decoder_.set_input(*input, *encoder_output);
+    end_turn(0);
+  }
+  decoder_.check_ready();
   tokens_.insert(tokens_.end(), added.begin(), added.end());
   settled_length_ = std::ssize(tokens_) - std::ssize(added);
   tokens_left_ = most;
@@ -111,9 +122,7 @@ void Generator::catch_up() {
       decoder_.run(chunk, count == left || goes_singly, control_);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInvalidInput) throw;
-      // A model that took the tokens before this one can object only to its position, as when that
-      // is past the end of a table.
-      if (count == 1 && decoder_.length() > 0 && chunk[0] < decoder_.vocabulary()) {
+      if (count == 1 && is_out_of_positions()) {
         fail(ErrorKind::kLimit, "the conversation has ", length,
              " tokens, and the model's context is ", decoder_.length(), " (", error.detail(), ")");
       }
@@ -121,6 +130,21 @@ void Generator::catch_up() {
       goes_singly = true;
     }
   }
+}
+
+// A model that took a token before can object only to its new position, as when that is past the
+// end of a table.
+bool Generator::is_out_of_positions() {
+  const int64_t length = decoder_.length();
+  if (length == 0) return false;
+  try {
+    decoder_.run(std::span(tokens_).subspan(length - 1, 1), true, control_);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInvalidInput) throw;
+    return true;
+  }
+  decoder_.truncate(length);
+  return false;
 }
 
 std::optional<int64_t> Generator::next(uint64_t turn) {

@@ -23,7 +23,9 @@ class Generator {
   void rewind(int64_t length);
 
   // Adds the tokens to the conversation, and returns the number of the new turn. Nothing runs yet.
-  uint64_t start(std::span<const int64_t> tokens, Options options, int64_t timeout_ns);
+  // An encoder's output starts a new conversation.
+  uint64_t start(std::span<const int64_t> tokens, const std::optional<HostTensor>& encoder_output,
+                 Options options, int64_t timeout_ns);
   // Returns nothing once the turn is over. If a turn fails before its first token, its prompt is
   // taken back.
   std::optional<int64_t> next(uint64_t turn);
@@ -38,6 +40,7 @@ class Generator {
   void check_context(int64_t length) const;
   // Runs the tokens that the cache lacks.
   void catch_up();
+  bool is_out_of_positions();
 
   Decoder decoder_;
   std::optional<int64_t> context_length_;

@@ -18,7 +18,7 @@ void fields(Message& message, Port& port) {
   VendorInfo& vendor = port.vendor;
   message(port.place, port.name, port.id, port.value, port.example, vendor.is_present, vendor.scale,
           vendor.zero_point, vendor.type, vendor.has_named_type, vendor.has_shape,
-          port.is_spike_train, port.vision);
+          port.is_spike_train, port.vision, port.has_unproven_shape);
 }
 
 template <class Message>

@@ -60,13 +60,12 @@ defmodule CixP1.Compiler do
   @spec __compile__(function(), list(), function(), keyword()) :: ([tensors()] -> list())
   def __compile__(key, parameters, function, options) do
     {context, _others} = Errors.unwrap!(Context.pop_option(Keyword.take(options, [:context])))
-    limit = [timeout_ms: Keyword.get(options, :timeout_ms, :infinity)]
-    %{timeout_ms: timeout_ms} = Errors.unwrap!(Options.take(limit, [:timeout_ms]))
+    timeout_ms = Errors.unwrap!(Options.timeout_or_none(options))
     templates = Enum.map(parameters, &to_templates/1)
 
     {program, template, graph} =
       Cache.fetch(
-        {key, templates, context.resource, options[:freeze], hooks(options)},
+        {:function, {key, templates, context.resource, options[:freeze], hooks(options)}},
         code_version(key),
         fn ->
           {program, template} = trace(parameters, function, options)
@@ -121,9 +120,14 @@ defmodule CixP1.Compiler do
     do: for({name, handler} <- Keyword.get(options, :hooks, []), handler, do: name)
 
   # A captured function, such as &Model.predict/1, stays equal to itself when its module changes.
+  # Nx wraps one that takes options in a closure of its own.
   defp code_version(key) do
-    {:module, module} = Function.info(key, :module)
-    [if(Code.ensure_loaded?(module), do: module.module_info(:md5), else: "")]
+    {:env, captured} = Function.info(key, :env)
+
+    for function <- [key | captured], is_function(function) do
+      {:module, module} = Function.info(function, :module)
+      if Code.ensure_loaded?(module), do: module.module_info(:md5), else: ""
+    end
   end
 
   defp portable(program, weights) do
@@ -137,14 +141,29 @@ defmodule CixP1.Compiler do
     end
   end
 
-  defp load(program, weights, context),
-    do: Errors.unwrap!(Graph.load_binary(context, Program.to_onnx(program, weights)))
+  defp load(program, weights, context) do
+    model = Program.to_onnx(program, weights)
+
+    case Graph.load_binary(context, model) do
+      # The cache may be what fills the memory, with models that nobody holds any more.
+      {:error, "limit" <> _detail} ->
+        Cache.clear()
+        :erlang.garbage_collect()
+        Errors.unwrap!(Graph.load_binary(context, model))
+
+      result ->
+        Errors.unwrap!(result)
+    end
+  end
 
   defp run(%{result_types: []}, _graph, _arguments, _context, _timeout_ms), do: []
 
   defp run(program, nil, arguments, context, timeout_ms) do
     weights = data_of(program.weights, arguments)
-    graph = Cache.fetch(program.id, weights, fn -> load(program, weights, context) end)
+
+    graph =
+      Cache.fetch({:weights, program.id}, weights, fn -> load(program, weights, context) end)
+
     run(program, graph, arguments, context, timeout_ms)
   end
 

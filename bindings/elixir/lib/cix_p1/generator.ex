@@ -46,20 +46,17 @@ defmodule CixP1.Generator do
     * `:encoder_output` - a tensor, for Whisper and T5. It starts a new conversation.
   """
   @spec generate(t(), [token()], keyword()) :: Enumerable.t()
-  def generate(%__MODULE__{resource: resource} = generator, tokens, options \\ [])
+  def generate(%__MODULE__{resource: resource}, tokens, options \\ [])
       when is_list(tokens) do
     {own, others} = Errors.unwrap!(Options.split(options, [:timeout_ms, :encoder_output]))
-    limit = [timeout_ms: Keyword.get(own, :timeout_ms, :infinity)]
-
-    timeout_ns =
-      Options.nanoseconds(Errors.unwrap!(Options.take(limit, [:timeout_ms])).timeout_ms)
-
+    timeout_ns = Options.nanoseconds(Errors.unwrap!(Options.timeout_or_none(own)))
     encoded = Errors.unwrap!(Options.Native.encode(others))
 
     start = fn ->
-      output = own[:encoder_output]
-      _set = output && raising(set_input(generator, "encoder_hidden_states", output))
-      raising(Nif.generator_start(resource, tokens, encoded, timeout_ns))
+      output =
+        own[:encoder_output] && raising(Inputs.prepare(own[:encoder_output], :encoder_output))
+
+      raising(Nif.generator_start(resource, tokens, output, encoded, timeout_ns))
     end
 
     Stream.resource(start, &next(resource, &1), fn _turn -> :ok end)
@@ -96,7 +93,6 @@ defmodule CixP1.Generator do
     end
   end
 
-  defp raising(:ok), do: :ok
   defp raising({:ok, value}), do: value
   defp raising({:error, message}), do: raise(message)
 end

@@ -149,6 +149,10 @@ defmodule CixP1.Graph do
   @spec output_descriptors(t()) :: CixP1.result([descriptor()])
   def output_descriptors(%__MODULE__{} = graph), do: descriptors(graph, Nif.tensor_type_output())
 
+  @doc "The descriptor of each recurrent state, in the order of `CixP1.Job.get_state/2`."
+  @spec state_descriptors(t()) :: CixP1.result([descriptor()])
+  def state_descriptors(%__MODULE__{} = graph), do: descriptors(graph, Nif.tensor_type_state())
+
   @doc "Where the graph runs, the signature that was loaded, and all that the model has."
   @spec info(t()) :: CixP1.result(info())
   def info(%__MODULE__{resource: resource}), do: Nif.graph_info(resource)

@@ -51,7 +51,8 @@ defmodule CixP1.Job do
   @doc """
   Runs the job, within `:timeout_ms` as in `CixP1.run/3`.
 
-  After a run that was stopped midway, a job with recurrent state refuses to go on until `reset/1`.
+  After a run that was stopped midway, a job with recurrent state refuses to go on until that is
+  reset, set or rewound.
   """
   @spec infer(t(), [{:timeout_ms, CixP1.timeout_ms()}] | CixP1.timeout_ms()) :: CixP1.status()
   def infer(job, options \\ [])
@@ -87,11 +88,17 @@ defmodule CixP1.Job do
   @spec reset(t()) :: CixP1.status()
   def reset(%__MODULE__{resource: resource}), do: Nif.job_reset(resource)
 
-  @doc "A copy of each recurrent state."
-  @spec get_state(t()) :: CixP1.result([CixP1.Tensor.t()])
-  def get_state(%__MODULE__{resource: resource}), do: Nif.job_get_states(resource)
+  @doc "A copy of each recurrent state: a `CixP1.Tensor`, or what `:as` asks for."
+  @spec get_state(t(), [output_option()]) :: CixP1.result([CixP1.output()])
+  def get_state(%__MODULE__{resource: resource}, options \\ []) do
+    with {:ok, settings} <- Options.take(options, [:as]),
+         {:ok, tensors} <- Nif.job_get_states(resource) do
+      as = if Keyword.has_key?(options, :as), do: settings.as, else: :tensor
+      Outputs.present({:ok, Enum.map(tensors, &contents(&1, as))}, as)
+    end
+  end
 
-  @doc "Copies a value to each recurrent state, such as those from another job's `get_state/1`."
+  @doc "Copies a value to each recurrent state, such as those from another job's `get_state/2`."
   @spec set_state(t(), [CixP1.input()]) :: CixP1.status()
   def set_state(%__MODULE__{resource: resource}, values),
     do: Nif.job_set_states(resource, Inputs.from_nx(values))

@@ -34,6 +34,10 @@ defmodule CixP1.Nif do
   @spec tensor_type_output() :: 1
   def tensor_type_output, do: 1
 
+  @doc false
+  @spec tensor_type_state() :: 2
+  def tensor_type_state, do: 2
+
   @doc "As `CixP1.Context.new/0`."
   @spec context_new() :: result(reference())
   def context_new, do: context_new([])
@@ -106,7 +110,13 @@ defmodule CixP1.Nif do
   native generator_new(reference(), options()) :: result(reference())
   native generator_set_input(reference(), String.t(), CixP1.input()) :: status()
 
-  native generator_start(reference(), [integer()], options(), nanoseconds :: integer() | nil) ::
+  native generator_start(
+           reference(),
+           [integer()],
+           CixP1.input() | nil,
+           options(),
+           nanoseconds :: integer() | nil
+         ) ::
            result(turn :: integer())
 
   native generator_next(reference(), turn :: integer()) :: result(non_neg_integer() | nil)

@@ -63,6 +63,13 @@ defmodule CixP1.Options do
          do: {:ok, {settings, others}}
   end
 
+  @doc "The option :timeout_ms of a call that by default has no limit."
+  @spec timeout_or_none(keyword()) :: CixP1.result(CixP1.timeout_ms())
+  def timeout_or_none(options) do
+    timeout_ms = Keyword.get(options, :timeout_ms, :infinity)
+    with :ok <- check(:timeout_ms, timeout_ms), do: {:ok, timeout_ms}
+  end
+
   @doc "nil is no limit."
   @spec nanoseconds(CixP1.timeout_ms()) :: pos_integer() | nil
   def nanoseconds(timeout_ms) when timeout_ms in 1..@longest_timeout_ms,

@@ -48,7 +48,10 @@ defmodule CixP1.Server do
                    (tuple_size(term) == 2 and elem(term, 0) == :global) or
                    (tuple_size(term) == 3 and elem(term, 0) == :via and is_atom(elem(term, 1)))
 
-  @doc "The child's id is its name, so one supervisor can hold several."
+  @doc """
+  The child's id is its name, so one supervisor can hold several. Give each that has no name an id
+  with `Supervisor.child_spec/2`.
+  """
   @spec child_spec([option()]) :: Supervisor.child_spec()
   def child_spec(options) do
     name = if Keyword.keyword?(options), do: options[:name]
@@ -143,6 +146,17 @@ defmodule CixP1.Server do
          {:ok, pid} <- Group.nearest(server),
          {:ok, ref} <- Line.open_stream(pid, options),
          do: {:ok, %Stream{server: pid, ref: ref}}
+  end
+
+  @doc """
+  Returns a stream to its initial state, after the requests that came before. A stream needs that
+  once a request was stopped midway, since its state has then missed a step.
+  """
+  @spec reset_stream(Stream.t()) :: CixP1.status()
+  def reset_stream(%Stream{} = stream) do
+    with {:ok, settings} <- Settings.for_run(stream, [], timeout_ms: :infinity),
+         {:ok, []} <- Request.run(stream, %{settings | work: {:reset, nil, []}}),
+         do: :ok
   end
 
   @doc "Ends a stream. Requests that the server has accepted still run."

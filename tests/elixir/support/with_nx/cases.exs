@@ -215,6 +215,9 @@ defmodule CixP1.NxCases do
       {"a layer", &layer/4, [reals({2, 3, 8}), reals({8, 6}), reals({6}), reals({6})]},
       {"gradients of a convolution and a pool", &image_gradients/2,
        [reals({2, 2, 5, 6}), reals({3, 2, 3, 3})]},
+      {"long windows",
+       &{Nx.window_sum(&1, {1, 20}), Nx.window_product(Nx.as_type(&1, :f64), {2, 3}, strides: 2),
+        Nx.window_min(&1, {2, 17}, window_dilations: [1, 2], strides: [1, 3])}, [reals({3, 40})]},
       {"batched products", &Nx.dot(&1, [3, 1], [0], &2, [1, 2], [0]),
        [reals({2, 3, 4, 5}), reals({2, 5, 3, 2})]}
     ] ++

@@ -22,6 +22,13 @@ defmodule CixP1.WithNx.CompilerTest do
     end
   end
 
+  # Nx's own evaluator gets this wrong.
+  test "a constant that Nx drops still gives the result its shape" do
+    third = &Nx.multiply(&1, Nx.divide(Nx.broadcast(1.0, {3}), &2))
+    assert jit(third).(Nx.f32(3), Nx.f32(2)) == Nx.f32([1.5, 1.5, 1.5])
+    assert jit(&Nx.sum(third.(&1, &2))).(Nx.f32(3), Nx.f32(2)) == Nx.f32(4.5)
+  end
+
   test "a function is traced once for each shape" do
     double = jit(fn x -> tap(Nx.add(x, x), fn _ -> send(self(), :traced) end) end)
 

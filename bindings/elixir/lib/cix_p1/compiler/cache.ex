@@ -11,11 +11,12 @@ defmodule CixP1.Compiler.Cache do
   def start_link(_options), do: GenServer.start_link(__MODULE__, nil)
 
   @doc "The value under a key, if it was made from the same bytes. Else `make` replaces it."
-  @spec fetch(term(), [bitstring()], make :: function()) :: term()
+  @spec fetch({kind :: atom(), term()}, [bitstring()], make :: function()) :: term()
   def fetch(key, sources, make) do
     with [{_key, _used, known, value}] <- exists?() && :ets.lookup(__MODULE__, key),
          true <- Enum.all?(Enum.zip_with(known, sources, &same?/2)) do
-      :ets.update_element(__MODULE__, key, {2, now()})
+      # Bytes that were merely equal are from now on known by their address.
+      :ets.update_element(__MODULE__, key, [{2, now()}, {3, sources}])
       value
     else
       _missing_or_outdated -> tap(make.(), &if(exists?(), do: store(key, sources, &1)))
@@ -38,11 +39,11 @@ defmodule CixP1.Compiler.Cache do
   defp same?(a, b),
     do: (is_binary(a) and is_binary(b) and Nif.binary_same_memory(a, b) == {:ok, true}) or a == b
 
-  # A graph that is dropped here is freed once no compiled function holds it either.
-  defp store(key, sources, value) do
+  # Each kind has its own bound, so that small functions never push out a model's weights.
+  defp store({kind, _id} = key, sources, value) do
     :ets.insert(__MODULE__, {key, now(), sources, value})
     size = Application.get_env(:cix_p1_tpu, :compiler_cache_size, @usual_size)
-    times = :ets.select(__MODULE__, [{{:_, :"$1", :_, :_}, [], [:"$1"]}])
+    times = :ets.select(__MODULE__, [{{{kind, :_}, :"$1", :_, :_}, [], [:"$1"]}])
 
     times
     |> Enum.sort(:desc)

@@ -92,19 +92,13 @@ defmodule CixP1.Compiler.Movement do
   end
 
   @doc "Spreads the cells of each axis so many places apart."
-  @spec dilate(Value.t(), [pos_integer()], Value.operand()) :: Value.t()
+  @spec dilate(Value.t(), [pos_integer()], Value.t()) :: Value.t()
   def dilate(x, steps, fill) do
-    for {step, axis} <- Enum.with_index(steps), step > 1, reduce: x do
-      y ->
-        size = Enum.at(y.shape, axis)
-        outer = y.shape |> Enum.take(axis + 1) |> Enum.product()
+    shape = Enum.zip_with(x.shape, steps, &((&1 - 1) * &2 + 1))
 
-        y
-        |> reshape([outer, 1, div(Enum.product(y.shape), outer)])
-        |> pad([{0, 0}, {0, step - 1}, {0, 0}], fill)
-        |> reshape(List.replace_at(y.shape, axis, size * step))
-        |> slice(axis, 0, (size - 1) * step + 1)
-    end
+    if shape == x.shape,
+      do: x,
+      else: new("cix_p1.Dilate", [x, integers(steps), fill], [], x.type, shape)
   end
 
   @doc "Counts along an axis, or with nil through all the elements, in s64."

@@ -24,10 +24,17 @@ defmodule CixP1.Compiler.Operations do
   @spec lower(atom(), list(), Value.type(), Value.shape()) :: Types.held() | nil
   def lower(:as_type, [x], type, _shape), do: Types.as_type(x, type)
 
-  def lower(op, operands, type, _shape) when op in @elementwise do
-    if match?({:c, _bits}, type) or Enum.any?(operands, &is_tuple/1),
-      do: Complex.elementwise(op, operands, type),
-      else: Elementwise.lower(op, operands, type)
+  # Nx drops a constant operand that changes no value, and keeps the shape that it broadcast to.
+  def lower(op, operands, type, shape) when op in @elementwise do
+    result =
+      if match?({:c, _bits}, type) or Enum.any?(operands, &is_tuple/1),
+        do: Complex.elementwise(op, operands, type),
+        else: Elementwise.lower(op, operands, type)
+
+    case result do
+      {re, im} -> {widened(re, shape), widened(im, shape)}
+      real -> real && widened(real, shape)
+    end
   end
 
   def lower(:iota, [axis], type, shape), do: Types.as_type(Movement.iota(shape, axis), type)
@@ -104,6 +111,10 @@ defmodule CixP1.Compiler.Operations do
   end
 
   def lower(_op, _arguments, _type, _shape), do: nil
+
+  # The function of a reduce has no shape of its own, and is given whole tensors.
+  defp widened(x, []), do: x
+  defp widened(x, shape), do: expand(x, shape)
 
   defp alike(operands, type), do: Enum.map(operands, &Types.narrow(Types.widen(&1, type), type))
 

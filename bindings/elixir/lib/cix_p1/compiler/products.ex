@@ -34,15 +34,11 @@ defmodule CixP1.Compiler.Products do
 
   @spec conv(Value.t(), Value.t(), keyword()) :: Value.t()
   def conv(x, kernel, options) do
-    x =
-      x
-      |> transpose(options[:input_permutation])
-      |> Movement.dilate([1, 1 | options[:input_dilation]], 0)
-
+    x = transpose(x, options[:input_permutation])
     kernel = transpose(kernel, options[:kernel_permutation])
 
     x
-    |> in_groups(kernel, options[:batch_group_size], &convolve(&1, &2, options))
+    |> in_groups(kernel, options[:batch_group_size], &convolve_dilated(&1, &2, options))
     |> transpose_back(options[:output_permutation])
   end
 
@@ -102,6 +98,49 @@ defmodule CixP1.Compiler.Products do
       for(group <- 0..(count - 1), do: convolve.(part.(x, group), part.(kernel, group))),
       1
     )
+  end
+
+  defp convolve_dilated(x, %{shape: [_filters, _depth | window]} = kernel, options) do
+    steps = options[:input_dilation]
+
+    if x.type == {:f, 32} and length(window) <= 3 and Enum.max(steps) > 1,
+      do: convolve_transposed(x, kernel, options),
+      else: x |> Movement.dilate([1, 1 | steps], scalar(0, x.type)) |> convolve(kernel, options)
+  end
+
+  # This gives the same as a dilated input does, without multiplying the zeros between its cells.
+  defp convolve_transposed(x, %{shape: [filters, depth | window]} = kernel, options) do
+    {[batch, _channels | sizes], groups} = {x.shape, options[:feature_group_size]}
+    {steps, dilations} = {options[:input_dilation], options[:kernel_dilation]}
+    reaches = Enum.zip_with(window, dilations, &((&1 - 1) * &2))
+
+    flipped =
+      for {size, axis} <- Enum.with_index(window, 2),
+          reduce: kernel,
+          do: (taps -> slice(taps, axis, size - 1, size, -1))
+
+    weights =
+      flipped
+      |> reshape([groups, div(filters, groups), depth, Enum.product(window)])
+      |> transpose([0, 2, 1, 3])
+      |> reshape([groups * depth, div(filters, groups) | window])
+
+    whole =
+      Enum.zip_with([sizes, steps, reaches], fn [n, step, reach] -> (n - 1) * step + 1 + reach end)
+
+    margins =
+      Enum.zip_with(options[:padding], reaches, fn {low, high}, n -> {low - n, high - n} end)
+
+    attributes = [strides: steps, dilations: dilations, group: groups]
+
+    padded =
+      "ConvTranspose"
+      |> new([x, weights], attributes, x.type, [batch, filters | whole])
+      |> pad([{0, 0}, {0, 0} | margins], 0)
+
+    for {stride, axis} <- Enum.with_index(options[:strides], 2),
+        reduce: padded,
+        do: (y -> slice(y, axis, 0, div(Enum.at(y.shape, axis) - 1, stride) + 1, stride))
   end
 
   defp convolve(x, %{shape: [filters, depth | window]} = kernel, options) do

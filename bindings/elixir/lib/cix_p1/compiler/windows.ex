@@ -14,6 +14,8 @@ defmodule CixP1.Compiler.Windows do
     window_max: "ReduceMax",
     window_min: "ReduceMin"
   }
+  @most_pooled_taps 16
+  @functions %{window_sum: "sum", window_product: "product", window_max: "max", window_min: "min"}
 
   @doc "`type` is the result's. All four can take one axis at a time."
   @spec aggregate(atom(), Value.t(), tuple(), keyword(), Value.type()) :: Value.t()
@@ -100,17 +102,26 @@ defmodule CixP1.Compiler.Windows do
     end
   end
 
-  defp slices(x, sweep),
-    do:
-      for(
-        tap <- 0..(sweep.taps - 1),
-        do: slice(x, sweep.axis, tap * sweep.dilation, sweep.count, sweep.stride)
-      )
+  defp along(_op, x, %{taps: 1} = sweep), do: slice(x, sweep.axis, 0, sweep.count, sweep.stride)
 
-  defp along(op, %{type: {:f, _bits}} = x, %{count: 1} = sweep) when sweep.taps > 1,
+  defp along(op, %{type: {:f, _bits}} = x, %{count: 1} = sweep),
     do: reduce(@reducing[op], slice(x, sweep.axis, 0, sweep.taps, sweep.dilation), [sweep.axis])
 
-  defp along(op, x, sweep), do: x |> slices(sweep) |> Enum.reduce(&binary(@combining[op], &2, &1))
+  # A pooling layer keeps to ONNX's own operators, so that its model can be exported.
+  defp along(op, %{type: {:f, 32}} = x, sweep) when sweep.taps <= @most_pooled_taps do
+    0..(sweep.taps - 1)
+    |> Enum.map(&slice(x, sweep.axis, &1 * sweep.dilation, sweep.count, sweep.stride))
+    |> Enum.reduce(&binary(@combining[op], &2, &1))
+  end
+
+  defp along(op, x, sweep) do
+    attributes =
+      [function: @functions[op], size: sweep.taps] ++
+        Enum.to_list(Map.take(sweep, [:axis, :stride, :dilation]))
+
+    shape = List.replace_at(x.shape, sweep.axis, sweep.count)
+    new("cix_p1.WindowReduce", [x], attributes, x.type, shape)
+  end
 
   # ONNX pools over all but the first two axes, and has no window that lies wholly in the padding.
   defp max_pool(%{type: {:f, 32}} = x, [_, _, _, _] = sweeps, padding) do

@@ -5,7 +5,9 @@ defmodule CixP1.Server.Model do
   alias CixP1.{Context, Errors, Graph, Job, Nif, Run, Server, Vision}
 
   @type work ::
-          {:run, CixP1.inputs(), [Server.run_option()]} | {:predict, Vision.picture(), keyword()}
+          {:run, CixP1.inputs(), [Server.run_option()]}
+          | {:predict, Vision.picture(), keyword()}
+          | {:reset, nil, keyword()}
   @typedoc "What a request runs on. Only that of a stream has a job."
   @type t :: %{graph: Graph.t(), job: Job.t() | nil}
 
@@ -34,6 +36,9 @@ defmodule CixP1.Server.Model do
   @spec perform(t(), work()) :: CixP1.result(Server.outputs() | Vision.prediction())
   def perform(%{graph: graph}, {:predict, frame, options}),
     do: Vision.predict(graph, frame, options)
+
+  def perform(%{job: job}, {:reset, nil, _options}),
+    do: with(:ok <- await_idle(job), :ok <- Job.reset(job), do: {:ok, []})
 
   def perform(%{graph: graph} = model, {:run, inputs, options}) do
     {own, options} = Keyword.split(options, [:descriptors, :prepared_for])
