@@ -16,6 +16,7 @@ LAYERS = [
     # What every format, or every back end, shares.
     ["core/formats/external_data"],
     ["core/formats/request.h", "core/backends/backend.h"],
+    ["core/backends/device.h"],
     ["core/formats/*/", "core/passes", "core/backends/*/"],
     ["core/formats"],
     ["core/metadata"],
@@ -31,10 +32,15 @@ FORBIDDEN = {
     CPU + "microkernels/simd/": rf"{CPU}(?!microkernels/simd/)",
     CPU + "microkernels/": rf"{CPU}(?!microkernels/)",
     CPU + "engine/": rf"{CPU}ops/(?!registry[.]inc)",
-    "core/runtime/load/": r"core/runtime/(graph|job|runner|compute|predict|report)[.]h",
+    "core/runtime/load/": (
+        r"core/runtime/(graph|job|runner|compute|predict|report|device_check)[.]h"
+    ),
 }
-# A delegate is shown a model as TFLite holds it, which only that importer knows.
-EXCEPTIONS = {("core/backends/delegate/", "core/formats/tflite/delegate_view.h")}
+# A host speaks to its library in that format's own terms, which only the importer knows.
+EXCEPTIONS = {
+    ("core/backends/delegate/", "core/formats/tflite/delegate_view.h"),
+    ("core/backends/ort/", "core/formats/onnx/tensor.h"),
+}
 # These include themselves and the public header.
 CALLERS = ["bindings/*/", "examples", "bench"]
 PUBLIC_HEADER = "capi/include/npu.h"

@@ -242,6 +242,35 @@ typedef struct npu_device {
 NPU_API npu_status npu_device_list_get(const npu_device_list* list, size_t index,
                                        npu_device* out_device);
 
+/* What a model did on a device: it is loaded, run repeatedly, compared with the CPU or its
+ * fallback, given a deadline that it misses, and has its worker killed. A check is immutable. */
+typedef struct npu_check npu_check;
+
+/* It takes the options of npu_graph_load. A step that fails is no failure of this call. */
+NPU_API npu_status npu_check_create(npu_context* context, const char* path,
+                                    const npu_option* options, size_t option_count,
+                                    npu_check** out_check);
+NPU_API void npu_check_release(npu_check* check);
+
+/* The strings of these two live as long as the check. */
+typedef struct npu_check_info {
+  size_t struct_size;
+  const char* text; /* the whole report, in lines, to paste into a bug */
+  size_t step_count;
+  int32_t passed; /* no step failed */
+  uint32_t reserved;
+} npu_check_info;
+NPU_API npu_status npu_check_describe(const npu_check* check, npu_check_info* out_info);
+
+typedef struct npu_check_step {
+  size_t struct_size;
+  const char* name;
+  const char* outcome; /* "passed", "failed" or "skipped" */
+  const char* detail;
+  const char* cause; /* the likely one of a failure, or "" */
+} npu_check_step;
+NPU_API npu_status npu_check_get(const npu_check* check, size_t index, npu_check_step* out_step);
+
 /* ---- Graphs ---- */
 
 /* A model, compiled and immutable. It no longer needs the file or the memory that it came from.
@@ -264,21 +293,27 @@ typedef struct npu_graph npu_graph;
  *
  * memory_limit      The most bytes that the graph and its jobs may hold at once, and past which a
  *                   call is NPU_LIMIT. Default: it shares the process's, as docs/limits.md says.
- * device            "cpu", "noe" or "delegate:PATH". Default: "noe" for a .cix, or else "cpu".
+ * device            "cpu", "noe", "delegate:PATH" or "ort:PROVIDER". Default: "noe" for a .cix, or
+ *                   else "cpu".
  * fallback          A model to run on the CPU instead, if the device or its library is absent.
  *                   A .cix presents its inputs and outputs in this model's order.
- * input_order       For a .cix whose tensors cannot be matched to the fallback's by name or by
- * size: output_order      the fallback's names, in the order of the .cix; repeat for each.
- * allow_cpu         A delegate that is absent leaves the model to the CPU. Default: false.
+ * input_order       For a .cix whose tensors cannot be matched to the fallback's by name or size:
+ * output_order      the fallback's names, in the order of the .cix; repeat for each.
+ * reuse_jobs        Whether libnoe runs one job many times. Default: true, but on libnoe 0.6.
+ * allow_cpu         A delegate or a provider that is absent, or a provider that takes nothing,
+ *                   leaves the model to the CPU. Default: false.
  * delegate_options  "KEY=VALUE", for the delegate; repeat for each.
  * delegate_check    Compares what the delegate computes with the CPU's result. Default: false.
+ * provider_options  "KEY=VALUE", for ONNX Runtime's provider; repeat for each.
+ * cache             The folder for what providers compile, or "" for none. Default: npu/models in
+ *                   the user's cache.
  *
  * isolated          Runs the graph in a worker process, whose crash is NPU_DEVICE, and which is
  *                   then started again. Default: true for an NPU, false for the CPU.
  * grace_ms          How long a worker may go on after a timeout or a cancel. Default: 2000.
  * load_timeout_ms   How long a worker may take to load, or to load again. Default: 60000.
  * environment       "NAME=VALUE"; repeat for each. If given, these take the place of the process's
- *                   variables, for the worker and for finding libnoe. */
+ *                   variables, for the worker and for finding a device's library. */
 NPU_API npu_status npu_graph_load(npu_context* context, const char* path, const npu_option* options,
                                   size_t option_count, npu_graph** out_graph);
 NPU_API npu_status npu_graph_load_memory(npu_context* context, const void* data, size_t size,

@@ -3,9 +3,22 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "base/error.h"
 
 namespace npu {
+
+uint64_t digest(std::span<const std::byte> bytes, uint64_t before) {
+  uint64_t hash = random_bits(before, bytes.size());
+  for (size_t at = 0; at < bytes.size(); at += sizeof hash) {
+    uint64_t word = 0;
+    std::memcpy(&word, &bytes[at], std::min(sizeof word, bytes.size() - at));
+    hash = random_bits(hash, word);
+  }
+  return hash;
+}
 
 uint64_t RandomKeys::take(std::optional<uint64_t> operators_seed) {
   if (const std::optional<uint64_t> known = seed ? seed : operators_seed) {

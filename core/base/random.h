@@ -3,8 +3,10 @@
 // Random numbers that are the same on every machine. Each is a hash of a key and a count, so any
 // thread can draw any of them.
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 namespace npu {
 
@@ -15,6 +17,9 @@ constexpr uint64_t random_bits(uint64_t key, uint64_t count) {
   bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
   return bits ^ (bits >> 31);
 }
+
+// Tells contents apart, as for a cache's key. It is no defence against a forger.
+uint64_t digest(std::span<const std::byte> bytes, uint64_t before = 0);
 
 // Hands a key to each operator that draws in a run.
 struct RandomKeys {

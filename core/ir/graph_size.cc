@@ -36,4 +36,18 @@ void check_node_count(int64_t nodes) {
        nodes, " nodes, and the most allowed is ", limits::kNodes);
 }
 
+// The last of its nodes gives its result.
+std::vector<SourceOperator> source_operators(const Graph& graph) {
+  std::vector<SourceOperator> operators;
+  for (const Node& node : graph.nodes) {
+    if (operators.empty() || operators.back().index != node.source.index) {
+      operators.push_back({node.source.index, node.source.op});
+    }
+    if (!node.outputs.empty() && node.outputs[0] != kAbsent) {
+      operators.back().name = graph.values[node.outputs[0]].name;
+    }
+  }
+  return operators;
+}
+
 }  // namespace npu::ir

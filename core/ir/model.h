@@ -27,6 +27,10 @@ struct Declaration {
   bool is_spike_train = false;
   // What the vision calls know of an input or an output, as metadata::Facts encodes it.
   std::string vision;
+  // The file lists it among its outputs. Only ONNX's importer says so.
+  bool is_output = false;
+  // A vendor's library has worked `shape` out again.
+  bool is_inferred = false;
 };
 
 // An importer's result.
@@ -39,6 +43,7 @@ struct Model {
   // What the file's metadata states, as metadata::Facts encodes it.
   std::string stated;
   bool is_tflite = false;
+  bool is_onnx = false;
   // Null unless the file is a .tflite that is loaded for a delegate.
   std::shared_ptr<const tflite::DelegateView> delegate_view;
 };

@@ -7,7 +7,6 @@
 #include "backends/cpu/engine/folding_time.h"
 #include "backends/isolated/proxy.h"
 #include "base/pages.h"
-#include "runtime/load/cix.h"
 #include "runtime/load/worker.h"
 #include "runtime/report.h"
 #include "runtime/runner.h"
@@ -36,19 +35,13 @@ void log_plan(const Graph& graph) {
   std::fputs(text.c_str(), stderr);
 }
 
-Compiled compile_anywhere(Context& context, const Source& source, Device device,
+Compiled compile_anywhere(Context& context, const Source& source, const Route& route,
                           const LoadOptions& options) {
-  const bool is_isolated = options.is_isolated.value_or(device != Device::kCpu);
+  const bool is_isolated = options.is_isolated.value_or(&route != &cpu_route());
   Compiled compiled;
   naming(source, [&] {
-    compiled = (is_isolated ? compile_in_worker : compile)(context, source, device, options);
+    compiled = (is_isolated ? compile_in_worker : compile)(context, source, route, options);
   });
-  return compiled;
-}
-
-Compiled explain_cpu(Compiled compiled, const std::string& reason) {
-  compiled.description.fallback_reason = reason;
-  for (Placement& placement : compiled.description.placements) placement.reason = reason;
   return compiled;
 }
 
@@ -57,14 +50,15 @@ Compiled compile_after_crash(Context& context, const Source& source, LoadOptions
                              const Error& crash) {
   options.is_isolated = true;
   return explain_cpu(
-      compile_anywhere(context, source, Device::kCpu, options),
-      cat("the delegate ", quote(options.delegate.library), " is not usable: ", crash.detail()));
+      compile_anywhere(context, source, cpu_route(), options),
+      cat("the device ", quote(cat(options.route->name, ":", options.device.argument)),
+          " is not usable: ", crash.detail()));
 }
 
 Compiled compile_fallback(Context& context, const LoadOptions& options, const std::string& reason) {
   try {
     return explain_cpu(
-        compile_anywhere(context, file_source(options.fallback), Device::kCpu, options), reason);
+        compile_anywhere(context, file_source(options.fallback), cpu_route(), options), reason);
   } catch (const Error& error) {
     throw Error(error.kind(), cat(error.detail(), " (this is the fallback, as ", reason, ")"),
                 error.system_error());
@@ -72,17 +66,17 @@ Compiled compile_fallback(Context& context, const LoadOptions& options, const st
 }
 
 Compiled compile_or_fall_back(Context& context, const Source& source, const LoadOptions& options) {
-  const Device device = options.device_for(source.path);
+  const Route& route = options.route_for(source.path);
   try {
-    Compiled compiled = compile_anywhere(context, source, device, options);
-    if (device == Device::kNoe) label_cix(compiled, context, options);
+    Compiled compiled = compile_anywhere(context, source, route, options);
+    if (route.finish != nullptr) route.finish(compiled, context, options);
     return compiled;
   } catch (const isolated::DiedLoading& crash) {
-    if (device != Device::kDelegate || !options.delegate.allow_cpu) throw;
+    if (route.host == nullptr || !options.device.allow_cpu) throw;
     return compile_after_crash(context, source, options, crash);
   } catch (const DeviceAbsent& absent) {
     if (!options.fallback.empty()) return compile_fallback(context, options, absent.detail());
-    if (device != Device::kNoe) throw;
+    if (&route != &cix_route()) throw;
     fail(ErrorKind::kDevice, absent.detail(),
          ". Without an NPU, the option \"fallback\" names a model to run on the CPU instead");
   }

@@ -82,7 +82,8 @@ Port make_port(const ir::Model& model, ir::ValueId id, std::string place) {
 
   // An exporter that marked some dimensions open knew the others, perhaps better than our rules.
   ir::Shape& shape = port.value.shape;
-  if (!declared.shape.is_fixed() && ir::compatible(shape, declared.shape)) {
+  if ((!declared.shape.is_fixed() || declared.is_inferred) &&
+      ir::compatible(shape, declared.shape)) {
     port.has_unproven_shape = ir::merge(shape, declared.shape) != shape;
     shape = ir::merge(shape, declared.shape);
   }

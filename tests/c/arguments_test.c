@@ -52,6 +52,7 @@ enum { ANY_FAILURE = -1 };
 static struct {
   npu_context* context;
   npu_device_list* list;
+  npu_check* check;
   npu_graph* graph;
   npu_outline* outline;
   npu_job* job;
@@ -208,7 +209,7 @@ static void types_and_conversions(void) {
   REFUSED_WITH(scaled.axis, INT32_MAX, QUANTIZE);
   REFUSED_WITH(scaled.axis_count, UINT32_MAX, QUANTIZE);
   REFUSED_WITH(scaled.axis_scales, NULL, QUANTIZE);
-  REFUSED_WITH(scaled.flags, 4, QUANTIZE);
+  REFUSED_WITH(scaled.flags, 8, QUANTIZE);
 }
 
 static void contexts_and_devices(void) {
@@ -224,6 +225,12 @@ static void contexts_and_devices(void) {
   HARMLESS(npu_device_list_count(NULL) == 0);
   TRY(npu_device_list_get, PTR(out.list), INDEX(0), SIZED(INFO(npu_device)));
   RELEASE(npu_device_list_release, out.list);
+
+  TRY(npu_check_create, PTR(context), PTR(FIXTURE("add.tflite")), PTR(&bare), LENGTH(1),
+      PTR(&out.check));
+  TRY(npu_check_describe, PTR(out.check), SIZED(INFO(npu_check_info)));
+  TRY(npu_check_get, PTR(out.check), INDEX(0), SIZED(INFO(npu_check_step)));
+  RELEASE(npu_check_release, out.check);
 }
 
 static void graphs_and_reports(void) {

@@ -116,8 +116,8 @@ static void check_listing(bool has_npu, const char* reason) {
   CHECK_OK(npu_device_list_get(list, 1, &device));
   CHECK(strcmp(device.name, "noe") == 0 && device.usable == has_npu);
   CHECK(strstr(device.reason, reason) != NULL);
-  CHECK(npu_device_list_count(list) == 3);
-  CHECK_FAILS(NPU_INVALID_ARGUMENT, npu_device_list_get(list, 3, &device), "3 devices");
+  CHECK(npu_device_list_count(list) == 4);
+  CHECK_FAILS(NPU_INVALID_ARGUMENT, npu_device_list_get(list, 4, &device), "4 devices");
   npu_device_list_release(list);
 }
 

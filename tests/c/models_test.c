@@ -1,6 +1,7 @@
 /* Real models against their recordings, on every instruction set at 1, 2 and 3 threads.
  * An argument keeps only the cases whose path holds it. A second, for an emulator, names the
- * instruction set that must be this CPU's best, and runs that alone, at 2 threads. */
+ * instruction set that must be this CPU's best, and runs that alone, at 2 threads.
+ * NPU_TEST_DEVICE names a device for the .onnx cases, which then run alone. */
 #include <glob.h>
 #include <math.h>
 #include <unistd.h>
@@ -134,7 +135,9 @@ static bool matches(npu_graph* graph, const recording* recorded) {
 static bool matches_on(const char* isa, int threads, const char* path, const recording* recorded) {
   npu_context* context = context_with(isa, threads);
   npu_graph* graph = NULL;
-  if (npu_graph_load(context, path, NULL, 0, &graph)) printf("  %s\n", npu_last_error());
+  const npu_option device = {"device", getenv("NPU_TEST_DEVICE")};
+  if (npu_graph_load(context, path, &device, device.value != NULL, &graph))
+    printf("  %s\n", npu_last_error());
   const bool right = graph && matches(graph, recorded);
   npu_graph_release(graph);
   npu_context_release(context);
@@ -181,7 +184,8 @@ static void check_edge_tpu_model_is_refused(const char* data) {
 }
 
 int main(int argc, char** argv) {
-  const char* only_isa = argc > 2 ? argv[2] : NULL;
+  const bool has_device = getenv("NPU_TEST_DEVICE") != NULL;
+  const char* only_isa = argc > 2 ? argv[2] : has_device ? best_isa() : NULL;
   if (only_isa && strcmp(only_isa, best_isa()) != 0) {
     fail(__FILE__, __LINE__, "this CPU's best instruction set is not the one expected", best_isa());
   }
@@ -191,7 +195,8 @@ int main(int argc, char** argv) {
     return SKIPPED;
   }
   char pattern[PATH_SIZE];
-  snprintf(pattern, sizeof pattern, "%s/models/*%s*/model.*", data, argc > 1 ? argv[1] : "");
+  snprintf(pattern, sizeof pattern, "%s/models/*%s*/model.%s", data, argc > 1 ? argv[1] : "",
+           has_device ? "onnx" : "*");
   glob_t found;
   CHECK(glob(pattern, 0, NULL, &found) == 0);
   int failures = 0;

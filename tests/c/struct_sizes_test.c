@@ -54,6 +54,11 @@ static void contexts_and_devices_are_described(void) {
   CHECK_OK(npu_device_list_create(NULL, 0, &list));
   CHECK_FILLS(npu_device, npu_device_list_get(list, 0, out));
   npu_device_list_release(list);
+  npu_check* check;
+  CHECK_OK(npu_check_create(context, FIXTURE("add.tflite"), NULL, 0, &check));
+  CHECK_FILLS(npu_check_info, npu_check_describe(check, out));
+  CHECK_FILLS(npu_check_step, npu_check_get(check, 0, out));
+  npu_check_release(check);
   CHECK_FILLS_BUT(npu_cost, npu_cost_estimate(1000, 2, 3, out), sizeof(size_t),
                   offsetof(npu_cost, operations));
 }

@@ -2,6 +2,8 @@
 
 // A TFLite external delegate for tests, which computes on the CPU. README.md lists its options.
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -30,6 +32,11 @@ struct Device {
     return ("," + option(key) + ",").find("," + word + ",") != std::string::npos;
   }
   bool has(const std::string& quirk) const { return lists("quirks", quirk); }
+  bool is_teflon() const {
+    return std::ranges::any_of(std::array{"teflon", "early", "asserts", "no_activation", "operands",
+                                          "versioned", "planes", "rocket"},
+                               [this](const char* quirk) { return has(quirk); });
+  }
   bool fails(const std::string& fault) const { return option("fault") == fault; }
   void log(const char* call) const {
     if (!option("log").empty()) std::ofstream(option("log"), std::ios::app) << call << "\n";

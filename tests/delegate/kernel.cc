@@ -24,6 +24,7 @@ struct Partition {
   std::vector<int32_t> outputs;
   // Each step's options, which recent Teflon reads long after Prepare.
   std::vector<std::pair<const char*, std::string>> remembered;
+  int invocations = 0;
 };
 
 void* init_partition(tfl::Context* context, const char* buffer, size_t length) {
@@ -52,6 +53,14 @@ void* init_partition(tfl::Context* context, const char* buffer, size_t length) {
     tfl::Registration* registration = nullptr;
     insist(context->get_node(context, index, &node, &registration) == Status::kOk, "nodes stay");
     partition->steps.push_back(read_step(device, *node, *registration));
+    Step& step = partition->steps.back();
+    for (const int32_t input : step.inputs) {
+      if (input >= 0 && context->tensors[input].is_variable) step.state = input;
+    }
+    if (device.has("rocket") && step.code == Code::kAdd) {
+      insist(std::ranges::count(partition->steps, step.inputs[0], &Step::output) > 0,
+             "an ADD's first operand is made in its partition");
+    }
     if (const auto* options = static_cast<const char*>(node->builtin_data)) {
       partition->remembered.emplace_back(options, std::string(options, sizeof(Fused)));
     }
@@ -122,11 +131,13 @@ void deliver(const Partition& partition, int32_t index, tfl::Tensor& tensor) {
 }
 
 Status invoke_partition(tfl::Context* context, tfl::Node* node) {
-  const Partition& partition = *static_cast<Partition*>(node->user_data);
+  Partition& partition = *static_cast<Partition*>(node->user_data);
   Device& device = partition.device;
   device.log("invoke");
-  if (device.fails("invoke_crash")) std::abort();
-  if (device.fails("invoke_hang")) std::this_thread::sleep_for(std::chrono::hours(1));
+  const bool is_first = partition.invocations++ == 0;
+  if (is_first && device.has("lazy")) std::this_thread::sleep_for(std::chrono::seconds(2));
+  if (!is_first && device.fails("invoke_crash")) std::abort();
+  if (!is_first && device.fails("invoke_hang")) std::this_thread::sleep_for(std::chrono::hours(1));
   if (device.fails("invoke_silent")) return Status::kOk;
   if (device.fails("invoke")) {
     context->report_error(context, "job %d timed out", 7);
@@ -153,6 +164,9 @@ Status invoke_partition(tfl::Context* context, tfl::Node* node) {
   }
   for (const Step& step : partition.steps) compute(step, device.operands);
   for (const int32_t index : partition.outputs) deliver(partition, index, context->tensors[index]);
+  for (const Step& step : partition.steps) {
+    if (step.state >= 0) deliver(partition, step.state, context->tensors[step.state]);
+  }
   --callers;
   return Status::kOk;
 }

@@ -138,6 +138,9 @@ void compute(const Step& step, std::vector<Operand>& operands) {
   } else if (step.code == Code::kCustom) {
     for (size_t index = 0; index < out.data.size() / sizeof(float); ++index) {
       elements<float>(out)[index] = elements<float>(in)[index] * step.factor;
+      if (step.state < 0) continue;
+      float& sum = elements<float>(operands[step.state])[index];
+      elements<float>(out)[index] = sum += elements<float>(out)[index];
     }
   } else if (step.code == Code::kConvolution || step.code == Code::kDepthwiseConvolution) {
     const bool has_bias = step.inputs.size() > 2 && step.inputs[2] >= 0;

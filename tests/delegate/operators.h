@@ -35,6 +35,8 @@ struct Step {
   npu::tflite::view::Convolution options;
   // Of the custom operator "test.scale".
   float factor;
+  // Its variable input, if it has one, which adds up its results.
+  int32_t state = -1;
 };
 
 void compute(const Step& step, std::vector<Operand>& operands);

@@ -105,16 +105,15 @@ bool claims(const Device& device, const tfl::Node& node, const tfl::Registration
   const bool is_wanted = code == Code::kCustom
                              ? registration.custom_name == std::string("test.scale")
                              : words.contains(code) && device.lists("ops", words.at(code));
-  if (device.has("teflon")) {
-    return is_wanted && (!is_convolution(code) ||
-                         read_step(device, node, registration).options.row_dilation == 1);
-  }
-  return is_wanted && can_compute(device, read_step(device, node, registration));
+  if (!is_wanted) return false;
+  const Step step = read_step(device, node, registration);
+  if (device.is_teflon() && is_convolution(code) && step.options.row_dilation > 1) return false;
+  return device.has("teflon") || can_compute(device, step);
 }
 
 Status replace(Device& device, tfl::Context* context, const std::vector<int32_t>& nodes) {
   tfl::Registration kernel = make_kernel();
-  if (device.has("teflon")) kernel.custom_name = "Teflon Delegate";
+  if (device.is_teflon()) kernel.custom_name = "Teflon Delegate";
   if (device.has("careless")) {
     std::memset(reinterpret_cast<char*>(&kernel) + tfl::kTrustedRegistrationBytes, 0xa5,
                 sizeof kernel - tfl::kTrustedRegistrationBytes);

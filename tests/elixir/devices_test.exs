@@ -143,14 +143,28 @@ defmodule CixP1.DevicesTest do
     assert %{isolated: false, worker_pid: nil} = ok!(Graph.info(load("block")))
   end
 
+  test "check/2 tries a model, and names the step that fails" do
+    check = ok!(CixP1.check(@cix, fallback: @onnx))
+    assert check.passed and Enum.all?(check.steps, &match?(%{outcome: :passed, cause: nil}, &1))
+    assert check.text =~ "libnoe 3.1"
+
+    set_fault("infer_status", 0x14)
+    assert %{passed: false, steps: steps} = ok!(CixP1.check(@cix))
+
+    assert [%{name: :runs, cause: "the library" <> _}] =
+             Enum.filter(steps, &(&1.outcome == :failed))
+
+    assert_error(CixP1.check(@cix, colour: :red), "invalid argument", ["colour"])
+  end
+
   test "devices/0 says why each is usable or not" do
-    assert [cpu, noe, %{name: "delegate:" <> _path}] = ok!(CixP1.devices())
+    assert [cpu, noe, %{name: "delegate:" <> _path}, %{name: "ort:zhouyi"}] = ok!(CixP1.devices())
     assert %{name: "cpu", usable: true, isa: isa, cores: cores} = cpu
     assert isa in Context.isas() and cores >= 1
     assert %{name: "noe", usable: true, isa: nil, cores: nil, reason: "libnoe 3.1" <> _} = noe
 
     set_fault("init_status", 4)
-    assert [_cpu, %{usable: false, reason: reason}, _delegate] = ok!(CixP1.devices())
+    assert [_cpu, %{usable: false, reason: reason} | _others] = ok!(CixP1.devices())
     assert reason =~ "DEV_ABNORMAL"
   end
 end

@@ -7,6 +7,24 @@ defmodule CixP1.RecordingsTest do
 
   models = if shared("models"), do: Path.wildcard(shared("models/*/model.*")), else: []
 
+  defp assert_recorded(graph, folder) do
+    inputs = CixP1.Recording.tensors(folder, "input")
+    expected = CixP1.Recording.tensors(folder, "output")
+    tolerances = CixP1.Recording.tolerances(folder)
+    outputs = ok!(CixP1.run(graph, inputs, as: :tensor, timeout_ms: :infinity))
+    %{threads: threads} = ok!(Context.info(graph.context))
+    Graph.close(graph)
+
+    assert Enum.map(outputs, & &1.typespec) == Enum.map(expected, & &1.typespec)
+    assert length(tolerances) == length(outputs)
+
+    for {{got, want, tolerance}, index} <-
+          Enum.with_index(Enum.zip([outputs, expected, tolerances])) do
+      error = CixP1.Recording.largest_error(got, want)
+      assert error <= tolerance, "output #{index} at #{threads} threads is off by #{error}"
+    end
+  end
+
   test "the shared folder holds models" do
     assert Path.wildcard(shared("models/*/model.*")) != []
   end
@@ -14,24 +32,19 @@ defmodule CixP1.RecordingsTest do
   for model <- models, folder = Path.dirname(model), isa <- Context.isas() do
     @tag folder: folder, path: model, isa: isa, model: Path.basename(folder)
     test "#{Path.basename(folder)} on #{isa}", %{folder: folder, path: path, isa: isa} do
-      inputs = CixP1.Recording.tensors(folder, "input")
-      expected = CixP1.Recording.tensors(folder, "output")
-      tolerances = CixP1.Recording.tolerances(folder)
+      for threads <- 1..3,
+          do: assert_recorded(ok!(Graph.load(context(isa: isa, threads: threads), path)), folder)
+    end
+  end
 
-      for threads <- 1..3 do
-        context = context(isa: isa, threads: threads)
-        graph = ok!(Graph.load(context, path))
-        outputs = ok!(CixP1.run(graph, inputs, as: :tensor, timeout_ms: :infinity))
-        Graph.close(graph)
-
-        assert Enum.map(outputs, & &1.typespec) == Enum.map(expected, & &1.typespec)
-        assert length(tolerances) == length(outputs)
-
-        for {{got, want, tolerance}, index} <-
-              Enum.with_index(Enum.zip([outputs, expected, tolerances])) do
-          error = CixP1.Recording.largest_error(got, want)
-          assert error <= tolerance, "output #{index} at #{threads} threads is off by #{error}"
-        end
+  # ./dev test vendors names each release of the library in turn.
+  if System.get_env("NPU_ORT_LIBRARY") do
+    for model <- models, Path.extname(model) == ".onnx", folder = Path.dirname(model) do
+      @tag :ort
+      test "#{Path.basename(folder)} through ONNX Runtime" do
+        graph = ok!(Graph.load(context(), unquote(model), device: "ort:cpu"))
+        assert graph.device == "ort"
+        assert_recorded(graph, unquote(folder))
       end
     end
   end

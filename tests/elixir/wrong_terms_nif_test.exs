@@ -39,6 +39,7 @@ defmodule CixP1.WrongTermsNifTest do
       tensor_dequantize: [by_axis(), <<1>>, 1],
       context_new: [[{"threads", "1"}]],
       device_list: [[]],
+      device_check: [context, path, limit],
       context_info: [context],
       graph_load: [context, path],
       graph_load: [context, path, limit],

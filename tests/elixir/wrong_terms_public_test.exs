@@ -48,6 +48,7 @@ defmodule CixP1.WrongTermsPublicTest do
        async: [graph, by_name, run],
        await: [ok!(CixP1.async(graph, inputs)), 60_000],
        cancel: [ok!(CixP1.async(graph, inputs))],
+       check: [fixture("add.tflite"), [isolated: false]],
        profile: [graph, inputs, [timeout_ms: 60_000]]},
       {Builder,
        input: [

@@ -41,13 +41,21 @@ void read_graph(const char* path, graph* out) {
   memset(out, 0, sizeof *out);
   char* rest = NULL;
   for (char* line = strtok_r(start + 4, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-    read_tensor(line, out);
+    if (strcmp(line, "dynamic") == 0) {
+      out->is_dynamic = true;
+    } else if (sscanf(line, "weights %63s", out->weights) != 1) {
+      read_tensor(line, out);
+    }
   }
 }
 
-static uint32_t element_count(const descriptor* tensor) {
+uint32_t element_size(const descriptor* tensor) {
   const uint32_t type = tensor->data_type;
-  return tensor->size / (type == S32 || type == F32 ? 4 : type == S16 ? 2 : 1);
+  return type == S32 || type == F32 ? 4 : type == S16 ? 2 : 1;
+}
+
+static uint32_t element_count(const descriptor* tensor) {
+  return tensor->size / element_size(tensor);
 }
 
 static double real_at(const descriptor* tensor, const void* data, uint32_t index) {

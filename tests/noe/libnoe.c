@@ -1,4 +1,5 @@
 /* libnoe's functions, in the ABI of NOE_VERSION: 05, 06 or 31. README.md describes the stand-in. */
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,13 +13,14 @@
 
 enum { MOST_JOBS = 16, JOB_CONFIG_SIZE = NOE_VERSION == 31 ? 56 : 32 };
 enum { OK = 0, ABNORMAL = 0x4, EXCEPTION = 0x11, INVALID_OP = 0x14, NO_MEMORY = 0x16 };
-enum { TIMEOUT = 0x23, NO_SHAPE = 0x28 };
+enum { READ_FAILED = 0xE, INVALID_CONFIG = 0x13, TIMEOUT = 0x23, NO_SHAPE = 0x28 };
 
 static const uint64_t GRAPH_ID = 1ULL << 32;
 
 typedef struct job {
   enum { FREE, READY, SCHEDULED, REFUSED } state;
   bool has_run;
+  bool has_shapes;
   uint32_t loaded;
   void* data[2][MOST_TENSORS];
 } job;
@@ -26,6 +28,8 @@ typedef struct job {
 typedef struct context {
   bool has_graph;
   graph graph;
+  /* As built: the sizes of a dynamic one are its largest. */
+  graph largest;
   job jobs[MOST_JOBS];
 } context;
 
@@ -97,6 +101,11 @@ EXPORT uint32_t noe_load_graph(context* self, const char* path, uint64_t* out, v
   if (has_file("crash_on_load")) raise(SIGKILL);
   if (has_file("load_status")) return number_in("load_status");
   read_graph(path, &self->graph);
+  const char* folder = NOE_VERSION == 31 && config ? ((const char**)*config)[3] : NULL;
+  char weights[PATH_MAX];
+  snprintf(weights, sizeof weights, "%s/%s", folder ? folder : ".", self->graph.weights);
+  if (*self->graph.weights && access(weights, R_OK) != 0) return READ_FAILED;
+  self->largest = self->graph;
   self->has_graph = true;
   *out = GRAPH_ID;
   return OK;
@@ -111,28 +120,70 @@ EXPORT uint32_t noe_unload_graph(context* self, uint64_t id) {
 }
 
 EXPORT uint32_t noe_get_tensor_count(context* self, uint64_t id, uint32_t side, uint32_t* out) {
-  expect(side <= OUTPUT, "the tensor type must be input or output");
-  *out = graph_of(self, id)->count[side];
+  expect(side <= OUTPUT || side == OUTPUT_SHAPE, "the tensor type must be known");
+  const graph* loaded = graph_of(self, id);
+  *out = side <= OUTPUT ? loaded->count[side] : loaded->is_dynamic ? loaded->count[OUTPUT] : 0;
   return OK;
 }
 
 EXPORT uint32_t noe_get_tensor_descriptor(context* self, uint64_t id, uint32_t side, uint32_t index,
                                           descriptor* out) {
+  if (side == OUTPUT_SHAPE && graph_of(self, id)->is_dynamic) {
+    *out = (descriptor){.size = 4 * self->graph.tensors[INPUT][0].rank};
+    return OK;
+  }
   expect(side <= OUTPUT && index < graph_of(self, id)->count[side], "the tensor must exist");
   *out = self->graph.tensors[side][index].described;
   return OK;
+}
+
+typedef struct input_shapes {
+  uint32_t count;
+  const struct {
+    uint32_t index;
+    const uint32_t* sizes;
+  } * items;
+} input_shapes;
+
+/* Like the driver, it says nothing of a shape that is out of range. */
+static bool set_shapes(context* self, const char* config) {
+  const input_shapes* given = NOE_VERSION == 31 ? (const input_shapes*)(config + 40)
+                                                : *(const input_shapes* const*)(config + 24);
+  if (!given || given->count != self->graph.count[INPUT]) return false;
+  for (uint32_t i = 0; i < given->count; i++) {
+    tensor* input = &self->graph.tensors[INPUT][given->items[i].index];
+    uint32_t size = element_size(&input->described);
+    for (uint32_t axis = 0; axis < input->rank; axis++) {
+      input->shape[axis] = (int32_t)given->items[i].sizes[axis];
+      size *= given->items[i].sizes[axis];
+    }
+    if (size > self->largest.tensors[INPUT][given->items[i].index].described.size) return false;
+    input->described.size = size;
+  }
+  return true;
+}
+
+/* Each output gets the shape of the first input. */
+static void size_outputs(graph* loaded) {
+  const descriptor* first = &loaded->tensors[INPUT][0].described;
+  for (uint32_t i = 0; i < loaded->count[OUTPUT]; i++) {
+    descriptor* output = &loaded->tensors[OUTPUT][i].described;
+    output->size = first->size / element_size(first) * element_size(output);
+  }
 }
 
 EXPORT uint32_t noe_create_job(context* self, uint64_t id, uint64_t* out, char** config) {
   static const char defaults[JOB_CONFIG_SIZE];
   note("create_job");
   expect(config && *config && (uintptr_t)*config % 8 == 0, "a job needs an aligned config");
-  expect(memcmp(*config, defaults, sizeof defaults) == 0, "a job's config must be all zeros");
-  const graph* loaded = graph_of(self, id);
+  const bool is_dynamic = graph_of(self, id)->is_dynamic;
+  expect(memcmp(*config, defaults, is_dynamic ? 24 : sizeof defaults) == 0,
+         "a job's config must be all zeros");
+  const graph* loaded = &self->largest;
   for (int index = 0; index < MOST_JOBS; index++) {
     job* made = &self->jobs[index];
     if (made->state != FREE) continue;
-    *made = (job){.state = READY};
+    *made = (job){.state = READY, .has_shapes = !is_dynamic || set_shapes(self, *config)};
     for (int side = INPUT; side <= OUTPUT; side++) {
       for (uint32_t i = 0; i < loaded->count[side]; i++) {
         made->data[side][i] = calloc(1, loaded->tensors[side][i].described.size);
@@ -170,6 +221,11 @@ EXPORT uint32_t noe_get_tensor(context* self, uint64_t id, uint32_t side, uint32
                                void* out) {
   const job* source = job_of(self, id);
   if (source->state != READY || !source->has_run) return INVALID_OP;
+  if (side == OUTPUT_SHAPE && self->graph.is_dynamic) {
+    const tensor* first = &self->graph.tensors[INPUT][0];
+    memcpy(out, first->shape, first->rank * sizeof *first->shape);
+    return OK;
+  }
   expect(side == OUTPUT && index < self->graph.count[OUTPUT], "the output must exist");
   memcpy(out, source->data[OUTPUT][index], self->graph.tensors[OUTPUT][index].described.size);
   return OK;
@@ -207,14 +263,18 @@ EXPORT uint32_t noe_job_infer_sync(context* self, uint64_t id, int32_t timeout_m
   expect(run->loaded == (1U << self->graph.count[INPUT]) - 1, "every input must be loaded");
   if (run->has_run && has_file("break_reuse")) {
     run->state = REFUSED;
+    const double end = milliseconds() + timeout_ms;
+    while (milliseconds() < end) nap();
     return TIMEOUT;
   }
+  if (!run->has_shapes) return INVALID_CONFIG;
   expect(__atomic_add_fetch(&running, 1, __ATOMIC_RELAXED) == 1, "one thread calls at a time");
   note("job_infer_sync");
   suffer_faults();
   run->state = SCHEDULED;
   const uint32_t status = wait_for_npu(self, run, timeout_ms);
   if (status == OK) {
+    if (self->graph.is_dynamic) size_outputs(&self->graph);
     compute(&self->graph, run->data[INPUT], run->data[OUTPUT]);
     run->state = READY;
     run->has_run = true;

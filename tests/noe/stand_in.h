@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MOST_TENSORS = 4, MOST_DIMENSIONS = 8, INPUT = 0, OUTPUT = 1 };
+enum { MOST_TENSORS = 4, MOST_DIMENSIONS = 8, INPUT = 0, OUTPUT = 1, OUTPUT_SHAPE = 7 };
 
 typedef struct descriptor {
   uint32_t id;
@@ -24,9 +24,12 @@ typedef struct tensor {
 typedef struct graph {
   uint32_t count[2];
   tensor tensors[2][MOST_TENSORS];
+  bool is_dynamic;
+  char weights[64];
 } graph;
 
 void read_graph(const char* path, graph* out);
+uint32_t element_size(const descriptor* tensor);
 void compute(const graph* graph, void* const* inputs, void* const* outputs);
 
 __attribute__((format(printf, 1, 2))) void note(const char* format, ...);

@@ -110,6 +110,7 @@ def public_arguments(name, instance):
     boxes = [np.zeros(BOXES.shape, np.float32)]
     decoding = {"outputs": boxes, "descriptors": [BOXES], "transform": TRANSFORM}
     return {
+        "check": {"model": ADD},
         "load": {"model": ADD, "shapes": {first_input: list(INPUTS[0].shape)}},
         "outline": {"model": ADD.read_bytes(), "outputs": None},
         "cost": {"operations": 1, "peak_tops": 1} if instance is None else {"peak_tops": 1},
@@ -184,12 +185,13 @@ def native_arguments(name):
     if name == "Builder.describe":
         return builder, 0
     arguments = {
+        "check": (context, path, []),
         "create_context": ([("threads", b"1")],),
         "create_job": (graph, False),
         "create_generator": (npu.load(DECODER)._native, []),
         "set_input": ("encoder_hidden_states", _native.encode(ENCODED, "f32", (1, 1, 1))),
         "start": ([1], [], None),
-        "next": (generator.start([1], [], None),),
+        "next": (generator.start([1], None, [], None),),
         "rewind": (0,),
         "get_state": (0,),
         "set_state": ([_native.encode(ENCODED, "f32", (1, 1, 1, 1))],),

@@ -369,6 +369,53 @@ def test_a_library_that_cannot_reuse_jobs(noe, isolated):
     assert noe.count("create_job") == noe.count("clean_job") == 20
 
 
+def test_a_refused_reuse_leaves_the_run_its_deadline(noe):
+    noe.set("break_reuse")
+    with npu.load(CIX) as graph:
+        check_run(graph)
+        same(graph.run([Q_IMAGE], timeout=20)[0], Q_SCORES)
+
+
+@each_version
+@pytest.mark.parametrize(("reuse_jobs", "jobs"), [(True, 1), (False, 3)])
+def test_owners_choose_whether_jobs_are_reused(noe, reuse_jobs, jobs):
+    with npu.load(CIX, reuse_jobs=reuse_jobs) as graph:
+        for _ in range(3):
+            check_run(graph)
+    assert noe.count("create_job") == jobs
+
+
+DYNAMIC = ("dynamic", "input 0 11 96 1 0 x 4 6", "output 1 11 96 1 0 y 4 6")
+
+
+@pytest.mark.parametrize("noe", ["0.6", "3.1"], indirect=True)
+def test_dynamic_shapes_are_fixed_at_load(noe):
+    path = noe.cix(*DYNAMIC)
+    graph = npu.load(path, shapes={"input_0": (2, 3)})
+    assert graph.inputs[0].shape == graph.outputs[0].shape == (2, 3)
+    x = floats(1, 2, 3, 4, 5, 6).reshape(2, 3)
+    for _ in range(2):
+        same(graph.run([x])[0], 2 * x)
+    with pytest.raises(npu.UnsupportedError, match='dynamic shapes, so the option "shapes"'):
+        npu.load(path)
+    with pytest.raises(npu.InvalidArgumentError, match="within the range"):
+        npu.load(path, shapes={"input_0": (5, 6)})
+
+
+@pytest.mark.parametrize("noe", ["0.5"], indirect=True)
+def test_dynamic_shapes_are_refused_where_the_library_lacks_them(noe):
+    with pytest.raises(npu.UnsupportedError, match=r"need libnoe 0\.6"):
+        npu.load(noe.cix(*DYNAMIC), shapes={"input_0": (2, 3)})
+
+
+def test_separate_weights_are_found_beside_the_model(noe):
+    path = noe.cix("weights extra.bin", "input 0 11 4 1 0", "output 1 11 4 1 0")
+    with pytest.raises(npu.IOError, match="separate weight files, put them in"):
+        npu.load(path)
+    path.with_name("extra.bin").touch()
+    same(npu.load(path).run([floats(3)])[0], floats(6))
+
+
 def test_a_job_that_refused_reuse_is_not_cleaned_while_it_is_scheduled(noe):
     noe.set("break_reuse")
     noe.set("hold_refused")
@@ -469,13 +516,14 @@ def test_signals_and_an_exit_with_the_graph_open(noe):
 
 @each_version
 def test_devices(noe):
-    cpu, cix, teflon = npu.devices()
+    cpu, cix, teflon, zhouyi = npu.devices()
     assert (cpu.name, cpu.usable, cpu.isa) == ("cpu", True, npu.Context().isa)
     assert 1 <= cpu.cores <= os.cpu_count()
     assert (cix.name, cix.usable, cix.isa, cix.cores) == ("noe", True, None, None)
     assert cix.reason.startswith(f"libnoe {noe.version} ")
     assert cix.reason.endswith(" X2_1204MP3")
     assert teflon.name.startswith("delegate:") and teflon.name.endswith("libteflon.so")
+    assert zhouyi.name == "ort:zhouyi"
     assert noe.calls() == ["init_context", "deinit_context"]
 
     noe.set("init_status", 0x4)

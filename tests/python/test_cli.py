@@ -29,7 +29,7 @@ from helpers import BLOCK, DATA, PATIENCE
 import npu
 from npu.cli import text, wording
 
-COMMANDS = ["devices", "inspect", "run", "bench", "compare"]
+COMMANDS = ["devices", "check", "inspect", "run", "bench", "compare"]
 
 
 def test_devices():

@@ -40,7 +40,7 @@ def test_placements_give_each_operator_a_device_and_a_reason():
     net = Net()
     x = net.on_cpu(net.conv(net.image()))
     net.add(x, x)
-    graph = check(net.giving(net.conv(net.conv(x, strides=(3, 3)))))
+    graph = check(net.giving(net.conv(net.conv(x, strides=(3, 3)))), {"quirks": "teflon"})
     assert [(row.op, row.device, row.reason) for row in graph.placement()] == [
         ("CONV_2D", "delegate", "claimed, in partition 1"),
         ("MAX_POOL_2D", "cpu", "the delegate did not claim it"),
@@ -79,8 +79,9 @@ def test_calls_come_in_tflites_order(tmp_path):
     net = sandwich()
     with load(net, {"log": str(tmp_path / "calls")}, isolated=False) as graph:
         graph.run(net.samples)
-    expected = [call for call in ("init", "prepare", "invoke", "free") for _ in range(2)]
-    assert (tmp_path / "calls").read_text().split() == ["create", *expected]
+    expected = [call for call in ("init", "prepare", "invoke", "invoke", "free") for _ in "ab"]
+    # The first object is only asked what it is, and the first invocations warm the second up.
+    assert (tmp_path / "calls").read_text().split() == ["create", "create", *expected]
 
 
 def test_a_path_through_the_cpu_separates_partitions():
@@ -97,10 +98,10 @@ def test_branches_share_a_partition_whatever_the_files_order():
     assert [step.device for step in graph.plan()] == ["cpu", "delegate"]
 
 
-@pytest.mark.parametrize("quirks", ["planes", "planes,early", "planes,services,handles"])
+@pytest.mark.parametrize("quirks", ["", "planes,rocket", "planes,early", "planes,services,handles"])
 def test_random_graphs_match_the_cpu(quirks):
     delegated = 0
-    for seed in range(40):
+    for seed in range(48):
         net = Net(seed=seed)
         made = [net.image(), net.image()]
         for kind in net.rng.integers(4, size=14):
@@ -202,6 +203,32 @@ def test_a_delegate_may_take_an_operator_that_the_cpu_lacks(isolated):
     assert devices(graph) == ["delegate", "cpu"]
     assert graph.outputs[0].shape == (3,)
     all_same(graph.run([floats(1, 2, 3)]), [floats(-2.5, -5, -7.5)])
+
+
+@BOTH_WAYS
+def test_a_precompiled_operator_keeps_its_state_in_a_variable(isolated):
+    model = Model()
+    x, state = model.input(floats(1, 2, 3)), model.tensor(np.float32, shape=[3], variable=True)
+    out = Out(np.float32, shape=[3])
+    model.outputs = [model.custom("test.scale", [x, state], out, floats(2).tobytes())]
+    graph = load(model, isolated=isolated)
+    first, second = graph.job(), graph.job()
+    for count in (1, 2, 3):
+        for job in (first, second):
+            same(job.run(model.samples)[0], floats(2, 4, 6) * count)
+    first.reset()
+    same(first.run(model.samples)[0], floats(2, 4, 6))
+
+
+def test_two_precompiled_operators_may_write_one_tensor():
+    model = Model()
+    out = Out(np.float32, shape=[3])
+    x = model.input(floats(1, 2, 3))
+    kept, first = model.custom("test.scale", [x], [out, out], floats(2).tobytes())
+    model.custom("test.scale", [model.op("NEG", [kept], out)], out, floats(5).tobytes())
+    model.operators[-1].outputs = [first.index]
+    model.outputs = [model.op("NEG", [first], out)]
+    all_same(load(model).run(model.samples), [floats(10, 20, 30)])
 
 
 def test_an_operator_that_neither_runs_is_refused():

@@ -54,7 +54,7 @@ WRONG_ANSWERS = {
     "sub": ("no_activation", model_of(clamped("SUB"), np.float32), "ignore its fused activation"),
     "mul": ("no_activation", model_of(clamped("MUL"), np.float32), "ignore its fused activation"),
     "floats": ("teflon", model_of(lambda n, x: n.add(x, x), np.float32), "only 8-bit tensors"),
-    "version": ("versioned", model_of(lambda n, x: n.conv(x, **DILATED)), "claimed"),
+    "version": ("versioned", model_of(lambda n, x: n.conv(x, **DILATED)), "did not claim"),
     "layout": ("planes", model_of(both_sides), "claimed"),
 }
 CRASHES = {
@@ -70,11 +70,12 @@ CRASHES = {
     "absent bias": ("operands", model_of(lambda n, x: n.conv(x, bias="absent")), "claimed"),
     "unlisted bias": (
         "operands",
-        model_of(lambda n, x: n.conv(x, True, bias="unlisted"), np.float32),
+        model_of(lambda n, x: n.conv(x, True, bias="unlisted")),
         "claimed",
     ),
     "bool": ("operands", model_of(masked, np.float32), "a constant of type pred"),
     "shape": ("operands", model_of(flattened), "claimed"),
+    "lone add": ("rocket", model_of(lambda n, x: n.add(n.on_cpu(x), n.conv(x))), "adds only to"),
 }
 EVERY_OP = "conv,depthwise,add,sub,mul,reshape"
 
@@ -136,32 +137,28 @@ def test_the_quirk_crashes_a_host_that_does_not_screen(case):
 @pytest.mark.parametrize("quirks", ["snapshot", "careless", "greedy", "services", "handles"])
 def test_quirks_of_the_calling_convention(quirks, isolated):
     net = model_of(lambda n, x: n.conv(n.conv(n.conv(x), strides=(3, 3))))
-    graph = check(net, {"quirks": quirks}, isolated=isolated)
+    graph = check(net, {"quirks": f"{quirks},teflon"}, isolated=isolated)
     assert devices(graph) == ["delegate", "cpu", "delegate"]
 
 
-@pytest.mark.parametrize("case", ["scales", "dilation", "activation", "two inputs"])
-def test_a_delegate_that_checks_its_claims_is_offered_more(case):
-    assert devices(check(WRONG_ANSWERS[case][1])) == ["delegate"]
+@pytest.mark.parametrize(
+    "case", [*WRONG_ANSWERS, "odd activation", "long stride", "uneven stride", "rank"]
+)
+def test_another_delegate_is_spared_teflons_limits(case):
+    net = (WRONG_ANSWERS | CRASHES)[case][1]
+    assert devices(check(net, {"ops": EVERY_OP}))[-1] == "delegate"
 
 
-@pytest.mark.parametrize(("dtype", "objects"), [(np.uint8, 1), (np.int8, 2)])
-def test_a_delegate_is_questioned_only_if_the_answer_matters(dtype, objects, tmp_path):
-    with load(model_of(lambda n, x: n.conv(x), dtype), {"log": str(tmp_path / "calls")}):
-        calls = (tmp_path / "calls").read_text().split()
-    assert calls == ["create"] * objects + ["init", "prepare"]
+def test_the_question_meets_no_other_delegate_and_compiles_nothing(tmp_path):
+    check(model_of(lambda n, x: n.conv(x)), {"quirks": "alone", "log": str(tmp_path / "calls")})
+    assert (tmp_path / "calls").read_text().split()[:4] == ["create", "create", "init", "prepare"]
 
 
-@pytest.mark.parametrize(("quirks", "last"), [("alone", "delegate"), ("alone,early", "cpu")])
-def test_a_late_question_meets_no_other_delegate_and_compiles_nothing_twice(quirks, last, tmp_path):
-    net = Net()
-    x = net.conv(net.conv(net.conv(net.image())))
-    # Only once the last convolution is declined has the addition two inputs.
-    options = {"quirks": quirks, "skip": "3", "log": str(tmp_path / "calls")}
-    placed = devices(check(net.giving(net.add(x, net.conv(x))), options))
-    assert placed[-3:] == ["delegate", "cpu", last]
-    calls = (tmp_path / "calls").read_text().split()
-    assert (calls[:3], calls.count("init")) == (["create"] * 3, 2 if last == "delegate" else 1)
+def test_a_delegate_that_compiles_in_its_first_run_does_so_in_the_load():
+    graph = load(BLOCK, {"quirks": "lazy"}, grace_ms=10)
+    all_same(graph.run([BLOCK_INPUT], timeout=1.5), [BLOCK_OUTPUT])
+    with pytest.raises(TimeoutError, match="load"):
+        load(BLOCK, {"quirks": "lazy"}, load_timeout_ms=200)
 
 
 @pytest.mark.parametrize(("quirks", "device"), [("asserts", "delegate"), ("asserts,early", "cpu")])
@@ -172,7 +169,7 @@ def test_the_questions_hold_nothing_that_screening_hides(quirks, device):
 @pytest.mark.parametrize("quirk", ["early", "no_activation"])
 def test_an_activation_that_the_range_implies_is_offered(quirk):
     relu6 = {"quant": Quant(6 / 255, 0), "fused_activation_function": "RELU6"}
-    net = model_of(lambda n, x: n.add(x, n.conv(x, **relu6), **relu6))
+    net = model_of(lambda n, x: n.add(n.conv(x, **relu6), x, **relu6))
     assert devices(check(net, {"quirks": quirk})) == ["delegate", "delegate"]
 
 
@@ -194,7 +191,7 @@ WINDOW = {"filter_width": 2, "filter_height": 2, "stride_w": 1, "stride_h": 1}
     ],
 )
 def test_other_options_that_teflon_ignores_are_withheld(build):
-    graph = check(model_of(build, np.float32))
+    graph = check(model_of(build, np.float32), {"quirks": "teflon"})
     assert graph.placement()[-1].reason.startswith("not offered: Teflon would ignore its")
 
 
@@ -276,7 +273,7 @@ def test_the_check_catches_a_device_that_fails_in_silence(dtype):
     net = model_of(lambda n, x: n.on_cpu(n.conv(x)), dtype)
     check(net, delegate_check=True)
     graph = load(net, {"fault": "invoke_silent"}, delegate_check=True)
-    with pytest.raises(npu.DeviceError, match=r"disagrees with the CPU engine: element \d+ of"):
+    with pytest.raises(npu.DeviceError, match=r"disagrees with the CPU engine on tensor"):
         graph.run(net.samples)
 
 
@@ -289,12 +286,12 @@ def test_a_fallback_model_stands_in_only_for_an_absent_device():
 
 
 def test_the_list_of_devices_tries_teflon(tmp_path, monkeypatch):
-    if npu.devices()[-1].name != "delegate:libteflon.so":
+    if npu.devices()[2].name != "delegate:libteflon.so":
         pytest.skip("Mesa's own libteflon.so is installed")
-    assert not npu.devices()[-1].usable
+    assert not npu.devices()[2].usable
     (tmp_path / "libteflon.so").symlink_to(library())
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
-    teflon = npu.devices()[-1]
+    teflon = npu.devices()[2]
     assert (teflon.usable, teflon.reason) == (True, "it found its device")
     for fault, reason in [
         ("init_crash", "SIGABRT"),
@@ -303,7 +300,7 @@ def test_the_list_of_devices_tries_teflon(tmp_path, monkeypatch):
         ("claim", "cannot open /dev/ethosu0"),
     ]:
         monkeypatch.setenv("TEST_DELEGATE_FAULT", fault)
-        teflon = npu.devices()[-1]
+        teflon = npu.devices()[2]
         assert not teflon.usable and reason in teflon.reason
 
 

@@ -43,4 +43,26 @@ Term context_info(ErlNifEnv* env, Context* context) {
       .term();
 }
 
+Term device_check(ErlNifEnv* env, Context* context, const std::string& path,
+                  const Options& options) {
+  const auto view = options.view();
+  npu_check* made = nullptr;
+  check(npu_check_create(context->get().get(), path.c_str(), view.data(), view.size(), &made));
+  const auto found = own<npu_check_release>(made);
+  npu_check_info info = NPU_INIT(npu_check_info);
+  check(npu_check_describe(found.get(), &info));
+  std::vector<Term> steps(info.step_count);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    npu_check_step step = NPU_INIT(npu_check_step);
+    check(npu_check_get(found.get(), index, &step));
+    steps[index] = Map(env)
+                       .put("name", atom(env, step.name))
+                       .put("outcome", atom(env, step.outcome))
+                       .put("detail", step.detail)
+                       .put("cause", empty_as_nil(step.cause))
+                       .term();
+  }
+  return Map(env).put("passed", info.passed != 0).put("steps", steps).put("text", info.text).term();
+}
+
 }  // namespace nif

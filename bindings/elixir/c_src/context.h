@@ -20,5 +20,7 @@ std::vector<Term> device_list(ErlNifEnv* env, const Options& options);
 
 Term context_new(ErlNifEnv* env, const Options& options);
 Term context_info(ErlNifEnv* env, Context* context);
+Term device_check(ErlNifEnv* env, Context* context, const std::string& path,
+                  const Options& options);
 
 }  // namespace nif

@@ -25,6 +25,7 @@ ErlNifFunc functions[] = {
     bind<library_version>("version", kNormal),
     bind<isa_names>("isa_names", kNormal),
     bind<device_list>("device_list", kDirtyIo),
+    bind<device_check>("device_check", kDirtyIo),
     bind<resource_close>("close", kDirtyIo),
 
     bind<binary_readable_in_place>("binary_readable_in_place", kNormal),

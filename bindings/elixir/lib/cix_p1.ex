@@ -38,6 +38,15 @@ defmodule CixP1 do
           cores: pos_integer() | nil
         }
 
+  @typedoc "`text` is the report to paste into a bug. A step that failed may have a likely `cause`."
+  @type check :: %{passed: boolean(), text: String.t(), steps: [check_step()]}
+  @type check_step :: %{
+          name: atom(),
+          outcome: :passed | :failed | :skipped,
+          detail: String.t(),
+          cause: String.t() | nil
+        }
+
   @doc """
   Runs a graph from its initial state, and returns every output.
 
@@ -101,6 +110,18 @@ defmodule CixP1 do
   """
   @spec devices() :: result([device()])
   def devices, do: Nif.device_list(Options.Native.with_environment([]))
+
+  @doc """
+  Tries a model on a device, with `:context` and the options of `CixP1.Graph.load/3`. The model is
+  loaded, run repeatedly, compared with the CPU or its `:fallback`, given a deadline that it misses,
+  and has its worker killed. A step that fails is in the result, and is no error of this call.
+  """
+  @spec check(String.t(), keyword()) :: result(check())
+  def check(path, options \\ []) when is_binary(path) do
+    with {:ok, {context, others}} <- CixP1.Context.pop_option(options),
+         {:ok, encoded} <- Options.Native.encode(others),
+         do: Nif.device_check(context.resource, path, Options.Native.with_environment(encoded))
+  end
 
   @doc "The version of the native library."
   @spec version() :: String.t()

@@ -10,7 +10,7 @@ from ._builder import Builder
 from ._compute import batched_gemm, conv1x1, count_operations, gemm
 from ._context import Context, isas
 from ._descriptor import Descriptor
-from ._devices import Device, Placement, devices
+from ._devices import Check, CheckStep, Device, Placement, check, devices
 from ._generator import Generator
 from ._graph import Graph, load
 from ._job import Job
@@ -37,6 +37,8 @@ __version__ = _native.version()
 __all__ = [
     "Builder",
     "CancelledError",
+    "Check",
+    "CheckStep",
     "Context",
     "Cost",
     "Descriptor",
@@ -63,6 +65,7 @@ __all__ = [
     "Typespec",
     "UnsupportedError",
     "batched_gemm",
+    "check",
     "conv1x1",
     "cost",
     "count_operations",

@@ -180,9 +180,12 @@ def load(
     fallback: Path | None = None,
     input_order: Sequence[str] | None = None,
     output_order: Sequence[str] | None = None,
+    reuse_jobs: bool | None = None,
     allow_cpu: bool | None = None,
     delegate_options: Mapping[str, object] | None = None,
     delegate_check: bool | None = None,
+    provider_options: Mapping[str, object] | None = None,
+    cache: Path | None = None,
     isolated: bool | None = None,
     grace_ms: int | None = None,
     load_timeout_ms: int | None = None,
@@ -205,14 +208,19 @@ def load(
             a new job or a run raises LimitError.
         dt, reset: For NIR: the length of a step (1e-4, if the graph's time constants fit that), and
             what a spike does to the voltage.
-        device: "cpu", "noe" or "delegate:PATH". By default a .cix goes to "noe", and any other
-            model to "cpu".
+        device: "cpu", "noe", "delegate:PATH" or "ort:PROVIDER". By default a .cix goes to "noe",
+            and any other model to "cpu".
         fallback: A model to run on the CPU instead, if the device or its library is absent.
         input_order, output_order: The fallback's names in the order of the .cix, for one whose
             tensors cannot be matched by name or by size.
-        allow_cpu: A delegate that is absent leaves the model to the CPU.
+        reuse_jobs: Whether libnoe runs one job many times. By default True, but on libnoe 0.6.
+        allow_cpu: A delegate or a provider that is absent, or a provider that takes nothing, leaves
+            the model to the CPU.
         delegate_options: Passed to the delegate.
         delegate_check: Compares what the delegate computes with the CPU's result.
+        provider_options: Passed to ONNX Runtime's provider.
+        cache: The folder for what providers compile, or "" for none. By default npu/models in the
+            user's cache.
         isolated: Runs it in a worker process, whose crash is a DeviceError. By default True for
             an NPU and False for the CPU.
         grace_ms: How long a worker may go on after a timeout or a cancel (2,000).
@@ -239,9 +247,12 @@ def load(
         "fallback": fallback,
         "input_order": input_order,
         "output_order": output_order,
+        "reuse_jobs": reuse_jobs,
         "allow_cpu": allow_cpu,
         "delegate_options": delegate_options,
         "delegate_check": delegate_check,
+        "provider_options": provider_options,
+        "cache": cache,
         "isolated": isolated,
         "grace_ms": grace_ms,
         "load_timeout_ms": load_timeout_ms,

@@ -89,6 +89,27 @@ py::list devices() {
   return rows;
 }
 
+py::tuple check_device(const Closable<Context>& self, const py::bytes& source,
+                       const Options& options) {
+  const auto context = self.open();
+  const auto pairs = c_options(options);
+  const std::string_view path = file_bytes(source, true);
+  npu_check* made = nullptr;
+  call_interruptibly([&] {
+    return npu_check_create(context->get(), path.data(), pairs.data(), pairs.size(), &made);
+  });
+  const Owned<npu_check, npu_check_release> found(made);
+  auto info = NPU_INIT(npu_check_info);
+  check(npu_check_describe(found.get(), &info));
+  py::list steps;
+  for (size_t i = 0; i < info.step_count; ++i) {
+    auto step = NPU_INIT(npu_check_step);
+    check(npu_check_get(found.get(), i, &step));
+    steps.append(py::make_tuple(step.name, step.outcome, step.detail, step.cause));
+  }
+  return py::make_tuple(info.passed != 0, steps, info.text);
+}
+
 py::tuple memory(const Closable<Graph>& self) {
   auto memory = NPU_INIT(npu_memory);
   check(npu_graph_memory(self.open()->handle.get(), &memory));
@@ -149,6 +170,7 @@ void define_graph(py::module_& module) {
   define_closable<Context>(module, "Context").def("describe", describe_context).def("load", load);
   module.def("create_context", create_context);
   module.def("devices", devices);
+  module.def("check", check_device);
 }
 
 }  // namespace npu::python

@@ -10,10 +10,11 @@
 namespace npu::delegate {
 namespace {
 
-// A library has no version to ask for, so a delegate object of its own is asked what it would
-// claim. No other may be alive meanwhile, since etnaviv has state for the whole process.
-Trust question(const Settings& settings) {
-  return judge(Host(settings, make_questionnaire(), Trust::kChecksClaims).ask());
+// A library has no name or version to ask for, so a delegate object of its own is asked what it
+// would claim. No other may be alive meanwhile, since etnaviv has state for the whole process.
+Kind identify(const DeviceSettings& settings) {
+  const Host::Answers answers = Host(settings, make_questionnaire(), Kind::kOther).ask();
+  return judge(answers.kernel, answers.claimed);
 }
 
 // The operators that have work to do are left on the CPU, with no reason yet.
@@ -64,9 +65,9 @@ void settle_ports(ir::Graph& graph, const Network& network) {
 }
 
 // The model keeps its dynamic dimensions, and is simplified as a whole.
-Compiled compile_without_delegate(ir::Model& model, std::string reason,
-                                  std::vector<Placement> placements,
-                                  const CpuCompiler& compile_for_cpu) {
+Hosted compile_without_delegate(ir::Model& model, std::string reason,
+                                std::vector<Placement> placements,
+                                const CpuCompiler& compile_for_cpu) {
   std::unique_ptr<Executable> program;
   try {
     program = compile_for_cpu(model.graph);
@@ -83,19 +84,6 @@ Compiled compile_without_delegate(ir::Model& model, std::string reason,
   return {std::move(program), std::move(placements), std::move(reason)};
 }
 
-// If not, the delegate is spared the questions, and its device a second opening.
-bool trust_matters(const Network& network) {
-  std::vector<bool> is_claimed;
-  for (const Operation& operation : network.operations) {
-    if (blind_spot(network, operation) != nullptr) return true;
-    is_claimed.push_back(is_claimed_blindly(operation));
-  }
-  const auto cut = [&](Trust trust) {
-    return cut_into_partitions(network, undivided_plan(network), is_claimed, trust);
-  };
-  return cut(Trust::kClaimsBlindly) != cut(Trust::kChecksClaims);
-}
-
 Network analyse_for_delegate(const ir::Model& model, const CpuCompiler& compile_for_cpu) {
   try {
     return analyse(model, OpenShapes::kFixAsSuggested, compile_for_cpu);
@@ -106,43 +94,31 @@ Network analyse_for_delegate(const ir::Model& model, const CpuCompiler& compile_
   }
 }
 
-std::unique_ptr<Host> hand_over(Network network, const Settings& settings, Trust trust) {
-  for (Operation& operation : network.operations) {
-    const char* fault = trust == Trust::kClaimsBlindly ? blind_spot(network, operation) : nullptr;
-    if (fault == nullptr) continue;
-    operation.withheld = cat("the delegate claims operators unchecked, and ", fault);
-  }
-  auto host = std::make_unique<Host>(settings, std::move(network), trust);
+std::unique_ptr<Host> hand_over(Network network, const DeviceSettings& settings, Kind kind) {
+  screen(network, kind);
+  auto host = std::make_unique<Host>(settings, std::move(network), kind);
   host->hand_over();
   return host;
 }
 
-std::unique_ptr<Host> start_host(const ir::Model& model, const Settings& settings,
-                                 const CpuCompiler& compile_for_cpu) {
-  Network network = analyse_for_delegate(model, compile_for_cpu);
-  screen(network);
-  if (!trust_matters(network)) {
-    std::unique_ptr<Host> host = hand_over(network, settings, Trust::kUnknown);
-    // It may claim less than was foreseen, and so have other partitions.
-    if (!host->needs_trust()) return host;
-  }
-  return hand_over(std::move(network), settings, question(settings));
-}
-
-// Creating a delegate proves little: on a Vivante GPU without NN cores, only `init` fails.
-void try_compiling(const Settings& settings, Trust trust) {
-  const std::unique_ptr<Host> host = hand_over(make_plain_convolution(), settings, trust);
-  if (host->partition(host->plan()[0]) != nullptr || host->refusal(0) == Host::kNotClaimed) return;
-  fail(ErrorKind::kDevice, host->label(), " failed on a plain convolution: ", host->refusal(0));
+// Teflon runs no operator that a vendor's compiler made, and a Coral takes seconds to open again.
+bool is_precompiled(const Network& network) {
+  return std::ranges::any_of(network.operations, [](const Operation& operation) {
+    return operation.shown.name == "edgetpu-custom-op" || operation.shown.name == "ethos-u";
+  });
 }
 
 }  // namespace
 
-Compiled compile(ir::Model& model, const Settings& settings, const CpuCompiler& compile_for_cpu) {
+Hosted host(ir::Model& model, const HostRequest& request) {
   require_support(model.delegate_view != nullptr, "a delegate runs only .tflite models");
+  const DeviceSettings& settings = request.settings;
+  const CpuCompiler& compile_for_cpu = request.compile_for_cpu;
   std::unique_ptr<Host> host;
   try {
-    host = start_host(model, settings, compile_for_cpu);
+    Network network = analyse_for_delegate(model, compile_for_cpu);
+    const Kind kind = is_precompiled(network) ? Kind::kOther : identify(settings);
+    host = hand_over(std::move(network), settings, kind);
   } catch (const DeviceAbsent& absent) {
     if (!settings.allow_cpu) throw;
     return compile_without_delegate(model, absent.detail(), {}, compile_for_cpu);
@@ -156,6 +132,7 @@ Compiled compile(ir::Model& model, const Settings& settings, const CpuCompiler& 
                                     compile_for_cpu);
   }
   settle_ports(model.graph, host->network());
+  host->warm_up();
   return {make_split_program(std::move(host), settings.check, compile_for_cpu),
           std::move(placements), ""};
 }
@@ -172,17 +149,16 @@ std::string find_teflon() {
   return path;
 }
 
-Probe probe(const std::string& library) {
-  try {
-    const Trust trust = question({library});
-    try_compiling({library}, trust);
-    if (trust == Trust::kChecksClaims) return {true, "it found its device"};
-    return {true,
-            "it found its device, but claims operators unchecked, as Mesa 24.2 and 24.3 do, so it "
-            "is given only plain u8 convolutions and additions"};
-  } catch (const Error& error) {
-    return {false, error.detail()};
+// Creating a delegate proves little: on a Vivante GPU without NN cores, only `init` fails.
+std::string probe(const DeviceSettings& settings) {
+  const Kind kind = identify(settings);
+  const std::unique_ptr<Host> host = hand_over(make_plain_convolution(), settings, kind);
+  if (host->partition(host->plan()[0]) == nullptr && host->refusal(0) != Host::kNotClaimed) {
+    fail(ErrorKind::kDevice, host->label(), " failed on a plain convolution: ", host->refusal(0));
   }
+  if (kind != Kind::kEarlyTeflon) return "it found its device";
+  return "it found its device, but claims operators unchecked, as Mesa 24.2 and 24.3 do, so it "
+         "is given only plain u8 convolutions and additions";
 }
 
 }  // namespace npu::delegate

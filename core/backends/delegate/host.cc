@@ -27,10 +27,10 @@ Host::Node::~Node() {
   }
 }
 
-Host::Host(const Settings& settings, Network network, Trust trust)
+Host::Host(const DeviceSettings& settings, Network network, Kind kind)
     : network_(std::move(network)),
-      trust_(trust),
-      tensors_(network_.values),
+      kind_(kind),
+      tensors_(network_, kind),
       plan_(undivided_plan(network_)),
       refusals_(network_.operations.size(), kNotClaimed),
       plugin_(settings) {
@@ -82,7 +82,7 @@ std::string Host::call_prepare() {
   return problem;
 }
 
-std::vector<OperationId> Host::ask() {
+Host::Answers Host::ask() {
   const std::lock_guard lock(delegate_mutex());
   phase_ = Phase::kAsking;
   // A failure that matters comes again with the real model.
@@ -94,7 +94,6 @@ void Host::hand_over() {
   const std::lock_guard lock(delegate_mutex());
   phase_ = Phase::kClaiming;
   const std::string problem = call_prepare();
-  if (needs_trust_) return;
   if (!problem.empty()) {
     if (has_refused_) fail(ErrorKind::kDevice, label(), " cannot be hosted: ", problem);
     // NXP's delegate looks for its Ethos-U only now.
@@ -111,6 +110,21 @@ void Host::hand_over() {
         if (id != ir::kAbsent) tensors_.allocate(tensors_.at(id));
       }
     }
+  }
+}
+
+void Host::warm_up() {
+  const std::lock_guard lock(delegate_mutex());
+  for (const Piece& piece : plan_) {
+    // A precompiled operator needs none, and may keep some of its state out of our sight.
+    if (partition(piece) == nullptr ||
+        network_.operations[piece.operations[0]].shown.code == tflite::view::Code::kCustom)
+      continue;
+    Node& node = nodes_[piece.node];
+    // Its inputs are zeros, which it may object to. A failure that matters comes again in a run.
+    attempt("", [&] {
+      return node.registration.invoke(&context_.shown, &node.shown) == tfl::Status::kOk;
+    });
   }
 }
 
@@ -136,56 +150,29 @@ std::vector<Piece> Host::cut(const tfl::IntArray& claimed) const {
     }
     is_claimed[id] = is_operation(id) && network_.operations[id].withheld.empty();
   }
-  return cut_into_partitions(network_, plan_, is_claimed, trust_);
+  return cut_into_partitions(network_, plan_, is_claimed, kind_);
 }
 
-// Whether it is a new partition of early Teflon's operators, with more inputs than that uploads.
-bool Host::takes_trust(const Piece& piece) const {
-  const auto is_fed = [&](ir::ValueId id) { return !network_.values[id].data; };
-  return piece.node == Piece::kNew &&
-         is_claimed_blindly(network_.operations[piece.operations[0]]) &&
-         std::ranges::count_if(boundary_of(network_, piece.operations).inputs, is_fed) > 1;
-}
-
-const tfl::IntArray& Host::without_teflons_faults(const tfl::IntArray& claimed) {
-  std::vector<int32_t> sound;
-  for (const int32_t id : claimed) {
-    const bool is_offered = is_operation(id) && !network_.operations[id].nodes.empty() &&
-                            network_.operations[id].withheld.empty();
-    const char* fault = is_offered ? teflon_fault(network_, network_.operations[id]) : nullptr;
-    if (fault == nullptr) {
-      sound.push_back(id);
-    } else {
-      refusals_[id] = fault;
-    }
-  }
-  return *keep(sound);
-}
-
-void Host::replace(const tfl::Registration& kernel, const tfl::IntArray& wanted,
+void Host::replace(const tfl::Registration& kernel, const tfl::IntArray& claimed,
                    tfl::Delegate* delegate) {
   if (phase_ == Phase::kAsking) {
-    answers_.insert(answers_.end(), wanted.begin(), wanted.end());
+    answers_.kernel = kernel.custom_name != nullptr ? kernel.custom_name : "";
+    answers_.claimed.insert(answers_.claimed.end(), claimed.begin(), claimed.end());
     return;
   }
   if (phase_ != Phase::kClaiming) fail(ErrorKind::kDevice, "only Prepare may replace nodes");
-  const bool is_teflon = kernel.custom_name != nullptr && kernel.custom_name == kTeflonKernel;
-  const tfl::IntArray& claimed = is_teflon ? without_teflons_faults(wanted) : wanted;
   if (kernel.invoke == nullptr && claimed.size > 0) {
     fail(ErrorKind::kDevice, "its kernel has no invoke function");
   }
   std::vector<Piece> plan = cut(claimed);
-  if (trust_ == Trust::kUnknown &&
-      std::ranges::any_of(plan, [&](const Piece& piece) { return takes_trust(piece); })) {
-    // Before `init`, which takes seconds.
-    needs_trust_ = true;
-    phase_ = Phase::kAsking;
-    return;
-  }
   // The reason stands for those that end up in no partition.
   for (const int32_t id : claimed) {
     if (!is_operation(id)) continue;
-    refusals_[id] = "the delegate claims operators unchecked, and may read only one of its inputs";
+    refusals_[id] =
+        kind_ == Kind::kEarlyTeflon
+            ? "the delegate claims operators unchecked, and may read only one of its inputs"
+            : "Teflon adds only to the result of a convolution in the same partition, which "
+              "nothing else reads";
   }
   // Arm NN reads the plan in `init`, so it changes only afterwards.
   phase_ = Phase::kIdle;
@@ -279,7 +266,7 @@ void Host::invoke(const Piece& piece, std::span<const void* const> inputs,
   const Boundary& boundary = node.partition.boundary;
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (inputs[index] == nullptr) continue;
-    tfl::Tensor& tensor = boundary_tensor(boundary.inputs[index]);
+    tfl::Tensor& tensor = boundary_tensor(boundary.fed[index].tensor);
     copy_bytes(tensor.data, inputs[index], static_cast<int64_t>(tensor.bytes));
   }
   const std::string problem = attempt("failed", [&] {
@@ -288,7 +275,7 @@ void Host::invoke(const Piece& piece, std::span<const void* const> inputs,
   });
   if (!problem.empty()) fail(ErrorKind::kDevice, label(), " ", problem);
   for (size_t index = 0; index < outputs.size(); ++index) {
-    copy_bytes(outputs[index].data(), boundary_tensor(boundary.outputs[index]).data,
+    copy_bytes(outputs[index].data(), boundary_tensor(boundary.results[index].tensor).data,
                outputs[index].size());
   }
 }

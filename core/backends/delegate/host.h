@@ -22,17 +22,21 @@ class Host {
     std::string name;
   };
 
-  Host(const Settings& settings, Network network, Trust trust);
+  Host(const DeviceSettings& settings, Network network, Kind kind);
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host();
 
+  struct Answers {
+    std::string kernel;
+    std::vector<OperationId> claimed;
+  };
   // Call one of these two, once. This only hears what the delegate claims.
-  std::vector<OperationId> ask();
+  Answers ask();
   // This has it compile its partitions.
   void hand_over();
-  // Whether hand_over() gave up, since it met a partition that Trust::kUnknown does not allow.
-  bool needs_trust() const { return needs_trust_; }
+  // Runs each partition once. NXP's delegate compiles only then, for longer than a run may take.
+  void warm_up();
 
   const Network& network() const { return network_; }
   const std::string& label() const { return plugin_.label(); }
@@ -44,8 +48,8 @@ class Host {
   const std::string& refusal(OperationId id) const { return refusals_[id]; }
   int64_t bytes() const { return tensors_.bytes(); }
 
-  // Any thread may call it. Both lists follow the partition's boundary. An input is null if there
-  // is nothing to copy in, as for a constant.
+  // Any thread may call it. The lists follow the boundary's `fed` and `results`. An input is null
+  // if there is nothing to copy in, as for scratch memory.
   void invoke(const Piece& piece, std::span<const void* const> inputs,
               std::span<const Buffer> outputs, RunControl& control);
 
@@ -74,9 +78,7 @@ class Host {
   tfl::DelegateParams describe(const std::vector<OperationId>& partition, tfl::Delegate* delegate);
 
   std::vector<Piece> cut(const tfl::IntArray& claimed) const;
-  const tfl::IntArray& without_teflons_faults(const tfl::IntArray& claimed);
-  bool takes_trust(const Piece& piece) const;
-  void replace(const tfl::Registration& kernel, const tfl::IntArray& wanted,
+  void replace(const tfl::Registration& kernel, const tfl::IntArray& claimed,
                tfl::Delegate* delegate);
   std::string initialize(Piece& piece, const tfl::Registration& kernel, tfl::Delegate* delegate);
   std::string prepare(Node& node);
@@ -87,7 +89,7 @@ class Host {
   bool fetch(ir::ValueId id);
 
   const Network network_;
-  const Trust trust_;
+  const Kind kind_;
   // `impl` stays null, since XNNPACK would take it for TFLite's own object.
   struct Context {
     tfl::Context shown;
@@ -106,10 +108,9 @@ class Host {
   std::array<void*, tfl::kExternalContexts> external_contexts_{};
 
   enum class Phase { kIdle, kAsking, kClaiming } phase_ = Phase::kIdle;
-  std::vector<OperationId> answers_;
+  Answers answers_;
   // Whether a callback has had to refuse the delegate.
   bool has_refused_ = false;
-  bool needs_trust_ = false;
   // Last, so that it is destroyed first.
   Plugin plugin_;
 };

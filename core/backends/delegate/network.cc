@@ -57,6 +57,7 @@ void drop_unneeded(std::vector<Operation>& operations, ir::Graph& graph) {
       mark(is_kept, node.inputs);
       mark(is_kept, node.outputs);
       mark(is_kept, operation->shown.inputs);
+      mark(is_kept, operation->shown.outputs);
     }
   }
   for (size_t id = 0; id < graph.values.size(); ++id) {
@@ -127,8 +128,10 @@ void infer_operations(Network& network, std::span<const ir::Declaration> declara
         if (!is_refused && !has_guessed) throw;
         has_guessed = true;
         for (const ir::ValueId id : node.outputs) {
-          const bool is_declared = is_refused && id < std::ssize(declarations);
-          network.values[id].shape = is_declared ? declarations[id].example : ir::Shape::unranked();
+          const ir::ValueId tensor = operation.shown.tensor_of(id);
+          const bool is_declared = is_refused && tensor < std::ssize(declarations);
+          network.values[id].shape =
+              is_declared ? declarations[tensor].example : ir::Shape::unranked();
         }
       }
       left.push_back(std::move(node));

@@ -1,6 +1,7 @@
 #include "backends/delegate/partition.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -11,17 +12,17 @@ namespace {
 // made reads only what was scheduled before it, so no cycle can pass through it.
 class Cutter {
  public:
-  Cutter(const Network& network, std::vector<Piece> plan, std::vector<bool> is_claimed, Trust trust)
+  Cutter(const Network& network, std::vector<Piece> plan, std::vector<bool> is_claimed, Kind kind)
       : network_(network),
         waiting_(std::move(plan)),
         is_claimed_(std::move(is_claimed)),
-        takes_one_input_(trust == Trust::kClaimsBlindly),
+        kind_(kind),
         turns_(network.operations.size(), Turn::kWaiting) {}
 
   std::vector<Piece> cut() && {
     for (schedule_unclaimed(); !waiting_.empty(); schedule_unclaimed()) {
       std::vector<OperationId> partition = gather();
-      while (end_at_shared_tensor(partition)) {
+      while (kind_ != Kind::kOther && end_at_shared_tensor(partition)) {
       }
       if (partition.empty()) {
         is_claimed_[waiting_.front().node] = false;
@@ -73,7 +74,8 @@ class Cutter {
     for (const Piece& piece : waiting_) {
       if (!is_claimed_[piece.node] || !is_ready(piece.operations)) continue;
       const OperationId id = piece.operations[0];
-      if (takes_one_input_) {
+      if (kind_ == Kind::kTeflon && !can_join_its_convolution(id)) continue;
+      if (kind_ == Kind::kEarlyTeflon) {
         std::set<ir::ValueId> wider = inputs;
         for (const ir::ValueId value : network_.operations[id].reads) {
           if (turn_of(network_.writer[value]) != Turn::kGathered) wider.insert(value);
@@ -85,6 +87,21 @@ class Cutter {
       partition.push_back(id);
     }
     return partition;
+  }
+
+  // Rockchip's driver makes an ADD part of the convolution that writes its first operand. That
+  // convolution's own result is then lost, and it must run after the second operand is ready.
+  bool can_join_its_convolution(OperationId id) const {
+    using tflite::view::Code;
+    const tflite::view::Operator& op = network_.operations[id].shown;
+    if (op.code != Code::kAdd) return true;
+    const OperationId first = network_.writer[op.inputs[0]];
+    const OperationId second = network_.writer[op.inputs[1]];
+    if (turn_of(first) != Turn::kGathered || network_.readers[op.inputs[0]].size() != 1)
+      return false;
+    const Code code = network_.operations[first].shown.code;
+    return (code == Code::kConvolution || code == Code::kDepthwiseConvolution) &&
+           (turn_of(second) != Turn::kGathered || second < first);
   }
 
   // etnaviv leaves an output in its own layout if the partition also reads it. Such readers wait
@@ -108,7 +125,7 @@ class Cutter {
   const Network& network_;
   std::vector<Piece> waiting_;
   std::vector<bool> is_claimed_;
-  const bool takes_one_input_;
+  const Kind kind_;
   std::vector<Turn> turns_;
   std::vector<Piece> scheduled_;
 };
@@ -124,8 +141,8 @@ std::vector<Piece> undivided_plan(const Network& network) {
 }
 
 std::vector<Piece> cut_into_partitions(const Network& network, std::vector<Piece> plan,
-                                       const std::vector<bool>& is_claimed, Trust trust) {
-  return Cutter(network, std::move(plan), is_claimed, trust).cut();
+                                       const std::vector<bool>& is_claimed, Kind kind) {
+  return Cutter(network, std::move(plan), is_claimed, kind).cut();
 }
 
 Boundary boundary_of(const Network& network, std::span<const OperationId> partition) {
@@ -133,17 +150,30 @@ Boundary boundary_of(const Network& network, std::span<const OperationId> partit
   const auto is_member = [&](OperationId id) { return members.contains(id); };
   std::set<ir::ValueId> inputs;
   std::set<ir::ValueId> outputs;
+  std::map<ir::ValueId, ir::ValueId> fed;
+  std::map<ir::ValueId, ir::ValueId> results;
   for (const OperationId id : partition) {
     const tflite::view::Operator& op = network.operations[id].shown;
-    for (const ir::ValueId value : op.inputs) {
-      if (value != ir::kAbsent && !is_member(network.writer[value])) inputs.insert(value);
+    for (const ir::ValueId tensor : op.inputs) {
+      if (tensor == ir::kAbsent) continue;
+      const ir::ValueId value = op.read_from(tensor);
+      if (value != tensor) results[tensor] = op.written_to(tensor);
+      if (is_member(network.writer[value])) continue;
+      inputs.insert(tensor);
+      if (!network.values[value].data) fed[tensor] = value;
     }
     // One that nobody reads is an output too: a precompiled operator writes all of its own.
-    for (const ir::ValueId value : op.outputs) {
-      if (std::ranges::none_of(network.readers[value], is_member)) outputs.insert(value);
+    for (const ir::ValueId tensor : op.outputs) {
+      const std::vector<OperationId>& readers = network.readers[op.written_to(tensor)];
+      if (!readers.empty() && std::ranges::all_of(readers, is_member)) continue;
+      outputs.insert(tensor);
+      results[tensor] = op.written_to(tensor);
     }
   }
-  return {{inputs.begin(), inputs.end()}, {outputs.begin(), outputs.end()}};
+  Boundary boundary{{inputs.begin(), inputs.end()}, {outputs.begin(), outputs.end()}};
+  for (const auto& [tensor, value] : fed) boundary.fed.push_back({tensor, value});
+  for (const auto& [tensor, value] : results) boundary.results.push_back({tensor, value});
+  return boundary;
 }
 
 }  // namespace npu::delegate

@@ -25,7 +25,9 @@ std::string take_complaints() {
 Library open_library(const std::string& path, const std::string& label) {
   require_support(tfl::kCanHost, "delegates need a 64-bit system");
   if (path.empty()) fail(ErrorKind::kInvalidArgument, "the delegate's path is empty");
-  const std::optional<Library> library = Library::open(path);
+  std::optional<Library> library = Library::open(path);
+  // Debian keeps Teflon off the loader's path.
+  if (!library && path == "libteflon.so") library = Library::open(find_teflon());
   if (!library) throw DeviceAbsent(label + " is not installed: there is no such library");
   return *library;
 }
@@ -69,10 +71,10 @@ std::string attempt(std::string_view failure, FunctionRef<bool()> call) {
   return said.empty() ? std::string(failure) : cat(failure, ": ", quote(said));
 }
 
-Plugin::Plugin(const Settings& settings)
-    : label_(cat("the delegate ", quote(settings.library))), options_(settings.options) {
+Plugin::Plugin(const DeviceSettings& settings)
+    : label_(cat("the delegate ", quote(settings.argument))), options_(settings.options) {
   const std::lock_guard lock(delegate_mutex());
-  const Library library = open_library(settings.library, label_);
+  const Library library = open_library(settings.argument, label_);
   const auto create =
       find_entry<tfl::CreateDelegate>(library, "tflite_plugin_create_delegate", label_);
   destroy_ = find_entry<tfl::DestroyDelegate>(library, "tflite_plugin_destroy_delegate", label_);

@@ -24,7 +24,7 @@ std::string attempt(std::string_view failure, FunctionRef<bool()> call);
 // One delegate object. Teflon keeps a graph's tensors in it, so it serves one graph.
 class Plugin {
  public:
-  explicit Plugin(const Settings& settings);
+  explicit Plugin(const DeviceSettings& settings);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
   ~Plugin();

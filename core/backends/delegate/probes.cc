@@ -9,7 +9,7 @@
 namespace npu::delegate {
 namespace {
 
-enum Question : OperationId { kDilatedConvolution, kWideAddition, kPool };
+constexpr OperationId kDilatedConvolution = 0;
 
 ir::ValueId add_probe_tensor(Network& network, ir::Type type, const ir::Shape& shape, float scale) {
   network.values.push_back(ir::make_value(type, shape, ir::Quantization::per_tensor(scale, 0)));
@@ -58,23 +58,15 @@ void add_probe_convolution(Network& network, int32_t dilation) {
 Network make_questionnaire() {
   Network network;
   add_probe_convolution(network, /*dilation=*/2);
-  add_probe_operator(
-      network, tflite::view::Code::kAdd,
-      {add_probe_input(network, ir::Type::kS32), add_probe_input(network, ir::Type::kS32)})
-      .set_parameters(tflite::view::Arithmetic{tflite::view::Activation::kNone, true});
-  add_probe_operator(network, tflite::view::Code::kMaxPool, {network.inputs[0]})
-      .set_parameters(tflite::view::Pool{tflite::view::Padding::kSame, 1, 1, 2, 2,
-                                         tflite::view::Activation::kNone});
+  add_probe_convolution(network, /*dilation=*/1);
   network.link();
   return network;
 }
 
-// Later Teflons decline dilation. A delegate that has it declines to add 32-bit integers, or else
-// knows more operators than early Teflon's three.
-Trust judge(std::span<const OperationId> claimed) {
-  const auto claims = [&](Question question) { return std::ranges::count(claimed, question) > 0; };
-  const bool is_blind = claims(kDilatedConvolution) && claims(kWideAddition) && !claims(kPool);
-  return is_blind ? Trust::kClaimsBlindly : Trust::kChecksClaims;
+// Teflon's kernel has this name in every release, and the later ones decline dilation.
+Kind judge(std::string_view kernel, std::span<const OperationId> claimed) {
+  if (kernel != "Teflon Delegate") return Kind::kOther;
+  return std::ranges::count(claimed, kDilatedConvolution) > 0 ? Kind::kEarlyTeflon : Kind::kTeflon;
 }
 
 Network make_plain_convolution() {

@@ -3,6 +3,7 @@
 // Tiny networks by which a delegate's library is found out.
 
 #include <span>
+#include <string_view>
 
 #include "backends/delegate/screen.h"
 
@@ -10,7 +11,7 @@ namespace npu::delegate {
 
 // Operators that tell delegates apart by which of them they claim. They are never run.
 Network make_questionnaire();
-Trust judge(std::span<const OperationId> claimed);
+Kind judge(std::string_view kernel, std::span<const OperationId> claimed);
 
 // A network that every Teflon can compile, if its device works.
 Network make_plain_convolution();

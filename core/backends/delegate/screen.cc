@@ -69,43 +69,45 @@ bool activation_matters(const Network& network, const tflite::view::Operator& op
   return held.min > all.min || held.max < all.max;
 }
 
-std::string why_operand_is_hidden(const ir::Value& value) {
+std::string why_operand_is_hidden(const ir::Value& value, Kind kind) {
   if (!value.is_present()) return "it has an operand that is not a tensor of numbers";
   const std::string tensor = cat("tensor ", quote(value.name));
   if (!value.shape.is_fixed()) return cat("the shape of ", tensor, " is not known at load");
-  if (value.shape.rank() > kHighestShownRank) {
+  if (kind != Kind::kOther && value.shape.rank() > kHighestShownRank) {
     return cat(tensor, " has more than ", kHighestShownRank, " dimensions");
   }
   const bool is_fatal_constant =
-      value.data && ir::is_one_of(value.type, {ir::Type::kPred, ir::Type::kBF16, ir::Type::kC128});
+      kind != Kind::kOther && value.data &&
+      ir::is_one_of(value.type, {ir::Type::kPred, ir::Type::kBF16, ir::Type::kC128});
   if (is_fatal_constant || tflite::view::type_code(value.type) == 0) {
     return cat(tensor, " is ", value.data ? "a constant " : "", "of type ", value.type);
   }
   return "";
 }
 
-std::string why_operands_withhold(const Network& network, const Operation& operation) {
+std::string why_operands_withhold(const Network& network, const Operation& operation, Kind kind) {
   const tflite::view::Operator& op = operation.shown;
   // The importer gives each use of a variable a value of its own.
   const char* const stateful = "it uses a variable";
   for (const ir::ValueId id : op.outputs) {
-    if (std::ranges::count(operation.writes, id) == 0) return stateful;
+    if (std::ranges::count(operation.writes, op.written_to(id)) == 0) return stateful;
   }
   for (const ir::ValueId id : operation.reads) {
-    if (std::ranges::count(op.inputs, id) == 0) return stateful;
+    if (std::ranges::count(op.inputs, op.tensor_of(id)) == 0) return stateful;
   }
   for (const auto* operands : {&op.inputs, &op.outputs}) {
     for (const ir::ValueId id : *operands) {
       if (id == ir::kAbsent) continue;
-      std::string reason = why_operand_is_hidden(network.values[id]);
+      std::string reason = why_operand_is_hidden(network.values[id], kind);
       if (!reason.empty()) return reason;
     }
   }
+  if (kind == Kind::kOther) return "";
   // Teflon reads sizes, axes and paddings at load without asking whether they are there.
   const char* const late = "a size, an axis or the like is not known at load";
   for (const ir::ValueId id : op.inputs) {
     if (id == ir::kAbsent || network.values[id].data) continue;
-    if (std::ranges::count(operation.reads, id) == 0) return late;
+    if (std::ranges::count(operation.reads, op.read_from(id)) == 0) return late;
   }
   for (const ir::Node& node : operation.nodes) {
     for (size_t input = 0; input < node.inputs.size(); ++input) {
@@ -183,39 +185,9 @@ bool has_operands(const tflite::view::Operator& op, int64_t inputs) {
          std::count(op.inputs.begin(), op.inputs.begin() + inputs, ir::kAbsent) == 0;
 }
 
-std::string screen_operation(Network& network, Operation& operation) {
-  tflite::view::Operator& op = operation.shown;
-  if (!op.is_complete) return "delegates are not shown this kind of operator";
-  const bool is_linear = is_convolution(op) || op.code == Code::kFullyConnected;
-  if (op.code != Code::kCustom && !has_operands(op, is_linear || op.code == Code::kAdd ? 2 : 1)) {
-    return "it lacks an operand";
-  }
-  if (is_linear) supply_bias(network, op);
-  if (is_linear && !has_operands(op, 3)) return "the shape of its weights is not known at load";
-  if (op.code == Code::kReshape) supply_shape(network, op);
-  // Teflon reads the dilation of later versions only.
-  if (is_dilated(op)) op.version = std::max(op.version, 2);
-
-  std::string reason = why_operands_withhold(network, operation);
-  if (!reason.empty()) return reason;
-  return why_options_withhold(network, op);
-}
-
-}  // namespace
-
-void screen(Network& network) {
-  for (Operation& operation : network.operations) {
-    if (!operation.nodes.empty()) operation.withheld = screen_operation(network, operation);
-  }
-}
-
-bool is_claimed_blindly(const Operation& operation) {
-  const bool is_offered = !operation.nodes.empty() && operation.withheld.empty();
-  return is_offered && (is_convolution(operation.shown) || operation.shown.code == Code::kAdd);
-}
-
+// Returns what an early Teflon would get wrong of an operation that it claims, or null.
 const char* blind_spot(const Network& network, const Operation& operation) {
-  if (!is_claimed_blindly(operation)) return nullptr;
+  if (!is_convolution(operation.shown) && operation.shown.code != Code::kAdd) return nullptr;
   const tflite::view::Operator& op = operation.shown;
   const ir::Value& first = network.values[op.inputs[0]];
   const ir::Value& second = network.values[op.inputs[1]];
@@ -234,6 +206,7 @@ const char* blind_spot(const Network& network, const Operation& operation) {
   return has_weights ? nullptr : "its weights are not constant";
 }
 
+// The same, for any Teflon.
 const char* teflon_fault(const Network& network, const Operation& operation) {
   const tflite::view::Operator& op = operation.shown;
   if (op.code == Code::kCustom) return nullptr;
@@ -256,9 +229,50 @@ const char* teflon_fault(const Network& network, const Operation& operation) {
   if (op.code == Code::kFullyConnected && second.quantization.scales.size() != 1) {
     return "Teflon reads one scale of a FULLY_CONNECTED's weights";
   }
+  if (op.code == Code::kConvolution && first.shape.rank() == 4 && second.shape.rank() == 4 &&
+      first.shape[3] != second.shape[3]) {
+    return "Teflon crashes on a convolution in groups";
+  }
   return nullptr;
 }
 
-bool can_show(const ir::Value& value) { return why_operand_is_hidden(value).empty(); }
+std::string screen_operation(Network& network, Operation& operation, Kind kind) {
+  tflite::view::Operator& op = operation.shown;
+  if (!op.is_complete) return "delegates are not shown this kind of operator";
+  const bool is_linear = is_convolution(op) || op.code == Code::kFullyConnected;
+  if (op.code != Code::kCustom && !has_operands(op, is_linear || op.code == Code::kAdd ? 2 : 1)) {
+    return "it lacks an operand";
+  }
+  // TFLite's interpreter would not let a convolution without a bias reach any delegate.
+  if (is_convolution(op) || (is_linear && kind != Kind::kOther)) {
+    supply_bias(network, op);
+    if (!has_operands(op, 3)) return "the shape of its weights is not known at load";
+  }
+  if (kind == Kind::kOther) return why_operands_withhold(network, operation, kind);
+
+  if (op.code == Code::kReshape) supply_shape(network, op);
+  // Teflon reads the dilation of later versions only.
+  if (is_dilated(op)) op.version = std::max(op.version, 2);
+  std::string reason = why_operands_withhold(network, operation, kind);
+  if (reason.empty()) reason = why_options_withhold(network, op);
+  if (!reason.empty()) return reason;
+  if (const char* fault = kind == Kind::kEarlyTeflon ? blind_spot(network, operation) : nullptr) {
+    return cat("the delegate claims operators unchecked, and ", fault);
+  }
+  const char* fault = teflon_fault(network, operation);
+  return fault != nullptr ? fault : "";
+}
+
+}  // namespace
+
+void screen(Network& network, Kind kind) {
+  for (Operation& operation : network.operations) {
+    if (!operation.nodes.empty()) operation.withheld = screen_operation(network, operation, kind);
+  }
+}
+
+bool can_show(const ir::Value& value, Kind kind) {
+  return why_operand_is_hidden(value, kind).empty();
+}
 
 }  // namespace npu::delegate

@@ -2,19 +2,15 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <set>
 #include <utility>
 
 #include "backends/delegate/records.h"
+#include "ir/difference.h"
 #include "ir/real.h"
 
 namespace npu::delegate {
 namespace {
-
-// Teflon's own tests allow so many quantized steps for a whole model, and this distance for floats.
-constexpr int64_t kToleratedSteps = 8;
-constexpr float kToleratedDistance = 6.0F / 33;
 
 // A partition, or all that the CPU does between two of them.
 struct Stage {
@@ -53,24 +49,12 @@ std::vector<ir::ValueId> read_elsewhere(const Network& network,
   return values;
 }
 
-// Returns an empty string if the two agree.
-std::string find_difference(const ir::Value& value, const void* got, const void* expected) {
-  if (!ir::has_real_values(value.type)) return "";
-  std::vector<float> reals(value.elements());
-  std::vector<float> expected_reals(reals.size());
-  ir::to_real(value, {}, got, 0, value.elements(), reals.data());
-  ir::to_real(value, {}, expected, 0, value.elements(), expected_reals.data());
-  const float tolerance = ir::is_float(value.type) ? kToleratedDistance
-                          : value.is_quantized()   ? kToleratedSteps
-                                                   : 0;
-  for (size_t index = 0; index < reals.size(); ++index) {
-    const float a = reals[index];
-    const float b = expected_reals[index];
-    if (a == b || std::abs(a - b) <= tolerance || (std::isnan(a) && std::isnan(b))) continue;
-    return cat("element ", index, " of tensor ", quote(value.name), " is ", a, ", not within ",
-               tolerance, " of ", b);
-  }
-  return "";
+// Returns none for a type that has no real values.
+std::vector<float> real_values(const ir::Value& value, const ir::Shape& shape, const void* data) {
+  if (!ir::has_real_values(value.type)) return {};
+  std::vector<float> reals(shape.elements());
+  ir::to_real({value.type, shape}, value.quantization, data, 0, shape.elements(), reals.data());
+  return reals;
 }
 
 class SplitProgram final : public Executable {
@@ -94,7 +78,8 @@ class SplitProgram final : public Executable {
       end_cpu_stage();
       Stage& stage = stages_.emplace_back();
       stage.piece = &piece;
-      stage.outputs = partition->boundary.outputs;
+      for (const Boundary::Copy& result : partition->boundary.results)
+        stage.outputs.push_back(result.value);
       stage.record = record_partition(network, piece, *partition);
       if (check) compile_stage(stage, network, piece.operations, compile_for_cpu);
     }
@@ -150,7 +135,7 @@ class SplitExecution final : public Execution {
       Work& work = work_.emplace_back();
       if (stage.program) work.execution = stage.program->instantiate();
       if (stage.piece == nullptr) continue;
-      work.inputs.resize(program.host().partition(*stage.piece)->boundary.inputs.size());
+      work.inputs.resize(program.host().partition(*stage.piece)->boundary.fed.size());
       for (const ir::ValueId id : stage.outputs) {
         slots_[id].data = work.outputs.emplace_back(network_.values[id].byte_size()).data();
       }
@@ -169,6 +154,7 @@ class SplitExecution final : public Execution {
       Work& work = work_[index];
       if (stage.piece != nullptr) run_partition(stage, work, control);
       if (stage.program) run_on_cpu(stage, *work.execution, control);
+      if (stage.program && stage.piece != nullptr) check_partition(stage, *work.execution, control);
     }
     // The delegate's call cannot be interrupted, and may have outlasted the deadline.
     control.check();
@@ -222,11 +208,9 @@ class SplitExecution final : public Execution {
 
   void run_partition(const Stage& stage, Work& work, RunControl& control) {
     Host& host = program_.host();
-    const std::vector<ir::ValueId>& inputs = host.partition(*stage.piece)->boundary.inputs;
-    for (size_t index = 0; index < inputs.size(); ++index) {
-      work.inputs[index] =
-          network_.values[inputs[index]].data ? nullptr : slots_[inputs[index]].data;
-    }
+    const std::vector<Boundary::Copy>& fed = host.partition(*stage.piece)->boundary.fed;
+    for (size_t index = 0; index < fed.size(); ++index)
+      work.inputs[index] = slots_[fed[index].value].data;
     const Clock::time_point start = is_profiling_ ? Clock::now() : Clock::time_point();
     host.invoke(*stage.piece, work.inputs, work.outputs, control);
     if (is_profiling_) work.seconds = std::chrono::duration<double>(Clock::now() - start).count();
@@ -240,22 +224,49 @@ class SplitExecution final : public Execution {
     execution.run(control);
     for (size_t index = 0; index < stage.outputs.size(); ++index) {
       const ir::Value& value = network_.values[stage.outputs[index]];
-      Slot& slot = slots_[stage.outputs[index]];
       const TensorView result = execution.output(index);
       // Later stages were compiled for the shape that the file declared, if our rules gave none.
       if (!ir::compatible(*result.shape, value.shape)) {
         fail(ErrorKind::kInvalidModel, "tensor ", quote(value.name), " is declared as ",
              value.shape, ", but is ", *result.shape);
       }
-      if (stage.piece == nullptr) {
-        slot = {*result.shape, result.data};
-        continue;
+      if (stage.piece == nullptr) slots_[stage.outputs[index]] = {*result.shape, result.data};
+    }
+  }
+
+  // The execution has just computed the same on the CPU.
+  void check_partition(const Stage& stage, Execution& execution, RunControl& control) {
+    const auto results = [&] {
+      std::vector<std::vector<float>> all;
+      for (const ir::ValueId id : stage.outputs) {
+        const TensorView result = execution.output(all.size());
+        all.push_back(real_values(network_.values[id], *result.shape, result.data));
       }
-      const std::string difference = find_difference(value, slot.data, result.data);
-      if (!difference.empty()) {
-        fail(ErrorKind::kDevice, program_.host().label(),
-             " disagrees with the CPU engine: ", difference);
-      }
+      return all;
+    };
+    const std::vector<std::vector<float>> expected = results();
+    std::vector<Buffer> inputs;
+    for (size_t index = 0; index < stage.program_inputs.size(); ++index) {
+      const ir::Value& value = network_.values[stage.program_inputs[index]];
+      const auto& [shape, data] = slots_[stage.program_inputs[index]];
+      if (data == nullptr || (!value.is_quantized() && !ir::is_float(value.type))) continue;
+      std::vector<float> reals = real_values(value, shape, data);
+      ir::nudge(value, reals);
+      const ir::Typespec spec{value.type, shape};
+      ir::from_real(spec, value.quantization, reals.data(), 0, std::ssize(reals),
+                    inputs.emplace_back(spec.byte_size()).data());
+      execution.set_input(index, shape, inputs.back().data());
+    }
+    execution.run(control);
+    const std::vector<std::vector<float>> nudged = results();
+    for (size_t index = 0; index < stage.outputs.size(); ++index) {
+      const ir::Value& value = network_.values[stage.outputs[index]];
+      const auto& [shape, data] = slots_[stage.outputs[index]];
+      const std::string difference = ir::find_difference(value, real_values(value, shape, data),
+                                                         expected[index], nudged[index]);
+      if (difference.empty()) continue;
+      fail(ErrorKind::kDevice, program_.host().label(), " disagrees with the CPU engine on tensor ",
+           quote(value.name), ": ", difference);
     }
   }
 

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "backends/delegate/screen.h"
-
 namespace npu::delegate {
 namespace {
 
@@ -21,12 +19,20 @@ ir::Type type_from_code(int32_t code) {
 
 }  // namespace
 
-TensorTable::TensorTable(std::span<const ir::Value> values) {
+TensorTable::TensorTable(const Network& network, Kind kind) {
+  const std::vector<ir::Value>& values = network.values;
   static const ir::Value& blank = *new ir::Value;
   tensors_.reserve(1 + values.size() + kMostAddedTensors);
   describe(tensors_.emplace_back(), blank);
   for (const ir::Value& value : values) {
-    describe(tensors_.emplace_back(), can_show(value) ? value : blank);
+    describe(tensors_.emplace_back(), can_show(value, kind) ? value : blank);
+  }
+  for (const Operation& operation : network.operations) {
+    for (const auto& version : operation.shown.versions) {
+      if (version.before == ir::kAbsent) continue;
+      at(version.tensor).is_variable = true;
+      at(version.tensor).allocation_type = tfl::Allocation::kPersistent;
+    }
   }
 }
 

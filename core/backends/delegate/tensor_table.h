@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "backends/delegate/abi.h"
-#include "ir/value.h"
+#include "backends/delegate/screen.h"
 
 namespace npu::delegate {
 
@@ -33,8 +33,9 @@ OwnedArray<T> make_array(const Range& elements = {}) {
 // The tensors that a delegate sees, numbered as the values are. They never move.
 class TensorTable {
  public:
-  // The values outlive it. Only constants have data at first: Teflon takes any data for a constant.
-  explicit TensorTable(std::span<const ir::Value> values);
+  // The network outlives it. Only constants have data at first: Teflon takes any data for a
+  // constant.
+  TensorTable(const Network& network, Kind kind);
   TensorTable(const TensorTable&) = delete;
   TensorTable& operator=(const TensorTable&) = delete;
   ~TensorTable();

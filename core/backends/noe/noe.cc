@@ -46,12 +46,13 @@ void close_sessions_at_exit() {
 
 class NpuGraph final : public Executable {
  public:
-  NpuGraph(const Settings& settings, FunctionRef<Buffer()> read) : all_(sessions()) {
+  NpuGraph(const DeviceSettings& settings, const File& file) : all_(sessions()) {
     const std::lock_guard lock(all_.mutex);
     std::list<Session> made;
     Session& session = made.emplace_back(settings);
-    const Buffer cix = read();
-    session.load(cix);
+    const Buffer cix = file.read();
+    session.load(cix, file.folder);
+    if (session.is_dynamic()) session.fix_shapes(file.input_shapes(session.tensors(Side::kInput)));
     file_bytes_ = cix.size();
     inputs = session.tensors(Side::kInput);
     outputs = session.tensors(Side::kOutput);
@@ -167,14 +168,14 @@ std::unique_ptr<Execution> NpuGraph::instantiate() const {
 
 }  // namespace
 
-Loaded load(const Settings& settings, FunctionRef<Buffer()> read) {
-  auto graph = std::make_unique<NpuGraph>(settings, read);
+Loaded load(const DeviceSettings& settings, const File& file) {
+  auto graph = std::make_unique<NpuGraph>(settings, file);
   Loaded loaded{nullptr, graph->inputs, graph->outputs};
   loaded.executable = std::move(graph);
   return loaded;
 }
 
-std::string probe(const Settings& settings) {
+std::string probe(const DeviceSettings& settings) {
   const std::lock_guard lock(sessions().mutex);
   return Session(settings).describe();
 }

@@ -3,21 +3,13 @@
 // Runs a .cix on the NPU of the CIX P1, through libnoe.
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "backends/backend.h"
+#include "backends/device.h"
 #include "base/function_ref.h"
 
 namespace npu::noe {
-
-struct Settings {
-  // $NPU_NOE_LIBRARY, or empty.
-  std::string library;
-  // Set in a worker: how long a call may go on after its deadline before the process is killed.
-  std::optional<Clock::duration> grace;
-};
 
 // An input or an output.
 struct Tensor {
@@ -39,9 +31,17 @@ struct Loaded {
   std::vector<Tensor> outputs;
 };
 
-// Both throw DeviceAbsent if the library or the device is missing. `read` is then not called.
-Loaded load(const Settings& settings, FunctionRef<Buffer()> read);
+struct File {
+  FunctionRef<Buffer()> read;
+  // Its separate weights lie here, if it has any.
+  std::string folder;
+  // It is called only for a graph with dynamic shapes, and gives each input's.
+  FunctionRef<std::vector<ir::Shape>(const std::vector<Tensor>& inputs)> input_shapes;
+};
+
+// Both throw DeviceAbsent if the library or the device is missing. The file is then not read.
+Loaded load(const DeviceSettings& settings, const File& file);
 // Opens the device, and says what it found.
-std::string probe(const Settings& settings);
+std::string probe(const DeviceSettings& settings);
 
 }  // namespace npu::noe

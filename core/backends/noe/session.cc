@@ -11,6 +11,7 @@
 
 #include "backends/noe/container.h"
 #include "backends/noe/tensor.h"
+#include "base/arithmetic.h"
 #include "base/system.h"
 
 namespace npu::noe {
@@ -21,6 +22,8 @@ constexpr uint32_t kMostTensors = 1 << 16;
 // A run without a deadline waits this long, since one kernel driver can lose a job, and the wait
 // would never end.
 constexpr std::chrono::minutes kLongestWait(1);
+
+constexpr std::chrono::milliseconds kLeastTrialWait(250);
 
 // libnoe 3.x opens its driver by name, which fails when their folder is off the loader's path.
 void point_to_driver_beside(const std::string& libnoe) {
@@ -51,10 +54,10 @@ std::chrono::milliseconds time_to_wait(const RunControl& control, Clock::duratio
 
 }  // namespace
 
-Session::Session(const Settings& settings)
-    : api_(settings.library),
+Session::Session(const DeviceSettings& settings)
+    : api_(settings.variable("NPU_NOE_LIBRARY")),
       grace_(settings.grace),
-      reuses_jobs_(api_.version != Api::Version::k06) {
+      reuses_jobs_(settings.reuses_jobs.value_or(api_.version != Api::Version::k06)) {
   // Only a worker has no other thread that may be reading the environment.
   if (grace_) point_to_driver_beside(api_.file);
   open_device();
@@ -97,25 +100,81 @@ std::string Session::describe() const {
              ") opened the NPU", has_target ? cat(" ", target.data()) : "");
 }
 
-void Session::load(const Buffer& cix) {
+void Session::load(const Buffer& cix, const std::string& folder) {
   check_container(cix);
   // The call that takes bytes wants only a part of the file, so it is given a path to our copy.
   file_ = file_holding(cix);
+  folder_ = folder;
+  ConfigWords words{};
+  words[kWeightFolderWord] = reinterpret_cast<uintptr_t>(folder_.c_str());
+  Config config{&words};
   uint64_t graph = 0;
-  check("noe_load_graph", api_.load_graph(context_, path_of(file_).c_str(), &graph, nullptr));
+  const Status status = api_.load_graph(context_, path_of(file_).c_str(), &graph, &config);
+  if (status == Status::kReadFileFailed) {
+    fail(ErrorKind::kIo, "noe_load_graph failed: ", status,
+         "; if the .cix has separate weight files, put them in ",
+         api_.version == Api::Version::k31OrLater
+             ? quote(folder_)
+             : "the current folder, where alone libnoe looks before 3.x");
+  }
+  check("noe_load_graph", status);
   graph_ = graph;
+}
+
+bool Session::is_dynamic() const {
+  uint32_t count = 0;
+  return api_.get_tensor_count(context_, *graph_, Side::kOutputShape, &count) == Status::kSuccess &&
+         count > 0;
+}
+
+void Session::fix_shapes(std::vector<ir::Shape> shapes) {
+  require_support(api_.version != Api::Version::k05OrUnknown,
+                  "it has dynamic shapes, which need libnoe 0.6, or 3.1 or later");
+  input_shapes_ = std::move(shapes);
+  create_job();
+  std::vector<Buffer> zeros;
+  std::vector<const void*> inputs;
+  for (const Tensor& input : tensors(Side::kInput)) {
+    // The driver only logs a shape that it refuses.
+    if (!input.has_shape) {
+      fail(ErrorKind::kInvalidArgument, "libnoe does not take the shape ",
+           input_shapes_[inputs.size()], " for input ", inputs.size(),
+           "; it must be within the range that the .cix was built for");
+    }
+    inputs.push_back(zeros.emplace_back(Buffer::zeros(input.value.byte_size())).data());
+  }
+  RunControl control;
+  run_job(inputs, control);
+  const auto count = static_cast<uint32_t>(tensors(Side::kOutput).size());
+  for (uint32_t index = 0; index < count; ++index) {
+    std::vector<uint32_t> sizes(ceil_div(describe_tensor(Side::kOutputShape, index).size, 4));
+    check("noe_get_tensor",
+          api_.get_tensor(context_, *job_, Side::kOutputShape, index, sizes.data()));
+    output_shapes_.emplace_back(std::vector<int64_t>(sizes.begin(), sizes.end()));
+    output_sizes_.push_back(describe_tensor(Side::kOutput, index).size);
+  }
+  clean_job();
+}
+
+TensorDescriptor Session::describe_tensor(Side side, uint32_t index) const {
+  TensorDescriptor descriptor{};
+  check("noe_get_tensor_descriptor",
+        api_.get_tensor_descriptor(context_, *graph_, side, index, &descriptor));
+  return descriptor;
 }
 
 std::vector<Tensor> Session::tensors(Side side) const {
   uint32_t count = 0;
   check("noe_get_tensor_count", api_.get_tensor_count(context_, *graph_, side, &count));
   if (count > kMostTensors) fail(ErrorKind::kDevice, "libnoe reports ", count, " tensors");
+  const std::vector<ir::Shape>& shapes = side == Side::kInput ? input_shapes_ : output_shapes_;
   std::vector<Tensor> found;
   for (uint32_t index = 0; index < count; ++index) {
-    TensorDescriptor descriptor{};
-    check("noe_get_tensor_descriptor",
-          api_.get_tensor_descriptor(context_, *graph_, side, index, &descriptor));
-    look_up_shape(api_, path_of(file_), side, index, found.emplace_back(to_tensor(descriptor)));
+    Tensor& tensor = found.emplace_back(to_tensor(describe_tensor(side, index)));
+    look_up_shape(api_, path_of(file_), side, index, tensor);
+    if (shapes.empty()) continue;
+    tensor.has_shape = shapes[index].elements() == tensor.value.elements();
+    if (tensor.has_shape) tensor.value.shape = shapes[index];
   }
   return found;
 }
@@ -125,19 +184,11 @@ void Session::run(std::span<const void* const> inputs, std::span<void* const> ou
   if (context_ == nullptr) fail(ErrorKind::kDevice, "libnoe was closed as the process exits");
   count_lost_jobs();
   try {
-    for (int wakings = 0;;) {
-      const bool is_reused = job_.has_value();
-      const auto wait = time_to_wait(control, grace_.value_or(Clock::duration::zero()));
-      const Clock::time_point end = Clock::now() + wait;
-      const Status status = infer(inputs, static_cast<int32_t>(wait.count()));
-      if (status == Status::kSuccess) break;
-      const bool is_spurious = settle_failure(status, is_reused, Clock::now() < end);
-      control.check();
-      // Only the first try can blame reuse, so this ends.
-      if (status == Status::kJobException) ++wakings;
-      if (!is_spurious || wakings > 1) check("noe_job_infer_sync", status);
-    }
+    run_job(inputs, control);
     for (uint32_t index = 0; index < outputs.size(); ++index) {
+      require_support(output_sizes_.empty() ||
+                          describe_tensor(Side::kOutput, index).size == output_sizes_[index],
+                      "the size of output ", index, " depends on the inputs' values");
       check("noe_get_tensor",
             api_.get_tensor(context_, *job_, Side::kOutput, index, outputs[index]));
     }
@@ -148,15 +199,55 @@ void Session::run(std::span<const void* const> inputs, std::span<void* const> ou
   if (!reuses_jobs_) clean_job();
 }
 
-Status Session::infer(std::span<const void* const> inputs, int32_t timeout_ms) {
-  if (!job_) {
-    // Larger than any version's, and never null, which crashes them all.
-    std::array<uint64_t, 32> defaults{};
-    JobConfig config{defaults.data()};
-    uint64_t job = 0;
-    check("noe_create_job", api_.create_job(context_, *graph_, &job, &config));
-    job_ = job;
+// Some releases never end the second run of a job, and the driver reports that only once the whole
+// wait has passed. So the first reuse gets a short wait, which leaves the time for a new job.
+void Session::run_job(std::span<const void* const> inputs, RunControl& control) {
+  using std::chrono::milliseconds;
+  for (int wakings = 0;;) {
+    const bool is_reused = job_ && trial_wait_;
+    const bool is_trial = is_reused && !has_reused_job_;
+    milliseconds wait = time_to_wait(control, grace_.value_or(Clock::duration::zero()));
+    if (is_trial) wait = std::min(wait, *trial_wait_);
+    const Clock::time_point start = Clock::now();
+    const Status status = infer(inputs, static_cast<int32_t>(wait.count()));
+    if (status == Status::kSuccess) {
+      has_reused_job_ |= is_reused;
+      trial_wait_ = 4 * std::chrono::ceil<milliseconds>(Clock::now() - start) + kLeastTrialWait;
+      return;
+    }
+    const bool is_spurious = settle_failure(status, is_trial);
+    control.check();
+    // Only the first try can blame reuse, so this ends.
+    if (status == Status::kJobException) ++wakings;
+    if (!is_spurious || wakings > 1) check("noe_job_infer_sync", status);
   }
+}
+
+void Session::create_job() {
+  // The driver reads as many sizes as the input has axes, however many it was given.
+  std::vector<std::array<uint32_t, 2 * limits::kRank>> sizes(input_shapes_.size());
+  std::vector<InputShape> items;
+  for (uint32_t index = 0; index < sizes.size(); ++index) {
+    std::ranges::copy(input_shapes_[index], sizes[index].begin());
+    items.push_back({index, sizes[index].data()});
+  }
+  const InputShapes shapes{static_cast<uint32_t>(items.size()), items.data()};
+  ConfigWords words{};
+  if (!items.empty() && api_.version == Api::Version::k06) {
+    words[3] = reinterpret_cast<uintptr_t>(&shapes);
+  } else if (!items.empty()) {
+    words[5] = shapes.count;
+    words[6] = reinterpret_cast<uintptr_t>(shapes.items);
+  }
+  // A null config would crash every version.
+  Config config{&words};
+  uint64_t job = 0;
+  check("noe_create_job", api_.create_job(context_, *graph_, &job, &config));
+  job_ = job;
+}
+
+Status Session::infer(std::span<const void* const> inputs, int32_t timeout_ms) {
+  if (!job_) create_job();
   for (uint32_t index = 0; index < inputs.size(); ++index) {
     check("noe_load_tensor", api_.load_tensor(context_, *job_, index, inputs[index]));
   }
@@ -167,7 +258,7 @@ Status Session::infer(std::span<const void* const> inputs, int32_t timeout_ms) {
 }
 
 // Disposes of the job, and says whether a new one may well succeed.
-bool Session::settle_failure(Status status, bool was_reused, bool had_time_left) {
+bool Session::settle_failure(Status status, bool was_trial) {
   // The end of a lost job wakes the wait for this one, which libnoe takes for an exception.
   const bool was_woken = status == Status::kJobException && !lost_jobs_.empty();
   if (!is_timeout(status) && status != Status::kDeviceAbnormal && !was_woken) {
@@ -176,10 +267,9 @@ bool Session::settle_failure(Status status, bool was_reused, bool had_time_left)
   }
   // However soon a timeout came, the job stays scheduled.
   lost_jobs_.push_back(*std::exchange(job_, std::nullopt));
-  // Some releases answer the second run of any job with a timeout.
-  const bool blames_reuse = is_timeout(status) && was_reused;
+  const bool blames_reuse = is_timeout(status) && was_trial;
   if (blames_reuse) reuses_jobs_ = false;
-  return was_woken || (blames_reuse && had_time_left);
+  return was_woken || blames_reuse;
 }
 
 void Session::clean_job() noexcept {

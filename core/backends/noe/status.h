@@ -12,6 +12,7 @@ enum class Status : uint32_t {
   kDeviceAbnormal = 0x4,
   kUnknownBinary = 0x7,
   kInvalidBinary = 0x9,
+  kReadFileFailed = 0xE,
   kJobException = 0x11,
   kJobTimeout = 0x12,
   kTimeout = 0x23,

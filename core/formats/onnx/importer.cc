@@ -76,7 +76,7 @@ ir::Model import_model(std::string_view bytes, const formats::Request& request) 
   for (size_t index = 0; index < results.size(); ++index) {
     outputs.push_back(finish_output(draft, graph.outputs[index], results[index]));
   }
-  ir::Model model{draft.finish(outputs)};
+  ir::Model model{.graph = draft.finish(outputs), .is_onnx = true};
   model.declarations.resize(model.graph.values.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     const auto& names = inputs[index]->dimension_names;
@@ -84,6 +84,7 @@ ir::Model import_model(std::string_view bytes, const formats::Request& request) 
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     model.declarations[outputs[index]].shape = declared_shape(graph.outputs[index]);
+    model.declarations[outputs[index]].is_output = true;
   }
   return model;
 }

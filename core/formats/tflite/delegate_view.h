@@ -100,6 +100,15 @@ static_assert(offsetof(FullyConnected, asymmetric_inputs) == 9 &&
 static_assert(offsetof(StridedSlice, end_is_offset) == 20);
 
 struct Operator {
+  // The IR writes each value once. So where a custom operator keeps state in a tensor, or writes
+  // one that a later operator writes too, its node uses other values than the tensor's own.
+  struct Version {
+    ir::ValueId tensor;
+    // It is absent unless the operator reads the tensor.
+    ir::ValueId before;
+    ir::ValueId after;
+  };
+
   // A builtin's name in the schema, or a custom operator's own.
   std::string name;
   Code code = Code::kCustom;
@@ -115,6 +124,24 @@ struct Operator {
   // It was lowered onto the graph's nodes [first_node, end_node).
   size_t first_node = 0;
   size_t end_node = 0;
+  std::vector<Version> versions;
+
+  ir::ValueId read_from(ir::ValueId tensor) const {
+    for (const Version& version : versions) {
+      if (version.tensor == tensor && version.before != ir::kAbsent) return version.before;
+    }
+    return tensor;
+  }
+  ir::ValueId written_to(ir::ValueId tensor) const {
+    const auto found = std::ranges::find(versions, tensor, &Version::tensor);
+    return found != versions.end() ? found->after : tensor;
+  }
+  ir::ValueId tensor_of(ir::ValueId value) const {
+    for (const Version& version : versions) {
+      if (version.before == value || version.after == value) return version.tensor;
+    }
+    return value;
+  }
 
   template <class Parameters>
   void set_parameters(const Parameters& fields) {

@@ -256,6 +256,11 @@ void SubgraphReader::read_tensors() {
 void SubgraphReader::read_operators(DelegateView* shown) {
   fill_empty_constants(subgraph_, editor_);
   for (int64_t index = 0; index < size_of(subgraph_.operators()); ++index) {
+    for (const int64_t tensor :
+         to_integers(entry(subgraph_.operators(), index, "operator").outputs()))
+      last_writers_[tensor] = index;
+  }
+  for (int64_t index = 0; index < size_of(subgraph_.operators()); ++index) {
     read_operator(entry(subgraph_.operators(), index, "operator"), index, shown);
   }
 }
@@ -275,6 +280,34 @@ bool SubgraphReader::is_resource(ir::ValueId id) const {
   return tensor(id) != nullptr && tensor(id)->type() == schema::ElementType::RESOURCE;
 }
 
+// A vendor's operator changes its variable inputs in place, and Vela may leave one a second output
+// that a later operator overwrites.
+std::vector<view::Operator::Version> SubgraphReader::emit_custom(OperatorReader& reader,
+                                                                 int64_t index,
+                                                                 std::string reason) {
+  std::vector<view::Operator::Version> versions;
+  std::vector<ir::ValueId> outputs = reader.outputs();
+  const std::vector<int64_t> written = to_integers(reader.source().outputs());
+  for (size_t output = 0; output < written.size(); ++output) {
+    const ir::ValueId tensor = checked(written[output]);
+    if (outputs[output] == tensor && last_writers_.at(tensor) != index)
+      outputs[output] = editor_.add(editor_.value(tensor));
+    if (outputs[output] != tensor) versions.push_back({tensor, ir::kAbsent, outputs[output]});
+  }
+  const std::vector<int64_t> read = to_integers(reader.source().inputs());
+  for (size_t input = 0; input < read.size(); ++input) {
+    if (read[input] == reader.inputs()[input]) continue;
+    const ir::ValueId tensor = checked(read[input]);
+    auto version = std::ranges::find(versions, tensor, &view::Operator::Version::tensor);
+    if (version == versions.end())
+      version =
+          versions.insert(version, {tensor, ir::kAbsent, outputs.emplace_back(place_for(tensor))});
+    version->before = reader.inputs()[input];
+  }
+  reader.emit(ir::kOpaque, reader.inputs(), outputs, ir::Opaque{std::move(reason)});
+  return versions;
+}
+
 void SubgraphReader::read_operator(const schema::Operator& source, int64_t index,
                                    DelegateView* shown) {
   const schema::OperatorCode& code = entry(file_.model().codes(), source.code_index(), "code");
@@ -282,6 +315,7 @@ void SubgraphReader::read_operator(const schema::Operator& source, int64_t index
   file_.spend_on_entries(File::kBytesPerEntry + std::ssize(op.name));
   OperatorReader reader(*this, source, {op.name, index, {}});
   std::string unread;
+  std::vector<view::Operator::Version> versions;
   try {
     const OperatorRow* row = find_operator(op.name, op.is_custom());
     if (row == nullptr) fail(ErrorKind::kUnsupported, why_unknown(op));
@@ -300,7 +334,11 @@ void SubgraphReader::read_operator(const schema::Operator& source, int64_t index
       fail(error.kind(), "operator ", index, " (", op.name, "): ", error.detail());
     }
     reader.nodes().clear();
-    reader.emit(ir::kOpaque, ir::Opaque{error.detail()});
+    if (op.is_custom()) {
+      versions = emit_custom(reader, index, error.detail());
+    } else {
+      reader.emit(ir::kOpaque, ir::Opaque{error.detail()});
+    }
   }
   const size_t nodes_before = editor_.nodes().size();
   for (ir::Node& node : reader.nodes()) editor_.append(std::move(node));
@@ -308,6 +346,7 @@ void SubgraphReader::read_operator(const schema::Operator& source, int64_t index
   view::Operator& record =
       shown->operators.emplace_back(restate_operator(reader, op, code.version()));
   record.is_complete &= unread.empty();
+  record.versions = std::move(versions);
   record.first_node = nodes_before;
   record.end_node = editor_.nodes().size();
 }

@@ -77,6 +77,8 @@ class SubgraphReader {
   void pass(const Argument& argument, ir::ValueId input);
   void read_tensors();
   void read_operators(DelegateView* shown = nullptr);
+  std::vector<view::Operator::Version> emit_custom(OperatorReader& reader, int64_t index,
+                                                   std::string reason);
   void read_operator(const schema::Operator& source, int64_t index, DelegateView* shown);
   void require_readable(ir::ValueId id) const;
 
@@ -86,6 +88,8 @@ class SubgraphReader {
   int64_t index_;
   const SubgraphReader* caller_;
   ir::Editor editor_;
+  // The key is a tensor, and the value the last operator that writes it.
+  std::map<int64_t, int64_t> last_writers_;
   // Why a tensor could not be read. That matters only if something uses it.
   std::map<ir::ValueId, std::string> unreadable_;
   std::map<ir::ValueId, Variable*> variable_tensors_;

@@ -1,6 +1,7 @@
 #include "runtime/load/cix.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <utility>
 
@@ -267,16 +268,35 @@ void follow_fallback(Compiled& compiled, ir::Model model, const Context& context
   copy_shapes(cix.outputs, output_ports(model), origin);
 }
 
-}  // namespace
-
-noe::Settings noe_settings(const LoadOptions& options) {
-  return {options.variable("NPU_NOE_LIBRARY"),
-          options.is_isolated.value_or(true) ? std::optional(options.grace) : std::nullopt};
+// The sizes of such inputs tell nothing, so each must be named.
+std::vector<ir::Shape> dynamic_input_shapes(const std::vector<noe::Tensor>& tensors,
+                                            const LoadOptions& options) {
+  std::vector<ir::Shape> shapes;
+  for (const Port& port : cix_ports(tensors, "input")) {
+    std::optional<ir::Shape> found;
+    for (const std::string& text : options.shapes) {
+      const auto [name, shape] = parse_named_shape(text);
+      const bool is_only = tensors.size() == 1 && options.shapes.size() == 1;
+      if (is_only || name == port.name || name == plain_name(port)) found = shape;
+    }
+    require_support(found && found->is_fixed(),
+                    "it has dynamic shapes, so the option \"shapes\" must give all the sizes of ",
+                    quote(port.name.empty() ? plain_name(port) : port.name));
+    shapes.push_back(*found);
+  }
+  return shapes;
 }
 
-Compiled compile_cix(const Source& source, const LoadOptions& options) {
+}  // namespace
+
+Compiled compile_cix(Context& /*context*/, const Source& source, const LoadOptions& options) {
   require_support(!source.build, "the device \"noe\" runs only a .cix, which cixbuild compiles");
-  noe::Loaded loaded = noe::load(noe_settings(options), source.read);
+  const std::filesystem::path folder = std::filesystem::path(source.path).parent_path();
+  noe::Loaded loaded =
+      noe::load(options.device_settings(), {source.read, folder.empty() ? "." : folder.string(),
+                                            [&](const std::vector<noe::Tensor>& inputs) {
+                                              return dynamic_input_shapes(inputs, options);
+                                            }});
   require_support(options.outputs.empty() && options.states.empty() && options.signature.empty(),
                   "a .cix does not take the options \"outputs\", \"state\" and \"signature\"");
   Description description{cix_ports(loaded.inputs, "input"), cix_ports(loaded.outputs, "output")};

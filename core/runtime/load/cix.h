@@ -7,10 +7,8 @@
 
 namespace npu::runtime {
 
-noe::Settings noe_settings(const LoadOptions& options);
-
 // Its tensors have only the names and shapes that libnoe offers.
-Compiled compile_cix(const Source& source, const LoadOptions& options);
+Compiled compile_cix(Context& context, const Source& source, const LoadOptions& options);
 
 // Gives the rest theirs, from the option "shapes" or from the fallback model, and puts them all in
 // that model's order.

@@ -51,7 +51,7 @@ ErrorKind blame_for_shapes(const LoadOptions& options) {
   return options.shapes.empty() ? ErrorKind::kInvalidModel : ErrorKind::kInvalidArgument;
 }
 
-Compiled compile_for_cpu(Context& context, ir::Model model, const LoadOptions& options) {
+Compiled compile_model(Context& context, ir::Model model, const LoadOptions& options) {
   passes::prune(model.graph);
   std::vector<Placement> placements = place_on_cpu(model.graph);
   blaming(blame_for_shapes(options), [&] { simplify(model.graph, context.isa()); });
@@ -60,43 +60,63 @@ Compiled compile_for_cpu(Context& context, ir::Model model, const LoadOptions& o
   return compiled;
 }
 
-Compiled compile_for_delegate(Context& context, ir::Model model, const LoadOptions& options) {
-  delegate::Compiled hosted = blaming(blame_for_shapes(options), [&] {
-    return delegate::compile(model, options.delegate, [&](ir::Graph part) {
-      simplify(part, context.isa());
-      return make_program(context, std::move(part));
-    });
-  });
-  Compiled compiled{describe_model(model, options), std::move(hosted.executable)};
-  compiled.description.placements = std::move(hosted.placements);
-  compiled.description.fallback_reason = std::move(hosted.fallback_reason);
-  return compiled;
-}
-
+// With a request, the bytes are left whole for its device, and its `external_data` is filled in.
 ir::Model read_model(const Context& context, const Source& source, const LoadOptions& options,
-                     Device device) {
+                     const Buffer& bytes, HostRequest* request = nullptr) {
   const auto evaluate = [&](const ir::Operands& operands) {
     return cpu::evaluate_constants(operands, context.isa());
   };
   const auto read_external = [&](const formats::ExternalData& part) {
-    return source.fetch_external ? source.fetch_external(part)
-                                 : formats::read_external_data(source.path, part);
+    Buffer data = source.fetch_external ? source.fetch_external(part)
+                                        : formats::read_external_data(source.path, part);
+    if (request != nullptr)
+      request->external_data = digest(data.bytes(), request->external_data.value_or(0));
+    return data;
   };
-  const Buffer bytes = source.read();
   auto stated = metadata::salvage_metadata(bytes).encode(true);
   // Giving back the pages of a small file would cost more time than the memory is worth.
   const bool is_large = bytes.size() >= (8 << 20);
-  ir::Model model = formats::import_model(bytes, {.signature = options.signature,
-                                                  .read_external = read_external,
-                                                  .shapes = options.shapes,
-                                                  .evaluate = evaluate,
-                                                  .outputs = options.outputs,
-                                                  .dt = options.dt,
-                                                  .reset = options.reset,
-                                                  .is_for_delegate = device == Device::kDelegate,
-                                                  .may_discard_weights = is_large});
+  ir::Model model =
+      formats::import_model(bytes, {.signature = options.signature,
+                                    .read_external = read_external,
+                                    .shapes = options.shapes,
+                                    .evaluate = evaluate,
+                                    .outputs = options.outputs,
+                                    .dt = options.dt,
+                                    .reset = options.reset,
+                                    .is_for_delegate = request != nullptr,
+                                    .may_discard_weights = is_large && request == nullptr});
   model.stated = std::move(stated);
   return model;
+}
+
+ir::Model within_limits(ir::Model model) {
+  const ir::GraphSize size = ir::measure(model.graph);
+  ir::check_node_count(size.nodes);
+  cpu::FoldingTime::allow_for(size.constant_bytes);
+  return model;
+}
+
+Compiled compile_hosted(Context& context, const Source& source, HostFunction host,
+                        const LoadOptions& options) {
+  const DeviceSettings settings = options.device_settings();
+  const Buffer bytes = source.build ? Buffer() : source.read();
+  HostRequest request{
+      settings, bytes.bytes(), source.path, {}, context.pool().threads(), [&](ir::Graph part) {
+        simplify(part, context.isa());
+        return make_program(context, std::move(part));
+      }};
+  ir::Model model = within_limits(
+      source.build ? source.build() : read_model(context, source, options, bytes, &request));
+  options.apply(model);
+  recognize(context, model);
+  Hosted hosted = blaming(blame_for_shapes(options), [&] { return host(model, request); });
+  if (!hosted.executable)
+    return explain_cpu(compile_model(context, std::move(model), options), hosted.fallback_reason);
+  Compiled compiled{describe_model(model, options), std::move(hosted.executable)};
+  compiled.description.placements = std::move(hosted.placements);
+  compiled.description.fallback_reason = std::move(hosted.fallback_reason);
+  return compiled;
 }
 
 }  // namespace
@@ -123,13 +143,15 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
   passes::prune(graph);
 }
 
-ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options,
-                       Device device) {
-  ir::Model model = source.build ? source.build() : read_model(context, source, options, device);
-  const ir::GraphSize size = ir::measure(model.graph);
-  ir::check_node_count(size.nodes);
-  cpu::FoldingTime::allow_for(size.constant_bytes);
-  return model;
+ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options) {
+  return within_limits(source.build ? source.build()
+                                    : read_model(context, source, options, source.read()));
+}
+
+Compiled explain_cpu(Compiled compiled, const std::string& reason) {
+  compiled.description.fallback_reason = reason;
+  for (Placement& placement : compiled.description.placements) placement.reason = reason;
+  return compiled;
 }
 
 void recognize(const Context& context, ir::Model& model) {
@@ -161,16 +183,19 @@ void naming(const Source& source, FunctionRef<void()> action) {
   }
 }
 
-Compiled compile(Context& context, const Source& source, Device device,
-                 const LoadOptions& options) {
-  if (device == Device::kNoe) return compile_cix(source, options);
+Compiled compile_for_cpu(Context& context, const Source& source, const LoadOptions& options) {
   // The file's bytes are freed before weights are packed.
-  ir::Model model = import_model(context, source, options, device);
+  ir::Model model = import_model(context, source, options);
   const bool is_fallback = !options.fallback.empty() && source.path == options.fallback;
   (is_fallback ? options_for_fallback(model, options) : options).apply(model);
   recognize(context, model);
-  if (device == Device::kCpu) return compile_for_cpu(context, std::move(model), options);
-  return compile_for_delegate(context, std::move(model), options);
+  return compile_model(context, std::move(model), options);
+}
+
+Compiled compile(Context& context, const Source& source, const Route& route,
+                 const LoadOptions& options) {
+  return route.host != nullptr ? compile_hosted(context, source, route.host, options)
+                               : route.compile(context, source, options);
 }
 
 }  // namespace npu::runtime

@@ -64,11 +64,15 @@ struct Compiled {
 };
 
 // The result runs on the context's threads.
-Compiled compile(Context& context, const Source& source, Device device, const LoadOptions& options);
+Compiled compile(Context& context, const Source& source, const Route& route,
+                 const LoadOptions& options);
+Compiled compile_for_cpu(Context& context, const Source& source, const LoadOptions& options);
+
+// Says why a graph for the CPU is not on the device that was asked for.
+Compiled explain_cpu(Compiled compiled, const std::string& reason);
 
 // As the file has it, before the options are applied.
-ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options,
-                       Device device = Device::kCpu);
+ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options);
 
 // Works out what the vision calls need to know of a model, once the options are applied.
 void recognize(const Context& context, ir::Model& model);

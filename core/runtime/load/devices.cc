@@ -29,7 +29,7 @@ DeviceInfo try_route(const std::string& name, const std::vector<std::string>& en
   for (const std::string& pair : environment) options.add("environment", pair);
   const LoadOptions load(options);
   try {
-    return {name, true, printable(probe_in_worker(load.device_for(""), load))};
+    return {name, true, printable(probe_in_worker(load.route_for(""), load))};
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;
     const bool hung = error.kind() == ErrorKind::kTimeout;
@@ -43,8 +43,13 @@ DeviceInfo try_route(const std::string& name, const std::vector<std::string>& en
 std::vector<DeviceInfo> list_devices(Options options) {
   const std::vector<std::string> environment = options.take_all("environment");
   options.finish();
-  return {describe_cpu(), try_route("noe", environment),
-          try_route("delegate:" + delegate::find_teflon(), environment)};
+  std::vector<DeviceInfo> devices{describe_cpu()};
+  for (const Route& route : routes().subspan(1)) {
+    devices.push_back(try_route(
+        route.argument != nullptr ? cat(route.name, ":", route.usual_argument()) : route.name,
+        environment));
+  }
+  return devices;
 }
 
 }  // namespace npu::runtime

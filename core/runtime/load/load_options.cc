@@ -47,28 +47,30 @@ LoadOptions::LoadOptions(Options options)
 }
 
 void LoadOptions::take_device(Options& options) {
-  constexpr std::string_view kDelegate = "delegate:";
   if (const auto name = options.take("device")) {
-    if (*name == "cpu") {
-      device = Device::kCpu;
-    } else if (*name == "noe") {
-      device = Device::kNoe;
-    } else if (name->starts_with(kDelegate) && name->size() > kDelegate.size()) {
-      device = Device::kDelegate;
-      delegate.library = name->substr(kDelegate.size());
-    } else {
-      options.reject("device", R"("cpu", "noe" or "delegate:PATH")", *name);
+    std::vector<std::string> forms;
+    for (const Route& each : routes()) {
+      const std::string start = cat(each.name, each.argument != nullptr ? ":" : "");
+      forms.push_back(quote(cat(start, each.argument != nullptr ? each.argument : "")));
+      if (!name->starts_with(start) || (*name == start) != (each.argument == nullptr)) continue;
+      route = &each;
+      device.argument = name->substr(start.size());
     }
+    if (route == nullptr) options.reject("device", cat("one of ", join(forms)), *name);
   }
   fallback = options.take("fallback").value_or("");
   input_order = options.take_all("input_order");
   output_order = options.take_all("output_order");
-  delegate.allow_cpu = options.take_flag("allow_cpu").value_or(false);
-  delegate.check = options.take_flag("delegate_check").value_or(false);
-  for (const std::string& pair : options.take_all("delegate_options")) {
-    const size_t split = pair.find('=');
-    if (split == std::string::npos) options.reject("delegate_options", "KEY=VALUE", pair);
-    delegate.options.emplace_back(pair.substr(0, split), pair.substr(split + 1));
+  device.allow_cpu = options.take_flag("allow_cpu").value_or(false);
+  device.check = options.take_flag("delegate_check").value_or(false);
+  device.reuses_jobs = options.take_flag("reuse_jobs");
+  device.cache = options.take("cache");
+  for (const char* key : {"delegate_options", "provider_options"}) {
+    for (const std::string& pair : options.take_all(key)) {
+      const size_t split = pair.find('=');
+      if (split == std::string::npos) options.reject(key, "KEY=VALUE", pair);
+      device.options.emplace_back(pair.substr(0, split), pair.substr(split + 1));
+    }
   }
 }
 
@@ -79,32 +81,33 @@ void LoadOptions::take_isolation(Options& options) {
   is_isolated = options.take_flag("isolated");
   grace = take_time("grace_ms", 0, kUsualGraceMs);
   load_limit = take_time("load_timeout_ms", 1, kUsualLoadLimitMs);
-  environment = options.take_all("environment");
-  for (const std::string& pair : environment) {
+  if (is_isolated.value_or(true)) device.grace = grace;
+  device.environment = options.take_all("environment");
+  for (const std::string& pair : device.environment) {
     if (pair.find('=') == std::string::npos) options.reject("environment", "NAME=VALUE", pair);
   }
 }
 
-Device LoadOptions::device_for(const std::string& path) const {
+const Route& LoadOptions::route_for(const std::string& path) const {
   const bool is_cix = path.ends_with(".cix") || path.ends_with(".CIX");
-  if (is_cix && device.value_or(Device::kNoe) != Device::kNoe) {
+  if (is_cix && route != nullptr && route != &cix_route()) {
     fail(ErrorKind::kUnsupported, quote(path),
          ": a .cix runs only on the device \"noe\"; elsewhere, load the model that it was made "
          "from");
   }
-  return device.value_or(is_cix ? Device::kNoe : Device::kCpu);
+  return route != nullptr ? *route : is_cix ? cix_route() : cpu_route();
 }
 
-std::string LoadOptions::variable(std::string_view name) const {
-  const std::string start = cat(name, "=");
-  for (const std::string& pair : worker_settings().environment) {
-    if (pair.starts_with(start)) return pair.substr(start.size());
-  }
-  return "";
+DeviceSettings LoadOptions::device_settings() const {
+  DeviceSettings settings = device;
+  if (settings.environment.empty()) settings.environment = current_environment();
+  return settings;
 }
 
-isolated::Settings LoadOptions::worker_settings() const {
-  return {environment.empty() ? current_environment() : environment, grace, load_limit};
+isolated::Settings LoadOptions::worker_settings(const Route& to) const {
+  const DeviceSettings settings = device_settings();
+  return {to.worker_environment != nullptr ? to.worker_environment(settings) : settings.environment,
+          grace, load_limit};
 }
 
 void LoadOptions::apply(ir::Model& model) const {

@@ -6,23 +6,21 @@
 #include <string>
 #include <vector>
 
-#include "backends/delegate/delegate.h"
 #include "backends/isolated/settings.h"
 #include "base/options.h"
+#include "runtime/load/routes.h"
 #include "runtime/port.h"
 
 namespace npu::runtime {
-
-enum class Device : uint8_t { kCpu, kNoe, kDelegate };
 
 struct LoadOptions {
   explicit LoadOptions(Options options);
 
   // The one that was asked for, or else the one for a file of this name.
-  Device device_for(const std::string& path) const;
-  // Of `environment` if that was given, else of this process. Empty if it is not set.
-  std::string variable(std::string_view name) const;
-  isolated::Settings worker_settings() const;
+  const Route& route_for(const std::string& path) const;
+  // They have the variables of this process, unless the option "environment" gives others.
+  DeviceSettings device_settings() const;
+  isolated::Settings worker_settings(const Route& to) const;
 
   // Changes the model's inputs and outputs as the options ask.
   void apply(ir::Model& model) const;
@@ -38,15 +36,15 @@ struct LoadOptions {
   std::optional<int64_t> memory_limit;
   std::optional<int64_t> seed;
 
-  std::optional<Device> device;
+  // It is null unless the option "device" was given.
+  const Route* route = nullptr;
+  DeviceSettings device;
   std::string fallback;
   std::vector<std::string> input_order;
   std::vector<std::string> output_order;
-  delegate::Settings delegate;
   std::optional<bool> is_isolated;
   std::chrono::milliseconds grace{};
   std::chrono::milliseconds load_limit{};
-  std::vector<std::string> environment;
 
  private:
   void take_device(Options& options);

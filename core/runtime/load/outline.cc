@@ -32,17 +32,10 @@ std::vector<Port> as_declared(std::vector<Port> ports, const ir::Model& model) {
 
 }  // namespace
 
-// An operator of the file may have become several nodes, of which the last gives its result.
 std::vector<Placement> list_operators(const ir::Graph& graph) {
   std::vector<Placement> operators;
-  for (const ir::Node& node : graph.nodes) {
-    if (operators.empty() || operators.back().index != node.source.index) {
-      operators.push_back({node.source.index, node.source.op});
-    }
-    if (!node.outputs.empty() && node.outputs[0] != ir::kAbsent) {
-      operators.back().name = graph.values[node.outputs[0]].name;
-    }
-  }
+  for (const auto& [index, op, name] : ir::source_operators(graph))
+    operators.push_back({index, op, name});
   return operators;
 }
 
@@ -52,7 +45,7 @@ Outline read_outline(const Context& context, const Source& source, const LoadOpt
   const cpu::FoldingTime folding;
   Outline outline;
   naming(source, [&] {
-    require_support(options.device_for(source.path) != Device::kNoe,
+    require_support(&options.route_for(source.path) != &cix_route(),
                     "only libnoe can read a .cix, by loading it");
     ir::Model model = import_model(context, source, options);
     options.apply(model);

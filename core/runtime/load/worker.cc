@@ -8,7 +8,6 @@
 #include "backends/isolated/server.h"
 #include "ir/serialize.h"
 #include "process/helper_main.h"
-#include "runtime/load/cix.h"
 #include "runtime/load/worker_checks.h"
 
 namespace npu::runtime {
@@ -42,7 +41,8 @@ namespace {
 // The first message to a worker.
 struct Opening {
   bool is_probe = false;
-  Device device = Device::kCpu;
+  // An index into routes().
+  int64_t route = 0;
   Options load_options = Options();
   Options context_options = Options();
   std::string path;
@@ -58,15 +58,8 @@ struct Opening {
 
 template <class Message>
 void fields(Message& message, Opening& opening) {
-  message(opening.is_probe, opening.device, opening.load_options, opening.context_options,
+  message(opening.is_probe, opening.route, opening.load_options, opening.context_options,
           opening.path, opening.is_built, opening.folder);
-}
-
-std::string probe_here(Device device, const LoadOptions& options) {
-  if (device == Device::kNoe) return noe::probe(noe_settings(options));
-  const delegate::Probe found = delegate::probe(options.delegate.library);
-  if (!found.is_usable) fail(ErrorKind::kDevice, found.reason);
-  return found.reason;
 }
 
 void load_and_serve(const MessageSocket& host, const Opening& opening) {
@@ -92,7 +85,8 @@ void load_and_serve(const MessageSocket& host, const Opening& opening) {
         return model;
       };
     }
-    compiled = compile(context.emplace(opening.context_options), source, opening.device, options);
+    compiled =
+        compile(context.emplace(opening.context_options), source, routes()[opening.route], options);
     const Description& whole = compiled.description;
     server.emplace(*compiled.executable, types_of(whole.inputs, whole.states),
                    types_of(whole.outputs, whole.states));
@@ -110,15 +104,15 @@ void work_for(const MessageSocket& host) {
   std::filesystem::current_path(opening.folder, gone);
   if (!opening.is_probe) return load_and_serve(host, opening);
   isolated::answer(host, [&](MessageWriter& reply) {
-    reply(probe_here(opening.device, LoadOptions(opening.load_options)));
+    reply(routes()[opening.route].probe(LoadOptions(opening.load_options).device_settings()));
   });
 }
 
 }  // namespace
 
-Compiled compile_in_worker(Context& context, const Source& source, Device device,
+Compiled compile_in_worker(Context& context, const Source& source, const Route& route,
                            const LoadOptions& options) {
-  Opening opening{.device = device,
+  Opening opening{.route = &route - routes().data(),
                   .load_options = options.given,
                   .path = source.path,
                   .is_built = source.build != nullptr};
@@ -129,17 +123,18 @@ Compiled compile_in_worker(Context& context, const Source& source, Device device
     return formats::read_external_data(source.path,
                                        MessageReader(name).read<formats::ExternalData>());
   };
-  auto proxy =
-      std::make_unique<isolated::Proxy>(options.worker_settings(), MessageWriter()(opening), read);
+  auto proxy = std::make_unique<isolated::Proxy>(options.worker_settings(route),
+                                                 MessageWriter()(opening), read);
   auto description = proxy->description().read<Description>();
   check_workers_description(description, proxy->interface());
   const isolated::Proxy* remote = proxy.get();
   return {std::move(description), std::move(proxy), remote};
 }
 
-std::string probe_in_worker(Device device, const LoadOptions& options) {
-  const Opening opening{.is_probe = true, .device = device, .load_options = options.given};
-  const isolated::Settings settings = options.worker_settings();
+std::string probe_in_worker(const Route& route, const LoadOptions& options) {
+  const Opening opening{
+      .is_probe = true, .route = &route - routes().data(), .load_options = options.given};
+  const isolated::Settings settings = options.worker_settings(route);
   const Buffer no_model;
   return isolated::Connection(settings)
       .open(MessageWriter()(opening).bytes(),

@@ -9,11 +9,11 @@
 namespace npu::runtime {
 
 // compile(), by a worker that has as many threads as the context, and its instruction set.
-Compiled compile_in_worker(Context& context, const Source& source, Device device,
+Compiled compile_in_worker(Context& context, const Source& source, const Route& route,
                            const LoadOptions& options);
 
 // Has a worker open the device, and say what it found. Throws the reason if it cannot.
-std::string probe_in_worker(Device device, const LoadOptions& options);
+std::string probe_in_worker(const Route& route, const LoadOptions& options);
 
 int worker_main();
 

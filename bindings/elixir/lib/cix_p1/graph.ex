@@ -83,13 +83,19 @@ defmodule CixP1.Graph do
     * `:memory_limit` - the most bytes that the graph and all of its jobs may hold. A load or a run
       that would pass it fails with `limit`. By default, graphs share 3/4 of the machine's memory.
     * `:dt`, `:reset` - for a NIR graph: the length of a step, and how a neuron is reset.
-    * `:device` - `"cpu"`, `"noe"` or `"delegate:PATH"`. Default: `"noe"` for a `.cix`, else `"cpu"`.
+    * `:device` - `"cpu"`, `"noe"`, `"delegate:PATH"` or `"ort:PROVIDER"`. Default: `"noe"` for a
+      `.cix`, else `"cpu"`.
     * `:fallback` - a model to run on the CPU instead, if the device or its library is absent.
     * `:input_order`, `:output_order` - the fallback's names in the order of the `.cix`, for one
       whose tensors cannot be matched by name or by size.
-    * `:allow_cpu` - if `true`, a delegate that is absent leaves the model to the CPU.
+    * `:reuse_jobs` - whether libnoe runs one job many times. Default: `true`, but on libnoe 0.6.
+    * `:allow_cpu` - if `true`, a delegate or a provider that is absent, or a provider that takes
+      nothing, leaves the model to the CPU.
     * `:delegate_options` - a map or keyword list, handed to the delegate.
     * `:delegate_check` - if `true`, what the delegate computes is compared with the CPU's result.
+    * `:provider_options` - a map or keyword list, handed to ONNX Runtime's provider.
+    * `:cache` - the folder for what providers compile, or `""` for none. Default: `npu/models` in
+      the user's cache.
     * `:isolated` - runs it in a worker process, whose crash is a `device` error. Default: `true`
       for an NPU, `false` for the CPU.
     * `:grace_ms`, `:load_timeout_ms` - how long a worker may go on after a timeout or a cancel

@@ -50,6 +50,7 @@ defmodule CixP1.Nif do
   native version() :: result(String.t())
   native isa_names() :: result([atom()])
   native device_list(options()) :: result([CixP1.device()])
+  native device_check(reference(), String.t(), options()) :: result(CixP1.check())
   native close(reference()) :: :ok
 
   native binary_readable_in_place(binary()) :: result(boolean())

@@ -11,12 +11,19 @@ import numpy as np
 
 from .. import __version__
 from ..errors import invalid_argument
-from . import bench, compare, devices, inspect, run
+from . import bench, check, compare, devices, inspect, run
 from .documents import print_error
 from .failures import Exit, describe_failure, wants_tracebacks
 from .text import note
 
-_COMMANDS = {"devices": devices, "inspect": inspect, "run": run, "bench": bench, "compare": compare}
+_COMMANDS = {
+    "devices": devices,
+    "check": check,
+    "inspect": inspect,
+    "run": run,
+    "bench": bench,
+    "compare": compare,
+}
 
 
 class _UsageError(Exception):

@@ -15,7 +15,8 @@ def add_load_options(parser: argparse.ArgumentParser, *, has_one_device: bool = 
     group = parser.add_argument_group("loading")
     if has_one_device:
         group.add_argument(
-            "--device", help="cpu, noe or delegate:PATH (default: noe for a .cix, or else cpu)"
+            "--device",
+            help="cpu, noe, delegate:PATH or ort:PROVIDER (default: noe for a .cix, or else cpu)",
         )
         group.add_argument(
             "--fallback", metavar="MODEL", help="runs on the CPU instead if the device is absent"
@@ -37,13 +38,14 @@ def add_load_options(parser: argparse.ArgumentParser, *, has_one_device: bool = 
         metavar="NAME",
         help="an inner tensor or NIR node to return instead of the outputs; repeat for each",
     )
-    group.add_argument(
-        "--delegate-option",
-        type=values.pair,
-        action="append",
-        metavar="KEY=VALUE",
-        help="passed to the delegate; repeat for each",
-    )
+    for receiver in ("delegate", "provider"):
+        group.add_argument(
+            f"--{receiver}-option",
+            type=values.pair,
+            action="append",
+            metavar="KEY=VALUE",
+            help=f"passed to the {receiver}; repeat for each",
+        )
     group.add_argument(
         "--dt",
         type=values.positive_real,
@@ -81,6 +83,7 @@ def load_options(arguments: argparse.Namespace, device: str | None = None) -> Op
         "shapes": dict(arguments.shape or ()),
         "outputs": arguments.tensor,
         "delegate_options": dict(arguments.delegate_option or ()),
+        "provider_options": dict(arguments.provider_option or ()),
         "dt": arguments.dt,
         "reset": arguments.reset,
     }

@@ -8,7 +8,7 @@ defmodule CixP1.Options.Native do
 
   @type t :: [{String.t(), String.t()}]
 
-  @by_name [:shapes, :state, :delegate_options, :environment]
+  @by_name [:shapes, :state, :delegate_options, :provider_options, :environment]
   @name_lists [:outputs, :input_order, :output_order]
 
   @spec encode(term()) :: CixP1.result(t())

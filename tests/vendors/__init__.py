@@ -1,0 +1,1 @@
+"""Our hosts, with other people's libraries, which ./dev test vendors fetches."""
