@@ -9,7 +9,7 @@ from pathlib import Path
 
 import npu
 
-from . import decoders, gemm, jobs, models, nir, operators, peak, scaling, targets, vision
+from . import decoders, gemm, jobs, models, nir, operators, peak, scaling, targets, trees, vision
 
 
 def processor() -> str:
@@ -24,7 +24,7 @@ def main() -> None:
         "filter",
         nargs="?",
         default="",
-        help="models, tflite, onnx, decoders, nir, gemm, operators, vision, scaling or jobs; "
+        help="models, tflite, onnx, decoders, nir, gemm, operators, trees, vision, scaling or jobs; "
         "or part of a case's name",
     )
     parser.add_argument("--c-program", type=Path, help="jobs.c, compiled")
@@ -41,6 +41,7 @@ def main() -> None:
     nir.report(arguments.filter)
     targets.report(results + gemm.report(arguments.filter), operators.report(arguments.filter))
     decoders.report(arguments.filter)
+    trees.report(arguments.filter)
     vision.report(arguments.filter)
     scaling.report(arguments.filter)
     if arguments.filter in "jobs":

@@ -55,7 +55,7 @@ set_target_properties(npu_core PROPERTIES UNITY_BUILD_MODE GROUP)
 # A folder that is named later takes its files from one that is named earlier.
 file(GLOB operator_folders LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} backends/cpu/ops/*)
 list(FILTER operator_folders EXCLUDE REGEX "[.]")
-foreach(group base process ir formats formats/onnx passes runtime metadata vision backends
+foreach(group base process ir formats formats/lowering formats/onnx passes runtime metadata vision backends
               backends/cpu ${operator_folders})
   file(GLOB_RECURSE members ${group}/*.cc)
   string(MAKE_C_IDENTIFIER ${group} name)
@@ -63,7 +63,7 @@ foreach(group base process ir formats formats/onnx passes runtime metadata visio
 endforeach()
 # These run once for a load, and are a large part of the library, so they are built for size.
 # An option on a source file would take it out of its group, so it goes on the group's own file.
-foreach(name formats formats_onnx metadata passes)
+foreach(name formats formats_lowering formats_onnx metadata passes)
   set_source_files_properties(
     ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/npu_core.dir/Unity/unity_${name}_cxx.cxx
     PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

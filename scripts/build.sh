@@ -158,6 +158,9 @@ build_python_with_peers() {
 # Takes a folder, and the packages for it.
 pip_install_apart() { pip_install --no-deps --target "$@"; }
 
+# The same, with all that they depend on.
+pip_install_whole() { pip_install --target "$@"; }
+
 compile_c() {
   cc -O2 -Wall -Wextra -Werror "$1" -o "$2" -I"$NPU_PREFIX/include" -L"$NPU_PREFIX/lib" -lnpu \
     -Wl,-rpath,"$NPU_PREFIX/lib"

@@ -17,6 +17,7 @@ LAYERS = [
     ["core/formats/external_data"],
     ["core/formats/request.h", "core/backends/backend.h"],
     ["core/backends/device.h"],
+    ["core/formats/lowering"],
     ["core/formats/*/", "core/passes", "core/backends/*/"],
     ["core/formats"],
     ["core/metadata"],

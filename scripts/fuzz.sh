@@ -26,13 +26,13 @@ pytest_keeping_seeds() {
 # For those that ./dev test and ./dev test oracle have not left behind.
 collect_seeds() {
   local tests=()
-  [[ -d $fuzz_seeds/tflite ]] || tests+=(tests/oracle)
+  [[ -d $fuzz_seeds/tflite ]] || test_oracle
   [[ -d $fuzz_seeds/onnx ]] || tests+=(tests/onnx)
   [[ -d $fuzz_seeds/nir && -d $fuzz_seeds/labels ]] || tests+=(tests/python)
   mkdir -p "$fuzz_seeds"/{builder,worker,calls} "$fuzz_folder/findings"
   ((${#tests[@]})) || return 0
   build_library
-  build_python test,oracle
+  build_python test
   step "Collecting seeds from ${tests[*]}"
   pytest_keeping_seeds -q "${tests[@]}"
 }

@@ -281,6 +281,7 @@ typedef struct npu_graph npu_graph;
 /* outputs    The name of a tensor to return instead of the model's outputs; repeat for each.
  * shapes     "NAME=1,224,224,3" fixes the dynamic dimensions of an input; repeat for each.
  * signature  Which of the model's signatures to run. Default: the first.
+ * member            Which model of a MediaPipe .task bundle to load, if it has several.
  * state      "INPUT=OUTPUT" has each job feed that output back to that input, starting from real
  *            zeros, and hides both; repeat for each pair. An axis that grows starts empty, and an
  *            dynamic batch axis follows the inputs.

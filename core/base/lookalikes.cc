@@ -66,7 +66,7 @@ void refuse_lookalike(std::string_view file) {
   }
   refuse_text(opening(file));
   require(opening(file).find("PK\x03\x04") == std::string_view::npos,
-          "it is a zip archive (such as .keras, .pt or .task), not a model");
+          "it is a zip archive (such as .keras or .pt), not a model");
 }
 
 }  // namespace npu

@@ -42,6 +42,8 @@ struct Model {
   std::vector<std::string> signatures;
   // What the file's metadata states, as metadata::Facts encodes it.
   std::string stated;
+  // What the option "shapes" has changed of the sizes that the file fixes, in words.
+  std::vector<std::string> resized;
   bool is_tflite = false;
   bool is_onnx = false;
   // Null unless the file is a .tflite that is loaded for a delegate.

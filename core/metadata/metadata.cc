@@ -108,6 +108,8 @@ void read_onnx(std::string_view bytes, Facts& facts) {
   } catch (const protozero::exception&) {
     fail(ErrorKind::kInvalidModel, "it is a truncated or damaged ONNX model");
   }
+  if (const auto names = onnx::proto::class_names(bytes); !names.empty())
+    facts.add_labels({names.begin(), names.end()}, "its classifier");
   read_ultralytics(settings, facts);
   if (settings.find("names") != nullptr && !facts.get("labels")) {
     facts.add("problem", "its property \"names\" is no list of labels", "its metadata");

@@ -28,11 +28,13 @@ uint32_t zip_number(std::string_view bytes, uint64_t offset, int size) {
 }
 
 // A damaged stream gives other bytes, which the checksum then refuses.
-std::string expand(std::string_view stream, uint32_t size) {
-  std::string text(size, '\0');
+Buffer expand(std::string_view stream, uint32_t size) {
+  constexpr uint64_t kBestRatio = 1032;
+  require(size <= kBestRatio * stream.size(), "the zip archive at its end is damaged");
+  Buffer text = Buffer::zeros(size);
   z_stream state{.next_in = reinterpret_cast<const Bytef*>(stream.data()),
                  .avail_in = static_cast<uInt>(stream.size()),
-                 .next_out = reinterpret_cast<Bytef*>(text.data()),
+                 .next_out = text.data<Bytef>(),
                  .avail_out = size};
   // A negative size of window means a stream with no header, as zip has.
   if (inflateInit2(&state, -MAX_WBITS) != Z_OK) fail(ErrorKind::kLimit, "out of memory");
@@ -44,19 +46,25 @@ std::string expand(std::string_view stream, uint32_t size) {
 }  // namespace
 
 std::string ZipMember::contents() const {
-  constexpr uint32_t kStored = 0;
-  constexpr uint32_t kDeflated = 8;
-  require_support(method == kStored || method == kDeflated, "its file ", quote(name),
-                  " is compressed by zip's method ", method, ", and not stored or deflated");
   if (size > kLargestMember) {
     fail(ErrorKind::kLimit, "its file ", quote(name), " has ", size,
          " bytes, and the most allowed is ", kLargestMember);
   }
+  const Buffer text = bytes();
+  return {text.data<char>(), static_cast<size_t>(text.size())};
+}
+
+Buffer ZipMember::bytes() const {
+  constexpr uint32_t kStored = 0;
+  constexpr uint32_t kDeflated = 8;
+  require_support(method == kStored || method == kDeflated, "its file ", quote(name),
+                  " is compressed by zip's method ", method, ", and not stored or deflated");
   const std::string_view stored =
       zip_part(record, 30 + zip_number(record, 26, 2) + zip_number(record, 28, 2), stored_size);
-  std::string text = method == kStored ? std::string(stored) : expand(stored, size);
-  require(crc32(0, reinterpret_cast<const Bytef*>(text.data()), text.size()) == checksum,
-          "its file ", quote(name), " is damaged");
+  Buffer text =
+      method == kStored ? Buffer::copy_of(stored.data(), std::ssize(stored)) : expand(stored, size);
+  require(crc32(0, text.data<Bytef>(), static_cast<uInt>(text.size())) == checksum, "its file ",
+          quote(name), " is damaged");
   return text;
 }
 

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/buffer.h"
+
 namespace npu::metadata {
 
 // A file in a zip archive. It points into the archive's bytes.
@@ -17,6 +19,8 @@ struct ZipMember {
   uint32_t stored_size;
   uint32_t size;
 
+  Buffer bytes() const;
+  // The same, for a member that should be small.
   std::string contents() const;
 };
 

@@ -85,7 +85,7 @@ static void file_with_any_byte_changed(void) {
 
 static void unsupported_operators_are_all_listed(void) {
   CHECK_FAILS(NPU_UNSUPPORTED, try_path(FIXTURE("unsupported.tflite"), NULL, NULL), "FlexErf",
-              "MysteryOp", "RANDOM_UNIFORM");
+              "MysteryOp", "STABLEHLO_CBRT");
 }
 
 static void bad_context_options(void) {

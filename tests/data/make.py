@@ -68,8 +68,8 @@ def unsupported():
     x = model.input(np.zeros(4, np.float32), name="x")
     y = model.custom("FlexErf", [x], floats([4], "erf"))
     y = model.custom("MysteryOp", [y], floats([4], "mystery"), {"level": 3})
-    noise = model.op("RANDOM_UNIFORM", [model.constant([4])], floats([4], "noise"))
-    model.outputs = [model.op("ADD", [y, noise], floats([4], "y"))]
+    root = model.op("STABLEHLO_CBRT", [x], floats([4], "root"))
+    model.outputs = [model.op("ADD", [y, root], floats([4], "y"))]
     return model
 
 

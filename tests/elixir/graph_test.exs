@@ -142,7 +142,7 @@ defmodule CixP1.GraphTest do
 
     test "lists every unsupported operator" do
       result = Graph.load(context(), fixture("unsupported.tflite"))
-      assert_error(result, "unsupported", ["FlexErf", "MysteryOp", "RANDOM_UNIFORM"])
+      assert_error(result, "unsupported", ["FlexErf", "MysteryOp", "STABLEHLO_CBRT"])
     end
 
     test "refuses bad options" do

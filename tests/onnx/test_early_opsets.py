@@ -1,14 +1,24 @@
 """Opsets before 7, which ONNX Runtime mostly refuses."""
 
+from pathlib import Path
+
 import numpy as np
+import onnx
 import pytest
 
 import npu
 
 from .harness import Const, assert_same, check_op, floats, ints, run_op
-from .test_node_cases import CASES, read_tensors
 
-EXPORTS = sorted(CASES.parent.glob("pytorch-*/*/model.onnx"))
+# Later releases of the onnx package leave these out, so ./dev fetches an earlier one.
+DATA = Path(__file__).parents[2] / "build/downloads/onnx-1.20/onnx/backend/test/data"
+EXPORTS = sorted(DATA.glob("pytorch-*/*/model.onnx"))
+
+
+def read_tensors(folder, role):
+    count = len(list(folder.glob(f"{role}_*.pb")))
+    paths = (folder / f"{role}_{n}.pb" for n in range(count))
+    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
 
 @pytest.mark.parametrize("path", EXPORTS, ids=lambda path: path.parent.name)
@@ -63,3 +73,18 @@ def test_the_first_forms_of_operators(rng):
 def test_dropout_in_training_mode_is_refused(rng):
     with pytest.raises(npu.UnsupportedError, match="training mode"):
         run_op("Dropout", floats(rng, 3), is_test=0, opset=6)
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("Affine", {"alpha": 2.0, "beta": -1.0}),
+        ("ImageScaler", {"scale": 0.5, "bias": [1.0, 2.0, 3.0]}),
+        ("Crop", {"border": [1, 2, 0, 1]}),
+        ("Crop", {"border": [1, 2, 0, 0], "scale": [3, 2]}),
+        ("ParametricSoftplus", {"alpha": 2.0, "beta": 0.5}),
+        ("ScaledTanh", {"alpha": 2.0, "beta": 0.5}),
+    ],
+)
+def test_experimental_operators(rng, op, attributes):
+    check_op(op, floats(rng, 2, 3, 6, 5), opset=8, **attributes)

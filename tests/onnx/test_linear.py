@@ -118,3 +118,43 @@ def test_weights_that_arrive_with_their_filters_last_are_not_transposed(
     model = build(nodes, inputs)
     check_model(model, inputs, atol=1e-4)
     assert sum("transpose" in step.kernel for step in npu.load(model).plan()) <= 2
+
+
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize(("stride", "taps"), [(2, 3), (3, 2), (2, 4)])
+def test_same_padding_along_an_open_depth(rng, auto_pad, stride, taps):
+    weights = Const(floats(rng, 2, 2, taps, 3, 3))
+    for depth in (4, 5, 6):
+        x = Open(floats(rng, 1, 2, depth, 5, 6))
+        check_op("Conv", x, weights, strides=[stride] * 3, auto_pad=auto_pad, atol=1e-4)
+
+
+@pytest.mark.parametrize("auto_pad", [None, "SAME_UPPER"])
+@pytest.mark.parametrize("sizes", [[9], [8, 11], [10, 9], [7, 10, 6]])
+def test_an_output_shape_for_an_open_input(rng, sizes, auto_pad):
+    axes = len(sizes)
+    x = floats(rng, 2, 4, *[4, 5, 3][:axes])
+    constants = Const(floats(rng, 4, 3, *[3] * axes)), Const(floats(rng, 3))
+    options = {"strides": [2] * axes, "output_shape": sizes, "auto_pad": auto_pad}
+    expected = run_op("ConvTranspose", x, *constants, **options)
+    check_op("ConvTranspose", Open(x), *constants, expected=expected, **options)
+    assert expected[0].shape[2:] == tuple(sizes)
+
+
+@pytest.mark.parametrize(("group", "offset_group"), [(1, 1), (2, 1), (1, 2), (4, 2)])
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_deformable_convolution(rng, group, offset_group, has_mask):
+    taps = offset_group * 3 * 2
+    x, offsets = Open(floats(rng, 2, 4, 7, 6)), Open(2 * floats(rng, 2, 2 * taps, 4, 5))
+    weights, bias = Const(floats(rng, 8, 4 // group, 3, 2)), Const(floats(rng, 8))
+    mask = floats(rng, 2, taps, 4, 5) if has_mask else None
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 1, 1]}
+    groups = {"group": group, "offset_group": offset_group}
+    check_op("DeformConv", x, weights, offsets, bias, mask, atol=1e-4, **window, **groups)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1, 4), (4, 1), (4, 4)])
+def test_an_open_size_that_einsum_sums_may_be_one(rng, a, b):
+    x, y = floats(rng, 3, a), floats(rng, b, 2)
+    expected = [np.einsum("ij,jk->ik", x, y)]
+    check_op("Einsum", Open(x), Open(y), equation="ij,jk->ik", expected=expected)

@@ -22,10 +22,11 @@ _SHARED_TABLES = {
     "L2NormOptions": "L2_NORMALIZATION",
     "SequenceRNNOptions": "UNIDIRECTIONAL_SEQUENCE_RNN",
     "RandomOptions": "RANDOM_UNIFORM RANDOM_STANDARD_NORMAL MULTINOMIAL",
+    "Conv3DOptions": "CONV_3D_TRANSPOSE",
 }
 _TABLES = {
     name.removesuffix("Options").upper(): name
-    for name in vars(schema.BuiltinOptions)
+    for name in [*vars(schema.BuiltinOptions), *vars(schema.BuiltinOptions2)]
     if name.endswith("Options")
 } | {op.replace("_", ""): name for name, ops in _SHARED_TABLES.items() for op in ops.split()}
 
@@ -190,7 +191,10 @@ class Subgraph:
         operator.opcodeIndex = self.model.opcode(getattr(schema.BuiltinOperator, name), version)
         operator.intermediates = _indices(intermediates) or None
         table_name = _TABLES.get(name.replace("_", ""))
-        if table_name:
+        if table_name and hasattr(schema.BuiltinOptions2, table_name):
+            operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, table_name)
+            operator.builtinOptions2 = _options(table_name, options)
+        elif table_name:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, table_name)
             operator.builtinOptions = _options(table_name, options)
         elif options:

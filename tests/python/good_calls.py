@@ -190,7 +190,7 @@ def native_arguments(name):
         "create_job": (graph, False),
         "create_generator": (npu.load(DECODER)._native, []),
         "set_input": ("encoder_hidden_states", _native.encode(ENCODED, "f32", (1, 1, 1))),
-        "start": ([1], [], None),
+        "start": ([1], None, [], None),
         "next": (generator.start([1], None, [], None),),
         "rewind": (0,),
         "get_state": (0,),

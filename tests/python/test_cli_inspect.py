@@ -61,7 +61,7 @@ def test_a_model_that_cannot_run():
         None,
     )
     assert "MysteryOp (an unknown custom operator)" in facts["reason"]["message"]
-    assert counts(facts) == {"FlexErf": 1, "MysteryOp": 1, "RANDOM_UNIFORM": 1, "ADD": 1}
+    assert counts(facts) == {"FlexErf": 1, "MysteryOp": 1, "STABLEHLO_CBRT": 1, "ADD": 1}
     assert facts.keys() == as_json("inspect", ADD).keys()
     outcome = succeed("inspect", DATA / "unsupported.tflite")
     assert "Cannot run  unsupported: " in outcome.out

@@ -129,7 +129,7 @@ def test_a_bad_file_leaves_the_context_usable(tmp_path, contents, cause):
 def test_every_unsupported_operator_is_named():
     with pytest.raises(npu.UnsupportedError, match=r"^unsupported: ") as caught:
         npu.load(DATA / "unsupported.tflite")
-    for name in ("FlexErf", "MysteryOp", "RANDOM_UNIFORM"):
+    for name in ("FlexErf", "MysteryOp", "STABLEHLO_CBRT"):
         assert name in str(caught.value)
 
 

@@ -8,6 +8,7 @@ from helpers import BLOCK, SHARED, block_tensors, same
 import npu
 
 MODELS = sorted(SHARED.glob("models/*/model.*")) if SHARED else []
+CASES = sorted(SHARED.glob("cases/refused/*/model.*")) if SHARED else []
 
 
 def recorded(folder, role):
@@ -32,6 +33,18 @@ def test_model_matches_its_recording(model, isa):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
             error = np.abs(got.astype(np.float64) - want).max(initial=0)
             assert error <= limit, f"output {index} at {threads} threads"
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("model", CASES, ids=lambda model: model.parent.name)
+def test_a_case_from_an_application(model):
+    inputs, expected = recorded(model.parent, "input"), recorded(model.parent, "output")
+    tolerances = [float(line) for line in (model.parent / "tolerance.txt").read_text().split()]
+    ports = npu.outline(model).inputs if model.suffix == ".tflite" else []
+    shapes = {port.name: x.shape for port, x in zip(ports, inputs, strict=False)}
+    outputs = npu.load(model, shapes=shapes).run(inputs)
+    for got, want, limit in zip(outputs, expected, tolerances, strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=limit, strict=True)
 
 
 @pytest.mark.shared

@@ -19,7 +19,7 @@ PAGE = "<html>\r\n<head><title>404 Not Found</title></head></html>"
 def zipped():
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
-        archive.write(DIGITS, "digits.tflite")
+        archive.write(DIGITS, "model.weights")
     return file.getvalue()
 
 

@@ -171,6 +171,7 @@ def load(
     outputs: Sequence[str] | None = None,
     shapes: Shapes | None = None,
     signature: str | None = None,
+    member: str | None = None,
     state: Mapping[str, str] | None = None,
     seed: int | None = None,
     memory_limit: int | None = None,
@@ -198,8 +199,10 @@ def load(
         model: A path, the contents of a model file, or an `npu.nir.Graph`.
         threads: Makes a context for this graph alone, with so many threads.
         outputs: The names of tensors, inner ones too, to return instead of the model's outputs.
-        shapes: Fixes dynamic dimensions, as in `{"image": (1, 224, 224, 3)}`.
+        shapes: Fixes dynamic dimensions, as in `{"image": (1, 224, 224, 3)}`. For a .tflite it
+            also changes fixed ones.
         signature: Which of the model's signatures to run. By default the first.
+        member: Which model of a MediaPipe .task bundle to load, if it has several.
         state: Pairs of an input and an output, as in `{"h_in": "h_out"}`. A job feeds each output
             back to its input, starting from zeros, and the caller sees neither.
         seed: For operators that draw random numbers: each new job, and so each `Graph.run`, then
@@ -238,6 +241,7 @@ def load(
         "outputs": outputs,
         "shapes": shapes,
         "signature": signature,
+        "member": member,
         "state": state,
         "seed": seed,
         "memory_limit": memory_limit,

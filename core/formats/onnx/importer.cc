@@ -40,6 +40,15 @@ void add_input(Scope& scope, const proto::Declared& input, const formats::Reques
 }
 
 Id finish_output(Draft& draft, const proto::Declared& declared, const Operand& output) {
+  if (output.form == Form::kClassNames) return draft.name(output.id, declared.name, {"Identity"});
+  if (output.form != Form::kTensor) {
+    return draft.name(
+        draft.add_opaque({"output"}, output.parts, 1,
+                         cat(quote(declared.name), " is ",
+                             output.is_sequence() ? "a sequence" : "an empty optional",
+                             ", and only tensors can leave a graph"))[0],
+        declared.name, {});
+  }
   const Type type = draft.value(output.id).type;
   if (type == Type::kNone) return output.id;
   const Type wanted = declared.type == 0 ? output.source_type : element_type(declared.type);

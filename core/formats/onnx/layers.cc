@@ -24,9 +24,20 @@ Id repeat_heads(Emitter& emit, Id x, Id queries) {
 
 }  // namespace
 
-Id count_up(Emitter& emit, Id count) {
-  return emit.compute(ir::kRange, {emit.integer(0), emit.reshape(emit.cast(count, Type::kS64), {}),
-                                   emit.integer(1)});
+Id log_softmax(Emitter& emit, Id x) {
+  if (emit.type(x) == Type::kF32) return emit.compute(ir::kLogSoftmax, {x});
+  const auto sum = [&](Id terms) { return emit.reduce(ReduceFunction::kSum, terms, {-1}, true); };
+  const Id shifted = emit.minus(x, emit.reduce(ReduceFunction::kMax, x, {-1}, true));
+  // The largest's own 1 would swallow the small terms.
+  const Id ones = emit.cast(emit.equal(shifted, emit.scalar(0, emit.type(x))), emit.type(x));
+  const Id rest = emit.plus(sum(emit.minus(emit.unary(UnaryFunction::kExp, shifted), ones)),
+                            emit.minus(sum(ones), emit.scalar(1, emit.type(x))));
+  return emit.minus(shifted, emit.unary(UnaryFunction::kLog1p, rest));
+}
+
+Id softmax(Emitter& emit, Id x) {
+  return emit.type(x) == Type::kF64 ? emit.unary(UnaryFunction::kExp, log_softmax(emit, x))
+                                    : emit.compute(ir::kSoftmax, {x}, ir::Softmax{});
 }
 
 Id split_heads(Emitter& emit, Id x, int64_t heads) {
@@ -44,7 +55,7 @@ Id additive_mask(Emitter& emit, Id allowed, float penalty) {
 }
 
 Id key_leads(Emitter& emit, Id queries, Id keys, Id offset) {
-  const auto places = [&](Id x) { return count_up(emit, emit.dimension(x, 2)); };
+  const auto places = [&](Id x) { return emit.count_up(emit.dimension(x, 2)); };
   const Id rows = emit.plus(emit.expand_dimensions(places(queries), {1}), offset);
   return emit.minus(emit.cast(places(keys), Type::kF32), emit.cast(rows, Type::kF32));
 }

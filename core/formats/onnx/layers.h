@@ -12,8 +12,9 @@ namespace npu::onnx {
 // Normalizes over `axis` and all after it. The scale and the bias broadcast, and may be absent.
 Id normalize_layer(Emitter& emit, Id x, int64_t axis, Id scale, Id bias, ir::LayerNormalize how);
 
-// 0, 1, ... up to a count that is an integer tensor of one element, as s64.
-Id count_up(Emitter& emit, Id count);
+// Along the last axis, in f32 or f64.
+Id softmax(Emitter& emit, Id x);
+Id log_softmax(Emitter& emit, Id x);
 
 // [batch, sequence, heads * size] to [batch, heads, sequence, size], and back.
 Id split_heads(Emitter& emit, Id x, int64_t heads);

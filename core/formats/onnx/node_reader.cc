@@ -71,6 +71,15 @@ Type NodeReader::source_type(size_t index) const {
   return inputs_[index].source_type;
 }
 
+const Operand& NodeReader::operand(size_t index) const {
+  require(index < inputs_.size(), "input ", index, " is missing");
+  return inputs_[index];
+}
+
+void NodeReader::give(Operand operand, size_t output) {
+  if (wants_output(output)) outputs_[output] = std::move(operand);
+}
+
 bool NodeReader::wants_output(size_t index) const {
   return index < node_.outputs.size() && !node_.outputs[index].empty();
 }

@@ -4,18 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/onnx/emitter.h"
+#include "formats/onnx/operand.h"
 #include "formats/onnx/proto.h"
 
 namespace npu::onnx {
 
 class Scope;
-
-// A value, with the type that the file gives it: f16 or bf16 where the IR has f32.
-struct Operand {
-  Id id = ir::kAbsent;
-  Type source_type = Type::kNone;
-};
 
 // One node of the file, and the means to lower it. An `unsupported` error leaves an opaque node.
 class NodeReader : public Emitter {
@@ -34,12 +28,15 @@ class NodeReader : public Emitter {
   Id optional_input(size_t index) const;
   Ids inputs() const;
   Type source_type(size_t input) const;
+  // For an operator that takes more than tensors.
+  const Operand& operand(size_t input) const;
 
   size_t output_count() const { return outputs_.size(); }
   bool wants_output(size_t index) const;
   // One that the node leaves out is dropped. An f32 is taken to be f16 or bf16 in the file if the
   // first f32 input is, unless `source_type` says what it is.
   void give(Id id, size_t output = 0, Type source_type = Type::kNone);
+  void give(Operand operand, size_t output = 0);
   const std::vector<Operand>& outputs() const { return outputs_; }
 
   // Attributes. Without a fallback, a missing one is an invalid model.

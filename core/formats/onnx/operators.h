@@ -11,6 +11,8 @@ namespace npu::onnx {
 // The newest version of ONNX's own operators whose changes have been read.
 inline constexpr int64_t kNewestOpset = 29;
 
+enum class Takes { kTensors, kAnything };
+
 // Each file in ops/ has a function that returns its rows; registry.inc lists those functions.
 struct OperatorRow {
   // With its domain unless that is ONNX's own: "Conv", "com.microsoft.QLinearAdd".
@@ -22,6 +24,8 @@ struct OperatorRow {
   void (*import)(NodeReader&);
   // An earlier form of an operator names the last opset that has it.
   int64_t last_opset = kNewestOpset;
+  // Whether its lowering looks at the forms of its operands.
+  Takes takes = Takes::kTensors;
 };
 using OperatorRows = std::vector<OperatorRow>;
 

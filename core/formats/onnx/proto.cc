@@ -13,6 +13,8 @@ namespace {
 using Reader = protozero::pbf_reader;
 using Wire = protozero::pbf_wire_type;
 
+constexpr std::string_view kClassicalDomain = "ai.onnx.ml";
+
 // Field numbers, joined with the only encoding in which they are read. Others are skipped.
 constexpr uint32_t number(uint32_t field) { return protozero::tag_and_type(field, Wire::varint); }
 constexpr uint32_t word(uint32_t field) { return protozero::tag_and_type(field, Wire::fixed32); }
@@ -256,6 +258,40 @@ std::vector<uint64_t> listed_elements(const Tensor& tensor) {
     // clang-format on
   });
   return bits;
+}
+
+std::vector<std::string_view> listed_strings(const Tensor& tensor) {
+  std::vector<std::string_view> strings;
+  for_fields(tensor.message, [&](uint32_t key, Reader& reader) {
+    if (key == block(6)) strings.push_back(view(reader));
+    return key == block(6);
+  });
+  return strings;
+}
+
+std::vector<std::string_view> class_names(const Model& model) {
+  if (!model.graph || std::ranges::count(model.opsets, kClassicalDomain, &Opset::domain) == 0)
+    return {};
+  // The last node to name classes is the nearest to the outputs.
+  for (auto node = model.graph->nodes.rbegin(); node != model.graph->nodes.rend(); ++node) {
+    for (const Attribute& attribute : node->attributes) {
+      const bool names_classes =
+          attribute.name == "classlabels_strings" || attribute.name == "values_strings";
+      if (names_classes && !attribute.texts.empty()) return attribute.texts;
+    }
+  }
+  const auto table = std::ranges::find(model.graph->initializers, kStringType, &Tensor::type);
+  return table == model.graph->initializers.end() ? std::vector<std::string_view>()
+                                                  : listed_strings(*table);
+}
+
+std::vector<std::string_view> class_names(std::string_view bytes) {
+  bool is_classical = false;
+  for_fields(bytes, [&](uint32_t key, Reader& reader) {
+    if (key == block(8)) is_classical |= parse_opset(view(reader)).domain == kClassicalDomain;
+    return key == block(8);
+  });
+  return is_classical ? class_names(parse_model(bytes)) : std::vector<std::string_view>();
 }
 
 bool opens_like_model(std::string_view bytes) {

@@ -30,6 +30,8 @@ struct Tensor {
 
 // The listed elements of a tensor, each as its bits.
 std::vector<uint64_t> listed_elements(const Tensor& tensor);
+inline constexpr int64_t kStringType = 8;
+std::vector<std::string_view> listed_strings(const Tensor& tensor);
 
 struct SparseTensor {
   Tensor values;
@@ -102,5 +104,11 @@ struct Model {
 // ONNX has no magic number, so this goes by the message's first field.
 bool opens_like_model(std::string_view bytes);
 Model parse_model(std::string_view bytes);
+
+// The names of a classical model's classes, in the order of its scores. Empty unless they are
+// strings.
+std::vector<std::string_view> class_names(const Model& model);
+// The same, which parses no graph unless the model is a classical one.
+std::vector<std::string_view> class_names(std::string_view bytes);
 
 }  // namespace npu::onnx::proto

@@ -33,9 +33,30 @@ void require_known_attributes(const proto::Node& node, const OperatorRow& row) {
   }
 }
 
+// Returns whether the operator moves class names from its first input to its output.
+bool require_forms(const OperatorRow& row, std::span<const Operand> inputs) {
+  if (row.takes == Takes::kAnything) return false;
+  constexpr std::string_view kMovers[] = {"ai.onnx.ml.ArrayFeatureExtractor",
+                                          "Flatten",
+                                          "Gather",
+                                          "Reshape",
+                                          "Squeeze",
+                                          "Transpose",
+                                          "Unsqueeze"};
+  const bool moves_names = !inputs.empty() && inputs[0].form == Form::kClassNames &&
+                           std::ranges::count(kMovers, row.name) > 0;
+  for (const Operand& input : inputs.subspan(moves_names ? 1 : 0)) {
+    require_support(input.form != Form::kClassNames, "it reads strings");
+    require(input.form == Form::kTensor,
+            "it takes tensors, and is given a sequence or an optional");
+  }
+  return moves_names;
+}
+
 }  // namespace
 
-Library::Library(const proto::Model& model, const formats::Request& request) : request(request) {
+Library::Library(const proto::Model& model, const formats::Request& request)
+    : request(request), class_names(proto::class_names(model)) {
   for (const proto::Function& function : model.functions) {
     functions[{function.domain, function.name, function.overload}] = &function;
   }
@@ -72,6 +93,19 @@ int64_t Scope::opset(std::string_view domain) const {
   return found->version;
 }
 
+Integers Scope::class_indices(std::span<const std::string_view> names) const {
+  std::unordered_map<std::string_view, int64_t> places;
+  for (const std::string_view name : library_.class_names) places.emplace(name, places.size());
+  require_support(places.size() == library_.class_names.size(), "two of its classes have one name");
+  Integers indices;
+  for (const std::string_view name : names) {
+    require_support(places.contains(name),
+                    "it holds strings other than the names of the model's classes");
+    indices.push_back(places[name]);
+  }
+  return indices;
+}
+
 const proto::Attribute* Scope::resolve(const proto::Attribute& attribute) const {
   if (attribute.reference.empty()) return &attribute;
   require(arguments_ != nullptr, "its attribute ", quote(attribute.name),
@@ -81,7 +115,8 @@ const proto::Attribute* Scope::resolve(const proto::Attribute& attribute) const 
 }
 
 void Scope::define(std::string_view name, Operand operand) {
-  if (names_values_ && !name.empty()) operand.id = draft_.name(operand.id, name, {"Identity"});
+  if (names_values_ && !name.empty() && operand.id != ir::kAbsent)
+    operand.id = draft_.name(operand.id, name, {"Identity"});
   define_unnamed(name, operand);
 }
 
@@ -104,6 +139,7 @@ Scope::Binding Scope::look_up(std::string_view name, const ir::Source& reader) c
     Binding binding = found->second;
     Id& id = binding.operand.id;
     if (id != ir::kAbsent) id = draft_.widened(draft_.bring(scope->draft_, id), reader);
+    for (Id& part : binding.operand.parts) part = draft_.bring(scope->draft_, part);
     return binding;
   }
   fail(ErrorKind::kInvalidModel, "nothing writes tensor ", quote(name));
@@ -114,11 +150,21 @@ void Scope::read_initializer(const Stored& tensor, std::string_view name, int64_
   // Some tools save an initializer twice.
   names_.erase(name);
   try {
+    if constexpr (std::is_same_v<Stored, proto::Tensor>) {
+      if (type == proto::kStringType) return read_names(tensor);
+    }
     define(name, {add_tensor(tensor), element_type(type)});
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnsupported) throw;
     define(name, {draft_.add_opaque({"initializer"}, {}, 1, error.detail())[0]});
   }
+}
+
+void Scope::read_names(const proto::Tensor& tensor) {
+  Emitter emit(draft_, {"initializer"});
+  const Id indices = emit.integers(class_indices(proto::listed_strings(tensor)));
+  define(tensor.name, {emit.reshape_to(indices, emit.integers(tensor.dimensions)), Type::kS64,
+                       Form::kClassNames});
 }
 
 std::vector<Operand> Scope::read(const proto::Graph& graph) {
@@ -134,7 +180,7 @@ std::vector<Operand> Scope::read(const proto::Graph& graph) {
   std::vector<Operand> outputs;
   for (const proto::Declared& output : graph.outputs) {
     outputs.push_back(look_up(output.name, {"Cast"}).operand);
-    require(outputs.back().id != ir::kAbsent, "nothing writes the output ", quote(output.name));
+    require(outputs.back().exists(), "nothing writes the output ", quote(output.name));
   }
   return outputs;
 }
@@ -167,12 +213,16 @@ void Scope::read_node(const proto::Node& node, int64_t index) {
            node.outputs.empty() ? "" : cat(" ", quote(node.outputs[0])), "): ", error.detail());
     }
     Ids ids;
-    for (const Binding& input : inputs) ids.push_back(input.operand.id);
+    for (const Binding& input : inputs) {
+      ids.push_back(input.operand.id);
+      ids.insert(ids.end(), input.operand.parts.begin(), input.operand.parts.end());
+    }
     for (const Id id : draft_.add_opaque(source, ids, node.outputs.size(), error.detail())) {
       outputs.push_back({id});
     }
   }
   for (size_t output = 0; output < node.outputs.size(); ++output) {
+    library_.nodes_charge.add(std::ssize(outputs[output].parts) * int64_t{sizeof(Id)});
     define(node.outputs[output], outputs[output]);
   }
 }
@@ -193,10 +243,13 @@ std::vector<Operand> Scope::lower(const proto::Node& node, const ir::Source& sou
     require_support(operand.id == ir::kAbsent || draft_.value(operand.id).is_present(), refusal);
   }
 
+  const bool moves_names = require_forms(*row, operands);
   NodeReader reader(*this, node, source, std::move(operands));
   row->import(reader);
+  if (moves_names && reader.wants_output(0))
+    reader.give({reader.outputs()[0].id, Type::kS64, Form::kClassNames});
   for (size_t output = 0; output < node.outputs.size(); ++output) {
-    require_support(!reader.wants_output(output) || reader.outputs()[output].id != ir::kAbsent,
+    require_support(!reader.wants_output(output) || reader.outputs()[output].exists(),
                     "its output ", output, " is not implemented");
   }
   return reader.outputs();

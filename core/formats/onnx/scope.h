@@ -18,6 +18,8 @@ struct Library {
   Library(const proto::Model& model, const formats::Request& request);
 
   const formats::Request& request;
+  const std::vector<std::string_view> class_names;
+
   // The key is the domain, the name and the overload.
   using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
   std::map<Key, const proto::Function*> functions;
@@ -44,6 +46,8 @@ class Scope {
     if (!value.data) value = read_tensor(tensor, library_.request);
     return draft_.add_constant(value);
   }
+  // The index of each among the model's class names. Any other string is `unsupported`.
+  Integers class_indices(std::span<const std::string_view> names) const;
   int64_t opset(std::string_view domain) const;
   // What a function's attribute reference stands for, which may be nothing.
   const proto::Attribute* resolve(const proto::Attribute& attribute) const;
@@ -69,6 +73,7 @@ class Scope {
   Binding look_up(std::string_view name, const ir::Source& reader) const;
   template <class Stored>
   void read_initializer(const Stored& tensor, std::string_view name, int64_t type);
+  void read_names(const proto::Tensor& tensor);
   void read_node(const proto::Node& node, int64_t index);
   std::vector<Operand> lower(const proto::Node& node, const ir::Source& source,
                              std::span<const Binding> inputs);

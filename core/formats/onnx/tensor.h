@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/lowering/draft.h"
 #include "formats/onnx/proto.h"
 #include "formats/request.h"
 #include "ir/value.h"
@@ -9,8 +10,7 @@ namespace npu::onnx {
 // The type with ONNX's number. One that we lack is `unsupported`, by name.
 ir::Type element_type(int64_t code);
 
-// These two are computed in f32, and only graph inputs and outputs really have them.
-constexpr bool is_half(ir::Type type) { return type == ir::Type::kF16 || type == ir::Type::kBF16; }
+using lowering::is_half;
 constexpr ir::Type computed_type(ir::Type type) { return is_half(type) ? ir::Type::kF32 : type; }
 
 // A constant of computed_type(), but for a large matrix of halves, which a product may keep narrow.

@@ -219,8 +219,7 @@ void record_parameters(const OperatorReader& reader, view::Operator& op) {
   const OperatorRow* row = find_operator(op.name, false);
   // Those with handles are control flow and variables, and an LSTM's state is in variables.
   op.is_complete = row != nullptr && !row->takes_handles && code != Builtin::CALL_ONCE &&
-                   code != Builtin::STABLEHLO_COMPOSITE &&
-                   code != Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM;
+                   !reader.has_spliced() && code != Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM;
   for (const auto record : {record_linear, record_elementwise, record_summarizing, record_moving}) {
     record(reader, code, op);
   }

@@ -5,7 +5,8 @@
 
 namespace npu::tflite {
 
-File::File(std::span<const std::byte> bytes, bool may_discard_weights) : bytes_(bytes) {
+File::File(std::span<const std::byte> bytes, formats::Request request)
+    : bytes_(bytes), request_(std::move(request)) {
   const auto* start = reinterpret_cast<const uint8_t*>(bytes.data());
   // A larger file keeps its weights after the FlatBuffer.
   flatbuffers::Verifier verifier(start,
@@ -15,7 +16,7 @@ File::File(std::span<const std::byte> bytes, bool may_discard_weights) : bytes_(
   model_ = schema::GetModel(start);
   require_support(model_->version() == 3, "the file has TFLite schema version ", model_->version(),
                   ", not 3");
-  discards_weights_ = may_discard_weights && !have_buffers_in_common();
+  discards_weights_ = request_.may_discard_weights && !have_buffers_in_common();
 }
 
 // Converters store equal weights once, and may give them an entry each.

@@ -14,6 +14,7 @@
 #undef ARG_MAX
 
 #include "base/error.h"
+#include "formats/request.h"
 #include "formats/tflite/schema_generated.h"
 #include "ir/value.h"
 
@@ -51,8 +52,9 @@ const T& entry(const flatbuffers::Vector<flatbuffers::Offset<T>>* vector, int64_
 // A verified .tflite file: every offset in it is in bounds. Its indices are still to be checked.
 class File {
  public:
-  // See formats::Request for `may_discard_weights`.
-  explicit File(std::span<const std::byte> bytes, bool may_discard_weights = false);
+  explicit File(std::span<const std::byte> bytes, formats::Request request = {});
+
+  const formats::Request& request() const { return request_; }
 
   const schema::Model& model() const { return *model_; }
 
@@ -81,6 +83,7 @@ class File {
   bool have_buffers_in_common() const;
 
   std::span<const std::byte> bytes_;
+  formats::Request request_;
   bool discards_weights_ = false;
   int64_t spent_ = 0;
   MemoryCharge entries_;

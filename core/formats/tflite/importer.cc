@@ -66,7 +66,7 @@ bool has_magic(std::span<const std::byte> bytes) {
 }
 
 ir::Model import_model(std::span<const std::byte> bytes, const formats::Request& request) {
-  File file(bytes, request.may_discard_weights);
+  File file(bytes, request);
   ir::Model model;
   const schema::Signature* chosen = choose_signature(file.model(), request.signature, model);
   const int64_t subgraph = chosen == nullptr ? 0 : chosen->subgraph();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "formats/tflite/tensor.h"
+
 namespace npu::tflite {
 
 OperatorReader::OperatorReader(SubgraphReader& subgraph, const schema::Operator& op,
@@ -52,6 +54,47 @@ ir::ValueId OperatorReader::compute(const ir::Op& op, std::vector<ir::ValueId> i
   const ir::ValueId result = add({});
   emit(op, std::move(inputs), {result}, std::move(attributes));
   return result;
+}
+
+void OperatorReader::splice(ir::Graph graph, const std::vector<ir::ValueId>& inputs,
+                            const std::vector<ir::ValueId>& outputs) {
+  require(graph.outputs.size() == outputs.size(), "it has ", counted(outputs.size(), "output"),
+          ", not ", graph.outputs.size());
+  has_spliced_ = true;
+  const auto first = static_cast<ir::ValueId>(subgraph_.editor().value_count());
+  for (ir::Value& value : graph.values) add(std::move(value));
+  for (size_t index = 0; index < inputs.size(); ++index)
+    emit(ir::kIdentity, {inputs[index]}, {first + graph.inputs[index]});
+  for (ir::Node& node : graph.nodes) {
+    for (auto* ids : {&node.inputs, &node.outputs}) {
+      for (ir::ValueId& id : *ids) id += id == ir::kAbsent ? 0 : first;
+    }
+    nodes_.push_back(std::move(node));
+  }
+  for (size_t index = 0; index < outputs.size(); ++index)
+    emit(ir::kIdentity, {first + graph.outputs[index]}, {outputs[index]});
+}
+
+void OperatorReader::lower(Lowering write, std::vector<ir::ValueId> outputs) {
+  lowering::Draft draft(subgraph_.file().request());
+  Emitter emitter(draft, source_);
+  Ids given;
+  std::vector<ir::ValueId> fed;
+  for (const ir::ValueId id : inputs_) {
+    if (id == ir::kAbsent || value(id).data) {
+      given.push_back(id == ir::kAbsent ? id : draft.add_constant(value(id)));
+      continue;
+    }
+    // The option "shapes" may change any size that the file declares.
+    const schema::Tensor* declared = subgraph_.tensor(id);
+    const int rank = declared != nullptr ? read_declaration(*declared).example.rank() : -1;
+    given.push_back(draft.add_input(
+        {value(id).type, rank < 0 ? ir::Shape::unranked() : ir::Shape::dynamic(rank)}));
+    fed.push_back(id);
+  }
+  ir::Graph graph = draft.finish(write(emitter, given));
+  subgraph_.file().spend_on_entries(std::ssize(graph.values) * File::kBytesPerEntry);
+  splice(std::move(graph), fed, outputs.empty() ? outputs_ : outputs);
 }
 
 const void* OperatorReader::empty_table() {

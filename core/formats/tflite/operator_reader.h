@@ -5,12 +5,25 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/lowering/emitter.h"
 #include "formats/tflite/subgraph_reader.h"
 #include "ir/op.h"
 #include "ir/ops/activation.h"
 #include "ir/ops/window.h"
 
 namespace npu::tflite {
+
+using lowering::Emitter;
+using lowering::Id;
+using lowering::Ids;
+using lowering::Integers;
+
+// A lowering's input. A missing one is an invalid model, unless it is optional.
+inline Id operand_at(const Ids& inputs, size_t index, bool is_optional = false) {
+  const Id id = index < inputs.size() ? inputs[index] : ir::kAbsent;
+  require(is_optional || id != ir::kAbsent, "input ", index, " is missing");
+  return id;
+}
 
 // One operator of the file, and the means to lower it onto IR nodes. No rule has run yet: types and
 // constants can be trusted, but other shapes are only what the file declares. An `unsupported`
@@ -37,6 +50,12 @@ class OperatorReader {
     const Options* found = op_.options_as<Options>();
     return found != nullptr ? *found : *static_cast<const Options*>(empty_table());
   }
+  template <class Options>
+  const Options& more_options() const {
+    const Options* found = op_.more_options_as<Options>();
+    require(found != nullptr, "it lacks its options");
+    return *found;
+  }
   std::span<const std::byte> custom_options() const;
 
   ir::ValueId add(ir::Value value) { return subgraph_.editor().add(std::move(value)); }
@@ -50,6 +69,14 @@ class OperatorReader {
   ir::Node& emit(const ir::Op& op, std::any attributes = {});
   // Emits a node with one new output, whose type and shape the operator's rules work out.
   ir::ValueId compute(const ir::Op& op, std::vector<ir::ValueId> inputs, std::any attributes = {});
+  // Emits the nodes of a graph that takes these inputs and writes these outputs.
+  void splice(ir::Graph graph, const std::vector<ir::ValueId>& inputs,
+              const std::vector<ir::ValueId>& outputs);
+  // For an operator that takes many nodes. The lowering is given its inputs, with open sizes unless
+  // they are constants, and returns a value for each of `outputs`, which by default are its own.
+  using Lowering = FunctionRef<Ids(Emitter&, const Ids&)>;
+  void lower(Lowering write, std::vector<ir::ValueId> outputs = {});
+  bool has_spliced() const { return has_spliced_; }
   // The nodes emitted so far. They join the graph only if the whole operator can be read.
   std::vector<ir::Node>& nodes() { return nodes_; }
 
@@ -62,6 +89,7 @@ class OperatorReader {
   std::vector<ir::ValueId> inputs_;
   std::vector<ir::ValueId> outputs_;
   std::vector<ir::Node> nodes_;
+  bool has_spliced_ = false;
 };
 
 ir::Activation to_activation(schema::Fused activation);

@@ -3,6 +3,7 @@
 // Declares all that registry.inc names.
 
 #include "ir/ops/attention.h"
+#include "ir/ops/classical.h"
 #include "ir/ops/compressed.h"
 #include "ir/ops/control.h"
 #include "ir/ops/convert.h"

@@ -16,9 +16,12 @@ struct SampleGrid {
   Outside outside = Outside::kZero;
   // -1 and 1 are the centres of the end cells, instead of their outer edges.
   bool align_corners = false;
+  // A place counts cells from the first one's centre instead, so a whole number reads one cell
+  // exactly.
+  bool is_in_cells = false;
 };
 NPU_LAST_ENUMERATOR(SampleGrid::Outside::kMirror)
-NPU_FIELDS(SampleGrid, filter, outside, align_corners)
+NPU_FIELDS(SampleGrid, filter, outside, align_corners, is_in_cells)
 extern const Op kSampleGrid;
 
 // (x [batch, rows, columns, channels], regions [n, 4], the sample of each [n]) gives

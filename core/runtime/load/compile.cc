@@ -10,6 +10,7 @@
 #include "ir/check.h"
 #include "ir/graph_size.h"
 #include "ir/serialize.h"
+#include "metadata/bundle.h"
 #include "metadata/metadata.h"
 #include "passes/passes.h"
 #include "passes/quantized/quantized.h"
@@ -47,14 +48,30 @@ std::unique_ptr<Executable> make_program(Context& context, ir::Graph graph) {
   return std::make_unique<cpu::Program>(std::move(graph), target, &pool);
 }
 
-ErrorKind blame_for_shapes(const LoadOptions& options) {
-  return options.shapes.empty() ? ErrorKind::kInvalidModel : ErrorKind::kInvalidArgument;
+// Shapes that do not fit each other are the option's fault, if it was given.
+template <class Action>
+auto blaming_shapes(const ir::Model& model, const LoadOptions& options, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    if (options.shapes.empty() || error.kind() != ErrorKind::kInvalidModel) throw;
+    fail(ErrorKind::kInvalidArgument,
+         model.resized.empty()
+             ? ""
+             : cat("the model cannot follow the option \"shapes\", which changes ",
+                   join(model.resized), ": "),
+         error.detail());
+  }
+}
+
+Buffer read_source(const Source& source, const LoadOptions& options) {
+  return metadata::take_from_bundle(source.read(), options.member);
 }
 
 Compiled compile_model(Context& context, ir::Model model, const LoadOptions& options) {
   passes::prune(model.graph);
   std::vector<Placement> placements = place_on_cpu(model.graph);
-  blaming(blame_for_shapes(options), [&] { simplify(model.graph, context.isa()); });
+  blaming_shapes(model, options, [&] { simplify(model.graph, context.isa()); });
   Compiled compiled{describe_model(model, options), make_program(context, std::move(model.graph))};
   compiled.description.placements = std::move(placements);
   return compiled;
@@ -100,7 +117,7 @@ ir::Model within_limits(ir::Model model) {
 Compiled compile_hosted(Context& context, const Source& source, HostFunction host,
                         const LoadOptions& options) {
   const DeviceSettings settings = options.device_settings();
-  const Buffer bytes = source.build ? Buffer() : source.read();
+  const Buffer bytes = source.build ? Buffer() : read_source(source, options);
   HostRequest request{
       settings, bytes.bytes(), source.path, {}, context.pool().threads(), [&](ir::Graph part) {
         simplify(part, context.isa());
@@ -110,7 +127,7 @@ Compiled compile_hosted(Context& context, const Source& source, HostFunction hos
       source.build ? source.build() : read_model(context, source, options, bytes, &request));
   options.apply(model);
   recognize(context, model);
-  Hosted hosted = blaming(blame_for_shapes(options), [&] { return host(model, request); });
+  Hosted hosted = blaming_shapes(model, options, [&] { return host(model, request); });
   if (!hosted.executable)
     return explain_cpu(compile_model(context, std::move(model), options), hosted.fallback_reason);
   Compiled compiled{describe_model(model, options), std::move(hosted.executable)};
@@ -144,8 +161,9 @@ void simplify(ir::Graph& graph, const cpu::Isa& isa) {
 }
 
 ir::Model import_model(const Context& context, const Source& source, const LoadOptions& options) {
-  return within_limits(source.build ? source.build()
-                                    : read_model(context, source, options, source.read()));
+  return within_limits(source.build
+                           ? source.build()
+                           : read_model(context, source, options, read_source(source, options)));
 }
 
 Compiled explain_cpu(Compiled compiled, const std::string& reason) {

@@ -28,6 +28,25 @@ std::string list_names(std::span<const Port> ports) {
   return names.empty() ? "none" : join(names);
 }
 
+// Converters fix the sizes of an input that its operators could follow, and TFLite lets a caller
+// change them.
+void free_fixed_sizes(ir::Model& model, const NamedShape& given) {
+  const std::vector<Port> inputs = input_ports(model);
+  const size_t index = find_input(inputs, given.name, ErrorKind::kInvalidArgument);
+  ir::Shape& shape = model.graph.values[model.graph.inputs[index]].shape;
+  if (shape.rank() != given.shape.rank() || ir::compatible(shape, given.shape)) return;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (ir::compatible(shape[axis], given.shape[axis])) continue;
+    model.resized.push_back(cat("axis ", axis, " of ", inputs[index].label(), " from ", shape[axis],
+                                " to ", given.shape[axis]));
+    shape[axis] = given.shape[axis];
+  }
+  // What the file says of other tensors no longer holds.
+  for (ir::Declaration& declared : model.declarations) {
+    if (declared.shape.has_rank()) declared.shape = ir::Shape::dynamic(declared.shape.rank());
+  }
+}
+
 }  // namespace
 
 LoadOptions::LoadOptions(Options options)
@@ -36,6 +55,7 @@ LoadOptions::LoadOptions(Options options)
       shapes(options.take_all("shapes")),
       states(options.take_all("state")),
       signature(options.take("signature").value_or("")),
+      member(options.take("member").value_or("")),
       dt(options.take_real("dt")),
       reset(options.take("reset")),
       memory_limit(options.take_integer("memory_limit", 1, INT64_MAX)),
@@ -113,6 +133,7 @@ isolated::Settings LoadOptions::worker_settings(const Route& to) const {
 void LoadOptions::apply(ir::Model& model) const {
   ir::Graph& graph = model.graph;
   for (const std::string& text : shapes) {
+    if (model.is_tflite) free_fixed_sizes(model, parse_named_shape(text));
     const auto [index, shape] = parse_input_shape(input_ports(model), text);
     graph.values[graph.inputs[index]].shape = shape;
   }

@@ -31,6 +31,7 @@ struct LoadOptions {
   std::vector<std::string> shapes;
   std::vector<std::string> states;
   std::string signature;
+  std::string member;
   std::optional<double> dt;
   std::optional<std::string> reset;
   std::optional<int64_t> memory_limit;

@@ -77,7 +77,9 @@ defmodule CixP1.Graph do
 
     * `:outputs` - names of the tensors to return instead of the model's outputs, inner ones too.
     * `:shapes` - fixes dynamic dimensions: `%{"image" => [1, 224, 224, 3]}`. A `nil` stays dynamic.
+      For a `.tflite` it also changes fixed ones.
     * `:signature` - which of the model's signatures to run. Default: the first.
+    * `:member` - which model of a MediaPipe `.task` bundle to load, if it has several.
     * `:state` - `%{input => output}` has each job feed that output back, and hides both.
     * `:seed` - for operators that draw random numbers: each new job then draws the same ones.
     * `:memory_limit` - the most bytes that the graph and all of its jobs may hold. A load or a run

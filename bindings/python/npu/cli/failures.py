@@ -17,7 +17,7 @@ _FLAGS = {
         *("scaling", "mean", "std", "fit", "order", "pad", "size", "antialias", "head", "layout"),
         *("task", "activation", "threshold", "iou", "boxes", "keypoints", "keypoint_unit"),
         *("scores", "anchors", "anchor_strides", "anchor_scales", "anchor_ratios", "offsets"),
-        *("offset_scales", "device", "fallback", "signature", "dt", "reset", "threads"),
+        *("offset_scales", "device", "fallback", "signature", "member", "dt", "reset", "threads"),
     )
 } | {"k": "--top", "limit": "--top", "shapes": "--shape", "outputs": "--tensor"}
 _OPTIONS = re.compile(r'(?:the )?options? ("\w+"(?:(?:,| and| or|, or) "\w+")*)|("mean" and "std")')

@@ -25,6 +25,7 @@ def add_load_options(parser: argparse.ArgumentParser, *, has_one_device: bool = 
         "--threads", type=values.positive_count, metavar="N", help="threads for one run"
     )
     group.add_argument("--signature", metavar="NAME", help="which of the model's signatures")
+    group.add_argument("--member", metavar="NAME", help="which model of a .task bundle")
     group.add_argument(
         "--shape",
         type=values.named_shape,
@@ -80,6 +81,7 @@ def load_options(arguments: argparse.Namespace, device: str | None = None) -> Op
         "device": getattr(arguments, "device", device),
         "fallback": getattr(arguments, "fallback", None),
         "signature": arguments.signature,
+        "member": arguments.member,
         "shapes": dict(arguments.shape or ()),
         "outputs": arguments.tensor,
         "delegate_options": dict(arguments.delegate_option or ()),

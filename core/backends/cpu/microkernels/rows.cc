@@ -333,6 +333,19 @@ NPU_INLINE void update_row(float* row, int64_t length, const Function& function)
   store(row + length - kCount, last);
 }
 
+constexpr float kNearlyOne = 1.03F;
+
+// The logarithm of the sum of a row that holds one 1, which would swallow the small terms.
+template <int kGroup>
+NPU_INLINE float log_of_nearly_one(const float* row, int64_t length) {
+  using Terms = Vector<float, kLanesOf<kGroup>>;
+  const float rest = sum_row<kGroup>(length, [row](int64_t at) {
+    const auto terms = load<Terms>(row + at);
+    return terms < 1 ? terms : Terms{};
+  });
+  return rest * (1 - rest * (0.5F - rest * (1.0F / 3 - rest * 0.25F)));
+}
+
 // Each stage takes a cacheful of rows. So one row's long chain of latencies overlaps the next
 // one's, and the exponentials fill their vectors however short the rows are.
 void softmax_f32(const float* input, int64_t rows, int64_t length, float beta, SoftmaxForm form,
@@ -355,8 +368,9 @@ void softmax_f32(const float* input, int64_t rows, int64_t length, float beta, S
           update_row<kCount>(output + row, length, [scale = 1 / sum](auto x) { return x * scale; });
           continue;
         }
+        const float log_sum = sum < kNearlyOne ? log_of_nearly_one<kGroup>(output + row, length)
+                                               : log(splat<F32>(sum))[0];
         subtract_largest<kCount>(input + row, length, beta, output + row);
-        const float log_sum = log(splat<F32>(sum))[0];
         update_row<kCount>(output + row, length, [=](auto x) { return x - log_sum; });
       }
     }

@@ -150,8 +150,25 @@ Id as_matrices(NodeReader& reader, const Term& term, const std::string& batch,
       x, reader.concatenate({sizes_of(reader, term, batch), merged(rows), merged(columns)}));
 }
 
+// An open size may turn out to be 1, and then stretches to that of the other term.
+Id stretched_over(NodeReader& reader, const Term& term, const Term& other, std::string_view depth) {
+  Ids sizes;
+  bool may_stretch = false;
+  for (size_t axis = 0; axis < term.labels.size(); ++axis) {
+    const char label = term.labels[axis];
+    const bool is_open =
+        has_label(depth, label) && reader.shape(term.id)[static_cast<int>(axis)] == ir::kDynamic;
+    sizes.push_back(is_open ? reader.dimension(other.id, axes_of(other, {&label, 1})[0])
+                            : reader.integers({1}));
+    may_stretch |= is_open;
+  }
+  return may_stretch ? reader.compute(ir::kBroadcast, {term.id, reader.concatenate(sizes)},
+                                      ir::Broadcast{.is_mutual = true})
+                     : term.id;
+}
+
 // Each label of either term is in the other, or is needed.
-Term contracted(NodeReader& reader, const Term& a, const Term& b, std::string_view needed) {
+Term contracted(NodeReader& reader, Term a, Term b, std::string_view needed) {
   const auto only_in = [](const Term& term, const Term& other) {
     return labels_where(term.labels, [&](char label) { return !has_label(other.labels, label); });
   };
@@ -178,6 +195,8 @@ Term contracted(NodeReader& reader, const Term& a, const Term& b, std::string_vi
     return summed_down_to(reader, {products, all}, labels);
   }
 
+  a.id = stretched_over(reader, a, b, depth);
+  b.id = stretched_over(reader, b, a, depth);
   const bool b_ends_in_depth = b.labels.ends_with(depth);
   const Id product = reader.matmul(as_matrices(reader, a, batch, rows, depth),
                                    b_ends_in_depth ? as_matrices(reader, b, batch, columns, depth)

@@ -45,7 +45,7 @@ bool add_masks(NodeReader& reader, Attention& attention) {
   if (reader.has_input(kKeyCounts)) {
     require(!reader.has_input(kPastKeys), "it has both past keys and nonpad_kv_seqlen");
     const Id counts = reader.reshape(reader.input(kKeyCounts), {-1, 1, 1, 1});
-    allow(BinaryFunction::kLess, count_up(reader, reader.dimension(attention.keys, 2)), counts);
+    allow(BinaryFunction::kLess, reader.count_up(reader.dimension(attention.keys, 2)), counts);
     offset = reader.minus(counts, reader.dimension(attention.queries, 2));
   }
   const int64_t behind = read_window_size(reader, "left_window_size");

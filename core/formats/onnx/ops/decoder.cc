@@ -106,7 +106,7 @@ void import_gather_block_quantized(NodeReader& reader) {
 
 // Returns s64 [batch, sequence]: each sample's start, and then the positions after it.
 Id positions_from(Emitter& emit, Id starts, Id length) {
-  return emit.plus(emit.reshape(emit.cast(starts, Type::kS64), {-1, 1}), count_up(emit, length));
+  return emit.plus(emit.reshape(emit.cast(starts, Type::kS64), {-1, 1}), emit.count_up(length));
 }
 
 void import_microsoft_rotary_embedding(NodeReader& reader) {

@@ -1,4 +1,5 @@
-// The forms that operators had before opset 7, where those mean something else than they do now.
+// The forms that operators had before opset 7, where those mean something else than they do now,
+// and the experimental operators that opset 10 dropped.
 
 #include <algorithm>
 #include <array>
@@ -6,6 +7,7 @@
 #include "formats/onnx/operators.h"
 #include "formats/onnx/tensor.h"
 #include "ir/ops/indexing.h"
+#include "ir/ops/slice.h"
 
 namespace npu::onnx {
 namespace {
@@ -104,10 +106,60 @@ void import_early_upsample(NodeReader& reader) {
   reader.give(reader.lower_as("Upsample", {reader.input(0), scales}));
 }
 
+Id times_attribute(NodeReader& reader, Id x, std::string_view name) {
+  return reader.times(x, reader.scalar(reader.get_real(name, 1), reader.type(x)));
+}
+
+void import_affine(NodeReader& reader) {
+  const Id x = reader.input(0);
+  reader.give(reader.plus(times_attribute(reader, x, "alpha"),
+                          reader.scalar(reader.get_real("beta", 0.0F), reader.type(x))));
+}
+
+void import_image_scaler(NodeReader& reader) {
+  const Id scaled = times_attribute(reader, reader.input(0), "scale");
+  const std::vector<float> bias = reader.get_reals("bias");
+  reader.give(bias.empty()
+                  ? scaled
+                  : reader.plus(scaled, reader.cast(reader.reals(bias, {std::ssize(bias), 1, 1}),
+                                                    reader.type(scaled))));
+}
+
+// The border is left, top, right and bottom. With `scale`, a height and a width, the last two are
+// unused.
+void import_crop(NodeReader& reader) {
+  const Integers border = reader.get_integers("border");
+  const Integers sizes = reader.get_integers("scale");
+  require(border.size() == 4 && (sizes.empty() || sizes.size() == 2), "its border is ", border,
+          ", and its scale ", sizes);
+  const Id x = reader.input(0);
+  if (sizes.empty()) {
+    const Id margins = reader.reshape(
+        reader.integers({0, 0, 0, 0, border[1], border[3], border[0], border[2]}), {4, 2});
+    return reader.give(
+        reader.compute(ir::kSlice, {x, margins}, ir::Slice{ir::Slice::Bounds::kMargins}));
+  }
+  reader.give(reader.compute(ir::kSlice,
+                             {x, reader.integers({0, 0, border[1], border[0]}),
+                              reader.integers({-1, -1, sizes[0], sizes[1]})},
+                             ir::Slice{ir::Slice::Bounds::kSizes}));
+}
+
+template <UnaryFunction kFunction>
+void import_scaled_curve(NodeReader& reader) {
+  reader.give(times_attribute(
+      reader, reader.unary(kFunction, times_attribute(reader, reader.input(0), "beta")), "alpha"));
+}
+
 }  // namespace
 
 OperatorRows early_operators() {
   OperatorRows rows{
+      {"Affine", "alpha beta", "", import_affine},
+      {"Crop", "border scale", "", import_crop},
+      {"ImageScaler", "bias scale", "", import_image_scaler},
+      {"ParametricSoftplus", "alpha beta", "", import_scaled_curve<UnaryFunction::kSoftplus>},
+      {"ScaledTanh", "alpha beta", "", import_scaled_curve<UnaryFunction::kTanh>},
       {"BatchNormalization", "epsilon is_test momentum spatial", "",
        import_early_batch_normalization, 6},
       {"Cast", "to", "", import_early_cast, 5},

@@ -31,6 +31,73 @@ void import_grid_sample(NodeReader& reader) {
       reader.channels_first(reader.compute(ir::kSampleGrid, {x, reader.input(1)}, sample), rank));
 }
 
+// Where each tap of a window lies along one axis, without its offset: [positions, taps].
+Id tap_places(Emitter& emit, Id positions, const ir::Slide& slide, int64_t taps) {
+  const Id starts = emit.minus(emit.times(emit.count_up(positions), emit.integer(slide.stride)),
+                               emit.integer(slide.pad_before));
+  return emit.cast(
+      emit.plus(emit.expand_dimensions(starts, {1}),
+                emit.times(emit.count_up(emit.integer(taps)), emit.integer(slide.dilation))),
+      Type::kF32);
+}
+
+// The taps of each window are sampled into a row, which a plain convolution then takes whole.
+void import_deformable_convolution(NodeReader& reader) {
+  const Id x = reader.input(0);
+  const Id weights = reader.input(1);
+  const Id offsets = reader.input(2);
+  require_support(reader.rank(weights) == 4, "it convolves in ", reader.rank(weights) - 2,
+                  " dimensions");
+  const std::vector<ir::Slide> slides = read_slides(reader, 2);
+  const int64_t kernel[] = {kernel_size(reader, weights, 2), kernel_size(reader, weights, 3)};
+  const Id groups = reader.integers({reader.get_integer("offset_group", 1)});
+  const Id batch = reader.dimension(x, 0);
+  const Id images = reader.times(batch, groups);
+  const Id taps = reader.integers({kernel[0] * kernel[1]});
+  const Id positions = reader.times(reader.dimension(offsets, 2), reader.dimension(offsets, 3));
+  const auto shaped = [&](Id id, const Ids& sizes) {
+    return reader.reshape_to(id, reader.concatenate(sizes));
+  };
+  const Id one = reader.integers({1});
+
+  // The offsets become [images, rows, columns, kernel rows, kernel columns, 2].
+  const Id moves = reader.transpose(
+      shaped(offsets,
+             {images, reader.integers({kernel[0], kernel[1], 2}), reader.dimensions(offsets, 2)}),
+      {0, 4, 5, 1, 2, 3});
+  Ids grid;
+  for (const int axis : {1, 0}) {
+    const Id plain =
+        tap_places(reader, reader.dimension(offsets, 2 + axis), slides[axis], kernel[axis]);
+    grid.push_back(reader.plus(
+        reader.slice(moves, 5, axis, axis + 1),
+        reader.expand_dimensions(plain, axis == 0 ? Integers{1, 3, 4} : Integers{1, 3})));
+  }
+  const Id width = reader.over(reader.dimension(x, 1), groups);
+  const Id planes = reader.channels_last(shaped(x, {images, width, reader.dimensions(x, 2)}), 4);
+  Id samples = reader.compute(ir::kSampleGrid,
+                              {planes, shaped(reader.concatenate(grid, 5),
+                                              {images, positions, taps, reader.integers({2})})},
+                              ir::SampleGrid{.is_in_cells = true});
+  if (reader.has_input(4))
+    samples = reader.times(
+        samples,
+        reader.transpose(shaped(reader.input(4), {images, taps, positions, one}), {0, 2, 1, 3}));
+  samples = reader.move_axis(shaped(samples, {batch, groups, positions, taps, width}), 1, 3, 5);
+
+  const Id filters =
+      reader.reshape(reader.channels_last(weights, 4), {0, 1, kernel[0] * kernel[1], -1});
+  const int64_t weight_groups = reader.get_integer("group", 1);
+  require(weight_groups >= 1 && weight_groups <= limits::kElements, "it has ", weight_groups,
+          " groups");
+  const Id y = reader.compute(ir::kConvolution,
+                              {shaped(samples, {batch, positions, taps, reader.dimension(x, 1)}),
+                               filters, reader.optional_input(3)},
+                              ir::Linear{.expected_groups = weight_groups});
+  reader.give(reader.channels_first(
+      shaped(y, {batch, reader.dimensions(offsets, 2), reader.dimension(weights, 0)}), 4));
+}
+
 int64_t vector_length(const Emitter& emit, Id id, std::string_view role) {
   require(emit.rank(id) == 1, role, " must have 1 dimension, got ", emit.shape(id));
   require_support(emit.shape(id)[0] != ir::kDynamic, "the length of ", role,
@@ -67,7 +134,7 @@ void import_affine_grid(NodeReader& reader) {
     const Id count = entry_of(reader, reader.input(1), 2 + axis);
     const Id size = reader.cast(count, type);
     const Id twice =
-        reader.times(reader.cast(count_up(reader, count), type), reader.scalar(2, type));
+        reader.times(reader.cast(reader.count_up(count), type), reader.scalar(2, type));
     const Id from_edge = reader.get_flag("align_corners")
                              ? reader.over(twice, reader.binary(BinaryFunction::kMaximum,
                                                                 reader.minus(size, one), one))
@@ -142,7 +209,7 @@ void import_col2im(NodeReader& reader) {
     const Id room = reader.minus(size, plus(times(plus(block, -1), slide.dilation), 1));
     const Id count = reader.over(plus(room, slide.stride), reader.integer(slide.stride));
     const auto steps = [&](Id many, int64_t step, int64_t after) {
-      return reader.reshape(times(count_up(reader, many), step), along_axis_before(after));
+      return reader.reshape(times(reader.count_up(many), step), along_axis_before(after));
     };
     places = reader.plus(reader.times(places, size),
                          reader.plus(steps(block, slide.dilation, 2 * axes - 1 - axis),
@@ -206,6 +273,8 @@ OperatorRows image_operators() {
       {"CenterCropPad", "axes", "", import_center_crop_pad},
       {"Col2Im", "dilations pads strides", "", import_col2im},
       {"DepthToSpace", "blocksize mode", "", import_block_shuffle<true>},
+      {"DeformConv", "dilations group kernel_shape offset_group pads strides", "2 dimensions",
+       import_deformable_convolution},
       {"GridSample", "align_corners mode padding_mode", "1 to 3 dimensions", import_grid_sample},
       {"com.microsoft.GridSample", "align_corners mode padding_mode", "", import_grid_sample},
       {"NonMaxSuppression", "center_point_box", "", import_non_max_suppression},

@@ -48,16 +48,6 @@ void import_along_axis(NodeReader& reader) {
   }));
 }
 
-Id softmax_rows(Emitter& emit, Id x) { return emit.compute(ir::kSoftmax, {x}, ir::Softmax{}); }
-
-Id log_softmax_rows(Emitter& emit, Id x) {
-  if (emit.type(x) == Type::kF32) return emit.compute(ir::kLogSoftmax, {x});
-  const Id shifted = emit.minus(x, emit.reduce(ReduceFunction::kMax, x, {-1}, true));
-  const Id sum =
-      emit.reduce(ReduceFunction::kSum, emit.unary(UnaryFunction::kExp, shifted), {-1}, true);
-  return emit.minus(shifted, emit.unary(UnaryFunction::kLog, sum));
-}
-
 Id hardmax_rows(Emitter& emit, Id x) {
   return emit.compute(
       ir::kOneHot,
@@ -208,7 +198,7 @@ OperatorRows normalize_operators() {
       {"Hardmax", "axis", "", import_along_axis<hardmax_rows>},
       {"InstanceNormalization", "epsilon", "", import_instance_normalization},
       {"LayerNormalization", "axis epsilon stash_type", "", import_layer_normalization<true>},
-      {"LogSoftmax", "axis", "", import_along_axis<log_softmax_rows>},
+      {"LogSoftmax", "axis", "", import_along_axis<log_softmax>},
       {"LpNormalization", "axis p", "", import_lp_normalization},
       {"LRN", "alpha beta bias size", "Odd sizes", import_local_response},
       {"MeanVarianceNormalization", "axes epsilon", "", import_mean_variance_normalization},
@@ -216,7 +206,7 @@ OperatorRows normalize_operators() {
       // ONNX Runtime's optimizer writes this into ONNX's own domain.
       {"SimplifiedLayerNormalization", "axis epsilon stash_type", "",
        import_layer_normalization<false>},
-      {"Softmax", "axis", "", import_along_axis<softmax_rows>},
+      {"Softmax", "axis", "", import_along_axis<softmax>},
   };
 }
 

@@ -1,15 +1,21 @@
-#include "ir/ops/random.h"
-
+#include "formats/lowering/draws.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/tensor.h"
 
 namespace npu::onnx {
 namespace {
 
-Id draw(NodeReader& reader, Id sizes, bool is_normal = false) {
+ir::Random read_random(const NodeReader& reader, bool is_normal = false) {
   ir::Random random{is_normal};
-  if (reader.has("seed")) random.seed = reader.get_real("seed");
-  return reader.compute(ir::kRandom, {sizes}, random);
+  // Dropout's is an integer.
+  if (reader.has("seed"))
+    random.seed = reader.has_integer("seed") ? static_cast<float>(reader.get_integer("seed"))
+                                             : reader.get_real("seed");
+  return random;
+}
+
+Id draw(NodeReader& reader, Id sizes, bool is_normal = false) {
+  return reader.compute(ir::kRandom, {sizes}, read_random(reader, is_normal));
 }
 
 void give_as_dtype(NodeReader& reader, Id x, Type fallback) {
@@ -38,21 +44,35 @@ void import_bernoulli(NodeReader& reader) {
       reader.source_type(0));
 }
 
-// The largest of the logits, once each has Gumbel noise added, is a draw from their softmax.
 void import_multinomial(NodeReader& reader) {
-  const Id logits = reader.cast(reader.input(0), Type::kF32);
-  require(reader.rank(logits) == 2, "its input must have 2 dimensions, got ", reader.shape(logits));
-  const Id sizes = reader.concatenate({reader.dimension(logits, 0),
-                                       reader.integers({reader.get_integer("sample_size", 1)}),
-                                       reader.dimension(logits, 1)});
-  const Id waits =
-      reader.unary(UnaryFunction::kNegate, reader.unary(UnaryFunction::kLog, draw(reader, sizes)));
-  const Id noisy =
-      reader.minus(reader.expand_dimensions(logits, {1}), reader.unary(UnaryFunction::kLog, waits));
-  give_as_dtype(reader,
-                reader.compute(ir::kArgReduce, {noisy, reader.integers({2})}, ir::ArgReduce{},
-                               typed(Type::kS64)),
+  const Id count = reader.integers({reader.get_integer("sample_size", 1)});
+  give_as_dtype(reader, draw_classes(reader, reader.input(0), count, read_random(reader)),
                 Type::kS32);
+}
+
+bool may_train(const NodeReader& reader) {
+  if (!reader.has_input(2)) return false;
+  const ir::Value& mode = reader.value(reader.input(2));
+  return !mode.data || mode.type != Type::kPred || mode.elements() != 1 || *mode.data->data<bool>();
+}
+
+void import_dropout(NodeReader& reader) {
+  const Id x = reader.input(0);
+  if (!may_train(reader)) {
+    reader.give(x);
+    if (!reader.wants_output(1)) return;
+    const Type mask = reader.opset() >= 10 ? Type::kPred : reader.type(x);
+    return reader.give(reader.broadcast(reader.scalar(1, mask), reader.shape_of(x)), 1);
+  }
+  const Id given = reader.has_input(1)
+                       ? reader.reshape(reader.cast(reader.input(1), Type::kF32), {})
+                       : reader.scalar(0.5);
+  const Id ratio = reader.select(reader.reshape(reader.input(2), {}), given, reader.scalar(0));
+  const Id is_kept =
+      reader.binary(BinaryFunction::kGreaterEqual, draw(reader, reader.shape_of(x)), ratio);
+  const Id share = reader.cast(reader.minus(reader.scalar(1), ratio), reader.type(x));
+  reader.give(reader.select(is_kept, reader.over(x, share), reader.scalar(0, reader.type(x))));
+  reader.give(is_kept, 1);
 }
 
 }  // namespace
@@ -60,6 +80,7 @@ void import_multinomial(NodeReader& reader) {
 OperatorRows random_operators() {
   return {
       {"Bernoulli", "dtype seed", "", import_bernoulli},
+      {"Dropout", "is_test ratio seed", "", import_dropout},
       {"Multinomial", "dtype sample_size seed", "", import_multinomial},
       {"RandomNormal", "dtype mean scale seed shape", "Drawn in f32", import_random<true, false>},
       {"RandomNormalLike", "dtype mean scale seed", "Drawn in f32", import_random<true, true>},

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "formats/onnx/layers.h"
 #include "formats/onnx/operators.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/shapes.h"
@@ -166,11 +167,10 @@ void import_likelihood_loss(NodeReader& reader) {
 }
 
 void import_cross_entropy_loss(NodeReader& reader) {
-  const Reduction classes{reader.integers({1}), true};
-  const Id scores =
-      reader.minus(reader.input(0), classes.apply(reader, ReduceFunction::kMax, reader.input(0)));
+  const Id x = reader.input(0);
+  const Id rows = log_softmax(reader, reader.transpose(reader.reshape(x, {0, 0, -1}), {0, 2, 1}));
   const Id log_probabilities =
-      reader.minus(scores, log_of_sum(reader, reader.unary(UnaryFunction::kExp, scores), classes));
+      reader.reshape_to(reader.transpose(rows, {0, 2, 1}), reader.shape_of(x));
   reader.give(likelihood_loss(reader, log_probabilities));
   reader.give(log_probabilities, 1);
 }

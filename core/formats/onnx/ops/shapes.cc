@@ -97,7 +97,7 @@ void import_eye_like(NodeReader& reader) {
   require(reader.rank(x) == 2, "its input must have 2 dimensions, got ", reader.shape(x));
   const Type type =
       reader.has("dtype") ? element_type(reader.get_integer("dtype")) : reader.source_type(0);
-  const Id ones = reader.plus(count_up(reader, reader.dimension(x, 0)),
+  const Id ones = reader.plus(reader.count_up(reader.dimension(x, 0)),
                               reader.integer(reader.get_integer("k", 0)));
   reader.give(reader.compute(ir::kOneHot,
                              {ones, reader.dimension(x, 1), reader.scalar(1, computed_type(type)),

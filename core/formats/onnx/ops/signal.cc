@@ -56,7 +56,7 @@ void import_stft(NodeReader& reader) {
                                           : samples;
   const Id limit = reader.plus(reader.minus(samples, length), reader.integer(1));
   const Id starts = reader.compute(ir::kRange, {reader.integer(0), limit, number(reader.input(1))});
-  const Id places = reader.plus(reader.expand_dimensions(starts, {1}), count_up(reader, length));
+  const Id places = reader.plus(reader.expand_dimensions(starts, {1}), reader.count_up(length));
   Id frames = reader.gather(signal, places, 1);
   if (reader.has_input(2)) {
     const Id sizes = reader.concatenate({reader.reshape(length, {1}), reader.integers({1})});
@@ -76,7 +76,7 @@ void give_cosine_window(NodeReader& reader, std::initializer_list<double> terms)
   const auto real = [&](double number) { return reader.scalar(number, Type::kF64); };
   const Id size = reader.cast(reader.input(0), Type::kF64);
   const Id period = reader.get_flag("periodic", true) ? size : reader.minus(size, real(1));
-  const Id turns = reader.over(reader.cast(count_up(reader, reader.input(0)), Type::kF64), period);
+  const Id turns = reader.over(reader.cast(reader.count_up(reader.input(0)), Type::kF64), period);
   Id sum = real(0);
   double angle = 0;
   for (const double term : terms) {
@@ -99,7 +99,7 @@ void import_hamming_window(NodeReader& reader) {
 void import_mel_weights(NodeReader& reader) {
   const auto real = [&](double number) { return reader.scalar(number, Type::kF64); };
   const auto given = [&](size_t input) { return reader.cast(reader.input(input), Type::kF64); };
-  const auto counting = [&](Id count) { return reader.cast(count_up(reader, count), Type::kF64); };
+  const auto counting = [&](Id count) { return reader.cast(reader.count_up(count), Type::kF64); };
   const Id knee = real(700);
   const auto pitch = [&](size_t input) {
     return reader.unary(UnaryFunction::kLog1p, reader.over(given(input), knee));

@@ -19,12 +19,21 @@ void import_biased_gelu(NodeReader& reader) {
 }
 
 void import_fused_matmul(NodeReader& reader) {
-  require_support(!reader.get_flag("transBatchA") && !reader.get_flag("transBatchB"),
-                  "it transposes its batch axes");
-  const Id a = reader.input(0);
-  const Id b = reader.input(1);
-  require_support(reader.rank(a) >= 2 && reader.rank(b) >= 2, "it multiplies a vector");
-  const Id product = reader.matmul(a, b, reader.get_flag("transA"), reader.get_flag("transB"));
+  // With such a flag, the first axis belongs just before the last.
+  const auto operand = [&](size_t input, const char* flag) {
+    const Id x = reader.input(input);
+    return reader.get_flag(flag) ? reader.move_axis(x, 0, -2, reader.rank(x)) : x;
+  };
+  const Id a = operand(0, "transBatchA");
+  const Id b = operand(1, "transBatchB");
+  const bool has_vector = reader.shape(a).rank() == 1 || reader.shape(b).rank() == 1;
+  const auto turned = [&](Id x, const char* flag) {
+    return reader.get_flag(flag) && reader.rank(x) > 1 ? reader.move_axis(x, -1, -2, reader.rank(x))
+                                                       : x;
+  };
+  const Id product =
+      has_vector ? reader.lower_as("MatMul", {turned(a, "transA"), turned(b, "transB")})
+                 : reader.matmul(a, b, reader.get_flag("transA"), reader.get_flag("transB"));
   const float alpha = reader.get_real("alpha", 1.0F);
   reader.give(alpha == 1 ? product : reader.times(product, reader.scalar(alpha, reader.type(a))));
 }
@@ -45,7 +54,7 @@ void import_embed_normalization(NodeReader& reader) {
   enum { kWords, kSegments, kWordTable, kPlaceTable, kSegmentTable, kScale, kBias, kMask, kPlaces };
   const Id words = reader.input(kWords);
   const Id places = reader.has_input(kPlaces) ? reader.input(kPlaces)
-                                              : count_up(reader, reader.dimension(words, 1));
+                                              : reader.count_up(reader.dimension(words, 1));
   Id sum = reader.plus(reader.gather(reader.input(kWordTable), words),
                        reader.gather(reader.input(kPlaceTable), places));
   if (reader.has_input(kSegments)) {
@@ -74,7 +83,7 @@ Id allowed_keys(Emitter& emit, Id mask, Id keys) {
   const Id counts =
       emit.reshape_to(emit.cast(mask, Type::kS64),
                       emit.concatenate({emit.dimension(keys, 0), emit.integers({1, 1, 1})}));
-  return emit.binary(BinaryFunction::kLess, count_up(emit, emit.dimension(keys, 2)), counts);
+  return emit.binary(BinaryFunction::kLess, emit.count_up(emit.dimension(keys, 2)), counts);
 }
 
 // `past` is how many of the keys come before the first query.
@@ -202,8 +211,8 @@ OperatorRows transformer_operators() {
       {"com.microsoft.EmbedLayerNormalization", "epsilon mask_index_type", "",
        import_embed_normalization},
       {"com.microsoft.FastGelu", "", "", import_biased_gelu<UnaryFunction::kGeluTanh>},
-      {"com.microsoft.FusedMatMul", "alpha transA transB transBatchA transBatchB",
-       "No transposed batch axes", import_fused_matmul},
+      {"com.microsoft.FusedMatMul", "alpha transA transB transBatchA transBatchB", "",
+       import_fused_matmul},
       {"com.microsoft.Gelu", "", "", import_biased_gelu<UnaryFunction::kGelu>},
       {"com.microsoft.MultiHeadAttention", "mask_filter_value num_heads scale unidirectional",
        "No packed inputs or shared buffer", import_multi_head_attention},

@@ -16,19 +16,27 @@ void import_constant(NodeReader& reader) {
   reader.give(tensor.id, 0, tensor.source_type);
 }
 
-void import_identity(NodeReader& reader) { reader.give(reader.input(0)); }
+// An optional is its contents, if it has any. Whether it has is always known at load.
+void import_identity(NodeReader& reader) { reader.give(reader.operand(0)); }
 
-void import_dropout(NodeReader& reader) {
-  if (reader.has_input(2)) {
-    const ir::Value& trains = reader.value(reader.input(2));
-    require_support(trains.data && trains.type == Type::kPred && trains.elements() == 1 &&
-                        !*trains.data->data<bool>(),
-                    "it may be in training mode");
-  }
-  reader.give(reader.input(0));
-  if (!reader.wants_output(1)) return;
-  const Type mask = reader.opset() >= 10 ? Type::kPred : reader.type(reader.input(0));
-  reader.give(reader.broadcast(reader.scalar(1, mask), reader.shape_of(reader.input(0))), 1);
+void import_optional(NodeReader& reader) {
+  reader.give(reader.input_count() > 0 && reader.operand(0).exists()
+                  ? reader.operand(0)
+                  : Operand{.form = Form::kEmptyOptional});
+}
+
+bool has_element(const NodeReader& reader) {
+  return reader.input_count() > 0 && reader.operand(0).exists() &&
+         reader.operand(0).form != Form::kEmptyOptional;
+}
+
+void import_has_element(NodeReader& reader) {
+  reader.give(reader.scalar(has_element(reader) ? 1 : 0, Type::kPred));
+}
+
+void import_get_element(NodeReader& reader) {
+  require(has_element(reader), "its optional is empty");
+  reader.give(reader.operand(0));
 }
 
 }  // namespace
@@ -37,8 +45,11 @@ OperatorRows value_operators() {
   return {
       {"Constant", "sparse_value value value_float value_floats value_int value_ints", "",
        import_constant},
-      {"Dropout", "is_test ratio seed", "not in training mode", import_dropout},
-      {"Identity", "", "", import_identity},
+
+      {"Identity", "", "", import_identity, kNewestOpset, Takes::kAnything},
+      {"Optional", "type", "", import_optional, kNewestOpset, Takes::kAnything},
+      {"OptionalGetElement", "", "", import_get_element, kNewestOpset, Takes::kAnything},
+      {"OptionalHasElement", "", "", import_has_element, kNewestOpset, Takes::kAnything},
   };
 }
 

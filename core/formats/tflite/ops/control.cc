@@ -144,32 +144,17 @@ void import_while(OperatorReader& reader) {
 // A composite names a function, such as attention, and carries a subgraph that computes it. That
 // subgraph's nodes take its place.
 void import_composite(OperatorReader& reader) {
-  const auto* options = reader.source().more_options_as_CompositeOptions();
-  require(options != nullptr, "it names no subgraph");
+  const auto& options = reader.more_options<schema::CompositeOptions>();
   Call call;
   for (size_t index = 0; index < reader.inputs().size(); ++index) {
     add_argument(reader, reader.input(index), true, call);
   }
-  SubgraphReader callee = reader.subgraph().call(options->subgraph(), call.arguments);
+  SubgraphReader callee = reader.subgraph().call(options.subgraph(), call.arguments);
   const std::vector<ValueId> results = results_of(callee, reader.outputs().size());
   require_support(callee.bindings().empty(), "its subgraph uses variables");
 
   for (const ValueId id : results) callee.editor().mark_output(id);
-  ir::Graph inner = callee.finish();
-  const auto first = static_cast<ValueId>(reader.subgraph().editor().value_count());
-  for (ir::Value& value : inner.values) reader.add(std::move(value));
-  for (size_t index = 0; index < call.inputs.size(); ++index) {
-    reader.emit(ir::kIdentity, {call.inputs[index]}, {first + inner.inputs[index]});
-  }
-  for (ir::Node& node : inner.nodes) {
-    for (auto* ids : {&node.inputs, &node.outputs}) {
-      for (ValueId& id : *ids) id += id == ir::kAbsent ? 0 : first;
-    }
-    reader.nodes().push_back(std::move(node));
-  }
-  for (size_t index = 0; index < results.size(); ++index) {
-    reader.emit(ir::kIdentity, {first + results[index]}, {reader.output(index)});
-  }
+  reader.splice(callee.finish(), call.inputs, reader.outputs());
 }
 
 // Nearly always, all that CALL_ONCE does is give variables their first contents.

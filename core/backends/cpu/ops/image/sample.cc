@@ -57,6 +57,7 @@ class GridSampler {
   using Terms = std::array<WeightedCell, size_t{kMostTaps} * kMostTaps * kMostTaps>;
 
   float in_cells(float fraction, int64_t size) const {
+    if (options_.is_in_cells) return fraction;
     return options_.align_corners ? (fraction + 1) / 2 * static_cast<float>(size - 1)
                                   : ((fraction + 1) * static_cast<float>(size) - 1) / 2;
   }

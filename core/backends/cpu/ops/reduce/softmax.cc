@@ -22,10 +22,13 @@ void softmax_f32(const float* in, float* out, int64_t length, float beta) {
 }
 
 void log_softmax_f32(const float* in, float* out, int64_t length) {
-  const float largest = *std::max_element(in, in + length);
-  double sum = 0;
-  for (int64_t at = 0; at < length; ++at) sum += std::exp(in[at] - largest);
-  const auto log_sum = static_cast<float>(std::log(sum));
+  const float* top = std::max_element(in, in + length);
+  const float largest = *top;
+  // The largest's own 1 would swallow the small terms.
+  double rest = 0;
+  for (const float* at = in; at < in + length; ++at)
+    rest += at == top ? std::expm1(*at - largest) : std::exp(*at - largest);
+  const auto log_sum = static_cast<float>(std::log1p(rest));
   for (int64_t at = 0; at < length; ++at) out[at] = in[at] - largest - log_sum;
 }
 

@@ -1,4 +1,4 @@
-#include "formats/onnx/dimensions.h"
+#include "formats/lowering/dimensions.h"
 
 #include <algorithm>
 #include <iterator>
@@ -12,7 +12,7 @@
 #include "ir/ops/shapes.h"
 #include "ir/ops/slice.h"
 
-namespace npu::onnx {
+namespace npu::lowering {
 namespace {
 
 bool may_hold_dimensions(const ir::Value& value) {
@@ -125,4 +125,4 @@ const Dimensions::Elements* Dimensions::find(ir::ValueId id) const {
   return found == known_.end() ? nullptr : &found->second;
 }
 
-}  // namespace npu::onnx
+}  // namespace npu::lowering

@@ -5,14 +5,17 @@
 #include <unordered_map>
 #include <vector>
 
-#include "formats/onnx/dimensions.h"
+#include "formats/lowering/dimensions.h"
 #include "formats/request.h"
 #include "ir/editor.h"
 
-namespace npu::onnx {
+namespace npu::lowering {
 
 using Id = ir::ValueId;
 using Ids = std::vector<Id>;
+
+// These two are computed in f32, and only graph inputs and outputs really have them.
+constexpr bool is_half(ir::Type type) { return type == ir::Type::kF16 || type == ir::Type::kBF16; }
 
 // An editor that also knows what a subgraph captures, and the dimensions in shape arithmetic. ONNX
 // declares few types and ranks, and how an operator lowers depends on them, so each node's rules
@@ -79,4 +82,4 @@ class Draft {
   Dimensions dimensions_;
 };
 
-}  // namespace npu::onnx
+}  // namespace npu::lowering

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/onnx/dimensions.h"
+#include "formats/lowering/dimensions.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/compressed.h"
 #include "ir/ops/indexing.h"
@@ -12,7 +12,7 @@
 #include "ir/ops/reduce.h"
 #include "ir/ops/shapes.h"
 
-namespace npu::onnx {
+namespace npu::lowering {
 namespace {
 
 using Elements = Dimensions::Elements;
@@ -148,4 +148,4 @@ Elements Dimensions::follow(const ir::Node& node, const ir::Operands& operands) 
   return result;
 }
 
-}  // namespace npu::onnx
+}  // namespace npu::lowering

@@ -8,7 +8,7 @@
 #include "formats/request.h"
 #include "ir/op.h"
 
-namespace npu::onnx {
+namespace npu::lowering {
 
 // Follows dimensions through shape arithmetic. Exporters take a shape apart and put it together
 // again, and one dynamic batch would otherwise hide every other size that passes through there.
@@ -53,4 +53,4 @@ class Dimensions {
   std::unordered_map<ir::ValueId, Elements> shapes_;
 };
 
-}  // namespace npu::onnx
+}  // namespace npu::lowering

@@ -4,12 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "formats/onnx/draft.h"
+#include "formats/lowering/draft.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/reduce.h"
 
-namespace npu::onnx {
+namespace npu::lowering {
 
 using Integers = std::vector<int64_t>;
 using ir::BinaryFunction;
@@ -44,6 +44,8 @@ class Emitter {
   Id integers(const Integers& numbers) { return constant(ir::make_integers(numbers)); }
   Id integer(int64_t number) { return constant(ir::make_constant(Type::kS64, {}, &number)); }
   Id reals(const std::vector<float>& numbers);
+  // The count of numbers must fit the sizes.
+  Id reals(const std::vector<float>& numbers, const ir::Shape& sizes);
   Id scalar(double number, Type type = Type::kF32);
 
   // `declared` is for a rule that reads its output's type or quantization.
@@ -58,10 +60,16 @@ class Emitter {
   Id minus(Id a, Id b) { return binary(BinaryFunction::kSubtract, a, b); }
   Id times(Id a, Id b) { return binary(BinaryFunction::kMultiply, a, b); }
   Id over(Id a, Id b) { return binary(BinaryFunction::kDivide, a, b); }
+  Id equal(Id a, Id b) { return binary(BinaryFunction::kEqual, a, b); }
+  Id greater(Id a, Id b) { return binary(BinaryFunction::kGreater, a, b); }
   Id select(Id condition, Id if_true, Id if_false);
   Id cast(Id x, Type to);
   Id reduce(ReduceFunction function, Id x, const Integers& axes, bool keep_dimensions);
   Id matmul(Id a, Id b, bool transpose_a = false, bool transpose_b = false);
+
+  Id arg_max(Id x, int64_t axis);
+  // 0, 1, ... up to a count that is an integer tensor of one element, as s64.
+  Id count_up(Id count);
 
   // These give a shape as an s64 vector: all of it, or axes [first, last).
   Id shape_of(Id x);
@@ -86,6 +94,8 @@ class Emitter {
   Id slice(Id x, int64_t axis, int64_t begin, int64_t end = INT64_MAX, int64_t step = 1);
   // Pads with real zeros. There is a margin for each axis.
   Id pad(Id x, const std::vector<ir::Margin>& margins);
+  // Takes s64 vectors with an entry for each axis. A negative one crops. The fill is as kPad's.
+  Id pad_or_crop(Id x, Id before, Id after, Id fill = ir::kAbsent);
 
  private:
   Draft& draft_;
@@ -95,4 +105,4 @@ class Emitter {
 // Returns what to pass as `declared` to ask for a type.
 inline ir::Value typed(Type type) { return ir::make_value(type, ir::Shape::unranked()); }
 
-}  // namespace npu::onnx
+}  // namespace npu::lowering

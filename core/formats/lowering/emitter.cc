@@ -1,4 +1,4 @@
-#include "formats/onnx/emitter.h"
+#include "formats/lowering/emitter.h"
 
 #include <algorithm>
 #include <numeric>
@@ -10,7 +10,7 @@
 #include "ir/ops/shapes.h"
 #include "ir/ops/slice.h"
 
-namespace npu::onnx {
+namespace npu::lowering {
 
 int Emitter::rank(Id id) const {
   require_support(shape(id).has_rank(), "the rank of an operand is not known until it runs");
@@ -31,6 +31,13 @@ Integers Emitter::known_integers(Id id, std::string_view role) const {
 
 Id Emitter::reals(const std::vector<float>& numbers) {
   return constant(ir::make_constant(Type::kF32, {std::ssize(numbers)}, numbers.data()));
+}
+
+Id Emitter::reals(const std::vector<float>& numbers, const ir::Shape& sizes) {
+  ir::check_size(sizes);
+  require(sizes.is_fixed() && sizes.elements() == std::ssize(numbers), "it has ",
+          counted(numbers.size(), "number"), " for the shape ", sizes);
+  return constant(ir::make_constant(Type::kF32, sizes, numbers.data()));
 }
 
 Id Emitter::scalar(double number, Type type) {
@@ -73,6 +80,14 @@ Id Emitter::reduce(ReduceFunction function, Id x, const Integers& axes, bool kee
 
 Id Emitter::matmul(Id a, Id b, bool transpose_a, bool transpose_b) {
   return compute(ir::kMatMul, {a, b}, ir::MatMul{transpose_a, transpose_b});
+}
+
+Id Emitter::arg_max(Id x, int64_t axis) {
+  return compute(ir::kArgReduce, {x, integers({axis})}, ir::ArgReduce{}, typed(Type::kS64));
+}
+
+Id Emitter::count_up(Id count) {
+  return compute(ir::kRange, {integer(0), reshape(cast(count, Type::kS64), {}), integer(1)});
 }
 
 Id Emitter::shape_of(Id x) { return compute(ir::kShapeOf, {x}); }
@@ -152,4 +167,13 @@ Id Emitter::pad(Id x, const std::vector<ir::Margin>& margins) {
   return compute(ir::kPad, {x, constant(table)}, ir::Pad{});
 }
 
-}  // namespace npu::onnx
+Id Emitter::pad_or_crop(Id x, Id before, Id after, Id fill) {
+  const Id amounts =
+      concatenate({expand_dimensions(before, {1}), expand_dimensions(after, {1})}, 1);
+  const Id added = binary(BinaryFunction::kMaximum, amounts, integer(0));
+  return compute(ir::kSlice,
+                 {compute(ir::kPad, {x, added, fill}, ir::Pad{}), minus(added, amounts)},
+                 ir::Slice{ir::Slice::Bounds::kMargins});
+}
+
+}  // namespace npu::lowering

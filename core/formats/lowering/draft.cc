@@ -1,17 +1,16 @@
-#include "formats/onnx/draft.h"
+#include "formats/lowering/draft.h"
 
 #include <algorithm>
 #include <set>
 #include <utility>
 
-#include "formats/onnx/tensor.h"
 #include "ir/ops/convert.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/quantized.h"
 #include "ir/ops/shapes.h"
 
-namespace npu::onnx {
+namespace npu::lowering {
 namespace {
 
 // Weights wait for the pass that folds them, which frees each as soon as it is used up.
@@ -233,4 +232,4 @@ ir::Graph Draft::finish(const Ids& outputs) {
   return editor_.finish();
 }
 
-}  // namespace npu::onnx
+}  // namespace npu::lowering
