@@ -24,8 +24,8 @@ def main() -> None:
         "filter",
         nargs="?",
         default="",
-        help="models, tflite, onnx, decoders, nir, gemm, operators, trees, vision, scaling or jobs; "
-        "or part of a case's name",
+        help="models, tflite, onnx, decoders, nir, gemm, operators, trees, vision, scaling "
+        "or jobs; or part of a case's name",
     )
     parser.add_argument("--c-program", type=Path, help="jobs.c, compiled")
     arguments = parser.parse_args()

@@ -1,6 +1,7 @@
 #include "metadata/metadata.h"
 
 #include "base/file.h"
+#include "metadata/bundle.h"
 #include "vision_arguments.h"
 
 using namespace npu;
@@ -24,8 +25,12 @@ namespace {
 
 auto choose_metadata_reader(Options options) {
   const bool is_labels_only = options.take_flag("labels_only").value_or(false);
+  const std::string member = options.take("member").value_or("");
   options.finish();
-  return is_labels_only ? metadata::read_labels : metadata::read_metadata;
+  return [=](Buffer file) {
+    const Buffer model = metadata::take_from_bundle(std::move(file), member);
+    return is_labels_only ? metadata::read_labels(model) : metadata::read_metadata(model);
+  };
 }
 
 }  // namespace
@@ -35,9 +40,9 @@ npu_status npu_metadata_read(const char* path, const npu_option* options, size_t
   return guard([&] {
     npu_metadata*& result = NPU_REQUIRED(out_metadata);
     const auto read = choose_metadata_reader(to_options(options, option_count));
-    const Buffer bytes = read_file(&NPU_REQUIRED(path));
+    Buffer bytes = read_file(&NPU_REQUIRED(path));
     try {
-      result = new npu_metadata(read(bytes));
+      result = new npu_metadata(read(std::move(bytes)));
     } catch (const Error& error) {
       fail(error.kind(), quote(path), ": ", error.detail());
     }

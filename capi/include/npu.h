@@ -535,11 +535,14 @@ NPU_API npu_status npu_generator_set_input(npu_generator* generator, const char*
 
 /* Adds tokens to the conversation, and starts a turn in place of the last. Nothing runs yet. The
  * timeout is for the whole turn. An encoder's output, unless NULL, starts a new conversation. A
- * call that fails changes nothing. max_tokens   Default: 64. stop         Tokens that end the turn.
- * Such a one joins the conversation, but is not given out. temperature  0 takes the likeliest
- * token. Default: 0, or 1 with top_k or top_p. top_k        Draws among so many of the likeliest
- * tokens. top_p        Draws among the fewest that have this share of the probability. seed Makes
- * the draws repeatable. */
+ * call that fails changes nothing.
+ *
+ * max_tokens   Default: 64.
+ * stop         Tokens that end the turn. Such a one joins the conversation, but is not given out.
+ * temperature  0 takes the likeliest token. Default: 0, or 1 with top_k or top_p.
+ * top_k        Draws among so many of the likeliest tokens.
+ * top_p        Draws among the fewest that have this share of the probability.
+ * seed         Makes the draws repeatable. */
 NPU_API npu_status npu_generator_start(npu_generator* generator, const int64_t* tokens,
                                        size_t token_count, const npu_tensor* encoder_output,
                                        const npu_option* options, size_t option_count,
@@ -958,6 +961,7 @@ NPU_API npu_status npu_prediction_result(const npu_prediction* prediction, size_
 typedef struct npu_metadata npu_metadata;
 
 /* From a TFLite or ONNX model. What a file does not state is empty.
+ * member       Which model of a .task bundle, as for npu_graph_load.
  * labels_only  Reads just the labels, from a model or from UTF-8 text. A file with none is then
  *              NPU_INVALID_INPUT. Default: false. */
 NPU_API npu_status npu_metadata_read(const char* path, const npu_option* options,

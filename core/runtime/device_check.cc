@@ -62,13 +62,20 @@ ir::Value sample_input(const Port& port, bool is_nudged) {
   return sample;
 }
 
+// Every run of a model that draws random numbers then draws the same.
+LoadOptions seeded(const LoadOptions& options) {
+  Options given = options.given;
+  if (!options.seed) given.add("seed", "0");
+  return LoadOptions(given);
+}
+
 class Checker {
  public:
   Checker(std::shared_ptr<Context> context, std::string path, const LoadOptions& options,
           const char* version)
       : context_(std::move(context)),
         path_(std::move(path)),
-        options_(options),
+        options_(seeded(options)),
         route_(options.route_for(path_)),
         version_(version) {}
 
@@ -215,10 +222,13 @@ class Checker {
     const Clock::time_point start = Clock::now();
     first_ = run_once(*graph_);
     const Seconds first = Clock::now() - start;
+    const bool is_cix_npu = &route_ == &cix_route() || options_.device.argument == "zhouyi";
     step.cause =
-        "the first run worked, so the driver fails on later ones. On a CIX P1, version 5.11.0 of "
-        "the kernel driver hangs in the second run, and some releases of libnoe need "
-        "reuse_jobs=false";
+        cat("the first run worked, so the driver fails on later ones, or a provider draws random "
+            "numbers",
+            is_cix_npu ? ". Version 5.11.0 of the CIX P1's kernel driver hangs in the second run, "
+                         "and some releases of libnoe need reuse_jobs=false"
+                       : "");
     std::vector<Seconds> times;
     while (std::ssize(times) < 2 ||
            (std::ssize(times) < kRuns && Clock::now() - start < kRunningTime)) {
@@ -297,7 +307,7 @@ class Checker {
 
   const std::shared_ptr<Context> context_;
   const std::string path_;
-  const LoadOptions& options_;
+  const LoadOptions options_;
   const Route& route_;
   const char* const version_;
   DeviceCheck check_;

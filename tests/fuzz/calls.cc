@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "builder.h"
 #include "fixtures.h"
+#include "generator_calls.h"
 #include "stateless_calls.h"
 #include "targets.h"
 
@@ -183,6 +184,13 @@ class Caller {
     npu_job* job = jobs_.any(dice_);
     if (dice_.one_in(4)) succeeded(npu_job_cancel(job));
     if (dice_.one_in(4)) succeeded(npu_job_reset(job));
+    if (dice_.one_in(8)) succeeded(npu_job_rewind(job, dice_.integer()));
+    auto state = NPU_INIT(npu_tensor);
+    if (dice_.one_in(4) && succeeded(npu_job_get_state(job, index(), &state))) {
+      read_bytes(state.data, state.size);
+      const npu_tensor* const states[] = {&state, &state};
+      succeeded(npu_job_set_state(job, states, dice_.below(3)));
+    }
     if (dice_.one_in(2)) {
       succeeded(npu_job_set_option(job, dice_.one_of({"quantize", "profile", "profile", ""}),
                                    dice_.one_of({"true", "true", "false", "1"})));
@@ -274,7 +282,8 @@ void run_calls(std::string_view script) {
   Dice dice = Dice::scripted_by(script);
   // These need nothing of the others, and are far quicker alone.
   if (dice.one_in(2)) {
-    return dice.one_of({call_prepare, call_decoder, call_compute_unit, call_conversion})(dice);
+    return dice.one_of(
+        {call_prepare, call_decoder, call_compute_unit, call_conversion, call_generator})(dice);
   }
   Caller(dice).call_all();
 }

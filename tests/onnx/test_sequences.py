@@ -47,7 +47,8 @@ def test_lists_are_edited_and_mapped(rng, shape):
         three = SequenceInsert(pair, e, one)  four = SequenceInsert(three, x)
         fewer = SequenceErase(four, back)  fewest = SequenceErase(fewer)
         y = ConcatFromSequence<axis = 1>(fewest)
-        mapped = SequenceMap(four, e) <body = m (float[{shape}] p, float[{shape}] q) => (float[{shape}] r) {{
+        mapped = SequenceMap(four, e) <body =
+            m (float[{shape}] p, float[{shape}] q) => (float[{shape}] r) {{
             r = Mul(p, q) }}>
         z = ConcatFromSequence<axis = -1, new_axis = 1>(mapped) }}""")
     check_model(model, {"x": floats(rng, 3, 7, 4)})
@@ -56,7 +57,8 @@ def test_lists_are_edited_and_mapped(rng, shape):
 GROWING = """g (float[4, 5, 3] x, int64 n) => (y, length)
     <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] along = {{{axis}}}, bool yes = {{1}}> {{
     empty = SequenceEmpty()
-    list = Loop(n, yes, empty) <body = b (int64 i, bool c, seq(float[]) s) => (bool d, seq(float[]) t) {{
+    list = Loop(n, yes, empty) <body =
+      b (int64 i, bool c, seq(float[]) s) => (bool d, seq(float[]) t) {{
         d = Identity(c)  end = Add(i, one)  item = Slice(x, zero, end, along)
         t = SequenceInsert(s, item) }}>
     length = SequenceLength(list)
@@ -88,6 +90,42 @@ def test_branches_give_sequences_and_loops_read_them(rng, truth):
     check_model(model, {"x": floats(rng, 2, 3), "c": np.array(truth)})
 
 
+def test_a_long_open_axis_takes_little_memory():
+    model = parsed("""g (float[2, n] x) => (y) {
+        s = SplitToSequence<axis = 1>(x)  y = ConcatFromSequence<axis = 1>(s) }""")
+    x = np.arange(100_000, dtype=np.float32).reshape(2, -1)
+    np.testing.assert_array_equal(npu.load(model, memory_limit=30_000_000).run([x])[0], x)
+
+
+@pytest.mark.parametrize("sizes", [[1, 2], [4, 4], [6, -1]])
+def test_sizes_that_do_not_add_up_are_bad_input(rng, sizes):
+    model = parsed("""g (float[5, 2] x, int64[k] sizes) => (y) {
+        s = SplitToSequence(x, sizes)  y = SequenceLength(s) }""")
+    with pytest.raises(npu.InvalidInputError, match="do not add up"):
+        npu.load(model).run([floats(rng, 5, 2), np.array(sizes)])
+
+
+def test_a_loop_reads_the_list_that_it_began_empty(rng):
+    model = parsed("""g (float[3] x, int64 n) => (y) <bool yes = {1}, int64 back = {-1}> {
+        empty = SequenceEmpty()
+        list = Loop(n, yes, empty) <body =
+          b (int64 i, bool c, seq(float[3]) s) => (bool d, seq(float[3]) t) {
+            d = Identity(c)  later = Cast<to = 9>(i)
+            item = If(later) <
+              then_branch = u () => (float[3] p) { q = SequenceAt(s, back)  p = Add(q, x) },
+              else_branch = v () => (float[3] r) { r = Neg(x) }>
+            t = SequenceInsert(s, item) }>
+        y = ConcatFromSequence<axis = 0, new_axis = 1>(list) }""")
+    check_model(model, {"x": floats(rng, 3), "n": np.array(4)})
+
+
+def test_a_list_leaves_the_graph_as_its_items(rng):
+    graph = npu.load(parsed("g (float[3] x) => (y) { n = Neg(x)  y = SequenceConstruct(x, n) }"))
+    assert [each.name for each in graph.outputs] == ["y.0", "y.1"]
+    x = floats(rng, 3)
+    np.testing.assert_array_equal(graph.run([x]), [x, -x])
+
+
 def test_optionals(rng):
     model = parsed("""g (float[3] x) => (has, lacks, y) {
         full = Optional(x)  none = Optional<type = float[3]>()
@@ -99,7 +137,7 @@ def test_optionals(rng):
 @pytest.mark.parametrize(
     ("nodes", "error", "message"),
     [
-        ("y = SequenceConstruct(x)", npu.UnsupportedError, "only tensors can leave"),
+        ("y = SequenceEmpty()", npu.UnsupportedError, "only tensors can leave"),
         ("s = SequenceConstruct(x)  y = Neg(s)", npu.InvalidModelError, "takes tensors"),
         (
             "s = SequenceConstruct(x)  y = SequenceAt(s, two)",

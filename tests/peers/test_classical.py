@@ -35,10 +35,9 @@ from sklearn import (
     tree,
 )
 from sklearn.base import clone, is_classifier
+from tests.onnx.harness import assert_same, run_onnxruntime
 
 import npu
-
-from tests.onnx.harness import assert_same, run_onnxruntime
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -180,6 +179,13 @@ def test_classifiers(estimator, target):
 def test_one_against_one():
     """Its converter writes a valid model only for classes that are numbers."""
     agree(convert(multiclass.OneVsOneClassifier(svm.LinearSVC()), X, CLASSES), X[TEST])
+
+
+def test_a_classifier_of_several_outputs():
+    estimator, y = multioutput.MultiOutputClassifier(LOGISTIC), np.stack([CLASSES, CLASSES % 2], 1)
+    model = convert(estimator, X, y, options={"zipmap": False}).SerializeToString()
+    labels, chances = run_onnxruntime(model, {"X": X[TEST]})
+    assert_same(npu.load(model).run([X[TEST]]), [labels, *chances])
 
 
 @pytest.mark.parametrize("estimator", OTHERS, ids=short)

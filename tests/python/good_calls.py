@@ -1,9 +1,11 @@
 """A call that works for each callable, in which misuse.py then spoils one argument at a time."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 from builder_cases import IMAGE, OPERATORS
+from command import onnx_model
 from helpers import DATA, floats
 
 import npu
@@ -105,6 +107,10 @@ def public_arguments(name, instance):
         }.get(name, {})
     if isinstance(instance, npu.Generator) and name == "set_input":
         return {"name": "encoder_hidden_states", "value": ENCODED}
+    if name == "quantize_model":
+        product = [("MatMul", ["x", "w"], "y")]
+        model = onnx_model(Path("float.onnx"), product, {"x": [2, 2]}, {"y": [2, 2]}, {"w": SQUARE})
+        return {"model": model, "samples": [[SQUARE]] * 4, "output": "int8.onnx"}
     first_input, output = next(iter(NAMED_INPUTS)), np.empty_like(INPUTS[0])
     per_axis = {"axis": 0, "axis_scales": [0.5, 1], "axis_zero_points": [0, 0]}
     boxes = [np.zeros(BOXES.shape, np.float32)]

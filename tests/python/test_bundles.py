@@ -46,8 +46,15 @@ def test_the_only_model_needs_no_name(method):
 
 @pytest.mark.parametrize("member", [None, "geometry.binarypb"])
 def test_the_models_are_listed_if_none_is_picked(member):
-    with pytest.raises(npu.InvalidArgumentError, match='"detector.tflite", "gestures.task/block'):
+    with pytest.raises(npu.InvalidArgumentError, match=r'tflite", "gestures\.task/block'):
         npu.load(HANDS, member=member)
+
+
+def test_labels_are_read_from_the_only_model():
+    labelled = ADD + bundle({"labels.txt": b"cat\ndog"})
+    assert npu.vision.labels(bundle({"pets.tflite": labelled})) == ("cat", "dog")
+    with pytest.raises(npu.InvalidArgumentError, match="several models"):
+        npu.vision.labels(HANDS)
 
 
 def test_other_files():

@@ -1,7 +1,7 @@
 """npu.check and npu check, on devices that work and on ones that do not."""
 
 import pytest
-from command import npu_command, succeed
+from command import npu_command, onnx_model, succeed
 from delegates import library
 from helpers import BLOCK
 from stand_in import CIX, ONNX
@@ -29,6 +29,13 @@ def test_a_sound_delegate_passes_every_step():
 def test_the_cpu_has_nothing_to_compare_or_restart():
     check = npu.check(BLOCK)
     assert check.passed and steps_that("skipped", check) == ["comparison", "restart"]
+
+
+def test_a_model_that_draws_random_numbers_is_sound(tmp_path):
+    model = onnx_model(
+        tmp_path / "m.onnx", [("RandomUniformLike", ["x"], "y")], {"x": [64]}, {"y": [64]}
+    )
+    assert npu.check(model, isolated=True).passed
 
 
 @pytest.mark.parametrize(

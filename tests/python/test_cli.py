@@ -29,7 +29,7 @@ from helpers import BLOCK, DATA, PATIENCE
 import npu
 from npu.cli import text, wording
 
-COMMANDS = ["devices", "check", "inspect", "run", "bench", "compare"]
+COMMANDS = ["devices", "check", "inspect", "run", "bench", "compare", "eval", "quantize"]
 
 
 def test_devices():
@@ -128,7 +128,7 @@ def test_every_document_is_json_whatever_is_not_finite(tmp_path):
     same_values = identity_model(tmp_path / "a.onnx", [2])
     roots = onnx_model(tmp_path / "b.onnx", [("Sqrt", ["x"], "y")], {"x": [2]}, {"y": [2]})
     values = saved(tmp_path / "x.npy", [-1, np.inf])
-    [output] = as_json("compare", same_values, roots, values)["outputs"]
+    [output] = npu_command("compare", same_values, roots, values, "--json").json["outputs"]
     assert (output["max_error"], output["min_cosine"]) == (None, -1)
     assert as_json("bench", roots, values, "--runs", 1)["runs"] == 1
     node = npu.nir.Flatten(input_type=[np.inf], start_dim=np.nan)

@@ -47,10 +47,12 @@ def test_the_figures_and_the_worst_files(twins):
             "min_cosine": 0,
             "mean_cosine": pytest.approx((1 + 0.8 + 0) / 3),
             "top1_agreement": pytest.approx(2 / 3),
+            "worst_channel": {"axis": 1, "index": 1, "likeness": pytest.approx(4 / 9)},
         }
     ]
     assert [row["input"].rpartition("/")[2] for row in result["worst"]] == ["far.npy", "near.npy"]
-    assert ["y", "z", "3", "1", "0.000000", "66.7%", "0.600000"] in succeed(*twins).rows
+    row = ["y", "z", "3", "1", "0.000000", "66.7%", "0.600000", "1:", "0.4444"]
+    assert row in succeed(*twins).rows
 
 
 @pytest.mark.parametrize(

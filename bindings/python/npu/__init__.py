@@ -16,6 +16,7 @@ from ._graph import Graph, load
 from ._job import Job
 from ._layers import Operand
 from ._outline import Operator, Outline, outline
+from ._quantization import AccuracyError, ModelFigures, Quantization, quantize_model
 from ._reports import Cost, Memory, Report, Step, cost
 from ._typespec import Typespec
 from .errors import (
@@ -35,6 +36,7 @@ from .errors import (
 __version__ = _native.version()
 
 __all__ = [
+    "AccuracyError",
     "Builder",
     "CancelledError",
     "Check",
@@ -55,10 +57,12 @@ __all__ = [
     "Job",
     "LimitError",
     "Memory",
+    "ModelFigures",
     "Operand",
     "Operator",
     "Outline",
     "Placement",
+    "Quantization",
     "Report",
     "Step",
     "TimeoutError",
@@ -75,5 +79,6 @@ __all__ = [
     "load",
     "nir",
     "outline",
+    "quantize_model",
     "vision",
 ]

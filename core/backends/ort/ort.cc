@@ -44,14 +44,19 @@ std::vector<TensorPort> match_ports(const Api& api, Handle session, bool are_inp
     ir::Value& value = model.graph.values[id];
     const auto index =
         static_cast<size_t>(std::ranges::find(names, value.name, printable) - names.begin());
+    const char* const advice =
+        "; ONNX Runtime's device gives only tensors of numbers, so convert a classifier with "
+        "zipmap=False and numbers for its classes, or pick other tensors with the option "
+        "\"outputs\"";
     require_support(index < names.size(), "ONNX Runtime has no port for the tensor ",
-                    quote(value.name));
+                    quote(value.name), advice);
     const Owned type =
         api.own(api.get(are_inputs ? Call::kInputTypeInfo : Call::kOutputTypeInfo, session, index),
                 Call::kReleaseTypeInfo);
     const Handle info = api.get(Call::kAsTensorInfo, type.get());
-    require_support(info != nullptr, quote(value.name), " is not a tensor");
-    const auto code = api.get<int32_t>(Call::kElementType, info);
+    const auto code = info != nullptr ? api.get<int32_t>(Call::kElementType, info) : 0;
+    require_support(code != 0 && code != onnx::proto::kStringType, quote(value.name),
+                    " is a map, a sequence or strings", advice);
     value.type = onnx::element_type(code);
     ports.push_back({names[index], code, value.type});
     // A shape of unknown rank looks like a scalar's. Any other may be only the file's word.

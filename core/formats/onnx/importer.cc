@@ -43,10 +43,12 @@ Id finish_output(Draft& draft, const proto::Declared& declared, const Operand& o
   if (output.form == Form::kClassNames) return draft.name(output.id, declared.name, {"Identity"});
   if (output.form != Form::kTensor) {
     return draft.name(
-        draft.add_opaque({"output"}, output.parts, 1,
-                         cat(quote(declared.name), " is ",
-                             output.is_sequence() ? "a sequence" : "an empty optional",
-                             ", and only tensors can leave a graph"))[0],
+        draft.add_opaque(
+            {"output"}, output.parts, 1,
+            cat(quote(declared.name), " is ",
+                output.is_sequence() ? "a sequence that is empty or of a length unknown at load"
+                                     : "an empty optional",
+                ", and only tensors can leave a graph"))[0],
         declared.name, {});
   }
   const Type type = draft.value(output.id).type;
@@ -82,8 +84,19 @@ ir::Model import_model(std::string_view bytes, const formats::Request& request) 
 
   const std::vector<Operand> results = scope.read(graph);
   Ids outputs;
+  std::vector<const proto::Declared*> declared;
   for (size_t index = 0; index < results.size(); ++index) {
-    outputs.push_back(finish_output(draft, graph.outputs[index], results[index]));
+    const Operand& result = results[index];
+    const proto::Declared& output = graph.outputs[index];
+    // A list whose length is known gives an output for each item.
+    const bool is_list = result.form == Form::kList && !result.parts.empty();
+    if (!is_list) outputs.push_back(finish_output(draft, output, result));
+    for (size_t item = 0; is_list && item < result.parts.size(); ++item) {
+      const std::string name = cat(output.name, ".", item);
+      outputs.push_back(finish_output(draft, {.name = name, .type = output.type},
+                                      {result.parts[item], result.source_type}));
+    }
+    declared.resize(outputs.size(), is_list ? nullptr : &output);
   }
   ir::Model model{.graph = draft.finish(outputs), .is_onnx = true};
   model.declarations.resize(model.graph.values.size());
@@ -92,7 +105,8 @@ ir::Model import_model(std::string_view bytes, const formats::Request& request) 
     model.declarations[model.graph.inputs[index]].dimension_names = {names.begin(), names.end()};
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
-    model.declarations[outputs[index]].shape = declared_shape(graph.outputs[index]);
+    if (declared[index] != nullptr)
+      model.declarations[outputs[index]].shape = declared_shape(*declared[index]);
     model.declarations[outputs[index]].is_output = true;
   }
   return model;

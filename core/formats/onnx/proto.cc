@@ -174,7 +174,8 @@ Declared parse_declared(std::string_view message) {
     if (key == block(9)) declared.other_kind = "an optional";
     return false;
   });
-  for_fields(last_block(type, 1), [&](uint32_t key, Reader& reader) {
+  const std::string_view item = last_block(last_block(type, 4), 1);
+  for_fields(last_block(item.empty() ? type : item, 1), [&](uint32_t key, Reader& reader) {
     if (key == number(1)) declared.type = reader.get_int64();
     if (key == block(2)) parse_shape(view(reader), declared);
     return key == number(1) || key == block(2);

@@ -67,7 +67,7 @@ struct Declared {
   // "a sequence" and the like, or empty for a tensor.
   std::string_view other_kind;
   int64_t type = 0;
-  // -1 where symbolic or unknown.
+  // -1 where symbolic or unknown. For a sequence, they are those of its items.
   std::optional<std::vector<int64_t>> dimensions;
   // One for each dimension, empty unless it is symbolic.
   std::vector<std::string_view> dimension_names;

@@ -8,13 +8,14 @@
 namespace npu::ir {
 
 // Decision trees. It takes x [rows, features], in f32 or f64, and these constants:
-//   roots     s32 [trees]
-//   branches  s32 [n, 4]: a feature, whether NaN passes, and the children for passing and for
-//   failing ranges    f64 [n, 2]: the least and the most value that pass starts    s32 [leaves +
-//   1]: where each leaf's votes begin targets   s32 [votes] weights   f64 [votes]
+// - roots, s32 [trees];
+// - branches, s32 [n, 4]: a feature, whether NaN passes, and the child for passing and for failing;
+// - ranges, f64 [n, 2]: the least and the most value that pass;
+// - starts, s32 [leaves + 1]: where each leaf's votes begin;
+// - the targets, s32, and the weights, f64, of the votes.
+//
 // A child or a root is a later branch, or the complement of a leaf's number. The result is [rows,
-// targets]: the weights of the leaves reached, combined in the trees' order. A target with no vote
-// is 0.
+// targets]: the weights of the leaves reached, combined in the trees' order, or 0 if there is none.
 struct Forest {
   enum Input { kFeatures, kRoots, kBranches, kRanges, kStarts, kTargets, kWeights, kInputs };
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import __version__
 from ..errors import invalid_argument
-from . import bench, check, compare, devices, inspect, run
+from . import bench, check, compare, devices, evaluate, inspect, quantize, run
 from .documents import print_error
 from .failures import Exit, describe_failure, wants_tracebacks
 from .text import note
@@ -23,6 +23,8 @@ _COMMANDS = {
     "run": run,
     "bench": bench,
     "compare": compare,
+    "eval": evaluate,
+    "quantize": quantize,
 }
 
 
@@ -39,7 +41,7 @@ def make_parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.Argum
     """That of `npu` itself, and each command's."""
     parser = _Parser(
         prog="npu",
-        description="Inspects, runs, times and compares .tflite, .onnx, .nir and .cix models.",
+        description="Inspects, runs, measures and quantizes .tflite, .onnx, .nir and .cix models.",
         epilog="npu COMMAND --help describes a command.",
         allow_abbrev=False,
     )

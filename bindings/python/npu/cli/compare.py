@@ -6,29 +6,34 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .._agreement import Channels, Matches
 from .._descriptor import Descriptor, is_quantized
 from .._graph import Graph
 from .._types import Array, spell, type_of
 from ..errors import invalid_argument, invalid_input
 from . import options, values
+from .answers import add_answer_options
 from .arrays import convert, with_batch
 from .batch import for_each
-from .differences import Difference, Summary, combine, measure
+from .differences import Difference, combine, measure
 from .documents import print_json
 from .failures import Exit, Failure, naming
 from .inputs import find_inputs, pixel_masks, read_sample, without_pixel_mask
+from .layers import Layers, show_layers
+from .objects import ObjectMatcher
 from .pairing import label, pair_up
 from .pictures import Picture, TwinPreparer, add_picture_options
 from .samples import Sample
-from .tensors import fits, real_values, rearranged
+from .tensors import fits, in_one_shape, real_values, rearranged
 from .text import note, show, show_section, table
 from .wording import counted, number
 
-SUMMARY = "runs two models, or one on two devices, and measures how their outputs differ"
+SUMMARY = "runs two models, or one on two devices, and judges whether their answers differ"
 USAGE = "A B INPUT... [options]"
 EXAMPLES = """examples:
   npu compare int8.tflite float.tflite photos/ --min-top1 0.98
-  npu compare model.cix model.onnx photos/ --mean 127.5 --std 127.5 --min-cosine 0.99
+  npu compare float.onnx int8.onnx photos/ --layers
+  npu compare model.cix model.onnx photos/ --mean 127.5 --std 127.5 --min-top1 0.95
   npu compare model.tflite model.tflite photos/ --device-b delegate:libteflon.so"""
 
 
@@ -36,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="a model")
     parser.add_argument("b", metavar="B", help="another model, or the same one")
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help="as for npu run on A")
-    parser.add_argument("--device-a", metavar="DEVICE", help="cpu, noe or delegate:PATH, for A")
+    parser.add_argument("--device-a", metavar="DEVICE", help="as --device, for A")
     parser.add_argument("--device-b", metavar="DEVICE", help="the same for B")
     parser.add_argument(
         "--worst", type=values.count, default=5, metavar="N", help="files to list (default: 5)"
@@ -47,6 +52,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="A=B",
         help="an input or output of A, and the one of B that stands for it; repeat for each",
+    )
+    parser.add_argument(
+        "--layers", action="store_true", help="give the error at each tensor that both models name"
     )
     options.add_timeout(parser)
     group = parser.add_argument_group("thresholds", "The exit code is 3 if an output misses one.")
@@ -59,6 +67,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--min-top1", type=values.fraction, metavar="X", help="the least agreement, from 0 to 1"
     )
+    group.add_argument(
+        "--min-kept",
+        type=values.fraction,
+        default=0.9,
+        metavar="X",
+        help="the least share of objects that both find (default: 0.9)",
+    )
+    group.add_argument(
+        "--min-channel",
+        type=values.real,
+        default=0.25,
+        metavar="X",
+        help="the least likeness of any channel, from -1 to 1 (default: 0.25)",
+    )
+    add_answer_options(parser)
     add_picture_options(parser)
     options.add_load_options(parser, has_one_device=False)
 
@@ -121,13 +144,32 @@ def _pair_all(
     return pairs[0], pairs[1]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Measured:
+    """One sample. Outputs that list the objects found may differ in shape, and have no entry."""
+
+    name: str
+    differences: dict[int, Difference]
+    matches: Matches | None
+
+    def badness(self) -> tuple[float, ...]:
+        summary = combine(list(self.differences.values()))
+        missed = self.matches.count - self.matches.kept if self.matches else 0
+        return -missed, summary.min_cosine, -summary.max_error
+
+
 class _Comparison:
     def __init__(self, a: Graph, b: Graph, arguments: argparse.Namespace) -> None:
         self._a, self._b, self._arguments = a, b, arguments
         self._input_pairs, self.output_pairs = _pair_all(a, b, arguments)
         self._preparers = [TwinPreparer([(a, i), (b, j)], arguments) for i, j in self._input_pairs]
+        self._objects = ObjectMatcher(a, b, self.output_pairs, arguments)
+        self.channels = [Channels() for _ in self.output_pairs]
+        self.layers = Layers(a, b, arguments) if arguments.layers else None
 
-    def _share(self, sample: Sample, contents: Sequence[Array]) -> tuple[list[Array], list[Array]]:
+    def _share(
+        self, sample: Sample, contents: Sequence[Array]
+    ) -> tuple[list[Array], list[Array], Sequence[Picture | None]]:
         for_a, for_b = [], {}
         pictures: Sequence[Picture | None] = [None, None]
         for i, j in self._input_pairs:
@@ -143,49 +185,78 @@ class _Comparison:
         return (
             for_a + pixel_masks(self._a.inputs[count:], pictures[0]),
             [for_b[j] for j in sorted(for_b)] + pixel_masks(self._b.inputs[count:], pictures[1]),
+            pictures,
         )
 
     def _run(self, name: str, graph: Graph, inputs: list[Array]) -> list[Array]:
         with naming(name):
-            outputs = graph.run(inputs, self._arguments.timeout)
-        return [real_values(*each) for each in zip(outputs, graph.outputs, strict=True)]
+            return graph.run(inputs, self._arguments.timeout)
 
-    def __call__(self, sample: Sample) -> Iterator[tuple[str, list[Difference]]]:
+    def __call__(self, sample: Sample) -> Iterator[_Measured]:
         for moment, contents in read_sample(sample, self._a.inputs):
+            for_a, for_b, pictures = self._share(sample, contents)
+            from_a = self._run(self._arguments.a, self._a, for_a)
+            from_b = self._run(self._arguments.b, self._b, for_b)
+            matches = self._objects.match(from_a, from_b, pictures)
+            differences = self._measure(from_a, from_b, has_objects=matches is not None)
+            if self.layers:
+                self.layers.add(for_a, for_b)
             name = f"{sample.name}, {moment}" if moment else sample.name
-            yield name, self._measure(*self._share(sample, contents))
+            yield _Measured(name, differences, matches)
 
-    def _measure(self, for_a: list[Array], for_b: list[Array]) -> list[Difference]:
-        from_a = self._run(self._arguments.a, self._a, for_a)
-        from_b = self._run(self._arguments.b, self._b, for_b)
-        differences = []
-        for i, j in self.output_pairs:
-            a, b = from_a[i], from_b[j]
-            # A .cix may know no shape, and then the other's says what the values are.
-            if a.ndim == 1:
-                a = rearranged(a, b.shape)
-            b = rearranged(b, a.shape)
-            if a.shape != b.shape:
+    def _measure(
+        self, from_a: list[Array], from_b: list[Array], has_objects: bool
+    ) -> dict[int, Difference]:
+        differences = {}
+        for column, (i, j) in enumerate(self.output_pairs):
+            ours, theirs = self._a.outputs[i], self._b.outputs[j]
+            a, b = in_one_shape(real_values(from_a[i], ours), real_values(from_b[j], theirs))
+            if a.shape == b.shape:
+                differences[column] = measure(a, b, ours)
+                if not has_objects and not self._objects.classifies and not ours.is_spike_train:
+                    self.channels[column].add(a, b)
+            elif not has_objects:
                 raise invalid_input(
-                    f'output "{self._a.outputs[i].name}" of A is {spell("", a.shape)}, '
-                    f'but "{self._b.outputs[j].name}" of B is {spell("", b.shape)}'
+                    f'output "{ours.name}" of A is {spell("", a.shape)}, '
+                    f'but "{theirs.name}" of B is {spell("", b.shape)}'
                 )
-            differences.append(measure(a, b, self._a.outputs[i]))
         return differences
 
 
-def _missed(outputs: Sequence[dict[str, Any]], arguments: argparse.Namespace) -> list[str]:
+def _missed(
+    outputs: Sequence[dict[str, Any]], objects: Matches | None, arguments: argparse.Namespace
+) -> list[str]:
     limits = [
         ("max_error", "an error", "above --max-error", arguments.max_error, 1),
         ("min_cosine", "a cosine", "below --min-cosine", arguments.min_cosine, -1),
         ("top1_agreement", "a top-1 agreement", "below --min-top1", arguments.min_top1, -1),
     ]
-    return [
+    missed = []
+    if objects and objects.agreement < arguments.min_kept:
+        share = f"{objects.agreement:.1%}, below --min-kept {arguments.min_kept:g}"
+        missed.append(f"B's objects differ from A's: {objects}, which is {share}")
+    missed += [
         f'output "{output["a"]}" has {noun} of {output[key]:.7g}, {words} {limit:.7g}'
         for key, noun, words, limit, sign in limits
         for output in outputs
         if limit is not None and output[key] is not None and not sign * output[key] <= sign * limit
     ]
+    return missed + [
+        f'channel {worst["index"]} on axis {worst["axis"]} of output "{output["a"]}" has a '
+        f"likeness of {worst['likeness']:.3g}, below --min-channel {arguments.min_channel:g}"
+        for output in outputs
+        if (worst := output["worst_channel"]) and worst["likeness"] < arguments.min_channel
+    ]
+
+
+def _worst_channel(channels: Channels) -> dict[str, Any] | None:
+    worst = channels.worst()
+    return worst and {"axis": channels.axis, "index": worst[0], "likeness": worst[1]}
+
+
+def _counts(matches: Matches | None) -> dict[str, Any] | None:
+    names = ("kept", "changed", "lost", "gained", "agreement")
+    return {name: getattr(matches, name) for name in names} if matches else None
 
 
 def _compare(a: Graph, b: Graph, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -203,29 +274,35 @@ def _compare(a: Graph, b: Graph, arguments: argparse.Namespace) -> dict[str, Any
         raise invalid_input(f"none of the {len(failures)} samples could be compared")
     outputs = [
         {"a": a.outputs[i].name, "b": b.outputs[j].name}
-        | dataclasses.asdict(combine([differences[column] for _, differences in measured]))
+        | dataclasses.asdict(
+            combine([each.differences[column] for each in measured if column in each.differences])
+        )
+        | {"worst_channel": _worst_channel(comparison.channels[column])}
         for column, (i, j) in enumerate(pairs)
     ]
     if arguments.min_top1 is not None and all(each["top1_agreement"] is None for each in outputs):
         raise invalid_argument("--min-top1 needs an output with a score for each class")
 
-    def badness(file: tuple[str, Summary]) -> tuple[float, float]:
-        return file[1].min_cosine, -file[1].max_error
-
-    files = sorted(((name, combine(differences)) for name, differences in measured), key=badness)
-    missed = _missed(outputs, arguments)
+    matched = [each.matches for each in measured if each.matches]
+    objects = sum(matched, Matches()) if matched else None
+    if objects and not objects.count:
+        note("neither model is sure of any object in these samples, so they prove little")
+    missed = _missed(outputs, objects, arguments)
     return {
         "a": {"model": arguments.a, "device": a.device},
         "b": {"model": arguments.b, "device": b.device},
         "samples": len(measured),
+        "objects": _counts(objects),
         "outputs": outputs,
+        "layers": comparison.layers and comparison.layers.rows(),
         "unpaired": {
             side: [each.name for index, each in enumerate(graph.outputs) if index not in paired]
             for side, graph, paired in zip("ab", (a, b), zip(*pairs, strict=True), strict=True)
         },
         "worst": [
-            {"input": name} | dataclasses.asdict(summary)
-            for name, summary in files[: arguments.worst]
+            {"input": each.name, "objects": _counts(each.matches)}
+            | dataclasses.asdict(combine(list(each.differences.values())))
+            for each in sorted(measured, key=_Measured.badness)[: arguments.worst]
         ],
         "failures": failures,
         "missed": missed,
@@ -238,10 +315,21 @@ def _figures(row: dict[str, Any]) -> tuple[str, ...]:
     return number(row["max_error"]), number(row["mean_error"]), f"{row['min_cosine']:.6f}", top1
 
 
+def _objects(row: dict[str, Any]) -> str:
+    counts = row["objects"]
+    return str(Matches(*list(counts.values())[:4])) if counts else ""
+
+
+def _channel(row: dict[str, Any]) -> str:
+    return "{index}: {likeness:.4f}".format(**row["worst_channel"]) if row["worst_channel"] else ""
+
+
 def _show(result: dict[str, Any]) -> None:
     failed = f", and {len(result['failures']):,} that failed" * bool(result["failures"])
     rows = [(side.upper(), "{model} on {device}".format(**result[side])) for side in "ab"]
     rows.append(("Samples", f"{result['samples']:,}{failed}"))
+    if result["objects"]:
+        rows.append(("Objects", f"{_objects(result)}: {result['objects']['agreement']:.1%} agree"))
     rows += [
         (f"Only in {side.upper()}", ", ".join(names))
         for side, names in result["unpaired"].items()
@@ -250,13 +338,14 @@ def _show(result: dict[str, Any]) -> None:
     show(*table(["", ""], rows))
     headings = [">max error", ">mean error", ">min cosine", ">same top-1"]
     outputs = [
-        (row["a"], row["b"], *_figures(row), f"{row['mean_cosine']:.6f}")
+        (row["a"], row["b"], *_figures(row), f"{row['mean_cosine']:.6f}", _channel(row))
         for row in result["outputs"]
     ]
-    show_section("Outputs", table(["A", "B", *headings, ">mean cosine"], outputs))
+    show_section("Outputs", table(["A", "B", *headings, ">mean cosine", ">worst channel"], outputs))
     if result["samples"] > 1:
-        worst = [(row["input"], *_figures(row)) for row in result["worst"]]
-        show_section("Worst files", table(["file", *headings], worst))
+        worst = [(row["input"], *_figures(row), _objects(row)) for row in result["worst"]]
+        show_section("Worst files", table(["file", *headings, "objects"], worst))
+    show_layers(result["layers"] or [])
 
 
 def execute(arguments: argparse.Namespace) -> Exit:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -77,9 +78,9 @@ def combine(differences: Sequence[Difference]) -> Summary:
     values = sum(each.values for each in differences)
     rows = sum(each.rows for each in differences)
     return Summary(
-        max_error=max(each.max_error for each in differences),
+        max_error=max((each.max_error for each in differences), default=math.nan),
         mean_error=sum(each.total_error for each in differences) / max(values, 1),
-        min_cosine=min(each.cosine for each in differences),
-        mean_cosine=sum(each.cosine for each in differences) / len(differences),
+        min_cosine=min((each.cosine for each in differences), default=math.nan),
+        mean_cosine=statistics.fmean([each.cosine for each in differences] or [math.nan]),
         top1_agreement=sum(each.agreeing for each in differences) / rows if rows else None,
     )

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from .. import vision
+from .._extras import import_extra
 from .._types import Array
-from ..errors import Error, UnsupportedError, invalid_input
+from ..errors import Error, invalid_input
 from .progress import progress
 from .samples import Source
 
@@ -46,13 +47,7 @@ class Frame:
 
 
 def import_av() -> ModuleType:
-    try:
-        import av
-    except ImportError as error:
-        raise UnsupportedError(
-            "unsupported: video needs PyAV, the extra \"video\": pip install 'npu-runtime[video]'"
-        ) from error
-    return av
+    return import_extra("av", "video")
 
 
 def _seek_each(image: Any) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -10,7 +10,7 @@ from tqdm import tqdm
 T = TypeVar("T")
 
 
-def progress(items: Iterable[T], total: int | None, unit: str) -> Iterator[T]:
+def progress(items: Iterable[T], total: int | None, unit: str) -> Generator[T, None, None]:
     is_shown = total != 1 and sys.stderr is not None and sys.stderr.isatty()
     # A serial console reports no size, and tqdm would then show nothing.
     columns, rows = shutil.get_terminal_size()

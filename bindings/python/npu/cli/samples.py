@@ -92,7 +92,7 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _list_folder(folder: Path) -> list[Source]:
+def list_folder(folder: Path, *, is_quiet: bool = False) -> list[Source]:
     paths = sorted(_walk(folder), key=_in_natural_order)
     # Videos are long, so those among photographs are run only if they are named.
     has_stills = any(path.suffix.lower() in _SUFFIXES for path in paths)
@@ -102,7 +102,8 @@ def _list_folder(folder: Path) -> list[Source]:
         raise invalid_input(
             f'"{folder}" holds no picture or video, and no .npy, .npz, .bin or .raw file'
         )
-    if others := [path for path in paths if path.suffix.lower() not in suffixes]:
+    others = [path for path in paths if path.suffix.lower() not in suffixes]
+    if others and not is_quiet:
         note(f'passing over {counted(len(others), "file")} of other kinds, such as "{others[0]}"')
     return [Source(path, within=path.relative_to(folder)) for path in known]
 
@@ -116,7 +117,7 @@ def names_array(word: str) -> bool:
 
 def _expand(word: str) -> list[Source]:
     if os.path.isdir(word):
-        return _list_folder(Path(word))
+        return list_folder(Path(word))
     if os.path.exists(word):
         return [Source(Path(word))]
     archive = re.fullmatch(r"(.*?\.npz):(.+)", word, re.IGNORECASE | re.DOTALL)

@@ -50,6 +50,14 @@ def rearranged(array: Array, shape: Shape | None) -> Array:
     return array
 
 
+def in_one_shape(a: Array, b: Array) -> tuple[Array, Array]:
+    """Their shapes still differ if `rearranged` cannot make one of the other."""
+    # A .cix may know no shape, and then the other's says what the values are.
+    if a.ndim == 1:
+        a = rearranged(a, b.shape)
+    return a, rearranged(b, a.shape)
+
+
 def class_scores(array: Array, tensor: Descriptor) -> Array | None:
     """[batch, classes], if real values could be a score for each class. Spikes are counted."""
     if tensor.is_spike_train:

@@ -94,6 +94,11 @@ void import_loop(NodeReader& reader) {
   Results forms(2);
   for (const Operand& variable : variables) {
     ir::Shape& item = forms.emplace_back(either_form(reader, variable, reader, variable)).item;
+    const size_t input = forms.size() - 1;
+    // An empty sequence has no item to tell their rank.
+    if (!item.has_rank() && variable.is_sequence() && input < body.inputs.size() &&
+        body.inputs[input].dimensions)
+      item = ir::Shape(*body.inputs[input].dimensions);
     if (item.has_rank()) item = ir::Shape::dynamic(item.rank());
   }
   Results last_forms(variables.size());

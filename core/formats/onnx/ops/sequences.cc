@@ -60,7 +60,7 @@ Id total_of(Emitter& emit, ReduceFunction function, Id vector) {
 
 int item_rank(const Operand& sequence) {
   require_support(sequence.item.has_rank(),
-                  "the rank of its sequence's items is not known until it runs");
+                  "the rank of its sequence's items is neither known at load nor declared");
   return sequence.item.rank();
 }
 
@@ -69,9 +69,15 @@ int item_rank(const Operand& sequence) {
 Id joined_rows(Emitter& emit, Id sizes, Id outer) {
   const Id starts = starts_of(emit, sizes);
   const Id along = emit.count_up(total_of(emit, ReduceFunction::kSum, sizes));
-  const Id has_ended = emit.binary(BinaryFunction::kGreaterEqual,
-                                   emit.expand_dimensions(along, {1}), emit.plus(starts, sizes));
-  const Id items = emit.reduce(ReduceFunction::kSum, emit.cast(has_ended, Type::kS64), {1}, false);
+  // Each position's item is the count of those that have ended by then.
+  const Id nothing =
+      emit.broadcast(emit.integer(0), emit.plus(emit.shape_of(along), emit.integer(1)));
+  const Id ends = emit.compute(
+      ir::kScatter,
+      {nothing, emit.expand_dimensions(emit.plus(starts, sizes), {1}), emit.integer(1)},
+      ir::Scatter{ir::Combine::kAdd});
+  const Id items = emit.slice(
+      emit.compute(ir::kCumulativeSum, {ends, emit.integer(0)}, ir::CumulativeSum{}), 0, 0, -1);
   const Id first =
       emit.plus(along, emit.times(emit.gather(starts, items), emit.minus(outer, emit.integer(1))));
   return emit.reshape(emit.plus(first, emit.times(emit.expand_dimensions(emit.count_up(outer), {1}),
@@ -179,9 +185,10 @@ void import_split_to_sequence(NodeReader& reader) {
   Integers along(rank);
   along[axis] = 1;
   const Id whole = reader.shape_of(x);
-  Id table = reader.select(reader.cast(reader.integers(along), Type::kPred),
-                           reader.expand_dimensions(sizes, {1}), whole);
-  const Id counts = reader.reduce(ReduceFunction::kProduct, table, {1}, false);
+  const auto sizes_with = [&](Id own) {
+    return reader.select(reader.cast(reader.integers(along), Type::kPred),
+                         reader.expand_dimensions(own, {1}), whole);
+  };
   ir::Shape item;
   Integers kept;
   for (int each = 0; each < rank; ++each) {
@@ -189,8 +196,17 @@ void import_split_to_sequence(NodeReader& reader) {
     item.push_back(each != axis ? reader.shape(x)[each] : reader.has_input(1) ? ir::kDynamic : 1);
     kept.push_back(each);
   }
-  table = reader.gather(table, reader.integers(kept), 1);
-  const Id elements = reader.reshape(rearranged(reader, x, whole, axis, sizes, false), {-1});
+  const Id table = reader.gather(sizes_with(sizes), reader.integers(kept), 1);
+  const Id adds_up =
+      reader.equal(total_of(reader, ReduceFunction::kSum, reader.unary(UnaryFunction::kAbs, sizes)),
+                   reader.dimension(x, axis));
+  const Id are_plain =
+      reader.equal(total_of(reader, ReduceFunction::kSum, sizes), reader.dimension(x, axis));
+  const Id checked =
+      reader.compute(ir::kGuard, {reader.binary(BinaryFunction::kAnd, adds_up, are_plain), sizes},
+                     ir::Guard{true, "its sizes do not add up to the length of its axis"});
+  const Id counts = reader.reduce(ReduceFunction::kProduct, sizes_with(checked), {1}, false);
+  const Id elements = reader.reshape(rearranged(reader, x, whole, axis, checked, false), {-1});
   reader.give({.source_type = reader.source_type(0),
                .form = Form::kPacked,
                .parts = {elements, counts, reader.reshape(table, {-1})},
@@ -275,7 +291,9 @@ OperatorRows sequence_operators() {
   };
   return {
       row("ConcatFromSequence", "axis new_axis", "", import_concat_from_sequence),
-      row("SequenceAt", "", "", import_sequence_at),
+      row("SequenceAt", "",
+          "Unless the position and the length are known at load, the items must have one rank",
+          import_sequence_at),
       {"SequenceConstruct", "", "", import_sequence_construct},
       {"SequenceEmpty", "dtype", "", import_sequence_empty},
       row("SequenceErase", "", "The position and the length must be known at load",

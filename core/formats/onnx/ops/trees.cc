@@ -337,7 +337,13 @@ void import_tree_classifier(NodeReader& reader) {
       (transform == PostTransform::kNone || transform == PostTransform::kProbit) &&
       std::ranges::all_of(trees.votes, [](const Trees::Vote& vote) { return vote.weight >= 0; });
   for (Trees::Vote& vote : trees.votes) vote.target = 0;
-  if (base.size() == 2) base.erase(base.begin());
+  require_support(
+      transform != PostTransform::kSoftmax && transform != PostTransform::kSoftmaxOfNonzero,
+      "it takes the softmax of two classes of which one has no score, which ONNX leaves undefined");
+  require_support(
+      base.size() != 2 || base[0] == base[1],
+      "its two classes have one score and two base_values, which ONNX leaves undefined");
+  if (base.size() == 2) base.pop_back();
   classes.give_binary(
       plus_base(reader, forest_scores(reader, std::move(trees), 1, Aggregate::kSum), base),
       are_chances);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "backends/cpu/engine/kernel.h"
@@ -89,9 +90,7 @@ class ForestKernel final : public Kernel {
               const int64_t count = std::min(block, rows - first);
               for (int64_t row = 0; row < count; ++row) {
                 keys[row * stride] = 0;
-                std::transform(context.in<Real>(0) + (first + row) * width,
-                               context.in<Real>(0) + (first + row) * width + features_,
-                               keys + row * stride, [](Real value) { return key_of(value); });
+                write_keys(context.in<Real>(0) + (first + row) * width, keys + row * stride);
               }
               score(keys, stride, count, context.out<Real>() + first * forest_.targets);
             }
@@ -104,6 +103,7 @@ class ForestKernel final : public Kernel {
 
  private:
   using Key = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+  using Signed = std::make_signed_t<Key>;
 
   // A key passes if key - low <= span, which wraps. A leaf leads to itself, and has the ends of its
   // votes.
@@ -126,12 +126,28 @@ class ForestKernel final : public Kernel {
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
   // Keys are in the order of their numbers. That of NaN is 0, which lies next to both ends.
-  static Key key_of(Real value) {
-    constexpr Key kSign = Key{1} << (8 * sizeof(Key) - 1);
-    const auto bits = std::bit_cast<Key>(value);
-    const Key size = bits & ~kSign;
-    const Key key = (bits & kSign) != 0 ? kSign - size : kSign + size;
-    return size > std::bit_cast<Key>(std::numeric_limits<Real>::infinity()) ? 0 : key;
+  template <class Bits>
+  static Bits key_of_bits(Bits bits) {
+    constexpr Signed kSign = std::numeric_limits<Signed>::min();
+    const Bits size = bits & ~kSign;
+    const Bits key = (bits < 0 ? -size : size) ^ kSign;
+    return size > std::bit_cast<Signed>(std::numeric_limits<Real>::infinity()) ? Bits{} : key;
+  }
+  static Key key_of(Real value) { return key_of_bits(std::bit_cast<Signed>(value)); }
+
+  // For a single tree this is half of the work.
+  void write_keys(const Real* values, Key* keys) const {
+    typedef Signed Vector __attribute__((vector_size(16)));
+    constexpr int64_t kLanes = sizeof(Vector) / sizeof(Key);
+    const int64_t count = features_;
+    int64_t at = 0;
+    for (; at + kLanes <= count; at += kLanes) {
+      Vector bits;
+      std::memcpy(&bits, values + at, sizeof bits);
+      bits = key_of_bits(bits);
+      std::memcpy(keys + at, &bits, sizeof bits);
+    }
+    for (; at < count; ++at) keys[at] = key_of(values[at]);
   }
 
   // The key of the nearest number that is not past the bound, on the side that `inward` is on.
@@ -213,7 +229,8 @@ class ForestKernel final : public Kernel {
   // The walks are taken tree by tree, so those side by side are of one tree unless the rows are
   // few.
   template <class Combine>
-  void walk(const Key* keys, int64_t stride, int64_t rows, Real* out, Combine combine) const {
+  [[gnu::noinline]] void walk(const Key* keys, int64_t stride, int64_t rows, Real* out,
+                              Combine combine) const {
     const auto* leaves = reinterpret_cast<const std::byte*>(nodes_.data() + first_leaf_);
     const auto node_at = [leaves](int64_t offset) -> const Node& {
       return *reinterpret_cast<const Node*>(leaves + offset);

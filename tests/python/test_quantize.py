@@ -1,0 +1,141 @@
+"""npu.quantize_model and npu quantize. tests/peers has real models."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from command import DIGITS, as_json, npu_command, onnx_model, refusal, saved
+from PIL import Image
+from vision_models import SETTINGS, Writer, yolov8
+
+import npu
+from npu._quantization.calibration import FilterRounder, Histogram
+
+
+@pytest.fixture
+def detector(tmp_path):
+    """One scale cannot hold both its boxes, of up to 640 pixels, and its scores."""
+    settings = SETTINGS | {"imgsz": "[64, 640]"}
+    (tmp_path / "m.onnx").write_bytes(yolov8(shape=(1, 3, 64, 640), task="detect", **settings))
+    (tmp_path / "photos").mkdir()
+    colours = np.uint8([[255, 0, 0], [0, 0, 255], [0, 0, 0], [0, 255, 0]])
+    for number in range(8):
+        cells = colours[np.random.default_rng(number).integers(4, size=(2, 20))]
+        Image.fromarray(cells.repeat(32, 0).repeat(32, 1)).save(tmp_path / f"photos/{number}.png")
+    return tmp_path / "m.onnx", tmp_path / "photos", tmp_path / "out.onnx"
+
+
+def test_a_detectors_head_stays_in_float(detector):
+    model, photos, output = detector
+    report = npu.quantize_model(model, photos, output)
+    assert (report.measure, report.agreement, report.calibrated, report.held_back) == (
+        "objects",
+        1,
+        6,
+        2,
+    )
+    assert report.float_layers and report.float_share == 0
+    assert report.after.size == output.stat().st_size
+    assert as_json("compare", model, output, photos)["objects"]["agreement"] == 1
+    assert any("s8" in step.kernel for step in npu.load(output).plan())
+
+    written = onnx.load(output)
+    onnx.checker.check_model(written)
+    assert written.metadata_props == onnx.load(model).metadata_props
+    graph = npu.load(output)
+    tensor, _ = npu.vision.prepare(photos / "0.png", graph.inputs[0])
+    [theirs] = onnxruntime.InferenceSession(output).run(None, {"image": tensor})
+    np.testing.assert_allclose(graph.run([tensor])[0], theirs, rtol=0.02, atol=0.02)
+
+
+def test_the_command(detector):
+    model, photos, output = detector
+    outcome = npu_command("quantize", model, photos, "-o", output)
+    assert (outcome.code, outcome.err) == (0, "")
+    assert [row[0] for row in outcome.rows[1:4]] == ["Size", "Time", "Agreement"]
+    assert "being read" in refusal("quantize", model, photos, "-o", model)
+    assert "quantized already" in refusal(
+        "quantize", output, photos, "-o", output.with_name("q.onnx")
+    )
+    assert "at least 4 samples" in refusal("quantize", model, photos / "0.png", "-o", output)
+    assert "not an .onnx" in refusal("quantize", DIGITS, photos, "-o", output)
+
+
+@pytest.fixture
+def regressor(tmp_path):
+    random = np.random.default_rng(0)
+    weights = {name: random.standard_normal((16, 16)).astype(np.float32) for name in "vw"}
+    nodes = [("MatMul", ["x", "v"], "h"), ("Relu", ["h"], "r"), ("MatMul", ["r", "w"], "y")]
+    model = onnx_model(tmp_path / "m.onnx", nodes, {"x": [8, 16]}, {"y": [8, 16]}, weights)
+    return model, random.uniform(-1, 1, (12, 8, 16)).astype(np.float32), tmp_path / "out.onnx"
+
+
+def test_samples_may_be_arrays(regressor):
+    model, arrays, output = regressor
+    reports = [
+        npu.quantize_model(model, samples, output)
+        for samples in ([[x] for x in arrays], ({"x": x} for x in arrays))
+    ]
+    assert (
+        reports[0].measure == "values" and 0.99 < reports[0].agreement == reports[1].agreement < 1
+    )
+
+
+def test_a_result_that_falls_short_is_not_written(regressor, tmp_path):
+    model, arrays, output = regressor
+    output.write_bytes(b"the one before")
+    with pytest.raises(npu.AccuracyError, match="nothing was written") as caught:
+        npu.quantize_model(model, [[x] for x in arrays], output, min_agreement=1)
+    assert caught.value.report.agreement < 1
+    for number, x in enumerate(arrays):
+        saved(tmp_path / f"in/{number}.npy", x)
+    outcome = npu_command(
+        "quantize", model, tmp_path / "in", "-o", output, "--min-agreement", 1, "--json"
+    )
+    assert (outcome.code, outcome.json["passed"], outcome.json["output"]) == (3, False, None)
+    assert output.read_bytes() == b"the one before"
+
+
+def test_samples_with_nothing_in_them_prove_nothing(detector):
+    model, _, output = detector
+    with pytest.raises(npu.InvalidInputError, match="finds no object"):
+        npu.quantize_model(model, [np.zeros((64, 640, 3), np.uint8)] * 4, output)
+
+
+@pytest.mark.parametrize(
+    ("shape", "groups"), [((6, 4, 3, 3), 1), ((4, 1, 3, 3), 4), ((6, 2, 5), 2)]
+)
+def test_rounding_by_the_inputs_beats_the_nearest(shape, groups):
+    random = np.random.default_rng(0)
+    weights = random.standard_normal(shape).astype(np.float32)
+    scales = np.abs(weights).reshape(shape[0], -1).max(1) / 127
+    per_filter = scales.reshape(-1, *[1] * (len(shape) - 1))
+    smooth = 3 + np.cumsum(random.normal(0, 0.1, (1, 4, *[40] * (len(shape) - 2))), -1).astype(
+        np.float32
+    )
+    rounder = FilterRounder(weights, groups, [])
+    rounder.add(smooth, random)
+
+    def error(rounded):
+        write = Writer(smooth.shape)
+        model = write.model(write("Conv", "image", rounded * per_filter - weights, group=groups))
+        return np.square(npu.load(model).run([smooth])[0]).mean()
+
+    assert error(rounder.round(scales)) < 0.5 * error(np.rint(weights / per_filter))
+
+
+def test_a_range_is_tightened_only_past_rare_values():
+    random = np.random.default_rng(0)
+    even, peaked = Histogram(-1, 1), Histogram(-1, 1)
+    even.add(random.uniform(-1, 1, 10_000), random)
+    peaked.add(random.normal(0, 0.1, 10_000), random)
+    assert (even.best_share(), peaked.best_share()) == (1, 0.5)
+
+
+def test_samples_take_the_forms_that_a_run_does(regressor):
+    model, samples, output = regressor
+    npu.quantize_model(model, [[each] for each in samples], output)
+    expected = output.read_bytes()
+    for form in (np.float64, np.ndarray.tolist):
+        npu.quantize_model(model, [{"x": form(each)} for each in samples], output)
+        assert output.read_bytes() == expected
