@@ -231,10 +231,14 @@ template <int kDepth, bool kHasBytes, bool kHasZeroPoints>
     inputs += 2 * kFactorBytes;
     S32 sums[kDown][kAcross];
     NPU_UNROLL
-    for (int cell = 0; cell < kDown * kAcross; ++cell) {
-      S32& sum = sums[cell / kAcross][cell % kAcross];
-      sum = BlockSums::row_factors<S32>(factors + kFactorBytes, cell / kAcross);
-      if (kHasZeroPoints) sum *= load<S32>(weights + cell % kAcross * kVectorBytes);
+    for (int across = 0; across < kAcross; ++across) {
+      // Loading two sums again takes one instruction, where copying them takes two.
+      if constexpr (BlockSums::kJoined > 1) asm volatile("" : "+r"(factors));
+      NPU_UNROLL
+      for (int down = 0; down < kDown; ++down) {
+        sums[down][across] = BlockSums::row_factors<S32>(factors + kFactorBytes, down);
+        if (kHasZeroPoints) sums[down][across] *= load<S32>(weights + across * kVectorBytes);
+      }
     }
     if (kHasZeroPoints) weights += kAcross * kVectorBytes;
     int64_t at = 0;
@@ -243,17 +247,17 @@ template <int kDepth, bool kHasBytes, bool kHasZeroPoints>
       for (int group = 0; group < kGroups; ++group, at += kGroupDepth)
         BlockSums::add<kHasBytes>(weights, inputs, sums);
     } while (at != depth);
+    F32 column_scales[kAcross];
+    BlockSums::take_scales(weights, column_scales);
     NPU_UNROLL
     for (int cell = 0; cell < kDown * kAcross; ++cell) {
       const int down = cell / kAcross;
       const int across = cell % kAcross;
       keep_in_register(sums[down][across]);
-      const F32 scales =
-          load<F32>(weights + across * kVectorBytes) * BlockSums::row_factors<F32>(factors, down);
+      const F32 scales = column_scales[across] * BlockSums::row_factors<F32>(factors, down);
       totals[down][across] =
           fused_multiply_add(convert<F32>(sums[down][across]), scales, totals[down][across]);
     }
-    weights += kAcross * kVectorBytes;
   }
   const int64_t rows = tile.rows - first_row;
   const int64_t columns = tile.columns - first_vector * kLanes;

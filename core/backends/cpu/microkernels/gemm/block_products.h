@@ -118,6 +118,12 @@ struct BlockSums {
   NPU_INLINE static U32 column_factors(U32 columns, int half) {
     return (U32)splat<uint64x2_t>(((uint64x2_t)columns)[half]);
   }
+  NPU_INLINE static void take_scales(const char*& weights, F32 (&scales)[kAcross]) {
+    int8x16_t loaded[kAcross];
+    load_next(weights, loaded);
+    NPU_UNROLL
+    for (int part = 0; part < kAcross; ++part) scales[part] = (F32)loaded[part];
+  }
   NPU_INLINE static void arrange(Quads& quads) {
     const Quads paired = {vzip1q_u32(quads[0], quads[1]), vzip2q_u32(quads[0], quads[1]),
                           vzip1q_u32(quads[2], quads[3]), vzip2q_u32(quads[2], quads[3])};
@@ -165,6 +171,10 @@ struct BlockSums {
     return splat<V>(load<Factor>(factors + 4 * row));
   }
   NPU_INLINE static U32 column_factors(U32 columns, int /*part*/) { return columns; }
+  NPU_INLINE static void take_scales(const char*& weights, F32 (&scales)[kAcross]) {
+    NPU_UNROLL
+    for (F32& part : scales) part = load<F32>(weights), weights += kVectorBytes;
+  }
   NPU_INLINE static void arrange(Quads& /*quads*/) {}
 
   template <bool kHasBytes>
