@@ -29,8 +29,10 @@ def is_plain_numeric(name):
 
 
 def arrays(values):
+    """Each item of a sequence is an output of its own."""
+    items = [x for value in values for x in (value if isinstance(value, list) else [value])]
     return [
-        numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x) for x in values
+        numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x) for x in items
     ]
 
 

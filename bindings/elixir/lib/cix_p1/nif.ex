@@ -15,7 +15,7 @@ defmodule CixP1.Nif do
   @compile {:autoload, false}
   @on_load :load_library
 
-  @type tensor_type :: 0 | 1
+  @type tensor_type :: 0 | 1 | 2
   @typep result(value) :: CixP1.result(value)
   @typep status :: CixP1.status()
   @typep options :: Options.Native.t()
