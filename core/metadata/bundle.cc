@@ -47,6 +47,7 @@ Buffer take_from_bundle(Buffer file, const std::string& member) {
   const auto found = member.empty() && models.size() == 1 ? models.begin() : models.find(member);
   if (found != models.end()) return found->second.bytes();
   std::vector<std::string> names;
+  names.reserve(models.size());
   for (const auto& [name, model] : models) names.push_back(quote(name));
   fail(ErrorKind::kInvalidArgument,
        member.empty() ? "the bundle holds several models"

@@ -156,6 +156,7 @@ class Checker {
         ++reasons[cat(placement.op, ", as ", placement.reason)];
     }
     std::vector<std::string> parts;
+    parts.reserve(devices.size());
     for (const auto& [device, count] : devices)
       parts.push_back(cat(counted(count, "operator"), " on ", device));
     step.detail = join(parts);

@@ -122,7 +122,7 @@ void Scope::define(std::string_view name, Operand operand) {
 
 void Scope::define_unnamed(std::string_view name, Operand operand) {
   if (name.empty()) return;
-  require(names_.emplace(name, Binding{operand}).second, "tensor ", quote(name),
+  require(names_.emplace(name, Binding{std::move(operand)}).second, "tensor ", quote(name),
           " gets its contents from two places");
 }
 

@@ -75,7 +75,7 @@ void OperatorReader::splice(ir::Graph graph, const std::vector<ir::ValueId>& inp
     emit(ir::kIdentity, {first + graph.outputs[index]}, {outputs[index]});
 }
 
-void OperatorReader::lower(Lowering write, std::vector<ir::ValueId> outputs) {
+void OperatorReader::lower(Lowering write, const std::vector<ir::ValueId>& outputs) {
   lowering::Draft draft(subgraph_.file().request());
   Emitter emitter(draft, source_);
   Ids given;

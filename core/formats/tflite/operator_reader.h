@@ -75,7 +75,7 @@ class OperatorReader {
   // For an operator that takes many nodes. The lowering is given its inputs, with open sizes unless
   // they are constants, and returns a value for each of `outputs`, which by default are its own.
   using Lowering = FunctionRef<Ids(Emitter&, const Ids&)>;
-  void lower(Lowering write, std::vector<ir::ValueId> outputs = {});
+  void lower(Lowering write, const std::vector<ir::ValueId>& outputs = {});
   bool has_spliced() const { return has_spliced_; }
   // The nodes emitted so far. They join the graph only if the whole operator can be read.
   std::vector<ir::Node>& nodes() { return nodes_; }
