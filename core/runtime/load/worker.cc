@@ -62,6 +62,14 @@ void fields(Message& message, Opening& opening) {
           opening.path, opening.is_built, opening.folder);
 }
 
+const Route& route_of(const Opening& opening) {
+  if (opening.route < 0 || opening.route >= std::ssize(routes()) ||
+      (opening.is_probe && routes()[opening.route].probe == nullptr)) {
+    fail(ErrorKind::kDevice, "the worker was asked for a device that it does not know");
+  }
+  return routes()[opening.route];
+}
+
 void load_and_serve(const MessageSocket& host, const Opening& opening) {
   // The host has checked them.
   const LoadOptions options(opening.load_options);
@@ -86,7 +94,7 @@ void load_and_serve(const MessageSocket& host, const Opening& opening) {
       };
     }
     compiled =
-        compile(context.emplace(opening.context_options), source, routes()[opening.route], options);
+        compile(context.emplace(opening.context_options), source, route_of(opening), options);
     const Description& whole = compiled.description;
     server.emplace(*compiled.executable, types_of(whole.inputs, whole.states),
                    types_of(whole.outputs, whole.states));
@@ -104,7 +112,7 @@ void work_for(const MessageSocket& host) {
   std::filesystem::current_path(opening.folder, gone);
   if (!opening.is_probe) return load_and_serve(host, opening);
   isolated::answer(host, [&](MessageWriter& reply) {
-    reply(routes()[opening.route].probe(LoadOptions(opening.load_options).device_settings()));
+    reply(route_of(opening).probe(LoadOptions(opening.load_options).device_settings()));
   });
 }
 
