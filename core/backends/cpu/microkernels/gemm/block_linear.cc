@@ -234,9 +234,11 @@ template <int kDepth, bool kHasBytes, bool kHasZeroPoints>
     for (int across = 0; across < kAcross; ++across) {
       // Loading two sums again takes one instruction, where copying them takes two.
       if constexpr (BlockSums::kJoined > 1) asm volatile("" : "+r"(factors));
+      S32 corrections[kDown];
+      BlockSums::row_factors(factors + kFactorBytes, corrections);
       NPU_UNROLL
       for (int down = 0; down < kDown; ++down) {
-        sums[down][across] = BlockSums::row_factors<S32>(factors + kFactorBytes, down);
+        sums[down][across] = corrections[down];
         if (kHasZeroPoints) sums[down][across] *= load<S32>(weights + across * kVectorBytes);
       }
     }
@@ -248,15 +250,17 @@ template <int kDepth, bool kHasBytes, bool kHasZeroPoints>
         BlockSums::add<kHasBytes>(weights, inputs, sums);
     } while (at != depth);
     F32 column_scales[kAcross];
-    BlockSums::take_scales(weights, column_scales);
+    take_scales(weights, column_scales);
     NPU_UNROLL
     for (int cell = 0; cell < kDown * kAcross; ++cell) {
       const int down = cell / kAcross;
       const int across = cell % kAcross;
-      keep_in_register(sums[down][across]);
-      const F32 scales = column_scales[across] * BlockSums::row_factors<F32>(factors, down);
-      totals[down][across] =
-          fused_multiply_add(convert<F32>(sums[down][across]), scales, totals[down][across]);
+      S32 sum = sums[down][across];
+      keep_in_register(sum);
+      F32 row_scales[kDown];
+      BlockSums::row_factors(factors, row_scales);
+      const F32 scales = column_scales[across] * row_scales[down];
+      totals[down][across] = fused_multiply_add(convert<F32>(sum), scales, totals[down][across]);
     }
   }
   const int64_t rows = tile.rows - first_row;

@@ -98,6 +98,19 @@ NPU_INLINE void add_group(S32& sums, const Quads& quads, const char* inputs) {
 
 #endif
 
+template <int kCount>
+NPU_INLINE void take_scales(const char*& weights, F32 (&scales)[kCount]) {
+#if defined(NPU_DOTPROD) || defined(NPU_I8MM)
+  int8x16_t loaded[kCount];
+  load_next(weights, loaded);
+  NPU_UNROLL
+  for (int part = 0; part < kCount; ++part) scales[part] = (F32)loaded[part];
+#else
+  NPU_UNROLL
+  for (F32& part : scales) part = load<F32>(weights), weights += kVectorBytes;
+#endif
+}
+
 // The kernel for many rows works on a strip of rows by so many vectors of columns.
 inline constexpr int kStripRows = kLanes == 16 ? 6 : kIsNeon ? 4 : kLanes == 8 ? 3 : 2;
 inline constexpr int kStripVectors = 2;
@@ -112,17 +125,12 @@ struct BlockSums {
   static constexpr int kAcross = kStripVectors * 2;
 
   template <class V>
-  NPU_INLINE static V row_factors(const char* factors, int pair) {
-    return load<V>(factors + pair * kVectorBytes);
+  NPU_INLINE static void row_factors(const char* factors, V (&pairs)[kDown]) {
+    NPU_UNROLL
+    for (int pair = 0; pair < kDown; ++pair) pairs[pair] = load<V>(factors + pair * kVectorBytes);
   }
   NPU_INLINE static U32 column_factors(U32 columns, int half) {
     return (U32)splat<uint64x2_t>(((uint64x2_t)columns)[half]);
-  }
-  NPU_INLINE static void take_scales(const char*& weights, F32 (&scales)[kAcross]) {
-    int8x16_t loaded[kAcross];
-    load_next(weights, loaded);
-    NPU_UNROLL
-    for (int part = 0; part < kAcross; ++part) scales[part] = (F32)loaded[part];
   }
   NPU_INLINE static void arrange(Quads& quads) {
     const Quads paired = {vzip1q_u32(quads[0], quads[1]), vzip2q_u32(quads[0], quads[1]),
@@ -164,17 +172,21 @@ struct BlockSums {
   static constexpr int kAcross = kStripVectors;
 
   template <class V>
-  NPU_INLINE static V row_factors(const char* factors, int row) {
+  NPU_INLINE static void row_factors(const char* factors, V (&rows)[kDown]) {
+#ifdef NPU_NEON
+    // Arm takes a factor from any lane of a register, but compilers would load each by itself.
+    V all = load<V>(factors);
+    keep_in_register(all);
+    for_each_index<kDown>([&]<int kRow>() NPU_INLINE_LAMBDA {
+      rows[kRow] = __builtin_shufflevector(all, all, kRow, kRow, kRow, kRow);
+    });
+#else
     using Factor = std::remove_cvref_t<decltype(V{}[0])>;
-    // Arm takes a factor from any lane of a register.
-    if constexpr (kIsNeon) return splat<V>(load<V>(factors)[row]);
-    return splat<V>(load<Factor>(factors + 4 * row));
+    NPU_UNROLL
+    for (int row = 0; row < kDown; ++row) rows[row] = splat<V>(load<Factor>(factors + 4 * row));
+#endif
   }
   NPU_INLINE static U32 column_factors(U32 columns, int /*part*/) { return columns; }
-  NPU_INLINE static void take_scales(const char*& weights, F32 (&scales)[kAcross]) {
-    NPU_UNROLL
-    for (F32& part : scales) part = load<F32>(weights), weights += kVectorBytes;
-  }
   NPU_INLINE static void arrange(Quads& /*quads*/) {}
 
   template <bool kHasBytes>
