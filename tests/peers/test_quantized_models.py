@@ -42,24 +42,26 @@ def views(paths, count):
             yield np.asarray(ImageOps.mirror(view) if number % 2 else view)
 
 
-def answers(model, tmp_path, **options):
+def answers(model, tmp_path, count, **options):
     print(npu.quantize_model(model, views(CALIBRATED, 16), tmp_path / "q.onnx", **options))
     onnxruntime.InferenceSession(tmp_path / "q.onnx")
     graphs = npu.load(model), npu.load(tmp_path / "q.onnx")
     return [
-        [vision.predict(graph, each, **options) for graph in graphs] for each in views(UNSEEN, 50)
+        [vision.predict(graph, each, **options) for graph in graphs]
+        for each in views(UNSEEN, count)
     ]
 
 
 def test_yolov8n_keeps_its_boxes(tmp_path):
-    pairs = answers(SHARED / "models/yolov8n_640_float32/model.onnx", tmp_path)
+    pairs = answers(SHARED / "models/yolov8n_640_float32/model.onnx", tmp_path, 50)
     matches = sum((match(a, b, 0.4) for a, b in pairs), Matches())
     print(matches)
     assert matches.count > 200 and matches.agreement >= 0.9
 
 
 def test_resnet18_keeps_its_top_class(tmp_path):
-    pairs = answers(fetched(published.resnet18), tmp_path, scaling="imagenet")
+    # Near ties decide it, so a few hundred pictures would leave two points to chance.
+    pairs = answers(fetched(published.resnet18), tmp_path, 500, scaling="imagenet")
     same = np.mean([a.classes[0].index == b.classes[0].index for a, b in pairs])
     print(same)
     assert same >= 0.95

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -26,14 +27,17 @@ class Histogram:
         # Zero is always exact.
         self._counts += np.histogram(values[values != 0], self._BINS, self._range)[0]
 
-    def best_share(self) -> float:
-        """Of the range, for the least squared error from rounding and from cutting off together."""
+    def best_shares(self) -> tuple[float, float]:
+        """Of each end of the range, for the least squared error from rounding and cutting off."""
         low, high = self._range
         edges = np.linspace(low, high, self._BINS + 1)
-        centres, shares = (edges[1:] + edges[:-1]) / 2, np.linspace(1, 0.5, 21)[:, None]
-        cut = (np.clip(centres, low * shares, high * shares) - centres) ** 2
-        rounding = ((high - low) * shares / 255) ** 2 / 12
-        return float(shares[((cut + rounding) @ self._counts).argmin(), 0])
+        centres, shares = (edges[1:] + edges[:-1]) / 2, np.linspace(1, 0.3, 29)[:, None]
+        below = np.maximum(low * shares - centres, 0) ** 2 @ self._counts
+        above = np.maximum(centres - high * shares, 0) ** 2 @ self._counts
+        rounding = ((high * shares.T - low * shares) / 255) ** 2 / 12 * self._counts.sum()
+        errors = below[:, None] + above + rounding
+        lower, upper = np.unravel_index(errors.argmin(), errors.shape)
+        return float(shares[lower, 0]), float(shares[upper, 0])
 
 
 class FilterRounder:
@@ -62,7 +66,9 @@ class FilterRounder:
         steps = zip(self._weights.shape[2:], self._dilations, strict=True)
         spans = [(size - 1) * step + 1 for size, step in steps]
         padded = np.pad(image[0], [(0, 0), *((span // 2, span // 2) for span in spans)])
-        windows = sliding_window_view(padded, spans, tuple(range(1, padded.ndim)))  # type: ignore[call-overload]
+        # NumPy's own annotations for several axes differ from one release to the next.
+        space: Any = tuple(range(1, padded.ndim))
+        windows: Any = sliding_window_view(padded, spans, space)
         places = [random.integers(size, size=self._WINDOWS_PER_SAMPLE) for size in image.shape[2:]]
         chosen = windows[:, *places, *(slice(None, None, step) for step in self._dilations)]
         columns = np.moveaxis(chosen, 1, -1).reshape(len(self._products), self._block, -1)

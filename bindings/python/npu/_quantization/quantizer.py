@@ -1,5 +1,6 @@
 """ONNX Runtime's quantizer, set up to be run many times on one calibration."""
 
+import collections
 import contextlib
 import dataclasses
 import io
@@ -52,6 +53,26 @@ def _calling_onnxruntime() -> Iterator[None]:
     finally:
         logging.root.removeHandler(silence)
         logging.disable(before)
+
+
+def _rectified_terms(graph: Any, among: Collection[str]) -> dict[str, str]:
+    """Maps each tensor whose only use is in Relu(it + other) to the other.
+
+    Any value below minus the other gives zero, so such values need no room in its range.
+    """
+    readers = collections.defaultdict(list)
+    for node in graph.node:
+        for name in node.input:
+            readers[name].append(node.op_type)
+    for each in graph.output:
+        readers[each.name].append("")
+    return {
+        term: other
+        for node in graph.node
+        if node.op_type == "Add" and readers[node.output[0]] == ["Relu"]
+        for term, other in itertools.permutations(node.input)
+        if readers[term] == ["Add"] and other in among
+    }
 
 
 class _Feeds:
@@ -153,6 +174,7 @@ class Quantizer:
                 rounder = FilterRounder(weights, given.get("group", 1), given.get("dilations", []))
                 readers.append((node.input[0], self._rounders.setdefault(node.input[1], rounder)))
         watchers: list[tuple[str, Histogram | FilterRounder]] = [*histograms.items(), *readers]
+        partners = _rectified_terms(graph, histograms)
         names = sorted({name for name, _ in watchers})
         if not names:
             return
@@ -161,10 +183,13 @@ class Quantizer:
             for sample in samples:
                 tensors = dict(zip(names, opened.run(sample), strict=True))
                 for name, watcher in watchers:
-                    watcher.add(tensors[name], random)
+                    tensor = tensors[name]
+                    if name in partners and isinstance(watcher, Histogram):
+                        tensor = np.maximum(tensor, -np.maximum(tensors[partners[name]], 0))
+                    watcher.add(tensor, random)
         for name, histogram in histograms.items():
-            share, found = np.float32(histogram.best_share()), ranges[name]
-            found.lowest, found.highest = found.lowest * share, found.highest * share
+            (lower, upper), found = map(np.float32, histogram.best_shares()), ranges[name]
+            found.lowest, found.highest = found.lowest * lower, found.highest * upper
         self._tools.calibrate.save_tensors_data(ranges, self._folder / "ranges.json")
 
     def _write(self, names: Collection[str], samples: _Feeds | None = None) -> Any:
