@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from PIL import Image
-
 from .. import _arguments, vision
 from .._context import Context
+from .._folders import PICTURE_SUFFIXES, files_in
 from .._graph import Graph, load
 from .._inputs import Slot, convert
 from ..errors import Error, UnsupportedError, invalid_argument, invalid_input
@@ -210,11 +209,9 @@ def _prepare(sample: Any, graph: Graph, picture_options: Mapping[str, Any]) -> P
 
 
 def _pictures_in(folder: Path) -> list[Path]:
-    suffixes = {each for each, kind in Image.registered_extensions().items() if kind in Image.OPEN}
     if not folder.is_dir():
         raise invalid_argument(f"samples is no folder: {_arguments.shown(str(folder))}")
-    visible = (path for path in folder.rglob("[!.]*") if path.is_file())
-    return sorted(path for path in visible if path.suffix.lower() in suffixes)
+    return [path for path in files_in(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
 
 
 def quantize_model(

@@ -1,6 +1,7 @@
 """Pictures with their right answers: class folders, COCO's JSON, and YOLO's text files."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -160,6 +161,7 @@ def _yolo_box(numbers: Sequence[float], has_keypoints: bool) -> list[float]:
 def read_yolo(folder: Path, labels: Sequence[str], has_keypoints: bool) -> list[Example]:
     """A picture with no file of labels has nothing in it."""
     names = _yolo_names(folder) if labels else {}
+    class_called = functools.cache(lambda name: _class_called(name, labels))
     examples, has_labels = [], False
     for source in list_folder(folder, is_quiet=True):
         path, objects = _label_file(source.path), []
@@ -178,7 +180,7 @@ def read_yolo(folder: Path, labels: Sequence[str], has_keypoints: bool) -> list[
                     f'line {number + 1} of "{path}" is not a known class and a box in shares of '
                     "the picture"
                 ) from error
-            category = int(index) if name is None else _class_called(name, labels)
+            category = int(index) if name is None else class_called(name)
             objects.append({"category_id": category, "bbox": box})
         examples.append(Example(_sample(source.path), objects=objects))
     if not has_labels:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import vision
 from .._agreement import TASKS_WITH_OBJECTS, Matches, match, sure_score
+from .._descriptor import is_quantized
 from .._graph import Graph
 from .._types import Array
 from .answers import Interpreter
@@ -38,9 +39,8 @@ class ObjectMatcher:
             source, target = pair[side], pair[1 - side]
             real = real_values(outputs[side][source], own.outputs[source])
             real, tensor = rearranged(real, arrays[target].shape), twin.outputs[target]
-            is_quantized = tensor.real_type != tensor.type
             arrays[target] = (
-                tensor.quantize(real) if is_quantized else np.asarray(real, tensor.dtype)
+                tensor.quantize(real) if is_quantized(tensor) else np.asarray(real, tensor.dtype)
             )
         return arrays
 

@@ -5,21 +5,16 @@ import dataclasses
 import errno
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from .._descriptor import Descriptor
+from .._folders import PICTURE_SUFFIXES, files_in
 from ..errors import invalid_input
 from .tensors import spelled
 from .text import note
 from .wording import counted
 
-_PICTURE_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif"}
-    | {".apng", ".tiff", ".webp"}
-    # Pillow does not read these, but a photo that is left out is a failure, with its cause.
-    | {".heic", ".heif", ".jxl"}
-)
 _VIDEO_SUFFIXES = frozenset(
     {".264", ".265", ".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".ivf", ".m2ts"}
     | {".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv"}
@@ -27,7 +22,7 @@ _VIDEO_SUFFIXES = frozenset(
 )
 RAW_SUFFIXES = frozenset({".bin", ".raw"})
 _ARRAY_SUFFIXES = RAW_SUFFIXES | {".npy", ".npz"}
-_SUFFIXES = _PICTURE_SUFFIXES | _ARRAY_SUFFIXES
+_SUFFIXES = PICTURE_SUFFIXES | _ARRAY_SUFFIXES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,23 +72,8 @@ class Sample:
     sources: tuple[Source, ...]
 
 
-def _in_natural_order(path: Path) -> list[str | int]:
-    parts = re.split("([0-9]+)", str(path))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if path.name.startswith("."):
-            continue
-        if path.is_dir() and not path.is_symlink():
-            yield from _walk(path)
-        else:
-            yield path
-
-
 def list_folder(folder: Path, *, is_quiet: bool = False) -> list[Source]:
-    paths = sorted(_walk(folder), key=_in_natural_order)
+    paths = files_in(folder)
     # Videos are long, so those among photographs are run only if they are named.
     has_stills = any(path.suffix.lower() in _SUFFIXES for path in paths)
     suffixes = _SUFFIXES if has_stills else _VIDEO_SUFFIXES
@@ -111,7 +91,7 @@ def list_folder(folder: Path, *, is_quiet: bool = False) -> list[Source]:
 def names_array(word: str) -> bool:
     """Whether an INPUT is an array, or a folder with one."""
     if os.path.isdir(word):
-        return any(path.suffix.lower() in _ARRAY_SUFFIXES for path in _walk(Path(word)))
+        return any(path.suffix.lower() in _ARRAY_SUFFIXES for path in files_in(Path(word)))
     return Path(word).suffix.lower() in _ARRAY_SUFFIXES or ".npz:" in word.lower()
 
 
