@@ -36,11 +36,28 @@ defmodule CixP1.NxTest do
       assert view(CixP1.Nx.to_nx(Tensor.from_list([true], :pred))) == {{:u, 8}, {1}, [1]}
     end
 
-    test "a run takes and gives Nx tensors, but an async one cannot give them" do
+    test "a run takes and gives Nx tensors" do
       x = Nx.tensor([1, 2, 3, 4], type: {:f, 32})
       assert [sum] = ok!(CixP1.run(load("add"), %{a: x, b: x}, as: :nx))
       assert view(sum) == {{:f, 32}, {4}, [2, 4, 6, 8]}
-      assert_error(CixP1.async(load("add"), [x, x], as: :nx), "invalid argument", ["Task"])
+    end
+
+    test "so does an async run, whose one message is awaited or cancelled as any other" do
+      {graph, x} = {load("add"), Nx.tensor([1, 2, 3, 4], type: {:f, 32})}
+      %{ref: ref} = ok!(CixP1.async(graph, [x, x], as: :nx))
+      assert_receive {^ref, {:ok, [sum]}}
+      assert view(sum) == {{:f, 32}, {4}, [2, 4, 6, 8]}
+
+      for _attempt <- 1..200 do
+        run = ok!(CixP1.async(graph, [x, x], as: :nx))
+        assert CixP1.await(run) == {:ok, [sum]}
+        assert_error(CixP1.await(run), "invalid argument", ["already received"])
+        cancelled = ok!(CixP1.async(graph, [x, x], as: :nx))
+        assert CixP1.cancel(cancelled) == :ok
+        refute_received _any
+      end
+
+      assert_error(CixP1.async(graph, [x], as: :nx), "invalid input", [])
     end
 
     test "quantize and dequantize keep the shape" do

@@ -15,7 +15,7 @@ defmodule CixP1.ServerTelemetryTest do
     {:ok, _started} = Application.ensure_all_started(:telemetry)
 
     spans =
-      for name <- [[:run], [:load], [:server, :request]],
+      for name <- [[:run], [:load], [:server, :request], [:server, :replace]],
           part <- [:start, :stop, :exception],
           do: name ++ [part]
 
@@ -82,10 +82,14 @@ defmodule CixP1.ServerTelemetryTest do
                      %{kind: :error, stacktrace: [_ | _]}}
   end
 
-  test "a replacement is reported if it succeeds" do
-    assert {:error, _message} = Server.replace(:watched, fixture("absent.tflite"))
+  test "a replacement is a span, and is announced if it succeeds" do
+    assert {:error, message} = Server.replace(:watched, fixture("absent.tflite"))
+    assert %{monotonic_time: _, telemetry_span_context: span} = event([:replace, :start])
+    assert %{result: {:error, ^message}, telemetry_span_context: ^span} = event([:replace, :stop])
     refute_received {_event, _measurements, %{name: :watched}}
+
     assert Server.replace(:watched, fixture("add.tflite")) == :ok
     assert %{duration: _} = event([:replace])
+    assert %{result: :ok} = event([:replace, :stop])
   end
 end

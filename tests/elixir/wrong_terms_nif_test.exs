@@ -17,7 +17,7 @@ defmodule CixP1.WrongTermsNifTest do
     path = fixture("add.tflite")
     graph = ok!(Nif.graph_load(context, path))
     inputs = [addend(), addend().data]
-    request = {make_ref(), 10 ** 11, :wait}
+    request = {make_ref(), 10 ** 11, :wait, self()}
     typespec = matrix().typespec
     floats = %{name: "x", data_type: :f32, shape: [1]}
     {network, blank} = {ok!(Tree.from_graph(counter())), ok!(Tree.from_graph(blank()))}
@@ -58,6 +58,8 @@ defmodule CixP1.WrongTermsNifTest do
       job_new: [graph, false, false],
       job_output: [finished_job().resource, "sum"],
       job_outputs: [finished_job().resource],
+      job_note_input: [finished_job().resource, 0, "note"],
+      job_output_notes: [finished_job().resource],
       job_profile: [finished_job().resource],
       job_reset: [finished_job().resource],
       job_get_states: [job_with_cache().resource],
@@ -133,6 +135,7 @@ defmodule CixP1.WrongTermsNifTest do
       for {name, good} <- good_calls(),
           {path, put} <- WrongTerms.places(good),
           wrong <- alien,
+          put.(wrong) != good,
           outcome = outcome(name, put.(wrong)),
           outcome != {:raised, ArgumentError},
           do: WrongTerms.brief({name, path, wrong, outcome})

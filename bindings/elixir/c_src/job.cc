@@ -23,6 +23,11 @@ size_t output_size(const npu_descriptor& output, bool quantize) {
   return byte_size(output.real_type, {output.shape, static_cast<size_t>(output.rank)});
 }
 
+std::vector<Term> copies(ErlNifEnv* env, std::vector<Term> terms) {
+  for (Term& term : terms) term.raw = enif_make_copy(env, term.raw);
+  return terms;
+}
+
 }  // namespace
 
 // Sole use of the job for the length of a call. A second user gets an error instead of waiting.
@@ -62,7 +67,8 @@ class Job::Turn {
 
 Request read(ErlNifEnv* env, Term term, As<Request> /*as*/) {
   const auto items = tuple_items(env, term);
-  if (!items || items->size() != 3) throw BadTerm(env, term, "{tag, timeout, when_full}");
+  if (!items || items->size() != 4)
+    throw BadTerm(env, term, "{tag, timeout, when_full, recipient}");
   const Term tag{(*items)[0]};
   const Term timeout{(*items)[1]};
   const Term when_full{(*items)[2]};
@@ -71,9 +77,12 @@ Request read(ErlNifEnv* env, Term term, As<Request> /*as*/) {
   if (!wait && !is_atom(env, when_full, "refuse")) {
     throw BadTerm(env, when_full, ":wait or :refuse");
   }
+  ErlNifPid recipient{};
+  if (enif_get_local_pid(env, (*items)[3], &recipient) == 0)
+    throw BadTerm(env, {(*items)[3]}, "a local pid");
   return {tag,
           is_atom(env, timeout, "nil") ? NPU_NO_TIMEOUT : read_integer(env, timeout, 0, INT64_MAX),
-          wait ? uint32_t{NPU_SUBMIT_WAIT_FOR_ROOM} : 0};
+          wait ? uint32_t{NPU_SUBMIT_WAIT_FOR_ROOM} : 0, recipient};
 }
 
 Job::Job(std::shared_ptr<npu_graph> graph, bool quantize, bool profile)
@@ -91,6 +100,7 @@ void Job::borrow(ErlNifEnv* env, size_t index, Tensor input) {
   if (const npu_tensor small = input.view(env); small.size < kBorrowInputsFrom) {
     check(npu_job_set_input(work_->job.get(), index, &small));
     work_->inputs[index].reset();
+    work_->notes.erase(index);
     return;
   }
   BorrowedInput borrowed{{}, std::move(input)};
@@ -98,6 +108,7 @@ void Job::borrow(ErlNifEnv* env, size_t index, Tensor input) {
   const npu_tensor view = borrowed.tensor.view(borrowed.env.get());
   check(npu_job_bind_input(work_->job.get(), index, &view));
   work_->inputs[index] = std::move(borrowed);
+  work_->notes.erase(index);
 }
 
 std::vector<size_t> Job::input_indices(ErlNifEnv* env, const std::vector<Term>& keys) {
@@ -115,6 +126,18 @@ void Job::load_inputs(ErlNifEnv* env, std::vector<Tensor> inputs) {
   check(npu_graph_check_input_count(work_->graph.get(), inputs.size()));
   for (size_t index = 0; index < inputs.size(); ++index)
     borrow(env, index, std::move(inputs[index]));
+}
+
+void Job::note_input(ErlNifEnv* env, Term key, Binary note) {
+  const Turn turn(*this);
+  const size_t index = find_tensor(env, work_->graph.get(), Side::kInput, key);
+  const auto bytes = note.bytes(env);
+  work_->notes[index].assign(bytes.begin(), bytes.end());
+}
+
+std::vector<Term> Job::output_notes(ErlNifEnv* env) {
+  const Turn turn(*this);
+  return copies(env, kept_outputs().notes);
 }
 
 // Every run binds afresh, since the last run's buffers now belong to the VM. Allocating touches
@@ -137,6 +160,7 @@ void Job::submit(ErlNifEnv* env, const Request& request, Answer answer) {
   run->tag = run->env.keep(request.tag);
   run->answer = answer;
   enif_self(env, &run->caller);
+  run->recipient = request.recipient;
   bind_large_outputs(*run);
 
   // The callback and the caller's death wait for this lock, and so find the run in place.
@@ -181,6 +205,8 @@ Term Job::result(Run& run, npu_status status) noexcept {
     }
     auto outputs = std::make_unique<Outputs>();
     outputs->tensors = take_outputs(outputs->env.get(), run);
+    for (const auto& [index, note] : work_->notes)
+      outputs->notes.push_back(copy_to_binary(outputs->env.get(), note.data(), note.size()));
     work_->outputs = std::move(outputs);
     return atom(env, "ok");
   } catch (...) {
@@ -207,7 +233,7 @@ void Job::finish(npu_status status) noexcept {
   }
   // Sent under the lock: once `state` no longer says running, the reply is in the mailbox.
   const std::unique_ptr<Run> finished = std::move(run_);
-  enif_send(nullptr, &run.caller, run.env.get(), reply.raw);
+  enif_send(nullptr, &run.recipient, run.env.get(), reply.raw);
   lock.unlock();
   has_replied_ = true;
   enif_demonitor_process(nullptr, slot(), &run.monitor);
@@ -235,9 +261,7 @@ Term Job::output(ErlNifEnv* env, Term key) {
 
 std::vector<Term> Job::outputs(ErlNifEnv* env) {
   const Turn turn(*this);
-  std::vector<Term> tensors = kept_outputs().tensors;
-  for (Term& tensor : tensors) tensor.raw = enif_make_copy(env, tensor.raw);
-  return tensors;
+  return copies(env, kept_outputs().tensors);
 }
 
 void Job::reset() {
@@ -314,9 +338,8 @@ Term run_start(ErlNifEnv* env, Graph* graph, std::vector<Tensor> inputs, bool qu
   if (caller_waits && graph->brief_bytes > 0) {
     if (const auto outputs =
             run_briefly(env, handle.get(), graph->brief_bytes, inputs, quantize, as_tensors)) {
-      ErlNifPid caller{};
       const Term reply = pair(env, request.tag, pair(env, atom(env, "ok"), *outputs));
-      enif_send(env, enif_self(env, &caller), nullptr, reply.raw);
+      enif_send(env, &request.recipient, nullptr, reply.raw);
       return request.tag;
     }
   }
@@ -352,6 +375,12 @@ void job_load_input(ErlNifEnv* env, Job* job, Term key, Tensor input) {
 void job_load_inputs(ErlNifEnv* env, Job* job, std::vector<Tensor> inputs) {
   job->load_inputs(env, std::move(inputs));
 }
+
+void job_note_input(ErlNifEnv* env, Job* job, Term key, Binary note) {
+  job->note_input(env, key, note);
+}
+
+std::vector<Term> job_output_notes(ErlNifEnv* env, Job* job) { return job->output_notes(env); }
 
 void job_submit(ErlNifEnv* env, Job* job, const Request& request) {
   job->submit(env, request, Answer::kKeepOutputs);

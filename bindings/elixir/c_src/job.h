@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 
 #include "graph.h"
 #include "tensor.h"
@@ -11,11 +12,13 @@ namespace nif {
 // What a run answers with: {tag, {:ok, outputs}}, or {tag, :ok} if the job keeps its outputs.
 enum class Answer : uint8_t { kBinaries, kTensors, kKeepOutputs };
 
-// Read from {tag, timeout_ns | nil, :wait | :refuse}; the last is what a full queue does.
+// Read from {tag, timeout_ns | nil, :wait | :refuse, recipient}; the third is what a full queue
+// does.
 struct Request {
   Term tag;
   int64_t timeout_ns = NPU_NO_TIMEOUT;
   uint32_t flags = 0;
+  ErlNifPid recipient{};
 };
 Request read(ErlNifEnv* env, Term term, As<Request> as);
 
@@ -28,6 +31,10 @@ class Job final : public Resource {
   std::vector<size_t> input_indices(ErlNifEnv* env, const std::vector<Term>& keys);
   void load_input(ErlNifEnv* env, Term key, Tensor input);
   void load_inputs(ErlNifEnv* env, std::vector<Tensor> inputs);
+  // A note lasts until its input is replaced, and a run's outputs keep those that
+  // its inputs had.
+  void note_input(ErlNifEnv* env, Term key, Binary note);
+  std::vector<Term> output_notes(ErlNifEnv* env);
   // A job that answers with its outputs has no further use, and closes itself.
   void submit(ErlNifEnv* env, const Request& request, Answer answer);
   Term output(ErlNifEnv* env, Term key);
@@ -57,12 +64,14 @@ class Job final : public Resource {
   struct Outputs {
     OwnedEnv env;
     std::vector<Term> tensors;
+    std::vector<Term> notes;
   };
 
   // All that closing lets go of. Whoever has the turn may use it without the lock.
   struct Work {
     std::shared_ptr<npu_graph> graph;
     std::vector<std::optional<BorrowedInput>> inputs;
+    std::map<size_t, std::string> notes;
     std::unique_ptr<Outputs> outputs;
     std::shared_ptr<npu_job> job;
   };
@@ -72,6 +81,7 @@ class Job final : public Resource {
     Term tag;
     Answer answer = Answer::kBinaries;
     ErlNifPid caller{};
+    ErlNifPid recipient{};
     ErlNifMonitor monitor{};
     std::vector<std::optional<Buffer>> bound_outputs;
   };
@@ -105,6 +115,8 @@ std::vector<size_t> input_indices(ErlNifEnv* env, Term graph_or_job, const std::
 Term job_new(ErlNifEnv* env, Graph* graph, bool quantize, bool profile);
 void job_load_input(ErlNifEnv* env, Job* job, Term key, Tensor input);
 void job_load_inputs(ErlNifEnv* env, Job* job, std::vector<Tensor> inputs);
+void job_note_input(ErlNifEnv* env, Job* job, Term key, Binary note);
+std::vector<Term> job_output_notes(ErlNifEnv* env, Job* job);
 void job_submit(ErlNifEnv* env, Job* job, const Request& request);
 Term job_output(ErlNifEnv* env, Job* job, Term key);
 std::vector<Term> job_outputs(ErlNifEnv* env, Job* job);

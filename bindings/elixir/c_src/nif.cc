@@ -65,6 +65,8 @@ ErlNifFunc functions[] = {
     bind<job_reset>("job_reset", kDirtyCpu),
     bind<job_get_states>("job_get_states", kDirtyCpu),
     bind<job_set_states>("job_set_states", kDirtyCpu),
+    bind<job_note_input>("job_note_input", kNormal),
+    bind<job_output_notes>("job_output_notes", kNormal),
     bind<job_rewind>("job_rewind", kDirtyCpu),
     bind<job_profile>("job_profile", kDirtyCpu),
 

@@ -61,8 +61,8 @@ defmodule CixP1 do
     do: Telemetry.span([:run], %{graph: graph}, fn -> Run.to_the_end(graph, inputs, options) end)
 
   @doc """
-  Starts a run and returns at once. It takes the options of `run/3` but for `as: :nx`, and fails
-  with `limit` if the context's queue is full.
+  Starts a run and returns at once. It takes the options of `run/3`, and fails with `limit` if the
+  context's queue is full.
 
   The result arrives as one message, `{run.ref, result}`. Take it with `await/2`, or in a server's
   `handle_info/2`.

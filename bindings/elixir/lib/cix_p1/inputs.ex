@@ -59,21 +59,21 @@ defmodule CixP1.Inputs do
   def vectorized_axes(inputs) when is_map(inputs) and not is_struct(inputs),
     do: vectorized_axes(Map.values(inputs))
 
-  def vectorized_axes(inputs) when length(inputs) >= 0 do
-    case for(%{vectorized_axes: [_ | _] = axes} <- inputs, do: axes) do
-      [] ->
-        {:ok, []}
-
-      [first | others] ->
-        if other = Enum.find(others, &(&1 != first)),
-          do:
-            {:error,
-             "invalid input: the inputs have different vectorized axes, #{inspect(first)} and #{inspect(other)}"},
-          else: {:ok, first}
-    end
-  end
+  def vectorized_axes(inputs) when length(inputs) >= 0,
+    do: common_axes(for %{vectorized_axes: [_ | _] = axes} <- inputs, do: axes)
 
   def vectorized_axes(_no_inputs), do: {:ok, []}
+
+  @spec common_axes([keyword(pos_integer())]) :: CixP1.result(keyword(pos_integer()))
+  def common_axes([]), do: {:ok, []}
+
+  def common_axes([first | others]) do
+    if other = Enum.find(others, &(&1 != first)),
+      do:
+        {:error,
+         "invalid input: the inputs have different vectorized axes, #{inspect(first)} and #{inspect(other)}"},
+      else: {:ok, first}
+  end
 
   @doc "Makes each Nx tensor among some values a `CixP1.Tensor`, which needs no Nx where it goes."
   @spec from_nx(term()) :: term()

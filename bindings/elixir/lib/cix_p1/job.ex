@@ -37,15 +37,21 @@ defmodule CixP1.Job do
   @doc "Sets an input, by index or name, until it is replaced. The job borrows the binary."
   @spec load_input(t(), key(), CixP1.input()) :: CixP1.status()
   def load_input(%__MODULE__{resource: resource}, key, input) do
-    with {:ok, input} <- Inputs.prepare(input, key),
-         do: Nif.job_load_input(resource, Inputs.key(key), input)
+    with {:ok, prepared} <- Inputs.prepare(input, key),
+         :ok <- Nif.job_load_input(resource, Inputs.key(key), prepared),
+         do: note_axes(resource, [{key, input}])
   end
 
   @doc "Sets every input."
   @spec load_inputs(t(), CixP1.inputs()) :: CixP1.status()
   def load_inputs(%__MODULE__{} = job, inputs) do
     with {:ok, ordered} <- Inputs.in_order(job.resource, inputs),
-         do: Nif.job_load_inputs(job.resource, ordered)
+         :ok <- Nif.job_load_inputs(job.resource, ordered),
+         do:
+           note_axes(
+             job.resource,
+             if(is_map(inputs), do: inputs, else: Enum.with_index(inputs, &{&2, &1}))
+           )
   end
 
   @doc """
@@ -64,7 +70,7 @@ defmodule CixP1.Job do
   def infer(%__MODULE__{resource: resource}, options) do
     with {:ok, settings} <- Options.take(options, [:timeout_ms]) do
       timeout_ns = Options.nanoseconds(settings.timeout_ms)
-      Reply.wait_for(&Nif.job_submit(resource, {&1, timeout_ns, :wait}))
+      Reply.wait_for(&Nif.job_submit(resource, {&1, timeout_ns, :wait, self()}))
     end
   end
 
@@ -73,7 +79,7 @@ defmodule CixP1.Job do
   def get_output(%__MODULE__{resource: resource}, key, options \\ []) do
     with {:ok, settings} <- Options.take(options, [:as]),
          {:ok, tensor} <- Nif.job_output(resource, Inputs.key(key)),
-         do: Outputs.present({:ok, contents(tensor, settings.as)}, settings.as)
+         do: present(resource, contents(tensor, settings.as), settings.as)
   end
 
   @doc "Every output of the last run."
@@ -81,7 +87,7 @@ defmodule CixP1.Job do
   def get_outputs(%__MODULE__{resource: resource}, options \\ []) do
     with {:ok, settings} <- Options.take(options, [:as]),
          {:ok, tensors} <- Nif.job_outputs(resource),
-         do: Outputs.present({:ok, Enum.map(tensors, &contents(&1, settings.as))}, settings.as)
+         do: present(resource, Enum.map(tensors, &contents(&1, settings.as)), settings.as)
   end
 
   @doc "Returns recurrent state to its initial value."
@@ -118,6 +124,23 @@ defmodule CixP1.Job do
   @doc "Cancels any run and releases the job, without waiting for garbage collection."
   @spec close(t()) :: :ok
   def close(%__MODULE__{resource: resource}), do: Nif.close(resource)
+
+  defp note_axes(resource, keyed_inputs) do
+    notes = for {key, %{vectorized_axes: [_ | _] = axes}} <- keyed_inputs, do: {key, axes}
+
+    Enum.find_value(notes, :ok, fn {key, axes} ->
+      with :ok <- Nif.job_note_input(resource, Inputs.key(key), :erlang.term_to_binary(axes)),
+           do: nil
+    end)
+  end
+
+  defp present(resource, outputs, :nx) do
+    with {:ok, notes} <- Nif.job_output_notes(resource),
+         {:ok, axes} <- Inputs.common_axes(Enum.map(notes, &:erlang.binary_to_term/1)),
+         do: {:ok, outputs} |> Outputs.present(:nx) |> Outputs.vectorize(axes)
+  end
+
+  defp present(_resource, outputs, _as), do: {:ok, outputs}
 
   defp contents(tensor, :binary), do: tensor.data
   defp contents(tensor, _as), do: tensor

@@ -20,7 +20,9 @@ defmodule CixP1.Nif do
   @typep status :: CixP1.status()
   @typep options :: Options.Native.t()
   @typep ids :: [Builder.id()]
-  @typep request :: {tag :: reference(), nanoseconds :: non_neg_integer() | nil, :wait | :refuse}
+  @typep request ::
+           {tag :: reference(), nanoseconds :: non_neg_integer() | nil, :wait | :refuse,
+            recipient :: pid()}
 
   defp load_library do
     :cix_p1_tpu |> :code.priv_dir() |> :filename.join(~c"cix_p1_nif") |> :erlang.load_nif(0)
@@ -105,6 +107,8 @@ defmodule CixP1.Nif do
   native job_reset(reference()) :: status()
   native job_get_states(reference()) :: result([Tensor.t()])
   native job_set_states(reference(), [CixP1.input()]) :: status()
+  native job_note_input(reference(), String.t() | integer(), binary()) :: status()
+  native job_output_notes(reference()) :: result([binary()])
   native job_rewind(reference(), integer()) :: status()
   native job_profile(reference()) :: result(Report.t())
 

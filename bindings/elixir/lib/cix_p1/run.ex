@@ -1,13 +1,18 @@
 defmodule CixP1.Run do
   @moduledoc "A run that `CixP1.async/3` started. `owner` receives `{ref, result}` when it ends."
 
-  alias CixP1.{Errors, Graph, Inputs, Nif, Options, Outputs, Reply}
+  alias CixP1.{Errors, Graph, Inputs, Nif, Optional, Options, Outputs, Reply}
 
   @derive {Inspect, only: [:ref, :owner]}
   @enforce_keys [:ref, :owner, :resource]
-  defstruct @enforce_keys
+  defstruct @enforce_keys ++ [:converter]
 
-  @type t :: %__MODULE__{ref: reference(), owner: pid(), resource: reference()}
+  @type t :: %__MODULE__{
+          ref: reference(),
+          owner: pid(),
+          resource: reference(),
+          converter: pid() | nil
+        }
 
   @longest_receive_ms 0xFFFFFFFF
   @options [:timeout_ms, :as, :quantize]
@@ -18,7 +23,9 @@ defmodule CixP1.Run do
   def to_the_end(graph, inputs, options) do
     with {:ok, settings} <- Options.take(options, @options),
          {:ok, axes} <- Inputs.vectorized_axes(inputs) do
-      Reply.wait_for(&with({:ok, _job} <- submit(graph, inputs, settings, &1, :wait), do: :ok))
+      Reply.wait_for(
+        &with({:ok, _job} <- submit(graph, inputs, settings, &1, :wait, self()), do: :ok)
+      )
       |> Outputs.present(settings.as)
       |> Outputs.vectorize(axes)
     end
@@ -29,18 +36,18 @@ defmodule CixP1.Run do
   def start(graph, inputs, options) do
     tag = make_ref()
 
-    with {:ok, %{as: as} = settings} when as != :nx <- Options.take(options, @options),
-         {:ok, job} <- submit(graph, inputs, settings, tag, :refuse) do
-      {:ok, %__MODULE__{ref: tag, owner: self(), resource: job}}
-    else
-      # The message comes straight from a native thread, which cannot call Nx.
-      {:ok, _settings} ->
-        Errors.invalid_argument(
-          "async gives no Nx tensors; use `as: :tensor`, or run/3 in a Task"
-        )
+    with {:ok, settings} <- Options.take(options, @options),
+         {:ok, axes} <- Inputs.vectorized_axes(inputs) do
+      converter = if settings.as == :nx, do: spawn_converter(tag, axes)
 
-      {:error, message} ->
-        {:error, message}
+      case submit(graph, inputs, settings, tag, :refuse, converter || self()) do
+        {:ok, job} ->
+          {:ok, %__MODULE__{ref: tag, owner: self(), resource: job, converter: converter}}
+
+        {:error, message} ->
+          if converter, do: Process.exit(converter, :kill)
+          {:error, message}
+      end
     end
   end
 
@@ -54,6 +61,7 @@ defmodule CixP1.Run do
     with {:ok, _settings} <- Options.take([timeout_ms: timeout_ms], [:timeout_ms]) do
       # A run that has ended has sent its reply, so one that is missing will never come.
       state = Errors.unwrap!(Nif.job_state(run.resource))
+      if state != :running and run.converter, do: await_exit(run.converter)
 
       receive do
         {^ref, result} -> result
@@ -72,11 +80,37 @@ defmodule CixP1.Run do
     :ok
   end
 
-  defp submit(graph, inputs, settings, tag, when_full) do
+  defp submit(graph, inputs, settings, tag, when_full, recipient) do
     with {:ok, inputs} <- Inputs.in_order(graph.resource, inputs) do
-      request = {tag, Options.nanoseconds(settings.timeout_ms), when_full}
+      request = {tag, Options.nanoseconds(settings.timeout_ms), when_full, recipient}
       Nif.run_start(graph.resource, inputs, settings.quantize, settings.as != :binary, request)
     end
+  end
+
+  # The result comes from a native thread, which cannot call Nx, so a process passes it on.
+  defp spawn_converter(tag, axes) do
+    _nx = Optional.module!(Nx)
+    owner = self()
+
+    spawn(fn ->
+      monitor = Process.monitor(owner)
+
+      receive do
+        {^tag, result} -> send(owner, {tag, convert(result, axes)})
+        {:DOWN, ^monitor, :process, _owner, _reason} -> :ok
+      end
+    end)
+  end
+
+  defp convert(result, axes) do
+    result |> Outputs.present(:nx) |> Outputs.vectorize(axes)
+  rescue
+    error -> {:error, "unsupported: Nx cannot hold an output: " <> Exception.message(error)}
+  end
+
+  defp await_exit(pid) do
+    monitor = Process.monitor(pid)
+    receive do: ({:DOWN, ^monitor, :process, _pid, _reason} -> :ok)
   end
 
   defp receive_limit(timeout_ms) when timeout_ms in 1..@longest_receive_ms, do: timeout_ms

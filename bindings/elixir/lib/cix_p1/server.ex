@@ -173,17 +173,16 @@ defmodule CixP1.Server do
   @spec replace(server(), model(), keyword() | nil) :: CixP1.status()
   def replace(server, model, load_options \\ nil) when is_server(server) do
     started = System.monotonic_time()
+    metadata = %{name: server, caller: self()}
 
-    with {:ok, pid} <- Group.local(server),
-         {context, usual_options} = Line.loading(pid),
-         {:ok, graph} <- Model.load(model, context, load_options || usual_options) do
-      :ok = Line.replace(pid, graph)
-
-      Telemetry.emit([:server, :replace], Telemetry.since(started), %{
-        name: server,
-        caller: self()
-      })
-    end
+    Telemetry.span([:server, :replace], metadata, fn ->
+      with {:ok, pid} <- Group.local(server),
+           {context, usual_options} = Line.loading(pid),
+           {:ok, graph} <- Model.load(model, context, load_options || usual_options) do
+        :ok = Line.replace(pid, graph)
+        Telemetry.emit([:server, :replace], Telemetry.since(started), metadata)
+      end
+    end)
   end
 
   @doc """

@@ -154,6 +154,8 @@ defmodule CixP1.NxCases do
       {"casts",
        &{Nx.as_type(&1, :u8), Nx.as_type(&1, :s16), Nx.as_type(&1, :u64), Nx.as_type(&1, :bf16),
         Nx.bitcast(&1[0..5], :u32)}, [odd]},
+      {"narrow floats", &{Nx.as_type(&1, :bf16), Nx.as_type(&1, :f8), Nx.as_type(&1, :f16)},
+       [Nx.f32([1.0078, -2.7182, 1.376, 1.0e-4, 500.0, 65519.0, :nan, :neg_infinity])]},
       {"rounding", &{Nx.round(&1), Nx.floor(&1), Nx.remainder(&1, 2), Nx.clip(&1, -1, 1)},
        [odd[0..5]]},
       {"NaN",

@@ -26,6 +26,23 @@ defmodule CixP1.WithNx.GraphsTest do
     :ok = Job.load_input(job, :x, x)
     :ok = Job.infer(job)
     assert Job.get_outputs(job, as: :nx) == {:ok, [Nx.max(x, 0)]}
+
+    # Outputs have the axes of the inputs that they came from.
+    for load <- [
+          &Job.load_input(job, 0, &1),
+          &Job.load_inputs(job, [&1]),
+          &Job.load_inputs(job, %{x: &1})
+        ] do
+      :ok = load.(vectorized)
+      :ok = Job.infer(job)
+      :ok = load.(x)
+      assert Job.get_outputs(job, as: :nx) == {:ok, [y]}
+      assert Job.get_output(job, 0, as: :nx) == {:ok, y}
+      :ok = Job.infer(job)
+      assert Job.get_outputs(job, as: :nx) == {:ok, [Nx.max(x, 0)]}
+    end
+
+    assert CixP1.await(ok!(CixP1.async(graph, [vectorized], as: :nx))) == {:ok, [y]}
   end
 
   test "different vectorized axes and empty outputs are errors, also from a server" do

@@ -44,6 +44,8 @@ defmodule CixP1.Compiler.Types do
   end
 
   def narrow(x, {:c, _bits}), do: x
+  def narrow(x, {:bf, 16}), do: upper_half(cast(x, {:f, 32}))
+  def narrow(x, {:f, 8}), do: x |> cast({:f, 16}) |> upper_half() |> cast({:f, 32})
   def narrow(x, type), do: x |> cast(type) |> cast(carrier(type))
 
   @spec as_type(held(), Value.type()) :: held()
@@ -65,7 +67,7 @@ defmodule CixP1.Compiler.Types do
   def bitcast(x, from, to) when is_integer_type(from) and is_integer_type(to), do: as_type(x, to)
 
   def bitcast(x, from, to),
-    do: "BitCast" |> new([cast(x, from)], [to: {:type, to}], to, x.shape) |> widen(to)
+    do: x |> cast(from) |> reinterpret(to) |> widen(to)
 
   @doc "The same order, in a type that the engine sorts and reduces."
   @spec ordered(Value.t()) :: Value.t()
@@ -106,6 +108,14 @@ defmodule CixP1.Compiler.Types do
     do: for(<<n <- data>>, into: "", do: <<n::size(bits)>>)
 
   def pack(data, _type), do: data
+
+  # Nx makes a bf16 from an f32, and an f8 from an f16, by dropping half of its bits.
+  defp upper_half(%{type: {:f, bits} = type} = x) do
+    mask = (1 <<< bits) - (1 <<< div(bits, 2))
+    "BitwiseAnd" |> binary(reinterpret(x, {:u, bits}), mask) |> reinterpret(type)
+  end
+
+  defp reinterpret(x, type), do: new("BitCast", [x], [to: {:type, type}], type, x.shape)
 
   # The engine's casts from floats saturate, and its casts between integers wrap.
   defp wrapped(x, {:s, 64} = type), do: cast(x, type)

@@ -110,7 +110,7 @@ defmodule CixP1.Compiler.Value do
   @spec cast(t(), type()) :: t()
   def cast(%{type: type} = x, type), do: x
 
-  def cast(x, {kind, 8} = type) when kind in [:f, :f8_e4m3fn],
+  def cast(x, {:f, 8} = type),
     do: new("Cast", [x], [to: {:type, type}, saturate: 0], type, x.shape)
 
   def cast(x, type), do: new("Cast", [x], [to: {:type, type}], type, x.shape)
