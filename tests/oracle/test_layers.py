@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.compiler.xla import xla_data_pb2
 
 import npu
 
@@ -105,6 +108,42 @@ def test_draws_have_their_distributions():
         np.testing.assert_allclose(
             [got.mean(), got.std()], [wanted.mean(), wanted.std()], atol=0.07
         )
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_general_convolution(seed):
+    """LiteRT has no kernel for it, so the reference is the compiler that defines it."""
+    rng, axes, groups = np.random.default_rng(seed), 1 + seed % 3, 1 + seed % 2
+    x, w = normal(rng, 2, 2 * groups, *[7] * axes), normal(rng, 4, 2, *rng.integers(1, 4, axes))
+    strides, spacings, dilations = rng.integers(1, 3, (3, axes)).tolist()
+    padding, is_reversed = rng.integers(-1, 3, (axes, 2)), rng.integers(2, size=axes) > 0
+    inner, filters, outer = (rng.permutation(axes + 2).tolist() for _ in range(3))
+    x, w = np.moveaxis(x, range(axes + 2), inner), np.moveaxis(w, range(axes + 2), filters)
+    order = {
+        "input_batch_dimension": inner[0],
+        "input_feature_dimension": inner[1],
+        "input_spatial_dimensions": inner[2:],
+        "kernel_output_feature_dimension": filters[0],
+        "kernel_input_feature_dimension": filters[1],
+        "kernel_spatial_dimensions": filters[2:],
+        "output_batch_dimension": outer[0],
+        "output_feature_dimension": outer[1],
+        "output_spatial_dimensions": outer[2:],
+    }
+    turned = np.flip(w, np.array(filters[2:])[is_reversed])
+    numbers = xla_data_pb2.ConvolutionDimensionNumbers(**order)
+    expected = tf.function(
+        lambda: xla.conv(x, turned, strides, padding, spacings, dilations, numbers, groups),
+        jit_compile=True,
+    )()
+    model = Model()
+    window = {"window_strides": strides, "lhs_dilation": spacings, "rhs_dilation": dilations}
+    window |= {"padding": padding.ravel().tolist(), "window_reversal": is_reversed.tolist()}
+    counts = {"feature_group_count": groups, "batch_group_count": 1}
+    operands = [model.input(x), model.constant(w)]
+    model.outputs = [model.op("STABLEHLO_CONVOLUTION", operands, **order, **window, **counts)]
+    (y,) = npu.load(model.serialize()).run([x])
+    np.testing.assert_allclose(y, expected.numpy(), atol=1e-4, strict=True)
 
 
 def combiner(model, op, dtype=F4):

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <climits>
 #include <cstddef>
 #include <cstdint>
@@ -38,6 +39,11 @@ std::vector<int64_t> to_integers(const flatbuffers::Vector<T>* vector) {
 }
 inline std::string to_string(const flatbuffers::String* text) {
   return text == nullptr ? "" : text->str();
+}
+
+// Old files set only the short code, and codes above 127 do not fit in it.
+inline schema::Builtin builtin_of(const schema::OperatorCode& code) {
+  return std::max(static_cast<schema::Builtin>(code.short_code()), code.code());
 }
 
 // An entry by an index that the file gave.

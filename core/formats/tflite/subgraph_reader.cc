@@ -23,8 +23,7 @@ struct OperatorName {
 };
 
 OperatorName read_name(const schema::OperatorCode& source) {
-  // Old files set only the short code, and codes above 127 do not fit in it.
-  const auto code = std::max(static_cast<schema::Builtin>(source.short_code()), source.code());
+  const schema::Builtin code = builtin_of(source);
   if (code == schema::Builtin::CUSTOM) return {printable(to_string(source.custom_name())), code};
   const std::string name = schema::EnumNameBuiltin(code);
   return {name.empty() ? cat("builtin operator ", static_cast<int>(code)) : name, code};

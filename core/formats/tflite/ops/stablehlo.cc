@@ -1,8 +1,10 @@
-// The operators of StableHLO that converters leave in a .tflite, and that LiteRT runs.
+// The operators of StableHLO that converters leave in a .tflite.
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
+#include "formats/lowering/convolution.h"
 #include "formats/tflite/operator_reader.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/shapes.h"
@@ -50,8 +52,7 @@ Combine read_combiner(const OperatorReader& reader, int64_t index) {
                       (sum == nullptr || sum->activation() == schema::Fused::NONE) &&
                       (product == nullptr || product->activation() == schema::Fused::NONE),
                   "its subgraph does more than combine its inputs");
-  const schema::OperatorCode& code = entry(model.codes(), op.code_index(), "code");
-  switch (std::max(static_cast<schema::Builtin>(code.short_code()), code.code())) {
+  switch (builtin_of(entry(model.codes(), op.code_index(), "code"))) {
     using enum schema::Builtin;
     case ADD:
     case STABLEHLO_ADD:
@@ -97,6 +98,69 @@ void import_interior_pad(OperatorReader& reader) {
     for (int64_t& step : steps) step = ir::checked_size(step, "its interior padding") + 1;
     return {spaced_out(emit, in[0], steps, per_axis(options.before(), rank, 0),
                        per_axis(options.after(), rank, 0), operand_at(in, 1))};
+  });
+}
+
+Integers axis_order(int64_t first, const flatbuffers::Vector<int64_t>* space, int64_t last,
+                    int64_t count) {
+  Integers order = longs(space);
+  order.insert(order.begin(), first);
+  order.push_back(last);
+  Integers axes(count + 2);
+  std::iota(axes.begin(), axes.end(), 0);
+  require(std::ranges::is_permutation(order, axes), "its axes are ", order, ", for ", count + 2,
+          " dimensions");
+  return order;
+}
+
+// Each operand may have its axes in any order. Dilating the input makes it a transposed
+// convolution.
+void import_general_convolution(OperatorReader& reader) {
+  const auto& options = reader.more_options<schema::GeneralConvOptions>();
+  const int64_t axes = size_of(options.input_space_axes());
+  require_support(axes >= 1 && axes <= 3, "it convolves in ", axes, " dimensions");
+  require_support(options.batch_groups() == 1, "its batch has ", options.batch_groups(), " groups");
+  require(options.groups() >= 1 && options.groups() <= limits::kElements, "it has ",
+          options.groups(), " groups");
+  reader.lower([&](Emitter& emit, const Ids& in) -> Ids {
+    require_support(ir::is_float(emit.type(operand_at(in, 0))) &&
+                        emit.type(operand_at(in, 1)) == emit.type(in[0]),
+                    "its operands are ", emit.type(in[0]), " and ", emit.type(operand_at(in, 1)));
+    const Id x =
+        emit.transpose(in[0], axis_order(options.input_batch_axis(), options.input_space_axes(),
+                                         options.input_channel_axis(), axes));
+    Id weights =
+        emit.transpose(in[1], axis_order(options.filter_output_axis(), options.filter_space_axes(),
+                                         options.filter_input_axis(), axes));
+    const Integers strides = per_axis(options.strides(), axes, 1);
+    const Integers dilations = per_axis(options.dilations(), axes, 1);
+    const Integers spacings = per_axis(options.input_dilations(), axes, 1);
+    const Integers padding = per_axis(options.padding(), 2 * axes, 0);
+    const Integers reversals = to_integers(options.reversals());
+    Integers steps(axes + 2, 1);
+    Integers before(axes + 2, 0);
+    Integers after = before;
+    std::vector<ir::Slide> slides;
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      slides.push_back({.stride = strides[axis],
+                        .dilation = dilations[axis],
+                        .pad_before = std::max<int64_t>(padding[2 * axis], 0),
+                        .pad_after = std::max<int64_t>(padding[2 * axis + 1], 0)});
+      steps[axis + 1] = spacings[axis];
+      before[axis + 1] = std::min<int64_t>(padding[2 * axis], 0);
+      after[axis + 1] = std::min<int64_t>(padding[2 * axis + 1], 0);
+      if (axis < std::ssize(reversals) && reversals[axis] != 0)
+        weights = emit.compute(ir::kReverse, {weights, emit.integers({axis + 1})});
+    }
+    const Id spaced = spaced_out(emit, x, steps, before, after, emit.scalar(0, emit.type(x)));
+    const Id y =
+        slide_over(emit, ir::kConvolution,
+                   {spaced, weights, ir::kAbsent, {.expected_groups = options.groups()}}, slides);
+    const Integers places = axis_order(options.output_batch_axis(), options.output_space_axes(),
+                                       options.output_channel_axis(), axes);
+    Integers order(axes + 2);
+    for (int64_t axis = 0; axis < axes + 2; ++axis) order[places[axis]] = axis;
+    return {emit.transpose(y, order)};
   });
 }
 
@@ -250,6 +314,7 @@ OperatorRows stablehlo_operators() {
   const char* const combined = "floats, integers; sums, products, maxima and minima";
   return {
       {"REDUCE_WINDOW", combined, import_plain_windows},
+      {"STABLEHLO_CONVOLUTION", "floats; 1 to 3 dimensions", import_general_convolution},
       {"STABLEHLO_GATHER", "any", import_window_gather},
       {"STABLEHLO_PAD", "any", import_interior_pad},
       {"STABLEHLO_REDUCE_WINDOW", combined, import_padded_windows},
