@@ -217,6 +217,21 @@ def test_features(op, x, attributes):
     check_model(*classical(op, x, **attributes))
 
 
+@pytest.mark.parametrize("count", [1, 2, 3, 8, 100])
+@pytest.mark.parametrize("kind", ["int64s", "floats"])
+def test_a_label_encoder_finds_each_of_its_keys(rng, kind, count):
+    dtype = np.int64 if kind == "int64s" else np.float32
+    keys = rng.permutation(np.arange(-count, count))[:count].astype(dtype)
+    x = np.arange(-count - 1, count + 1).astype(dtype)
+    if kind == "floats":
+        keys[1:2], x[0] = np.nan, np.nan
+    table = {f"keys_{kind}": keys.tolist(), "values_int64s": list(range(count))}
+    model, inputs = classical("LabelEncoder", x[None], **table)
+    found = (x[:, None] == keys) | (np.isnan(x[:, None]) & np.isnan(keys))
+    (y,) = npu.load(model).run(inputs)
+    np.testing.assert_array_equal(y[0], np.where(found.any(1), found.argmax(1), -1))
+
+
 def test_an_unknown_category_is_bad_input_if_the_model_says_so():
     model, inputs = classical("OneHotEncoder", CODES, cats_int64s=[8, 3], zeros=0)
     check_model(model, {"x": np.full((1, 3), 8)})

@@ -95,6 +95,21 @@ Id listed_numbers(NodeReader& reader, std::string_view side) {
                        : reader.reals(reals);
 }
 
+// A binary search for the first of some falling keys that is not above x, or else the last. NaN is
+// above every number.
+Id search_falling(Emitter& emit, Id keys, int64_t count, Id x) {
+  Id places = emit.integer(0);
+  for (; count > 1; count -= count / 2) {
+    const Id key = emit.gather(keys, emit.plus(places, emit.integer(count / 2 - 1)));
+    Id is_above = emit.greater(key, x);
+    if (ir::is_float(emit.type(x))) {
+      is_above = emit.select(emit.equal(key, key), is_above, emit.equal(x, x));
+    }
+    places = emit.select(is_above, emit.plus(places, emit.integer(count / 2)), places);
+  }
+  return places;
+}
+
 void import_label_encoder(NodeReader& reader) {
   const Id keys = listed_numbers(reader, "keys");
   const std::vector<std::string_view> names = reader.get_texts("values_strings");
@@ -112,9 +127,16 @@ void import_label_encoder(NodeReader& reader) {
   const auto backward = [&](Id list) {
     return reader.compute(ir::kReverse, {list, reader.integers({0})});
   };
-  const Id found = matches(reader, reader.expand_dimensions(reader.input(0), {-1}), backward(keys));
-  const Id y = reader.select(reader.reduce(ReduceFunction::kMax, found, {-1}, false),
-                             reader.gather(backward(values), reader.arg_max(found, -1)),
+  const Id x = ir::is_float(reader.type(reader.input(0)))
+                   ? reader.input(0)
+                   : reader.cast(reader.input(0), Type::kS64);
+  const int64_t count = reader.shape(keys).elements();
+  const Ids sorted = reader.compute_all(
+      ir::kTopK, {reader.cast(backward(keys), reader.type(x)), reader.integer(count)}, ir::TopK{},
+      {{}, {}});
+  const Id places = search_falling(reader, sorted[0], count, x);
+  const Id y = reader.select(matches(reader, x, reader.gather(sorted[0], places)),
+                             reader.gather(reader.gather(backward(values), sorted[1]), places),
                              reader.cast(fallback, reader.type(values)));
   reader.give({y, reader.type(y), names.empty() ? Form::kTensor : Form::kClassNames});
 }
