@@ -61,9 +61,9 @@ foreach(group base process ir formats formats/lowering formats/onnx passes runti
   string(MAKE_C_IDENTIFIER ${group} name)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${name})
 endforeach()
-# These run once for a load, and are a large part of the library, so they are built for size.
+# These run once for a load, or wait on other processes, so they are built for size.
 # An option on a source file would take it out of its group, so it goes on the group's own file.
-foreach(name formats formats_lowering formats_onnx metadata passes)
+foreach(name formats formats_lowering formats_onnx metadata passes backends)
   set_source_files_properties(
     ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/npu_core.dir/Unity/unity_${name}_cxx.cxx
     PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

@@ -248,5 +248,25 @@ def test_col2im(rng):
     check_op("Col2Im", Open(x), Const(ints(7, 8)), Const(ints(2, 3)), pads=[1, 0, 1, 1], **window)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_col2im_of_any_window(seed):
+    rng = np.random.default_rng(seed)
+    axes = 2 + seed % 2
+    block, strides, dilations = rng.integers(1, 4, (3, axes))
+    pads, image = rng.integers(0, 4, 2 * axes), rng.integers(7, 12, axes)
+    counts = (image + pads[:axes] + pads[axes:] - (block - 1) * dilations - 1) // strides + 1
+    x = floats(rng, 2, 2 * block.prod(), counts.prod())
+    window = {"strides": strides.tolist(), "dilations": dilations.tolist(), "pads": pads.tolist()}
+    # ONNX Runtime differs from ONNX's own reference on the 3-D cases, so this is the definition.
+    padded = np.zeros((2, 2, *(image + pads[:axes] + pads[axes:])), np.float32)
+    for tap in np.ndindex(*block):
+        spans = zip(tap * dilations, counts, strides, strict=True)
+        places = (slice(at, at + (count - 1) * step + 1, step) for at, count, step in spans)
+        padded[:, :, *places] += x.reshape(2, 2, *block, *counts)[:, :, *tap]
+    expected = [padded[:, :, *map(slice, pads[:axes], pads[:axes] + image)]]
+    sizes = Const(image), Const(block) if seed % 3 else block
+    check_op("Col2Im", x, *sizes, expected=expected, **window)
+
+
 def test_center_crop_pad(rng):
     check_op("CenterCropPad", Open(floats(rng, 9, 4, 6)), Const(ints(11, 4)), axes=[-1, 0])

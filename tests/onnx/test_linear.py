@@ -33,6 +33,15 @@ def test_conv(rng, axes, seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
+def test_conv_of_one_channel(rng, seed):
+    kernel, pads = draw(rng, 1, 6, 2), draw(rng, 0, 7, 4)
+    x, weights = floats(rng, 2, 1, 6, *draw(rng, 6, 70, 1)), floats(rng, 1, 1, *kernel)
+    bias = [Const(floats(rng, 1))] if seed % 2 else []
+    stored = weights if seed % 3 == 0 else Const(weights)
+    check_op("Conv", Open(x) if seed % 4 == 0 else x, stored, *bias, pads=pads, **CLOSE)
+
+
+@pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize("axes", [1, 2, 3])
 def test_conv_transpose(rng, axes, seed):
     groups, fan_in, fan_out = rng.choice([1, 1, 3]).item(), *draw(rng, 1, 3, 2)

@@ -64,7 +64,6 @@ enum class Call : uint16_t {
   kDevices = 303,
   kAppendDevices = 304,
   kHardwareType = 307,
-  kDeviceProvider = 312,
   kDeviceHardware = 316,
 };
 

@@ -10,11 +10,11 @@ namespace npu::ort {
 // The execution provider that a device's name asks for.
 class Provider {
  public:
-  // Throws DeviceAbsent if it is a plug-in that is missing, or that finds no device.
+  // Throws DeviceAbsent if the library was built without it, or if it is a plug-in that is missing
+  // or finds no device.
   Provider(const Api& api, const DeviceSettings& settings);
 
-  // Adds it to a session's options, with the caller's own entries. Throws DeviceAbsent if the
-  // library was built without it.
+  // Adds it to a session's options, with the caller's own entries.
   void add_to(Handle session_options) const;
 
   bool is_cpu() const { return name_ == "cpu"; }

@@ -9,6 +9,17 @@ std::vector<int64_t> known_integers(const Value& value) {
   return value.integers().value_or(std::vector<int64_t>{});
 }
 
+void fold_windows_shape(Operands& operands) {
+  requires_one_number(operands.in[1], "its size");
+  const Shape& windows = operands.in[0].shape;
+  require(windows.rank() == 5, "its windows are ", windows);
+  const int64_t size =
+      operands.in[1].data ? checked_size(known_integers(operands.in[1])[0], "its size") : kDynamic;
+  const int64_t count = sweep(operands.attributes<Slide>(), size, windows[1]).output;
+  require(compatible(count, windows[3]), "it has ", windows[3], " windows, where ", count, " fit");
+  operands.out[0].shape = {windows[0], windows[2], size, windows[4]};
+}
+
 void arithmetic_type(Operands& operands) {
   operands.supports(0, "its input",
                     {Type::kF32, Type::kU8, Type::kS8, Type::kS16, Type::kS32, Type::kS64,
@@ -209,6 +220,19 @@ const Op kWindowReduce{
           shape[axis] = sweep({window.stride, window.dilation}, shape[axis], window.size).output;
         },
     .traits = {.axis_input = 1},
+};
+
+const Op kFoldWindows{
+    .name = "fold_windows",
+    .min_inputs = 2,
+    .planned_inputs = input_mask({1}),
+    .type_rule =
+        [](Operands& operands) {
+          operands.supports(0, "its input", {Type::kF32, Type::kF64});
+          operands.requires_indices(1, "its size");
+          operands.gives(operands.in[0].type);
+        },
+    .shape_rule = fold_windows_shape,
 };
 
 const Op kCumulativeSum{

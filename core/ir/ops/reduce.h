@@ -57,6 +57,11 @@ struct WindowReduce {
 NPU_FIELDS(WindowReduce, function, size, stride, dilation)
 extern const Op kWindowReduce;
 
+// (windows, size) adds each cell of each window to the place that a Slide over an axis of that size
+// would take it from. The windows are floats, as [outer, taps, middle, windows, inner], and the
+// result is [outer, middle, size, inner].
+extern const Op kFoldWindows;
+
 // A shape rule calls it to ask for a scalar, or a tensor of one element.
 void requires_one_number(const Value& value, std::string_view role);
 

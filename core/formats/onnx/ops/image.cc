@@ -181,62 +181,45 @@ void import_block_shuffle(NodeReader& reader) {
   reader.give(reader.channels_first(x, 4));
 }
 
-// Adds each cell of each block, with all of its samples and channels, into the padded image.
+// The blocks are folded into the image one axis at a time.
 void import_col2im(NodeReader& reader) {
   const Id x = reader.input(0);
   const int64_t axes = vector_length(reader, reader.input(1), "its image_shape");
   require(axes >= 1 && vector_length(reader, reader.input(2), "its block_shape") == axes,
           "its image_shape and block_shape are ", reader.shape(reader.input(1)), " and ",
           reader.shape(reader.input(2)));
-  require_support(2 * axes <= limits::kRank, "its image has ", axes, " dimensions");
   const std::vector<ir::Slide> slides = read_slides(reader, static_cast<int>(axes));
-  const auto times = [&](Id id, int64_t factor) {
-    return reader.times(id, reader.integer(factor));
-  };
   const auto plus = [&](Id id, int64_t term) { return reader.plus(id, reader.integer(term)); };
 
-  Ids sizes;
-  Id cells = reader.integers({1});
-  Id taps = cells;
-  Id blocks = cells;
-  Id places = reader.integer(0);
-  for (int64_t axis = 0; axis < axes; ++axis) {
+  // Entry n of these is the product for axis n and those after it.
+  Ids taps(axes + 1, reader.integers({1}));
+  Ids blocks = taps;
+  Ids counts(axes);
+  for (int64_t axis = axes - 1; axis >= 0; --axis) {
     const ir::Slide& slide = slides[axis];
     ir::sweep(slide, ir::kDynamic, ir::kDynamic);
-    const Id size =
-        plus(entry_of(reader, reader.input(1), axis), slide.pad_before + slide.pad_after);
     const Id block = entry_of(reader, reader.input(2), axis);
-    const Id room = reader.minus(size, plus(times(plus(block, -1), slide.dilation), 1));
-    const Id count = reader.over(plus(room, slide.stride), reader.integer(slide.stride));
-    const auto steps = [&](Id many, int64_t step, int64_t after) {
-      return reader.reshape(times(reader.count_up(many), step), along_axis_before(after));
-    };
-    places = reader.plus(reader.times(places, size),
-                         reader.plus(steps(block, slide.dilation, 2 * axes - 1 - axis),
-                                     steps(count, slide.stride, axes - 1 - axis)));
-    sizes.push_back(size);
-    cells = reader.times(cells, size);
-    taps = reader.times(taps, block);
-    blocks = reader.times(blocks, count);
+    const Id room = reader.minus(entry_of(reader, reader.input(1), axis),
+                                 reader.times(plus(block, -1), reader.integer(slide.dilation)));
+    counts[axis] = reader.over(plus(room, slide.pad_before + slide.pad_after + slide.stride - 1),
+                               reader.integer(slide.stride));
+    taps[axis] = reader.times(taps[axis + 1], block);
+    blocks[axis] = reader.times(blocks[axis + 1], counts[axis]);
   }
 
-  const Id planes =
-      reader.concatenate({reader.dimension(x, 0), reader.over(reader.dimension(x, 1), taps)});
-  const Id columns = reader.reshape_to(x, reader.concatenate({planes, reader.times(taps, blocks)}));
-  const Id zeros =
-      reader.broadcast(reader.scalar(0, reader.type(x)), reader.concatenate({cells, planes}));
-  const Id sums = reader.compute(
-      ir::kScatter, {zeros, reader.reshape(places, {-1, 1}), reader.move_axis(columns, 2, 0, 3)},
-      ir::Scatter{ir::Combine::kAdd});
-  sizes.insert(sizes.begin(), planes);
-  Id image = reader.reshape_to(reader.move_axis(sums, 0, 2, 3), reader.concatenate(sizes));
+  const Id batch = reader.dimension(x, 0);
+  const Id channels = reader.over(reader.dimension(x, 1), taps[0]);
+  Id image = x;
+  Id folded = taps[axes];
   for (int64_t axis = 0; axis < axes; ++axis) {
-    const ir::Slide& slide = slides[axis];
-    if (slide.pad_before + slide.pad_after == 0) continue;
-    image = reader.slice(image, axis + 2, slide.pad_before,
-                         slide.pad_after > 0 ? -slide.pad_after : INT64_MAX);
+    const Id size = entry_of(reader, reader.input(1), axis);
+    const Id sizes =
+        reader.concatenate({reader.times(batch, channels), entry_of(reader, reader.input(2), axis),
+                            reader.times(taps[axis + 1], folded), counts[axis], blocks[axis + 1]});
+    image = reader.compute(ir::kFoldWindows, {reader.reshape_to(image, sizes), size}, slides[axis]);
+    folded = reader.times(folded, size);
   }
-  reader.give(image);
+  reader.give(reader.reshape_to(image, reader.concatenate({batch, channels, reader.input(1)})));
 }
 
 void import_center_crop_pad(NodeReader& reader) {
@@ -252,17 +235,10 @@ void import_center_crop_pad(NodeReader& reader) {
                                 reader.dimension(x, axis));
   }
   if (growth.empty()) return reader.give(x);
-  const auto on_both_sides = [&](Id amounts) {
-    const Id total = reader.expand_dimensions(
-        reader.binary(BinaryFunction::kMaximum, amounts, reader.integer(0)), {1});
-    const Id before = reader.over(total, reader.integer(2));
-    return reader.concatenate({before, reader.minus(total, before)}, 1);
-  };
   const Id more = reader.concatenate(growth);
-  const Id cropped =
-      reader.compute(ir::kSlice, {x, on_both_sides(reader.minus(reader.integer(0), more))},
-                     ir::Slice{ir::Slice::Bounds::kMargins});
-  reader.give(reader.compute(ir::kPad, {cropped, on_both_sides(more)}, ir::Pad{}));
+  // The division rounds toward zero, so an odd cell is added or cut at the end.
+  const Id before = reader.over(more, reader.integer(2));
+  reader.give(reader.pad_or_crop(x, before, reader.minus(more, before)));
 }
 
 }  // namespace
@@ -271,7 +247,7 @@ OperatorRows image_operators() {
   return {
       {"AffineGrid", "align_corners", "", import_affine_grid},
       {"CenterCropPad", "axes", "", import_center_crop_pad},
-      {"Col2Im", "dilations pads strides", "", import_col2im},
+      {"Col2Im", "dilations pads strides", "floats", import_col2im},
       {"DepthToSpace", "blocksize mode", "", import_block_shuffle<true>},
       {"DeformConv", "dilations group kernel_shape offset_group pads strides", "2 dimensions",
        import_deformable_convolution},

@@ -5,6 +5,7 @@
 #include "formats/onnx/operators.h"
 #include "formats/onnx/tensor.h"
 #include "ir/ops/fourier.h"
+#include "ir/ops/indexing.h"
 #include "ir/ops/shapes.h"
 
 namespace npu::onnx {
@@ -112,18 +113,39 @@ void import_mel_weights(NodeReader& reader) {
       reader.unary(UnaryFunction::kFloor,
                    reader.over(reader.times(hertz, reader.plus(given(1), real(1))), given(2)));
 
-  const Id bins =
-      reader.expand_dimensions(counting(reader.plus(reader.over(given(1), real(2)), real(1))), {1});
-  const Id peaks = reader.slice(corners, 0, 1, -1);
-  const Id widths = reader.select(reader.binary(BinaryFunction::kLess, bins, peaks),
-                                  reader.minus(peaks, reader.slice(corners, 0, 0, -2)),
-                                  reader.minus(reader.slice(corners, 0, 2), peaks));
   const auto at_least = [&](Id x, double least) {
     return reader.binary(BinaryFunction::kMaximum, x, real(least));
   };
-  const Id distances = reader.unary(UnaryFunction::kAbs, reader.minus(bins, peaks));
-  give_as_output_datatype(
-      reader, at_least(reader.minus(real(1), reader.over(distances, at_least(widths, 1))), 0));
+  const auto whole = [&](Id x) { return reader.cast(x, Type::kS64); };
+  const Id rows =
+      reader.unary(UnaryFunction::kFloor, reader.plus(reader.over(given(1), real(2)), real(1)));
+  const Id peaks = reader.slice(corners, 0, 1, -1);
+  const Id lefts = reader.slice(corners, 0, 0, -2);
+  const Id rights = reader.slice(corners, 0, 2);
+  // Only the bins under each triangle are worked out, which are a small part of the matrix.
+  const Id widest = reader.reduce(ReduceFunction::kMax, reader.minus(rights, lefts), {0}, false);
+  const Id reach =
+      reader.binary(BinaryFunction::kMinimum, at_least(reader.plus(widest, real(1)), 1), rows);
+  const Id bins = reader.plus(reader.expand_dimensions(counting(reach), {1}), at_least(lefts, 0));
+  const auto slope = [&](Id distances, Id widths) {
+    return reader.over(distances, at_least(widths, 1));
+  };
+  const Id descent = reader.binary(BinaryFunction::kMaximum,
+                                   slope(reader.minus(peaks, bins), reader.minus(peaks, lefts)),
+                                   slope(reader.minus(bins, peaks), reader.minus(rights, peaks)));
+  const Type type = element_type(reader.get_integer("output_datatype", 1));
+  const Id weights = reader.cast(at_least(reader.minus(real(1), descent), 0), computed_type(type));
+
+  const Id places = reader.select(
+      reader.greater(whole(rows), whole(bins)),
+      whole(reader.plus(reader.times(bins, given(0)), counting(given(0)))), reader.integer(-1));
+  const Id sizes =
+      reader.concatenate({reader.reshape(whole(rows), {1}), reader.reshape(whole(given(0)), {1})});
+  const Id zeros = reader.broadcast(reader.scalar(0, reader.type(weights)), sizes);
+  const Id filled = reader.compute(
+      ir::kScatter, {reader.reshape(zeros, {-1}), reader.expand_dimensions(places, {-1}), weights},
+      ir::Scatter{.skips_negative = true});
+  reader.give(reader.reshape_to(filled, sizes), 0, type);
 }
 
 }  // namespace

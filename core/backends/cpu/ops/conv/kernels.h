@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "backends/cpu/engine/kernel.h"
+#include "ir/ops/linear.h"
 
 namespace npu::cpu {
 
@@ -24,6 +25,13 @@ std::unique_ptr<Kernel> make_winograd_convolution(const ir::Operands& operands,
 
 // Takes transposed f32 convolutions to a few channels, and else returns null.
 std::unique_ptr<Kernel> make_overlap_add(const ir::Operands& operands, const Target& target);
+
+// Takes f32 filters from one channel to one, with no stride or dilation, and else returns null.
+std::unique_ptr<Kernel> make_plane_filter(const ir::Operands& operands, const Target& target);
+
+// Adds the bias, which may be null, and applies the activation. `to` may be `sums`.
+void finish_sums(const float* sums, int64_t pixels, int64_t channels, const float* bias,
+                 ir::Activation activation, float* to);
 
 // Takes 8-bit operands, 3 by 3 or 5 by 5 taps and a stride of 1 or 2. Returns null for other
 // layers, and on CPUs whose int8 products saturate.

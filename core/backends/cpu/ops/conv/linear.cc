@@ -9,6 +9,7 @@ namespace {
 std::unique_ptr<Kernel> make_linear(const ir::Operands& operands, const Target& target) {
   if (ir::is_wide_factor(operands.in[0].type)) return make_plain_kernel(plan_wide_products, target);
   if (target.fast == nullptr) return make_plain_kernel(plan_linear_reference, target);
+  if (auto filter = make_plane_filter(operands, target)) return filter;
   if (linear_attributes(operands).has_filters_last)
     return make_plain_kernel(plan_fed_convolution, target);
   if (auto winograd = make_winograd_convolution(operands, target)) return winograd;

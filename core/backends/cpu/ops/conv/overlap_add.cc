@@ -22,6 +22,27 @@ constexpr int64_t kStretchPixels = 128;
 // This keeps the offsets within 32 bits.
 constexpr int64_t kMostSpan = 1 << 12;
 
+using Four [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
+
+// Adds each pixel's few products to sums that are `step` apart. It goes four at a time, and so adds
+// zeros to as many as three sums past the last.
+[[gnu::noinline]] void add_products(const float* products, int64_t pixels, int64_t columns,
+                                    int64_t product_stride, int64_t step, float* sums) {
+  using Lanes [[gnu::vector_size(16)]] = int32_t;
+  // A vector would wait for the last one's store if it overlapped that.
+  const int64_t passes = step == 1 ? 4 : step < 4 ? 2 : 1;
+  for (int64_t column = 0; column < columns; column += 4) {
+    const Lanes is_product = Lanes{0, 1, 2, 3} < static_cast<int32_t>(columns - column);
+    for (int64_t pass = 0; pass < passes; ++pass) {
+      for (int64_t pixel = pass; pixel < pixels; pixel += passes) {
+        const Four four =
+            *reinterpret_cast<const Four*>(products + pixel * product_stride + column);
+        *reinterpret_cast<Four*>(sums + pixel * step + column) += (Four)((Lanes)four & is_product);
+      }
+    }
+  }
+}
+
 class OverlapAdd final : public Kernel {
  public:
   OverlapAdd(const ir::Operands& operands, const Target& target)
@@ -63,7 +84,7 @@ class OverlapAdd final : public Kernel {
           passes(product_stride != 0 ? 1 : ceil_div(shape.columns.kernel, shape.columns.stride)),
           width(std::max(kStretchPixels, 8 * passes) * shape.columns.stride),
           across(ceil_div(shape.columns.output, width)),
-          room(width + 2 * shape.columns.kernel) {
+          room(width + 2 * shape.columns.kernel + 3) {
       const int64_t output_stride = product_stride != 0
                                         ? product_stride
                                         : passes * shape.columns.stride * shape.output_channels;
@@ -73,8 +94,7 @@ class OverlapAdd final : public Kernel {
       }
     }
 
-    // Unless it is 0, each pixel's few products are first written so far apart, and then added. A
-    // vector that adds them in place would wait for the last one's store, which it overlaps.
+    // Unless it is 0, each pixel's few products are first written so far apart, and then added.
     int64_t product_stride;
     // Input pixels that are so far apart write no cell in common, and may share a tile.
     int64_t passes;
@@ -124,7 +144,7 @@ class OverlapAdd final : public Kernel {
         ceil_div(std::max<int64_t>(origin + 1 + columns.pad_before, 0), columns.stride);
     const int64_t end_input =
         std::min(ceil_div(first + width + columns.pad_before, columns.stride), columns.input);
-    std::fill_n(sums, (width + 2 * columns.kernel) * channels, 0.0F);
+    std::fill_n(sums, (width + 2 * columns.kernel + 3) * channels, 0.0F);
 
     Tile tile{.input_offsets = stretches.inputs.data(),
               .output_offsets = stretches.outputs.data(),
@@ -150,23 +170,13 @@ class OverlapAdd final : public Kernel {
         float* products = sums + stretches.room * channels;
         tile.output = products;
         taps_[tap].multiply(tile);
-        const int64_t step = columns.stride * channels;
-        for (int64_t column = 0; column < taps_[tap].columns(); ++column) {
-          for (int64_t at = 0; at < tile.rows; ++at)
-            landing[at * step + column] += products[at * stretches.product_stride + column];
-        }
+        add_products(products, tile.rows, taps_[tap].columns(), stretches.product_stride,
+                     columns.stride * channels, landing);
       }
     }
 
-    const auto* bias = context.in<float>(2);
-    const ir::Activation activation = activation_;
-    const float* from = sums + columns.kernel * channels;
-    float* to = context.out<float>() + (line * columns.output + first) * channels;
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const float shift = bias != nullptr ? bias[channel] : 0;
-      for (int64_t at = channel; at < width * channels; at += channels)
-        to[at] = activation.apply(from[at] + shift);
-    }
+    finish_sums(sums + columns.kernel * channels, width, channels, context.in<float>(2),
+                activation_, context.out<float>() + (line * columns.output + first) * channels);
   }
 
   const char* const isa_;

@@ -198,7 +198,7 @@ void copy_cells(const ColumnStrip& strip, int64_t bytes) {
   }
 }
 
-// Doubles cells of one element, in a loop that the compiler vectorizes.
+// Doubles cells of one element.
 template <class T>
 void double_cells(const ColumnStrip& strip, int64_t /*bytes*/) {
   const auto* from = reinterpret_cast<const T*>(strip.low) + strip.stretch.taps[0].low;
@@ -208,7 +208,16 @@ void double_cells(const ColumnStrip& strip, int64_t /*bytes*/) {
     *to++ = *from++;
     --cells;
   }
-  for (int64_t at = 0; at < cells / 2; ++at) to[2 * at] = to[2 * at + 1] = from[at];
+  constexpr int64_t kBlock = 16 / sizeof(T);
+  int64_t at = 0;
+  // The compiler vectorizes a block, since its size is known and its copy overlaps nothing.
+  for (; at + kBlock <= cells / 2; at += kBlock) {
+    T block[kBlock];
+    std::memcpy(block, from + at, sizeof block);
+    for (int64_t cell = 0; cell < kBlock; ++cell)
+      to[2 * (at + cell)] = to[2 * (at + cell) + 1] = block[cell];
+  }
+  for (; at < cells / 2; ++at) to[2 * at] = to[2 * at + 1] = from[at];
   if (cells % 2 != 0) to[cells - 1] = from[cells / 2];
 }
 

@@ -42,8 +42,10 @@ struct Geometry {
     return std::min(rows.kernel, rows.input) * std::min(columns.kernel, columns.input);
   }
 
-  // Two passes pay where neighbouring windows share most of their columns.
+  // Two passes pay where neighbouring windows share most of their columns, and where they spare a
+  // single channel its borders; see PoolRows::margin().
   bool is_separable() const {
+    if (is_max && channels == 1 && columns.stride == 1 && columns.pad_before > 0) return true;
     return rows.kernel > 3 && columns.kernel > 3 * columns.stride && columns.output > 1;
   }
 

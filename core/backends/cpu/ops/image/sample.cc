@@ -248,7 +248,8 @@ class RegionAligner {
         take_largest({terms.data(), terms.data() + count}, image, is_first, out);
       } else {
         float* sums = is_first ? out : context.thread_scratch<float>(thread_index);
-        sum_cells(fast_, {terms.data(), count, 1, channels, channels}, image, sums);
+        sum_cells(channels < 4 ? nullptr : fast_, {terms.data(), count, 1, channels, channels},
+                  image, sums);
         if (!is_first) std::transform(out, out + channels, sums, out, std::plus());
       }
       count = 0;

@@ -20,6 +20,10 @@ constexpr int64_t kBlockBytes = 576 << 10;
 constexpr int64_t kMostFloatDepth = 768;
 // Bounds the time between two looks at a stop request.
 constexpr int64_t kMostRows = 96;
+// A block of B that is no larger takes so little time for a row that setting a tile up would be
+// most of it, so its tiles take more rows.
+constexpr int64_t kSmallBlockBytes = 4 << 10;
+constexpr int64_t kMostSmallRows = 384;
 
 // A thread's scratch memory opens with the block of B that it holds.
 struct alignas(kAlignment) Held {
@@ -65,6 +69,11 @@ class BlockedProducts {
     rows_ = std::min<int64_t>(
         shape_.rows, kernel_.rows * std::clamp<int64_t>((kMostRows << 9) / depth_ / kernel_.rows, 1,
                                                         kMostRows / kernel_.rows / 2));
+    is_small_ = panels_ * panel_bytes_ <= kSmallBlockBytes;
+    if (is_small_) {
+      rows_ = std::clamp(round_up(shape_.rows / threads_ / 4, kernel_.rows), rows_,
+                         std::max(kMostSmallRows / panels_ / kernel_.rows * kernel_.rows, rows_));
+    }
     row_blocks_ = ceil_div(shape_.rows, rows_);
 
     is_staged_ = !is_float_ || shape_.a_depth_stride != 1;
@@ -179,12 +188,12 @@ class BlockedProducts {
         ((member * shape_.rows + first_row) * shape_.columns + first_column) * output_bytes;
     tile.addend = k > 0 ? static_cast<const float*>(tile.output) : nullptr;
     // A few rows of A stay in the first-level cache while the panels stream past.
-    const int64_t few = b.panels() == 1 ? rows : kernel_.rows;
+    const int64_t few = b.panels() == 1 || is_small_ ? rows : kernel_.rows;
     for (int64_t row = 0; row < rows; row += few) {
       tile.rows = std::min(few, rows - row);
       tile.input_offsets = &input_offsets_[row];
       tile.output_offsets = &output_offsets_[row];
-      uint32_t terms[kMostRows];
+      uint32_t terms[kMostSmallRows];
       if (weight_zero_point_ != 0) {
         fast_.int8_linear.find_row_terms(b.as_one_run(tile), weight_zero_point_, terms);
         tile.row_terms = terms;
@@ -205,6 +214,7 @@ class BlockedProducts {
   // This zero point is left in the packed weights, and row terms make up for it.
   const int32_t weight_zero_point_;
   bool is_staged_;
+  bool is_small_;
   // These are the size of a block, and how many blocks there are.
   int64_t depth_;
   int64_t panels_;

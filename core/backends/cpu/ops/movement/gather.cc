@@ -41,15 +41,30 @@ struct Places {
     ir::dispatch<int32_t, int64_t, int16_t>(type, [&]<class T>() {
       const T* indices = context.in<T>(1);
       if (grid.rank() > 0) return resolve_elements(context, indices, rows);
-      // Most indices lie on one axis, and within it.
-      const uint64_t plain = axes.rank() == 1 ? axes[0] : 0;
-      in_order(context, count, [&](int64_t place) {
-        rows[place] = plain != 0 && static_cast<uint64_t>(indices[place]) < plain
-                          ? static_cast<int32_t>(indices[place])
-                          : row_of(indices + place * axes.rank());
-      });
+      if (axes.rank() == 1 && copy_if_inside(context, indices, rows)) return;
+      in_order(context, count,
+               [&](int64_t place) { rows[place] = row_of(indices + place * axes.rank()); });
     });
     return rows;
+  }
+
+  // Most indices lie on one axis, and within it.
+  template <class T>
+  bool copy_if_inside(const StepContext& context, const T* indices, int32_t* rows) const {
+    constexpr int64_t kPiece = 1 << 16;
+    const int64_t last = axes[0] - 1;
+    int64_t signs = 0;
+    for (int64_t first = 0; first < count && signs >= 0; first += kPiece) {
+      if (first > 0) context.check_stop();
+      const int64_t end = std::min(first + kPiece, count);
+#pragma GCC unroll 4
+      for (int64_t place = first; place < end; ++place) {
+        const int64_t index = indices[place];
+        signs |= index | static_cast<int64_t>(last - static_cast<uint64_t>(index));
+        rows[place] = static_cast<int32_t>(index);
+      }
+    }
+    return signs >= 0;
   }
 
   template <class T>
@@ -198,6 +213,12 @@ void update_rows(const StepContext& context, ir::Combine combine, std::span<cons
       cell = combined(combine, cell, next);
     }
   };
+  if (kReplaces && length == 1 && !is_scalar) {
+    return in_order(context, std::ssize(rows), [=, places = rows.data()](int64_t place) {
+      if (places[place] != Places::kSkipped) [[likely]]
+        output[places[place]] = updates[place];
+    });
+  }
   if (length == 1) {
     return in_order(context, std::ssize(rows), [&](int64_t place) {
       if (rows[place] != Places::kSkipped) update(output[rows[place]], place);

@@ -1,6 +1,7 @@
 #include "ir/ops/shapes.h"
 
 #include <algorithm>
+#include <cstring>
 #include <type_traits>
 
 #include "backends/cpu/engine/kernel.h"
@@ -39,6 +40,23 @@ Step plan_broadcast_shapes(const ir::Operands& operands, const Target& /*target*
       operands.out[0].type);
 }
 
+// Integers wrap round.
+template <class T>
+void count_from(uint64_t value, uint64_t step, T* values, int64_t count) {
+  using Pair [[gnu::vector_size(2 * sizeof(T))]] = std::make_unsigned_t<T>;
+  const auto wrapped = [](uint64_t number) { return static_cast<std::make_unsigned_t<T>>(number); };
+  Pair pairs[] = {{wrapped(value), wrapped(value + step)},
+                  {wrapped(value + 2 * step), wrapped(value + 3 * step)}};
+  int64_t at = 0;
+  for (; at + 4 <= count; at += 4) {
+    std::memcpy(values + at, &pairs[0], sizeof(Pair));
+    std::memcpy(values + at + 2, &pairs[1], sizeof(Pair));
+    pairs[0] += wrapped(4 * step);
+    pairs[1] += wrapped(4 * step);
+  }
+  for (; at < count; ++at) values[at] = static_cast<T>(value + at * step);
+}
+
 Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
   const int64_t count = operands.out[0].elements();
   return ir::dispatch<int32_t, int64_t, float, double>(
@@ -49,9 +67,8 @@ Step plan_range(const ir::Operands& operands, const Target& /*target*/) {
                   T* values = context.out<T>();
                   if constexpr (std::is_integral_v<T>) {
                     context.parallel(count, 0.5, [=](int64_t at, int64_t end, int) {
-                      auto value = static_cast<uint64_t>(start) + static_cast<uint64_t>(at) * step;
-                      for (const T increase = step; at < end; ++at, value += increase)
-                        values[at] = static_cast<T>(value);
+                      count_from(static_cast<uint64_t>(start) + static_cast<uint64_t>(at) * step,
+                                 step, values + at, end - at);
                     });
                   } else {
                     // A running sum, whose rounding is part of the answer.
