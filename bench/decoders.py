@@ -81,11 +81,25 @@ class _Process:
         return figures
 
 
+def _loads(case: _Case, path: Path, threads: int) -> list[Figures]:
+    """Each is a median, so that it does not matter who had to read the file from the disk."""
+
+    def load(runtime: str) -> Figures:
+        with ExitStack() as stack:
+            return _Process(stack, runtime, path, threads).loaded
+
+    rounds = [[load(runtime) for runtime in ("npu", case.peer)] for _ in range(_ROUNDS)]
+    return [
+        {key: median(each[key] for each in own) for key in own[0]}
+        for own in zip(*rounds, strict=True)
+    ]
+
+
 def _race(case: _Case, path: Path, threads: int) -> list[Figures]:
     """Our figures and the peer's: seconds, and KiB."""
+    both = _loads(case, path, threads)
     with ExitStack() as stack:
         processes = [_Process(stack, runtime, path, threads) for runtime in ("npu", case.peer)]
-        both = [process.loaded for process in processes]
         for prompt in (_SHORT,) if "Whisper" in case.name else (_SHORT, _PREFILL, _LONG):
             count = _ROUNDS if prompt == _LONG else 2 * _ROUNDS + 1
             rounds = [[process.generate(prompt) for process in processes] for _ in range(count)]
