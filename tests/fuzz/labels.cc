@@ -1,4 +1,4 @@
-// A file of labels, or a model with metadata and a zip archive at its end.
+// A file of labels, a model with metadata and a zip archive at its end, or a .task bundle.
 
 #include "exercise.h"
 #include "targets.h"
@@ -19,6 +19,14 @@ void run_labels(std::string_view file) {
     read_bytes(info.mean, info.mean_count * sizeof(float));
     read_bytes(info.std, info.std_count * sizeof(float));
     npu_metadata_release(metadata);
+  }
+  if (file.substr(0, 64).find("PK") == std::string_view::npos) return;
+  Dice dice = Dice::hashed_from(file);
+  // These are members of the bundles that the tests leave as seeds.
+  for (const char* member : {"", "detector.tflite", "gestures.task/block.tflite"}) {
+    OptionList options = load_options();
+    if (*member != '\0') options.add("member", member);
+    load_and_exercise(file, options, dice);
   }
 }
 

@@ -56,6 +56,8 @@ def model_seed(model):
         return None, None
     if model[4:8] == b"TFL3":
         return "tflite", model
+    if model.lstrip(b"\0").startswith(b"PK"):
+        return "labels", model
     return "onnx" if model.startswith(b"\x08") else None, model
 
 

@@ -115,8 +115,8 @@ def good_call(name, cls, function):
     return instance, function, defaults | good_calls.public_arguments(last_name, instance)
 
 
-def check_public_arguments():
-    for name, cls, unbound in public_callables():
+def check_public_arguments(part, parts):
+    for name, cls, unbound in list(public_callables())[int(part) :: int(parts)]:
         if is_record(unbound) or unbound is npu.Graph:
             continue
         _, function, keywords = good_call(name, cls, unbound)
@@ -226,11 +226,11 @@ def check_native_arguments():
                 yield f"{name}({label}) raised {error!r:.200}"
 
 
-def main(check):
+def main(check, *arguments):
     # 0 and True may be taken for a file descriptor.
     for descriptor in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     warnings.simplefilter("ignore")
     with contextlib.closing(LOOP), Path("complaints").open("w") as file:
-        for complaint in globals()[f"check_{check}"]():
+        for complaint in globals()[f"check_{check}"](*arguments):
             print(complaint, file=file, flush=True)

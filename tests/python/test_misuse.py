@@ -10,7 +10,8 @@ import npu
 @pytest.mark.parametrize(
     "check",
     [
-        "public_arguments",
+        # In one process these would take too long on an emulated board.
+        *(f"public_arguments {part} 8" for part in range(8)),
         "nir_attributes",
         "closed_handles",
         "unmade_objects",
@@ -20,7 +21,7 @@ import npu
 )
 def test_every_call(check, tmp_path):
     try:
-        run_script(f"os.chdir({str(tmp_path)!r}); import misuse; misuse.main({check!r})")
+        run_script(f"os.chdir({str(tmp_path)!r}); import misuse; misuse.main(*{check.split()})")
     except Exception as error:
         error.add_note(f"The last call was {(tmp_path / 'last').read_text().strip()}")
         raise
