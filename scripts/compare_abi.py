@@ -105,6 +105,11 @@ def record(interface: Interface) -> str:
 def find_breaks(interface: Interface, baseline: Path = BASELINE) -> str:
     """abidiff's report, or "" if the interface only adds to the baseline."""
     released = ElementTree.parse(baseline).getroot()
+    versions = {each.attrib["name"]: each.attrib["version"] for each in released.iter("elf-symbol")}
+    # A program that needs such a function would start on an older library, and fail when it calls.
+    for name, version in interface.exports.items():
+        if name not in versions and version in versions.values():
+            return f"{name} is new, and is exported as {version}, which has been released"
     code = _without_appended_members(_without_comments(interface.header), released)
     frozen = {item.attrib["name"].removesuffix("_") for item in released.iter("var-decl")}
     with tempfile.TemporaryDirectory() as folder:

@@ -61,6 +61,7 @@ def test_a_break_in_the_library_is_named():
     assert "npu_job_run" in find_breaks(edited({}, exports=others))
     assert "npu_job_run" in find_breaks(edited({}, exports=others | {"npu_job_run": "NPU_2"}))
     assert "libnpu.so.2" in find_breaks(edited({}, soname="libnpu.so.2"))
+    assert "npu_new" in find_breaks(edited({}, exports=EXPORTS | {"npu_new": "NPU_1"}))
 
 
 def test_additions_pass_and_are_frozen_once_recorded(tmp_path):
@@ -68,7 +69,7 @@ def test_additions_pass_and_are_frozen_once_recorded(tmp_path):
         TRIM: f"{TRIM}\nNPU_API void npu_graph_warm(npu_graph* graph);",
         "  NPU_IO = 5,": "  NPU_IO = 5, NPU_BUSY = 99,",
     }
-    later = edited(additions, exports=EXPORTS | {"npu_graph_warm": "NPU_2"})
+    later = edited(additions, exports=EXPORTS | {"npu_graph_warm": "NPU_NEXT"})
     assert find_breaks(later) == ""
 
     baseline = tmp_path / "later.abi"
