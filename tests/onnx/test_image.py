@@ -256,9 +256,10 @@ def test_col2im_of_any_window(seed):
     pads, image = rng.integers(0, 4, 2 * axes), rng.integers(7, 12, axes)
     counts = (image + pads[:axes] + pads[axes:] - (block - 1) * dilations - 1) // strides + 1
     x = floats(rng, 2, 2 * block.prod(), counts.prod())
+    x = (x * 9).astype(np.int16) if seed % 5 == 0 else x
     window = {"strides": strides.tolist(), "dilations": dilations.tolist(), "pads": pads.tolist()}
     # ONNX Runtime differs from ONNX's own reference on the 3-D cases, so this is the definition.
-    padded = np.zeros((2, 2, *(image + pads[:axes] + pads[axes:])), np.float32)
+    padded = np.zeros((2, 2, *(image + pads[:axes] + pads[axes:])), x.dtype)
     for tap in np.ndindex(*block):
         spans = zip(tap * dilations, counts, strides, strict=True)
         places = (slice(at, at + (count - 1) * step + 1, step) for at, count, step in spans)

@@ -228,7 +228,7 @@ const Op kFoldWindows{
     .planned_inputs = input_mask({1}),
     .type_rule =
         [](Operands& operands) {
-          operands.supports(0, "its input", {Type::kF32, Type::kF64});
+          operands.supports(0, "its input", {Type::kF32, Type::kF64, Type::kU64});
           operands.requires_indices(1, "its size");
           operands.gives(operands.in[0].type);
         },

@@ -58,8 +58,8 @@ NPU_FIELDS(WindowReduce, function, size, stride, dilation)
 extern const Op kWindowReduce;
 
 // (windows, size) adds each cell of each window to the place that a Slide over an axis of that size
-// would take it from. The windows are floats, as [outer, taps, middle, windows, inner], and the
-// result is [outer, middle, size, inner].
+// would take it from. The windows are floats or u64, as [outer, taps, middle, windows, inner], and
+// the result is [outer, middle, size, inner].
 extern const Op kFoldWindows;
 
 // A shape rule calls it to ask for a scalar, or a tensor of one element.

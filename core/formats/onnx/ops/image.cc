@@ -209,7 +209,7 @@ void import_col2im(NodeReader& reader) {
 
   const Id batch = reader.dimension(x, 0);
   const Id channels = reader.over(reader.dimension(x, 1), taps[0]);
-  Id image = x;
+  Id image = ir::is_float(reader.type(x)) ? x : reader.cast(x, Type::kU64);
   Id folded = taps[axes];
   for (int64_t axis = 0; axis < axes; ++axis) {
     const Id size = entry_of(reader, reader.input(1), axis);
@@ -219,7 +219,8 @@ void import_col2im(NodeReader& reader) {
     image = reader.compute(ir::kFoldWindows, {reader.reshape_to(image, sizes), size}, slides[axis]);
     folded = reader.times(folded, size);
   }
-  reader.give(reader.reshape_to(image, reader.concatenate({batch, channels, reader.input(1)})));
+  reader.give(reader.reshape_to(reader.cast(image, reader.type(x)),
+                                reader.concatenate({batch, channels, reader.input(1)})));
 }
 
 void import_center_crop_pad(NodeReader& reader) {
@@ -247,7 +248,7 @@ OperatorRows image_operators() {
   return {
       {"AffineGrid", "align_corners", "", import_affine_grid},
       {"CenterCropPad", "axes", "", import_center_crop_pad},
-      {"Col2Im", "dilations pads strides", "floats", import_col2im},
+      {"Col2Im", "dilations pads strides", "", import_col2im},
       {"DepthToSpace", "blocksize mode", "", import_block_shuffle<true>},
       {"DeformConv", "dilations group kernel_shape offset_group pads strides", "2 dimensions",
        import_deformable_convolution},

@@ -36,6 +36,9 @@ defmodule CixP1.WithNx.CompilerTest do
         do: assert(double.(Nx.iota({size})) == Nx.multiply(Nx.iota({size}), 2))
 
     assert Process.info(self(), :messages) == {:messages, [:traced, :traced]}
+    :ok = Compiler.clear_cache()
+    double.(Nx.iota({2}))
+    assert Process.info(self(), :messages) == {:messages, [:traced, :traced, :traced]}
   end
 
   test "frozen weights follow the arguments" do

@@ -4,88 +4,96 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/cpu/engine/loops.h"
+#include "backends/cpu/engine/row_step.h"
 #include "backends/cpu/microkernels/microkernels.h"
 #include "backends/cpu/ops/conv/kernels.h"
 #include "backends/cpu/ops/conv/problem.h"
+#include "base/arithmetic.h"
 
 namespace npu::cpu {
 namespace {
 
 // Bounds the time between two looks at a stop request.
-constexpr int64_t kMostTaps = 1 << 12;
+constexpr int64_t kMostTaps = 1 << 10;
 
-class PlaneFilter {
+// A patch of the output, whose input is copied with its padding and stays in cache.
+constexpr int64_t kPatchRows = 16;
+constexpr int64_t kPatchColumns = 256;
+
+class PlaneFilter final : public RowStep {
  public:
-  PlaneFilter(const ir::Operands& operands, const Microkernels& fast)
-      : fast_(&fast),
-        shape_(operands),
-        activation_(operands.attributes<ir::Linear>().activation),
-        height_(shape_.rows.span(shape_.rows.output)),
-        width_(shape_.columns.span(shape_.columns.output)),
-        taps_(shape_.rows.kernel * shape_.columns.kernel) {}
-
-  bool fits() const { return shape_.input_channels == 1 && height_ * width_ <= INT32_MAX; }
-  // The taps, and then the padded images.
-  int64_t scratch_bytes() const {
-    return taps_ * int64_t{sizeof(WeightedCell)} + shape_.batch * height_ * width_ * 4;
-  }
-  int64_t macs() const { return shape_.macs(); }
-
-  void operator()(StepContext& context) const {
-    auto* terms = context.scratch<WeightedCell>();
-    auto* padded = reinterpret_cast<float*>(terms + taps_);
-    const int64_t across = shape_.columns.kernel;
-    for (int64_t tap = 0; tap < taps_; ++tap) {
-      terms[tap] = {static_cast<int32_t>(tap / across * width_ + tap % across),
-                    context.in<float>(1)[tap]};
-    }
-    parallel_rows(context, shape_.batch * height_, width_, 0.25,
-                  [&](int64_t line, int64_t first, int64_t end) {
-                    pad(context.in<float>(0), line, first, end, padded + line * width_);
-                  });
-    const int64_t rows = shape_.rows.output;
-    parallel_rows(
-        context, shape_.batch * rows, shape_.columns.output, 0.25 + static_cast<double>(taps_) / 8,
-        [&](int64_t line, int64_t first, int64_t end) {
-          const float* from = padded + (line + line / rows * (height_ - rows)) * width_;
-          float* to = context.out<float>() + line * shape_.columns.output + first;
-          fast_->resize.sum_cells_f32({terms, taps_, 1, end - first, 1}, from + first, to);
-          finish_sums(to, end - first, 1, context.in<float>(2), activation_, to);
-        });
+  PlaneFilter(const Convolution& shape, ir::Activation activation, const Microkernels& fast)
+      : RowStep(shape.dense_views(sizeof(float), sizeof(float)), shape.rows),
+        fast_(fast),
+        shape_(shape),
+        activation_(activation),
+        taps_(shape.rows.kernel * shape.columns.kernel),
+        patch_stride_(shape.columns.span(std::min(kPatchColumns, shape.columns.output))) {
+    const int64_t band = std::min(kPatchRows, shape.rows.output);
+    grid_ = {.images = shape.batch,
+             .rows = shape.rows.output,
+             .band = band,
+             .parts = ceil_div(shape.columns.output, kPatchColumns),
+             .cycles = static_cast<double>(band * patch_stride_ * (taps_ + 4)) / 8};
+    scratch_bytes_ =
+        taps_ * int64_t{sizeof(WeightedCell)} + shape.rows.span(band) * patch_stride_ * 4;
   }
 
  private:
-  // Fills cells [first, end) of a row of the padded images.
-  void pad(const float* images, int64_t line, int64_t first, int64_t end, float* row) const {
-    const int64_t source = line % height_ - shape_.rows.pad_before;
-    const int64_t left = shape_.columns.pad_before;
-    const int64_t from = std::clamp(left, first, end);
-    const int64_t to =
-        shape_.rows.is_inside(source) ? std::clamp(left + shape_.columns.input, from, end) : from;
-    std::fill(row + first, row + from, 0.0F);
-    std::fill(row + to, row + end, 0.0F);
-    if (from == to) return;
-    const int64_t start = (line / height_ * shape_.rows.input + source) * shape_.columns.input;
-    std::copy_n(images + start + from - left, to - from, row + from);
+  bool adapt(const Views& layout) override {
+    return layout.in[0].pixel_stride == sizeof(float) && layout.out.pixel_stride == sizeof(float);
   }
 
-  const Microkernels* fast_;
-  Convolution shape_;
-  ir::Activation activation_;
-  // These are of an image with its padding.
-  int64_t height_;
-  int64_t width_;
-  int64_t taps_;
+  void compute(const Views& views, const Band& band, std::byte* scratch) const override {
+    auto* terms = reinterpret_cast<WeightedCell*>(scratch);
+    auto* patch = reinterpret_cast<float*>(terms + taps_);
+    const auto* weights = reinterpret_cast<const float*>(views.in[1].data);
+    for (int64_t row = 0, tap = 0; row < shape_.rows.kernel; ++row) {
+      for (int64_t column = 0; column < shape_.columns.kernel; ++column, ++tap)
+        terms[tap] = {static_cast<int32_t>(row * patch_stride_ + column), weights[tap]};
+    }
+    for (int64_t part = band.first_part; part < band.end_part; ++part) {
+      const int64_t first = part * kPatchColumns;
+      const int64_t count = std::min(kPatchColumns, shape_.columns.output - first);
+      for (int64_t row = 0; row < shape_.rows.span(band.count); ++row) {
+        copy_padded(views.in[0], band.image, shape_.rows.source(band.first, row),
+                    shape_.columns.source(first, 0), patch + row * patch_stride_);
+      }
+      for (int64_t row = 0; row < band.count; ++row) {
+        auto* to = views.out.at<float>(band.image, band.first + row, first);
+        fast_.resize.sum_cells_f32({terms, taps_, 1, count, 1}, patch + row * patch_stride_, to);
+        finish_sums(to, count, 1, reinterpret_cast<const float*>(views.in[2].data), activation_,
+                    to);
+      }
+    }
+  }
+
+  // Fills a row of the patch. The place that it starts from may be in the padding.
+  void copy_padded(const View& input, int64_t image, int64_t row, int64_t column, float* to) const {
+    const int64_t first = std::clamp<int64_t>(-column, 0, patch_stride_);
+    const int64_t end = shape_.rows.is_inside(row)
+                            ? std::clamp(shape_.columns.input - column, first, patch_stride_)
+                            : first;
+    std::fill(to, to + first, 0.0F);
+    if (first < end)
+      std::copy_n(input.at<float>(image, row, column + first), end - first, to + first);
+    std::fill(to + end, to + patch_stride_, 0.0F);
+  }
+
+  const Microkernels& fast_;
+  const Convolution shape_;
+  const ir::Activation activation_;
+  const int64_t taps_;
+  const int64_t patch_stride_;
 };
 
 Step plan_plane_filter(const ir::Operands& operands, const Target& target) {
-  const PlaneFilter filter(operands, *target.fast);
-  if (!filter.fits()) return plan_linear_reference(operands, target);
-  return {.kernel = cat("plane_filter_f32_", target.fast->isa),
-          .macs = filter.macs(),
-          .scratch_bytes = filter.scratch_bytes(),
-          .run = filter};
+  const Convolution shape(operands);
+  if (shape.macs() == 0 || shape.input_pixels() == 0)
+    return plan_linear_reference(operands, target);
+  return whole_step(std::make_shared<PlaneFilter>(
+                        shape, operands.attributes<ir::Linear>().activation, *target.fast),
+                    cat("plane_filter_f32_", target.fast->isa), shape.macs());
 }
 
 }  // namespace

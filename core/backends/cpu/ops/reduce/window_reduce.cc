@@ -114,8 +114,8 @@ Step plan_fold_windows(const ir::Operands& operands, const Target& /*target*/) {
   const ir::Shape windows = operands.in[0].shape;
   const ir::Sweep sweep =
       ir::sweep(operands.attributes<ir::Slide>(), operands.out[0].shape[2], windows[1]);
-  const auto fold =
-      operands.in[0].type == ir::Type::kF32 ? fold_windows<float> : fold_windows<double>;
+  const auto fold = ir::dispatch<float, double, uint64_t>(
+      operands.in[0].type, []<class T>() { return &fold_windows<T>; });
   return named({.run = [=](StepContext& context) { fold(context, sweep, windows); }}, operands);
 }
 
