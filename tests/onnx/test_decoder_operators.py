@@ -69,6 +69,13 @@ def test_grouped_attention(
 GROUPS = {"outputs": 3, "domain": MICROSOFT, "num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
 
 
+def test_rotation_tables_of_unknown_rank_are_refused(rng):
+    operands = attention_operands(rng, 1, 1, 3, 4, 2, 16, 16, False)
+    operands[-2:] = (Open(table.array, ranked=False) for table in operands[-2:])
+    with pytest.raises(npu.UnsupportedError, match="width of its tables"):
+        run_op("GroupQueryAttention", *operands, **GROUPS)
+
+
 def test_a_cache_with_spare_places_and_samples_of_different_lengths(rng):
     operands = attention_operands(rng, 3, 1, 20, 4, 2, 16, 16, False)
     operands[5:7] = np.int32([3, 11, 0]), np.int32(12)

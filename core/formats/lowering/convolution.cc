@@ -9,7 +9,7 @@ namespace {
 Id pad_depth(Emitter& emit, Id x, const ir::Slide& slide, int64_t kernel) {
   if (!slide.same_padding)
     return emit.pad(x, {{}, {slide.pad_before, slide.pad_after}, {}, {}, {}});
-  const int64_t depth = emit.shape(x)[1];
+  const int64_t depth = emit.known_size(x, 1);
   const ir::Sweep sweep =
       ir::sweep(slide, slide.stride == 1 && depth == ir::kDynamic ? kernel : depth, kernel);
   if (sweep.output != ir::kDynamic) {
@@ -103,7 +103,7 @@ Id convolve_spread(Emitter& emit, Convolution convolution, const std::vector<ir:
 }  // namespace
 
 int64_t kernel_size(const Emitter& emit, Id weights, int axis) {
-  const int64_t size = emit.shape(weights).has_rank() ? emit.shape(weights)[axis] : ir::kDynamic;
+  const int64_t size = emit.known_size(weights, axis);
   require_support(size != ir::kDynamic, "the size of its window is not known until it runs");
   return size;
 }

@@ -22,6 +22,10 @@ int Emitter::axis(Id id, int64_t axis) const {
   return ir::Shape::dynamic(needs_rank ? rank(id) : limits::kRank).checked_axis(axis);
 }
 
+int64_t Emitter::known_size(Id id, int64_t axis) const {
+  return shape(id).has_rank() ? shape(id)[shape(id).checked_axis(axis)] : ir::kDynamic;
+}
+
 Integers Emitter::known_integers(Id id, std::string_view role) const {
   require(ir::is_integer(type(id)) && ir::bit_width(type(id)) >= 8, role, " is ", type(id),
           ", not an integer");

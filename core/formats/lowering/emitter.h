@@ -36,6 +36,8 @@ class Emitter {
   int rank(Id id) const;
   // Counted from the front. It needs the rank only if it is negative.
   int axis(Id id, int64_t axis) const;
+  // The size of an axis, which is dynamic if the rank is unknown. The axis must exist.
+  int64_t known_size(Id id, int64_t axis) const;
   // The contents of an integer tensor. `unsupported` unless it is a constant.
   Integers known_integers(Id id, std::string_view role) const;
 

@@ -7,8 +7,8 @@ namespace npu::onnx {
 namespace {
 
 Id repeat_heads(Emitter& emit, Id x, Id queries) {
-  const int64_t heads = emit.shape(x)[1];
-  const int64_t wanted = emit.shape(queries)[1];
+  const int64_t heads = emit.known_size(x, 1);
+  const int64_t wanted = emit.known_size(queries, 1);
   if (heads != ir::kDynamic && wanted != ir::kDynamic) {
     require(heads > 0 && wanted % heads == 0, "its ", wanted, " heads of queries do not share out ",
             heads, " heads of keys or values");
@@ -96,7 +96,7 @@ Id rotate_pairs(NodeReader& reader, Id x, Id cosines, Id sines, int64_t heads) {
     *table = reader.expand_dimensions(*table, {has_heads ? 1 : 2});
   }
   if (!has_heads) {
-    const int64_t pairs = reader.shape(cosines)[3];
+    const int64_t pairs = reader.known_size(cosines, 3);
     require(heads > 0 || (heads == 0 && turned == 0 && pairs > 0),
             "its input has 3 dimensions, and its num_heads is ", heads);
     x = reader.reshape(x, heads > 0 ? Integers{0, 0, heads, -1} : Integers{0, 0, -1, 2 * pairs});

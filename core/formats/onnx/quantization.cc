@@ -24,7 +24,7 @@ Id spread_parameter(Emitter& emit, Id parameter, Id x, Granularity granularity) 
   if (is_one_number(shape)) return broadcasting(emit, parameter, 0);
   const int rank = emit.rank(x);
   const int axis = emit.shape(x).checked_axis(granularity.axis);
-  ir::Shape wanted{emit.shape(x)[axis]};
+  ir::Shape wanted{emit.known_size(x, axis)};
   if (granularity.block_size > 0) {
     const int64_t length = wanted[0];
     wanted = emit.shape(x);

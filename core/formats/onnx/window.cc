@@ -59,7 +59,7 @@ Integers settle_transposed_padding(const NodeReader& reader, Id input, Id weight
     if (wanted.empty()) {
       excess = std::max<int64_t>(excess, 0);
     } else {
-      excess += reader.shape(input)[axis + 2] * slide.stride - wanted[axis];
+      excess += reader.known_size(input, axis + 2) * slide.stride - wanted[axis];
     }
     slide.same_padding = false;
     slide.extra_output -= std::min<int64_t>(excess, 0);

@@ -156,8 +156,8 @@ Id stretched_over(NodeReader& reader, const Term& term, const Term& other, std::
   bool may_stretch = false;
   for (size_t axis = 0; axis < term.labels.size(); ++axis) {
     const char label = term.labels[axis];
-    const bool is_open =
-        has_label(depth, label) && reader.shape(term.id)[static_cast<int>(axis)] == ir::kDynamic;
+    const bool is_open = has_label(depth, label) &&
+                         reader.known_size(term.id, static_cast<int>(axis)) == ir::kDynamic;
     sizes.push_back(is_open ? reader.dimension(other.id, axes_of(other, {&label, 1})[0])
                             : reader.integers({1}));
     may_stretch |= is_open;
@@ -184,7 +184,7 @@ Term contracted(NodeReader& reader, Term a, Term b, std::string_view needed) {
   const std::string labels = batch + rows + columns;
   const bool depth_broadcasts = std::ranges::any_of(depth, [&](char label) {
     const auto is_one = [&](const Term& term) {
-      return reader.shape(term.id)[static_cast<int>(term.labels.find(label))] == 1;
+      return reader.known_size(term.id, static_cast<int>(term.labels.find(label))) == 1;
     };
     return is_one(a) != is_one(b);
   });

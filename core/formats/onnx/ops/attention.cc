@@ -17,9 +17,9 @@ Id read_given_mask(NodeReader& reader, Id keys) {
           "its mask must have 1 to 4 dimensions, got ", reader.shape(mask));
   mask = reader.type(mask) == Type::kPred ? additive_mask(reader, mask, kMasked)
                                           : reader.cast(mask, Type::kF32);
-  const int64_t length = reader.shape(mask)[-1];
+  const int64_t length = reader.known_size(mask, -1);
   require(reader.rank(keys) == 4, "its keys must have 4 dimensions, got ", reader.shape(keys));
-  if (reader.opset() < 24 || (length != ir::kDynamic && length == reader.shape(keys)[2]))
+  if (reader.opset() < 24 || (length != ir::kDynamic && length == reader.known_size(keys, 2)))
     return mask;
   // Keys past the end of the mask are hidden.
   const Id rest =

@@ -173,9 +173,10 @@ void import_group_query_attention(NodeReader& reader) {
     };
     const Id cosines = table(kCosines);
     const Id sines = table(kSines);
-    require_support(reader.shape(cosines)[-1] > 0,
+    require_support(reader.known_size(cosines, -1) > 0,
                     "the width of its tables is not known until it runs");
-    const ir::Rotate rotate{2 * reader.shape(cosines)[-1], reader.get_flag("rotary_interleaved")};
+    const ir::Rotate rotate{2 * reader.known_size(cosines, -1),
+                            reader.get_flag("rotary_interleaved")};
     for (Id* x : {&queries, &keys}) *x = reader.compute(ir::kRotate, {*x, cosines, sines}, rotate);
   }
   const Integers by_heads{0, 2, 1, 3};
@@ -190,9 +191,9 @@ void import_group_query_attention(NodeReader& reader) {
 
   float scale = reader.get_real("scale", 0.0F);
   if (scale == 0) {
-    require_support(reader.shape(queries)[3] > 0,
+    require_support(reader.known_size(queries, 3) > 0,
                     "the size of its heads is not known until it runs");
-    scale = 1 / std::sqrt(static_cast<float>(reader.shape(queries)[3]));
+    scale = 1 / std::sqrt(static_cast<float>(reader.known_size(queries, 3)));
   }
   const Integers in_order{0, 1, 2, 3};
   const ir::Attention attention{

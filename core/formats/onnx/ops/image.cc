@@ -100,9 +100,9 @@ void import_deformable_convolution(NodeReader& reader) {
 
 int64_t vector_length(const Emitter& emit, Id id, std::string_view role) {
   require(emit.rank(id) == 1, role, " must have 1 dimension, got ", emit.shape(id));
-  require_support(emit.shape(id)[0] != ir::kDynamic, "the length of ", role,
+  require_support(emit.known_size(id, 0) != ir::kDynamic, "the length of ", role,
                   " is not known until it runs");
-  return emit.shape(id)[0];
+  return emit.known_size(id, 0);
 }
 
 Id entry_of(Emitter& emit, Id vector, int64_t index) {

@@ -72,8 +72,9 @@ void import_batch_normalization(NodeReader& reader) {
   // Without `spatial`, parameters may be for each element of a sample. MXNet and opsets before 7
   // still give a vector for the channels.
   if (!reader.get_flag("spatial", true) && reader.rank(x) > 2 &&
-      (reader.rank(factor) == 1 ? !ir::compatible(reader.shape(factor)[0], reader.shape(x)[1])
-                                : reader.shape(factor).elements() != reader.shape(x)[1])) {
+      (reader.rank(factor) == 1
+           ? !ir::compatible(reader.known_size(factor, 0), reader.known_size(x, 1))
+           : reader.shape(factor).elements() != reader.known_size(x, 1))) {
     const Id sample = reader.dimensions(x, 1);
     return reader.give(reader.plus(reader.times(x, reader.reshape_to(factor, sample)),
                                    reader.reshape_to(shift, sample)));

@@ -176,7 +176,7 @@ void import_split_to_sequence(NodeReader& reader) {
   const int axis = reader.axis(x, reader.get_integer("axis", 0));
   const bool drops_axis = !reader.has_input(1) && !reader.get_flag("keepdims", true);
   const Id sizes = split_sizes(reader, axis);
-  if (const int64_t count = reader.shape(sizes)[0]; count > 0 && count <= kLongestSplitList) {
+  if (const int64_t count = reader.known_size(sizes, 0); count > 0 && count <= kLongestSplitList) {
     Ids items = reader.compute_all(ir::kSplit, {x, reader.integer(axis), sizes}, {},
                                    std::vector<ir::Value>(count));
     for (Id& item : items) item = reader.squeeze(item, drops_axis ? Integers{axis} : Integers{});
@@ -193,7 +193,9 @@ void import_split_to_sequence(NodeReader& reader) {
   Integers kept;
   for (int each = 0; each < rank; ++each) {
     if (each == axis && drops_axis) continue;
-    item.push_back(each != axis ? reader.shape(x)[each] : reader.has_input(1) ? ir::kDynamic : 1);
+    item.push_back(each != axis          ? reader.known_size(x, each)
+                   : reader.has_input(1) ? ir::kDynamic
+                                         : 1);
     kept.push_back(each);
   }
   const Id table = reader.gather(sizes_with(sizes), reader.integers(kept), 1);

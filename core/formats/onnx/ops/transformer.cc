@@ -78,7 +78,7 @@ Id allowed_keys(Emitter& emit, Id mask, Id keys) {
     const Id flags = emit.expand_dimensions(mask, rank == 2 ? Integers{1, 2} : Integers{1});
     return emit.binary(BinaryFunction::kGreater, flags, emit.scalar(0, emit.type(mask)));
   }
-  require_support(ir::compatible(emit.shape(mask)[0], emit.shape(keys)[0]),
+  require_support(ir::compatible(emit.known_size(mask, 0), emit.known_size(keys, 0)),
                   "its mask gives starts as well as ends");
   const Id counts =
       emit.reshape_to(emit.cast(mask, Type::kS64),
@@ -124,7 +124,7 @@ void import_packed_attention(NodeReader& reader) {
   const Id weights = reader.input(kWeights);
   require(reader.rank(weights) == 2, "its weights must have 2 dimensions, got ",
           reader.shape(weights));
-  const int64_t columns = reader.shape(weights)[1];
+  const int64_t columns = reader.known_size(weights, 1);
   require_support(columns != ir::kDynamic, "the shape of its weights is not known until it runs");
   Integers sizes = reader.get_integers("qkv_hidden_sizes");
   if (sizes.empty()) sizes.assign(3, columns / 3);
@@ -169,7 +169,8 @@ void import_multi_head_attention(NodeReader& reader) {
   require_support(!reader.has_input(kPastLength) && !reader.has_input(kBeams),
                   "its past and its present share a buffer");
   require_support(!reader.wants_output(3), "it gives its scores");
-  const int64_t width = reader.rank(reader.input(0)) == 3 ? reader.shape(reader.input(0))[2] : 0;
+  const int64_t width =
+      reader.rank(reader.input(0)) == 3 ? reader.known_size(reader.input(0), 2) : 0;
   const auto in_heads = [&](int64_t input) {
     Id x = reader.input(input);
     // Keys and values that an earlier run gave have had their bias.

@@ -297,8 +297,8 @@ Id forest_scores(NodeReader& reader, Trees trees, int64_t target_count, Aggregat
 
 Id plus_base(Emitter& emit, Id scores, const std::vector<double>& base) {
   if (base.empty()) return scores;
-  require(ir::compatible(emit.shape(scores)[1], std::ssize(base)) || base.size() == 1, "it has ",
-          base.size(), " base_values for scores of ", emit.shape(scores));
+  require(ir::compatible(emit.known_size(scores, 1), std::ssize(base)) || base.size() == 1,
+          "it has ", base.size(), " base_values for scores of ", emit.shape(scores));
   return emit.plus(
       scores,
       emit.cast(emit.constant(ir::make_constant(Type::kF64, {std::ssize(base)}, base.data())),
