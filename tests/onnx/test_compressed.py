@@ -113,6 +113,16 @@ def test_weights_may_come_with_the_run(rng):
     check_model(model, inputs, expected=[np.float32(exact)], atol=1e-4)
 
 
+@pytest.mark.parametrize("length", [0, 8])
+def test_too_few_weights_are_refused_whatever_is_known_of_the_input(rng, length):
+    operands = Const(np.zeros((20, 2, length), np.uint8)), Const(floats(rng, 20, 2))
+    sizes = {"K": 64, "N": 20, "bits": 4, "block_size": 32, "accuracy_level": 4}
+    x = Open(floats(rng, 1, 64), ranked=False)
+    model, _ = build_op("MatMulNBits", x, *operands, domain=MICROSOFT, **sizes)
+    with pytest.raises(npu.InvalidModelError, match="a row must have 32 bytes"):
+        npu.load(model)
+
+
 def weight_bytes(model, inputs):
     with npu.load(model) as graph:
         graph.run(inputs)

@@ -5,25 +5,6 @@
 namespace npu::ir {
 namespace {
 
-void compressed_type(Operands& operands) {
-  using enum Type;
-  const auto [element, depth, block, quantizes_input] = operands.attributes<Compressed>();
-  require_support(is_one_of(element, {kS2, kS4, kS8, kU2, kU4, kU8, kF16, kBF16, kF32}),
-                  "its weights are ", element);
-  for (const int64_t size : {depth, block}) {
-    require(size > 0 && size <= limits::kElements, "its depth or its block size is ", size);
-  }
-  require_support(block % Compressed::kBlockMultiple == 0, "its block size is ", block,
-                  ", and not a multiple of ", Compressed::kBlockMultiple);
-  require(is_integer(element) || (!quantizes_input && !operands.in[3].is_present()), "it treats ",
-          element, " weights as integers");
-  if (operands.in[2].is_present()) operands.supports(2, "its scales", {kF32});
-  if (operands.in[3].is_present()) {
-    operands.supports(3, "its zero points", {is_signed_integer(element) ? kS8 : kU8});
-  }
-  operands.gives(kF32);
-}
-
 // Returns how many rows the weights have.
 int64_t checked_rows(const Operands& operands) {
   const auto& compressed = operands.attributes<Compressed>();
@@ -41,6 +22,27 @@ int64_t checked_rows(const Operands& operands) {
             input == 2 ? " scales" : " zero points", " for ", rows * blocks, " blocks");
   }
   return rows;
+}
+
+void compressed_type(Operands& operands) {
+  using enum Type;
+  const auto [element, depth, block, quantizes_input] = operands.attributes<Compressed>();
+  require_support(is_one_of(element, {kS2, kS4, kS8, kU2, kU4, kU8, kF16, kBF16, kF32}),
+                  "its weights are ", element);
+  for (const int64_t size : {depth, block}) {
+    require(size > 0 && size <= limits::kElements, "its depth or its block size is ", size);
+  }
+  require_support(block % Compressed::kBlockMultiple == 0, "its block size is ", block,
+                  ", and not a multiple of ", Compressed::kBlockMultiple);
+  require(is_integer(element) || (!quantizes_input && !operands.in[3].is_present()), "it treats ",
+          element, " weights as integers");
+  if (operands.in[2].is_present()) operands.supports(2, "its scales", {kF32});
+  if (operands.in[3].is_present()) {
+    operands.supports(3, "its zero points", {is_signed_integer(element) ? kS8 : kU8});
+  }
+  // Constant weights are packed at load, and no shape rule runs while a rank is unknown.
+  if (operands.in[1].data) checked_rows(operands);
+  operands.gives(kF32);
 }
 
 }  // namespace
