@@ -35,7 +35,8 @@ def test_conv(rng, axes, seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_conv_of_one_channel(rng, seed):
     kernel, pads = draw(rng, 1, 6, 2), draw(rng, 0, 7, 4)
-    x, weights = floats(rng, 2, 1, *draw(rng, 6, 40, 1), *draw(rng, 6, 600, 1)), floats(rng, 1, 1, *kernel)
+    x = floats(rng, 2, 1, *draw(rng, 6, 40, 1), *draw(rng, 6, 600, 1))
+    weights = floats(rng, 1, 1, *kernel)
     bias = [Const(floats(rng, 1))] if seed % 2 else []
     stored = weights if seed % 3 == 0 else Const(weights)
     check_op("Conv", Open(x) if seed % 4 == 0 else x, stored, *bias, pads=pads, **CLOSE)

@@ -163,7 +163,8 @@ Trees read_branches_and_leaves(NodeReader& reader) {
       branch.threshold = static_cast<double>(set - trees.members.begin());
       set =
           std::find_if(set, trees.members.end(), [](double member) { return std::isnan(member); });
-      require(set++ != trees.members.end(), "its membership_values are too few");
+      require(set != trees.members.end(), "its membership_values are too few");
+      ++set;
     }
     trees.branches.push_back(branch);
   }
