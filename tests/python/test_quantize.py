@@ -126,10 +126,14 @@ def test_rounding_by_the_inputs_beats_the_nearest(shape, groups):
 
 def test_a_range_is_tightened_only_past_rare_values():
     random = np.random.default_rng(0)
-    even, peaked = Histogram(-1, 1), Histogram(-1, 1)
+    even, peaked, lopsided = (Histogram(-1, 1) for _ in range(3))
     even.add(random.uniform(-1, 1, 10_000), random)
     peaked.add(random.normal(0, 0.1, 10_000), random)
-    assert (even.best_share(), peaked.best_share()) == (1, 0.5)
+    lopsided.add(random.uniform(-0.5, 1, 10_000), random)
+    assert even.best_shares() == (1, 1)
+    assert lopsided.best_shares() == pytest.approx((0.5, 1))
+    # Each end comes to about four standard deviations.
+    assert peaked.best_shares() == pytest.approx((0.4, 0.4), abs=0.06)
 
 
 def test_samples_take_the_forms_that_a_run_does(regressor):
