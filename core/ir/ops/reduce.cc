@@ -1,5 +1,6 @@
 #include "ir/ops/reduce.h"
 
+#include "ir/ops/shapes.h"
 #include "ir/ops/window.h"
 
 namespace npu::ir {
