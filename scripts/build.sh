@@ -106,11 +106,11 @@ configure() {
   cmake --preset "$1" --log-level=WARNING "${@:2}"
 }
 
-# Builds the library alone, or the given target.
+# Builds the library, and the given target too.
 build_library() {
   step "Building libnpu"
   configure default
-  cmake --build build --target "${1:-npu}"
+  cmake --build build --target npu "$@"
   cmake --install build
 }
 
