@@ -65,7 +65,7 @@ void RowStep::run(const StepContext& context, const Views& views) const {
   const bool is_flat = grid_.row_length != 0;
   const int64_t images = is_flat ? 1 : grid_.images;
   const int64_t length = is_flat ? grid_.images * grid_.rows * grid_.row_length : grid_.rows;
-  const int64_t down = ceil_div(length, grid_.band);
+  const int64_t down = length > 0 && length <= grid_.band ? 1 : ceil_div(length, grid_.band);
   const int64_t parts = grid_.parts;
   for (int thread_index = 0; scratch_bytes_ > 0 && thread_index < context.threads();
        ++thread_index) {
@@ -79,6 +79,7 @@ void RowStep::run(const StepContext& context, const Views& views) const {
           return compute(views, {0, first, std::min(end * grid_.band, length) - first, 0, 1},
                          scratch);
         }
+        if (images * down == 1) return compute(views, {0, 0, length, begin, end}, scratch);
         // Bands are counted rather than divided out: on a small image divisions took half the time.
         int64_t line = begin / parts;
         int64_t image = line / down;
