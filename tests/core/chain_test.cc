@@ -125,6 +125,27 @@ TEST_CASE("chains of steps give the bytes that the steps give apart") {
   CHECK_GT(chained, 80);
 }
 
+TEST_CASE("8-bit layers by Winograd's method run in chains, and write into a concatenation") {
+  Random random(2);
+  Layers layers(random, ir::Type::kS8, {1, 123, 50, 16});
+  layers.convolve(16, 3);
+  layers.activate();
+  layers.convolve(16, 3);
+  layers.add(0);
+  layers.convolve(16, 3);
+  layers.join(0);
+  const ir::Value expected =
+      run(layers.finish(true), {layers.input()}, cpu::available_isas().front()).outputs[0];
+  for (const cpu::Isa& isa : fast_isas()) {
+    for (const int threads : {1, 3}) {
+      const Outcome outcome = run(layers.finish(false), {layers.input()}, isa, threads);
+      CHECK(std::ranges::equal(expected.data.bytes(), outcome.outputs[0].data.bytes()));
+      if (&isa == &fast_isas().front()) CHECK(outcome.kernels.starts_with("winograd_s16"));
+    }
+  }
+  CHECK_GT(values_in_chains(layers.finish(false), layers.input().shape, fast_isas().front()), 0);
+}
+
 TEST_CASE("an inverted bottleneck keeps its wide tensors out of the arena") {
   Random random(1);
   Layers layers(random, ir::Type::kS8, {1, 56, 56, 24});

@@ -1,6 +1,7 @@
 #include "ir/ops/linear.h"
 
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "backends/cpu/microkernels/microkernels.h"
@@ -286,6 +287,59 @@ TEST_CASE("images of many tiles match the reference") {
         is_depthwise ? ir::Shape{1, 3, 3, channels} : ir::Shape{channels, 3, 3, 3},
         is_depthwise ? 3 : 0, {.window = {slide, slide}});
   });
+}
+
+// Returns the kernels of the first fast instruction set, which has no products of bytes.
+std::string check_portable_too(const Problem& problem) {
+  check_fast(problem, kFloatTolerance);
+  return run(problem, fast_isas().front()).kernels.substr(0, 16);
+}
+
+TEST_CASE("8-bit convolutions by Winograd's method give the reference's bytes") {
+  std::map<std::string, int> uses;
+  for (int seed = 0; seed < 90; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const auto slide = [&] {
+      return ir::Slide{.same_padding = random.chance(0.3),
+                       .pad_before = random.pick({0, 1, 1, 2, 7}),
+                       .pad_after = random.pick({0, 1, 1, 2, 7})};
+    };
+    const auto width = [&] { return random.pick({16, 24, 48}) + random.integer(-1, 1); };
+    const int64_t depth = width();
+    const ir::Shape image{random.pick({1, 1, 2}), random.integer(3, random.pick({6, 25})),
+                          random.integer(3, seed % 15 == 0 ? 400 : 14), depth};
+    ++uses[check_portable_too(
+        linear_problem(random, ir::kConvolution, kAllTypes[random.pick({0, 1, 4})], image,
+                       {width(), 3, 3, depth}, 0, {.window = {slide(), slide()}}))];
+  }
+  CHECK_GT(uses["winograd_s16_2x2"], 5);
+  CHECK_GT(uses["winograd_s16_4x4"], 30);
+}
+
+TEST_CASE("Winograd's method leaves the sizes whose terms or sums would overflow") {
+  const auto extreme = [](int64_t depth, int32_t weight_zero_point, bool is_uniform) {
+    Random random(1);
+    const auto tensor = [&](const ir::Shape& shape, int32_t zero_point) {
+      std::vector<uint8_t> bytes(shape.elements());
+      for (int64_t at = 0; at < std::ssize(bytes); at += depth)
+        std::fill_n(&bytes[at], depth, is_uniform || random.chance(0.6) ? 255 : zero_point);
+      ir::Value value = ir::make_constant(Type::kU8, shape, bytes.data());
+      value.quantization = ir::Quantization::per_tensor(1, zero_point);
+      return value;
+    };
+    return check_portable_too(
+        {&ir::kConvolution,
+         {tensor({1, 18, 18, depth}, 0), tensor({16, 3, 3, depth}, weight_zero_point)},
+         {ir::make_value(Type::kU8, ir::Shape::unranked(), ir::Quantization::per_tensor(2e5F, 0))},
+         ir::Linear{}});
+  };
+  CHECK_EQ(extreme(64, 255 - 227, true), "winograd_s16_4x4");
+  CHECK_EQ(extreme(64, 255 - 227, false), "winograd_s16_4x4");
+  CHECK_EQ(extreme(64, 255 - 228, true), "winograd_s16_2x2");
+  // 9 * 115 * 127 * 255 is just under 2^25.
+  CHECK_EQ(extreme(115, 128, true), "winograd_s16_4x4");
+  CHECK_EQ(extreme(116, 128, true), "winograd_s16_2x2");
 }
 
 TEST_CASE("wide dilations match the reference") {

@@ -7,6 +7,9 @@
 #else
 #include "backends/cpu/microkernels/gemm/int16_paired.h"
 #endif
+#if !defined(NPU_VNNI) && !defined(NPU_AVX512)
+#include "backends/cpu/microkernels/gemm/int16_winograd.h"
+#endif
 
 namespace npu::cpu::NPU_ISA {
 namespace {
@@ -26,9 +29,13 @@ void centre(const void* from, Element element, int32_t zero_point, int64_t count
                       [&](int64_t at) { store(to + at, centred(load<V::Bytes>(bytes + at))); });
 }
 
+#if defined(NPU_VNNI) || defined(NPU_AVX512)
+constexpr const ExactWinogradMicrokernel* kExactSizes[2] = {};
+#endif
+
 }  // namespace
 
-constinit const Int16LinearMicrokernels int16_linear_family{list_of(kGemms), list_of(kDepthwise),
-                                                            centre};
+constinit const Int16LinearMicrokernels int16_linear_family{
+    list_of(kGemms), list_of(kDepthwise), centre, {kExactSizes[0], kExactSizes[1]}};
 
 }  // namespace npu::cpu::NPU_ISA

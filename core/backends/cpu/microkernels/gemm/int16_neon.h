@@ -140,6 +140,37 @@ inline constexpr TileMicrokernel kGemms[] = {
         describe<int16_t, 4>("gemm_s16_2x32", 2, 110, integer_gemm<Int16Kernel<int16_t>, 2, 4>)),
 };
 
+inline constexpr const TileMicrokernel& kWinogradGemm = kGemms[0];
+
+// These are the two halves of that kernel. Between them lie its bare accumulators, row after row.
+template <int kRows>
+[[gnu::noinline]] void store_bare_rows(const Tile& tile, int64_t first) {
+  reads_any_memory();
+  BlockAccumulators sums[kRows][4] = {};
+  add_runs<Int16Kernel<int16_t>>(tile, first, sums, [](int) {});
+  BlockAccumulators* to = static_cast<BlockAccumulators*>(tile.output) + 4 * first;
+  NPU_UNROLL
+  for (int at = 0; at < 4 * kRows; ++at) to[at] = sums[at / 4][at % 4];
+}
+
+inline void store_bare_sums(const Tile& tile) {
+  in_row_groups<kWinogradGemm.rows>(
+      tile.rows, [&]<int kCount>(int64_t first) { store_bare_rows<kCount>(tile, first); });
+}
+
+inline void finish_bare_sums(const Tile& tile, const uint32_t* sums) {
+  const ByteStore byte_store(tile.epilogue);
+  in_row_groups<4>(tile.rows, [&]<int kCount>(int64_t first) NPU_INLINE_LAMBDA {
+    BlockAccumulators biased[kCount][4];
+    NPU_UNROLL
+    for (int at = 0; at < 4 * kCount; ++at) {
+      biased[at / 4][at % 4] =
+          load<BlockAccumulators>(sums + (4 * first + at) * 4) + bias_of(tile, at % 4);
+    }
+    write_rows(tile, first, byte_store, biased);
+  });
+}
+
 inline constexpr TileMicrokernel kDepthwise[] = {
     describe<int16_t, 1, 1>("depthwise_s16_8", 1, 100, depthwise),
 };

@@ -61,19 +61,15 @@ void pack_weights(const WeightBlock& shared, void* packed) {
   }
 }
 
-template <class Weight, int kBytes, int kRows>
-[[gnu::noinline]] void gemm_rows(const Tile& tile, int64_t first_row) {
+template <class Weight, int kBytes, int kRows, class Sums>
+NPU_INLINE void add_word_products(const Tile& tile, int64_t first_row, Sums (&low)[kRows],
+                                  Sums (&high)[kRows]) {
   using V = Int16Vectors<kBytes>;
   using Accumulators = typename V::Accumulators;
-  const auto& constants = *static_cast<const BlockConstants<kBytes>*>(tile.channels);
-  typename V::Wrapping low[kRows];
-  typename V::Wrapping high[kRows];
   const int16_t* inputs[kRows];
   NPU_UNROLL
   for (int row = 0; row < kRows; ++row) {
     inputs[row] = static_cast<const int16_t*>(tile.input) + tile.input_offsets[first_row + row];
-    low[row] = constants.bias(0);
-    high[row] = constants.bias(1);
   }
   const auto* weights = static_cast<const Weight*>(tile.weights);
   int64_t run = 0;
@@ -107,6 +103,19 @@ template <class Weight, int kBytes, int kRows>
       keep_in_register(k += 2);
     } while (k < end);
   } while (++run < tile.runs);
+}
+
+template <class Weight, int kBytes, int kRows>
+[[gnu::noinline]] void gemm_rows(const Tile& tile, int64_t first_row) {
+  const auto& constants = *static_cast<const BlockConstants<kBytes>*>(tile.channels);
+  typename Int16Vectors<kBytes>::Wrapping low[kRows];
+  typename Int16Vectors<kBytes>::Wrapping high[kRows];
+  NPU_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    low[row] = constants.bias(0);
+    high[row] = constants.bias(1);
+  }
+  add_word_products<Weight, kBytes>(tile, first_row, low, high);
 
   // Else GCC works out where each row's offset is beforehand, and keeps that on the stack.
   keep_in_register(first_row);
@@ -239,6 +248,38 @@ inline constexpr TileMicrokernel kGemms[] = {
     describe<int16_t, 16>("gemm_s16_4x8", 4, 100, gemm<int16_t, 16, 4>),
 #endif
 };
+
+inline constexpr const TileMicrokernel& kWinogradGemm = kGemms[0];
+
+// These are the two halves of that kernel. Between them lie its bare accumulators, row after row.
+inline void store_bare_sums(const Tile& tile) {
+  using Sums = Int16Vectors<kVectorBytes>::Wrapping;
+  in_row_groups<kWinogradGemm.rows>(tile.rows, [&]<int kCount>(int64_t first) NPU_INLINE_LAMBDA {
+    Sums low[kCount] = {};
+    Sums high[kCount] = {};
+    add_word_products<int16_t, kVectorBytes>(tile, first, low, high);
+    keep_in_register(first);
+    Sums* to = static_cast<Sums*>(tile.output) + 2 * first;
+    NPU_UNROLL
+    for (int row = 0; row < kCount; ++row) {
+      store(to++, low[row]);
+      store(to++, high[row]);
+    }
+  });
+}
+
+inline void finish_bare_sums(const Tile& tile, const uint32_t* sums) {
+  using V = Int16Vectors<kVectorBytes>;
+  const auto& constants = *static_cast<const BlockConstants<kVectorBytes>*>(tile.channels);
+  with_epilogue(epilogue_of<kVectorBytes>(tile), [&]<EpilogueKind kEpilogue>() NPU_INLINE_LAMBDA {
+    const RowWriter<kVectorBytes, kEpilogue> writer(tile);
+    const V::Wrapping biases[] = {constants.bias(0), constants.bias(1)};
+    for (int64_t row = 0, rows = tile.rows; row < rows; ++row, sums += V::kChannels) {
+      writer.write(row, load<V::Wrapping>(sums) + biases[0],
+                   load<V::Wrapping>(sums + V::kAccumulators) + biases[1]);
+    }
+  });
+}
 
 inline constexpr TileMicrokernel kDepthwise[] = {
 #ifdef NPU_AVX512

@@ -199,6 +199,45 @@ struct BandMicrokernel {
   void (*run)(const DepthwiseBand& band);
 };
 
+// A tile of an 8-bit convolution by Winograd's method, which winograd.h describes.
+struct Patches {
+  // The tile's input, centred. It covers whole patches, and holds zeros past the tile's windows.
+  const int16_t* pixels;
+  int64_t row_stride;
+  int64_t depth;
+  // These count the tile's output pixels.
+  int64_t rows;
+  int64_t columns;
+  // The input's terms, as [term, patch, depth].
+  int16_t* terms;
+  int64_t term_stride;
+  int64_t patch_stride;
+  // Scratch memory for one panel, as [term, patch, column] and as [pixel, column].
+  uint32_t* products;
+  int64_t product_stride;
+  uint32_t* sums;
+};
+
+struct ExactWinogradMicrokernel {
+  const char* name;
+  // A patch has so many output pixels each way.
+  int side;
+  // Patches::patch_stride is a multiple of this.
+  int lanes;
+  // It packs the weights and the channels.
+  const TileMicrokernel* gemm;
+  // The result is exact if no centred weight and no sum, bias apart, has a greater magnitude.
+  int32_t largest_weight;
+  int32_t largest_sum;
+  // Turns 9 packed blocks of `count` weights, one for each tap, into such a block for each term.
+  void (*transform_weights)(const int16_t* taps, int64_t count, int16_t* terms);
+  void (*transform_input)(const Patches& patches);
+  // Computes one panel. The tile's input offsets are those of the patches within a term.
+  void (*run)(const Tile& tile, const Patches& patches);
+
+  int64_t terms() const { return (side + 2) * (side + 2); }
+};
+
 struct FloatLinearMicrokernels {
   TileMicrokernels gemm;
   void (*depthwise)(const DepthwiseSpan& span);
@@ -209,6 +248,8 @@ struct Int16LinearMicrokernels {
   TileMicrokernels depthwise;
   // to[i] = from[i] - zero_point, for an integer element.
   void (*centre)(const void* from, Element element, int32_t zero_point, int64_t count, int16_t* to);
+  // There is one for each size of patch, or none with VNNI or AVX-512.
+  const ExactWinogradMicrokernel* winograd[2];
 };
 
 // All empty where int8 kernels are no faster than int16 ones. Weights are packed as s8, so u8 ones

@@ -1,4 +1,5 @@
 #include "backends/cpu/microkernels/gemm/tile_rows.h"
+#include "backends/cpu/microkernels/gemm/winograd_axes.h"
 #include "backends/cpu/microkernels/microkernels.h"
 #include "backends/cpu/microkernels/simd/lanes.h"
 #include "backends/cpu/microkernels/simd/simd.h"
@@ -11,27 +12,12 @@ NPU_INLINE F32 scale_add(float factor, F32 scaled, F32 added) {
   return multiply_add(splat<F32>(factor), scaled, added);
 }
 
-// The transforms along one axis. A term is the value of a polynomial at some point, here at 0, 1,
-// -1 and infinity.
-struct WinogradTwo {
-  static constexpr int kSide = 2;
-  static constexpr int kSpan = 4;
-
+struct WinogradTwo : TwoPixels {
   NPU_INLINE static void weights(const F32 (&taps)[3], F32 (&terms)[kSpan]) {
     terms[0] = taps[0];
     terms[1] = (taps[0] + taps[2] + taps[1]) * 0.5F;
     terms[2] = (taps[0] + taps[2] - taps[1]) * 0.5F;
     terms[3] = taps[2];
-  }
-  NPU_INLINE static void input(const F32 (&cells)[kSpan], F32 (&terms)[kSpan]) {
-    terms[0] = cells[0] - cells[2];
-    terms[1] = cells[2] + cells[1];
-    terms[2] = cells[2] - cells[1];
-    terms[3] = cells[3] - cells[1];
-  }
-  NPU_INLINE static void output(const F32 (&terms)[kSpan], F32 (&cells)[kSide]) {
-    cells[0] = terms[1] + terms[2] + terms[0];
-    cells[1] = terms[1] - terms[2] + terms[3];
   }
 };
 
@@ -80,34 +66,11 @@ struct WinogradFour {
   }
 };
 
-// Transforms a square of vectors down its columns, and then along its rows.
-template <int kFrom, int kTo, auto kTransform, class Read, class Write>
-NPU_INLINE void along_both_axes(const Read& read, const Write& write) {
-  F32 halfway[kTo][kFrom];
-  NPU_UNROLL
-  for (int column = 0; column < kFrom; ++column) {
-    F32 from[kFrom];
-    F32 to[kTo];
-    NPU_UNROLL
-    for (int row = 0; row < kFrom; ++row) from[row] = read(row, column);
-    kTransform(from, to);
-    NPU_UNROLL
-    for (int row = 0; row < kTo; ++row) halfway[row][column] = to[row];
-  }
-  NPU_UNROLL
-  for (int row = 0; row < kTo; ++row) {
-    F32 to[kTo];
-    kTransform(halfway[row], to);
-    NPU_UNROLL
-    for (int column = 0; column < kTo; ++column) write(row, column, to[column]);
-  }
-}
-
 template <class Size>
 void winograd_weights(const float* taps, int64_t count, float* terms) {
   for (int64_t at = 0; at < count; at += kLanes) {
     float* to = terms + at;
-    along_both_axes<3, Size::kSpan, Size::weights>(
+    along_both_axes<F32, 3, Size::kSpan, Size::weights>(
         [&](int row, int column)
             NPU_INLINE_LAMBDA { return load<F32>(taps + (row * 3 + column) * count + at); },
         [&](int, int, F32 term) NPU_INLINE_LAMBDA { store(take_and_step(to, count), term); });
@@ -116,7 +79,7 @@ void winograd_weights(const float* taps, int64_t count, float* terms) {
 
 template <class Size, class Read>
 NPU_INLINE void winograd_input_vector(float* terms, int64_t term_stride, const Read& read) {
-  along_both_axes<Size::kSpan, Size::kSpan, Size::input>(
+  along_both_axes<F32, Size::kSpan, Size::kSpan, Size::input>(
       read, [&](int, int, F32 term)
                 NPU_INLINE_LAMBDA { store(take_and_step(terms, term_stride), term); });
 }
@@ -178,7 +141,7 @@ void winograd_output(const WinogradOutput& shared) {
     F32 cells[Size::kSide][Size::kSide];
     const float* terms = patch.terms + at;
     // The terms are read in order, and so as their own transpose.
-    along_both_axes<Size::kSpan, Size::kSide, Size::output>(
+    along_both_axes<F32, Size::kSpan, Size::kSide, Size::output>(
         [&](int, int)
             NPU_INLINE_LAMBDA { return load<F32>(take_and_step(terms, patch.term_stride)); },
         [&](int column, int row, F32 sum) NPU_INLINE_LAMBDA { cells[row][column] = sum + bias; });

@@ -314,6 +314,7 @@ class PackedConvolution::Rows final : public RowStep {
     const int64_t depth = filter.runs() * filter.run_length() * (layer_.form_.is_depthwise ? 2 : 1);
     // Fetching a panel's weights takes as long as a few rows do.
     grid_.cycles = static_cast<double>(tiling.pixels() + 3) * row_cycles(kernel, depth);
+    if (const auto* winograd = layer_.form_.winograd) grid_.cycles /= 0.75 * winograd->side;
     scratch_bytes_ = int64_t{sizeof(Staged)} + tiling.staged_bytes() +
                      tiling.pixels() * int64_t{sizeof(uint32_t)};
     if (threads_ < layer_.threads_) {
@@ -374,13 +375,20 @@ class PackedConvolution::Rows final : public RowStep {
       return input.at(place.image, pass.rows.source(place.row, 0),
                       pass.columns.source(place.column, 0));
     }
+    if (!is_new) return staged.data();
     std::byte* plane = staged.data();
-    for (int64_t row = 0; is_new && row < pass.plane_rows; ++row) {
+    const ExactWinogradMicrokernel* winograd = layer_.form_.winograd;
+    // What is left over from another tile could overflow a term.
+    if (winograd != nullptr &&
+        (place.rows % winograd->side != 0 || place.columns % winograd->side != 0))
+      std::memset(plane, 0, tiling_->plane_elements() * pass.element_bytes);
+    for (int64_t row = 0; row < pass.plane_rows; ++row) {
       for (int64_t column = 0; column < pass.plane_columns; ++column) {
         layer_.stage(shape_, *tiling_, place, row, column, input, zero_point, plane);
         plane += tiling_->plane_elements() * pass.element_bytes;
       }
     }
+    if (winograd != nullptr) winograd->transform_input(tiling_->patches(place, staged.data()));
     return staged.data();
   }
 
@@ -430,6 +438,7 @@ class PackedConvolution::Rows final : public RowStep {
     const int64_t element_bytes = pass.element_bytes;
     const int32_t packed_zero_point = layer_.packed_zero_point_;
     const auto run = arithmetic.kind == Kind::kFloat ? nullptr : kernel.run;
+    const ExactWinogradMicrokernel* winograd = layer_.form_.winograd;
     for (int64_t at = first_panel; at < end_panel; ++at) {
       const Filter::Panel& panel = panels[at];
       tile.input = input + panel.input_channel * element_bytes;
@@ -444,7 +453,11 @@ class PackedConvolution::Rows final : public RowStep {
         tile.row_terms = terms;
       }
       if (addend != nullptr) tile.addend = addend + panel.output_channel;
-      run != nullptr ? run(tile) : run_float_tile(kernel, tile);
+      if (winograd != nullptr) {
+        winograd->run(tile, tiling.patches(place, staged.data()));
+      } else {
+        run != nullptr ? run(tile) : run_float_tile(kernel, tile);
+      }
     }
   }
 
@@ -467,7 +480,7 @@ Step PackedConvolution::plan(const ir::Operands& operands) const {
   require_support(
       !is_op(operands, ir::kConvolution) || shape.input_channels == form_.groups * shape.depth,
       "it has groups, so its input's channels must be known at load; use the option \"shapes\"");
-  Step step{.kernel = cat(form_.kernel->name, "_", fast_.isa), .macs = shape.macs()};
+  Step step{.kernel = cat(form_.name(), "_", fast_.isa), .macs = shape.macs()};
   std::vector<std::shared_ptr<RowStep>> passes;
   for (int64_t phase = 0; phase < std::ssize(filters_); ++phase) {
     passes.push_back(std::make_shared<Rows>(*this, shape, phase, 1));

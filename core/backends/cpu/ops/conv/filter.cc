@@ -26,14 +26,15 @@ Filter::Filter(const ir::Operands& operands, const Form& form, Taps rows, Taps c
   const WeightLayout& layout = layout_;
   run_length_ = layout.depth * (form.joins_columns ? columns.count : 1);
   panel_bytes_ = form.is_depthwise ? packed_block_bytes(*form.kernel, runs())
-                                   : runs() * packed_block_bytes(*form.kernel, run_length_);
+                                   : (form.winograd != nullptr ? form.winograd->terms() : runs()) *
+                                         packed_block_bytes(*form.kernel, run_length_);
   panels_ = {std::ssize(cut_into_panels(form, layout)), panel_bytes_, runs(), form.kernel->columns,
              form.kernel->depth_multiple};
   if (cache == nullptr) return;
   const ir::Value& weights = operands.in[1];
   packed_ =
       cache->pack(weights.data,
-                  {form.kernel->name,
+                  {form.name(),
                    {form.multiplies_int8(), form.spills_weights, form.groups, form.joins_columns,
                     static_cast<int64_t>(weights.type), weight_zero_point_, layout.channels,
                     layout.columns, layout.depth, layout.channel_stride, layout.tap_stride,
@@ -61,8 +62,15 @@ Buffer Filter::pack(const std::byte* weights) const {
   const std::vector<Panel> panels = cut_into_panels(form_, layout_);
   Buffer packed(form_.multiplies_int8() ? panels_.unspilled_bytes()
                                         : std::ssize(panels) * panel_bytes_);
+  const int64_t tap_bytes = packed_block_bytes(*form_.kernel, run_length_);
+  const Buffer taps(form_.winograd != nullptr ? runs() * tap_bytes : 0);
   for (int64_t index = 0; index < std::ssize(panels); ++index) {
-    pack_panel(weights, panels[index], packed.data() + index * panel_bytes_);
+    std::byte* to = packed.data() + index * panel_bytes_;
+    pack_panel(weights, panels[index], form_.winograd != nullptr ? taps.data() : to);
+    if (form_.winograd != nullptr) {
+      form_.winograd->transform_weights(taps.data<int16_t>(), tap_bytes / 2,
+                                        reinterpret_cast<int16_t*>(to));
+    }
     if (form_.multiplies_int8()) panels_.sum_columns(packed.data(), index);
   }
   return packed;

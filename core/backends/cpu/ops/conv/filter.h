@@ -40,7 +40,10 @@ class Filter {
     // Under a wide dilation, each tap gets a staged copy of its own, as in an im2col matrix.
     bool stages_taps_apart;
     bool spills_weights;
+    // If it is not null, the weights are packed as its terms.
+    const ExactWinogradMicrokernel* winograd = nullptr;
 
+    const char* name() const { return winograd != nullptr ? winograd->name : kernel->name; }
     // An int8 kernel reads the input with its zero point, where an int16 kernel reads it centred.
     bool multiplies_int8() const { return kernel->takes_bytes; }
   };
@@ -51,6 +54,7 @@ class Filter {
 
   static std::vector<Panel> cut_into_panels(const Form& form, const WeightLayout& layout);
 
+  const Form& form() const { return form_; }
   const Taps& rows() const { return rows_; }
   const Taps& columns() const { return columns_; }
   int64_t runs() const { return rows_.count * (form_.joins_columns ? 1 : columns_.count); }

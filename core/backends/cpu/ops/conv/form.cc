@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backends/cpu/ops/winograd/winograd_choice.h"
 #include "base/arithmetic.h"
 #include "ir/real.h"
 
@@ -149,6 +150,14 @@ std::optional<Filter::Form> choose_form(const ir::Operands& operands, const Arit
   if (!can_stage(operands, channels, stages_taps_apart)) return std::nullopt;
   if (arithmetic.kind == Kind::kRescaledWide && !fits_wide_requantize(operands, arithmetic))
     return std::nullopt;
+
+  // Where products of bytes do not saturate, they are too quick for Winograd's method to gain.
+  const bool has_slow_bytes =
+      fast.int8_linear.saturates || fast.int8_linear.gemm.begin == fast.int8_linear.gemm.end;
+  if (is_at_load && has_slow_bytes && has_int8_operands(operands, arithmetic)) {
+    if (const auto* winograd = choose_exact_winograd(operands, fast.int16_linear))
+      return Filter::Form{.kernel = winograd->gemm, .groups = 1, .winograd = winograd};
+  }
 
   const bool weights_fit_s8 =
       weights.type != ir::Type::kS16 && signed_weight_zero_point(operands) == 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/ops/winograd/winograd_choice.h"
 #include "base/arithmetic.h"
 
 namespace npu::cpu {
@@ -24,7 +25,9 @@ int64_t even_part(int64_t whole, int64_t most) { return ceil_div(whole, ceil_div
 Tiling::Tiling(const Pass& pass_to_tile, const Filter& filter, const TileMicrokernel& kernel,
                int64_t panels, int threads)
     : pass(pass_to_tile) {
-  choose_size(filter, kernel, panels, threads);
+  const bool has_patches = filter.form().winograd != nullptr;
+  has_patches ? choose_patches(filter, panels, threads)
+              : choose_size(filter, kernel, panels, threads);
   row_stride_ =
       pass.is_staged ? pass.columns.span(columns_) * pass.channels : pass.input_row_stride;
   const int64_t pixel_stride = pass.is_staged ? pass.channels : pass.input_pixel_stride;
@@ -37,8 +40,10 @@ Tiling::Tiling(const Pass& pass_to_tile, const Filter& filter, const TileMicroke
   for (size_t edge = 0; edge < widths.size(); ++edge) {
     for (int64_t row = 0; row < rows_; ++row) {
       for (int64_t column = 0; column < widths[edge]; ++column) {
-        offsets_[edge].input.push_back(static_cast<int32_t>(
-            row * pass.rows.stride * row_stride_ + column * pass.columns.stride * pixel_stride));
+        offsets_[edge].input.push_back(
+            static_cast<int32_t>(has_patches ? (row * widths[edge] + column) * patches_.patch_stride
+                                             : row * pass.rows.stride * row_stride_ +
+                                                   column * pass.columns.stride * pixel_stride));
         offsets_[edge].output.push_back(
             static_cast<int32_t>(row * pass.output_row_stride + column * pass.output_pixel_stride));
       }
@@ -82,11 +87,50 @@ void Tiling::choose_size(const Filter& filter, const TileMicrokernel& kernel, in
   }
 }
 
+void Tiling::choose_patches(const Filter& filter, int64_t panels, int threads) {
+  const ExactWinogradMicrokernel& winograd = *filter.form().winograd;
+  const int64_t terms = winograd.terms();
+  const int64_t width = winograd.gemm->columns;
+  const int64_t depth = round_up(pass.channels, winograd.lanes);
+  const int64_t most = most_patches(terms, depth * 2 + width * 4, filter.panel_bytes() * panels);
+  const int64_t all_down = ceil_div(pass.rows.output, winograd.side);
+  const int64_t across = even_part(ceil_div(pass.columns.output, winograd.side), most);
+  int64_t bands = ceil_div(all_down, most / across);
+  // Threads that share a tile each transform it.
+  if (pass.batch == 1 && (bands > 1 || panels < threads)) bands = round_up(bands, threads);
+  const int64_t down = ceil_div(all_down, bands);
+  rows_ = down * winograd.side;
+  columns_ = across * winograd.side;
+  patches_ = {.depth = pass.channels,
+              .term_stride = term_stride(down * across * depth, 2),
+              .patch_stride = depth,
+              .product_stride = term_stride(down * across * width, 4)};
+  patch_bytes_ = {terms * patches_.term_stride * 2, terms * patches_.product_stride * 4,
+                  round_up(pixels() * width * 4, kAlignment)};
+}
+
+Patches Tiling::patches(const Place& place, std::byte* staged) const {
+  std::byte* terms = staged + plane_bytes();
+  Patches patches = patches_;
+  patches.pixels = reinterpret_cast<const int16_t*>(staged);
+  patches.row_stride = row_stride_;
+  patches.rows = place.rows;
+  patches.columns = place.columns;
+  patches.terms = reinterpret_cast<int16_t*>(terms);
+  patches.products = reinterpret_cast<uint32_t*>(terms + patch_bytes_[0]);
+  patches.sums = reinterpret_cast<uint32_t*>(terms + patch_bytes_[0] + patch_bytes_[1]);
+  return patches;
+}
+
 int64_t Tiling::plane_elements() const {
   return pass.is_staged ? pass.rows.span(rows_) * pass.columns.span(columns_) * pass.channels : 0;
 }
 
 int64_t Tiling::staged_bytes() const {
+  return plane_bytes() + patch_bytes_[0] + patch_bytes_[1] + patch_bytes_[2];
+}
+
+int64_t Tiling::plane_bytes() const {
   return round_up((staged_elements() + kInputSlack) * pass.element_bytes, kAlignment);
 }
 

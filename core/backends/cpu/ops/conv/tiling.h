@@ -4,7 +4,8 @@
 //
 // A tile's part of the input is first staged: copied to the thread's scratch memory with its
 // padding in place, and for integers widened and centred. The microkernel then slides over that
-// copy through tables of offsets. So there is no border case, and no im2col matrix.
+// copy through tables of offsets. So there is no border case, and no im2col matrix. For Winograd's
+// method a tile is whole patches, whose terms follow that copy.
 
 #include <array>
 #include <cstdint>
@@ -70,16 +71,24 @@ class Tiling {
     return offsets_[rows_ > 1 && place.columns != columns_];
   }
   const std::vector<int32_t>& run_offsets() const { return run_offsets_; }
+  // Lays out a tile for Winograd's method, in `staged_bytes()` of memory.
+  Patches patches(const Place& place, std::byte* staged) const;
 
   Pass pass;
 
  private:
   void choose_size(const Filter& filter, const TileMicrokernel& kernel, int64_t panels,
                    int threads);
+  void choose_patches(const Filter& filter, int64_t panels, int threads);
+  int64_t plane_bytes() const;
   int64_t staged_elements() const { return pass.planes() * plane_elements(); }
 
   int64_t rows_ = 1;
   int64_t columns_ = 1;
+
+  // Winograd's method has these strides, and so many bytes of terms, products and sums.
+  Patches patches_{};
+  std::array<int64_t, 3> patch_bytes_{};
 
   int64_t row_stride_;
   // These serve tiles of the full width, and the narrower ones at the right edge. A tile with fewer

@@ -25,7 +25,6 @@
 namespace npu::cpu {
 namespace {
 
-constexpr int64_t kLineFloats = kAlignment / sizeof(float);
 constexpr int64_t kMostPatchPixels = 16;
 
 // A patch's first output pixel.
@@ -52,18 +51,13 @@ struct PatchBlocks {
         patches(shape.batch * down * across),
         size(form.block_size(patches, threads)),
         depth(round_up(shape.depth, form.lanes)),
-        input_stride(odd_lines(size * depth)),
-        sum_stride(odd_lines(size * form.gemm->columns)) {
+        input_stride(term_stride(size * depth, 4)),
+        sum_stride(term_stride(size * form.gemm->columns, 4)) {
     for (int64_t patch = 0; patch < size; ++patch) {
       input_offsets.push_back(static_cast<int32_t>(patch * depth));
       sum_offsets.push_back(static_cast<int32_t>(patch * form.gemm->columns));
     }
     for (int64_t tap = 0; tap < 9; ++tap) tap_offsets[tap] = pixel_offset(tap / 3, tap % 3);
-  }
-
-  // A transform touches every term, which at this distance fall in different sets of a cache.
-  static int64_t odd_lines(int64_t floats) {
-    return (ceil_div(floats, kLineFloats) | 1) * kLineFloats;
   }
 
   int64_t count() const { return ceil_div(patches, size); }
