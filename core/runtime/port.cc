@@ -86,6 +86,7 @@ Port make_port(const ir::Model& model, ir::ValueId id, std::string place) {
       ir::compatible(shape, declared.shape)) {
     port.has_unproven_shape = ir::merge(shape, declared.shape) != shape;
     shape = ir::merge(shape, declared.shape);
+    ir::check_value(port.value);
   }
   port.example = shape;
   for (int axis = 0; axis < shape.rank(); ++axis) {

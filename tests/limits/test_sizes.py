@@ -53,6 +53,17 @@ def test_rank_and_elements(load):
         load([1 << 30] * 10)
 
 
+@pytest.mark.parametrize("declared", [[None, (1 << 62) + 1], [None, 1 << 30]])
+@capped
+def test_elements_that_an_output_declares(declared):
+    source = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1 << 30, None])
+    result = helper.make_tensor_value_info("y", TensorProto.FLOAT, declared)
+    graph = helper.make_graph([node("Tanh", ["x"], ["y"])], "test", [source], [result])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+    with past_limit("has more than the 2147483647 elements"):
+        npu.load(model.SerializeToString())
+
+
 @capped
 def test_elements_that_data_asks_for():
     with past_limit("a dimension is 2147483648, and the most allowed is 2147483647"):

@@ -94,6 +94,11 @@ def test_the_newer_form_with_sets(rng, dtype):
     model, inputs = classical("TreeEnsemble", features(rng, 300, dtype), version=5, **attributes)
     check_model(model, inputs)
 
+    attributes["membership_values"] = numpy_helper.from_array(np.array([1, np.nan, 0], dtype))
+    model, _ = classical("TreeEnsemble", features(rng, 1, dtype), version=5, **attributes)
+    with pytest.raises(npu.InvalidModelError, match="membership_values are too few"):
+        npu.load(model)
+
 
 STUMP = {
     "nodes_treeids": [0] * 3,

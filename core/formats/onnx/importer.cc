@@ -10,7 +10,10 @@ namespace npu::onnx {
 namespace {
 
 ir::Shape declared_shape(const proto::Declared& declared) {
-  return declared.dimensions ? ir::Shape(*declared.dimensions) : ir::Shape::unranked();
+  if (!declared.dimensions) return ir::Shape::unranked();
+  const ir::Shape shape(*declared.dimensions);
+  ir::check_size(shape);
+  return shape;
 }
 
 // The runtime reports an option that does not fit; here it is only passed over.
