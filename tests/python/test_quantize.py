@@ -10,6 +10,7 @@ from vision_models import SETTINGS, Writer, yolov8
 
 import npu
 from npu._quantization.calibration import FilterRounder, Histogram
+from npu._quantization.quantizer import Quantizer
 
 
 @pytest.fixture
@@ -134,6 +135,45 @@ def test_a_range_is_tightened_only_past_rare_values():
     assert lopsided.best_shares() == pytest.approx((0.5, 1))
     # Each end comes to about four standard deviations.
     assert peaked.best_shares() == pytest.approx((0.4, 0.4), abs=0.06)
+
+
+def faint_channels(path, groups, outputs):
+    """A residual block whose last channels are 8 times fainter, and count as much."""
+    random = np.random.default_rng(0)
+    levels = np.float32([1, 1, 1 / 8, 1 / 8])
+    weights = {
+        "u": (random.normal(size=(1, 1, 3, 4)) * levels).T,
+        "b": 3 * levels,
+        "v": (random.normal(size=(1, 1, 4, 4)) * levels / levels[:, None]).T,
+        "w": random.normal(size=(4, 4 // groups, 1, 1))
+        / levels.reshape(groups, -1, 1, 1).repeat(4 // groups, 0),
+    }
+    nodes = [
+        ("Conv", ["x", "u", "b"], "first"),
+        ("Relu", ["first"], "rectified"),
+        ("Conv", ["rectified", "v"], "second"),
+        ("Add", ["second", "rectified"], "sum"),
+        ("Conv", ["sum", "w"], "y", ("group", groups)),
+    ]
+    weights = {name: each.astype(np.float32) for name, each in weights.items()}
+    shapes = {name: [1, 4, 32, 32] for name in outputs}
+    return onnx_model(path, nodes, {"x": [1, 3, 32, 32]}, shapes, weights)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("outputs", [["y"], ["y", "sum"]])
+def test_faint_channels_are_raised_unless_they_are_an_output(tmp_path, groups, outputs):
+    model = faint_channels(tmp_path / "m.onnx", groups, outputs)
+    samples = np.random.default_rng(1).uniform(-1, 1, (8, 1, 3, 32, 32)).astype(np.float32)
+    quantizer = Quantizer(model, tmp_path, lambda: ({"x": each} for each in samples))
+    expected = npu.load(model).run([samples[0]])
+
+    def error(layers):
+        given = npu.load(quantizer.quantize(layers)).run([samples[0]])
+        return max(np.std(a - b) / np.std(b) for a, b in zip(given, expected, strict=True))
+
+    assert error([]) < 1e-5
+    assert (error(quantizer.layers) < 0.035) == (outputs == ["y"])
 
 
 def test_samples_take_the_forms_that_a_run_does(regressor):

@@ -15,6 +15,9 @@ class Histogram:
 
     _BINS = 1024
     _VALUES_PER_SAMPLE = 20_000
+    # Errors from rounding cancel in the next layer's sums. Those from cutting off have one sign and
+    # come in patches, so they add up.
+    _WEIGHT_OF_CUTTING_OFF = 16
 
     def __init__(self, low: float, high: float) -> None:
         self._range = min(low, 0), max(high, 0)
@@ -35,7 +38,7 @@ class Histogram:
         below = np.maximum(low * shares - centres, 0) ** 2 @ self._counts
         above = np.maximum(centres - high * shares, 0) ** 2 @ self._counts
         rounding = ((high * shares.T - low * shares) / 255) ** 2 / 12 * self._counts.sum()
-        errors = below[:, None] + above + rounding
+        errors = (below[:, None] + above) * self._WEIGHT_OF_CUTTING_OFF + rounding
         lower, upper = np.unravel_index(errors.argmin(), errors.shape)
         return float(shares[lower, 0]), float(shares[upper, 0])
 

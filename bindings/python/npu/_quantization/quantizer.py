@@ -19,6 +19,7 @@ from .._graph import load
 from .._types import Array
 from ..errors import Error, UnsupportedError
 from .calibration import FilterRounder, Histogram
+from .equalization import channel_peaks, equalize, find_groups
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # A scale for each channel needs this one.
@@ -100,6 +101,7 @@ class Quantizer:
         with _calling_onnxruntime():
             self._original = self._onnx.load(model)
             self.layers = self._prepare()
+            self._equalize(itertools.islice(samples(), _MOST_REFINING_SAMPLES))
             self._write([each.name for each in self.layers], _Feeds(samples()))
             self._refine(itertools.islice(samples(), _MOST_REFINING_SAMPLES))
 
@@ -147,6 +149,33 @@ class Quantizer:
             raise UnsupportedError("unsupported: the model has no layer with float32 weights")
         self._onnx.save(model, path)
         return list(layers.values())
+
+    def _equalize(self, samples: Iterable[Mapping[str, Array]]) -> None:
+        path = self._folder / "prepared.onnx"
+        model, arrays = self._onnx.load(path), self._onnx.numpy_helper
+        groups = find_groups(model.graph)
+        names = sorted({node.input[0] for group in groups for node in group.readers})
+        if not names:
+            return
+        with load(path, outputs=names) as opened:
+            found = [list(map(channel_peaks, opened.run(sample))) for sample in samples]
+        peaks = {
+            name: np.max(own, axis=0) if all(map(len, own)) else np.zeros(0)
+            for name, *own in zip(names, *found, strict=True)
+        }
+        weights = {each.name: arrays.to_array(each) for each in model.graph.initializer}
+        changed = {
+            name for each in groups if equalize(each, peaks, weights) for name in each.tensors
+        }
+        for each in model.graph.initializer:
+            each.CopyFrom(arrays.from_array(weights[each.name], each.name))
+        # They no longer hold what the float model's tensors of these names do.
+        for node in model.graph.node:
+            for listed in (node.input, node.output):
+                listed[:] = [f"{name}_equalized" if name in changed else name for name in listed]
+        for each in model.graph.value_info:
+            each.name += "_equalized" if each.name in changed else ""
+        self._onnx.save(model, path)
 
     def _refine(self, samples: Iterable[Mapping[str, Array]]) -> None:
         """Sees what the inner tensors hold, to tighten their ranges and to round the weights by."""
