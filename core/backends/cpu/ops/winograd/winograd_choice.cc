@@ -159,7 +159,7 @@ const ExactWinogradMicrokernel* choose_exact_winograd(const ir::Operands& operan
         size->terms() * depth * columns * 2 > kMostExactBytes)
       continue;
     const double patches = count_patches(output, size->side);
-    const auto transformed = static_cast<double>(ceil_div(depth, 16) + columns / 8);
+    const auto transformed = static_cast<double>(ceil_div(depth, 16) + ceil_div(columns, 8));
     const double cost = static_cast<double>(size->terms()) *
                         (product_cost(patches, depth, 2) + patches * transformed * kExactTermCost);
     if (cost < least_cost) {
