@@ -3,7 +3,7 @@
 import argparse
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._graph import Graph
@@ -25,15 +25,28 @@ def _inner_tensors(graph: Graph) -> dict[str, str]:
     return {each.name: each.op for each in operators if each.name and counts[each.name] == 1}
 
 
+def _name_in(tensors: Mapping[str, str], name: str, other_op: str) -> str:
+    """ONNX Runtime's quantizer drops a Relu or a Clip, and gives its name to the operator before.
+
+    There the activation is done by the QuantizeLinear that follows.
+    """
+    quantized = f"{name}_QuantizeLinear_Output"
+    return quantized if tensors[name] != other_op and quantized in tensors else name
+
+
 class Layers:
     def __init__(self, a: Graph, b: Graph, arguments: argparse.Namespace) -> None:
         ours, theirs = _inner_tensors(a), _inner_tensors(b)
         self._operators = {name: op for name, op in ours.items() if name in theirs}
         if not self._operators:
             raise invalid_argument("--layers needs tensors that have one name in both models")
-        opened = argparse.Namespace(**vars(arguments) | {"tensor": list(self._operators)})
-        self._a = options.load_graph(arguments.a, opened, device=arguments.device_a)
-        self._b = options.load_graph(arguments.b, opened, device=arguments.device_b)
+
+        def opened(own: Mapping[str, str], other: Mapping[str, str]) -> argparse.Namespace:
+            names = [_name_in(own, name, other[name]) for name in self._operators]
+            return argparse.Namespace(**vars(arguments) | {"tensor": names})
+
+        self._a = options.load_graph(arguments.a, opened(ours, theirs), device=arguments.device_a)
+        self._b = options.load_graph(arguments.b, opened(theirs, ours), device=arguments.device_b)
         self._timeout = arguments.timeout
         self._differences: dict[str, list[Difference]] = {name: [] for name in self._operators}
 
