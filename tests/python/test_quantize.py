@@ -176,6 +176,47 @@ def test_faint_channels_are_raised_unless_they_are_an_output(tmp_path, groups, o
     assert (error(quantizer.layers) < 0.035) == (outputs == ["y"])
 
 
+def pooled_then_rectified(path, bias, last="y", outputs=()):
+    random = np.random.default_rng(0)
+    weights = {
+        "u": random.normal(size=(8, 3, 3, 3)) / 5,
+        "b": np.array([bias, *[0] * 7]),
+        "w": random.normal(size=(4, 8, 3, 3)) / 8,
+    }
+    nodes = [
+        ("Conv", ["x", "u", "b"], "first"),
+        ("MaxPool", ["first"], "pooled", ("kernel_shape", [2, 2])),
+        ("Relu", ["pooled"], "rectified"),
+        ("Conv", ["rectified", "w"], last),
+    ]
+    weights = {name: each.astype(np.float32) for name, each in weights.items()}
+    shapes = {last: [1, 4, 27, 27]} | {name: weights[name].shape for name in outputs}
+    samples = np.random.default_rng(1).uniform(-1, 1, (8, 1, 3, 32, 32)).astype(np.float32)
+    return onnx_model(path, nodes, {"x": [1, 3, 32, 32]}, shapes, weights), [[x] for x in samples]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{"bias": -3}, {"bias": 0, "last": "first_equalized"}, {"bias": -1, "outputs": ["b"]}],
+    ids=["a channel that is large only before the ReLU", "a name in use", "a bias as an output"],
+)
+def test_raising_channels_does_no_harm(tmp_path, form):
+    model, samples = pooled_then_rectified(tmp_path / "m.onnx", **form)
+    npu.quantize_model(model, samples, tmp_path / "q.onnx")
+    given, expected = (npu.load(each).run(samples[0]) for each in (tmp_path / "q.onnx", model))
+    for a, b in zip(given, expected, strict=True):
+        assert np.linalg.norm(a - b) < 0.025 * np.linalg.norm(b)
+
+
+def test_layers_do_not_part_at_a_relu_that_the_quantizer_dropped(tmp_path):
+    model, samples = pooled_then_rectified(tmp_path / "m.onnx", -1, outputs=["b"])
+    npu.quantize_model(model, samples, tmp_path / "q.onnx")
+    sample = saved(tmp_path / "x.npy", *samples[0])
+    for pair in ([model, tmp_path / "q.onnx"], [tmp_path / "q.onnx", model]):
+        layers = as_json("compare", *pair, sample, "--layers")["layers"]
+        assert {row["name"]: row["min_cosine"] for row in layers}["rectified"] > 0.999
+
+
 def test_samples_take_the_forms_that_a_run_does(regressor):
     model, samples, output = regressor
     npu.quantize_model(model, [[each] for each in samples], output)

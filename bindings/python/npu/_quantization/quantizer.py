@@ -19,7 +19,7 @@ from .._graph import load
 from .._types import Array
 from ..errors import Error, UnsupportedError
 from .calibration import FilterRounder, Histogram
-from .equalization import channel_peaks, equalize, find_groups
+from .equalization import channel_peaks, equalize, find_groups, rename
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # A scale for each channel needs this one.
@@ -154,7 +154,7 @@ class Quantizer:
         path = self._folder / "prepared.onnx"
         model, arrays = self._onnx.load(path), self._onnx.numpy_helper
         groups = find_groups(model.graph)
-        names = sorted({node.input[0] for group in groups for node in group.readers})
+        names = sorted({name for group in groups for name in group.ranged})
         if not names:
             return
         with load(path, outputs=names) as opened:
@@ -169,12 +169,7 @@ class Quantizer:
         }
         for each in model.graph.initializer:
             each.CopyFrom(arrays.from_array(weights[each.name], each.name))
-        # They no longer hold what the float model's tensors of these names do.
-        for node in model.graph.node:
-            for listed in (node.input, node.output):
-                listed[:] = [f"{name}_equalized" if name in changed else name for name in listed]
-        for each in model.graph.value_info:
-            each.name += "_equalized" if each.name in changed else ""
+        rename(model.graph, changed)
         self._onnx.save(model, path)
 
     def _refine(self, samples: Iterable[Mapping[str, Array]]) -> None:
