@@ -21,6 +21,14 @@ bool opens_like_zip(std::string_view file) {
   return file.substr(zeros).starts_with("PK\3\4");
 }
 
+// A later message would describe the member's bytes as if they were the whole file.
+Buffer extract_model(const std::string& name, const ZipMember& member) {
+  Buffer model = member.bytes();
+  require(model.size() >= 8 && text_of(model).substr(4, 4) == "TFL3",
+          "it is a zip archive whose member ", quote(name), " is not a TFLite model");
+  return model;
+}
+
 }  // namespace
 
 Buffer take_from_bundle(Buffer file, const std::string& member) {
@@ -45,7 +53,7 @@ Buffer take_from_bundle(Buffer file, const std::string& member) {
     return file;
   }
   const auto found = member.empty() && models.size() == 1 ? models.begin() : models.find(member);
-  if (found != models.end()) return found->second.bytes();
+  if (found != models.end()) return extract_model(found->first, found->second);
   std::vector<std::string> names;
   names.reserve(models.size());
   for (const auto& [name, model] : models) names.push_back(quote(name));

@@ -62,6 +62,9 @@ def test_other_files():
         npu.load(ADD, member="detector.tflite")
     with pytest.raises(npu.InvalidModelError, match="damaged"):
         npu.load(HANDS.replace(ADD, ADD[::-1]), member="detector.tflite")
+    for contents in (b"", bytes(100)):
+        with pytest.raises(npu.InvalidModelError, match=r'zip archive whose member "a\.tflite"'):
+            npu.load(bundle({"a.tflite": contents}))
     with pytest.raises(npu.InvalidModelError, match="zip archive"):
         npu.load(bundle({"data.pkl": b"weights"}))
 
