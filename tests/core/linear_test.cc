@@ -289,10 +289,10 @@ TEST_CASE("images of many tiles match the reference") {
   });
 }
 
-// Returns the kernels of the first fast instruction set, which has no products of bytes.
+// Returns the kernels of the portable instruction set, which has no products of bytes.
 std::string check_portable_too(const Problem& problem) {
   check_fast(problem, kFloatTolerance);
-  return run(problem, fast_isas().front()).kernels.substr(0, 16);
+  return run(problem, cpu::find_isa("portable", "the test")).kernels.substr(0, 16);
 }
 
 TEST_CASE("8-bit convolutions by Winograd's method give the reference's bytes") {
