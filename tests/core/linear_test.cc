@@ -307,11 +307,17 @@ TEST_CASE("8-bit convolutions by Winograd's method give the reference's bytes") 
     };
     const auto width = [&] { return random.pick({16, 24, 48}) + random.integer(-1, 1); };
     const int64_t depth = width();
-    const ir::Shape image{random.pick({1, 1, 2}), random.integer(3, random.pick({6, 25})),
-                          random.integer(3, seed % 15 == 0 ? 400 : 14), depth};
-    ++uses[check_portable_too(
-        linear_problem(random, ir::kConvolution, kAllTypes[random.pick({0, 1, 4})], image,
-                       {width(), 3, 3, depth}, 0, {.window = {slide(), slide()}}))];
+    ir::Shape image{random.pick({1, 1, 2}), random.integer(3, random.pick({6, 25})),
+                    random.integer(3, seed % 15 == 0 ? 400 : 14), depth};
+    ir::Window window{slide(), slide()};
+    // Two rows of results suit the smaller patches.
+    if (seed % 5 == 1) {
+      image = {1, 4, random.integer(20, 40), depth};
+      window = {};
+    }
+    ++uses[check_portable_too(linear_problem(random, ir::kConvolution,
+                                             kAllTypes[random.pick({0, 1, 4})], image,
+                                             {width(), 3, 3, depth}, 0, {.window = window}))];
   }
   CHECK_GT(uses["winograd_s16_2x2"], 5);
   CHECK_GT(uses["winograd_s16_4x4"], 30);
