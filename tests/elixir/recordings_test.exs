@@ -7,7 +7,8 @@ defmodule CixP1.RecordingsTest do
 
   models = if shared("models"), do: Path.wildcard(shared("models/*/model.*")), else: []
 
-  defp assert_recorded(graph, folder) do
+  # Public, since without the shared folder no test calls it.
+  def assert_recorded(graph, folder) do
     inputs = CixP1.Recording.tensors(folder, "input")
     expected = CixP1.Recording.tensors(folder, "output")
     tolerances = CixP1.Recording.tolerances(folder)
