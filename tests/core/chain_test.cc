@@ -140,10 +140,12 @@ TEST_CASE("8-bit layers by Winograd's method run in chains, and write into a con
     for (const int threads : {1, 3}) {
       const Outcome outcome = run(layers.finish(false), {layers.input()}, isa, threads);
       CHECK(std::ranges::equal(expected.data.bytes(), outcome.outputs[0].data.bytes()));
-      if (&isa == &fast_isas().front()) CHECK(outcome.kernels.starts_with("winograd_s16"));
     }
   }
-  CHECK_GT(values_in_chains(layers.finish(false), layers.input().shape, fast_isas().front()), 0);
+  // It has no products of bytes, so it takes Winograd's method on every machine.
+  const cpu::Isa& portable = cpu::find_isa("portable", "the test");
+  CHECK(run(layers.finish(false), {layers.input()}, portable).kernels.starts_with("winograd_s16"));
+  CHECK_GT(values_in_chains(layers.finish(false), layers.input().shape, portable), 0);
 }
 
 TEST_CASE("an inverted bottleneck keeps its wide tensors out of the arena") {

@@ -1,12 +1,12 @@
 #include "ir/ops/linear.h"
 
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "backends/cpu/microkernels/microkernels.h"
 #include "backends/cpu/ops/matmul/deep_tile.h"
 #include "backends/cpu/ops/matmul/packed_matrix.h"
+#include "linear_problem.h"
 #include "support.h"
 
 namespace npu::test {
@@ -15,17 +15,6 @@ namespace {
 using ir::Type;
 
 constexpr double kFloatTolerance = 2e-5;
-
-struct Types {
-  Type input;
-  Type weights;
-};
-
-constexpr Types kAllTypes[] = {{Type::kU8, Type::kU8},
-                               {Type::kS8, Type::kS8},
-                               {Type::kF32, Type::kF32},
-                               {Type::kS16, Type::kS8},
-                               {Type::kF32, Type::kS8}};
 
 // Around the edges of every panel and of every group of rows.
 int64_t awkward_size(Random& random) {
@@ -42,68 +31,6 @@ ir::Slide random_slide(Random& random, bool dilates) {
     slide.pad_after = random.integer(0, 4);
   }
   return slide;
-}
-
-// As training leaves them: most near the middle, so that x86 multiplies bytes, and a few anywhere.
-void gather_weights(Random& random, ir::Value& weights) {
-  std::vector<uint8_t> bytes = elements<uint8_t>(weights);
-  const int middle = weights.type == Type::kU8 ? 128 : 0;
-  for (uint8_t& byte : bytes) {
-    if (random.chance(0.99)) byte = static_cast<uint8_t>(middle + random.integer(-50, 50));
-  }
-  weights.data = ir::make_constant(weights.type, weights.shape, bytes.data()).data;
-}
-
-// Fills in data, scales, a bias and an activation. Mostly the output's scale spreads the sums over
-// its range; now and then it is absurd.
-Problem linear_problem(Random& random, const ir::Op& op, Types types, const ir::Shape& input_shape,
-                       const ir::Shape& weight_shape, int channel_axis, ir::Linear linear) {
-  const int64_t channels = weight_shape[channel_axis];
-  const double depth = static_cast<double>(weight_shape.elements()) / static_cast<double>(channels);
-  const bool is_float = types.input == Type::kF32;
-  linear.activation = random.pick({ir::kNoActivation, ir::kRelu, ir::kRelu6, ir::kReluMinus1To1});
-  linear.rounds_scale_product = random.chance();
-  linear.wide_sums = random.chance(0.7);
-  linear.asymmetric_inputs = random.chance();
-
-  ir::Quantization weights;
-  if (types.weights != Type::kF32) {
-    const bool per_channel = types.weights == Type::kS8 && channels > 1 && random.chance(0.7);
-    const bool is_centred = per_channel || types.input != types.weights || random.chance(0.3);
-    const int32_t centre = types.weights == Type::kU8 ? 128 : 0;
-    for (int64_t channel = 0; channel < (per_channel ? channels : 1); ++channel) {
-      weights.scales.push_back(per_channel && random.chance(0.05) ? 0 : random.scale(0.002, 0.01));
-      weights.zero_points.push_back(is_centred ? centre : random.zero_point(types.weights));
-    }
-    weights.axis = per_channel ? channel_axis : 0;
-  }
-  ir::Quantization input;
-  ir::Value output;
-  if (!is_float) {
-    input = ir::Quantization::per_tensor(random.scale(1e-4, 0.1), random.zero_point(types.input));
-    const double ratio = random.chance(0.25) ? random.scale(1e-10, 1e6) : 0.02 / std::sqrt(depth);
-    output = ir::make_value(
-        types.input, ir::Shape::unranked(),
-        ir::Quantization::per_tensor(static_cast<float>(input.scale() * 0.005 / ratio),
-                                     random.zero_point(types.input)));
-  }
-  Problem problem{&op,
-                  {random.tensor(types.input, input_shape, input),
-                   random.tensor(types.weights, weight_shape, weights)},
-                  {output},
-                  linear};
-  if (types.weights != Type::kF32 && random.chance()) gather_weights(random, problem.inputs[1]);
-  if (&op == &ir::kMatMul || random.chance(0.2)) return problem;
-
-  const int64_t reach = random.pick({1000, 100000, INT32_MAX});
-  std::vector<int64_t> wide_bias(channels);
-  for (int64_t& bias : wide_bias) bias = random.integer(-reach, reach);
-  const std::vector<int32_t> bias(wide_bias.begin(), wide_bias.end());
-  problem.inputs.push_back(is_float ? random.tensor(Type::kF32, {channels})
-                           : types.input == Type::kS16 && linear.wide_sums
-                               ? ir::make_integers(wide_bias)
-                               : ir::make_constant(Type::kS32, {channels}, bias.data()));
-  return problem;
 }
 
 Problem window_problem(Random& random, const ir::Op& op, Types types) {
@@ -287,65 +214,6 @@ TEST_CASE("images of many tiles match the reference") {
         is_depthwise ? ir::Shape{1, 3, 3, channels} : ir::Shape{channels, 3, 3, 3},
         is_depthwise ? 3 : 0, {.window = {slide, slide}});
   });
-}
-
-// Returns the kernels of the portable instruction set, which has no products of bytes.
-std::string check_portable_too(const Problem& problem) {
-  check_fast(problem, kFloatTolerance);
-  return run(problem, cpu::find_isa("portable", "the test")).kernels.substr(0, 16);
-}
-
-TEST_CASE("8-bit convolutions by Winograd's method give the reference's bytes") {
-  std::map<std::string, int> uses;
-  for (int seed = 0; seed < 90; ++seed) {
-    CAPTURE(seed);
-    Random random(seed);
-    const auto slide = [&] {
-      return ir::Slide{.same_padding = random.chance(0.3),
-                       .pad_before = random.pick({0, 1, 1, 2, 7}),
-                       .pad_after = random.pick({0, 1, 1, 2, 7})};
-    };
-    const auto width = [&] { return random.pick({16, 24, 48}) + random.integer(-1, 1); };
-    const int64_t depth = width();
-    ir::Shape image{random.pick({1, 1, 2}), random.integer(3, random.pick({6, 25})),
-                    random.integer(3, seed % 15 == 0 ? 400 : 14), depth};
-    ir::Window window{slide(), slide()};
-    // Two rows of results suit the smaller patches.
-    if (seed % 5 == 1) {
-      image = {1, 4, random.integer(20, 40), depth};
-      window = {};
-    }
-    ++uses[check_portable_too(linear_problem(random, ir::kConvolution,
-                                             kAllTypes[random.pick({0, 1, 4})], image,
-                                             {width(), 3, 3, depth}, 0, {.window = window}))];
-  }
-  CHECK_GT(uses["winograd_s16_2x2"], 5);
-  CHECK_GT(uses["winograd_s16_4x4"], 30);
-}
-
-TEST_CASE("Winograd's method leaves the sizes whose terms or sums would overflow") {
-  const auto extreme = [](int64_t depth, int32_t weight_zero_point, bool is_uniform) {
-    Random random(1);
-    const auto tensor = [&](const ir::Shape& shape, int32_t zero_point) {
-      std::vector<uint8_t> bytes(shape.elements());
-      for (int64_t at = 0; at < std::ssize(bytes); at += depth)
-        std::fill_n(&bytes[at], depth, is_uniform || random.chance(0.6) ? 255 : zero_point);
-      ir::Value value = ir::make_constant(Type::kU8, shape, bytes.data());
-      value.quantization = ir::Quantization::per_tensor(1, zero_point);
-      return value;
-    };
-    return check_portable_too(
-        {&ir::kConvolution,
-         {tensor({1, 18, 18, depth}, 0), tensor({16, 3, 3, depth}, weight_zero_point)},
-         {ir::make_value(Type::kU8, ir::Shape::unranked(), ir::Quantization::per_tensor(2e5F, 0))},
-         ir::Linear{}});
-  };
-  CHECK_EQ(extreme(64, 255 - 227, true), "winograd_s16_4x4");
-  CHECK_EQ(extreme(64, 255 - 227, false), "winograd_s16_4x4");
-  CHECK_EQ(extreme(64, 255 - 228, true), "winograd_s16_2x2");
-  // 9 * 115 * 127 * 255 is just under 2^25.
-  CHECK_EQ(extreme(115, 128, true), "winograd_s16_4x4");
-  CHECK_EQ(extreme(116, 128, true), "winograd_s16_2x2");
 }
 
 TEST_CASE("wide dilations match the reference") {

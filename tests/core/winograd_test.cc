@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/ops/linear.h"
+#include "linear_problem.h"
 #include "support.h"
 
 namespace npu::test {
@@ -22,22 +23,26 @@ Problem three_by_three(Random& random, const ir::Shape& image, int64_t channels,
 
 constexpr ir::Linear kSamePadding{.window = {{.same_padding = true}, {.same_padding = true}}};
 
+ir::Window random_padding(Random& random) {
+  const auto slide = [&] {
+    return ir::Slide{.same_padding = random.chance(0.3),
+                     .pad_before = random.pick({0, 1, 1, 2, 7}),
+                     .pad_after = random.pick({0, 1, 1, 2, 7})};
+  };
+  return {slide(), slide()};
+}
+
 TEST_CASE("Winograd convolutions match the reference") {
   std::map<std::string, int> uses;
   for (int seed = 0; seed < 80; ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    const auto slide = [&] {
-      return ir::Slide{.same_padding = random.chance(0.3),
-                       .pad_before = random.pick({0, 1, 1, 2, 7}),
-                       .pad_after = random.pick({0, 1, 1, 2, 7})};
-    };
     const auto width = [&] { return random.pick({16, 24, 32, 48, 65}) + random.integer(-1, 1); };
     const int64_t most = random.pick({6, 14});
     Problem problem = three_by_three(
         random, {random.integer(1, 3), random.integer(3, most), random.integer(3, most), width()},
         width(),
-        {.window = {slide(), slide()},
+        {.window = random_padding(random),
          .activation = random.pick({ir::kNoActivation, ir::kRelu, ir::kReluMinus1To1})});
     if (random.chance(0.3)) problem.inputs[2] = {};
     if (random.chance()) {
@@ -167,6 +172,61 @@ TEST_CASE("a weight that is not finite keeps a convolution from Winograd's metho
   // The middle tap never meets the padding.
   problem.inputs[1].data->data<float>()[4 * 32] = INFINITY;
   CHECK(check_against_reference(problem, 2e-5).starts_with("gemm"));
+}
+
+// Returns the kernels of the portable instruction set, which has no products of bytes.
+std::string check_portable_too(const Problem& problem) {
+  check_fast(problem, 2e-5);
+  return run(problem, cpu::find_isa("portable", "the test")).kernels.substr(0, 16);
+}
+
+TEST_CASE("8-bit convolutions by Winograd's method give the reference's bytes") {
+  std::map<std::string, int> uses;
+  for (int seed = 0; seed < 90; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const auto width = [&] { return random.pick({16, 24, 48}) + random.integer(-1, 1); };
+    const int64_t depth = width();
+    ir::Shape image{random.pick({1, 1, 2}), random.integer(3, random.pick({6, 25})),
+                    random.integer(3, seed % 15 == 0 ? 400 : 14), depth};
+    ir::Window window = random_padding(random);
+    // Two rows of results suit the smaller patches.
+    if (seed % 5 == 1) {
+      image = {1, 4, random.integer(20, 40), depth};
+      window = {};
+    }
+    ++uses[check_portable_too(linear_problem(random, ir::kConvolution,
+                                             kAllTypes[random.pick({0, 1, 4})], image,
+                                             {width(), 3, 3, depth}, 0, {.window = window}))];
+  }
+  CHECK_GT(uses["winograd_s16_2x2"], 5);
+  CHECK_GT(uses["winograd_s16_4x4"], 30);
+}
+
+TEST_CASE("Winograd's method leaves the sizes whose terms or sums would overflow") {
+  const auto extreme = [](int64_t depth, int32_t weight_zero_point, bool is_uniform) {
+    Random random(1);
+    const auto tensor = [&](const ir::Shape& shape, int32_t zero_point) {
+      std::vector<uint8_t> bytes(shape.elements());
+      for (int64_t at = 0; at < std::ssize(bytes); at += depth)
+        std::fill_n(&bytes[at], depth, is_uniform || random.chance(0.6) ? 255 : zero_point);
+      ir::Value value = ir::make_constant(ir::Type::kU8, shape, bytes.data());
+      value.quantization = ir::Quantization::per_tensor(1, zero_point);
+      return value;
+    };
+    return check_portable_too(
+        {&ir::kConvolution,
+         {tensor({1, 18, 18, depth}, 0), tensor({16, 3, 3, depth}, weight_zero_point)},
+         {ir::make_value(ir::Type::kU8, ir::Shape::unranked(),
+                         ir::Quantization::per_tensor(2e5F, 0))},
+         ir::Linear{}});
+  };
+  CHECK_EQ(extreme(64, 255 - 227, true), "winograd_s16_4x4");
+  CHECK_EQ(extreme(64, 255 - 227, false), "winograd_s16_4x4");
+  CHECK_EQ(extreme(64, 255 - 228, true), "winograd_s16_2x2");
+  // 9 * 115 * 127 * 255 is just under 2^25.
+  CHECK_EQ(extreme(115, 128, true), "winograd_s16_4x4");
+  CHECK_EQ(extreme(116, 128, true), "winograd_s16_2x2");
 }
 
 }  // namespace
