@@ -78,17 +78,6 @@ struct ExactFour {
 };
 
 template <class Size>
-void exact_weights(const int16_t* taps, int64_t count, int16_t* terms) {
-  for (int64_t at = 0; at < count; at += kCountOf<TermWords>) {
-    int16_t* to = terms + at;
-    along_both_axes<TermWords, 3, Size::kSpan, Size::weights>(
-        [&](int row, int column)
-            NPU_INLINE_LAMBDA { return load<TermWords>(taps + (row * 3 + column) * count + at); },
-        [&](int, int, TermWords term) NPU_INLINE_LAMBDA { store(take_and_step(to, count), term); });
-  }
-}
-
-template <class Size>
 void exact_input(const Patches& shared) {
   // A copy, which no store can alias, stays in registers.
   const Patches patches = shared;
@@ -172,7 +161,7 @@ constexpr ExactWinogradMicrokernel describe_exact(const char* name) {
           &kWinogradGemm,
           INT16_MAX / (Size::kWeightGain * Size::kWeightGain),
           INT32_MAX >> Size::kShift,
-          exact_weights<Size>,
+          winograd_weights<Size, TermWords>,
           exact_input<Size>,
           exact_panel<Size>};
 }

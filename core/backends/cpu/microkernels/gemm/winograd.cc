@@ -66,17 +66,6 @@ struct WinogradFour {
   }
 };
 
-template <class Size>
-void winograd_weights(const float* taps, int64_t count, float* terms) {
-  for (int64_t at = 0; at < count; at += kLanes) {
-    float* to = terms + at;
-    along_both_axes<F32, 3, Size::kSpan, Size::weights>(
-        [&](int row, int column)
-            NPU_INLINE_LAMBDA { return load<F32>(taps + (row * 3 + column) * count + at); },
-        [&](int, int, F32 term) NPU_INLINE_LAMBDA { store(take_and_step(to, count), term); });
-  }
-}
-
 template <class Size, class Read>
 NPU_INLINE void winograd_input_vector(float* terms, int64_t term_stride, const Read& read) {
   along_both_axes<F32, Size::kSpan, Size::kSpan, Size::input>(
@@ -167,7 +156,8 @@ void winograd_output(const WinogradOutput& shared) {
 
 template <class Size>
 constexpr WinogradMicrokernel describe_winograd(const char* name) {
-  return {name, Size::kSide, winograd_weights<Size>, winograd_input<Size>, winograd_output<Size>};
+  return {name, Size::kSide, winograd_weights<Size, F32>, winograd_input<Size>,
+          winograd_output<Size>};
 }
 
 constexpr WinogradMicrokernel kWinogradSizes[] = {

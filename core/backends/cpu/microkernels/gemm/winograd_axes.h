@@ -3,6 +3,7 @@
 // What the float and the integer transforms of Winograd's method share.
 
 #include "backends/cpu/microkernels/simd/simd.h"
+#include "backends/cpu/microkernels/simd/stepping.h"
 
 namespace npu::cpu::NPU_ISA {
 
@@ -47,6 +48,17 @@ NPU_INLINE void along_both_axes(const Read& read, const Write& write) {
     kTransform(halfway[row], to);
     NPU_UNROLL
     for (int column = 0; column < kTo; ++column) write(row, column, to[column]);
+  }
+}
+
+template <class Size, class Lanes, class Number>
+void winograd_weights(const Number* taps, int64_t count, Number* terms) {
+  for (int64_t at = 0; at < count; at += kCountOf<Lanes>) {
+    Number* to = terms + at;
+    along_both_axes<Lanes, 3, Size::kSpan, Size::weights>(
+        [&](int row, int column)
+            NPU_INLINE_LAMBDA { return load<Lanes>(taps + (row * 3 + column) * count + at); },
+        [&](int, int, Lanes term) NPU_INLINE_LAMBDA { store(take_and_step(to, count), term); });
   }
 }
 
