@@ -167,6 +167,8 @@ class Quantizer:
         changed = {
             name for each in groups if equalize(each, peaks, weights) for name in each.tensors
         }
+        if not changed:
+            return
         for each in model.graph.initializer:
             each.CopyFrom(arrays.from_array(weights[each.name], each.name))
         rename(model.graph, changed)
