@@ -75,11 +75,12 @@ def test_samples_may_be_arrays(regressor):
     model, arrays, output = regressor
     reports = [
         npu.quantize_model(model, samples, output)
-        for samples in ([[x] for x in arrays], ({"x": x} for x in arrays))
+        for samples in ([[x] for x in arrays], ({"x": x} for x in arrays), arrays)
     ]
-    assert (
-        reports[0].measure == "values" and 0.99 < reports[0].agreement == reports[1].agreement < 1
-    )
+    [agreement] = {each.agreement for each in reports}
+    assert reports[0].measure == "values" and 0.99 < agreement < 1
+    with pytest.raises(npu.InvalidInputError, match="prepare takes u8"):
+        npu.quantize_model(model, arrays, output, scaling="0..1")
 
 
 def test_a_result_that_falls_short_is_not_written(regressor, tmp_path):

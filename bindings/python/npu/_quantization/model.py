@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .. import _arguments, vision
 from .._context import Context
 from .._folders import PICTURE_SUFFIXES, files_in
@@ -197,6 +199,9 @@ def _prepare(sample: Any, graph: Graph, picture_options: Mapping[str, Any]) -> P
         if missing := [each.name for each in graph.inputs if each.name not in sample]:
             raise invalid_input(f'a sample lacks the input "{missing[0]}"')
         sample = [sample[each.name] for each in graph.inputs]
+    # Pixels are bytes, so any other array is the input itself.
+    if isinstance(sample, np.ndarray) and sample.dtype != np.uint8 and not picture_options:
+        sample = [sample]
     if isinstance(sample, list | tuple) and not isinstance(sample, vision.Frame):
         if len(sample) != len(graph.inputs):
             raise invalid_input(f"the model takes {len(graph.inputs)} inputs, got {len(sample)}")
@@ -230,7 +235,8 @@ def quantize_model(
 
     Args:
         samples: A folder of pictures, or a list of what `vision.prepare` takes. For any other
-            model, each sample is a list or a dict of arrays, as `Graph.run` takes.
+            model, each sample is a list or a dict of arrays, as `Graph.run` takes. A bare
+            array is a picture if it is of uint8, and otherwise the only input.
         min_agreement: From 0 to 1. By default 0.9 of the objects, 0.95 of the top classes, or a
             likeness of 0.99 for other values.
         **picture_options: For `vision.prepare`, such as `scaling`.
