@@ -26,6 +26,12 @@ def detector(tmp_path):
     return tmp_path / "m.onnx", tmp_path / "photos", tmp_path / "out.onnx"
 
 
+def integer_products(model):
+    """A CPU that cannot multiply bytes widens them to 16 bits."""
+    steps = [step for step in npu.load(model).plan() if step.macs]
+    return sum("s8" in step.kernel or "s16" in step.kernel for step in steps)
+
+
 def test_a_detectors_head_stays_in_float(detector):
     model, photos, output = detector
     report = npu.quantize_model(model, photos, output)
@@ -38,7 +44,7 @@ def test_a_detectors_head_stays_in_float(detector):
     assert report.float_layers and report.float_share == 0
     assert report.after.size == output.stat().st_size
     assert as_json("compare", model, output, photos)["objects"]["agreement"] == 1
-    assert any("s8" in step.kernel for step in npu.load(output).plan())
+    assert integer_products(output) == 9
 
     written = onnx.load(output)
     onnx.checker.check_model(written)
@@ -96,6 +102,45 @@ def test_a_result_that_falls_short_is_not_written(regressor, tmp_path):
     )
     assert (outcome.code, outcome.json["passed"], outcome.json["output"]) == (3, False, None)
     assert output.read_bytes() == b"the one before"
+
+
+def test_a_transformers_sums_stay_in_float_and_its_products_take_bytes(tmp_path):
+    random = np.random.default_rng(0)
+    # One channel of the running sum is huge, and each block scales it down before reading it.
+    outlier = np.float32([3000, *[0] * 31])
+    weights = {"outlier": outlier, "gain": 1 / (1 + outlier)}
+    nodes = [("Add", ["x", "outlier"], "sum0")]
+    for n in range(12):
+        weights[f"w{n}"] = random.normal(0, 0.05, (32, 32)).astype(np.float32)
+        nodes += [
+            ("Mul", [f"sum{n}", "gain"], f"read{n}"),
+            ("MatMul", [f"read{n}", f"w{n}"], f"product{n}"),
+            ("Add", [f"sum{n}", f"product{n}"], f"sum{n + 1}"),
+        ]
+    nodes.append(("Sub", ["sum12", "outlier"], "y"))
+    model = onnx_model(tmp_path / "m.onnx", nodes, {"x": [1, 8, 32]}, {"y": [1, 8, 32]}, weights)
+    samples = random.uniform(-1, 1, (12, 1, 8, 32)).astype(np.float32)
+    report = npu.quantize_model(model, samples, tmp_path / "q.onnx")
+    assert report.agreement > 0.99 and report.float_share == 0
+
+    written, graph = onnx.load(tmp_path / "q.onnx"), npu.load(tmp_path / "q.onnx")
+    assert [node.op_type for node in written.graph.node].count("QuantizeLinear") == 12
+    assert integer_products(tmp_path / "q.onnx") == 12
+    [theirs] = onnxruntime.InferenceSession(tmp_path / "q.onnx").run(None, {"x": samples[0]})
+    np.testing.assert_allclose(graph.run([samples[0]])[0], theirs, atol=0.05)
+
+
+def test_work_is_counted_at_the_samples_sizes_when_the_file_leaves_them_open(tmp_path):
+    weights = {"u": np.ones((8, 3, 3, 3), np.float32), "w": np.ones((8, 50), np.float32)}
+    nodes = [
+        ("Conv", ["x", "u"], "features"),
+        ("ReduceMean", ["features"], "mean", ("axes", [2, 3]), ("keepdims", 0)),
+        ("Gemm", ["mean", "w"], "y"),
+    ]
+    model = onnx_model(tmp_path / "m.onnx", nodes, {"x": [1, 3, "h", "w"]}, {"y": [1, 50]}, weights)
+    sample = {"x": np.ones((1, 3, 12, 22), np.float32)}
+    layers = Quantizer(model, tmp_path, lambda: [sample]).layers
+    assert [each.work for each in layers] == [10 * 20 * 8 * 27, 0, 8 * 50]
 
 
 def test_samples_with_nothing_in_them_prove_nothing(detector):

@@ -29,7 +29,7 @@ _MOST_REFINING_SAMPLES = 64
 
 @dataclasses.dataclass(frozen=True)
 class Layer:
-    """A node. `work` is its multiply-accumulates, as far as its shapes are known."""
+    """A node. `work` is its multiply-accumulates by weights, on the first sample."""
 
     name: str
     op: str
@@ -100,12 +100,13 @@ class Quantizer:
         self._rounded: dict[tuple[str, bytes], Array] = {}
         with _calling_onnxruntime():
             self._original = self._onnx.load(model)
-            self.layers = self._prepare()
+            self._prepare()
+            self.layers = self._measure_layers(next(iter(samples())))
             self._equalize(itertools.islice(samples(), _MOST_REFINING_SAMPLES))
-            self._write([each.name for each in self.layers], _Feeds(samples()))
+            self._write(set(self.layers), _Feeds(samples()))
             self._refine(itertools.islice(samples(), _MOST_REFINING_SAMPLES))
 
-    def _prepare(self) -> list[Layer]:
+    def _prepare(self) -> None:
         """Folds constants and batch normalization, and gives each node a name of its own."""
         model, path = self._original, self._folder / "prepared.onnx"
         operators = {node.op_type for node in model.graph.node}
@@ -131,24 +132,29 @@ class Quantizer:
         self._tools.quant_pre_process(self._folder / "float.onnx", path, skip_symbolic_shape=True)
 
         model = self._onnx.load(path)
-        shapes = {each.name: list(each.dims) for each in model.graph.initializer}
-        floats = {each.name for each in model.graph.initializer if each.data_type == 1}
-        for each in [*model.graph.value_info, *model.graph.output]:
-            shapes[each.name] = [max(size.dim_value, 1) for size in each.type.tensor_type.shape.dim]
-        layers: dict[str, Layer] = {}
+        names: set[str] = set()
         for node in model.graph.node:
-            while not node.name or node.name in layers:
-                node.name = f"{node.name or node.op_type}_{len(layers)}"
-            work = 0
-            if node.op_type in _WEIGHTED and node.input[1] in floats:
-                result = shapes.get(node.output[0], [1, 1])
-                channels = result[1 if "Conv" in node.op_type else -1]
-                work = math.prod(shapes[node.input[1]]) * max(math.prod(result) // channels, 1)
-            layers[node.name] = Layer(node.name, node.op_type, work)
-        if not any(each.work for each in layers.values()):
-            raise UnsupportedError("unsupported: the model has no layer with float32 weights")
+            while not node.name or node.name in names:
+                node.name = f"{node.name or node.op_type}_{len(names)}"
+            names.add(node.name)
         self._onnx.save(model, path)
-        return list(layers.values())
+
+    def _measure_layers(self, sample: Mapping[str, Array]) -> list[Layer]:
+        """The sizes come from a run, since a file may leave them open."""
+        path = self._folder / "prepared.onnx"
+        graph = self._onnx.load(path).graph
+        sizes = {e.name: math.prod(e.dims) for e in graph.initializer if e.data_type == 1}
+        weighted = [e for e in graph.node if e.op_type in _WEIGHTED and e.input[1] in sizes]
+        if not weighted:
+            raise UnsupportedError("unsupported: the model has no layer with float32 weights")
+        with load(path, outputs=[node.output[0] for node in weighted]) as opened:
+            results = opened.run(sample)
+        work = {}
+        for node, result in zip(weighted, results, strict=True):
+            positions = list(result.shape or [1])
+            del positions[1 if "Conv" in node.op_type else -1]
+            work[node.name] = sizes[node.input[1]] * max(math.prod(positions), 1)
+        return [Layer(node.name, node.op_type, work.get(node.name, 0)) for node in graph.node]
 
     def _equalize(self, samples: Iterable[Mapping[str, Array]]) -> None:
         path = self._folder / "prepared.onnx"
@@ -218,7 +224,9 @@ class Quantizer:
             found.lowest, found.highest = found.lowest * lower, found.highest * upper
         self._tools.calibrate.save_tensors_data(ranges, self._folder / "ranges.json")
 
-    def _write(self, names: Collection[str], samples: _Feeds | None = None) -> Any:
+    def _write(self, layers: Collection[Layer], samples: _Feeds | None = None) -> Any:
+        # With nothing in 8 bits between the products, rounding their results would gain no speed.
+        float_results = ["MatMul", "Gemm"] if all(each.work for each in layers) else []
         self._tools.quantize_static(
             self._folder / "prepared.onnx",
             self._folder / "quantized.onnx",
@@ -226,7 +234,8 @@ class Quantizer:
             per_channel=True,
             activation_type=self._tools.QuantType.QUInt8,
             weight_type=self._tools.QuantType.QInt8,
-            nodes_to_exclude=[each.name for each in self.layers if each.name not in names],
+            nodes_to_exclude=[each.name for each in self.layers if each not in layers],
+            extra_options={"OpTypesToExcludeOutputQuantization": float_results},
             calibration_cache_path=self._folder / "ranges.json",
         )
         return self._onnx.load(self._folder / "quantized.onnx")
@@ -245,7 +254,7 @@ class Quantizer:
     def quantize(self, layers: Iterable[Layer]) -> bytes:
         """The model, with these in 8 bits and the rest in float."""
         with _calling_onnxruntime():
-            model = self._write({each.name for each in layers})
+            model = self._write(set(layers))
         self._round_again(model)
         del model.metadata_props[:]
         model.metadata_props.extend(self._original.metadata_props)

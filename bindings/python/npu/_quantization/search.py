@@ -23,6 +23,13 @@ def find_float_layers(
     best = judge_quantized(layers)
     if is_enough(best):
         return []
+    total = sum(each.work for each in layers)
+    between = [each for each in layers if not each.work]
+    if between and sum(each.work for each in layers if each.op == "MatMul") > total / 2:
+        # A transformer has outliers in every block's sums, which are too many to find one by one.
+        products = [each for each in layers if each.work]
+        found = {*between, *find_float_layers(products, judge_quantized, is_enough)}
+        return [each for each in layers if each in found]
     runs: list[tuple[float, int, int]] = []
     trials = 0
 
@@ -36,7 +43,7 @@ def find_float_layers(
         try_run(start, min(start + step, len(layers)))
     floats: set[Layer] = set()
     chosen: set[Layer] = set()
-    allowance = _MOST_FLOAT_WORK * sum(each.work for each in layers)
+    allowance = _MOST_FLOAT_WORK * total
     while runs and trials < _MOST_TRIALS:
         _, start, end = heapq.heappop(runs)
         weighted = [index for index in range(start, end) if layers[index].work]
