@@ -18,6 +18,8 @@ from .measure import ROOT, THREADS, print_table
 from .published import UnavailableError
 
 _ROUNDS = 3
+# On a virtual machine a load takes twice as long if the host has taken the free pages back.
+_LOADS = 7
 _NEW_TOKENS = 24
 _SHORT, _PREFILL, _LONG = 16, 128, 1024
 # Longer than idle workers spin.
@@ -88,7 +90,7 @@ def _loads(case: _Case, path: Path, threads: int) -> list[Figures]:
         with ExitStack() as stack:
             return _Process(stack, runtime, path, threads).loaded
 
-    rounds = [[load(runtime) for runtime in ("npu", case.peer)] for _ in range(_ROUNDS)]
+    rounds = [[load(runtime) for runtime in ("npu", case.peer)] for _ in range(_LOADS)]
     return [
         {key: median(each[key] for each in own) for key in own[0]}
         for own in zip(*rounds, strict=True)
